@@ -1,0 +1,3 @@
+from seisbench.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Many cases from one description: expanding a sweep, launchers, Slurm."""

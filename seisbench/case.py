@@ -1,0 +1,242 @@
+"""What to run. One definition here gives a flag, a YAML key, an HDF5 attribute and its docs."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass
+from typing import Any, Self
+
+from seisbench import values
+from seisbench.errors import InputError, suggestion
+
+OPERATORS = ("forward", "adjoint", "jacobian", "jacobian_adjoint")
+VARIANTS = ("tuned", "reference")
+AUTOTUNE_LEVELS = ("off", "basic", "aggressive", "max")
+MPI_MODES = ("basic", "diag", "diag2", "overlap", "overlap2", "full")
+DEFAULT_SHAPE = (50, 50, 50)
+
+
+@dataclass(frozen=True)
+class Key:
+    """How one input of a case is spelt, read and explained."""
+
+    read: values.Reader[Any]
+    help: str
+    short: str | None = None
+    metavar: str | None = None
+    choices: tuple[str, ...] = ()
+    spaced: bool = False
+    """Takes several numbers after one flag, as in `-d 500 174`."""
+    gathers: bool = False
+    """Repeats of the flag add up to one value."""
+
+
+def _key(default: object, read: values.Reader[Any], help: str, **spelling: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"key": Key(read, help, **spelling)})
+
+
+def _one_of(default: str | None, choices: tuple[str, ...], help: str, **spelling: Any) -> Any:
+    return _key(default, values.choice(*choices), help, choices=choices, **spelling)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    """One simulation and how to time it. None means: choose for me."""
+
+    problem: str = _key(
+        MISSING,
+        values.problem,
+        "acoustic, acoustic_sa, tti, elastic, viscoelastic, viscoacoustic, or a plug-in.",
+        short="-P",
+        metavar="NAME",
+    )
+    operator: str = _one_of("forward", OPERATORS, "The operator to run.", short="-op")
+    variant: str = _one_of(
+        "tuned", VARIANTS, "seisbench's own operators, or Devito's example solver."
+    )
+    shape: tuple[int, ...] | None = _key(
+        None,
+        values.per_axis(values.integer(3)),
+        "Grid points along each axis, depth last. Default: 50 50 50, or that of the model files.",
+        short="-d",
+        metavar="NX [NY] NZ",
+        spaced=True,
+    )
+    spacing: tuple[float, ...] | None = _key(
+        None,
+        values.per_axis(values.positive, or_one=True),
+        "Metres between points, for each axis or one for all. Default: 20.",
+        short="-s",
+        metavar="DX [DY] DZ",
+        spaced=True,
+    )
+    nbl: int = _key(
+        10, values.integer(0), "Absorbing points added on every side.", short="-n", metavar="N"
+    )
+    space_order: int = _key(
+        2, values.space_order, "Order in space: even, 2 to 16.", short="-so", metavar="N"
+    )
+    time_order: int = _key(
+        2, values.time_order, "Order in time: 2, or 4 for acoustic.", short="-to", metavar="N"
+    )
+    tn: float = _key(250.0, values.positive, "End time in ms.", short="-t", metavar="MS")
+    steps: int | None = _key(
+        None, values.integer(1), "A fixed number of time steps, in place of --tn.", metavar="N"
+    )
+    dt: float | None = _key(
+        None, values.positive, "Time step in ms. Default: the stable step.", metavar="MS"
+    )
+    f0: float = _key(10.0, values.positive, "Peak frequency of the Ricker source.", metavar="HZ")
+    source: tuple[float, ...] | None = _key(
+        None,
+        values.per_axis(values.number),
+        "Source position in metres. Default: centred, one point deep.",
+        metavar="X [Y] Z",
+        spaced=True,
+    )
+    receivers: int | str | None = _key(
+        None,
+        values.receivers,
+        "A count to spread evenly, none, or a file of positions in metres. "
+        "Default: one a surface point, two points deep.",
+        metavar="N|none|FILE",
+    )
+    dtype: str = _one_of("float32", ("float32", "float64"), "Precision of fields and arithmetic.")
+    model: str | None = _one_of(
+        None,
+        ("layered", "constant", "random"),
+        "The preset model. Default: constant for acoustic_sa and viscoelastic, else layered.",
+    )
+    field: Mapping[str, str] | None = _key(
+        None,
+        values.model_files,
+        f"Read one of {', '.join(values.FIELD_NAMES)} from a file.",
+        metavar="NAME=FILE",
+        gathers=True,
+    )
+    opt: str | None = _key(
+        None,
+        values.opt,
+        "noop, advanced (the default) or advanced-fsg, or a literal with Devito's options.",
+        metavar="LEVEL",
+    )
+    block_shape: tuple[tuple[int, ...], ...] | None = _key(
+        None,
+        values.block_shapes,
+        "Cache block sizes, two or three a level, for every loop nest; repeated, one a nest.",
+        short="-bs",
+        metavar="SIZES",
+        spaced=True,
+        gathers=True,
+    )
+    autotune: str = _one_of(
+        "aggressive", AUTOTUNE_LEVELS, "How hard to search for block shapes.", short="-a"
+    )
+    padding: int | None = _key(
+        None, values.integer(0), "Extra cache lines at the end of each array row.", metavar="N"
+    )
+    compiler: str | None = _key(
+        None, values.text, "The C compiler. Default: the first that works.", metavar="NAME"
+    )
+    cflags: str | None = _key(None, values.text, "Further compiler flags.", metavar="FLAGS")
+    device: str | None = _one_of(
+        None,
+        ("cpu", "gpu", "emulated"),
+        "Where kernels run; emulated is the GPU code on the host. Default: cpu.",
+    )
+    threads: int | None = _key(
+        None,
+        values.integer(1),
+        "OpenMP threads a rank. Default: the node's cores, shared out among its ranks.",
+        metavar="N",
+    )
+    mpi_mode: str | None = _one_of(None, MPI_MODES, "Devito's halo exchange. Default: basic.")
+    topology: tuple[int, ...] | None = _key(
+        None,
+        values.per_axis(values.integer(1)),
+        "Ranks along each axis. Default: as even as the rank count allows.",
+        metavar="PX [PY] PZ",
+        spaced=True,
+    )
+    memory: int | None = _key(
+        None,
+        values.byte_count,
+        "What a gradient's arrays may take on each node, such as 4GB. Default: 70% of what is free.",
+        metavar="SIZE",
+    )
+    repeats: int = _key(3, values.integer(1), "Timed runs.", metavar="N")
+    warmup: bool = _key(True, values.switch, "Take a few untimed steps first.")
+    save_traces: bool = _key(False, values.switch, "Store the receiver data with the record.")
+    arch: str = _key("unknown", values.text, "A free label for the machine.", metavar="LABEL")
+
+    def __post_init__(self) -> None:
+        for name in KEYS:
+            value = getattr(self, name)
+            if value is not None or DEFAULTS[name] is not None:
+                object.__setattr__(self, name, read_value(name, value))
+
+    @classmethod
+    def from_mapping(cls, mapping: Mapping[str, Any]) -> Self:
+        """A case from keys in any letter case, with hyphens or underscores; None is left out."""
+        given = {key_name(key): value for key, value in mapping.items() if value is not None}
+        if "problem" not in given:
+            raise InputError("no problem was given; name one, as in -P acoustic")
+        return cls(**given)
+
+    def to_mapping(self) -> dict[str, Any]:
+        """Every key, with values that JSON and YAML can hold."""
+        return {name: _plain(getattr(self, name)) for name in KEYS}
+
+    def to_arguments(self) -> list[str]:
+        """The flags of `seisbench run` that give this case; defaults are left out."""
+        arguments: list[str] = []
+        for name, key in KEYS.items():
+            value = getattr(self, name)
+            if value == DEFAULTS[name]:
+                continue
+            if isinstance(value, bool):
+                arguments.append(flag(name if value else f"no_{name}"))
+                continue
+            for word in _words(value, key):
+                arguments += [key.short or flag(name), word]
+        return arguments
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+
+KEYS: dict[str, Key] = {field.name: field.metadata["key"] for field in dataclasses.fields(Case)}
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Case)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def key_name(spelling: object) -> str:
+    """The key that `spelling` means: `Space-Order` and `space_order` are one."""
+    name = str(spelling).strip().lower().lstrip("-").replace("-", "_")
+    if name not in KEYS:
+        raise InputError(f"unknown key {spelling!r:.60}; {suggestion(name, KEYS)}")
+    return name
+
+
+def read_value(name: str, value: object) -> Any:
+    """The canonical form of one key's value."""
+    try:
+        return KEYS[name].read(value)
+    except ValueError as error:
+        raise InputError(f"{flag(name)} {error}") from None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return [_plain(member) for member in value]
+    return dict(value) if isinstance(value, Mapping) else value
+
+
+def _words(value: Any, key: Key) -> list[str]:
+    if isinstance(value, Mapping):
+        return [f"{name}={path}" for name, path in value.items()]
+    if key.spaced:
+        return [",".join(map(str, sizes)) for sizes in (value if key.gathers else [value])]
+    return [str(value)]

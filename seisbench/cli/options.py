@@ -1,0 +1,103 @@
+"""The flags of a case, made from the definitions in `seisbench.case`."""
+
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING
+from typing import Any, TypeVar
+
+import click
+
+from seisbench.case import DEFAULTS, KEYS, Case, Key, flag
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SPACED_FLAGS = {
+    spelling for name, key in KEYS.items() if key.spaced for spelling in (key.short, flag(name))
+}
+
+
+class CaseCommand(click.Command):
+    """A command whose per-axis flags take two or three words, which click cannot do."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        joined: list[str] = []
+        for word in args:
+            if len(joined) > 1 and joined[-2] in _SPACED_FLAGS and _is_number(word):
+                joined[-1] += f" {word}"
+            else:
+                joined.append(word)
+        return super().parse_args(ctx, joined)
+
+
+def case_options(
+    repeatable: Collection[str] = (), only: Collection[str] = tuple(KEYS)
+) -> Callable[[F], F]:
+    """Give a command one flag a key. A flag that was not typed arrives as None or ()."""
+
+    def decorate(function: F) -> F:
+        for name in reversed([name for name in KEYS if name in only]):
+            function = _option(name, KEYS[name], name in repeatable)(function)
+        return function
+
+    return decorate
+
+
+def typed_flags(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The case keys among a command's parameters that the user really typed."""
+    return {
+        name: value
+        for name, value in parameters.items()
+        if name in KEYS and value is not None and value != ()
+    }
+
+
+def expand_cases(
+    parameters: Mapping[str, Any], repeatable: Collection[str], base: Mapping[str, Any] = {}
+) -> list[Case]:
+    """One case for each combination of the repeated flags; the last key varies fastest."""
+    typed = typed_flags(parameters)
+    axes = {name: typed.pop(name) for name in repeatable if name in typed}
+    return [
+        Case.from_mapping({**base, **typed, **dict(zip(axes, combination, strict=True))})
+        for combination in itertools.product(*axes.values())
+    ]
+
+
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Path(),
+    default="results",
+    show_default=True,
+    help="A folder, which gets one new file, or a .h5 file to add to.",
+)
+
+
+def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:
+    default = DEFAULTS[name]
+    if isinstance(default, bool):
+        spelling = f"{flag(name)}/{flag('no_' + name)}"
+        state = "on" if default else "off"
+        return click.option(spelling, name, default=None, help=f"{key.help} Default: {state}.")
+    text = key.help
+    if default not in (None, MISSING):
+        text += f" Default: {default:g}." if isinstance(default, float) else f" Default: {default}."
+    if repeatable:
+        text += " Repeatable."
+    return click.option(
+        *filter(None, (key.short, flag(name), name)),
+        multiple=repeatable or key.gathers,
+        metavar=key.metavar or f"[{'|'.join(key.choices)}]",
+        help=text,
+        shell_complete=lambda _context, _parameter, start: [
+            choice for choice in key.choices if choice.startswith(start)
+        ],
+    )
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word.rstrip(","))
+    except ValueError:
+        return False
+    return True

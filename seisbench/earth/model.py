@@ -1,0 +1,39 @@
+"""What every earth model offers. Units: km/s, g/cm³, radians."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Fields = dict[str, Array]
+Box = tuple[range, ...]
+"""Grid indices along each axis, depth last."""
+
+
+class Model(ABC):
+    """Material properties on the physical grid, never held whole."""
+
+    shape: tuple[int, ...]
+
+    @abstractmethod
+    def read(self, box: Box) -> Fields:
+        """The fields in a box that lies inside the grid; each broadcasts to the box's shape."""
+
+    @abstractmethod
+    def survey(self) -> Iterator[Fields]:
+        """Pieces of bounded size that between them hold the extremes of the whole model."""
+
+    def read_extended(self, box: Box) -> Fields:
+        """Like `read`, but past an edge of the grid the edge's values go on."""
+        indices = [np.clip(span, 0, size - 1) for span, size in zip(box, self.shape, strict=True)]
+        inside = self.read(tuple(range(index[0], index[-1] + 1) for index in indices))
+        return {name: _extend(values, indices) for name, values in inside.items()}
+
+
+def _extend(values: Array, indices: Sequence[NDArray[np.int64]]) -> Array:
+    for axis, index in enumerate(indices):
+        if values.shape[axis] not in (1, len(index)):
+            values = values.take(index - index[0], axis=axis)
+    return values

@@ -1,0 +1,1 @@
+"""The run itself: prepare, tune, warm up, time, check."""

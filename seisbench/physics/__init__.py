@@ -1,0 +1,1 @@
+"""One module a wave equation, and the four operators assembled once for all of them."""

@@ -1,0 +1,1 @@
+"""All that can be decided or refused before anything slow starts, without Devito or MPI."""

@@ -1,0 +1,195 @@
+"""What happened: the frozen values that are stored, shown and compared."""
+
+import secrets
+import statistics
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Status = Literal["ok", "invalid", "failed", "skipped"]
+Verdict = Literal["passed", "failed", "skipped"]
+
+
+def new_id() -> str:
+    """Unique across machines, and sorts by time."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Part(BaseModel):
+    # Unknown keys are kept, so that a merge by an older release loses nothing.
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
+
+
+class Metrics(Part):
+    """None where a run ended before the figure existed."""
+
+    steps: int | None = Field(None, description="Updates really made")
+    dt_ms: float | None = Field(None, description="The step really taken")
+    points: int | None = Field(None, description="Global grid points, absorbing layer included")
+    time_s: float | None = Field(None, description="The median repeat")
+    spread: float | None = Field(None, description="(slowest − fastest repeat) / median")
+    gpts_per_s: float | None = Field(None, description="points × steps / time_s / 1e9")
+    gflops_per_s: float | None = Field(None, description="The variant's own operations")
+    oi: float | None = Field(None, description="Operations a byte of compulsory traffic")
+    gbytes_per_s: float | None = Field(None, description="Compulsory traffic over time_s")
+    imbalance: float | None = Field(None, description="Slowest rank's compute time / mean − 1")
+    peak_memory_bytes: int | None = Field(None, description="Peak resident memory of all ranks")
+    working_set_bytes: int | None = Field(None, description="Bytes that all ranks touch a step")
+    wall_s: float | None = Field(None, description="The whole call")
+    energy_nj_per_point: float | None = Field(None, description="From RAPL or NVML, if readable")
+    speedup: float | None = Field(None, description="Over the reference run beside this one")
+    trace_error: float | None = Field(None, description="Worst trace against that reference")
+
+
+class Gpu(Part):
+    name: str | None = None
+    architecture: str | None = None
+    driver: str | None = None
+    toolchain: str | None = None
+    memory_used_bytes: int | None = None
+    energy_j: float | None = None
+    kernels: dict[str, dict[str, int]] = Field({}, description="Registers and spills by kernel")
+
+
+class Machine(Part):
+    ranks: int = 1
+    threads: int | None = Field(None, description="OpenMP threads a rank")
+    device: str = "cpu"
+    nodes: int = 1
+    hosts: list[str] = []
+    cpu: str | None = None
+    cores: int | None = Field(None, description="Cores that the job may use on rank 0's node")
+    cache_bytes: int | None = Field(None, description="Last-level cache of rank 0's node")
+    memory_bytes: int | None = None
+    affinity: list[str] = Field([], description="Each rank's CPUs")
+    os: str | None = None
+    compiler: str | None = None
+    compiler_flags: str | None = None
+    mpi_library: str | None = None
+    versions: dict[str, str] = {}
+    gpu: Gpu | None = None
+    job_id: str | None = Field(None, description="Slurm's job")
+    node_list: str | None = Field(None, description="Slurm's nodes")
+
+
+class Trial(Part):
+    """One candidate that a tuner timed."""
+
+    nest: str = Field(description="The loop nest, or the tunable that `tune` varied")
+    choice: str = Field(description="A block shape such as 16x8, or the tunable's value")
+    samples_s: list[float] = Field(description="Seconds a time step")
+    rejected: str | None = None
+
+
+class Tuning(Part):
+    origin: Literal["default", "explicit", "searched", "remembered"] = "default"
+    block_shapes: dict[str, list[int]] = Field({}, description="By loop nest")
+    remembered: dict[str, Any] = Field({}, description="Case keys set by a remembered winner")
+    trials: list[Trial] = []
+    gain: float | None = Field(None, description="The winner's speed over the defaults")
+
+
+class Gradient(Part):
+    strategy: Literal["history", "checkpoints"]
+    forward_s: float
+    recompute_s: float
+    backward_s: float
+    recompute_factor: float = Field(description="Forward steps taken / steps; 1 with the history")
+    checkpoints: int = 0
+    bytes_held: int = Field(description="History or checkpoints of all ranks")
+
+    @property
+    def total_s(self) -> float:
+        return self.forward_s + self.recompute_s + self.backward_s
+
+
+class Transfer(Part):
+    field: str
+    direction: Literal["to_device", "to_host"]
+    bytes: int
+    seconds: float
+
+
+class Transfers(Part):
+    """Copies between host and device; `each` is filled by --trace-transfers."""
+
+    to_device_bytes: int
+    to_host_bytes: int
+    seconds: float
+    each: list[Transfer] = []
+
+
+class Roofline(Part):
+    bandwidth_gbytes_per_s: float = Field(description="Measured on the same ranks and threads")
+    peak_gflops_per_s: float = Field(description="Measured in the run's precision")
+    share: float = Field(description="Achieved / attainable at the run's OI")
+    bound: Literal["memory", "arithmetic", "halo exchange"]
+    in_cache: bool = Field(description="The run fits in cache, so the memory roof does not hold")
+
+
+class InputFile(Part):
+    path: str
+    sha256: str
+    read_as: str = Field("", description="Format, byte order and unit")
+
+
+class Campaign(Part):
+    name: str
+    key: str = Field(description="Identifies the case, ranks and launch, for resuming")
+    launch: int = 0
+    scaling: Literal["strong", "weak"] | None = None
+    suite_version: int | None = None
+
+
+class Record(Part):
+    """One run of one case."""
+
+    id: str = Field(default_factory=new_id)
+    created: str = Field(default_factory=now)
+    status: Status
+    reason: str = ""
+    warnings: list[str] = []
+    checked: list[str] = Field([], description="What the verdict looked at")
+    command: str = ""
+    case: dict[str, Any]
+    metrics: Metrics = Metrics()
+    samples_s: list[float] = []
+    norms: dict[str, float | None] = Field({}, description="None where not finite")
+    machine: Machine = Machine()
+    phases_s: dict[str, float] = Field({}, description="setup, lowering, compiling, tuning, ...")
+    sections_s: dict[str, float] = Field({}, description="stencil, sources, receivers, halo, ...")
+    tuning: Tuning = Tuning()
+    inputs: dict[str, InputFile] = {}
+    gradient: Gradient | None = None
+    transfers: Transfers | None = None
+    roofline: Roofline | None = None
+    campaign: Campaign | None = None
+
+
+class CheckResult(Part):
+    """One row of the correctness sweep."""
+
+    id: str = Field(default_factory=new_id)
+    created: str = Field(default_factory=now)
+    check: str = Field(description="invariance, reference, adjoint, gradient, analytic, ...")
+    subject: str = Field(description="What was varied or compared")
+    verdict: Verdict
+    error: float | None = Field(None, description="None where skipped or not finite")
+    tolerance: float | None = None
+    detail: str = Field("", description="Where it failed, or why it was skipped")
+    command: str = Field("", description="Repeats this check alone")
+    seconds: float = 0.0
+    case: dict[str, Any]
+    machine: Machine = Machine()
+
+
+def spread(samples: list[float]) -> float | None:
+    """The range of the samples over their median; one sample has none."""
+    if len(samples) < 2:
+        return None
+    return (max(samples) - min(samples)) / statistics.median(samples)

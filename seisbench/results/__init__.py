@@ -1,0 +1,1 @@
+"""Stored results: HDF5, tables, export, comparison and the report."""

@@ -1,0 +1,208 @@
+"""Readers for single values as people type them, in a flag or in YAML.
+
+Each takes text or a native value, returns the one canonical form, and raises ValueError with
+the end of a sentence that starts with the key's name.
+"""
+
+import ast
+import math
+import re
+from collections.abc import Callable, Mapping
+from numbers import Real
+from os import PathLike, fspath
+from typing import Any, TypeVar
+
+from seisbench.errors import suggestion
+
+T = TypeVar("T")
+Reader = Callable[[Any], T]
+
+LONGEST_TEXT = 4096
+LARGEST_INTEGER = 2**31 - 1  # kernels count in C ints
+OPT_LEVELS = ("noop", "advanced", "advanced-fsg")
+FIELD_NAMES = ("vp", "vs", "rho", "qp", "qs", "epsilon", "delta", "theta", "phi")
+
+_BYTE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+def text(value: object) -> str:
+    if isinstance(value, PathLike):
+        value = fspath(value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError(f"must be text, not {value!r:.60}")
+    result = str(value)
+    if len(result) > LONGEST_TEXT or "\0" in result:
+        raise ValueError(f"must be at most {LONGEST_TEXT} characters, none of them NUL")
+    return result
+
+
+def number(value: object) -> float:
+    try:
+        if isinstance(value, bool) or not isinstance(value, str | Real):
+            raise ValueError
+        result = float(value)
+    except (ValueError, OverflowError):
+        raise ValueError(f"must be a number, not {value!r:.60}") from None
+    if not math.isfinite(result):
+        raise ValueError(f"must be finite, not {value!r:.60}")
+    return result
+
+
+def positive(value: object) -> float:
+    result = number(value)
+    if result <= 0:
+        raise ValueError(f"must be above 0, not {result:g}")
+    return result
+
+
+def integer(least: int) -> Reader[int]:
+    def read(value: object) -> int:
+        result = number(value)
+        if not result.is_integer() or result < least:
+            raise ValueError(f"must be a whole number of at least {least}, not {result:g}")
+        if result > LARGEST_INTEGER:
+            raise ValueError(f"must be at most {LARGEST_INTEGER}, not {result:g}")
+        return int(result)
+
+    return read
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word in ("true", "yes", "on", "1"):
+        return True
+    if word in ("false", "no", "off", "0"):
+        return False
+    raise ValueError(f"must be true or false, not {value!r:.60}")
+
+
+def choice(*choices: str) -> Reader[str]:
+    def read(value: object) -> str:
+        # YAML reads a bare `off` as false.
+        word = "off" if value is False else str(value).strip().lower().replace("-", "_")
+        if word not in choices:
+            raise ValueError(f"cannot be {value!r:.60}; {suggestion(word, choices)}")
+        return word
+
+    return read
+
+
+def items(value: object) -> list[Any]:
+    """The members of a list, or of text such as `256 256`, `256x256` or `256,256`."""
+    if isinstance(value, str):
+        return [word for word in re.split(r"[\s,xX×]+", value.strip().strip("[]()")) if word]
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def per_axis(reader: Reader[T], *, or_one: bool = False) -> Reader[tuple[T, ...]]:
+    def read(value: object) -> tuple[T, ...]:
+        members = items(value)
+        if len(members) not in ((1, 2, 3) if or_one else (2, 3)):
+            raise ValueError(f"takes two or three values, one an axis, not {len(members)}")
+        return tuple(reader(member) for member in members)
+
+    return read
+
+
+def space_order(value: object) -> int:
+    order = integer(1)(value)
+    if order % 2 or order > 16:
+        raise ValueError(f"must be even and from 2 to 16, not {order}")
+    return order
+
+
+def time_order(value: object) -> int:
+    order = integer(1)(value)
+    if order not in (2, 4):
+        raise ValueError(f"must be 2 or 4, not {order}")
+    return order
+
+
+def problem(value: object) -> str:
+    name = text(value).strip()
+    if not name:
+        raise ValueError("must name a problem, such as acoustic")
+    return name if name.endswith(".py") else name.lower().replace("-", "_")
+
+
+def receivers(value: object) -> int | str:
+    """A count, `none`, or the name of a file of positions."""
+    if value is False or str(value).strip().lower() in ("none", "0"):
+        return "none"
+    try:
+        number(value)
+    except ValueError:
+        return text(value)
+    return integer(1)(value)
+
+
+def byte_count(value: object) -> int:
+    """Bytes from `4GB` (decimal), `4GiB` (binary) or a plain number."""
+    match = re.fullmatch(r"([\d.e+]+?)\s*([kmgt]?)(i?)b?", text(value).strip().lower())
+    if not match:
+        raise ValueError(f"must be a size such as 4GB or 512MiB, not {value!r:.60}")
+    amount, prefix, binary = match.groups()
+    size = positive(amount) * (1024 if binary else 1000) ** _BYTE_UNITS[prefix]
+    if not 1 <= size < 2**63:
+        raise ValueError(f"must be a size such as 4GB or 512MiB, not {value!r:.60}")
+    return int(size)
+
+
+def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
+    """One shape for all loop nests, or a list with one a nest."""
+    if isinstance(value, list | tuple) and all(len(items(member)) > 1 for member in value):
+        shapes = [items(member) for member in value]
+    else:
+        shapes = [items(value)]
+    for shape in shapes:
+        if len(shape) not in (2, 3, 4, 6):
+            raise ValueError(
+                f"takes two or three sizes a level, for one or two levels, not {len(shape)} sizes"
+            )
+    if len({len(shape) for shape in shapes}) > 1:
+        raise ValueError("needs the same number of sizes for every loop nest")
+    return tuple(tuple(integer(1)(size) for size in shape) for shape in shapes)
+
+
+def model_files(value: object) -> dict[str, str]:
+    """Files by field name, from a mapping or from `NAME=FILE` texts."""
+    if isinstance(value, Mapping):
+        pairs = [(text(name), text(path)) for name, path in value.items()]
+    else:
+        entries = value if isinstance(value, list | tuple) else [value]
+        pairs = [text(entry).partition("=")[::2] for entry in entries]
+    files: dict[str, str] = {}
+    for name, path in pairs:
+        if not path:
+            raise ValueError(f"takes NAME=FILE, such as vp=model.npy, not {name!r:.60}")
+        field = choice(*FIELD_NAMES)(name)
+        if field in files:
+            raise ValueError(f"names {field} twice; give each field one file")
+        files[field] = path
+    return files
+
+
+def split_opt(opt: str) -> tuple[str, dict[str, Any]]:
+    """The level and options of `--opt`. The text is read as a literal and never evaluated."""
+    literal: object = opt.strip()
+    if opt.lstrip().startswith(("(", "[", "'", '"')):
+        try:
+            literal = ast.literal_eval(opt.strip())
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            literal = None
+    parts = list(literal) if isinstance(literal, list | tuple) else [literal]
+    options = parts.pop() if len(parts) == 2 and isinstance(parts[1], dict) else {}
+    if len(parts) != 1 or not isinstance(parts[0], str) or {type(key) for key in options} - {str}:
+        raise ValueError(
+            "must be a level, or a literal such as \"('advanced', {'cire-rotate': True})\", "
+            f"not {opt!r:.60}"
+        )
+    level = parts[0].lower()
+    if level not in OPT_LEVELS:
+        raise ValueError(f"cannot be {level!r:.60}; {suggestion(level, OPT_LEVELS)}")
+    return level, options
+
+
+def opt(value: object) -> str:
+    level, options = split_opt(repr(value) if isinstance(value, list | tuple) else text(value))
+    return repr((level, dict(sorted(options.items())))) if options else level

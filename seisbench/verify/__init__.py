@@ -1,0 +1,1 @@
+"""The correctness sweep: one module a kind of check."""

@@ -1,0 +1,47 @@
+"""Running the installed command as a user would: from an environment that is not activated."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BIN = Path(sys.executable).parent
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def launch(command, ranks=1, env=None, timeout=240, status=0):
+    """Run `command`, under mpirun for several ranks, and check its exit status (None: any)."""
+    launcher = [BIN / "mpirun", "-n", ranks] if ranks > 1 else []
+    words = [str(word) for word in (*launcher, *command)]
+    environment = {**os.environ, **(env or {})}
+    with subprocess.Popen(
+        words, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        except BaseException:
+            process.terminate()  # mpirun passes this on to its ranks, which SIGKILL would orphan
+            raise
+    if status is not None:
+        assert process.returncode == status, f"exit {process.returncode}\n{stdout}\n{stderr}"
+    return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+
+def cli(*arguments, **options):
+    """`seisbench ARGUMENTS`; a lone string is split at spaces."""
+    words = arguments[0].split() if len(arguments) == 1 else arguments
+    return launch([BIN / "seisbench", *words], **options)
+
+
+def run_json(flags, *more, **options):
+    """The records of `seisbench run FLAGS --json`."""
+    return json.loads(cli("run", *flags.split(), *more, "--json", **options).stdout)
+
+
+def require(present, what):
+    """Skip where `what` is missing, except in CI, which installs it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
