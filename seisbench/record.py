@@ -144,6 +144,7 @@ class Campaign(Part):
     launch: int = 0
     scaling: Literal["strong", "weak"] | None = None
     suite_version: int | None = None
+    suite_cases: int | None = Field(None, description="How many cases the whole suite has")
 
 
 class Record(Part):
