@@ -1,0 +1,99 @@
+"""A case from a file: flat YAML keys, or a stored record to replay."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seisbench.campaign.trust import check_harmless
+from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.case import KEYS
+from seisbench.errors import InputError, suggestion
+
+_RESULT_SUFFIXES = (".h5", ".hdf5")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where values come from: the folder that their paths start in, and whether to trust them."""
+
+    folder: Path
+    trusted: bool
+
+    def read(self, name: str, node: Node) -> Any:
+        """The canonical value of a case key; None where the file leaves it open."""
+        given = node.plain()
+        if given is None:
+            return None
+        try:
+            return self.read_plain(name, _typed_options(given) if name == "opt" else given)
+        except ValueError as error:
+            raise node.error(f"{name} {error}") from None
+
+    def read_plain(self, name: str, given: object) -> Any:
+        value = KEYS[name].read(given)
+        if not self.trusted:
+            check_harmless(name, value)
+        if name == "field":
+            return {field: self._path(path) for field, path in value.items()}
+        names_a_plugin = name == "problem" and value.endswith(".py")
+        names_positions = name == "receivers" and isinstance(value, str) and value != "none"
+        return self._path(value) if names_a_plugin or names_positions else value
+
+    def _path(self, path: str) -> str:
+        home = path.startswith("~/")
+        return str((Path(path).expanduser() if home else self.folder / path).absolute())
+
+
+def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
+    """The case keys in a YAML file, in FILE.h5 (its last record) or in FILE.h5:ID."""
+    file, _, run_id = str(path).rpartition(":")
+    if file.lower().endswith(_RESULT_SUFFIXES):
+        return _replay(Path(file), run_id, allow_plugins)
+    if str(path).lower().endswith(_RESULT_SUFFIXES):
+        return _replay(Path(path), "", allow_plugins)
+    root = read_yaml(Path(path))
+    if isinstance(root.value, dict) and root.value.keys() & {"sweep", "defaults"}:
+        raise InputError(f"{path} describes a campaign; run it with seisbench sweep")
+    origin = Origin(Path(path).parent, allow_plugins)
+    keys = {name: origin.read(name, node) for name, node in root.mapping(KEYS).items()}
+    return {name: value for name, value in keys.items() if value is not None}
+
+
+def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
+    from seisbench.results.store import load  # h5py is slow to import, and YAML does not need it
+
+    records = {record.id: record for record in sorted(load(path), key=lambda one: one.created)}
+    if not records:
+        raise InputError(f"{path} holds no run to replay")
+    if run_id and run_id not in records:
+        raise InputError(f"{path} has no run {run_id}; {suggestion(run_id, list(records)[-10:])}")
+    record = records[run_id or list(records)[-1]]
+    stored = dict(record.case)
+    if shapes := list(record.tuning.block_shapes.values()):
+        stored["block_shape"] = shapes
+    origin = Origin(Path(), allow_plugins)
+    keys = {}
+    for name in KEYS:
+        if stored.get(name) is not None:
+            try:
+                keys[name] = origin.read_plain(name, stored[name])
+            except ValueError as error:
+                raise InputError(f"{path}, run {record.id}: {name} {error}") from None
+    return keys
+
+
+def _typed_options(given: Any) -> Any:
+    """`opt: [advanced, {cire-rotate: true}]` is the one place where YAML's types matter."""
+    if not isinstance(given, list):
+        return given
+    return [_typed(member) if isinstance(member, dict) else member for member in given]
+
+
+def _typed(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {key: _typed(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return tuple(map(_typed, given))
+    if given is None or given.lower() in ("true", "false"):
+        return given and given.lower() == "true"
+    return int(given) if given.isascii() and given.isdigit() else given
