@@ -1,0 +1,129 @@
+"""Source and receivers. Positions are metres from the corner of the physical grid, depth last."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.model import Array
+from seisbench.earth.position_file import read_positions
+from seisbench.errors import InputError
+
+Indices = NDArray[np.int64]
+
+_RECEIVER_DEPTH = 2  # spacings
+_ON_NODE = 1e-9  # spacings
+_ON_EDGE = 1e-6  # of the extent: room for a position that was saved as float32
+
+
+def source_position(
+    given: Sequence[float] | None, shape: Sequence[int], spacing: Sequence[float]
+) -> Array:
+    """`given`, or else the centre of the domain, one spacing deep."""
+    extent = _extent(shape, spacing)
+    if given is None:
+        return np.append(extent[:-1] / 2, spacing[-1])
+    if len(given) != len(shape):
+        raise InputError(
+            f"--source has {len(given)} coordinates but the grid is {len(shape)}-D; "
+            "give one an axis, depth last"
+        )
+    return _inside(np.array([given], dtype=np.float64), extent, "--source").ravel()
+
+
+def receiver_count(
+    receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
+) -> int:
+    """How many `receiver_positions` gives, without laying them out."""
+    if receivers is None:
+        return math.prod(shape[:-1])
+    if isinstance(receivers, int):
+        return receivers
+    return len(receiver_positions(receivers, shape, spacing))
+
+
+def receiver_positions(
+    receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
+) -> Array:
+    """A row for each receiver of `Case.receivers`; a lattice runs along y first, then x."""
+    extent = _extent(shape, spacing)
+    if receivers == "none":
+        return np.empty((0, len(shape)))
+    if isinstance(receivers, str):
+        return _inside(read_positions(receivers, len(shape)), extent, receivers)
+    count = receiver_count(receivers, shape, spacing)
+    positions = np.empty((count, len(shape)))
+    positions[:, -1] = _RECEIVER_DEPTH * spacing[-1]
+    if len(shape) == 2:
+        positions[:, 0] = _spread(count, extent[0])
+        return positions
+    lengths = np.diff(np.linspace(0, count, _line_count(count, shape) + 1).round().astype(int))
+    along_y = {length: _spread(length, extent[1]) for length in set(lengths)}
+    positions[:, 0] = _spread(len(lengths), extent[0]).repeat(lengths)
+    positions[:, 1] = np.concatenate([along_y[length] for length in lengths])
+    return positions
+
+
+def ricker(times_ms: Array, f0_hz: float) -> Array:
+    """The Ricker wavelet that peaks at 1, one period after time 0."""
+    phase = (np.pi * (f0_hz * np.asarray(times_ms, dtype=np.float64) / 1000 - 1)) ** 2
+    return np.asarray((1 - 2 * phase) * np.exp(-phase))
+
+
+def interpolation(
+    positions: Array, spacing: Sequence[float], nbl: int
+) -> tuple[Indices, Indices, Array]:
+    """The non-zero multilinear weights as (point, node, weight), sorted by point.
+
+    Nodes are indices into the grid padded by `nbl` on every side.
+    """
+    fraction = np.divide(positions, spacing, dtype=np.float64)
+    fraction += _ON_NODE  # so that a position a rounding error short of a node truncates to it
+    node = fraction.astype(np.int64)
+    fraction -= node
+    between = fraction > 2 * _ON_NODE
+    node += nbl
+    point = np.arange(len(node), dtype=np.int64)
+    weight = np.ones(len(node))
+    for axis in range(len(spacing)):
+        if not between[:, axis].any():
+            continue
+        split = between[point, axis]
+        copies = 1 + split
+        upper = np.cumsum(copies)[split] - 1
+        point, node, weight = (rows.repeat(copies, axis=0) for rows in (point, node, weight))
+        share = fraction[point[upper], axis] - _ON_NODE
+        node[upper, axis] += 1
+        weight[upper] *= share
+        weight[upper - 1] *= 1 - share
+    return point, node, weight
+
+
+def _extent(shape: Sequence[int], spacing: Sequence[float]) -> Array:
+    return np.array([(size - 1.0) * step for size, step in zip(shape, spacing, strict=True)])
+
+
+def _inside(positions: Array, extent: Array, origin: str) -> Array:
+    within = (positions >= -_ON_EDGE * extent) & (positions <= (1 + _ON_EDGE) * extent)
+    if not within.all():
+        index = int(within.all(axis=1).argmin())
+        which = f"position {index + 1} " if len(positions) > 1 else ""
+        raise InputError(
+            f"{origin}: {which}({', '.join(f'{value:g}' for value in positions[index])}) lies "
+            f"outside the model, which spans {' x '.join(f'{size:g}' for size in extent)} m; "
+            "give metres from its top corner, depth last and positive downwards"
+        )
+    return positions.clip(0, extent)
+
+
+def _spread(count: int, length: float) -> Array:
+    return np.linspace(0, length, count) if count > 1 else np.array([length / 2])
+
+
+def _line_count(count: int, shape: Sequence[int]) -> int:
+    """Lines along y that make the lattice's cells near square; equal lines if that costs little."""
+    ideal = min(max(math.sqrt(count * shape[0] / shape[1]), 1), count)
+    near = range(math.ceil(ideal / 1.25), math.floor(ideal * 1.25) + 1)
+    equal = [lines for lines in near if count % lines == 0]
+    return min(equal, key=lambda lines: abs(lines - ideal), default=round(ideal))

@@ -1,0 +1,52 @@
+"""What every reader of a user's file shares: finding it, and one line when it cannot be read."""
+
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from seisbench.errors import InputError
+
+
+class Stamp(NamedTuple):
+    """A file as it is now; a key for caches."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+
+def absolute(name: str) -> Path:
+    """A shell leaves the ~ in `vp=~/model` alone, and so does YAML."""
+    try:
+        return Path(name).expanduser().absolute()
+    except RuntimeError:  # ~name, and no such user
+        return Path(name).absolute()
+
+
+def stamp(name: str) -> Stamp:
+    path = absolute(name)
+    with reading(path):
+        status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"{path} is a folder or a device; name a file")
+    if not status.st_size:
+        raise InputError(f"{path} is empty; write or copy it again")
+    return Stamp(path, status.st_size, status.st_mtime_ns)
+
+
+@contextmanager
+def reading(path: Path, kind: str = "data") -> Iterator[None]:
+    """Turns whatever a library raises on a bad file into an InputError."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path} does not exist; check the path") from None
+    except PermissionError:
+        raise InputError(f"{path} may not be read by this user; check its permissions") from None
+    except (OSError, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"{path} cannot be read as {kind} ({cause:.200}); write or copy it again"
+        ) from None
