@@ -1,0 +1,68 @@
+"""Printing to a terminal or a batch log. Whatever passes through here is text, never markup."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from seisbench.results.text import printable
+
+GAP = "  "
+_WORD_STYLES = {
+    **dict.fromkeys(("ok", "faster"), Style(color="green")),
+    **dict.fromkeys(("invalid", "failed", "slower"), Style(color="red", bold=True)),
+    **dict.fromkeys(("skipped", "emulated"), Style(color="yellow")),
+}
+
+
+@dataclass
+class Column:
+    heading: str
+    cells: list[str]
+    numeric: bool = False
+
+    def __post_init__(self) -> None:
+        self.cells = [printable(cell) for cell in self.cells]
+        self.width = max(map(cell_len, [self.heading, *self.cells]))
+
+    def padded(self, cell: str) -> str:
+        padding = " " * (self.width - cell_len(cell))
+        return padding + cell if self.numeric else cell + padding
+
+
+def make_console(stderr: bool = False) -> Console:
+    """Colour on a terminal, plain lines in a log; no line is wrapped or cut."""
+    console = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 10_000
+    if not console.encoding.startswith("utf") and hasattr(console.file, "reconfigure"):
+        console.file.reconfigure(errors="replace")
+    return console
+
+
+def print_lines(lines: Iterable[str], console: Console, style: str = "none") -> None:
+    look = Style.parse(style)
+    _print_rows(([Segment(printable(line), look)] for line in lines), console)
+
+
+def print_columns(columns: Sequence[Column], console: Console) -> None:
+    # Aligned here, because rich's own Table takes seconds over a thousand rows.
+    headings = GAP.join(column.padded(column.heading) for column in columns)
+    print_lines([headings.rstrip()], console, "bold")
+    rows = []
+    for cells in zip(*(column.cells for column in columns), strict=True):
+        texts = [column.padded(cell) + GAP for column, cell in zip(columns, cells, strict=True)]
+        if console.is_terminal:
+            texts[-1] = texts[-1].rstrip()
+            rows.append(list(map(Segment, texts, map(_WORD_STYLES.get, cells))))
+        else:
+            rows.append([Segment("".join(texts).rstrip())])
+    _print_rows(rows, console)
+
+
+def _print_rows(rows: Iterable[list[Segment]], console: Console) -> None:
+    segments = [segment for row in rows for segment in (*row, Segment.line())]
+    console.print(Segments(segments), crop=False, soft_wrap=True, end="")

@@ -1,0 +1,123 @@
+"""The fuller view of one run."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from rich.console import Console
+
+from seisbench.record import Record
+from seisbench.results.console import print_lines
+from seisbench.results.text import counted, figure, percent, printable, size, times, value_text
+
+_LABEL_WIDTH = 11
+_TERMINAL_WIDTH = 100
+
+
+def print_details(record: Record, console: Console) -> None:
+    """What the table of runs leaves out. An invalid run's speed is left out here too."""
+    lines = []
+    for name, parts in _facts(record):
+        text = printable(", ".join(filter(None, parts)))
+        if not text:
+            continue
+        if console.is_terminal and name != "command":  # a command must stay fit to paste
+            width = max(console.width, _TERMINAL_WIDTH // 2) - _LABEL_WIDTH
+            first, *rest = textwrap.wrap(text, width, break_long_words=False) or [text]
+        else:
+            first, rest = text, []
+        lines += [name.ljust(_LABEL_WIDTH) + first, *(" " * _LABEL_WIDTH + line for line in rest)]
+    print_lines(lines, console)
+
+
+def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
+    metrics, machine = record.metrics, record.machine
+    yield "run", [record.id]
+    yield "command", [record.command]
+    if metrics.steps is not None and metrics.points is not None:
+        steps = counted(metrics.steps, "step") + _if(" of {} ms", figure(metrics.dt_ms, 4))
+        yield "work", [steps, counted(metrics.points, "point")]
+    if record.status == "ok":
+        yield from _speed_facts(record)
+    yield "phases", [*_seconds(record.phases_s), _if("whole call {} s", figure(metrics.wall_s))]
+    yield "tuning", _tuning(record)
+    peak, touched = size(metrics.peak_memory_bytes), size(metrics.working_set_bytes)
+    yield "memory", [_if("{} at peak", peak), _if("{} touched a step", touched)]
+    if transfers := record.transfers:
+        there, back = size(transfers.to_device_bytes), size(transfers.to_host_bytes)
+        seconds = f"{figure(transfers.seconds)} s"
+        yield "transfers", [f"{there} to the device", f"{back} to the host", seconds]
+        for copy in transfers.each:
+            what = f"{copy.field} {copy.direction.replace('_', ' ')}"
+            yield "", [what, size(copy.bytes), f"{figure(copy.seconds)} s"]
+    norms = record.norms.items()
+    yield "norms", [f"{name} {figure(norm, 7) or 'not finite'}" for name, norm in norms]
+    yield "checked", record.checked
+    for name, file in record.inputs.items():
+        yield "input", [f"{name}={file.path}", file.read_as, f"sha256 {file.sha256[:12]}"]
+    nodes = counted(machine.nodes, "node") if machine.nodes > 1 else ""
+    yield "machine", [machine.cpu or "", nodes, _if("job {}", machine.job_id or "")]
+    if gpu := machine.gpu:
+        used = _if("{} used", size(gpu.memory_used_bytes))
+        yield "gpu", [gpu.name or "", gpu.architecture or "", gpu.toolchain or "", used]
+    yield "compiler", [machine.compiler or ""]
+    if machine.ranks > 1:
+        topology = _if("topology {}", value_text(record.case.get("topology")))
+        mode = _if("mode {}", value_text(record.case.get("mpi_mode")))
+        yield "mpi", [machine.mpi_library or "", topology, mode]
+
+
+def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
+    metrics = record.metrics
+    yield "repeats", [f"{figure(sample, 4)} s" for sample in record.samples_s]
+    rates = [
+        _if("{} GPts/s", figure(metrics.gpts_per_s)),
+        _if("{} GFLOP/s", figure(metrics.gflops_per_s)),
+        _if("{} GB/s", figure(metrics.gbytes_per_s)),
+        _if("OI {}", figure(metrics.oi)),
+        _if("{} nJ a point", figure(metrics.energy_nj_per_point)),
+    ]
+    yield "rates", rates
+    sections = _seconds(record.sections_s, metrics.time_s)
+    imbalance = percent(metrics.imbalance, 1) if record.machine.ranks > 1 else ""
+    yield "sections", [*sections, _if("imbalance between ranks {}", imbalance)]
+    if roof := record.roofline:
+        roofs = f"{figure(roof.bandwidth_gbytes_per_s)} GB/s, {figure(roof.peak_gflops_per_s)}"
+        share = f"{percent(roof.share)} of attainable ({roofs} GFLOP/s)"
+        yield "roofline", [share, f"bound by {roof.bound}", "fits in cache" * roof.in_cache]
+    if gradient := record.gradient:
+        stages = {
+            "total": gradient.total_s,
+            "forward": gradient.forward_s,
+            "recompute": gradient.recompute_s,
+            "backward": gradient.backward_s,
+        }
+        yield "gradient", _seconds(stages)
+        kept = "the whole history"
+        if gradient.strategy == "checkpoints":
+            kept = counted(gradient.checkpoints, "checkpoint")
+        factor = f"recomputation factor {gradient.recompute_factor:.2f}"
+        yield "", [f"{kept} in {size(gradient.bytes_held)}", factor]
+
+
+def _tuning(record: Record) -> list[str]:
+    tuning = record.tuning
+    if not (tuning.block_shapes or tuning.remembered or tuning.trials):
+        return []
+    return [
+        tuning.origin + (f" ({counted(len(tuning.trials), 'trial')})" if tuning.trials else ""),
+        *(f"{nest} {value_text(shape)}" for nest, shape in tuning.block_shapes.items()),
+        *(f"{key} {value_text(value)}" for key, value in tuning.remembered.items()),
+        _if("{} the defaults", times(tuning.gain)),
+    ]
+
+
+def _seconds(parts: Mapping[str, float], whole: float | None = None) -> list[str]:
+    return [
+        f"{name} {figure(seconds)} s" + (f" ({percent(seconds / whole)})" if whole else "")
+        for name, seconds in parts.items()
+        if seconds
+    ]
+
+
+def _if(template: str, text: str) -> str:
+    return template.format(text) if text else ""

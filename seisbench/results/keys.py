@@ -1,0 +1,130 @@
+"""The keys by which runs are told apart, grouped, filtered and named."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from seisbench.case import KEYS
+from seisbench.errors import InputError, suggestion
+from seisbench.record import Record
+from seisbench.results.text import value_text
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+SIMULATION = (
+    *("problem", "operator", "shape", "space_order", "time_order", "dtype", "nbl", "steps", "tn"),
+    *("model", "field", "spacing", "dt", "f0", "source", "receivers"),
+)
+"""These decide the answer. All other keys decide only how fast it comes."""
+
+# A resolved case spells out much that follows from these, such as the step and the topology.
+_LEADING = (
+    *("problem", "operator", "variant", "shape", "space_order", "time_order", "dtype", "device"),
+    *("ranks", "threads", "arch"),
+)
+_FOLLOWING = (*(key for key in KEYS if key not in _LEADING), "nodes", "cpu")
+SETTINGS = (*_LEADING, *_FOLLOWING)
+
+_BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
+    "ranks": lambda record: record.machine.ranks,
+    "threads": lambda record: record.machine.threads or record.case.get("threads"),
+    "device": lambda record: record.case.get("device") or record.machine.device,
+    "nodes": lambda record: record.machine.nodes,
+    "cpu": lambda record: record.machine.cpu,
+    "job_id": lambda record: record.machine.job_id,
+    "status": lambda record: record.status,
+    "campaign": lambda record: record.campaign and record.campaign.name,
+    "launch": lambda record: record.campaign and record.campaign.launch,
+}
+_PHRASES = {
+    "space_order": "order {}",
+    "time_order": "time order {}",
+    "ranks": "{} ranks",
+    "threads": "{} threads",
+    "nodes": "{} nodes",
+    "steps": "{} steps",
+}
+_SELF_EVIDENT = ("problem", "operator", "variant", "shape", "dtype", "device", "arch", "cpu")
+
+
+def key_name(spelling: str) -> str:
+    name = spelling.strip().lower().lstrip("-").replace("-", "_")
+    known = {**KEYS, **_BEYOND_THE_CASE}
+    if name not in known:
+        raise InputError(f"unknown key {spelling!r:.60}; {suggestion(name, known)}")
+    return name
+
+
+def value_of(record: Record, key: str) -> Any:
+    getter = _BEYOND_THE_CASE.get(key)
+    return getter(record) if getter else record.case.get(key)
+
+
+def text_of(record: Record, key: str) -> str:
+    return value_text(value_of(record, key))
+
+
+def texts_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(text_of(record, key) for key in keys)
+
+
+def speed_of(record: Record) -> float | None:
+    """GPts/s, if the run's answer was right."""
+    speed = record.metrics.gpts_per_s
+    return speed if record.status == "ok" and speed is not None and speed > 0 else None
+
+
+def short_id(record: Record) -> str:
+    return record.id[-6:]
+
+
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def telling_keys(records: Sequence[Record], among: Iterable[str] = SETTINGS) -> list[str]:
+    """The keys that tell `records` apart, without those that follow from the others."""
+    chosen = []
+    rows: list[tuple[str, ...]] = [()] * len(records)
+    for key in among:
+        values = [value_of(record, key) for record in records]
+        if all(value == values[0] for value in values):
+            continue
+        # A case that never ran leaves unset what a run resolves, which is no difference.
+        seen = {
+            (() if key in _LEADING else row, value_text(value))
+            for row, value, record in zip(rows, values, records, strict=True)
+            if value is not None or record.status in ("ok", "invalid")
+        }
+        if len(seen) > len({row for row, _ in seen}):
+            chosen.append(key)
+            rows = [(*row, value_text(value)) for row, value in zip(rows, values, strict=True)]
+    return chosen
+
+
+def phrase(key: str, text: str) -> str:
+    """One key and its value in words: tti, order 8, 1 rank, mpi_mode diag."""
+    if key in _SELF_EVIDENT:
+        return text
+    words = _PHRASES.get(key, key + " {}").format(text or "unset")
+    return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
+
+
+def label(record: Record, keys: Iterable[str]) -> str:
+    """A run in words, by those of `keys` that it has."""
+    return ", ".join(phrase(key, text) for key in keys if (text := text_of(record, key)))
+
+
+def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
+    """What all the runs share, of the keys that a reader wants to know first."""
+    quiet = {("time_order", "2"), ("arch", "unknown"), ("device", "cpu")}
+    words = []
+    for key in _LEADING:
+        texts = {text_of(record, key) for record in records} - {""}
+        if key not in but and len(texts) == 1 and (key, *texts) not in quiet:
+            words.append(phrase(key, *texts))
+    return ", ".join(words)

@@ -1,0 +1,235 @@
+"""Reading and adding to result files."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import ValidationError
+
+from seisbench.errors import CannotRunError, InputError
+from seisbench.record import CheckResult, Record, new_id
+from seisbench.results import atomic, layout
+from seisbench.results.text import printable
+
+Entry = TypeVar("Entry", Record, CheckResult)
+Location = str | os.PathLike[str]
+Traces = Mapping[str, ArrayLike]
+
+SUFFIXES = (".h5", ".hdf5")
+# Each add copies the file, so the cost grows with the square of its size. Once the copies sum to
+# this, a folder's output goes on in a fresh file.
+MOST_COPIED_BYTES = 2 * 10**9
+_ENTRY_ROOM_BYTES = 64 * 1024
+_ROOM_PER_CHARACTER = 16
+# What h5py, json and pydantic raise on bytes that are not what they should be.
+_DAMAGE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, MemoryError)
+
+_log = logging.getLogger(__name__)
+
+
+def load(*paths: Location) -> list[Record]:
+    """The runs in result files, or folders of them, oldest first and each once.
+
+    A file that cannot be read is logged and passed over; if none can, InputError is raised.
+    """
+    return [record for record, _ in locate(*paths)]
+
+
+def load_checks(*paths: Location) -> list[CheckResult]:
+    """The rows that `seisbench test` stored, oldest first."""
+    return [check for check, _ in _gather(paths, layout.CHECKS, CheckResult)]
+
+
+def locate(*paths: Location) -> list[tuple[Record, Path]]:
+    """What `load` returns, each run with the file that holds it."""
+    return _gather(paths, layout.RUNS, Record)
+
+
+def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
+    """The runs with their files, and the checks; a bad file is reported once."""
+    runs = locate(*paths)
+    checks = _gather(paths, layout.CHECKS, CheckResult, report_files=False)
+    return runs, [check for check, _ in checks]
+
+
+def load_traces(path: Location, id: str) -> dict[str, NDArray[Any]]:
+    """The receiver data of one run, shaped (time, receiver); empty if none were saved."""
+    name = layout.link_name(id)
+    problems = []
+    for file in _result_files([path]):
+        try:
+            with _explained(file), layout.open_file(file) as opened:
+                runs = layout.section(opened, layout.RUNS)
+                if runs is not None and runs.id.links.exists(name.encode()):
+                    return layout.read_traces(runs, name)
+        except InputError as error:
+            problems.append(error)
+    raise problems[0] if problems else InputError(printable(f"{path} holds no run {id}"))
+
+
+class Output:
+    """Where one invocation writes. Every add is whole or absent, whatever happens during it."""
+
+    def __init__(self, path: Path, *, in_folder: bool) -> None:
+        self.path = path
+        self._in_folder = in_folder
+        self._copied_bytes = 0
+
+    def add(self, record: Record, traces: Traces | None = None) -> None:
+        self.add_all([(record, traces or {})])
+
+    def add_checks(self, results: Iterable[CheckResult]) -> None:
+        self.add_all([], results)
+
+    def add_all(
+        self, runs: Iterable[tuple[Record, Traces]], checks: Iterable[CheckResult] = ()
+    ) -> None:
+        """Add many in one write. An id that the file already holds is left as it is."""
+        if self._in_folder and self._copied_bytes > MOST_COPIED_BYTES:
+            self.path, self._copied_bytes = _new_file_in(self.path.parent), 0
+        try:
+            with atomic.draft_of(self.path, shared=not self._in_folder) as draft:
+                self._copied_bytes += draft.stat().st_size
+                _append(draft, layout.RUNS, runs)
+                _append(draft, layout.CHECKS, ((check, {}) for check in checks))
+        except (OSError, RuntimeError, layout.LayoutError) as error:
+            raise CannotRunError(
+                printable(
+                    f"cannot write {self.path}: {_cause(error)}; what it held is unchanged; "
+                    "make room or choose another -o"
+                )
+            ) from None
+
+
+def open_output(path: Location) -> Output:
+    """Check now that `path` can take results. Nothing is created until something is added."""
+    target = Path(path)
+    try:
+        in_folder = target.is_dir() or target.suffix.lower() not in SUFFIXES
+        if in_folder and target.exists() and not target.is_dir():
+            raise InputError(printable(f"{target} is a file; give -o a folder or a .h5 file"))
+        file = _new_file_in(target) if in_folder else target
+        nearest = next(folder for folder in file.resolve().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        if file.exists():
+            file.open("r+b").close()
+            if file.stat().st_size or not file.is_file():
+                with _explained(file, mend="; choose another -o"):
+                    layout.open_file(file).close()
+    except (OSError, RuntimeError) as error:
+        message = f"cannot write to {target}: {_cause(error)}; choose another -o"
+        raise InputError(printable(message)) from None
+    return Output(file, in_folder=in_folder)
+
+
+def _new_file_in(folder: Path) -> Path:
+    return folder / f"{new_id()}.h5"
+
+
+def _append(
+    draft: Path, section: str, entries: Iterable[tuple[Record | CheckResult, Traces]]
+) -> None:
+    # HDF5 can crash when a write fails half-way, so room is claimed before it is needed.
+    if not draft.stat().st_size:
+        atomic.reserve(draft, _ENTRY_ROOM_BYTES)
+        layout.create(draft)
+    for entry, traces in entries:
+        mapping = entry.model_dump()
+        room = _ENTRY_ROOM_BYTES + _ROOM_PER_CHARACTER * len(json.dumps(mapping))
+        # The index of a big group doubles now and then, which its share of the file covers.
+        room += min(draft.stat().st_size // 64, 2**22)
+        atomic.reserve(draft, room + sum(np.asarray(data).nbytes for data in traces.values()))
+        with layout.open_file(draft, "r+") as file:
+            layout.write_entry(layout.section(file, section), mapping, traces)
+
+
+def _result_files(paths: Iterable[Location]) -> list[Path]:
+    files: list[Path] = []
+    for path in map(Path, paths):
+        try:
+            if path.is_dir():
+                files += sorted(
+                    file
+                    for file in path.iterdir()
+                    if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
+                )
+            else:
+                path.stat()
+                files.append(path)
+        except OSError as error:
+            message = f"cannot read {path}: {_cause(error)}; name a result file or a folder of them"
+            raise InputError(printable(message)) from None
+    return list(dict.fromkeys(files))
+
+
+def _gather(
+    paths: Sequence[Location], section: str, kind: type[Entry], report_files: bool = True
+) -> list[tuple[Entry, Path]]:
+    found: dict[str, tuple[Entry, Path]] = {}
+    bad_files: list[str] = []
+    bad_entries: list[str] = []
+    files = _result_files(paths)
+    for file in files:
+        try:
+            with _explained(file), layout.open_file(file) as opened:
+                for entry in _entries(opened, section, kind, bad_entries.append):
+                    found.setdefault(entry.id, (entry, file))
+        except InputError as error:
+            bad_files.append(str(error))
+    if not found and (bad_entries or 0 < len(bad_files) == len(files)):
+        first, *others = bad_entries + bad_files
+        raise InputError(first + (f" (and {len(others)} more cannot be read)" if others else ""))
+    for problem in (bad_files if report_files else []) + bad_entries:
+        _log.warning("warning: passed over: %s", problem)
+    return sorted(found.values(), key=lambda pair: (pair[0].created, pair[0].id))
+
+
+def _entries(
+    file: h5py.File, section: str, kind: type[Entry], complain: Callable[[str], None]
+) -> Iterator[Entry]:
+    group = layout.section(file, section)
+    for name in layout.names(group):
+        try:
+            yield kind.model_validate(layout.read_entry(group, name))
+        except (*_DAMAGE, layout.LayoutError) as error:
+            complain(printable(f"/{section}/{name} in {file.filename} {_complaint(error)}"))
+
+
+@contextmanager
+def _explained(file: Path, mend: str = "") -> Iterator[None]:
+    """Turn whatever reading `file` raises into one line."""
+    try:
+        if file.exists() and not file.is_file():  # opening a pipe would hang
+            raise layout.LayoutError("is not a plain file")
+        yield
+    except (*_DAMAGE, layout.LayoutError) as error:
+        raise InputError(printable(f"{file} {_complaint(error)}{mend}")) from None
+
+
+def _complaint(error: Exception) -> str:
+    if isinstance(error, layout.LayoutError):
+        return str(error)
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+    if isinstance(error, OSError) and error.errno:
+        return f"cannot be read: {_cause(error)}"
+    if "truncated file" in str(error):
+        return "is truncated; copy it again"
+    if "signature not found" in str(error):
+        return "is not an HDF5 file"
+    return f"is damaged ({error!s:.120})"
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return str(error)

@@ -1,0 +1,125 @@
+"""Figures that take several runs: scaling and the score of a suite."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from seisbench.record import Record
+from seisbench.results.keys import SETTINGS, SIMULATION, group_by, speed_of, text_of, texts_of
+from seisbench.results.text import counted
+
+# What a scaling study changes with the rank count, or what a run resolves from it.
+_SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "memory")
+_GROWN = ("shape", "source", "receivers")
+
+
+@dataclass(frozen=True)
+class ScalingPoint:
+    """The launches of one case on one number of ranks, against the smallest number."""
+
+    ranks: int
+    records: list[Record]
+    speed: float
+    speedup: float
+    efficiency: float
+
+
+@dataclass(frozen=True)
+class Scaling:
+    kind: str
+    points: list[ScalingPoint]
+
+
+@dataclass(frozen=True)
+class Score:
+    """The geometric mean of a suite's GPts/s, or None and why there is none."""
+
+    suite: str
+    records: list[Record]
+    value: float | None
+    why_not: str = ""
+
+
+def median_speed(records: Sequence[Record]) -> float:
+    return statistics.median(speed for record in records if (speed := speed_of(record)))
+
+
+def halo_share(record: Record) -> float | None:
+    if "halo" not in record.sections_s or not record.metrics.time_s:
+        return None
+    return record.sections_s["halo"] / record.metrics.time_s
+
+
+def scalings(records: Sequence[Record], *, undeclared: bool = False) -> list[Scaling]:
+    """One curve for each case of a scaling campaign.
+
+    With `undeclared`, any other case that ran on several rank counts is strong scaling too.
+    """
+    valid = [record for record in records if speed_of(record) and (undeclared or _kind(record))]
+    curves = []
+    for (kind, *_), members in group_by(valid, _series).items():
+        for series in _split_by_threads(members):
+            if kind or len({record.machine.ranks for record in series}) > 1:
+                curves.append(Scaling(kind or "strong", _points(series)))
+    return curves
+
+
+def scores(records: Sequence[Record]) -> list[Score]:
+    """One for each suite and machine. A case that was launched again counts by its median."""
+    ran = [
+        record
+        for record in records
+        if record.campaign
+        and record.campaign.suite_version is not None
+        and record.status in ("ok", "invalid")
+    ]
+    where = ("variant", "arch", "cpu", "device", "ranks", "threads")
+    suites = group_by(ran, lambda record: (_suite(record), *texts_of(record, where)))
+    return [_score(suite, members) for (suite, *_), members in suites.items()]
+
+
+def _kind(record: Record) -> str:
+    return (record.campaign and record.campaign.scaling) or ""
+
+
+def _series(record: Record) -> tuple[str, ...]:
+    kind = _kind(record)
+    varies = _SCALED + (_GROWN if kind == "weak" else ())
+    same = texts_of(record, ["campaign", *(key for key in SETTINGS if key not in varies)])
+    return (kind, *same)
+
+
+def _split_by_threads(records: list[Record]) -> list[list[Record]]:
+    """Threads that were swept make curves of their own; those shared out among ranks do not."""
+    by_ranks = group_by(records, lambda record: record.machine.ranks).values()
+    if all(len({record.machine.threads for record in group}) == 1 for group in by_ranks):
+        return [records]
+    return list(group_by(records, lambda record: record.machine.threads).values())
+
+
+def _points(records: list[Record]) -> list[ScalingPoint]:
+    by_ranks = sorted(group_by(records, lambda record: record.machine.ranks).items())
+    fewest, base = by_ranks[0]
+    points = []
+    for ranks, launches in by_ranks:
+        speed = median_speed(launches)
+        speedup = speed / median_speed(base)
+        points.append(ScalingPoint(ranks, launches, speed, speedup, speedup * fewest / ranks))
+    return points
+
+
+def _suite(record: Record) -> str:
+    assert record.campaign
+    return f"{text_of(record, 'campaign')} (version {record.campaign.suite_version})"
+
+
+def _score(suite: str, records: list[Record]) -> Score:
+    cases = group_by(records, lambda record: texts_of(record, SIMULATION)).values()
+    wrong = sum(not all(map(speed_of, launches)) for launches in cases)
+    expected = records[-1].campaign and records[-1].campaign.suite_cases
+    if wrong:
+        return Score(suite, records, None, f"{counted(wrong, 'case')} gave a wrong answer")
+    if len(cases) != expected:
+        why_not = f"{counted(len(cases), 'valid case')} here, and the suite has {expected}"
+        return Score(suite, records, None, why_not if expected else "its size is not recorded")
+    return Score(suite, records, statistics.geometric_mean(map(median_speed, cases)))

@@ -1,0 +1,150 @@
+"""The table of runs that `run`, `sweep` and `show` print."""
+
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+
+from seisbench.record import Record
+from seisbench.results import keys, summaries
+from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
+from seisbench.results.details import print_details
+from seisbench.results.text import counted, figure, percent, small, times
+
+__all__ = ["make_console", "print_details", "print_runs", "run_columns", "score_lines"]
+
+WIDTH = 100
+_HEADINGS = {"space_order": "order", "time_order": "time order"}
+_DROPPED_FIRST = ("OI", "GFLOP/s", "started", "time s")
+_MOST_IDS_A_NOTE = 4
+
+
+def print_runs(records: Sequence[Record], console: Console) -> None:
+    """One row a run, under what they share and above their scores, reasons and warnings."""
+    if not records:
+        print_lines(["no runs"], console)
+        return
+    columns = run_columns(records)
+    width = max(WIDTH, console.width) if console.is_terminal else WIDTH
+    for heading in _DROPPED_FIRST:
+        if sum(column.width + len(GAP) for column in columns) - len(GAP) > width:
+            columns = [column for column in columns if column.heading != heading]
+    shown = [*keys.telling_keys(records), "problem"]
+    print_lines(filter(None, [keys.common_label(records, but=shown)]), console)
+    print_columns(columns, console)
+    print_lines(score_lines(records), console, "bold")
+    print_lines(_reasons(records), console)
+    print_lines(_warnings(records), console, "yellow")
+
+
+def run_columns(records: Sequence[Record]) -> list[Column]:
+    """The columns that say something about these runs."""
+    columns = [*_naming_columns(records), *_speed_columns(records)]
+    columns.append(Column("verdict", [record.status for record in records]))
+    return [column for column in columns if any(column.cells)]
+
+
+def score_lines(records: Sequence[Record]) -> list[str]:
+    scores = summaries.scores(records)
+    telling = keys.telling_keys([score.records[0] for score in scores], keys.SETTINGS)
+    places = [key for key in telling if key not in keys.SIMULATION]
+    lines = []
+    for score in scores:
+        place = keys.label(score.records[0], places)
+        name = f"{score.suite} [{place}]" if place else score.suite
+        if score.value is None:
+            lines.append(f"no score for {name}: {score.why_not}")
+        else:
+            emulated = (
+                ", emulated" if keys.text_of(score.records[0], "device") == "emulated" else ""
+            )
+            lines.append(
+                f"score of {name}: {figure(score.value)} GPts/s (geometric mean{emulated})"
+            )
+    return lines
+
+
+def _naming_columns(records: Sequence[Record]) -> list[Column]:
+    names = list(dict.fromkeys(["problem", *keys.telling_keys(records)]))
+    if len({record.campaign.launch for record in records if record.campaign}) > 1:
+        names.append("launch")
+    columns = [
+        Column(
+            _HEADINGS.get(key, key),
+            [keys.text_of(record, key) for record in records],
+            numeric=isinstance(keys.value_of(records[0], key), int | float),
+        )
+        for key in names
+    ]
+    if len(set(zip(*(column.cells for column in columns), strict=True))) < len(records):
+        dates = [record.created[:16].replace("T", " ") for record in records]
+        columns.append(Column("started", dates))
+    if len(records) > 1:
+        columns.insert(0, Column("run", [keys.short_id(record) for record in records]))
+    return columns
+
+
+def _speed_columns(records: Sequence[Record]) -> list[Column]:
+    def column(heading: str, cell: Callable[[Record], str], numeric: bool = True) -> Column:
+        cells = [cell(record) if record.status == "ok" else "" for record in records]
+        return Column(heading, cells, numeric)
+
+    bases = {
+        record.id: curve.points[0]
+        for curve in summaries.scalings(records)
+        for point in curve.points
+        for record in point.records
+    }
+
+    def gain(record: Record) -> float:
+        return (keys.speed_of(record) or 0) / bases[record.id].speed
+
+    def efficiency(record: Record) -> float:
+        return gain(record) * bases[record.id].ranks / record.machine.ranks
+
+    beside_reference = any(record.metrics.speedup for record in records)
+    return [
+        column("time s", lambda r: figure(r.metrics.time_s)),
+        column("gradient s", lambda r: figure(r.gradient.total_s) if r.gradient else ""),
+        column("GPts/s", lambda r: figure(r.metrics.gpts_per_s)),
+        column("spread", lambda r: percent(r.metrics.spread, 1) or "n/a"),
+        column("GFLOP/s", lambda r: figure(r.metrics.gflops_per_s)),
+        column("OI", lambda r: figure(r.metrics.oi)),
+        column("speed-up", lambda r: times(r.metrics.speedup)),
+        Column("rec diff", [small(record.metrics.trace_error) for record in records], True),
+        column(
+            "scaling" if beside_reference else "speed-up",
+            lambda r: times(gain(r)) if r.id in bases else "",
+        ),
+        column("efficiency", lambda r: percent(efficiency(r)) if r.id in bases else ""),
+        column("halo", lambda r: percent(summaries.halo_share(r)) if r.id in bases else ""),
+        column("roofline", lambda r: percent(r.roofline.share) if r.roofline else ""),
+        column("bound", _bound, numeric=False),
+    ]
+
+
+def _bound(record: Record) -> str:
+    if record.roofline is None:
+        return ""
+    return record.roofline.bound + (" (in cache)" if record.roofline.in_cache else "")
+
+
+def _reasons(records: Sequence[Record]) -> list[str]:
+    notes = [(record.status, record.reason, record) for record in records if record.reason]
+    return _note_lines(notes, len(records))
+
+
+def _warnings(records: Sequence[Record]) -> list[str]:
+    notes = [("warning", text, record) for record in records for text in record.warnings]
+    return _note_lines(notes, len(records))
+
+
+def _note_lines(notes: list[tuple[str, str, Record]], run_count: int) -> list[str]:
+    """Each text once, with the runs that it is about."""
+    lines = []
+    for (kind, text), same in keys.group_by(notes, lambda note: note[:2]).items():
+        ids = [keys.short_id(record) for _, _, record in same]
+        if len(ids) > _MOST_IDS_A_NOTE:
+            ids = [f"{ids[0]} and {counted(len(ids) - 1, 'other')}"]
+        about = "" if len(same) == run_count else f" ({', '.join(ids)})"
+        lines.append(f"{kind}{about}: {text}")
+    return lines
