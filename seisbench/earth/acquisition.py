@@ -92,7 +92,8 @@ def interpolation(
         split = between[point, axis]
         copies = 1 + split
         upper = np.cumsum(copies)[split] - 1
-        point, node, weight = (rows.repeat(copies, axis=0) for rows in (point, node, weight))
+        point, weight = point.repeat(copies), weight.repeat(copies)
+        node = node.repeat(copies, axis=0)
         share = fraction[point[upper], axis] - _ON_NODE
         node[upper, axis] += 1
         weight[upper] *= share

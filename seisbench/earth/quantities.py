@@ -35,7 +35,8 @@ class Quantity:
     def plausible(self, values: Array) -> NDArray[np.bool_]:
         """Which values could be this quantity in some unit."""
         spans = [self.span(unit) for unit in self.recognised]
-        return np.array([(low <= values) & (values <= high) for low, high in spans]).any(axis=0)
+        within = [(low <= values) & (values <= high) for low, high in spans]
+        return np.asarray(np.any(within, axis=0))
 
 
 PER_OWN_UNIT: Mapping[str, float] = {

@@ -21,7 +21,6 @@ from seisbench.earth.formats.stored import (
     type_name,
 )
 from seisbench.earth.input_file import Stamp
-from seisbench.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Raw binary, which says nothing of itself: its type is the one in which it makes sense."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,16 @@ _WORDS = {
 _SAMPLE_WORDS = 2**15
 
 
+class _Sense(NamedTuple):
+    """How a sample looks when read as one type."""
+
+    plausible: float
+    """The share of values that the field could have."""
+    ordinary: float
+    """The share of a size that anyone would store; bytes read wrongly are seldom so."""
+    is_round: bool
+
+
 def open_raw(request: Request, shape: Shape | None) -> FlatArray:
     said = request.choices(_WORDS)
     types = [
@@ -39,9 +49,9 @@ def open_raw(request: Request, shape: Shape | None) -> FlatArray:
     fitting = [t for t in types if shape and t.itemsize * math.prod(shape) == request.file.size]
     likely = _likeliest(request.field, sample, fitting)
     overall = _likeliest(request.field, sample, types)[0]
-    if shape is None or not likely or _is_other_size(request.field, sample, likely[0], overall):
+    if shape is None or not likely or _is_other_size(request, sample, likely[0], overall):
         raise InputError(_wrong_size(request, shape, overall))
-    if len(likely) > 1 and sample.any():
+    if len(likely) > 1:
         raise InputError(_ambiguous(request, sample, likely))
     fortran = said.get("layout") == "x-fastest"
     description = f"raw, {type_name(likely[0])}{', x fastest' if fortran else ''}"
@@ -70,40 +80,47 @@ def _decoded(sample: NDArray[Any], dtype: Type) -> Array:
         return sample.view(dtype).astype(np.float64)
 
 
-def _sense(field: str, sample: NDArray[np.uint64], dtype: Type) -> float:
-    """From 0 to 1: how much of the sample looks like this field when read as `dtype`."""
+def _sense(field: str, sample: NDArray[np.uint64], dtype: Type) -> _Sense:
     values = _decoded(sample, dtype)
     if not QUANTITIES[field].positive:
         values = values[values != 0]
     if not values.size:
-        return 0.0
-    # Bytes in the wrong order or type give sizes that nobody would store.
+        return _Sense(0, 0, is_round=False)
     ordinary = (np.abs(values) > 1e-8) & (np.abs(values) < 1e7)
-    plausible = float((QUANTITIES[field].plausible(values) & ordinary).mean())
-    # Ordinary floats count for a little, so that unphysical ones are quoted as they were saved.
-    return max(plausible, 0.4 * float(ordinary.mean()) if dtype.kind == "f" else 0.0)
+    plausible = QUANTITIES[field].plausible(values) & ordinary
+    is_round = bool(ordinary.all() and not (values % 50).any())
+    return _Sense(float(plausible.mean()), float(ordinary.mean()), is_round)
 
 
 def _likeliest(field: str, sample: NDArray[np.uint64], types: list[Type]) -> list[Type]:
-    """The best type and those about as good. A round float, reversed, is a small integer."""
-    sense = {dtype: _sense(field, sample, dtype) for dtype in types}
-    ranked = sorted(types, key=lambda dtype: -sense[dtype])
-    rivals = [dtype for dtype in ranked if sense[dtype] >= 0.9 * sense[ranked[0]]]
-    return [dtype for dtype in rivals if dtype.kind == "f"] or rivals
+    """The best type, and those about as good."""
+    senses = {dtype: _sense(field, sample, dtype) for dtype in types}
+    floats = {dtype: sense for dtype, sense in senses.items() if dtype.kind == "f"}
+    if any(sense.ordinary > 0.9 for sense in floats.values()):
+        # A short float such as 2.5, reversed, is a small integer, but seldom a round one.
+        senses = {t: sense for t, sense in senses.items() if t in floats or sense.is_round}
+    scores = {dtype: sense.plausible for dtype, sense in senses.items()}
+    for dtype, sense in floats.items():  # so that unphysical floats are quoted as they were saved
+        scores[dtype] = max(sense.plausible, 0.4 * sense.ordinary)
+    ranked = sorted(scores, key=lambda dtype: -scores[dtype])
+    # With no sense in any type there is nothing to choose between, and the scan will say why.
+    return [t for t in ranked if scores[t] > 0.9 * scores[ranked[0]]] or ranked[:1]
 
 
-def _is_other_size(field: str, sample: NDArray[np.uint64], fitting: Type, overall: Type) -> bool:
-    """Whether -d is out by a factor of two, which another type's width would hide.
-
-    Two float32 velocities can pass for one float64, but the halves of a float64 do not both
-    pass for velocities. Zeros would pass, so a field that may be zero tells nothing.
-    """
-    return (
-        QUANTITIES[field].positive
-        and fitting.itemsize != overall.itemsize
-        and _sense(field, sample, overall) > 0.9
-        and (overall.kind == "f" or _sense(field, sample, fitting) < 0.9)
-    )
+def _is_other_size(
+    request: Request, sample: NDArray[np.uint64], fitting: Type, overall: Type
+) -> bool:
+    """Whether -d is out by a factor of two, which another type's width would hide."""
+    # Halves of values are often zero, so only a field that is never zero can tell; vp is one.
+    if fitting.itemsize == overall.itemsize or not QUANTITIES[request.field].positive:
+        return False
+    if _sense(request.field, sample, overall).plausible < 0.9:
+        return False
+    if overall.kind != "f" or overall.itemsize > fitting.itemsize:
+        return _sense(request.field, sample, fitting).plausible < 0.9
+    # Two float32 can pass for one float64; but the halves of a true float64 are unlike each other.
+    start = _start(request.file, overall)
+    return _roughness(start, 1) <= 1.1 * _roughness(start, 2)
 
 
 def _wrong_size(request: Request, shape: Shape | None, dtype: Type) -> str:
