@@ -49,9 +49,18 @@ def test_a_raw_field_that_is_almost_all_zero(dtype, anomaly):
     assert np.array_equal(whole(FileModel(files, list(files), None), "theta"), theta.astype(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+@pytest.mark.parametrize("name", ["vs", "theta"])
+def test_a_raw_field_that_fades_to_zero(dtype, name):
+    x, y, z = np.ogrid[-1:1:17j, -1:1:19j, -1:1:16j]
+    anomaly = (0.3 * np.exp(-75 * (x**2 + y**2 + z**2))).astype(dtype)
+    files = {"vp": npy(velocities(anomaly.shape)), name: raw(anomaly, dtype)}
+    assert np.array_equal(whole(FileModel(files, list(files), None), name), anomaly)
+
+
 @pytest.mark.parametrize(("dtype", "words"), [("<i2", "little-endian"), ("<i4", "int32")])
 def test_ambiguous_bytes_are_refused_until_their_type_is_given(dtype, words):
-    vp = np.full((4, 5), {"<i2": 0x0A0B, "<i4": 1600}[dtype])
+    vp = np.full((7, 5), {"<i2": 0x0A0B, "<i4": 1600}[dtype])
     file = raw(vp, dtype)
     message = refusal({"vp": file}, shape=vp.shape)
     assert "could be" in message and f"such as {vp[0, 0]}" in message and "vp=FILE:" in message

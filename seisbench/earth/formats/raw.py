@@ -81,15 +81,21 @@ def _decoded(sample: NDArray[Any], dtype: Type) -> Array:
 
 
 def _sense(field: str, sample: NDArray[np.uint64], dtype: Type) -> _Sense:
-    values = _decoded(sample, dtype)
-    if not QUANTITIES[field].positive:
+    quantity, values = QUANTITIES[field], _decoded(sample, dtype)
+    if not quantity.positive:
         values = values[values != 0]
     if not values.size:
         return _Sense(0, 0, is_round=False)
-    ordinary = (np.abs(values) > 1e-8) & (np.abs(values) < 1e7)
-    plausible = QUANTITIES[field].plausible(values) & ordinary
-    is_round = bool(ordinary.all() and not (values % 50).any())
-    return _Sense(float(plausible.mean()), float(ordinary.mean()), is_round)
+    huge = np.abs(values) >= 1e7
+    ordinary = (np.abs(values) > 1e-8) & ~huge
+    # A field that fades to zero is mostly tiny, so there huge values say more than ordinary ones.
+    trust = 1.0 if quantity.positive else float(1 - huge.mean()) ** 16
+    kept = values[ordinary]
+    return _Sense(
+        plausible=trust * float((quantity.plausible(values) & ordinary).mean()),
+        ordinary=trust * float(ordinary.mean()),
+        is_round=not (kept % np.where(np.abs(kept) < 1000, 10, 50)).any(),
+    )
 
 
 def _likeliest(field: str, sample: NDArray[np.uint64], types: list[Type]) -> list[Type]:
