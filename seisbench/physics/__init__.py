@@ -1,1 +1,6 @@
-"""One module a wave equation, and the four operators assembled once for all of them."""
+"""One module a wave equation. These names are the public interface for writing another."""
+
+from seisbench.physics.equation import LinearisedEquation, Setting, Tap, WaveEquation
+from seisbench.physics.scheme import Scheme
+
+__all__ = ["LinearisedEquation", "Scheme", "Setting", "Tap", "WaveEquation"]

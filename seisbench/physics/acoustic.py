@@ -1,0 +1,82 @@
+"""Constant-density acoustic waves: m u_tt + d u_t = ∇²u + q.
+
+At time order 4 the right side gains ∇²(c ∇²u) / 12, the modified equation's correction.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from seisbench.earth.model import Fields
+from seisbench.physics.equation import Role
+from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.second_order import SecondOrderEquation
+from seisbench.physics.weights import second_order_bound
+
+_FOURTH_ORDER_GAIN = 1.73  # just under √3
+
+
+class Acoustic(SecondOrderEquation):
+    time_orders = (2, 4)
+    labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
+        "adjoint": {"u": "v"},
+        "perturbed": {"u": "U"},
+        "gradient": {"m": "grad"},
+    }
+
+    @property
+    def corrected(self) -> bool:
+        return self.setting.time_order == 4
+
+    def fields(self) -> list[str]:
+        return ["u"]
+
+    def reach(self) -> int:
+        return super().reach() * (2 if self.corrected else 1)
+
+    def stable_step(self, peak: Mapping[str, float]) -> float:
+        return second_order_bound(self.setting, peak["vp"])
+
+    def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
+        step, _ = super().step_and_interval(peak)
+        if self.corrected:
+            step = float(np.dtype(self.setting.dtype).type(_FOURTH_ORDER_GAIN * step))
+        return step, step
+
+    def step(self, s: Scheme) -> None:
+        u = s.field("u")
+        if not self.corrected:
+            self.advance(s, {"u": u.laplace})
+            return
+        c = s.coefficient("c")
+        (scaled,) = s.keep(c * u.laplace)
+        self.advance(s, {"u": scaled / c + scaled.laplace / 12}, {"scaled_laplacian": scaled})
+
+    adjoint_step = step
+
+    def memos(self) -> list[str]:
+        return super().memos() + (["scaled_laplacian"] if self.corrected else [])
+
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        arrays = super().perturb(medium, change)
+        return {**arrays, "correction": arrays["contrast"] / 12} if self.corrected else arrays
+
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        terms = super().scatter(s)
+        if self.corrected:
+            (change,) = s.keep(s.perturbation("correction") * s.memo("scaled_laplacian"))
+            terms["u"] += s.coefficient("c") * self.transmission(s) * change.laplace
+        return terms
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        terms = super().correlate(s)
+        if self.corrected:
+            terms["correction"] = s.memo("scaled_laplacian") * s.field("u").laplace
+        return terms
+
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        result = super().gradient(medium, image)
+        if self.corrected:
+            result["m"] = result["m"] - image["correction"] / (12 * medium["m"])
+        return result

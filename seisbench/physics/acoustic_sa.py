@@ -1,0 +1,88 @@
+"""Self-adjoint variable-density acoustic waves: (b/vp²)(u_tt + (ω/Q) u_t) = ∇·(b ∇u) + q.
+
+With g = dt² vp²/b and w = dt ω/Q, a step is u⁺ = u + (1 − w)(u − u⁻) + g ∇·(b ∇u). The adjoint
+wavefield is scaled by g, which makes its step the same. Linearised in vp.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+from seisbench.earth.damping import Indices, inverse_q
+from seisbench.earth.model import Fields
+from seisbench.physics.equation import LinearisedEquation, Role, Tap
+from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.weights import second_order_bound
+
+_OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
+
+
+class SelfAdjointAcoustic(LinearisedEquation):
+    needs = ("vp", "rho")
+    least_space_order = 8
+    default_model = "constant"
+    labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
+        "adjoint": {"u": "v"},
+        "background": {"u": "u0"},
+        "gradient": {"vp": "dm"},
+    }
+
+    def fields(self) -> list[str]:
+        return ["u"]
+
+    def reach(self) -> int:
+        return self.setting.space_order - 1
+
+    def stable_step(self, peak: Mapping[str, float]) -> float:
+        return 0.5 * second_order_bound(self.setting, peak["vp"])
+
+    def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
+        # Devito's example samples its wavelet at twice the step that it takes.
+        step = self.stable_step(peak)
+        return self.setting.round_step(step), self.setting.round_step(2 * step)
+
+    def parameters(self, medium: Fields) -> Fields:
+        return {"vp": medium["vp"]}
+
+    def coefficients(self, medium: Fields) -> Fields:
+        return {"g": (self.setting.dt * medium["vp"]) ** 2 * medium["rho"], "b": 1 / medium["rho"]}
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        grid = self.setting
+        return {"loss": grid.dt * _OMEGA * inverse_q(index, grid.shape[axis], grid.nbl)}
+
+    def step(self, s: Scheme) -> None:
+        u, axes = s.field("u"), self.setting.axes
+        fluxes = [s.keep(s.coefficient("b") * s.ahead(u, axis))[0] for axis in axes]
+        force = s.coefficient("g") * sum(s.behind(fluxes[axis], axis) for axis in axes)
+        loss = s.maximum(*(s.profile("loss", axis) for axis in axes))
+        s.update({"u": u + (1 - loss) * (u - s.previous("u")) + force}, {"force": force})
+
+    adjoint_step = step
+
+    def source(self) -> list[Tap]:
+        return [Tap("u", "g"), Tap("force", "g")]
+
+    def receivers(self) -> dict[str, list[Tap]]:
+        return {"rec": [Tap("u")]}
+
+    def adjoint_sources(self) -> dict[str, list[Tap]]:
+        return {"rec": [Tap("u", "g")]}
+
+    def adjoint_receiver(self) -> list[Tap]:
+        return [Tap("u")]
+
+    def memos(self) -> list[str]:
+        return ["force"]
+
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        return {"contrast": 2 * change["vp"] / medium["vp"]}
+
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        return {"u": s.perturbation("contrast") * s.memo("force")}
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        return {"contrast": s.field("u") * s.memo("force")}
+
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        return {"vp": 2 * image["contrast"] / (medium["vp"] * self.coefficients(medium)["g"])}

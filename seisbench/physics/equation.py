@@ -1,0 +1,168 @@
+"""What a wave equation states. It knows nothing of timing, MPI, devices or files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Fields
+from seisbench.physics.scheme import Expr, Scheme
+
+Role = Literal["forward", "adjoint", "background", "perturbed", "gradient"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The discretisation. Lengths are in m, times in ms, frequencies in kHz."""
+
+    shape: tuple[int, ...]
+    """With the absorbing layer."""
+    spacing: tuple[float, ...]
+    nbl: int
+    space_order: int
+    time_order: int
+    dtype: str
+    f0: float
+    dt: float
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def axes(self) -> range:
+        return range(self.ndim)
+
+    def round_step(self, step: float) -> float:
+        """To four digits, as Devito's examples have it, and exact in the run's precision."""
+        return float(np.dtype(self.dtype).type(f"{step:.3e}"))
+
+
+@dataclass(frozen=True)
+class Tap:
+    """One term of what a source feeds, or a receiver reads, at its position."""
+
+    field: str
+    scale: float | str = 1.0
+    """A number, or the name of a coefficient."""
+    behind: int | None = None
+    """Stands for the field's derivative half a point behind, along this axis."""
+
+
+class WaveEquation(ABC):
+    """Enough for `-op forward`. A step reads the receivers, updates, then adds the source."""
+
+    needs: ClassVar[tuple[str, ...]] = ("vp",)
+    """The model fields that it uses."""
+    second_order: ClassVar[bool] = True
+    """Whether wavefields keep the step before; else the system is first order in time."""
+    time_orders: ClassVar[tuple[int, ...]] = (2,)
+    least_space_order: ClassVar[int] = 2
+    default_model: ClassVar[str] = "layered"
+    layers: ClassVar[Sequence[Mapping[str, float]]] = ({"vp": 1.5}, {"vp": 2.5}, {"vp": 3.5})
+    """`--model layered`. Fields left out here and in `constant` are derived from vp."""
+    constant: ClassVar[Mapping[str, float]] = {"vp": 1.5}
+    labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {}
+    """Output names that differ from `label`'s rule."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+
+    @abstractmethod
+    def fields(self) -> list[str]:
+        """The wavefields."""
+
+    @abstractmethod
+    def stable_step(self, peak: Mapping[str, float]) -> float:
+        """The time step, given the maximum of each of `peaks`. `setting.dt` is not yet known."""
+
+    @abstractmethod
+    def coefficients(self, medium: Fields) -> Fields:
+        """Arrays that `step` reads, from a box of the model's fields and of `parameters`.
+
+        Each value may depend on the medium at its point and one point ahead.
+        """
+
+    @abstractmethod
+    def step(self, s: Scheme) -> None:
+        """One time step, as calls of `s.update`."""
+
+    @abstractmethod
+    def source(self) -> list[Tap]:
+        """Where the wavelet goes. A tap on a memo is used only while memos are stored."""
+
+    @abstractmethod
+    def receivers(self) -> dict[str, list[Tap]]:
+        """What each kind of trace sums."""
+
+    def reach(self) -> int:
+        """The furthest neighbour that one `update` reads, through anything kept: the halo."""
+        return self.setting.space_order // 2
+
+    def peaks(self, medium: Fields) -> Fields:
+        """Pointwise quantities whose maxima over the model set the step."""
+        return {"vp": medium["vp"]}
+
+    def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
+        """The step taken, and the interval at which the wavelet is sampled."""
+        step = self.setting.round_step(self.stable_step(peak))
+        return step, step
+
+    def parameters(self, medium: Fields) -> Fields:
+        """What the jacobian perturbs, from the model's fields."""
+        return {}
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        """1-D arrays that `step` reads, at these indices of the padded grid."""
+        return {}
+
+    def label(self, role: Role, name: str) -> str:
+        """What results call a wavefield, or a parameter's gradient."""
+        prefix = {"perturbed": "d", "gradient": "grad_"}.get(role, "")
+        return self.labels.get(role, {}).get(name, prefix + name)
+
+
+class LinearisedEquation(WaveEquation):
+    """Adds the adjoint, the jacobian and the gradient.
+
+    The jacobian is `step` on perturbed wavefields plus `scatter`. The gradient is `adjoint_step`
+    plus `correlate`, the transpose of `scatter`; and then `gradient`, the transpose of `perturb`.
+    """
+
+    @abstractmethod
+    def adjoint_step(self, s: Scheme) -> None:
+        """The transpose of `step`, on adjoint wavefields of the same names."""
+
+    @abstractmethod
+    def memos(self) -> list[str]:
+        """What `step` remembers."""
+
+    @abstractmethod
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        """Arrays that `scatter` reads, linear in a change of the parameters."""
+
+    @abstractmethod
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        """What the perturbation adds to each perturbed wavefield's update."""
+
+    @abstractmethod
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        """What a step adds to the image of each array of `perturb`.
+
+        Wavefields are the adjoint ones as the last `update` of `adjoint_step` finds them.
+        """
+
+    @abstractmethod
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        """By parameter. Each value may depend on the images at its point and one point behind."""
+
+    def adjoint_sources(self) -> dict[str, list[Tap]]:
+        """Where each kind of trace enters the adjoint wavefields."""
+        return self.receivers()
+
+    def adjoint_receiver(self) -> list[Tap]:
+        """What `srca` sums."""
+        return [tap for tap in self.source() if tap.field in self.fields()]

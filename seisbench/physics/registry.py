@@ -1,0 +1,76 @@
+"""Finding a problem's equation: built in, in a file, or through an entry point."""
+
+import hashlib
+import importlib
+import importlib.metadata
+import inspect
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from seisbench.errors import InputError, suggestion
+from seisbench.physics.equation import WaveEquation
+
+BUILT_IN = ("acoustic", "acoustic_sa", "tti", "elastic", "viscoelastic", "viscoacoustic")
+ENTRY_POINT_GROUP = "seisbench.problems"
+
+
+def find_equation(problem: str) -> type[WaveEquation]:
+    if problem in BUILT_IN:
+        return _equation_in(importlib.import_module(f"seisbench.physics.{problem}"), problem)
+    if not problem.endswith(".py"):
+        return _from_entry_point(problem)
+    path = Path(problem).resolve()
+    try:
+        return _from_file(path, path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read the plug-in {problem}: {error.strerror}") from None
+
+
+@cache
+def _from_file(path: Path, text: bytes) -> type[WaveEquation]:
+    module = ModuleType(f"seisbench_plugin_{hashlib.sha256(text).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    try:
+        exec(compile(text, path, "exec"), module.__dict__)
+    except Exception as error:
+        raise InputError(f"the plug-in {path} fails to import: {error!r}") from None
+    return _equation_in(module, str(path))
+
+
+@cache
+def _from_entry_point(problem: str) -> type[WaveEquation]:
+    points = {
+        point.name.lower().replace("-", "_"): point
+        for point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
+    }
+    if problem not in points:
+        known = [*BUILT_IN, *points]
+        raise InputError(f"unknown problem {problem!r:.60}; {suggestion(problem, known)}")
+    try:
+        target = points[problem].load()
+    except Exception as error:
+        raise InputError(f"the plug-in {problem} fails to import: {error!r}") from None
+    if isinstance(target, ModuleType):
+        return _equation_in(target, problem)
+    return _only_complete([target], problem)
+
+
+def _equation_in(module: ModuleType, problem: str) -> type[WaveEquation]:
+    own = [x for x in vars(module).values() if getattr(x, "__module__", "") == module.__name__]
+    return _only_complete(own, problem)
+
+
+def _only_complete(candidates: list[object], problem: str) -> type[WaveEquation]:
+    classes = [x for x in candidates if isinstance(x, type) and issubclass(x, WaveEquation)]
+    complete = {cls for cls in classes if not inspect.isabstract(cls)}
+    if len(complete) == 1:
+        return complete.pop()
+    if classes and not complete:
+        missing = ", ".join(sorted(classes[-1].__abstractmethods__))
+        raise InputError(f"{classes[-1].__name__} in {problem} must also define {missing}")
+    raise InputError(
+        f"{problem} must define one subclass of seisbench.physics.WaveEquation, not {len(complete)}"
+    )

@@ -1,0 +1,53 @@
+"""What an equation writes its update with. The backend supplies it, on Devito's DSL."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+Expr = Any
+"""A Devito expression. Every Function is indexed by node; staggering is in the differences."""
+
+
+class Scheme(Protocol):
+    dt: Expr
+    """The time step in ms."""
+    f0: Expr
+    """The source's peak frequency in kHz."""
+
+    def field(self, name: str) -> Expr:
+        """A wavefield, as the stages so far have left it."""
+
+    def previous(self, name: str) -> Expr:
+        """A wavefield one step earlier, for equations of second order in time."""
+
+    def coefficient(self, name: str) -> Expr:
+        """An array from `coefficients`."""
+
+    def profile(self, name: str, axis: int) -> Expr:
+        """A 1-D array from `profiles`."""
+
+    def perturbation(self, name: str) -> Expr:
+        """An array from `perturb`."""
+
+    def memo(self, name: str) -> Expr:
+        """What the background wavefield remembered at this step."""
+
+    def ahead(self, expr: Expr, axis: int, order: int | None = None) -> Expr:
+        """The first derivative half a point ahead. Default order: the space order."""
+
+    def behind(self, expr: Expr, axis: int, order: int | None = None) -> Expr:
+        """The first derivative half a point behind: minus the transpose of `ahead`."""
+
+    def shift(self, expr: Expr, axis: int) -> Expr:
+        """The value one point ahead."""
+
+    def maximum(self, *exprs: Expr) -> Expr:
+        """The largest, point by point."""
+
+    def keep(self, *exprs: Expr) -> list[Expr]:
+        """Compute once, in one pass, what the next `update` goes on to differentiate."""
+
+    def update(self, new: Mapping[str, Expr], remember: Mapping[str, Expr] = ...) -> None:
+        """One sweep of the grid, which gives wavefields new values, all at once.
+
+        `remember` gives the memos, which are stored only for a jacobian or a gradient.
+        """

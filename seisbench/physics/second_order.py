@@ -1,0 +1,68 @@
+"""What acoustic and TTI share: m u_tt + d u_t = H(u) + q, linearised in m = 1/vp².
+
+With c = dt²/m, a step is u⁺ = u + (u − u⁻ + c H) / (1 + c d / dt). The adjoint wavefield is
+scaled by c, which makes its step the same with H transposed.
+"""
+
+from collections.abc import Mapping
+
+from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.model import Fields
+from seisbench.physics.equation import LinearisedEquation, Tap
+from seisbench.physics.scheme import Expr, Scheme
+
+
+class SecondOrderEquation(LinearisedEquation):
+    def parameters(self, medium: Fields) -> Fields:
+        return {"m": medium["vp"] ** -2}
+
+    def coefficients(self, medium: Fields) -> Fields:
+        return {"c": self.setting.dt**2 / medium["m"]}
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        grid = self.setting
+        return {"damping": sponge(index, grid.shape[axis], grid.nbl, grid.spacing[axis]) / grid.dt}
+
+    def advance(
+        self, s: Scheme, forces: Mapping[str, Expr], remember: Mapping[str, Expr] = {}
+    ) -> None:
+        """Update each wavefield from its H, and remember its second difference in time."""
+        new, memos = {}, dict(remember)
+        for name, force in forces.items():
+            velocity = s.field(name) - s.previous(name)
+            change = (velocity + s.coefficient("c") * force) * self.transmission(s)
+            new[name] = s.field(name) + change
+            memos[f"{name}_tt"] = change - velocity
+        s.update(new, memos)
+
+    def transmission(self, s: Scheme) -> Expr:
+        damping = sum(s.profile("damping", axis) for axis in self.setting.axes)
+        return 1 / (1 + s.coefficient("c") * damping)
+
+    def memos(self) -> list[str]:
+        return [f"{name}_tt" for name in self.fields()]
+
+    def source(self) -> list[Tap]:
+        return [Tap(target, "c") for name in self.fields() for target in (name, f"{name}_tt")]
+
+    def receivers(self) -> dict[str, list[Tap]]:
+        return {"rec": [Tap(name) for name in self.fields()]}
+
+    def adjoint_sources(self) -> dict[str, list[Tap]]:
+        return {"rec": [Tap(name, "c") for name in self.fields()]}
+
+    def adjoint_receiver(self) -> list[Tap]:
+        return self.receivers()["rec"]
+
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        return {"contrast": -change["m"] / medium["m"]}
+
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        strength = s.perturbation("contrast") * self.transmission(s)
+        return {name: strength * s.memo(f"{name}_tt") for name in self.fields()}
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        return {"contrast": sum(s.field(name) * s.memo(f"{name}_tt") for name in self.fields())}
+
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        return {"m": -image["contrast"] / self.setting.dt**2}

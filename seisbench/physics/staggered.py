@@ -1,0 +1,95 @@
+"""What the velocity-stress systems share: a staggered grid, its damping mask, and buoyancy.
+
+The velocity along an axis lies half a point ahead along it; a shear stress, along both its axes.
+"""
+
+from collections.abc import Iterable
+from math import prod
+
+import numpy as np
+
+from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.model import Array, Fields
+from seisbench.physics.equation import LinearisedEquation
+from seisbench.physics.scheme import Expr, Scheme
+
+AXIS_NAMES = "xyz"
+
+
+def average(values: Array, axes: Iterable[int], direction: int = 1) -> Array:
+    """The mean with the next point along each axis; direction −1 is its transpose.
+
+    It wraps round, which spoils only the margin of the box.
+    """
+    for axis in axes:
+        values = (values + np.roll(values, -direction, axis)) / 2
+    return values
+
+
+class StaggeredEquation(LinearisedEquation):
+    second_order = False
+
+    def velocities(self) -> list[str]:
+        return [f"v_{AXIS_NAMES[axis]}" for axis in self.setting.axes]
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        grid, size = self.setting, self.setting.shape[axis]
+        here, next_ = (sponge(i, size, grid.nbl, grid.spacing[axis]) for i in (index, index + 1))
+        # The mask is 0 past the grid, which halves its mean at the last point.
+        edge = np.where((index == size - 1) & (grid.nbl > 0), 0.5, 1.0)
+        return {"damping": here, "half_damping": (here + next_) / 2, "half_edge": edge}
+
+    def mask(self, s: Scheme, *staggered: int) -> Expr:
+        """What is left of a value after a step's damping, half a point ahead along these axes."""
+        damping = sum(
+            s.profile("half_damping" if axis in staggered else "damping", axis)
+            for axis in self.setting.axes
+        )
+        return (1 - damping) * prod(s.profile("half_edge", axis) for axis in staggered)
+
+    def coefficients(self, medium: Fields) -> Fields:
+        return {"half_buoyancy": self.setting.dt / (2 * medium["rho"])}
+
+    def buoyancy(self, s: Scheme, axis: int) -> Expr:
+        """dt/ρ at a velocity's point. Averaging here spares two arrays."""
+        half = s.coefficient("half_buoyancy")
+        return half + s.shift(half, axis)
+
+    def accelerate(self, s: Scheme, forces: list[Expr]) -> None:
+        """The velocity stage, from the force along each axis."""
+        s.update(
+            {
+                name: self.mask(s, i) * (s.field(name) + self.buoyancy(s, i) * forces[i])
+                for i, name in enumerate(self.velocities())
+            },
+            {f"force{i}": force for i, force in enumerate(forces)},
+        )
+
+    def adjoint_accelerate(self, s: Scheme, forces: list[Expr]) -> list[Expr]:
+        """The adjoint velocity stage. Returns what the adjoint stress stage differentiates."""
+        names = list(enumerate(self.velocities()))
+        s.update({name: self.mask(s, i) * (s.field(name) - forces[i]) for i, name in names})
+        return s.keep(*(self.buoyancy(s, i) * s.field(name) for i, name in names))
+
+    def memos(self) -> list[str]:
+        return [f"force{axis}" for axis in self.setting.axes]
+
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        buoyancy = -self.setting.dt * change["rho"] / medium["rho"] ** 2
+        return {f"buoyancy{axis}": average(buoyancy, [axis]) for axis in self.setting.axes}
+
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        return {
+            name: self.mask(s, i) * s.perturbation(f"buoyancy{i}") * s.memo(f"force{i}")
+            for i, name in enumerate(self.velocities())
+        }
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        return {
+            f"buoyancy{i}": s.field(name) * s.memo(f"force{i}")
+            for i, name in enumerate(self.velocities())
+        }
+
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        total = sum(average(image[f"buoyancy{axis}"], [axis], -1) for axis in self.setting.axes)
+        return {"rho": -self.setting.dt * total / medium["rho"] ** 2}

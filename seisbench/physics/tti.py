@@ -1,0 +1,79 @@
+"""Pseudo-acoustic waves in a tilted, transversely isotropic medium.
+
+    m u_tt + d u_t = (1 + 2ε) Gh u + √(1 + 2δ) Gz v + q
+    m v_tt + d v_t = √(1 + 2δ) Gh u + Gz v + q
+
+Gz is the second derivative along the symmetry axis n, and Gh = ∇² − Gz the rest of the Laplacian.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from seisbench.earth.model import Fields
+from seisbench.physics.equation import Role
+from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.second_order import SecondOrderEquation
+from seisbench.physics.weights import second_order_bound
+
+
+class TTI(SecondOrderEquation):
+    needs = ("vp", "epsilon", "delta", "theta", "phi")
+    constant: ClassVar[Mapping[str, float]] = {
+        "vp": 1.5,
+        "epsilon": 0.3,
+        "delta": 0.2,
+        "theta": 0.7,
+        "phi": 0.35,
+    }
+    labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
+        "adjoint": {"u": "p", "v": "r"},
+        "background": {"u": "u0", "v": "v0"},
+        "gradient": {"m": "dm"},
+    }
+
+    def fields(self) -> list[str]:
+        return ["u", "v"]
+
+    def peaks(self, medium: Fields) -> Fields:
+        return {"vp": medium["vp"], "epsilon": medium["epsilon"]}
+
+    def stable_step(self, peak: Mapping[str, float]) -> float:
+        speed = peak["vp"] * math.sqrt(1 + 2 * max(peak["epsilon"], 0))
+        return second_order_bound(self.setting, speed)
+
+    def coefficients(self, medium: Fields) -> Fields:
+        theta, phi = medium["theta"], medium["phi"]
+        azimuth = [np.cos(phi), np.sin(phi)] if self.setting.ndim == 3 else [np.ones(1)]
+        direction = [*(np.sin(theta) * part for part in azimuth), np.cos(theta)]
+        return {
+            **super().coefficients(medium),
+            "across": 1 + 2 * medium["epsilon"],
+            "coupling": np.sqrt(1 + 2 * medium["delta"]),
+            **{f"n{axis}": cosine for axis, cosine in enumerate(direction)},
+        }
+
+    def step(self, s: Scheme) -> None:
+        u, v = s.field("u"), s.field("v")
+        across, coupling = s.coefficient("across"), s.coefficient("coupling")
+        axial_u, axial_v = self._along_axis(s, u, v)
+        lateral = u.laplace - axial_u
+        self.advance(
+            s, {"u": across * lateral + coupling * axial_v, "v": coupling * lateral + axial_v}
+        )
+
+    def adjoint_step(self, s: Scheme) -> None:
+        u, v = s.field("u"), s.field("v")
+        across, coupling = s.coefficient("across"), s.coefficient("coupling")
+        p, r = s.keep(across * u + coupling * v, coupling * u + v)
+        axial_p, axial_r = self._along_axis(s, p, r)
+        self.advance(s, {"u": p.laplace - axial_p, "v": axial_r})
+
+    def _along_axis(self, s: Scheme, *fields: Expr) -> list[Expr]:
+        """Gz of each field: two first derivatives of half the order, so that it is symmetric."""
+        order = self.setting.space_order // 2
+        n = {axis: s.coefficient(f"n{axis}") for axis in self.setting.axes}
+        slopes = s.keep(*(sum(n[i] * s.ahead(field, i, order) for i in n) for field in fields))
+        return [sum(s.behind(n[i] * slope, i, order) for i in n) for slope in slopes]

@@ -1,0 +1,106 @@
+"""Acoustic waves in a standard linear solid whose Q is least, and equal to qp, at f0.
+
+    ρ v_t = ∇p        p_t = κ (1 + e) ∇·v + r + q        r_t = −(r + κ e ∇·v) / t_s
+
+κ = ρ vp² is the relaxed modulus, t_s the stress relaxation time, and 1 + e = 1/(2π f0 t_s)². The
+memory variable r steps by the trapezoidal rule. Linearised in κ and ρ.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from seisbench.earth.model import Array, Fields
+from seisbench.physics.equation import Tap
+from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.staggered import StaggeredEquation
+from seisbench.physics.weights import staggered_bound
+
+
+class Viscoacoustic(StaggeredEquation):
+    needs = ("vp", "rho", "qp")
+    constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "rho": 2.0, "qp": 100.0}
+
+    def fields(self) -> list[str]:
+        return [*self.velocities(), "p", "r"]
+
+    def parameters(self, medium: Fields) -> Fields:
+        return {"kappa": medium["rho"] * medium["vp"] ** 2, "rho": medium["rho"]}
+
+    def peaks(self, medium: Fields) -> Fields:
+        return {"unrelaxed": medium["vp"] / _relaxation_time(medium["qp"])}
+
+    def stable_step(self, peak: Mapping[str, float]) -> float:
+        return staggered_bound(self.setting, peak["unrelaxed"])
+
+    def coefficients(self, medium: Fields) -> Fields:
+        dt, time = self.setting.dt, _relaxation_time(medium["qp"])
+        rate = 2 * math.pi * self.setting.f0 / time
+        return {
+            **super().coefficients(medium),
+            "kappa": dt * medium["kappa"],
+            "excess": time**-2 - 1,
+            "rate": rate / (1 + dt * rate / 2),
+        }
+
+    def source(self) -> list[Tap]:
+        return [Tap("p", self.setting.dt)]
+
+    def receivers(self) -> dict[str, list[Tap]]:
+        return {"rec": [Tap("p")]}
+
+    def step(self, s: Scheme) -> None:
+        p = s.field("p")
+        self.accelerate(s, [s.ahead(p, axis) for axis in self.setting.axes])
+        dilation = self._divergence(s, [s.field(name) for name in self.velocities()])
+        new = self._respond(s, p, s.field("r"), s.coefficient("kappa") * dilation)
+        s.update(new, {"dilation": dilation})
+
+    def adjoint_step(self, s: Scheme) -> None:
+        p, r, load = self._adjoint_respond(s)
+        (kept,) = s.keep(s.coefficient("kappa") * load)
+        momenta = self.adjoint_accelerate(s, [s.ahead(kept, axis) for axis in self.setting.axes])
+        s.update({"p": p - self._divergence(s, momenta), "r": r})
+
+    def memos(self) -> list[str]:
+        return [*super().memos(), "dilation"]
+
+    def perturb(self, medium: Fields, change: Fields) -> Fields:
+        return {**super().perturb(medium, change), "kappa": self.setting.dt * change["kappa"]}
+
+    def scatter(self, s: Scheme) -> dict[str, Expr]:
+        squeeze = s.perturbation("kappa") * s.memo("dilation")
+        return {**super().scatter(s), **self._respond(s, 0, 0, squeeze)}
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        *_, load = self._adjoint_respond(s)
+        return {**super().correlate(s), "kappa": load * s.memo("dilation")}
+
+    def gradient(self, medium: Fields, image: Fields) -> Fields:
+        return {"kappa": self.setting.dt * image["kappa"], **super().gradient(medium, image)}
+
+    def _divergence(self, s: Scheme, vector: list[Expr]) -> Expr:
+        return sum(s.behind(component, axis) for axis, component in enumerate(vector))
+
+    def _respond(self, s: Scheme, p: Expr, r: Expr, squeeze: Expr) -> dict[str, Expr]:
+        """The new p and r, where `squeeze` is dt κ ∇·v."""
+        relaxing = s.dt * r + s.coefficient("excess") * squeeze
+        released = s.coefficient("rate") * relaxing
+        return {
+            "p": self.mask(s) * (p + squeeze + relaxing - s.dt / 2 * released),
+            "r": self.mask(s) * (r - released),
+        }
+
+    def _adjoint_respond(self, s: Scheme) -> tuple[Expr, Expr, Expr]:
+        """The transpose of `_respond`, in p, r and the squeeze."""
+        p, r = self.mask(s) * s.field("p"), self.mask(s) * s.field("r")
+        relaxing = p - s.coefficient("rate") * (r + s.dt / 2 * p)
+        return p, r + s.dt * relaxing, p + s.coefficient("excess") * relaxing
+
+
+def _relaxation_time(q: Array) -> Array:
+    """2π f0 t_s."""
+    time: Array = np.sqrt(1 + q**-2) - 1 / q
+    return time

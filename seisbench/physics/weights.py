@@ -1,0 +1,36 @@
+"""Finite-difference weights and the stability bounds that follow from them."""
+
+from math import factorial, prod, sqrt
+
+from seisbench.physics.equation import Setting
+
+
+def centred_weights(order: int) -> list[float]:
+    """Of f(x + k) − f(x − k), k = 1, 2, ..., in the first derivative on a unit grid."""
+    n = order // 2
+    return [
+        (-1) ** (k + 1) * factorial(n) ** 2 / (k * factorial(n - k) * factorial(n + k))
+        for k in range(1, n + 1)
+    ]
+
+
+def staggered_weights(order: int) -> list[float]:
+    """Of f(x + k − ½) − f(x − k + ½), k = 1, 2, ..., in the first derivative on a unit grid."""
+    odd = range(1, order, 2)
+    return [prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
+
+
+def second_order_bound(setting: Setting, speed: float) -> float:
+    """A stable step for u_tt = speed² ∇²u.
+
+    Devito's examples take the weights of twice the space order, which errs on the safe side.
+    """
+    weights = [2 * w / k for k, w in enumerate(centred_weights(2 * setting.space_order), 1)]
+    total = 2 * sum(map(abs, weights)) + 2 * abs(sum(weights))
+    return sqrt(4 / (setting.ndim * total)) * min(setting.spacing) / speed
+
+
+def staggered_bound(setting: Setting, speed: float) -> float:
+    """95% of the largest stable step of a staggered leapfrog scheme."""
+    total = sum(map(abs, staggered_weights(setting.space_order)))
+    return 0.95 * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)

@@ -1,0 +1,43 @@
+"""The environment variables that users of Devito already set."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from seisbench.case import Case, read_value
+from seisbench.errors import InputError
+
+_GPU_PLATFORMS = ("nvidia", "amdgpu", "intelgpu", "pvc", "max1", "volta", "ampere", "hopper")
+_COMPILER_ALIASES = {"nvidia": "nvc", "nvc++": "nvc", "pgcc": "nvc", "aomp": "amdclang"}
+
+
+def with_environment(case: Case, environ: Mapping[str, str]) -> Case:
+    """Fill in what the case leaves open."""
+    changes: dict[str, Any] = {}
+    for variable, key, value in _settings(environ):
+        if getattr(case, key) is None and key not in changes:
+            try:
+                changes[key] = read_value(key, value)
+            except InputError as error:
+                raise InputError(f"{variable} stands for {error}") from None
+    return case.replace(**changes)
+
+
+def _settings(environ: Mapping[str, str]) -> list[tuple[str, str, object]]:
+    def word(variable: str) -> str:
+        return environ.get(variable, "").strip().lower()
+
+    found: list[tuple[str, str, object]] = []
+    if word("DEVITO_MPI") not in ("", "0", "1", "false", "true"):
+        found.append(("DEVITO_MPI", "mpi_mode", word("DEVITO_MPI")))
+    if word("DEVITO_LANGUAGE") in ("c", "cxx"):
+        found.append(("DEVITO_LANGUAGE", "threads", 1))
+    if "openacc" in word("DEVITO_LANGUAGE") or word("DEVITO_PLATFORM").startswith(_GPU_PLATFORMS):
+        found.append(("DEVITO_PLATFORM", "device", "gpu"))
+    if word("OMP_NUM_THREADS"):
+        found.append(("OMP_NUM_THREADS", "threads", word("OMP_NUM_THREADS").split(",")[0]))
+    if word("DEVITO_ARCH") == "custom" and environ.get("CC"):
+        found.append(("CC", "compiler", environ["CC"]))
+    elif word("DEVITO_ARCH") not in ("", "custom"):
+        name = word("DEVITO_ARCH")
+        found.append(("DEVITO_ARCH", "compiler", _COMPILER_ALIASES.get(name, name)))
+    return found

@@ -1,0 +1,51 @@
+"""How one rank's arrays lie in memory. All have the same layout, so one index serves them all."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+CACHE_LINE = 64
+PAGE = 4096
+_SETS = PAGE // CACHE_LINE  # of a first-level cache
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: tuple[int, ...]
+    """The rank's own points."""
+    halo: int
+    itemsize: int
+    padding: int = 0
+    """Extra cache lines a row."""
+
+    @cached_property
+    def allocated(self) -> tuple[int, ...]:
+        """Rows are whole cache lines, and no stencil's rows or planes share a cache set."""
+        *outer, row = (size + 2 * self.halo for size in self.shape)
+        lines = math.ceil(row * self.itemsize / CACHE_LINE)
+        lines += (lines % 16 == 0) + self.padding
+        if len(outer) == 2:
+            rows = range(outer[1], outer[1] + 8)
+            outer[1] = max(rows, key=lambda count: min(self._gap(count * lines), 3))
+        return (*outer, lines * CACHE_LINE // self.itemsize)
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(math.prod(self.allocated[axis + 1 :]) for axis in range(len(self.shape)))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.allocated)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def owned(self) -> tuple[slice, ...]:
+        return tuple(slice(self.halo, self.halo + size) for size in self.shape)
+
+    def _gap(self, plane_lines: int) -> int:
+        """The fewest cache sets between two planes that one stencil reads."""
+        places = (apart * plane_lines % _SETS for apart in range(1, 2 * self.halo + 1))
+        return min(min(place, _SETS - place) for place in places)

@@ -1,0 +1,70 @@
+"""What a case will take, and what the node has."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from seisbench.case import Case
+from seisbench.physics.equation import LinearisedEquation, WaveEquation
+
+PROCESS_BYTES = 120 * 2**20
+"""Python, NumPy, HDF5 and MPI, on each rank."""
+DEFAULT_BUDGET_SHARE = 0.7
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class ArrayCounts:
+    """Grid-sized arrays of the tuned variant."""
+
+    state: int
+    """The wavefields of one run, which is also one checkpoint."""
+    memos: int
+    fixed: int
+    """All but a gradient's checkpoints and history."""
+
+
+def count_arrays(equation: WaveEquation, case: Case, devito_loops: bool) -> ArrayCounts:
+    point = {name: np.full((1,) * equation.setting.ndim, 2.0) for name in equation.needs}
+    parameters = equation.parameters(point)
+    medium = {**point, **parameters}
+    state = len(equation.fields()) * (2 if equation.second_order else 1)
+    fixed = state + len(equation.coefficients(medium))
+    if devito_loops:
+        fixed += len(equation.fields()) + equation.setting.ndim  # an allowance for what is kept
+    if not isinstance(equation, LinearisedEquation) or "jacobian" not in case.operator:
+        return ArrayCounts(state, 0, fixed)
+    memos = len(equation.memos())
+    fixed += state + len(equation.perturb(medium, parameters))
+    fixed += memos if case.operator == "jacobian" else len(parameters)
+    return ArrayCounts(state, memos, fixed)
+
+
+def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
+    """The receivers' data, and the lists of grid points that they read."""
+    setting, kinds = equation.setting, equation.receivers().values()
+    taps = sum(1 if tap.behind is None else setting.space_order for kind in kinds for tap in kind)
+    return receivers * (len(kinds) * samples * np.dtype(setting.dtype).itemsize + 24 * taps)
+
+
+def free_bytes() -> int:
+    """What this node can still give, within any limit that a container or Slurm has set."""
+    limits = [psutil.virtual_memory().available]
+    try:
+        own = _CGROUP / Path("/proc/self/cgroup").read_text().split("::/")[1].strip()
+    except (OSError, IndexError):
+        return limits[0]
+    groups = (folder for folder in (own, *own.parents) if folder.is_relative_to(_CGROUP))
+    return int(min(*limits, *map(_room_in_cgroup, groups)))
+
+
+def _room_in_cgroup(folder: Path) -> float:
+    try:
+        usage = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+        return int((folder / "memory.max").read_text()) - int(usage["anon"])
+    except (OSError, ValueError, KeyError):  # no such controller, or the limit is "max"
+        return math.inf

@@ -1,0 +1,176 @@
+"""A case made definite: model, grid, time axis, decomposition and memory."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from seisbench.case import DEFAULT_SHAPE, Case
+from seisbench.earth.acquisition import receiver_count, source_position
+from seisbench.earth.file_model import open_model
+from seisbench.earth.model import Model
+from seisbench.earth.presets import LayeredModel, RandomModel
+from seisbench.errors import InputError
+from seisbench.physics.equation import Setting, WaveEquation
+from seisbench.physics.registry import find_equation
+from seisbench.planning import memory
+from seisbench.planning.checkpoints import Checkpointing, divide
+from seisbench.planning.decomposition import Shape, choose_topology, owned_box
+from seisbench.planning.layout import Layout
+from seisbench.planning.reference_memory import reference_bytes_per_rank
+from seisbench.planning.support import check_axes, check_supported
+from seisbench.planning.time_axis import TimeAxis, time_axis
+
+DEFAULT_SPACING = 20.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Small enough to send to every rank."""
+
+    case: Case
+    """With the model, grid, source, device, halo mode and topology filled in."""
+    model: Model
+    setting: Setting
+    time: TimeAxis
+    topology: Shape
+    receiver_count: int
+    warnings: tuple[str, ...]
+    memory_bytes: int = 0
+    """The estimated peak, of all ranks."""
+    checkpointing: Checkpointing | None = None
+
+    @property
+    def equation(self) -> WaveEquation:
+        return find_equation(self.case.problem)(self.setting)
+
+    @property
+    def steps(self) -> int:
+        return self.time.steps
+
+    @property
+    def dt(self) -> float:
+        return self.setting.dt
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.setting.shape)
+
+    @property
+    def ranks(self) -> int:
+        return math.prod(self.topology)
+
+    @property
+    def devito_loops(self) -> bool:
+        """Whether Devito's compiler writes the loops of a tuned case, in place of our own."""
+        return self.case.device != "cpu" or self.case.opt != "advanced"
+
+    def layout(self, coordinates: Shape | None = None) -> Layout:
+        """Of the rank at these coordinates; by default the first, which is the largest."""
+        box = owned_box(self.setting.shape, self.topology, coordinates or (0,) * self.setting.ndim)
+        itemsize = np.dtype(self.case.dtype).itemsize
+        return Layout(tuple(map(len, box)), self.equation.reach(), itemsize, self.case.padding or 0)
+
+
+def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
+    """Raises InputError for anything that can be refused without running."""
+    kind = find_equation(case.problem)
+    check_supported(case, kind)
+    warnings = []
+    if case.space_order < kind.least_space_order:
+        least = kind.least_space_order
+        warnings.append(f"{case.problem} starts at space order {least}, so -so {least} is used")
+        case = case.replace(space_order=least)
+
+    model = _model(case, kind)
+    ndim = len(model.shape)
+    check_axes(case, ndim)
+    spacing = ((case.spacing or (DEFAULT_SPACING,)) * ndim)[:ndim]
+    padded = tuple(size + 2 * case.nbl for size in model.shape)
+    setting = Setting(
+        padded, spacing, case.nbl, case.space_order, case.time_order, case.dtype, case.f0 / 1e3, 0.0
+    )
+    step, interval = _stable_step(kind(setting), model)
+    if case.dt:
+        given = float(np.dtype(case.dtype).type(case.dt))
+        if given > step:
+            warnings.append(f"--dt {case.dt:g} is over the stable step of {step:.4g} ms; lower it")
+        step = interval = given
+    setting = dataclasses.replace(setting, dt=step)
+
+    halo = case.space_order if case.variant == "reference" else kind(setting).reach()
+    topology = choose_topology(case.topology, ranks, padded, halo)
+    case = case.replace(
+        problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
+        shape=model.shape,
+        spacing=spacing,
+        source=source_position(case.source, model.shape, spacing).tolist(),
+        receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
+        model=None if case.field else case.model or kind.default_model,
+        opt=case.opt or "advanced",
+        device=case.device or "cpu",
+        mpi_mode=case.mpi_mode or "basic",
+        topology=topology,
+    )
+    time = time_axis(case, interval, kind.second_order)
+    receivers = receiver_count(case.receivers, model.shape, spacing)
+    return with_memory(Plan(case, model, setting, time, topology, receivers, (*warnings,)), nodes)
+
+
+def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> Plan:
+    """Estimate the peak; a gradient also fits itself to `--memory`, or to the budget given."""
+    case, equation, layout = plan.case, plan.equation, plan.layout()
+    traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
+    if case.variant == "reference":
+        each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
+        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces)
+
+    counts = memory.count_arrays(equation, case, plan.devito_loops)
+    fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
+    if case.operator != "jacobian_adjoint":
+        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks)
+
+    ranks_a_node = math.ceil(plan.ranks / nodes)
+    budget = case.memory or int(memory.DEFAULT_BUDGET_SHARE * memory.free_bytes())
+    each = min(budget // ranks_a_node, budget_per_rank or budget)
+    spare = (each - fixed + memory.PROCESS_BYTES) // layout.nbytes
+    least = min(counts.state + counts.memos, plan.steps * counts.memos)
+    if spare < least and case.memory and not budget_per_rank:
+        need = (fixed - memory.PROCESS_BYTES + least * layout.nbytes + 1) * ranks_a_node
+        raise InputError(
+            f"--memory {case.memory / 1e6:g}MB cannot hold this gradient and one checkpoint; "
+            f"give at least {math.ceil(need / 1e4) / 100:g}MB"
+        )
+    schedule = divide(plan.steps, max(spare, least), counts.state, counts.memos)
+    held = schedule.arrays(counts.state, counts.memos) * layout.nbytes
+    return dataclasses.replace(
+        plan, memory_bytes=(fixed + held) * plan.ranks, checkpointing=schedule
+    )
+
+
+def _model(case: Case, kind: type[WaveEquation]) -> Model:
+    if case.field:
+        return open_model(case.field, kind.needs, case.shape)
+    shape = case.shape or DEFAULT_SHAPE
+    preset = case.model or kind.default_model
+    if preset == "random":
+        return RandomModel(shape, kind.needs)
+    return LayeredModel(shape, kind.needs, kind.layers if preset == "layered" else [kind.constant])
+
+
+def _stable_step(equation: WaveEquation, model: Model) -> tuple[float, float]:
+    peak: dict[str, float] = {}
+    for piece in model.survey():
+        for name, values in equation.peaks(piece).items():
+            peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
+    return equation.step_and_interval(peak)
+
+
+def _names_file(receivers: int | str | None) -> bool:
+    return isinstance(receivers, str) and receivers != "none"
+
+
+def _absolute(path: object) -> str:
+    return str(Path(str(path)).absolute())
