@@ -197,7 +197,10 @@ class Case:
                 arguments.append(flag(name if value else f"no_{name}"))
                 continue
             for word in _words(value, key):
-                arguments += [key.short or flag(name), word]
+                if word.startswith("-"):
+                    arguments.append(f"{flag(name)}={word}")
+                else:
+                    arguments += [key.short or flag(name), word]
         return arguments
 
     def replace(self, **changes: Any) -> Self:

@@ -78,8 +78,9 @@ def switch(value: object) -> bool:
 
 def choice(*choices: str) -> Reader[str]:
     def read(value: object) -> str:
-        # YAML reads a bare `off` as false.
-        word = "off" if value is False else str(value).strip().lower().replace("-", "_")
+        word = str(value).strip().lower().replace("-", "_")
+        if word == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false
+            return "off"
         if word not in choices:
             raise ValueError(f"cannot be {value!r:.60}; {suggestion(word, choices)}")
         return word
@@ -150,7 +151,7 @@ def byte_count(value: object) -> int:
 
 def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
     """One shape for all loop nests, or a list with one a nest."""
-    if isinstance(value, list | tuple) and all(len(items(member)) > 1 for member in value):
+    if value and isinstance(value, list | tuple) and all(len(items(one)) > 1 for one in value):
         shapes = [items(member) for member in value]
     else:
         shapes = [items(value)]
@@ -171,6 +172,8 @@ def model_files(value: object) -> dict[str, str]:
     else:
         entries = value if isinstance(value, list | tuple) else [value]
         pairs = [text(entry).partition("=")[::2] for entry in entries]
+    if not pairs:
+        raise ValueError("names no file; give NAME=FILE, such as vp=model.npy")
     files: dict[str, str] = {}
     for name, path in pairs:
         if not path:
@@ -187,7 +190,8 @@ def split_opt(opt: str) -> tuple[str, dict[str, Any]]:
     literal: object = opt.strip()
     if opt.lstrip().startswith(("(", "[", "'", '"')):
         try:
-            literal = ast.literal_eval(opt.strip())
+            # Twice, to refuse what would not survive being stored: 1e999 is written as inf.
+            literal = ast.literal_eval(repr(ast.literal_eval(opt.strip())))
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             literal = None
     parts = list(literal) if isinstance(literal, list | tuple) else [literal]
