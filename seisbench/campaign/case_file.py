@@ -7,9 +7,8 @@ from typing import Any
 from seisbench.campaign.trust import check_harmless
 from seisbench.campaign.yaml_file import Node, read_yaml
 from seisbench.case import KEYS
-from seisbench.errors import InputError, suggestion
-
-_RESULT_SUFFIXES = (".h5", ".hdf5")
+from seisbench.errors import InputError
+from seisbench.results.store import SUFFIXES, load
 
 
 @dataclass(frozen=True)
@@ -21,16 +20,10 @@ class Origin:
 
     def read(self, name: str, node: Node) -> Any:
         """The canonical value of a case key; None where the file leaves it open."""
-        given = node.plain()
-        if given is None:
-            return None
-        try:
-            return self.read_plain(name, _typed_options(given) if name == "opt" else given)
-        except ValueError as error:
-            raise node.error(f"{name} {error}") from None
+        return node.read(name, lambda given: self.read_plain(name, given))
 
     def read_plain(self, name: str, given: object) -> Any:
-        value = KEYS[name].read(given)
+        value = KEYS[name].read(_typed_options(given) if name == "opt" else given)
         if not self.trusted:
             check_harmless(name, value)
         if name == "field":
@@ -47,9 +40,9 @@ class Origin:
 def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
     """The case keys in a YAML file, in FILE.h5 (its last record) or in FILE.h5:ID."""
     file, _, run_id = str(path).rpartition(":")
-    if file.lower().endswith(_RESULT_SUFFIXES):
+    if file.lower().endswith(SUFFIXES):
         return _replay(Path(file), run_id, allow_plugins)
-    if str(path).lower().endswith(_RESULT_SUFFIXES):
+    if str(path).lower().endswith(SUFFIXES):
         return _replay(Path(path), "", allow_plugins)
     root = read_yaml(Path(path))
     if isinstance(root.value, dict) and root.value.keys() & {"sweep", "defaults"}:
@@ -60,14 +53,15 @@ def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
 
 
 def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
-    from seisbench.results.store import load  # h5py is slow to import, and YAML does not need it
-
-    records = {record.id: record for record in sorted(load(path), key=lambda one: one.created)}
+    # Tables show the end of an id.
+    records = [record for record in load(path) if record.id.endswith(run_id)]
     if not records:
-        raise InputError(f"{path} holds no run to replay")
-    if run_id and run_id not in records:
-        raise InputError(f"{path} has no run {run_id}; {suggestion(run_id, list(records)[-10:])}")
-    record = records[run_id or list(records)[-1]]
+        raise InputError(
+            f"{path} has no run {run_id or 'to replay'}; seisbench show lists its runs"
+        )
+    if run_id and len(records) > 1:
+        raise InputError(f"{len(records)} runs in {path} end in {run_id}; give more of the id")
+    record = records[-1]
     stored = dict(record.case)
     if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
@@ -94,6 +88,8 @@ def _typed(given: Any) -> Any:
         return {key: _typed(value) for key, value in given.items()}
     if isinstance(given, list):
         return tuple(map(_typed, given))
-    if given is None or given.lower() in ("true", "false"):
-        return given and given.lower() == "true"
+    if not isinstance(given, str):
+        return given
+    if given.lower() in ("true", "false"):
+        return given.lower() == "true"
     return int(given) if given.isascii() and given.isdigit() else given

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -27,6 +28,7 @@ _VERSION_TIMEOUT_S = 20
 _OPEN_MPI_SIGNS = ("Open MPI", "OpenRTE", "open-mpi")
 _OPEN_MPI_PLACEMENT = ("-bind-to", "-map-by", "-rankfile", "-cpu-list", "-cpu-set")
 _LONGEST_REASON = 400
+_PYTHON_EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 
 Kind = Literal["mpiexec", "openmpi", "srun"]
 
@@ -48,13 +50,18 @@ class Launcher:
         """The command line that runs `program` on `ranks` ranks, spread evenly over `nodes`."""
         if self.kind == "srun":
             options = _srun_options(ranks, threads, nodes)
-        elif self.kind == "openmpi":
-            options = [*self._open_mpi_options(), "-n", str(ranks)]
         else:
-            options = ["-n", str(ranks)]
+            options = [*self._open_mpi_options(), "-n", str(ranks)]
+            if nodes and nodes > 1:
+                options += [
+                    "-N" if self.kind == "openmpi" else "-ppn",
+                    str(math.ceil(ranks / nodes)),
+                ]
         return [self.words[0], *options, *self.words[1:], *program]
 
     def _open_mpi_options(self) -> list[str]:
+        if self.kind != "openmpi":
+            return []
         options = ["--allow-run-as-root"] if os.geteuid() == 0 else []
         if not any(sign in word for word in self.words[1:] for sign in _OPEN_MPI_PLACEMENT):
             # By default it refuses more ranks than cores, and pins a rank's threads to one core.
@@ -87,7 +94,8 @@ class Outcome:
         ending = f"exit status {self.status}"
         with contextlib.suppress(ValueError):
             ending = f"killed by {signal.Signals(self.status - supervisor.SIGNAL_OFFSET).name}"
-        last = [line for line in lines if any(map(str.isalpha, line))][-3:]
+        exceptions = [line for line in lines if _PYTHON_EXCEPTION.match(line)]
+        last = exceptions[-1:] or [line for line in lines if any(map(str.isalpha, line))][-3:]
         return f"{ending}: {' | '.join(last)[-_LONGEST_REASON:]}" if last else ending
 
 
@@ -126,7 +134,7 @@ def launch(
 ) -> Outcome:
     """Run `seisbench ARGUMENTS`. One rank starts without a launcher unless one is given.
 
-    `threads` and `nodes` only tell srun what to reserve; `--threads` belongs in `arguments`.
+    `threads` only tells srun what to reserve; `--threads` belongs in `arguments`.
     """
     command = [*SEISBENCH, *arguments]
     if launcher or ranks > 1:

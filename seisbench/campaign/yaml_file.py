@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from seisbench.errors import InputError, suggestion
+from seisbench.values import Reader, T
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 20
@@ -47,24 +48,32 @@ class Node:
             return {member.key: member.plain() for member in self.value.values()}
         return self.value
 
+    def read(self, name: str, reader: Reader[T]) -> T | None:
+        """The value as `reader` takes it, or None where it is left empty."""
+        try:
+            return None if self.value is None else reader(self.plain())
+        except ValueError as error:
+            raise self.error(f"{name} {error}") from None
+
     def members(self) -> "list[Node]":
         """The members of a list; a lone value stands for a list of one."""
         if isinstance(self.value, list):
             return self.value
         return [] if self.value is None else [self]
 
-    def mapping(self, known: Collection[str]) -> "dict[str, Node]":
+    def mapping(self, known: Collection[str], required: Collection[str] = ()) -> "dict[str, Node]":
         """The entries of a mapping whose keys must be among `known`."""
-        if self.value is None:
-            return {}
-        if not isinstance(self.value, dict):
+        entries = {} if self.value is None else self.value
+        if not isinstance(entries, dict):
             raise self.error(f"expected lines of `key: value`, not {self.plain()!r:.60}")
-        for name, member in self.value.items():
+        for name, member in entries.items():
             if name not in known:
-                raise member.error(
-                    f"unknown key {member.key!r:.60}; {suggestion(name[:60], known)}"
-                )
-        return dict(self.value)
+                mend = suggestion(name[:60], known)
+                raise member.error(f"unknown key {member.key!r:.60}; {mend}")
+        for name in required:
+            if name not in entries or entries[name].value is None:
+                raise self.error(f"{name} is missing; add it")
+        return entries
 
 
 def read_yaml(path: Path) -> Node:

@@ -1,0 +1,9 @@
+# Does everything start, compile and give an answer? About a minute; the speeds mean little.
+name: smoke
+defaults: {shape: [48, 48, 48], space_order: 4, steps: 40, autotune: "off", threads: 1}
+cases:
+  - {problem: acoustic}
+  - {problem: acoustic, ranks: 2}
+  - {problem: acoustic, operator: adjoint}
+  - {problem: tti}
+  - {problem: elastic, ranks: 2}

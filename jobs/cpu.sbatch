@@ -1,0 +1,20 @@
+#!/bin/bash
+# One rank a core, on two nodes. Activate seisbench's environment, then:
+#   sbatch --partition=NAME --account=NAME cpu.sbatch [flags of seisbench run]
+#SBATCH --job-name=seisbench-cpu
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=64
+#SBATCH --threads-per-core=1
+#SBATCH --exclusive
+#SBATCH --time=00:30:00
+set -euo pipefail
+
+# The case to run when sbatch is given no flags for it.
+(($#)) || set -- -P acoustic -so 8 -d 768 768 768 --steps 200
+
+# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
+export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+export OMP_NUM_THREADS=1
+
+srun --cpus-per-task=1 --cpu-bind=cores --kill-on-bad-exit=1 \
+    seisbench run -o results "$@"

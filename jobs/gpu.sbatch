@@ -1,0 +1,21 @@
+#!/bin/bash
+# One rank a GPU. Load the GPU compiler, activate seisbench's environment, then:
+#   sbatch --partition=NAME --account=NAME gpu.sbatch [flags of seisbench run]
+#SBATCH --job-name=seisbench-gpu
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=00:30:00
+set -euo pipefail
+
+# The case to run when sbatch is given no flags for it.
+(($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
+
+# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
+export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
+
+# Every rank sees all of its node's GPUs, and takes the one of its rank on that node.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit=1 \
+    seisbench run --device gpu -o results "$@"

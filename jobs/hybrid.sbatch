@@ -1,0 +1,22 @@
+#!/bin/bash
+# MPI and OpenMP: one rank a NUMA domain, one thread a core. Activate seisbench's environment, then:
+#   sbatch --partition=NAME --account=NAME hybrid.sbatch [flags of seisbench run]
+#SBATCH --job-name=seisbench-hybrid
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=8
+#SBATCH --cpus-per-task=16
+#SBATCH --threads-per-core=1
+#SBATCH --exclusive
+#SBATCH --time=00:30:00
+set -euo pipefail
+
+# The case to run when sbatch is given no flags for it.
+(($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
+
+# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
+export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK" OMP_PLACES=cores OMP_PROC_BIND=close
+
+# Some releases of srun do not inherit --cpus-per-task, and put a rank's threads on one core.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit=1 \
+    seisbench run -o results "$@"

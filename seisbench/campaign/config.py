@@ -1,0 +1,152 @@
+"""Reading and checking a campaign's file."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from seisbench import values
+from seisbench.campaign.case_file import Origin
+from seisbench.campaign.settings import (
+    SETTINGS,
+    Axes,
+    Settings,
+    SettingsReader,
+    read_override,
+    typed_reader,
+)
+from seisbench.campaign.suite import Suite, read_suite
+from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.errors import InputError
+from seisbench.results.keys import SIMULATION
+
+MOST_LAUNCHES = 100_000
+MOST_EXCLUSIONS = 200
+
+Scaling = Literal["strong", "weak"]
+_SCALINGS: dict[str, Scaling] = {"strong_scaling": "strong", "weak_scaling": "weak"}
+_SECTIONS = ("name", "defaults", "cases", "sweep", "exclude", "launches", "timeout", "suite")
+_OVERRIDES = ("name", *_SCALINGS)
+
+
+@dataclass
+class Config:
+    """A campaign as written: `defaults`, under each of `cases`, under each point of `sweep`."""
+
+    path: Path
+    name: str
+    defaults: Settings = field(default_factory=dict)
+    cases: list[Settings] = field(default_factory=lambda: [{}])
+    sweep: Axes = field(default_factory=dict)
+    exclude: list[Axes] = field(default_factory=list)
+    scaling: Scaling | None = None
+    timeout_s: float | None = None
+    suite: Suite | None = None
+    places: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Where each key and value was written."""
+    notes: list[str] = field(default_factory=list)
+
+
+def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool = False) -> Config:
+    """The campaign in `path`, changed by each KEY=VALUE of `overrides`."""
+    root = read_yaml(path)
+    for name, node in root.value.items() if isinstance(root.value, dict) else ():
+        if name in SETTINGS and name not in _SECTIONS:
+            raise node.error(f"{name} belongs under `defaults:` or `sweep:`, indented")
+    sections = root.mapping((*_SECTIONS, *_SCALINGS))
+    reader = SettingsReader(Origin(path.parent, allow_plugins))
+    config = Config(path, path.stem, places=reader.places)
+    for name, node in sections.items():
+        if node.value is not None:
+            _read_section(config, name, node, reader)
+    _add_scaling(config, sections, reader)
+    for name in config.sweep:
+        if any(name in case for case in config.cases):
+            raise sections["cases"].error(f"{name} is both swept and set in `cases`; keep one")
+    for text in overrides:
+        _override(config, *read_override(text, _OVERRIDES))
+    _check_size(config)
+    return config
+
+
+def _read_section(config: Config, name: str, node: Node, reader: SettingsReader) -> None:
+    if name == "name":
+        config.name = node.read(name, _name) or config.name
+    elif name == "defaults":
+        config.defaults |= reader.settings(node)
+    elif name == "launches":
+        config.defaults.setdefault(name, reader.one(name, node))
+    elif name == "cases":
+        config.cases = [reader.settings(member) for member in node.members()] or [{}]
+    elif name == "sweep":
+        config.sweep = reader.axes(node)
+    elif name == "exclude":
+        if len(node.members()) > MOST_EXCLUSIONS:
+            raise node.error(f"more than {MOST_EXCLUSIONS} exclusions; one can list several values")
+        config.exclude = [rule for member in node.members() if (rule := reader.axes(member))]
+    elif name == "timeout":
+        config.timeout_s = node.read(name, seconds)
+    elif name == "suite":
+        config.suite = read_suite(node, reader)
+
+
+def _add_scaling(config: Config, sections: dict[str, Node], reader: SettingsReader) -> None:
+    for name, kind in _SCALINGS.items():
+        node = sections.get(name)
+        if node is None or node.value is None:
+            continue
+        if config.scaling:
+            raise node.error("a campaign scales either strongly or weakly; keep one")
+        if any("ranks" in part for part in (config.sweep, *config.cases)):
+            raise node.error(f"{name} lists the ranks; remove the other `ranks`")
+        config.scaling = kind
+        config.sweep["ranks"] = reader.many("ranks", node)
+
+
+def _override(config: Config, name: str, node: Node) -> None:
+    if name == "name":
+        config.name = node.read(name, _name) or config.name
+        return
+    if name in _SCALINGS:
+        config.scaling, name = _SCALINGS[name], "ranks"
+    reader = typed_reader()
+    given = reader.many(name, node)
+    config.places |= reader.places
+    for part in (config.defaults, config.sweep) if name == "tn" else ():
+        part.pop("steps", None)  # or it would win over the end time that was asked for
+    config.sweep[name] = given
+    if config.suite and (name in SIMULATION or config.scaling == "weak"):
+        config.suite = None
+        config.notes.append(f"{node.where} changes the suite: no score, and no expected norms")
+
+
+def _check_size(config: Config) -> None:
+    """Refuse from the count alone, before anything is expanded."""
+    points = math.prod(len(axis) for name, axis in config.sweep.items() if name != "launches")
+    launches = sum(
+        count or 1
+        for case in config.cases
+        for count in config.sweep.get("launches", [(config.defaults | case).get("launches")])
+    )
+    if points * launches > MOST_LAUNCHES:
+        raise InputError(
+            f"{config.path} makes {points * launches:,} launches, and the limit is "
+            f"{MOST_LAUNCHES:,}; split it"
+        )
+
+
+def seconds(given: object) -> float:
+    """A duration: 90, 90s, 10m, 2h."""
+    match = re.fullmatch(r"([\d.e+]+) ?(s|m|min|h)?", values.text(given).strip().lower())
+    if not match:
+        raise ValueError(f"must be a time such as 90s, 10m or 2h, not {given!r:.60}")
+    return values.positive(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+
+
+def _name(given: object) -> str:
+    name = values.text(given).strip()
+    if not name.isprintable() or len(name) > 100:
+        raise ValueError("must be one line of at most 100 characters")
+    return name

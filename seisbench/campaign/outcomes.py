@@ -1,0 +1,75 @@
+"""What an output already holds of a campaign, and the records of cases that never ran."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from seisbench.campaign.expansion import Launch
+from seisbench.campaign.preflight import Planned
+from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
+from seisbench.planning.plan import plan_case
+from seisbench.record import Machine, Record, Status
+from seisbench.results.store import Output, load
+
+
+def stored(output: Path) -> dict[str, Record]:
+    """The record that stands for each launch: its answer, or else its latest attempt."""
+    found: dict[str, Record] = {}
+    is_empty = not output.exists() or (output.is_file() and not output.stat().st_size)
+    for record in [] if is_empty else load(output):
+        if record.campaign and not is_answered(found.get(record.campaign.key)):
+            found[record.campaign.key] = record
+    return found
+
+
+def is_answered(record: Record | None) -> bool:
+    """A wrong answer is an answer: launching again until it passes would hide it."""
+    return record is not None and record.status in ("ok", "invalid")
+
+
+def record_skips(planned: Sequence[Planned], found: dict[str, Record], output: Output) -> None:
+    """Store each skipped case that is not yet among `found`, and add it there."""
+    skips = {
+        item.launch.stamp.key: unrun_record(item.launch, "skipped", item.why_skipped)
+        for item in planned
+        if item.plan is None
+        if (earlier := found.get(item.launch.stamp.key)) is None or earlier.status == "failed"
+    }
+    if skips:
+        output.add_all((record, {}) for record in skips.values())
+        found |= skips
+
+
+def missing(planned: Sequence[Planned], found: dict[str, Record]) -> list[Launch]:
+    return [
+        item.launch
+        for item in planned
+        if item.plan and not is_answered(found.get(item.launch.stamp.key))
+    ]
+
+
+def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Record]:
+    """The campaign's records in the order of its cases, each case's launches together."""
+    keys: dict[str, list[str]] = {}
+    for item in planned:
+        keys.setdefault(item.launch.case_key, []).append(item.launch.stamp.key)
+    return [found[key] for same in keys.values() for key in same if key in found]
+
+
+def unrun_record(launch: Launch, status: Status, reason: str) -> Record:
+    case = launch.case
+    with contextlib.suppress(InputError):
+        case = plan_case(case, launch.ranks, launch.nodes).case
+    machine = Machine(
+        ranks=launch.ranks, threads=case.threads, nodes=launch.nodes, device=case.device or "cpu"
+    )
+    return Record(
+        status=status, reason=reason, case=case.to_mapping(), machine=machine, campaign=launch.stamp
+    )
+
+
+def exit_status(records: Iterable[Record]) -> int:
+    statuses = {record.status for record in records}
+    if "invalid" in statuses:
+        return EXIT_WRONG_ANSWER
+    return EXIT_CANNOT_RUN if "failed" in statuses else 0

@@ -1,0 +1,90 @@
+"""Planning every launch before the first one starts, and listing the plans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from seisbench.campaign.config import Config
+from seisbench.campaign.expansion import Launch, varying_keys
+from seisbench.case import KEYS, flag
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.planning.plan import Plan, plan_case
+from seisbench.results.console import Column, print_columns, print_lines
+from seisbench.results.text import counted, size, value_text
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A launch with its plan, or with the reason why it is skipped."""
+
+    launch: Launch
+    plan: Plan | None
+    why_skipped: str = ""
+
+
+def plan_launches(config: Config, launches: Sequence[Launch]) -> list[Planned]:
+    """Raises for a mistake in any case. A skipped case is listed once, however often launched."""
+    planned: dict[str, Planned] = {}
+    for launch in launches:
+        if launch.stamp.launch == 0:
+            planned[launch.case_key] = _plan(config, launch)
+    return [
+        Planned(launch, first.plan, first.why_skipped)
+        for launch in launches
+        if (first := planned[launch.case_key]).plan or launch.stamp.launch == 0
+    ]
+
+
+def _plan(config: Config, launch: Launch) -> Planned:
+    try:
+        return Planned(launch, plan_case(launch.case, launch.ranks, launch.nodes))
+    except UnsupportedError as error:
+        return Planned(launch, None, str(error))
+    except InputError as error:
+        raise InputError(f"{_place_of(str(error), config, launch)}: {error}") from None
+
+
+def _place_of(message: str, config: Config, launch: Launch) -> str:
+    """The line of the value that `message` speaks of first, or else the file."""
+    mentions = []
+    for name, key in KEYS.items():
+        value = getattr(launch.case, name)
+        if place := config.places.get((name, repr(value))):
+            files = value.values() if name == "field" else [value] if name == "receivers" else []
+            words = [flag(name), repr(value), *map(str, files), *filter(None, [key.short])]
+            mentions += [(message.index(word), place) for word in words if _names(message, word)]
+    return min(mentions)[1] if mentions else str(config.path)
+
+
+def _names(message: str, word: str) -> bool:
+    return not word[0].isdigit() and word in (part.strip(":;,") for part in message.split())
+
+
+def print_plans(planned: Sequence[Planned], console: Console) -> None:
+    """One row a case, with its memory."""
+    firsts = [item for item in planned if item.launch.stamp.launch == 0]
+    launches = [item.launch for item in firsts]
+    columns = [
+        Column(name, [value_text(launch.value(name)) for launch in launches])
+        for name in dict.fromkeys(["problem", *varying_keys(launches), "ranks"])
+        if name not in ("shape", "topology", "steps")
+    ]
+    plans = [(item.plan, item.launch) for item in firsts]
+    columns += [
+        Column("shape", [value_text((plan or launch).case.shape) for plan, launch in plans]),
+        Column("topology", [value_text(plan and plan.topology) for plan, _ in plans]),
+        Column("steps", [value_text(plan and plan.steps) for plan, _ in plans], numeric=True),
+        Column(
+            "memory", [size(plan.memory_bytes) if plan else "" for plan, _ in plans], numeric=True
+        ),
+        Column("note", [_note(item) for item in firsts]),
+    ]
+    print_columns([column for column in columns if any(column.cells)], console)
+    skipped = sum(item.plan is None for item in firsts)
+    starts = counted(len(planned) - skipped, "launch")
+    print_lines([f"{counted(len(firsts), 'case')}, {skipped:,} skipped; {starts}"], console)
+
+
+def _note(item: Planned) -> str:
+    return "; ".join(item.plan.warnings) if item.plan else f"skipped: {item.why_skipped}"

@@ -1,0 +1,66 @@
+"""One line a launch, with the time that the rest should take."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from seisbench.campaign.expansion import Launch, varying_keys
+from seisbench.record import Record
+from seisbench.results.console import print_lines
+from seisbench.results.keys import phrase
+from seisbench.results.text import figure, printable, value_text
+
+
+class Progress:
+    def __init__(
+        self,
+        launches: Sequence[Launch],
+        console: Console,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._console = console
+        self._clock = clock
+        self._keys = list(dict.fromkeys(["problem", *varying_keys(launches)]))
+        self._total = len(launches)
+        self._left = Counter(launch.case_key for launch in launches)
+        self._seconds: dict[str, float] = {}
+
+    @contextmanager
+    def running(self, launch: Launch) -> Iterator[None]:
+        start = self._clock()
+        status = Text(printable(f"running {self._label(launch)}"))
+        # Seldom redrawn, to keep off the cores that are being timed.
+        with self._console.status(status, spinner="line", refresh_per_second=1):
+            yield
+        self._seconds[launch.case_key] = self._clock() - start
+        self._left[launch.case_key] -= 1
+
+    def report(self, launch: Launch, record: Record) -> None:
+        result = f"{record.status}: {record.reason}"
+        if record.status == "ok":
+            result = f"{figure(record.metrics.gpts_per_s)} GPts/s"
+        left = self._left.total()
+        line = f"[{self._total - left}/{self._total}] {self._label(launch)}: {result}"
+        if left:
+            line += f" (about {duration(self._seconds_left())} left)"
+        print_lines([line], self._console)
+
+    def _seconds_left(self) -> float:
+        """A case takes what it took last time, or else what the others took on average."""
+        usual = sum(self._seconds.values()) / len(self._seconds)
+        return sum(self._seconds.get(key, usual) * count for key, count in self._left.items())
+
+    def _label(self, launch: Launch) -> str:
+        texts = {name: value_text(launch.value(name)) for name in self._keys}
+        return ", ".join(phrase(name, text) for name, text in texts.items() if text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"

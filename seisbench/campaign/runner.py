@@ -1,0 +1,158 @@
+"""Running launches one after another, and storing each as soon as it ends."""
+
+import os
+import shlex
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+from rich.console import Console
+
+from seisbench.campaign.expansion import Launch
+from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
+from seisbench.campaign.outcomes import unrun_record
+from seisbench.campaign.progress import Progress
+from seisbench.campaign.suite import judge
+from seisbench.campaign.supervisor import SIGNAL_OFFSET
+from seisbench.errors import CannotRunError, InputError, SeisbenchError
+from seisbench.planning.memory import PROCESS_BYTES
+from seisbench.record import Record
+from seisbench.results.store import Output, Traces, load, load_traces
+
+Prefix = Callable[[Launch], list[str]]
+"""Gives the words that go before `seisbench run`: a launcher and its options."""
+
+# Slurm ends a job's steps just before it signals the job itself. Such a case did not fail.
+_WAIT_FOR_SIGTERM_S = 2.0
+_SIGNS_OF_OTHER_NODES = ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI")
+
+
+class Terminated(BaseException):
+    """SIGTERM. Not an Exception, so that no handler on the way takes it for its own."""
+
+
+class StoppedError(SeisbenchError):
+    exit_code = SIGNAL_OFFSET + signal.SIGTERM
+
+
+@dataclass(frozen=True)
+class Runner:
+    output: Output
+    prefix: Prefix
+    timeout_s: float | None = None
+    allow_plugins: bool = False
+
+    def run(self, launches: Sequence[Launch], console: Console) -> dict[str, Record]:
+        """The new records, by their launch's key."""
+        records = {}
+        progress = Progress(launches, console)
+        with _stopping_on_sigterm():
+            for launch in launches:
+                with progress.running(launch):
+                    record, traces = self._run_one(launch)
+                progress.report(launch, record)  # first, in case the disk is full
+                self.output.add(record, traces)
+                records[launch.stamp.key] = record
+        return records
+
+    def _run_one(self, launch: Launch) -> tuple[Record, Traces]:
+        try:
+            command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
+        except CannotRunError as error:
+            return unrun_record(launch, "failed", str(error)), {}
+        if self.allow_plugins:
+            command.append("--allow-plugins")
+        with _private_folder(self.output.path.parent, launch.stamp.key) as folder:
+            file = folder / "run.h5"
+            outcome = run_command([*command, "-o", str(file)], self.timeout_s)
+            with suppress(InputError):  # the launch wrote nothing that can be read
+                for record in load(file):
+                    return _stamped(record, launch), load_traces(file, record.id)
+        if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
+            time.sleep(_WAIT_FOR_SIGTERM_S)
+        return _failure(launch, outcome, command), {}
+
+
+def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
+    """Start launches from here. Fails now, not half-way, if they need a launcher and none is."""
+    if not configured and all(launch.ranks == 1 for launch in launches):
+        return lambda _launch: []
+    launcher = find_launcher(configured)
+
+    def prefix(launch: Launch) -> list[str]:
+        if launch.ranks == 1 and not configured and launcher.kind != "srun":
+            return []
+        if not configured and os.environ.keys().isdisjoint(_SIGNS_OF_OTHER_NODES):
+            _check_room_for(launch.ranks)
+        nodes = launch.nodes if launch.ranks_per_node else None
+        return launcher.command([], launch.ranks, launch.case.threads, nodes)
+
+    return prefix
+
+
+def _check_room_for(ranks: int) -> None:
+    """`run` checks the memory of a case, but too late if its processes alone swamp the machine."""
+    if ranks * PROCESS_BYTES > psutil.virtual_memory().total:
+        raise CannotRunError(
+            f"{ranks} ranks do not fit this machine's memory; use seisbench submit, or a "
+            "--launcher that reaches other nodes"
+        )
+
+
+def _stamped(record: Record, launch: Launch) -> Record:
+    record = record.model_copy(update={"campaign": launch.stamp})
+    if record.status == "ok" and record.machine.ranks != launch.ranks:
+        reason = (
+            f"the launcher gave {record.machine.ranks} of {launch.ranks} ranks; "
+            "use the one that belongs to this MPI"
+        )
+        return unrun_record(launch, "failed", reason)
+    return record if launch.stamp.suite_version is None else judge(record, launch.expected_norms)
+
+
+def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
+    record = unrun_record(launch, "failed", outcome.reason)
+    job = {
+        "job_id": os.environ.get("SLURM_JOB_ID"),
+        "node_list": os.environ.get("SLURM_JOB_NODELIST"),
+    }
+    machine = record.machine.model_copy(update=job)
+    return record.model_copy(update={"command": shlex.join(command), "machine": machine})
+
+
+@contextmanager
+def _private_folder(parent: Path, key: str) -> Iterator[Path]:
+    """Beside the output, where every node can write; named so that a rerun clears its remains."""
+    folder = parent.absolute() / f".launch-{key}"
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CannotRunError(f"cannot write in {parent}: {error.strerror}") from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
+        raise Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except Terminated:
+        raise StoppedError(
+            "stopped by SIGTERM; finished cases are kept, and the same command goes on from there"
+        ) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,97 @@
+"""The keys that a campaign can fix or sweep: those of a case, and how to launch it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from seisbench import values
+from seisbench.campaign.case_file import Origin
+from seisbench.campaign.yaml_file import Node, key_spelling, parse_yaml
+from seisbench.case import DEFAULTS, KEYS
+from seisbench.errors import InputError, suggestion
+
+LAUNCH_DEFAULTS = {"ranks": 1, "ranks_per_node": None, "launches": 1}
+SETTINGS = (*KEYS, *LAUNCH_DEFAULTS)
+
+Settings = dict[str, Any]
+"""One value a key."""
+Axes = dict[str, list[Any]]
+"""Several values a key."""
+
+_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "receivers")
+
+
+class SettingsReader:
+    """Reads values from nodes, and remembers where each was written."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.places: dict[tuple[str, str], str] = {}
+
+    def one(self, name: str, node: Node) -> Any:
+        value = self.origin.read(name, node) if name in KEYS else node.read(name, values.integer(1))
+        self.places.setdefault((name, repr(value)), node.where)
+        return value
+
+    def many(self, name: str, node: Node) -> list[Any]:
+        """The different values in a list. A lone value stands for a list of one."""
+        if node.value == []:
+            raise node.error(f"{name} has an empty list; give it a value or remove it")
+        members = node.members() or [node]
+        if isinstance(node.value, str) and not (_is_spaced(name) or name in _COMMAS_WITHIN):
+            members = [Node(word.strip(), node.where) for word in node.value.split(",")]
+        if _is_spaced(name) and name != "spacing" and _are_numbers(members):
+            numbers = [str(member.value) for member in members]
+            if len(numbers) > 1 and len(set(numbers)) == len(numbers):
+                raise node.error(
+                    f"{name} here takes a list of values, and each needs a number an axis; "
+                    f"for one value write {'x'.join(numbers[:3])}"
+                )
+            members = [node]
+        read = [self.one(name, member) for member in members]
+        return list({repr(value): value for value in read}.values())
+
+    def settings(self, node: Node) -> Settings:
+        return {name: self.one(name, entry) for name, entry in node.mapping(SETTINGS).items()}
+
+    def axes(self, node: Node) -> Axes:
+        return {name: self.many(name, entry) for name, entry in node.mapping(SETTINGS).items()}
+
+
+def read_override(text: str, also_known: tuple[str, ...]) -> tuple[str, Node]:
+    """The key of `--set KEY=VALUE` and its values."""
+    where = f"--set {text:.60}"
+    key, equals, value = (part.strip() for part in text.partition("="))
+    name = key_spelling(key)
+    if not (equals and value):
+        raise InputError(f"{where}: write KEY=VALUE, as in --set space_order=4,8")
+    if name not in SETTINGS + also_known:
+        raise InputError(f"{where}: unknown key; {suggestion(name, SETTINGS + also_known)}")
+    if not value.startswith(("[", "{")) and value != "null":
+        return name, Node(value, where)
+    node = parse_yaml(value, where)
+    is_one_value = _is_spaced(name) and _are_numbers(node.members())
+    return name, Node([node], where) if is_one_value else node
+
+
+def typed_reader() -> SettingsReader:
+    """For the command line, whose values are trusted and whose paths start here."""
+    return SettingsReader(Origin(Path(), trusted=True))
+
+
+def matches(rule: Axes, settings: Mapping[str, Any]) -> bool:
+    """Whether each key of `rule` has one of the rule's values; an unset key has its default."""
+    return all(value_of(settings, name) in allowed for name, allowed in rule.items())
+
+
+def value_of(settings: Mapping[str, Any], name: str) -> Any:
+    value = settings.get(name)
+    return DEFAULTS.get(name, LAUNCH_DEFAULTS.get(name)) if value is None else value
+
+
+def _is_spaced(name: str) -> bool:
+    return name in KEYS and KEYS[name].spaced
+
+
+def _are_numbers(nodes: list[Node]) -> bool:
+    return all(isinstance(node.value, str) and len(values.items(node.value)) == 1 for node in nodes)

@@ -1,0 +1,65 @@
+"""What runs inside a batch job: the launches that its script lists on standard input."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from seisbench.campaign.expansion import Launch
+from seisbench.campaign.outcomes import exit_status, is_answered, stored
+from seisbench.campaign.runner import Runner
+from seisbench.case import DEFAULTS, Case
+from seisbench.errors import SeisbenchError
+from seisbench.record import Campaign
+from seisbench.results.store import open_output
+from seisbench.results.tables import make_console, print_runs
+
+
+def launch_line(launch: Launch, step: int) -> str:
+    case = launch.case.to_mapping()
+    entry = {
+        "step": step,
+        "ranks": launch.ranks,
+        "ranks_per_node": launch.ranks_per_node,
+        "case": {name: value for name, value in case.items() if value != DEFAULTS[name]},
+        "stamp": launch.stamp.model_dump(exclude_defaults=True),
+        "expected_norms": launch.expected_norms,
+    }
+    return json.dumps(entry)
+
+
+def read_launch_line(line: str) -> tuple[Launch, int]:
+    entry = json.loads(line)
+    step = entry.pop("step")
+    entry |= {"case": Case.from_mapping(entry["case"]), "stamp": Campaign(**entry["stamp"])}
+    return Launch(**entry), step
+
+
+@click.command()
+@click.option("--output", required=True, type=click.Path(path_type=Path))
+@click.option("--timeout", type=float)
+@click.option("--allow-plugins", is_flag=True)
+@click.option("--step", "steps", multiple=True)
+def main(output: Path, timeout: float | None, allow_plugins: bool, steps: tuple[str, ...]) -> None:
+    listed = [read_launch_line(line) for line in sys.stdin]
+    prefixes = {launch.stamp.key: shlex.split(steps[step]) for launch, step in listed}
+    console = make_console()
+    try:
+        runner = Runner(
+            open_output(output), lambda launch: prefixes[launch.stamp.key], timeout, allow_plugins
+        )
+        found = stored(output)  # Slurm may have requeued this job half-way
+        todo = [launch for launch, _ in listed if not is_answered(found.get(launch.stamp.key))]
+        found |= runner.run(todo, console)
+    except SeisbenchError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)
+    records = [found[key] for key in prefixes]
+    print_runs(records, console)
+    sys.exit(exit_status(records))
+
+
+if __name__ == "__main__":
+    main()

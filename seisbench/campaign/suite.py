@@ -1,0 +1,57 @@
+"""A versioned set of cases, and the norms that its answers must have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from seisbench import values
+from seisbench.campaign.settings import Axes, SettingsReader, matches
+from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.record import Record
+
+TOLERANCE = 1e-4
+"""How far a norm may lie from the expected one, relative to it."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    version: int
+    expected: list[tuple[Axes, dict[str, float]]]
+
+    def norms_for(self, settings: Mapping[str, Any]) -> dict[str, float]:
+        return next((norms for rule, norms in self.expected if matches(rule, settings)), {})
+
+
+def read_suite(node: Node, reader: SettingsReader) -> Suite:
+    entries = node.mapping(("version", "norms"), required=("version",))
+    version = entries["version"].read("version", values.integer(1)) or 1
+    file = entries["norms"].read("norms", values.text) if "norms" in entries else None
+    expected = []
+    for member in read_yaml(reader.origin.folder / file).members() if file else []:
+        entry = member.mapping(("case", "norms"), required=("case", "norms"))
+        expected.append((reader.axes(entry["case"]), entry["norms"].read("norms", _norms) or {}))
+    return Suite(version, expected)
+
+
+def judge(record: Record, expected: Mapping[str, float]) -> Record:
+    """The record of a suite's case, made invalid if a norm is not the expected one."""
+    if record.status != "ok":
+        return record
+    if not expected:
+        warning = "the suite has no expected norms for this case, so they were not checked"
+        return record.model_copy(update={"warnings": [*record.warnings, warning]})
+    verdict: dict[str, Any] = {"checked": [*record.checked, "the suite's expected norms"]}
+    for name, norm in expected.items():
+        found = record.norms.get(name)
+        if found is None or abs(found - norm) > TOLERANCE * norm:
+            shown = "missing" if found is None else f"{found:.7g}"
+            reason = f"the norm of {name} is {shown}, and the suite expects {norm:.7g}"
+            verdict |= {"status": "invalid", "reason": reason}
+            break
+    return record.model_copy(update=verdict)
+
+
+def _norms(given: object) -> dict[str, float]:
+    if not isinstance(given, dict):
+        raise ValueError("must give a number for each field, as in {u: 1.5}")
+    return {name: values.number(norm) for name, norm in given.items()}

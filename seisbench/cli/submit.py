@@ -1,0 +1,117 @@
+"""seisbench submit: run a campaign as Slurm jobs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from seisbench.cli.sweep import campaign_options, load_config
+from seisbench.errors import EXIT_CANNOT_RUN, InputError
+
+if TYPE_CHECKING:
+    from seisbench.campaign.preflight import Planned
+
+
+@click.command(epilog="Example: seisbench submit strong-scaling --site site.yaml -o results --wait")
+@campaign_options
+@click.option(
+    "--site",
+    "site_file",
+    type=click.Path(path_type=Path, readable=False),
+    envvar="SEISBENCH_SITE",
+    show_envvar=True,
+    help="A YAML file with the cluster's partition, account, modules, cores and GPUs a node.",
+)
+@click.option(
+    "--sbatch-option",
+    "sbatch_options",
+    multiple=True,
+    metavar="OPTION",
+    help="One more option for sbatch, as in --sbatch-option=--mail-type=END. Repeatable.",
+)
+@click.option("--dry-run", is_flag=True, help="Print the batch scripts; submit nothing.")
+@click.option("--wait", is_flag=True, help="Stay until the jobs end, then print the results.")
+@click.option("--status", is_flag=True, help="Show the state of each job; submit nothing.")
+def command(
+    config: str,
+    overrides: tuple[str, ...],
+    timeout: str | None,
+    allow_plugins: bool,
+    output: str,
+    site_file: Path | None,
+    sbatch_options: tuple[str, ...],
+    dry_run: bool,
+    wait: bool,
+    status: bool,
+) -> int:
+    """Run a campaign as Slurm jobs, one for each number of nodes.
+
+    CONFIG is as for sweep. The output is a folder, in which each job writes a file of its own.
+    Submitted again, a campaign leaves out what is done or still in the queue.
+    """
+    from seisbench.campaign import outcomes
+    from seisbench.campaign.expansion import expand
+    from seisbench.campaign.preflight import plan_launches
+    from seisbench.campaign.slurm import queue
+    from seisbench.campaign.slurm.scripts import batch_script, group_jobs
+    from seisbench.campaign.slurm.site import guess_site, place, read_site
+    from seisbench.results.store import SUFFIXES, open_output
+    from seisbench.results.tables import make_console
+    from seisbench.results.text import counted
+
+    folder = Path(output)
+    if folder.suffix.lower() in SUFFIXES and not folder.is_dir():
+        raise InputError(f"jobs write separate files, so -o takes a folder, not {output}")
+    campaign = load_config(config, overrides, timeout, allow_plugins)
+    earlier = queue.submitted(folder, campaign.name)
+    found = outcomes.stored(folder)
+    if status:
+        if not earlier:
+            raise InputError(f"{output} knows no job of {campaign.name}; give the -o of the submit")
+        queue.print_states(earlier, found, folder, make_console())
+        return 0
+
+    launches = expand(campaign)
+    site = read_site(site_file) if site_file else guess_site(launches)
+    if not site_file:
+        cores = counted(site.cores_per_node, "core")
+        click.echo(f"warning: without --site, a node is taken to have {cores}", err=True)
+    planned = plan_launches(campaign, [place(launch, site) for launch in launches])
+    running = queue.active(earlier)
+    queued = {key for job in running for key in job.keys}
+    todo = [launch for launch in outcomes.missing(planned, found) if launch.stamp.key not in queued]
+    if not dry_run:
+        outcomes.record_skips(planned, found, open_output(folder))
+    for job in group_jobs(todo):
+        script = batch_script(job, site, folder, campaign.timeout_s, allow_plugins)
+        if dry_run:
+            click.echo(script)
+            continue
+        running.append(queue.submit(job, script, folder, sbatch_options))
+        size = f"{counted(len(job.launches), 'launch')} on {counted(job.nodes, 'node')}"
+        click.echo(f"submitted job {running[-1].id}: {size}")
+    if skipped := [item.why_skipped for item in planned if item.plan is None]:
+        click.echo(f"skipped {counted(len(skipped), 'case')}; first: {skipped[0]}", err=True)
+    if not todo:
+        click.echo("nothing to submit: every case is done, queued or skipped", err=True)
+    if dry_run or not wait:
+        return 0
+    queue.wait(running, make_console(stderr=True))
+    return _report(planned, folder)
+
+
+def _report(planned: "Sequence[Planned]", folder: Path) -> int:
+    from seisbench.campaign import outcomes
+    from seisbench.campaign.slurm.queue import notes_folder
+    from seisbench.results.tables import make_console, print_runs
+
+    records = outcomes.records_of(planned, outcomes.stored(folder))
+    print_runs(records, make_console())
+    if never_ran := len(planned) - len(records):
+        click.echo(
+            f"error: the jobs ended with {never_ran} of {len(planned)} launches not run; "
+            f"see the logs in {notes_folder(folder)}, then submit again to go on",
+            err=True,
+        )
+    return outcomes.exit_status(records) or (EXIT_CANNOT_RUN if never_ran else 0)

@@ -1,0 +1,87 @@
+"""Launchers' command lines, and that no process outlives a launch."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from seisbench.campaign.launchers import Launcher, find_launcher, launch, run_command
+from seisbench.errors import CannotRunError
+
+# The worst kind of rank: deaf to SIGTERM, with a child in a session of its own.
+STUBBORN = ["sh", "-c", "trap '' TERM; setsid sleep 99 & echo $$ $! >>pids; sleep 99"]
+
+
+def written_pids():
+    return [int(word) for word in Path("pids").read_text().split()]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_the_environments_own_launcher_is_found_without_path(monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    assert Path(find_launcher().words[0]).parent == Path(sys.executable).parent
+    assert launch(["--version"], ranks=3, timeout_s=60).stdout.count("seisbench") == 3
+
+
+def test_a_missing_launcher_is_named(monkeypatch):
+    monkeypatch.setenv("SEISBENCH_LAUNCHER", "no-such-run -x")
+    with pytest.raises(CannotRunError, match="no-such-run was not found"):
+        find_launcher()
+
+
+def test_open_mpi_is_kept_from_pinning_threads_unless_the_user_binds():
+    free = " ".join(Launcher(("mpirun",), "openmpi").command(["x"], 4))
+    assert free.endswith("--oversubscribe --bind-to none -n 4 x")
+    assert ("--allow-run-as-root" in free) == (os.geteuid() == 0)
+    bound = Launcher(("mpirun", "--map-by", "numa:PE=4"), "openmpi").command(["x"], 4)
+    assert "--bind-to" not in bound
+
+
+def test_srun_shares_out_the_allocation(monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_NUM_NODES", "2")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "64")
+    command = Launcher(("srun",), "srun").command(["x"], 8)
+    assert {"--nodes=2", "--ntasks=8", "--ntasks-per-node=4", "--cpus-per-task=16"} < set(command)
+
+
+def test_a_timeout_leaves_no_rank_behind():
+    outcome = run_command(find_launcher().command(STUBBORN, 2), timeout_s=2)
+    assert outcome.reason.startswith("timed out after")
+    assert len(written_pids()) == 4
+    assert not any(map(psutil.pid_exists, written_pids()))
+
+
+def test_sigkill_of_the_caller_leaves_no_rank_behind():
+    code = f"from seisbench.campaign.launchers import *; run_command({STUBBORN})"
+    with subprocess.Popen([sys.executable, "-c", code]) as caller:
+        wait_until(lambda: Path("pids").exists() and written_pids())
+        caller.kill()
+    wait_until(lambda: not any(map(psutil.pid_exists, written_pids())))
+
+
+@pytest.mark.parametrize(
+    ("script", "ranks", "reason"),
+    [
+        ("echo noise >&2; echo 'error: no compiler' >&2; exit 3", 2, "no compiler"),
+        ("kill -KILL $$", 1, "memory ran out"),
+        ("kill -KILL $$", 2, "memory ran out"),
+        ("kill -SEGV $$", 1, "killed by SIGSEGV"),
+        ("kill -SEGV $$", 2, "Segmentation fault"),
+        (f"{sys.executable} -c 'dict()[7]'", 1, "exit status 1: KeyError: 7"),
+    ],
+)
+def test_a_failure_has_a_reason(script, ranks, reason):
+    command = ["sh", "-c", script]
+    outcome = run_command(find_launcher().command(command, ranks) if ranks > 1 else command, 60)
+    assert outcome.status != 0
+    assert reason in outcome.reason
