@@ -147,6 +147,6 @@ def seconds(given: object) -> float:
 
 def _name(given: object) -> str:
     name = values.text(given).strip()
-    if not name.isprintable() or len(name) > 100:
+    if "\n" in name or len(name) > 100:
         raise ValueError("must be one line of at most 100 characters")
     return name

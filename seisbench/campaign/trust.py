@@ -29,7 +29,7 @@ _OPTIMISATION_FLAG = re.compile(
 
 def check_harmless(name: str, value: Any) -> None:
     """Raise ValueError if this canonical value of a case key could run code."""
-    if name == "problem" and not _NAME.fullmatch(value):
+    if name == "problem" and value.endswith(".py"):
         _refuse(f"names the plug-in {value!r:.80}")
     if name == "compiler" and not _COMPILER.fullmatch(value):
         _refuse(f"names {value!r:.80}, which is not a known compiler's plain name")

@@ -1,6 +1,5 @@
 """seisbench sweep: run a campaign here, one launch a case."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,6 +83,7 @@ def command(
     from seisbench.campaign.expansion import expand
     from seisbench.campaign.preflight import plan_launches, print_plans
     from seisbench.campaign.runner import Runner, local_prefix
+    from seisbench.results import export
     from seisbench.results.store import open_output
     from seisbench.results.tables import make_console, print_runs
 
@@ -107,5 +107,5 @@ def command(
     print_runs(records, console)
     click.echo(f"results are in {output}", err=True)
     if as_json:
-        click.echo(json.dumps([record.model_dump(mode="json") for record in records], indent=2))
+        click.echo(export.as_json(records), nl=False)
     return outcomes.exit_status(records)

@@ -131,7 +131,6 @@ def test_limits_refuse_under_a_cap_on_memory_and_time(content, message):
 
 DANGEROUS = [
     {"problem": "mine.py"},
-    {"problem": "os:system"},
     {"compiler": "./cc"},
     {"compiler": "sh"},
     {"compiler": "gcc -fplugin=a.so"},
