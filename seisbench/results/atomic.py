@@ -8,7 +8,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from seisbench.errors import CannotRunError, InputError
+from seisbench.results.text import printable
+
 LOCK_WAIT_S = 600
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
@@ -37,6 +41,31 @@ def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
     with suppress(OSError):  # not every file system can flush a folder
         _flush(path.parent)
+
+
+def write_document(path: Path, content: bytes) -> None:
+    """Write a report, a figure or an export, but never over results."""
+    try:
+        if path.exists() and not path.is_file() and not path.is_dir():
+            path.write_bytes(content)  # /dev/stdout or a pipe, which must not be replaced
+            return
+        if path.exists():
+            with path.open("r+b") as old:
+                if old.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+                    raise InputError(printable(f"{path} holds HDF5 data; choose another -o"))
+        with draft_of(path, shared=False) as draft:
+            draft.write_bytes(content)
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        message = f"cannot write {path}: {cause(error)}; choose another place"
+        raise (CannotRunError if full else InputError)(printable(message)) from None
+
+
+def cause(error: Exception) -> str:
+    """What the system said, without HDF5's dump of its own state."""
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return str(error)
 
 
 def reserve(path: Path, extra_bytes: int) -> None:

@@ -1,7 +1,7 @@
 """The keys by which runs are told apart, grouped, filtered and named."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from seisbench.case import KEYS
@@ -19,12 +19,13 @@ SIMULATION = (
 """These decide the answer. All other keys decide only how fast it comes."""
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
-_LEADING = (
+LEADING = (
     *("problem", "operator", "variant", "shape", "space_order", "time_order", "dtype", "device"),
     *("ranks", "threads", "arch"),
 )
-_FOLLOWING = (*(key for key in KEYS if key not in _LEADING), "nodes", "cpu")
-SETTINGS = (*_LEADING, *_FOLLOWING)
+# These say how a run is recorded, not what runs.
+_CLERICAL = ("repeats", "save_traces")
+SETTINGS = (*LEADING, *(key for key in KEYS if key not in LEADING + _CLERICAL), "nodes", "cpu")
 
 _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "ranks": lambda record: record.machine.ranks,
@@ -37,6 +38,7 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "campaign": lambda record: record.campaign and record.campaign.name,
     "launch": lambda record: record.campaign and record.campaign.launch,
 }
+_TUNED = ("searched", "remembered")
 _PHRASES = {
     "space_order": "order {}",
     "time_order": "time order {}",
@@ -65,10 +67,6 @@ def text_of(record: Record, key: str) -> str:
     return value_text(value_of(record, key))
 
 
-def texts_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
-    return tuple(text_of(record, key) for key in keys)
-
-
 def speed_of(record: Record) -> float | None:
     """GPts/s, if the run's answer was right."""
     speed = record.metrics.gpts_per_s
@@ -86,17 +84,44 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def telling_keys(records: Sequence[Record], among: Iterable[str] = SETTINGS) -> list[str]:
-    """The keys that tell `records` apart, without those that follow from the others."""
+def setting_of(record: Record, key: str) -> Any:
+    """A key as the user chose it: not what a tuner picked, and a file by its content."""
+    tuning = record.tuning
+    if key in tuning.remembered or (key == "block_shape" and tuning.origin in _TUNED):
+        return None
+    if key == "field" and record.inputs and isinstance(files := record.case.get(key), dict):
+        return {name: _content(record, name) for name in sorted(files)}
+    if key == "receivers" and key in record.inputs:
+        return _content(record, key)
+    if key == "tn" and record.case.get("steps"):
+        return None
+    return value_of(record, key)
+
+
+def settings_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(value_text(setting_of(record, key)) for key in keys)
+
+
+def _content(record: Record, name: str) -> str:
+    return f"sha256:{record.inputs[name].sha256[:12]}" if name in record.inputs else "?"
+
+
+def telling_keys(
+    records: Sequence[Record], among: Iterable[str] = SETTINGS, always: Collection[str] = LEADING
+) -> list[str]:
+    """The keys that tell `records` apart.
+
+    One that merely follows from the keys before it is left out, unless it is in `always`.
+    """
     chosen = []
     rows: list[tuple[str, ...]] = [()] * len(records)
     for key in among:
-        values = [value_of(record, key) for record in records]
+        values = [setting_of(record, key) for record in records]
         if all(value == values[0] for value in values):
             continue
         # A case that never ran leaves unset what a run resolves, which is no difference.
         seen = {
-            (() if key in _LEADING else row, value_text(value))
+            (() if key in always else row, value_text(value))
             for row, value, record in zip(rows, values, records, strict=True)
             if value is not None or record.status in ("ok", "invalid")
         }
@@ -104,6 +129,10 @@ def telling_keys(records: Sequence[Record], among: Iterable[str] = SETTINGS) -> 
             chosen.append(key)
             rows = [(*row, value_text(value)) for row, value in zip(rows, values, strict=True)]
     return chosen
+
+
+def heading(key: str) -> str:
+    return "order" if key == "space_order" else key
 
 
 def phrase(key: str, text: str) -> str:
@@ -123,7 +152,7 @@ def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
     """What all the runs share, of the keys that a reader wants to know first."""
     quiet = {("time_order", "2"), ("arch", "unknown"), ("device", "cpu")}
     words = []
-    for key in _LEADING:
+    for key in LEADING:
         texts = {text_of(record, key) for record in records} - {""}
         if key not in but and len(texts) == 1 and (key, *texts) not in quiet:
             words.append(phrase(key, *texts))

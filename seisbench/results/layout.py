@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 RUNS = "runs"
 CHECKS = "checks"
 
+# What seisbench reads has a fixed length: HDF5 can loop for ever on damaged variable-length text.
+_SIGNATURE = np.bytes_("seisbench")
 _JSON = "json"
 _TRACES = "traces"
 _OPTIONS = {
@@ -37,7 +39,7 @@ class LayoutError(Exception):
 def create(path: Path) -> None:
     with h5py.File(path, "w", **_OPTIONS) as file:
         file.attrs["format_version"] = FORMAT_VERSION
-        file.attrs["format"] = "seisbench"
+        file.attrs["format"] = _SIGNATURE
         file.create_group(RUNS)
 
 
@@ -45,7 +47,7 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
     file = h5py.File(path, mode, **_OPTIONS)
     try:
         version = file.attrs.get("format_version")
-        if not isinstance(version, np.integer) or file.attrs.get("format") != "seisbench":
+        if not isinstance(version, np.integer) or file.attrs.get("format") != _SIGNATURE:
             raise LayoutError("is an HDF5 file that seisbench did not write")
         if version > FORMAT_VERSION:
             raise LayoutError(

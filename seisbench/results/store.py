@@ -103,7 +103,7 @@ class Output:
         except (OSError, RuntimeError, layout.LayoutError) as error:
             raise CannotRunError(
                 printable(
-                    f"cannot write {self.path}: {_cause(error)}; what it held is unchanged; "
+                    f"cannot write {self.path}: {atomic.cause(error)}; what it held is unchanged; "
                     "make room or choose another -o"
                 )
             ) from None
@@ -125,9 +125,21 @@ def open_output(path: Location) -> Output:
                 with _explained(file, mend="; choose another -o"):
                     layout.open_file(file).close()
     except (OSError, RuntimeError) as error:
-        message = f"cannot write to {target}: {_cause(error)}; choose another -o"
+        message = f"cannot write to {target}: {atomic.cause(error)}; choose another -o"
         raise InputError(printable(message)) from None
     return Output(file, in_folder=in_folder)
+
+
+def merge(paths: Sequence[Location], target: Location) -> tuple[int, int]:
+    """Add everything in `paths` to the file `target`; returns how many runs and checks."""
+    if Path(target).suffix.lower() not in SUFFIXES or Path(target).is_dir():
+        raise InputError(printable(f"-o must name a .h5 file, such as all.h5, not {target}"))
+    output = open_output(target)
+    runs, checks = load_all(*paths)
+    if not runs and not checks:
+        raise InputError(printable(f"no results in {', '.join(map(str, paths))}; nothing to merge"))
+    output.add_all(((record, load_traces(file, record.id)) for record, file in runs), checks)
+    return len(runs), len(checks)
 
 
 def _new_file_in(folder: Path) -> Path:
@@ -165,7 +177,9 @@ def _result_files(paths: Iterable[Location]) -> list[Path]:
                 path.stat()
                 files.append(path)
         except OSError as error:
-            message = f"cannot read {path}: {_cause(error)}; name a result file or a folder of them"
+            message = (
+                f"cannot read {path}: {atomic.cause(error)}; name a result file or a folder of them"
+            )
             raise InputError(printable(message)) from None
     return list(dict.fromkeys(files))
 
@@ -221,15 +235,9 @@ def _complaint(error: Exception) -> str:
         first = error.errors()[0]
         return f"is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"
     if isinstance(error, OSError) and error.errno:
-        return f"cannot be read: {_cause(error)}"
+        return f"cannot be read: {atomic.cause(error)}"
     if "truncated file" in str(error):
         return "is truncated; copy it again"
     if "signature not found" in str(error):
         return "is not an HDF5 file"
     return f"is damaged ({error!s:.120})"
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno).lower()
-    return str(error)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seisbench.record import Record
-from seisbench.results.keys import SETTINGS, SIMULATION, group_by, speed_of, text_of, texts_of
+from seisbench.results.keys import SETTINGS, SIMULATION, group_by, settings_of, speed_of, text_of
 from seisbench.results.text import counted
 
 # What a scaling study changes with the rank count, or what a run resolves from it.
@@ -74,7 +74,7 @@ def scores(records: Sequence[Record]) -> list[Score]:
         and record.status in ("ok", "invalid")
     ]
     where = ("variant", "arch", "cpu", "device", "ranks", "threads")
-    suites = group_by(ran, lambda record: (_suite(record), *texts_of(record, where)))
+    suites = group_by(ran, lambda record: (_suite(record), *settings_of(record, where)))
     return [_score(suite, members) for (suite, *_), members in suites.items()]
 
 
@@ -85,7 +85,7 @@ def _kind(record: Record) -> str:
 def _series(record: Record) -> tuple[str, ...]:
     kind = _kind(record)
     varies = _SCALED + (_GROWN if kind == "weak" else ())
-    same = texts_of(record, ["campaign", *(key for key in SETTINGS if key not in varies)])
+    same = settings_of(record, ["campaign", *(key for key in SETTINGS if key not in varies)])
     return (kind, *same)
 
 
@@ -114,7 +114,7 @@ def _suite(record: Record) -> str:
 
 
 def _score(suite: str, records: list[Record]) -> Score:
-    cases = group_by(records, lambda record: texts_of(record, SIMULATION)).values()
+    cases = group_by(records, lambda record: settings_of(record, SIMULATION)).values()
     wrong = sum(not all(map(speed_of, launches)) for launches in cases)
     expected = records[-1].campaign and records[-1].campaign.suite_cases
     if wrong:

@@ -1,19 +1,19 @@
 """The table of runs that `run`, `sweep` and `show` print."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from rich.console import Console
 
-from seisbench.record import Record
+from seisbench.record import CheckResult, Record
 from seisbench.results import keys, summaries
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
 from seisbench.results.text import counted, figure, percent, small, times
 
-__all__ = ["make_console", "print_details", "print_runs", "run_columns", "score_lines"]
+__all__ = ["make_console", "print_details", "print_runs"]
 
 WIDTH = 100
-_HEADINGS = {"space_order": "order", "time_order": "time order"}
 _DROPPED_FIRST = ("OI", "GFLOP/s", "started", "time s")
 _MOST_IDS_A_NOTE = 4
 
@@ -36,6 +36,19 @@ def print_runs(records: Sequence[Record], console: Console) -> None:
     print_lines(_warnings(records), console, "yellow")
 
 
+def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None:
+    """How the stored correctness checks went, with each one that failed."""
+    verdicts = Counter(check.verdict for check in checks)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
+    print_lines([f"{counted(len(checks), 'correctness check')}: {tally}"], console)
+    failures = (
+        f"failed: {check.case.get('problem')} {check.check}, {check.subject}: {check.detail}"
+        for check in checks
+        if check.verdict == "failed"
+    )
+    print_lines(failures, console, "red")
+
+
 def run_columns(records: Sequence[Record]) -> list[Column]:
     """The columns that say something about these runs."""
     columns = [*_naming_columns(records), *_speed_columns(records)]
@@ -45,7 +58,7 @@ def run_columns(records: Sequence[Record]) -> list[Column]:
 
 def score_lines(records: Sequence[Record]) -> list[str]:
     scores = summaries.scores(records)
-    telling = keys.telling_keys([score.records[0] for score in scores], keys.SETTINGS)
+    telling = keys.telling_keys([score.records[0] for score in scores])
     places = [key for key in telling if key not in keys.SIMULATION]
     lines = []
     for score in scores:
@@ -63,13 +76,17 @@ def score_lines(records: Sequence[Record]) -> list[str]:
     return lines
 
 
+def note_lines(records: Sequence[Record]) -> list[str]:
+    return _reasons(records) + _warnings(records)
+
+
 def _naming_columns(records: Sequence[Record]) -> list[Column]:
     names = list(dict.fromkeys(["problem", *keys.telling_keys(records)]))
     if len({record.campaign.launch for record in records if record.campaign}) > 1:
         names.append("launch")
     columns = [
         Column(
-            _HEADINGS.get(key, key),
+            keys.heading(key),
             [keys.text_of(record, key) for record in records],
             numeric=isinstance(keys.value_of(records[0], key), int | float),
         )
@@ -130,15 +147,15 @@ def _bound(record: Record) -> str:
 
 def _reasons(records: Sequence[Record]) -> list[str]:
     notes = [(record.status, record.reason, record) for record in records if record.reason]
-    return _note_lines(notes, len(records))
+    return _once_each(notes, len(records))
 
 
 def _warnings(records: Sequence[Record]) -> list[str]:
     notes = [("warning", text, record) for record in records for text in record.warnings]
-    return _note_lines(notes, len(records))
+    return _once_each(notes, len(records))
 
 
-def _note_lines(notes: list[tuple[str, str, Record]], run_count: int) -> list[str]:
+def _once_each(notes: Sequence[tuple[str, str, Record]], run_count: int) -> list[str]:
     """Each text once, with the runs that it is about."""
     lines = []
     for (kind, text), same in keys.group_by(notes, lambda note: note[:2]).items():

@@ -2,6 +2,7 @@
 
 from seisbench.case import Case
 from seisbench.record import CheckResult, Record, spread
+from seisbench.results.store import open_output
 
 POINTS = 10**7
 STEPS = 100
@@ -38,3 +39,59 @@ def check(verdict="passed", problem="acoustic", name="adjoint", **fields):
     defaults = {"subject": "dot test", "error": 1e-13, "tolerance": 1e-10}
     case = Case(problem=problem).to_mapping()
     return CheckResult(check=name, verdict=verdict, case=case, **{**defaults, **fields})
+
+
+def full_record():
+    """Every part of a record filled in. tests/results/format-1.h5 holds exactly this."""
+    return record(
+        0.5,
+        ranks=2,
+        id="20260101T000000-0f0f0f0f",
+        created="2026-01-01T00:00:00.000000+00:00",
+        case={"operator": "jacobian_adjoint", "field": "vp=modèle.npy", "save_traces": True},
+        command="seisbench run -P acoustic",
+        warnings=["noisy samples"],
+        checked=["finite"],
+        metrics={"peak_memory_bytes": 3 * 10**9, "imbalance": 0.04},
+        machine={"versions": {"devito": "4.8.23"}, "gpu": {"name": "Test GPU"}, "hosts": ["a"]},
+        phases_s={"setup": 0.25, "compiling": 1.5},
+        sections_s={"stencil": 1.5, "halo": 0.5},
+        tuning={
+            "origin": "searched",
+            "block_shapes": {"nest0": [16, 8]},
+            "trials": [
+                {"nest": "nest0", "choice": "16x8", "samples_s": [0.01, 0.011]},
+                {"nest": "nest0", "choice": "8x8", "samples_s": [0.02]},
+                {"nest": "nest0", "choice": "4x8", "samples_s": [], "rejected": "wrong answer"},
+            ],
+        },
+        inputs={"vp": {"path": "modèle.npy", "sha256": "ab" * 32, "read_as": "npy, m/s"}},
+        gradient={
+            "strategy": "checkpoints",
+            "forward_s": 1.0,
+            "recompute_s": 1.5,
+            "backward_s": 2.0,
+            "recompute_factor": 2.5,
+            "checkpoints": 7,
+            "bytes_held": 10**9,
+        },
+        transfers={
+            "to_device_bytes": 2000,
+            "to_host_bytes": 1000,
+            "seconds": 0.1,
+            "each": [{"field": "u", "direction": "to_host", "bytes": 1000, "seconds": 0.05}],
+        },
+        roofline={
+            "bandwidth_gbytes_per_s": 50,
+            "peak_gflops_per_s": 200,
+            "share": 0.16,
+            "bound": "memory",
+            "in_cache": False,
+        },
+        campaign={"name": "frozen", "key": "k", "scaling": "strong"},
+    )
+
+
+def stored(path, *records, checks=(), traces=None):
+    open_output(path).add_all([(each, traces or {}) for each in records], checks)
+    return path

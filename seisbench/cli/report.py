@@ -1,0 +1,69 @@
+"""`seisbench report`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from seisbench.cli.filter_options import filter_options, paths_argument, selection
+from seisbench.errors import InputError
+
+
+@click.command("report", epilog="Example: seisbench report results -o report.html --plots figures")
+@paths_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The page to write.",
+)
+@click.option("--title", help="Default: the campaign's name.")
+@click.option(
+    "--plots",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Also write each figure as a file in this folder.",
+)
+@click.option(
+    "--plot-format",
+    "forms",
+    type=click.Choice(["png", "svg", "pdf"], case_sensitive=False),
+    multiple=True,
+    default=["png"],
+    show_default=True,
+    help="Of the files in --plots. Repeatable.",
+)
+@filter_options
+def command(
+    paths: tuple[str, ...],
+    output: Path,
+    title: str | None,
+    plots: Path | None,
+    forms: tuple[str, ...],
+    **filters: Any,
+) -> int:
+    """Write results as one HTML page with figures, which works offline."""
+    from seisbench.results import store
+    from seisbench.results.atomic import write_document
+    from seisbench.results.report.page import draw_sections, page
+    from seisbench.results.report.style import picture
+    from seisbench.results.text import counted, printable
+
+    wanted = selection(filters)
+    runs, checks = store.load_all(*paths)
+    files = {record.id: file for record, file in runs}
+    records = wanted.of([record for record, _ in runs])
+    if not records and (runs or not checks):
+        raise InputError("there are no runs to report; check the paths and the filters")
+    sections = draw_sections(records, lambda run: store.load_traces(files[run.id], run.id))
+    write_document(output, page(records, checks, sections, title).encode())
+    click.echo(printable(f"wrote {output}"))
+    if plots:
+        charts = [chart for section in sections for chart in section.charts]
+        for chart in charts:
+            for form in forms:
+                write_document(plots / f"{chart.name}.{form}", picture(chart, form))
+        click.echo(printable(f"wrote {counted(len(charts), 'figure')} to {plots}"))
+    return 0

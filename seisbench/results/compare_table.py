@@ -1,0 +1,130 @@
+"""A comparison as a table, and as JSON."""
+
+import json
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.compare import Comparison, Pair, Rule
+from seisbench.results.console import Column, print_columns, print_lines
+from seisbench.results.text import counted, figure, times
+
+
+def print_comparison(comparison: Comparison, rule: Rule, console: Console) -> None:
+    pairs = comparison.pairs
+    if pairs:
+        paired = [record for pair in pairs for record in (*pair.base, *pair.new)]
+        print_lines(filter(None, [keys.common_label(paired, but=["problem"])]), console)
+        print_columns(_columns(comparison, rule), console)
+        print_lines(_method(pairs, rule), console)
+        print_lines(_by_row([pair.differences for pair in pairs], "differs"), console)
+        print_lines(_by_row([pair.moved_norms for pair in pairs], "warning"), console, "red")
+    print_lines(_left_out(comparison), console, "yellow")
+
+
+def comparison_json(comparison: Comparison, rule: Rule) -> str:
+    def ids(records: Sequence[Record]) -> list[str]:
+        return [record.id for record in records]
+
+    def case(launches: list[Record]) -> dict[str, object]:
+        return {"case": launches[0].case, "ranks": launches[0].machine.ranks, "ids": ids(launches)}
+
+    pairs = [
+        {
+            "base": {**case(pair.base), "gpts_per_s": pair.ratio.base},
+            "new": {**case(pair.new), "gpts_per_s": pair.ratio.new},
+            "ratio": pair.ratio.value,
+            "interval": [pair.ratio.low, pair.ratio.high],
+            "verdict": pair.ratio.verdict,
+            "min_effect": rule.min_effect if _is_lone(pair) else None,
+            "differences": pair.differences,
+            "moved_norms": pair.moved_norms,
+        }
+        for pair in comparison.pairs
+    ]
+    document = {
+        "confidence": rule.confidence,
+        "pairs": pairs,
+        "unmatched_base": [case(launches) for launches in comparison.only_base],
+        "unmatched_new": [case(launches) for launches in comparison.only_new],
+        "not_counted": ids(comparison.uncounted_base + comparison.uncounted_new),
+    }
+    return json.dumps(document, indent=2)
+
+
+def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
+    pairs, by = comparison.pairs, comparison.by
+    shown = [pair.base[0] for pair in pairs]
+    names = [key for key in dict.fromkeys(["problem", *keys.telling_keys(shown)]) if key != by]
+    columns = [Column("#", [str(row) for row in range(1, len(pairs) + 1)], True)] * (len(pairs) > 1)
+    columns += [
+        Column(keys.heading(key), [keys.text_of(record, key) for record in shown]) for key in names
+    ]
+    if by:
+        moves = [" -> ".join(keys.text_of(s[0], by) for s in (p.base, p.new)) for p in pairs]
+        columns.append(Column(keys.heading(by), moves))
+    ratios = [pair.ratio for pair in pairs]
+    intervals = [f"{figure(ratio.low)} to {figure(ratio.high)}" for ratio in ratios]
+    return [
+        *columns,
+        Column("launches", [f"{len(pair.base)}, {len(pair.new)}" for pair in pairs], True),
+        Column("base", [figure(ratio.base) for ratio in ratios], True),
+        Column("new", [figure(ratio.new) for ratio in ratios], True),
+        Column("ratio", [times(ratio.value) for ratio in ratios], True),
+        Column(f"{100 * rule.confidence:g}% interval", intervals, True),
+        Column("verdict", [ratio.verdict for ratio in ratios]),
+    ]
+
+
+def _is_lone(pair: Pair) -> bool:
+    return len(pair.base) == len(pair.new) == 1
+
+
+def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
+    lines = ["base and new are in GPts/s; a ratio above 1 means that new is faster"]
+    if any(map(_is_lone, pairs)):
+        lines += [
+            "with one launch a side, the interval comes from the repeats, widened by a minimum "
+            f"effect of {100 * rule.min_effect:g}%",
+            "to resolve less, run each side several times (launches: 5 in a campaign)",
+        ]
+    return lines
+
+
+def _by_row(notes: list[list[str]], kind: str) -> list[str]:
+    """Each note once, with the rows that it is about."""
+    rows = keys.group_by(
+        ((text, row) for row, texts in enumerate(notes, 1) for text in texts), lambda note: note[0]
+    )
+    lines = []
+    for text, same in rows.items():
+        about = "" if len(same) == len(notes) else f" (#{', #'.join(str(n) for _, n in same)})"
+        lines.append(f"{kind}{about}: {text}")
+    return lines
+
+
+def _left_out(comparison: Comparison) -> list[str]:
+    lone = [launches[0] for launches in comparison.only_base + comparison.only_new]
+    wrong = comparison.uncounted_base + comparison.uncounted_new
+    everything = [*(pair.new[0] for pair in comparison.pairs), *lone, *wrong]
+    names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything)])]
+    only_new = f"has no other {comparison.by}" if comparison.by else "only in NEW"
+    lines = [
+        f"unmatched, {where}: {keys.label(launches[0], names)} ({counted(len(launches), 'launch')})"
+        for where, cases in (
+            ("only in BASE", comparison.only_base),
+            (only_new, comparison.only_new),
+        )
+        for launches in cases
+    ]
+    if comparison.only_base and comparison.only_new:
+        lines.append("to match cases that differ in a key, give --ignore KEY")
+    in_new = "" if comparison.by else " in NEW"
+    sides = ((" in BASE", comparison.uncounted_base), (in_new, comparison.uncounted_new))
+    return lines + [
+        f"not counted, {record.status}{where}: {keys.label(record, names)}: {record.reason}"
+        for where, records in sides
+        for record in records
+    ]

@@ -1,0 +1,111 @@
+"""The figures with one row a case: throughput, and time by section."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.report import style
+from seisbench.results.report.style import Chart
+from seisbench.results.summaries import median_speed
+from seisbench.results.text import figure, percent, printable, times
+
+MOST_ROWS = 40
+_VARIANT_COLOURS = {"tuned": style.COLOURS[0], "reference": style.GREY}
+_VARIANT_NAMES = {"tuned": "tuned (seisbench)", "reference": "reference (Devito's example)"}
+_SECTIONS = ("stencil", "sources", "receivers", "halo")
+_WIDE_ENOUGH_TO_LABEL = 0.05
+
+
+def throughput(records: Sequence[Record]) -> list[Chart]:
+    cases = style.cases(records)
+    if not cases:
+        return []
+    labels = style.names([launches[0] for launches in cases], but=["variant"])
+    by_label = keys.group_by(zip(labels, cases, strict=True), lambda pair: pair[0])
+    rows = {label: [case for _, case in pairs] for label, pairs in by_label.items()}
+    shown = list(rows)[:MOST_ROWS]
+    most = max(len(rows[label]) for label in shown)
+    drawing, axes = _rows(shown, 0.14 + 0.2 * most)
+    for row, label in enumerate(shown):
+        side_by_side = sorted(rows[label], key=lambda case: _variant(case) != "tuned")
+        reference = [median_speed(case) for case in side_by_side if _variant(case) == "reference"]
+        for place, launches in enumerate(side_by_side):
+            y = row + (place - (len(side_by_side) - 1) / 2) * 0.76 / most
+            _speed_bar(axes, y, 0.72 / most, launches, reference)
+    axes.set_xlabel("GPts/s (higher is better)")
+    axes.margins(x=0.16)
+    axes.grid(axis="x")
+    present = {_variant(case) for case in cases}
+    legend = {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items() if v in present}
+    _legend(drawing, legend)
+    caption = (
+        "Billions of grid points updated a second. A bar is the median; its whisker runs from the "
+        "slowest launch to the fastest or, where a case has one launch, over its repeats."
+    )
+    return [Chart("throughput", drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))]
+
+
+def sections(records: Sequence[Record]) -> list[Chart]:
+    timed = [run for run in style.typical(records) if sum(run.sections_s.values()) > 0]
+    if not timed:
+        return []
+    runs = timed[:MOST_ROWS]
+    drawing, axes = _rows(style.names(timed)[:MOST_ROWS], 0.28)
+    names = dict.fromkeys([*_SECTIONS, *(name for run in runs for name in run.sections_s)])
+    starts = [0.0] * len(runs)
+    legend = {}
+    for index, name in enumerate(names):
+        shares = [run.sections_s.get(name, 0) / sum(run.sections_s.values()) for run in runs]
+        if not any(shares):
+            continue
+        colour = legend[printable(name)] = style.COLOURS[index % len(style.COLOURS)]
+        bars = axes.barh(range(len(runs)), shares, 0.76, left=starts, color=colour)
+        texts = [percent(share) if share >= _WIDE_ENOUGH_TO_LABEL else "" for share in shares]
+        axes.bar_label(bars, texts, label_type="center", color="white", fontsize=9, weight="bold")
+        starts = [start + share for start, share in zip(starts, shares, strict=True)]
+    axes.set(xlim=(0, 1), xlabel="share of the time loop")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(drawing, legend)
+    caption = "Where the time loop of each case's median launch goes."
+    return [Chart("sections", drawing, caption + style.only_first(MOST_ROWS, len(timed), "cases"))]
+
+
+def _variant(launches: list[Record]) -> str:
+    return keys.text_of(launches[0], "variant")
+
+
+def _rows(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
+    texts = [style.wrapped(label, 52) for label in labels]
+    tallest = max(text.count("\n") + 1 for text in texts)
+    drawing, (axes,) = style.panels(1, 1.0 + max(row_inches, 0.19 * tallest) * len(labels))
+    axes.set_yticks(range(len(labels)), texts)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", length=0)
+    return drawing, axes
+
+
+def _speed_bar(
+    axes: Axes, y: float, height: float, launches: list[Record], reference: list[float]
+) -> None:
+    speed = median_speed(launches)
+    speeds = [keys.speed_of(record) or 0 for record in launches]
+    if len(launches) == 1 and (time_s := launches[0].metrics.time_s):
+        speeds += [speed * time_s / sample for sample in launches[0].samples_s if sample > 0]
+    whisker = [[speed - min(speeds)], [max(speeds) - speed]]
+    colour = _VARIANT_COLOURS.get(_variant(launches), style.COLOURS[1])
+    look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
+    axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
+    text = figure(speed)
+    if reference and _variant(launches) == "tuned":
+        text += f"  ({times(speed / reference[0])})"
+    axes.annotate(text, (max(speeds), y), (5, 0), textcoords="offset points", va="center", size=9)
+
+
+def _legend(drawing: Figure, colours: dict[str, str]) -> None:
+    handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
+    drawing.legend(handles=handles, loc="outside upper right", ncols=max(1, len(handles)))

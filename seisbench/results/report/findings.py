@@ -1,0 +1,112 @@
+"""The few sentences that open a report."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from seisbench.record import CheckResult, Record, Status
+from seisbench.results import keys
+from seisbench.results.compare import compare_by
+from seisbench.results.report import style
+from seisbench.results.report.scaling import curves
+from seisbench.results.summaries import median_speed
+from seisbench.results.tables import score_lines
+from seisbench.results.text import counted, figure, percent, times
+
+_VERDICT_WORDS: dict[Status, str] = {
+    "invalid": "gave a wrong answer",
+    "failed": "could not run",
+    "skipped": "skipped",
+}
+
+
+def findings(records: Sequence[Record], checks: Sequence[CheckResult]) -> list[str]:
+    return [
+        *_validity(records),
+        *(f"{line[0].upper()}{line[1:]}." for line in score_lines(records)),
+        *_range(records),
+        *_against_reference(records),
+        *_roofline(records),
+        *_scaling(records),
+        *_checks(checks),
+    ]
+
+
+def _validity(records: Sequence[Record]) -> Iterator[str]:
+    statuses = Counter(record.status for record in records)
+    others = [f"{statuses[key]} {words}" for key, words in _VERDICT_WORDS.items() if statuses[key]]
+    if others:
+        yield (
+            f"{statuses['ok']} of {counted(len(records), 'run')} gave a valid answer; "
+            f"{', '.join(others)}. Only valid runs count below."
+        )
+    elif records:
+        yield f"Every run gave a valid answer ({counted(len(records), 'run')})."
+    if emulated := sum(keys.text_of(record, "device") == "emulated" for record in records):
+        yield f"The GPU is emulated in {counted(emulated, 'run')}: those speeds are the host's."
+
+
+def _range(records: Sequence[Record]) -> Iterator[str]:
+    cases = style.cases(records)
+    names = style.names([launches[0] for launches in cases])
+    ranked = sorted(zip(map(median_speed, cases), names, strict=True))
+    ends = [f"{figure(speed)} GPts/s ({name})" for speed, name in ranked[:1] + ranked[-1:]]
+    if len(ranked) > 1:
+        yield f"Throughput ranges from {ends[0]} to {ends[1]}."
+    elif ranked:
+        yield f"Throughput is {ends[0]}."
+
+
+def _against_reference(records: Sequence[Record]) -> Iterator[str]:
+    if len({keys.text_of(record, "variant") for record in records}) < 2:
+        return
+    pairs = compare_by(records, "variant").pairs
+    if not pairs:
+        return
+    ratios = [pair.ratio.value for pair in pairs]
+    mean = times(statistics.geometric_mean(ratios))
+    verdicts = Counter(pair.ratio.verdict for pair in pairs)
+    if len(pairs) == 1:
+        detail = f"verdict: {pairs[0].ratio.verdict}"
+    else:
+        tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+        detail = (
+            f"geometric mean, from {times(min(ratios))} to {times(max(ratios))}; cases: {tally}"
+        )
+    yield f"The tuned operators run at {mean} the speed of Devito's examples ({detail})."
+    if moved := sum(bool(pair.moved_norms) for pair in pairs):
+        yield f"The two variants' norms disagree in {counted(moved, 'case')}."
+
+
+def _roofline(records: Sequence[Record]) -> Iterator[str]:
+    roofs = [run.roofline for run in style.typical(records) if run.roofline]
+    if not roofs:
+        return
+    shares = sorted(roof.share for roof in roofs)
+    reach = " to ".join(dict.fromkeys(map(percent, (shares[0], shares[-1]))))
+    bounds = Counter(roof.bound for roof in roofs).most_common()
+    limits = ", ".join(f"{bound} in {counted(count, 'case')}" for bound, count in bounds)
+    yield f"Runs reach {reach} of the measured roofline. The limit is {limits}."
+
+
+def _scaling(records: Sequence[Record]) -> Iterator[str]:
+    for kind in ("strong", "weak"):
+        ends = [
+            f"{percent(end.efficiency)} on {end.ranks} ranks ({name})"
+            for name, curve in sorted(
+                curves(records, kind), key=lambda named: named[1].points[-1].efficiency
+            )
+            for end in curve.points[-1:]
+        ]
+        if len(ends) > 1:
+            yield f"{kind.title()} scaling efficiency ranges from {ends[0]} to {ends[-1]}."
+        elif ends:
+            yield f"{kind.title()} scaling efficiency is {ends[0]}."
+
+
+def _checks(checks: Sequence[CheckResult]) -> Iterator[str]:
+    if checks:
+        verdicts = Counter(check.verdict for check in checks)
+        skipped = f", {verdicts['skipped']} skipped" if verdicts["skipped"] else ""
+        failed = verdicts["failed"] or "none"
+        yield f"Correctness checks: {verdicts['passed']} passed, {failed} failed{skipped}."

@@ -1,0 +1,75 @@
+"""Shot gathers from the traces that `--save-traces` stored."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.report import style
+from seisbench.results.report.style import Chart
+
+TraceReader = Callable[[Record], Mapping[str, NDArray[Any]]]
+
+MOST_PANELS = 4
+_MOST_SAMPLES = 1500
+_CLIP_PERCENTILE = 97
+
+
+def gathers(records: Sequence[Record], read_traces: TraceReader) -> list[Chart]:
+    saved = [run for run in records if run.status == "ok" and run.case.get("save_traces")]
+    # Every variant and decomposition of a simulation gives the same picture.
+    shots = keys.group_by(saved, lambda run: keys.settings_of(run, keys.SIMULATION))
+    runs = [launches[0] for launches in shots.values()]
+    found: list[tuple[str, Record, NDArray[Any]]] = []
+    names = style.names(runs, but=[key for key in keys.SETTINGS if key not in keys.SIMULATION])
+    for name, run in zip(names, runs, strict=True):
+        if len(found) >= MOST_PANELS:
+            break
+        found += [
+            (f"{name}: {field}", run, np.array(line))
+            for field, data in read_traces(run).items()
+            if data.ndim == 2 and np.isfinite(data).all() and data.any()
+            for line in [_line(data, run)]
+        ]
+    if not found:
+        return []
+    found = found[:MOST_PANELS]
+    drawing, all_axes = style.panels(len(found), 4.4 if len(found) == 1 else 3.6)
+    for axes, (title, run, line) in zip(all_axes, found, strict=True):
+        _draw(axes, line, run.metrics.dt_ms)
+        axes.set_title(style.wrapped(title, 52))
+    caption = (
+        "What the receivers recorded, with strong arrivals clipped so that reflections show. Of a "
+        "surface of receivers, the line through the strongest trace is drawn."
+    )
+    drawn = len({run.id for _, run, _ in found})
+    return [Chart("gather", drawing, caption + style.only_first(drawn, len(runs), "shots"))]
+
+
+def _line(data: NDArray[Any], run: Record) -> NDArray[Any]:
+    shape: list[int] = run.case.get("shape") or []
+    if len(shape) == 3 and data.shape[1] == shape[0] * shape[1]:
+        strongest = int(np.maximum(data.max(axis=0), -data.min(axis=0)).argmax())
+        return data[:, strongest % shape[1] :: shape[1]]
+    return data
+
+
+def _draw(axes: Axes, data: NDArray[Any], dt_ms: float | None) -> None:
+    samples, receivers = data.shape
+    axes.set_ylabel("time (ms)" if dt_ms else "time step")
+    times = np.arange(samples) * (dt_ms or 1)
+    if receivers == 1:
+        axes.plot(data[:, 0], times, color=style.INK, linewidth=1)
+        axes.set(xlabel="amplitude", ylim=(samples * (dt_ms or 1), 0))
+        return
+    thinned = data[:: math.ceil(samples / _MOST_SAMPLES), :: math.ceil(receivers / _MOST_SAMPLES)]
+    loudest = float(np.abs(data).max())
+    clip = max(float(np.percentile(np.abs(thinned), _CLIP_PERCENTILE)) / 2, loudest / 500)
+    extent = (-0.5, receivers - 0.5, samples * (dt_ms or 1), 0)
+    axes.imshow(thinned, cmap="gray_r", vmin=-clip, vmax=clip, aspect="auto", extent=extent)
+    axes.set_xlabel("receiver")

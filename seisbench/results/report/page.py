@@ -1,0 +1,127 @@
+"""Putting the page together. The template escapes every value; figures go in as images."""
+
+import base64
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import jinja2
+
+from seisbench import __version__
+from seisbench.record import CheckResult, Record
+from seisbench.results import keys
+from seisbench.results.report import bars, style
+from seisbench.results.report.findings import findings
+from seisbench.results.report.gather import TraceReader, gathers
+from seisbench.results.report.roofline import roofline
+from seisbench.results.report.scaling import scaling
+from seisbench.results.report.style import Chart
+from seisbench.results.report.tuning import tuning
+from seisbench.results.tables import note_lines, run_columns
+from seisbench.results.text import printable, size, small, value_text
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    charts: list[Chart]
+
+
+def draw_sections(records: Sequence[Record], read_traces: TraceReader) -> list[Section]:
+    """Those sections with figures for which the runs have data."""
+    with style.house_style():
+        charts = {
+            "Throughput": bars.throughput(records),
+            "Roofline": roofline(records),
+            "Scaling": scaling(records),
+            "Time by section": bars.sections(records),
+            "Tuning landscape": tuning(records),
+            "Shot gather": gathers(records, read_traces),
+        }
+    return [Section(title, found) for title, found in charts.items() if found]
+
+
+def page(
+    records: Sequence[Record],
+    checks: Sequence[CheckResult],
+    sections: Sequence[Section],
+    title: str | None = None,
+) -> str:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+    )
+    environment.filters["data_url"] = _data_url
+    environment.filters["small"] = small
+    template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
+    entries: list[Record | CheckResult] = [*records, *checks]
+    campaigns = dict.fromkeys(record.campaign.name for record in records if record.campaign)
+    days = sorted(entry.created[:10] for entry in entries)
+    return environment.from_string(template).render(
+        title=title or ", ".join(campaigns) or "Seismic benchmark results",
+        dates=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
+        shared=keys.common_label(records),
+        findings=findings(records, checks),
+        sections=sections,
+        check_names=list(dict.fromkeys(check.check for check in checks)),
+        matrix=_matrix(checks),
+        failures=[check for check in checks if check.verdict == "failed"],
+        machines=_machines(entries),
+        run_count=len(records),
+        columns=run_columns(records) if records else [],
+        notes=note_lines(records),
+        version=__version__,
+    )
+
+
+def _data_url(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(style.picture(chart, "svg")).decode()
+
+
+def _matrix(checks: Sequence[CheckResult]) -> dict[str, dict[str, tuple[str, str]]]:
+    """By problem and kind of check: the verdict, and the count in words."""
+    matrix: dict[str, dict[str, tuple[str, str]]] = {}
+    cells = keys.group_by(checks, lambda check: (str(check.case.get("problem")), check.check))
+    for (problem, name), same in cells.items():
+        count = Counter(check.verdict for check in same)
+        if count["failed"]:
+            cell = "failed", f"✗ {count['failed']} of {count['failed'] + count['passed']} failed"
+        elif count["passed"]:
+            cell = "passed", f"✓ {count['passed']}"
+        else:
+            cell = "skipped", "skipped"
+        matrix.setdefault(problem, {})[name] = cell
+    return matrix
+
+
+def _machines(entries: Sequence[Record | CheckResult]) -> list[dict[str, str]]:
+    """For each kind of machine, every value that each fact took."""
+    known = [entry for entry in entries if entry.machine.cpu]
+    described = []
+    for same in keys.group_by(known, lambda entry: entry.machine.cpu).values():
+        facts = [_facts(entry) for entry in same]
+        texts = {name: dict.fromkeys(filter(None, (f[name] for f in facts))) for name in facts[0]}
+        described.append({name: "; ".join(seen) for name, seen in texts.items() if seen})
+    return described
+
+
+def _facts(entry: Record | CheckResult) -> dict[str, str]:
+    machine = entry.machine
+    label = value_text(entry.case.get("arch"))
+    return {
+        "CPU": machine.cpu or "",
+        "Label": "" if label == "unknown" else label,
+        "GPU": (machine.gpu and machine.gpu.name) or "",
+        "Nodes": str(machine.nodes),
+        "Cores a node": value_text(machine.cores),
+        "Last-level cache": size(machine.cache_bytes),
+        "Memory a node": size(machine.memory_bytes),
+        "System": machine.os or "",
+        "Compiler": machine.compiler or "",
+        "MPI": machine.mpi_library or "",
+        "Software": ", ".join(f"{name} {version}" for name, version in machine.versions.items()),
+    }

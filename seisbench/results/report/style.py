@@ -1,0 +1,102 @@
+"""What all figures share: their look, their size, and how they become files."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.text import printable
+
+WIDTH_INCHES = 9.0
+# Okabe and Ito's colours, which stay distinct to colour-blind readers.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#6B5B00", "#000000")
+GREY = "#A6ADB5"
+INK = "#24292F"
+_LOOK: dict[Any, Any] = {
+    "font.size": 10,
+    "text.parse_math": False,  # a dollar in a label is a dollar
+    "text.color": INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#57606A",
+    "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "grid.color": "#E6E9EC",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals refuse the default Type 3
+    "savefig.dpi": 200,
+    "svg.hashsalt": "seisbench",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    figure: Figure
+    caption: str
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()  # a user's matplotlibrc might hand labels to LaTeX
+        matplotlib.rcParams.update(_LOOK)
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def panels(count: int, height: float, columns: int = 2) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def picture(chart: Chart, form: str) -> bytes:
+    content = io.BytesIO()
+    with house_style():
+        chart.figure.savefig(content, format=form)
+    return content.getvalue()
+
+
+def wrapped(text: str, width: int = 44) -> str:
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
+
+
+def names(records: Sequence[Record], but: Sequence[str] = ()) -> list[str]:
+    """The shortest labels that tell `records` apart."""
+    telling = keys.telling_keys(records, [key for key in keys.SETTINGS if key not in but])
+    emulated = any(keys.text_of(record, "device") == "emulated" for record in records)
+    shown = [*dict.fromkeys(["problem", *telling, *["device"] * emulated])]
+    return [keys.label(record, shown) for record in records]
+
+
+def cases(records: Sequence[Record]) -> list[list[Record]]:
+    """The valid launches of each case, slowest launch first."""
+    valid = [record for record in records if keys.speed_of(record)]
+    telling = keys.telling_keys(valid)
+    groups = keys.group_by(valid, lambda record: keys.settings_of(record, telling))
+    return [sorted(group, key=lambda r: keys.speed_of(r) or 0) for group in groups.values()]
+
+
+def typical(records: Sequence[Record]) -> list[Record]:
+    """The median launch of each case."""
+    return [launches[len(launches) // 2] for launches in cases(records)]
+
+
+def only_first(shown: int, total: int, things: str) -> str:
+    """The end of a caption, where a figure has no room for everything."""
+    if total <= shown:
+        return ""
+    return f" Shown: {shown} of {total} {things}; filter the report to see others."
