@@ -59,8 +59,6 @@ class Cost:
 class Runner(ABC):
     """One case, built and ready to run. Every method is collective."""
 
-    phases_s: dict[str, float]
-    """What building took: setup, lowering, compiling."""
     blocks: dict[str, tuple[int, ...]]
     """The block shape of each loop nest that has one, in nest order; assign to change it."""
     cost: Cost

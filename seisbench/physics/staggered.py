@@ -69,7 +69,7 @@ class StaggeredEquation(LinearisedEquation):
         """The adjoint velocity stage. Returns what the adjoint stress stage differentiates."""
         names = list(enumerate(self.velocities()))
         s.update({name: self.mask(s, i) * (s.field(name) - forces[i]) for i, name in names})
-        return s.keep(*(self.buoyancy(s, i) * s.field(name) for i, name in names))
+        return [s.keep(self.buoyancy(s, i) * s.field(name))[0] for i, name in names]
 
     def memos(self) -> list[str]:
         return [f"force{axis}" for axis in self.setting.axes]

@@ -1,0 +1,68 @@
+"""From a plan to a program and its library, through the cache."""
+
+import ctypes
+import hashlib
+from functools import cache as once
+from importlib import metadata
+from pathlib import Path
+
+import seisbench
+from seisbench.backend import cache
+from seisbench.backend.devito_settings import import_devito
+from seisbench.backend.program import Program, Request
+from seisbench.backend.runtime import Runtime
+from seisbench.backend.toolchain import load_library
+from seisbench.errors import InputError, SeisbenchError
+from seisbench.physics.registry import BUILT_IN
+from seisbench.planning.layout import Layout
+from seisbench.planning.plan import Plan
+
+
+def program_for(plan: Plan) -> Program:
+    """A hit spares even the import of Devito. A plug-in's code is unknown, so it never hits."""
+    request = Request.of(plan)
+    if plan.case.problem not in BUILT_IN:
+        return _lower_plugin(plan, request)
+    key = cache.key_of(request, generator_version())
+    entry = cache.get("source", key)
+    if entry is None:
+        payload = _lower(plan, request).model_dump_json().encode()
+        entry = cache.put("source", key, payload, str(request))
+    return Program.model_validate_json(entry.payload)
+
+
+def library_for(plan: Plan, source: str, layout: Layout, runtime: Runtime) -> ctypes.CDLL:
+    """Specialised to this rank's arrays."""
+    sizes = {}
+    if not plan.devito_loops:
+        strides = (layout.strides[0], sum(layout.strides[1:-1]))
+        sizes = {"NZ": layout.shape[-1], "SX": strides[0], "SY": strides[1], "HALO": layout.halo}
+    description = " ".join([str(Request.of(plan)), *(f"{k}={v}" for k, v in sizes.items())])
+    return load_library(runtime.world, runtime.toolchain, source, sizes, description)
+
+
+@once
+def generator_version() -> str:
+    """Of all the code that has a say in the C."""
+    package = Path(seisbench.__file__).parent
+    patterns = ("physics/*.py", "backend/program.py", "backend/lowering/*.py", "backend/c/*")
+    digest = hashlib.sha256(metadata.version("devito").encode())
+    for path in sorted(path for pattern in patterns for path in package.glob(pattern)):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _lower(plan: Plan, request: Request) -> Program:
+    import_devito()
+    from seisbench.backend.lowering.lower import lower
+
+    return lower(plan.equation, request)
+
+
+def _lower_plugin(plan: Plan, request: Request) -> Program:
+    try:
+        return _lower(plan, request)
+    except SeisbenchError:
+        raise
+    except Exception as error:
+        raise InputError(f"the plug-in {plan.case.problem} fails to lower: {error!r}") from error

@@ -1,0 +1,122 @@
+"""Sharing a node's cores among its ranks, and what the CPU is."""
+
+import os
+import platform
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from seisbench.backend.world import World
+
+_CPUS = Path("/sys/devices/system/cpu")
+_USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+
+
+@dataclass(frozen=True)
+class Placement:
+    threads: int
+    cpus: tuple[int, ...]
+    """One for each thread to be pinned to; none where the user or the kernel decides."""
+    node_cores: int
+    """That the job's ranks on this node may use."""
+    warning: str | None
+
+
+def place(world: World, threads: int | None) -> Placement:
+    """By default one thread a physical core. Threads are pinned when they fill the cores."""
+    mine = allowed_cores()
+    masks = world.node.everyones(mine)
+    users = Counter(core for mask in masks for core in mask)
+    share = min(sum(1 / users[core] for core in mine), _cpu_quota() / len(masks))
+    threads = threads or min(world.everyones(max(1, int(share + 1e-9))))
+
+    sharers = [rank for rank, mask in enumerate(masks) if set(mask) & set(mine)]
+    cpus: tuple[int, ...] = ()
+    fills = len(sharers) * threads == len(mine) and all(masks[rank] == mine for rank in sharers)
+    if fills and not any(name in os.environ for name in _USERS_BINDING):
+        start = sharers.index(world.node.rank) * threads
+        cpus = mine[start : start + threads]
+
+    warning = None
+    if threads > share + 1e-9:
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would starve the others
+        warning = (
+            f"{len(sharers) * threads} threads share {round(share * len(sharers))} cores, so "
+            "this is not the machine's speed; use fewer ranks or --threads, or bind more widely"
+        )
+    elif len(mine) == 1 < world.size and 2 * len(users) <= len(_cores(_online_cpus())):
+        warning = (
+            f"each rank is bound to 1 core, which leaves {len(_cores(_online_cpus())) - len(users)} "
+            "idle; for threads, launch with --bind-to none, or srun --cpus-per-task"
+        )
+    return Placement(threads, cpus, len(users), warning)
+
+
+@cache
+def allowed_cpus() -> tuple[int, ...]:
+    """Read once: an OpenMP library may narrow it on loading."""
+    return tuple(sorted(os.sched_getaffinity(0)))
+
+
+def allowed_cores() -> tuple[int, ...]:
+    """One CPU for each physical core that this process may use."""
+    return _cores(allowed_cpus())
+
+
+@cache
+def cpu_name() -> str:
+    facts = _cpu_facts()
+    if "CPU part" in facts:
+        return f"Arm {facts.get('CPU implementer')} {facts['CPU part']}"
+    return facts.get("model name") or facts.get("cpu") or platform.machine()
+
+
+@cache
+def cpu_identity() -> str:
+    """All that `-march=native` depends on."""
+    facts = _cpu_facts()
+    keys = ("cpu family", "model", "flags", "Features")
+    return " ".join([platform.machine(), cpu_name(), *(facts.get(key, "") for key in keys)])
+
+
+def cache_bytes(level: int | None = None) -> int | None:
+    """Of one level, by default the last, over all the CPUs that this process may use."""
+    found: dict[int, dict[str, int]] = {}
+    for cpu in allowed_cpus():
+        for index in (_CPUS / f"cpu{cpu}/cache").glob("index*"):
+            size = _read(index / "size")
+            if size.endswith("K") and _read(index / "type") != "Instruction":
+                instances = found.setdefault(int(_read(index / "level")), {})
+                instances[_read(index / "shared_cpu_list")] = 1024 * int(size[:-1])
+    return sum(found.get(level or max(found, default=0), {}).values()) or None
+
+
+def _online_cpus() -> tuple[int, ...]:
+    return tuple(range(os.cpu_count() or 1))
+
+
+def _cores(cpus: tuple[int, ...]) -> tuple[int, ...]:
+    first: dict[str, int] = {}
+    for cpu in cpus:
+        first.setdefault(_read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu), cpu)
+    return tuple(first.values())
+
+
+def _cpu_quota() -> float:
+    """Cores' worth of time that a container allows."""
+    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")
+    return int(quota) / int(period) if quota.isdigit() else float("inf")
+
+
+def _cpu_facts() -> dict[str, str]:
+    first = _read(Path("/proc/cpuinfo")).split("\n\n")[0]
+    pairs = (line.partition(":") for line in first.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""From an equation to C. The only part of the tuned variant that imports Devito."""

@@ -1,0 +1,42 @@
+"""The compiler and the threads of one case, the same for both variants."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seisbench.backend.cores import place
+from seisbench.backend.toolchain import c_source, cpu_toolchain, load_library, with_mpi
+from seisbench.backend.world import World
+from seisbench.case import Case
+from seisbench.errors import CannotRunError
+
+
+class Runtime:
+    def __init__(self, case: Case, world: World) -> None:
+        self.world = world
+        self.placement = place(world, case.threads)
+        serial = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
+        self.toolchain = world.from_root(lambda: with_mpi(serial)) if world.comm else serial
+        self.library = load_library(world, serial, c_source("runtime.c"), {}, "thread control")
+        self.library.fill.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+        self._taken = False
+
+    @contextmanager
+    def threads(self) -> Iterator[None]:
+        """Inside, the OpenMP threads are pinned and flush denormals."""
+        if self._taken:
+            yield
+            return
+        wanted, cpus = self.placement.threads, self.placement.cpus
+        given = self.library.take_threads(wanted, (ctypes.c_int * wanted)(*cpus) if cpus else None)
+        self._taken = True
+        try:
+            if given != wanted:
+                raise CannotRunError(
+                    f"OpenMP gave {given} of {wanted} threads; lower --threads, or raise "
+                    "OMP_THREAD_LIMIT"
+                )
+            yield
+        finally:
+            self._taken = False
+            self.library.release_threads()

@@ -1,0 +1,162 @@
+"""Finding a C compiler, and turning source into a loaded library."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache as once
+from importlib import resources
+from pathlib import Path
+
+from seisbench.backend import cache
+from seisbench.backend.cores import cpu_identity
+from seisbench.backend.world import World, mpi, mpi_library
+from seisbench.errors import CannotRunError, InputError
+
+CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
+
+# No -ffast-math: sums keep their order, and loading a kernel leaves Python's arithmetic alone.
+_FLAGS = ("-O3", "-fopenmp", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: str
+    version: str
+    flags: tuple[str, ...]
+    libraries: tuple[str, ...] = ("-lm",)
+    mpi_library: str | None = None
+
+    @property
+    def description(self) -> str:
+        return shlex.join(self.flags)
+
+
+def cpu_toolchain(compiler: str | None, cflags: str | None) -> Toolchain:
+    command = next(filter(None, map(find_program, [compiler] if compiler else CPU_COMPILERS)), None)
+    if command is None:
+        wanted = f"the compiler {compiler} was not found" if compiler else "no C compiler was found"
+        raise CannotRunError(f"{wanted}; install gcc, or name one that is there with --compiler")
+    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    return Toolchain(command, version_of(command), (*_FLAGS, native, *split_flags(cflags)))
+
+
+def with_mpi(toolchain: Toolchain) -> Toolchain:
+    """Add the headers and libraries of the MPI that mpi4py has loaded."""
+    words = _wrapper_flags()
+    compiling = [word for word in words if word.startswith(("-I", "-D"))]
+    linking = [word for word in words if word.startswith(("-L", "-l", "-Wl,"))]
+    return replace(
+        toolchain,
+        flags=(*toolchain.flags, *compiling),
+        libraries=(*linking, *toolchain.libraries),
+        mpi_library=mpi_library(),
+    )
+
+
+def split_flags(cflags: str | None) -> list[str]:
+    try:
+        return shlex.split(cflags or "")
+    except ValueError as error:
+        raise InputError(
+            f"--cflags cannot be split into words ({error}); mend its quotes"
+        ) from None
+
+
+def find_program(name: str) -> str | None:
+    """On the PATH, or beside Python in an environment that is not activated."""
+    return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+
+
+@once
+def version_of(command: str) -> str:
+    return next(filter(None, _output([command, "--version"]).splitlines()), command)
+
+
+def c_source(name: str) -> str:
+    """A file of `backend/c`."""
+    return (resources.files("seisbench.backend") / "c" / name).read_text()
+
+
+def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> bytes:
+    try:
+        with tempfile.TemporaryDirectory(prefix="seisbench-") as folder:
+            Path(folder, "kernel.c").write_text(source)
+            macros = [f"-D{name}={value}" for name, value in defines.items()]
+            words = [toolchain.command, *toolchain.flags, *macros, "kernel.c", "-o", "kernel.so"]
+            result = subprocess.run(
+                [*words, *toolchain.libraries], cwd=folder, capture_output=True, text=True
+            )
+            if result.returncode == 0:
+                return Path(folder, "kernel.so").read_bytes()
+    except OSError as error:
+        raise CannotRunError(f"compiling failed ({error}); check --compiler and TMPDIR") from None
+    lines = result.stderr.splitlines()
+    cause = next((line for line in lines if "error" in line), lines[0] if lines else "no message")
+    raise CannotRunError(
+        f"{Path(toolchain.command).name} failed: {cause.strip()}; check --compiler and --cflags, "
+        "or run seisbench doctor"
+    )
+
+
+def load_library(
+    world: World,
+    toolchain: Toolchain,
+    source: str,
+    defines: Mapping[str, object],
+    description: str,
+) -> ctypes.CDLL:
+    """From the cache, or compiled by one of the ranks that need the very same library."""
+    key = cache.key_of(source, defines, toolchain, cpu_identity())
+
+    def payload() -> bytes:
+        entry = cache.get("library", key)
+        if entry is None:
+            entry = cache.put(
+                "library", key, compile_library(toolchain, source, defines), description
+            )
+        return entry.payload
+
+    with world.those_with(key) as alike:
+        library = alike.from_root(payload)
+    # Another node may have a cache of its own.
+    entry = cache.get("library", key) or cache.put("library", key, library, description)
+    world.rest()
+    try:
+        return ctypes.CDLL(str(entry.path.absolute()))
+    except OSError as error:
+        raise CannotRunError(
+            f"a kernel does not load ({error}); point SEISBENCH_CACHE at a folder that allows "
+            "programs, or run seisbench doctor"
+        ) from None
+
+
+@once
+def _wrapper_flags() -> list[str]:
+    """From an mpicc of the loaded library's family. Another's would compile, then crash."""
+    is_open_mpi = mpi().get_vendor()[0] == "Open MPI"
+    mapped = Path("/proc/self/maps").read_text().splitlines()
+    paths = (Path(line.split(maxsplit=5)[-1]) for line in mapped)
+    beside = {str(p.parent.parent / "bin/mpicc") for p in paths if p.name.startswith("libmpi.")}
+    family = "mpicc.openmpi" if is_open_mpi else "mpicc.mpich"
+    for name in (os.environ.get("MPICC"), *sorted(beside), "mpicc", family):
+        wrapper = name and find_program(name)
+        if wrapper and ("Open MPI" in _output([wrapper, "--showme:version"])) == is_open_mpi:
+            return shlex.split(_output([wrapper, "-show"]))
+    raise CannotRunError(
+        f"no mpicc of {mpi_library()} was found; install its development files, or set MPICC"
+    )
+
+
+def _output(words: Sequence[str]) -> str:
+    try:
+        result = subprocess.run(words, capture_output=True, text=True, errors="replace")
+    except OSError:
+        return ""
+    return result.stdout + result.stderr if result.returncode == 0 else ""

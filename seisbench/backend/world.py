@@ -1,0 +1,160 @@
+"""The ranks of this job. A lone process is a world too, and needs no MPI library."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from seisbench.errors import EXIT_CANNOT_RUN, CannotRunError, SeisbenchError
+from seisbench.launch_env import launcher_size, may_have_peers
+
+T = TypeVar("T")
+
+_POLL_S = 0.002
+_PATIENCE_S = 3.0
+
+
+class World:
+    """Every method is collective. `World()` is this process alone."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = comm.rank if comm else 0
+        self.size: int = comm.size if comm else 1
+
+    @property
+    def is_root(self) -> bool:
+        return self.rank == 0
+
+    @cached_property
+    def node(self) -> "World":
+        """The ranks that share this one's memory."""
+        return World(self.comm and self.comm.Split_type(mpi().COMM_TYPE_SHARED))
+
+    @cached_property
+    def nodes(self) -> int:
+        return sum(self.everyones(self.node.is_root))
+
+    def everyones(self, value: T) -> list[T]:
+        return list(self.comm.allgather(value)) if self.comm else [value]
+
+    def gather(self, value: T) -> list[T]:
+        """Everyone's value on rank 0; nothing elsewhere."""
+        return list(self.comm.gather(value) or []) if self.comm else [value]
+
+    def add_up(self, array: NDArray[Any]) -> None:
+        """Replace a contiguous array by its sum over the ranks."""
+        if self.comm:
+            self.comm.Allreduce(mpi().IN_PLACE, array)
+
+    def barrier(self) -> None:
+        if self.comm:
+            self.comm.Barrier()
+
+    def rest(self) -> None:
+        """A barrier that sleeps, leaving the cores to the ranks that still work."""
+        if self.comm:
+            request = self.comm.Ibarrier()
+            while not request.Test():
+                time.sleep(_POLL_S)
+
+    def from_root(self, work: Callable[[], T]) -> T:
+        """Do `work` on rank 0 alone. Every rank gets its result, or raises its error."""
+        if not self.comm:
+            return work()
+        outcome: T | SeisbenchError | None = None
+        if self.is_root:
+            try:
+                outcome = work()
+            except SeisbenchError as error:
+                outcome = error
+        self.rest()
+        shared: T | SeisbenchError = self.comm.bcast(outcome)
+        if isinstance(shared, SeisbenchError):
+            raise shared
+        return shared
+
+    @contextmanager
+    def those_with(self, key: Hashable) -> Iterator["World"]:
+        """The ranks that give the same key."""
+        colour = self.everyones(key).index(key)
+        group = World(self.comm and self.comm.Split(colour))
+        try:
+            yield group
+        finally:
+            if group.comm:
+                group.comm.Free()
+
+    @contextmanager
+    def ending_together(self) -> Iterator[None]:
+        """An error on every rank goes on as usual; an error on some ends the job, or it would hang."""
+        if not self.comm:
+            yield
+            return
+        failures = self.comm.Dup()
+        try:
+            yield
+        except BaseException as error:
+            request = failures.Ibarrier()
+            # Higher ranks wait longer, so that the lowest to fail is the only one to speak.
+            deadline = time.monotonic() + _PATIENCE_S * (1 + self.rank / self.size)
+            while not request.Test():
+                if time.monotonic() > deadline:
+                    self._abort(error)
+                time.sleep(_POLL_S)
+            failures.Free()
+            raise
+        failures.Free()
+
+    def _abort(self, error: BaseException) -> None:
+        cause = str(error) if isinstance(error, SeisbenchError) else repr(error)
+        print(f"error: rank {self.rank}: {cause}", file=sys.stderr, flush=True)
+        time.sleep(0.1)  # a launcher drops what it has not yet passed on
+        self.comm.Abort(getattr(error, "exit_code", EXIT_CANNOT_RUN))
+
+
+@cache
+def current_world() -> World:
+    """The ranks that the launcher started."""
+    if not may_have_peers(os.environ):
+        return World()
+    comm = mpi().COMM_WORLD
+    started = launcher_size(os.environ) or 1
+    if comm.size == 1 and started > 1:
+        raise CannotRunError(
+            f"the launcher started {started} separate one-rank jobs, as it does not belong to "
+            f"{mpi_library()}; use that library's own mpirun, or srun --mpi=pmi2 for MPICH and "
+            "srun --mpi=pmix for Open MPI"
+        )
+    return World(comm if comm.size > 1 else None)
+
+
+@cache
+def mpi() -> Any:
+    """mpi4py's MPI module, started."""
+    import mpi4py
+
+    mpi4py.rc.thread_level = "funneled"
+    if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(os.sched_getaffinity(0)):
+        os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # else MPICH polls flat out
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError, OSError):
+        raise CannotRunError(
+            "several ranks need an MPI library and none was found; load your site's MPI module, "
+            "or pip install 'seisbench[mpich]'"
+        ) from None
+    if not MPI.Is_initialized():  # Devito, if imported first, turns the automatic start off
+        MPI.Init_thread(MPI.THREAD_FUNNELED)
+        mpi4py.rc.finalize = True
+    return MPI
+
+
+def mpi_library() -> str:
+    name, version = mpi().get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"

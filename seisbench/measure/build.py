@@ -1,0 +1,53 @@
+"""The runner for a plan."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from seisbench.backend.runtime import Runtime
+from seisbench.backend.world import World
+from seisbench.measure.blocks import explicit_blocks
+from seisbench.measure.phases import Phases
+from seisbench.measure.runner import Inputs, Runner
+from seisbench.measure.tuned import TunedRunner
+from seisbench.planning.plan import Plan
+
+_DEFAULT_INPUTS = Inputs()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Whole, on rank 0; empty elsewhere."""
+
+    traces: dict[str, NDArray[Any]]
+    fields: dict[str, NDArray[Any]]
+
+
+def build_runner(
+    plan: Plan, runtime: Runtime, phases: Phases, inputs: Inputs = _DEFAULT_INPUTS
+) -> Runner:
+    runner: Runner
+    if plan.case.variant == "reference":
+        from seisbench.measure.reference import reference_runner
+
+        runner = reference_runner(plan, runtime, phases, inputs)
+    elif plan.checkpointing:
+        from seisbench.measure.gradient import GradientRunner
+
+        runner = GradientRunner(plan, runtime, phases, inputs)
+    else:
+        runner = TunedRunner(plan, runtime, phases, inputs)
+    if plan.case.block_shape:
+        runner.blocks = explicit_blocks(plan.case.block_shape, list(runner.blocks))
+    return runner
+
+
+def solve(plan: Plan, world: World, inputs: Inputs = _DEFAULT_INPUTS) -> Answer:
+    """Run once, untuned and untimed, for the answer alone. For small grids."""
+    runner = build_runner(plan, Runtime(plan.case, world), Phases(), inputs)
+    try:
+        runner.execute()
+        return Answer(runner.traces(), runner.fields())
+    finally:
+        runner.close()
