@@ -120,10 +120,10 @@ def open_output(path: Location) -> Output:
         nearest = next(folder for folder in file.resolve().parents if folder.exists())
         tempfile.TemporaryFile(dir=nearest).close()
         if file.exists():
-            file.open("r+b").close()
             if file.stat().st_size or not file.is_file():
                 with _explained(file, mend="; choose another -o"):
                     layout.open_file(file).close()
+            file.open("r+b").close()  # a rename would replace even a read-only file
     except (OSError, RuntimeError) as error:
         message = f"cannot write to {target}: {atomic.cause(error)}; choose another -o"
         raise InputError(printable(message)) from None

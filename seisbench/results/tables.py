@@ -42,7 +42,8 @@ def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None
     tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print_lines([f"{counted(len(checks), 'correctness check')}: {tally}"], console)
     failures = (
-        f"failed: {check.case.get('problem')} {check.check}, {check.subject}: {check.detail}"
+        f"failed: {check.case.get('problem')} {check.check}, {check.subject}"
+        + (check.detail and f": {check.detail}")
         for check in checks
         if check.verdict == "failed"
     )

@@ -39,7 +39,7 @@ def test_a_full_report_is_self_contained_and_its_plots_are_written():
     ]
     assert not re.search(r"<script|<link|href=|url\(|http[s]?:", text)
     sources = re.findall('src="(.*?)"', text)
-    assert len(sources) == len(list(Path("p").iterdir())) / 3 == 7
+    assert len(sources) == len(list(Path("p").iterdir())) / 3 == 9
     for source in sources:
         svg = base64.b64decode(unescape(source).removeprefix("data:image/svg+xml;base64,"))
         assert ElementTree.fromstring(svg).tag.endswith("svg")
@@ -89,6 +89,12 @@ def test_a_bar_is_the_median_of_valid_launches_with_their_range():
     (axes,) = chart.figure.axes
     assert [bar.get_width() for bar in axes.patches] == [2]
     assert axes.collections[0].get_segments()[0][:, 0].tolist() == [1, 4]
+
+
+def test_speeds_far_apart_are_dots_on_a_logarithmic_axis():
+    (chart,) = bars.throughput([record(0.1), record(100, ranks=1024)])
+    (axes,) = chart.figure.axes
+    assert (axes.get_xscale(), len(axes.patches)) == ("log", 0)
 
 
 def test_a_figure_that_leaves_cases_out_says_so():

@@ -64,7 +64,7 @@ def test_emulation_is_always_said(table):
 
 
 def test_a_run_that_never_started_adds_no_columns(table):
-    failed = Record(status="failed", reason="killed", case={"problem": "acoustic"})
+    failed = Record(status="failed", reason="killed", case={"problem": "tti"})
     assert table(record(), failed)[1].split()[:3] == ["run", "problem", "time"]
 
 

@@ -15,6 +15,8 @@ from seisbench.results.summaries import median_speed
 from seisbench.results.text import figure, percent, printable, times
 
 MOST_ROWS = 40
+_MOST_CAMPAIGNS = 6
+_WIDEST_LINEAR_RANGE = 40
 _VARIANT_COLOURS = {"tuned": style.COLOURS[0], "reference": style.GREY}
 _VARIANT_NAMES = {"tuned": "tuned (seisbench)", "reference": "reference (Devito's example)"}
 _SECTIONS = ("stencil", "sources", "receivers", "halo")
@@ -22,9 +24,21 @@ _WIDE_ENOUGH_TO_LABEL = 0.05
 
 
 def throughput(records: Sequence[Record]) -> list[Chart]:
+    """One chart a campaign, because a scaling study would dwarf the runs on one node."""
+    valid = [record for record in records if keys.speed_of(record)]
+    campaigns = keys.group_by(valid, lambda record: keys.text_of(record, "campaign"))
+    if not 1 < len(campaigns) <= _MOST_CAMPAIGNS:
+        return [_throughput(valid, "throughput")] if valid else []
+    return [
+        _throughput(runs, f"throughput-{number}", f"{name or 'single runs'}: ")
+        for number, (name, runs) in enumerate(campaigns.items(), 1)
+    ]
+
+
+def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
     cases = style.cases(records)
-    if not cases:
-        return []
+    speeds = [median_speed(case) for case in cases]
+    logarithmic = max(speeds) > _WIDEST_LINEAR_RANGE * min(speeds)
     labels = style.names([launches[0] for launches in cases], but=["variant"])
     by_label = keys.group_by(zip(labels, cases, strict=True), lambda pair: pair[0])
     rows = {label: [case for _, case in pairs] for label, pairs in by_label.items()}
@@ -36,18 +50,24 @@ def throughput(records: Sequence[Record]) -> list[Chart]:
         reference = [median_speed(case) for case in side_by_side if _variant(case) == "reference"]
         for place, launches in enumerate(side_by_side):
             y = row + (place - (len(side_by_side) - 1) / 2) * 0.76 / most
-            _speed_bar(axes, y, 0.72 / most, launches, reference)
+            _speed_bar(axes, y, 0.72 / most, launches, reference, logarithmic)
     axes.set_xlabel("GPts/s (higher is better)")
+    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 80))
+    if logarithmic:
+        axes.set(xscale="log", xlabel="GPts/s (logarithmic; higher is better)")
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(x=0.16)
-    axes.grid(axis="x")
+    axes.grid(axis="both" if logarithmic else "x")
     present = {_variant(case) for case in cases}
     legend = {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items() if v in present}
     _legend(drawing, legend)
     caption = (
-        "Billions of grid points updated a second. A bar is the median; its whisker runs from the "
+        "Billions of grid points updated a second: the median, with a whisker from the "
         "slowest launch to the fastest or, where a case has one launch, over its repeats."
     )
-    return [Chart("throughput", drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))]
+    if len(present) > 1:
+        caption += " In brackets, the speed-up over the reference."
+    return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))
 
 
 def sections(records: Sequence[Record]) -> list[Chart]:
@@ -82,7 +102,7 @@ def _variant(launches: list[Record]) -> str:
 def _rows(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
     texts = [style.wrapped(label, 52) for label in labels]
     tallest = max(text.count("\n") + 1 for text in texts)
-    drawing, (axes,) = style.panels(1, 1.0 + max(row_inches, 0.19 * tallest) * len(labels))
+    drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.19 * tallest) * len(labels))
     axes.set_yticks(range(len(labels)), texts)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -90,7 +110,12 @@ def _rows(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
 
 
 def _speed_bar(
-    axes: Axes, y: float, height: float, launches: list[Record], reference: list[float]
+    axes: Axes,
+    y: float,
+    height: float,
+    launches: list[Record],
+    reference: list[float],
+    as_dot: bool,
 ) -> None:
     speed = median_speed(launches)
     speeds = [keys.speed_of(record) or 0 for record in launches]
@@ -99,11 +124,14 @@ def _speed_bar(
     whisker = [[speed - min(speeds)], [max(speeds) - speed]]
     colour = _VARIANT_COLOURS.get(_variant(launches), style.COLOURS[1])
     look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
-    axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
+    if as_dot:  # the length of a bar means nothing on a logarithmic axis
+        axes.errorbar(speed, y, xerr=whisker, fmt="o", color=colour, elinewidth=1)
+    else:
+        axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
     text = figure(speed)
     if reference and _variant(launches) == "tuned":
         text += f"  ({times(speed / reference[0])})"
-    axes.annotate(text, (max(speeds), y), (5, 0), textcoords="offset points", va="center", size=9)
+    axes.annotate(text, (max(speeds), y), (6, 0), textcoords="offset points", va="center", size=9)
 
 
 def _legend(drawing: Figure, colours: dict[str, str]) -> None:

@@ -32,6 +32,8 @@ _LOOK: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
+    "figure.constrained_layout.hspace": 0.07,
+    "figure.constrained_layout.wspace": 0.05,
     "grid.color": "#E6E9EC",
     "legend.frameon": False,
     "pdf.fonttype": 42,  # journals refuse the default Type 3

@@ -18,6 +18,7 @@ MOST_PANELS = 6
 _MOST_BARS = 12
 _BLOCK = re.compile(r"([0-9]{1,9})x([0-9]{1,9})")
 _PALEST = 0.5
+_DARK_FROM = 0.8
 
 
 def tuning(records: Sequence[Record]) -> list[Chart]:
@@ -61,10 +62,10 @@ def _heat_map(axes: Axes, speeds: dict[str, float]) -> None:
     for (x, y), speed in blocks.items():
         row, column = outer.index(x), inner.index(y)
         grid[row, column] = speed
-        colour = "white" if speed > 0.78 else style.INK
+        colour = "white" if speed > _DARK_FROM else style.INK
         weight = "bold" if speed == 1 else "normal"
         axes.text(column, row, percent(speed), ha="center", va="center", c=colour, weight=weight)
-    axes.imshow(grid, cmap="Blues", vmin=_PALEST - 0.1, vmax=1, origin="lower", aspect="auto")
+    axes.imshow(grid, cmap="Blues", vmin=_PALEST, vmax=1, origin="lower", aspect="auto")
     axes.set_xticks(range(len(inner)), map(str, inner))
     axes.set_yticks(range(len(outer)), map(str, outer))
     axes.set(xlabel="block size in y", ylabel="block size in x")
