@@ -18,8 +18,8 @@ class Placement:
     threads: int
     cpus: tuple[int, ...]
     """One for each thread to be pinned to; none where the user or the kernel decides."""
-    node_cores: int
-    """That the job's ranks on this node may use."""
+    node_cpus: tuple[int, ...]
+    """One for each core that the job's ranks on this node may use."""
     warning: str | None
 
 
@@ -50,7 +50,7 @@ def place(world: World, threads: int | None) -> Placement:
             f"each rank is bound to 1 core, which leaves {len(_cores(_online_cpus())) - len(users)} "
             "idle; for threads, launch with --bind-to none, or srun --cpus-per-task"
         )
-    return Placement(threads, cpus, len(users), warning)
+    return Placement(threads, cpus, tuple(sorted(users)), warning)
 
 
 @cache
@@ -80,16 +80,16 @@ def cpu_identity() -> str:
     return " ".join([platform.machine(), cpu_name(), *(facts.get(key, "") for key in keys)])
 
 
-def cache_bytes(level: int | None = None) -> int | None:
-    """Of one level, by default the last, over all the CPUs that this process may use."""
+def cache_bytes(cpus: tuple[int, ...]) -> int | None:
+    """The last-level caches of these CPUs, together."""
     found: dict[int, dict[str, int]] = {}
-    for cpu in allowed_cpus():
+    for cpu in cpus:
         for index in (_CPUS / f"cpu{cpu}/cache").glob("index*"):
             size = _read(index / "size")
             if size.endswith("K") and _read(index / "type") != "Instruction":
                 instances = found.setdefault(int(_read(index / "level")), {})
                 instances[_read(index / "shared_cpu_list")] = 1024 * int(size[:-1])
-    return sum(found.get(level or max(found, default=0), {}).values()) or None
+    return sum(found.get(max(found, default=0), {}).values()) or None
 
 
 def _online_cpus() -> tuple[int, ...]:

@@ -14,7 +14,9 @@ from seisbench.errors import CannotRunError
 class Runtime:
     def __init__(self, case: Case, world: World) -> None:
         self.world = world
+        self.device = case.device or "cpu"
         self.placement = place(world, case.threads)
+        self.warnings = list(filter(None, world.everyones(self.placement.warning)))[:1]
         serial = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
         self.toolchain = world.from_root(lambda: with_mpi(serial)) if world.comm else serial
         self.library = load_library(world, serial, c_source("runtime.c"), {}, "thread control")

@@ -68,15 +68,19 @@ class World:
         if not self.comm:
             return work()
         outcome: T | SeisbenchError | None = None
+        cause = None
         if self.is_root:
             try:
                 outcome = work()
-            except SeisbenchError as error:
-                outcome = error
+            except Exception as error:  # not all of them can be sent
+                cause = error
+                outcome = (
+                    error if isinstance(error, SeisbenchError) else CannotRunError(repr(error))
+                )
         self.rest()
         shared: T | SeisbenchError = self.comm.bcast(outcome)
         if isinstance(shared, SeisbenchError):
-            raise shared
+            raise cause or shared
         return shared
 
     @contextmanager

@@ -15,6 +15,9 @@ _SPACED_FLAGS = {
     spelling for name, key in KEYS.items() if key.spaced for spelling in (key.short, flag(name))
 }
 
+# A flag also beats the keys of a config file that would otherwise defeat it.
+_OVERRULES = {"tn": ["steps"], "model": ["field"], "field": ["model"], "autotune": ["block_shape"]}
+
 
 class CaseCommand(click.Command):
     """A command whose per-axis flags take two or three words, which click cannot do."""
@@ -71,6 +74,45 @@ output_option = click.option(
     show_default=True,
     help="A folder, which gets one new file, or a .h5 file to add to.",
 )
+
+
+def timing_options(function: F) -> F:
+    """What the commands that time a case take besides the case's own flags."""
+    options = [
+        click.option(
+            "--config",
+            metavar="FILE",
+            help="Take the case from YAML, or replay it from FILE.h5 or FILE.h5:ID. Flags win.",
+        ),
+        click.option(
+            "--allow-plugins",
+            is_flag=True,
+            help="Let --config name plug-ins, compilers and flags that can run code.",
+        ),
+        output_option,
+        click.option(
+            "--json",
+            "as_json",
+            is_flag=True,
+            help="Print the records as one JSON array, and all else on stderr.",
+        ),
+    ]
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+def cases_from(parameters: Mapping[str, Any], repeatable: Collection[str] = ()) -> list[Case]:
+    """From the flags of `case_options` and `timing_options`."""
+    base: dict[str, Any] = {}
+    if parameters["config"]:
+        from seisbench.campaign.case_file import read_case
+
+        base = read_case(parameters["config"], parameters["allow_plugins"])
+    typed = typed_flags(parameters)
+    overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
+    kept = {key: value for key, value in base.items() if key not in overruled}
+    return expand_cases(parameters, repeatable, kept)
 
 
 def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:

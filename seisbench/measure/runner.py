@@ -69,7 +69,10 @@ class Runner(ABC):
 
     @abstractmethod
     def trial(self, steps: int) -> dict[str, float]:
-        """Take a few steps, halo exchange included, and give this rank's seconds by loop nest."""
+        """Take a few steps, halo exchange included, and give this rank's seconds by timer.
+
+        Each loop nest has a timer of its name.
+        """
 
     @abstractmethod
     def execute(self) -> Timing:

@@ -1,5 +1,6 @@
 """The tuned variant: seisbench's own kernels on one rank's slab."""
 
+import ctypes
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -41,7 +42,7 @@ class TunedRunner(Runner):
         with phases("lowering"):
             self.program = runtime.world.from_root(lambda: program_for(plan))
         with phases("compiling"):
-            library = library_for(plan, self.program.source, self.domain.layout, runtime)
+            library = self.compile(self.program.source)
         self.kernel = Kernel(plan, self.domain, self.program, library)
         self.memory = Memory(runtime, align_owned=not plan.devito_loops)
         self.medium = Medium(plan, self.domain, inputs.shift)
@@ -56,9 +57,9 @@ class TunedRunner(Runner):
         self.compiler = runtime.toolchain.version
         self.compiler_flags = runtime.toolchain.description
 
-    def use_source(self, source: str) -> None:
-        """Run this edit of `program.source` from now on."""
-        self.kernel.library = library_for(self.plan, source, self.domain.layout, self.runtime)
+    def compile(self, source: str) -> ctypes.CDLL:
+        """`program.source`, or an edit of it."""
+        return library_for(self.plan, source, self.domain.layout, self.runtime)
 
     def trial(self, steps: int) -> dict[str, float]:
         self.kernel.set_blocks(self.blocks)
@@ -67,7 +68,7 @@ class TunedRunner(Runner):
             for _ in range(steps):
                 for loop in dict.fromkeys(nest.loop for nest in self.program.nests):
                     add_to(seconds, self.kernel.call(loop, 0, 1))
-        return {nest.name: seconds[nest.name] for nest in self.program.nests}
+        return seconds
 
     def execute(self) -> Timing:
         with self.runtime.threads():

@@ -1,6 +1,7 @@
 """Devito's compiler, driven a part at a time. Its private API is used here and in `exchanges`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cgen
@@ -9,6 +10,7 @@ from devito.ir.iet import Call, Callable, CGen, FindNodes
 from devito.ir.support import SymbolRegistry
 from devito.operator.operator import parse_kwargs
 from devito.operator.registry import operator_selector
+from devito.tools import CacheInstances, memoized_func, timed_region
 
 from seisbench.errors import InputError
 
@@ -26,7 +28,8 @@ class DevitoCompiler:
     def lower_equations(self, name: str, equations: list[Any], opt: Any, **more: Any) -> Any:
         """Add `static int name(...)`, and return Devito's intermediate forms of it."""
         operator, arguments = self._operator(name, opt, **more)
-        forms, graph = operator._lower(equations, **arguments)
+        with _lowering():
+            forms, graph = operator._lower(equations, **arguments)
         entry = forms.iet
         static = Callable(name, entry.body, "void", entry.parameters, prefix=("static",))
         self._collect(operator, graph, [static])
@@ -36,7 +39,8 @@ class DevitoCompiler:
         """Lower a tree; add the functions behind its calls of some kinds, and return those calls."""
         operator, arguments = self._operator("calls", opt)
         arguments["rcompile"] = operator._rcompile_wrapper(**arguments)
-        entry, graph = operator._lower_iet(tree, **arguments)
+        with _lowering():
+            entry, graph = operator._lower_iet(tree, **arguments)
         calls: list[Any] = FindNodes(wanted).visit(entry)
         self._collect(operator, graph, [graph.efuncs[call.name] for call in calls])
         return calls
@@ -76,3 +80,14 @@ class DevitoCompiler:
 
         for root in roots:
             add(root)
+
+
+@contextmanager
+def _lowering() -> Iterator[None]:
+    """What `Operator` does around its own lowering."""
+    with timed_region("op-compile"):
+        try:
+            yield
+        finally:
+            CacheInstances.clear_caches()
+            memoized_func.clear_build_caches()

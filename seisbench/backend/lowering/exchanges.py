@@ -20,6 +20,11 @@ from seisbench.physics.equation import WaveEquation
 
 # Devito gives these the same routines; they differ in the time loop, which is ours.
 _ROUTINES_OF = {"overlap2": "diag2", "full": "diag2"}
+_ARGUMENTS = {
+    "comm": "*(MPI_Comm *)run->comm",
+    "nb": "run->neighbours",
+    "nthreads": "omp_get_max_threads()",
+}
 _SIDES = {-1: LEFT, 0: CENTER, 1: RIGHT}
 
 
@@ -73,7 +78,6 @@ def _call_text(call: Any, number: int) -> str:
             return f"run->message[{number}]"
         if getattr(argument, "is_DiscreteFunction", False):
             return f"run->array[ARRAY_{argument.name}]"
-        named = {"comm": "*(MPI_Comm *)run->comm", "nb": "run->neighbours"}
-        return named.get(str(argument), str(argument))
+        return _ARGUMENTS.get(str(argument), str(argument))
 
     return f"{call.name}({', '.join(map(text, call.arguments))})"

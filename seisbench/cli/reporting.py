@@ -1,0 +1,92 @@
+"""What the commands that time a case have in common: progress, storing, printing."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich.text import Text
+
+from seisbench.backend.world import World
+from seisbench.earth.file_model import FileModel
+from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
+from seisbench.planning.plan import Plan
+from seisbench.record import Record
+from seisbench.results import export
+from seisbench.results.console import make_console, print_lines
+from seisbench.results.details import print_details
+from seisbench.results.store import Output, open_output
+from seisbench.results.tables import print_runs
+from seisbench.results.text import counted, printable, value_text
+
+
+class Reporter:
+    """Only rank 0 speaks and writes."""
+
+    def __init__(self, world: World, output: str, as_json: bool) -> None:
+        self._world, self._as_json = world, as_json
+        self._records: list[Record] = []
+        self._output: Output | None = None
+        self._log = make_console(stderr=True)
+        world.from_root(lambda: self._open(output))
+
+    @contextmanager
+    def progress(self, plan: Plan) -> Iterator[Callable[[str], None]]:
+        """Gives a function to announce each phase: a spinner on a terminal, lines in a log."""
+        if not self._world.is_root:
+            yield lambda _phase: None
+            return
+        case = plan.case
+        title = f"{case.problem} {case.operator} ({case.variant})"
+        work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
+        team = f"{counted(plan.ranks, 'rank')} of {counted(case.threads or 1, 'thread')}"
+        notes = plan.model.notes if isinstance(plan.model, FileModel) else []
+        print_lines([f"{title}: {work}, {team}", *notes], self._log)
+        if self._log.is_terminal:
+            # Seldom, since drawing takes a core from the kernel that is being timed.
+            with self._log.status("", refresh_per_second=1) as status:
+                yield lambda phase: status.update(Text(printable(phase)))
+            return
+        said: set[str] = set()
+
+        def announce(phase: str) -> None:
+            if phase not in said:
+                said.add(phase)
+                print_lines([f"  {phase}"], self._log)
+
+        yield announce
+
+    def add(self, record: Record, traces: Mapping[str, Any] = {}) -> None:
+        self._records.append(record)
+        saved = traces if record.case["save_traces"] else {}
+        self._world.from_root(lambda: self._output and self._output.add(record, saved))
+
+    @contextmanager
+    def printing(self) -> Iterator[None]:
+        """Prints what was measured, even if a later case or the write fails."""
+        try:
+            yield
+        except (SeisbenchError, KeyboardInterrupt):
+            self._print(self._records)
+            raise
+        self._print(self._records)
+        if self._output:
+            print_lines([f"results are in {self._output.path}"], self._log)
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_WRONG_ANSWER * any(record.status == "invalid" for record in self._records)
+
+    def _open(self, output: str) -> None:
+        self._output = open_output(output)
+
+    def _print(self, records: Sequence[Record]) -> None:
+        if not (self._world.is_root and records):
+            return
+        console = make_console(stderr=self._as_json)
+        if len(records) == 1:
+            print_details(records[0], console)
+        console.line()
+        print_runs(records, console)
+        if self._as_json:
+            click.echo(export.as_json(records), nl=False)

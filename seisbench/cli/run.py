@@ -1,0 +1,86 @@
+"""seisbench run: time one case, or each combination of repeated flags."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
+from seisbench.errors import InputError
+
+if TYPE_CHECKING:
+    from seisbench.backend.world import World
+    from seisbench.cli.reporting import Reporter
+    from seisbench.measure.prepare import Prepared
+    from seisbench.measure.run import Measurement
+
+REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
+
+
+@click.command(
+    cls=CaseCommand,
+    epilog="Example: mpirun -n 4 seisbench run -P tti -so 8 -d 256 256 256 --steps 100",
+)
+@case_options(REPEATABLE)
+@timing_options
+@click.option("--dump-summary", metavar="FILE", help="Also write benchmark.py's summary file.")
+@click.option("--dump-norms", metavar="FILE", help="Also write benchmark.py's file of norms.")
+@click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
+def command(**parameters: Any) -> int:
+    """Time one case, or each combination of repeated flags, on all the ranks of this job."""
+    from seisbench.backend.world import current_world
+    from seisbench.cli.dry_run import print_plans
+    from seisbench.cli.reporting import Reporter
+    from seisbench.measure import dumps
+    from seisbench.measure.prepare import check_memory, prepare
+
+    world = current_world()
+    with world.ending_together():
+        cases = world.from_root(lambda: cases_from(parameters, REPEATABLE))
+        prepared = [prepare(case, world) for case in cases]
+        if parameters["dry_run"]:
+            world.from_root(lambda: print_plans([p.plan for p in prepared], parameters["as_json"]))
+            return 0
+        summary, norms = parameters["dump_summary"], parameters["dump_norms"]
+        world.from_root(lambda: _check_dumps(summary, norms, len(cases)))
+        reporter = Reporter(world, parameters["output"], parameters["as_json"])
+        for each in prepared:
+            check_memory(each.plan, world)
+
+        with reporter.printing():
+            for _, variants in groupby(prepared, lambda each: each.asked.replace(variant="tuned")):
+                last = _measure_variants(list(variants), world, reporter, bool(norms))
+            if summary:
+                world.from_root(lambda: dumps.dump_summary(summary, last.record))
+            if norms:
+                world.from_root(lambda: dumps.dump_norms(norms, last.buffer_norms))
+        return reporter.exit_status
+
+
+def _measure_variants(
+    variants: Sequence["Prepared"], world: "World", reporter: "Reporter", buffer_norms: bool
+) -> "Measurement":
+    """The reference goes first, so that the tuned record can say how it compares."""
+    from seisbench.measure.pairing import against
+    from seisbench.measure.run import measure
+
+    reference = None
+    for each in sorted(variants, key=lambda each: each.asked.variant != "reference"):
+        want_traces = each.asked.save_traces or len(variants) > 1
+        with reporter.progress(each.plan) as announce:
+            result = measure(each, world, announce, want_traces, buffer_norms)
+        reporter.add(against(result, reference) if reference else result.record, result.traces)
+        if each.asked.variant == "reference":
+            reference = result
+    return result
+
+
+def _check_dumps(summary: str | None, norms: str | None, cases: int) -> None:
+    from seisbench.measure.dumps import check_writable
+
+    for flag, path in (("--dump-summary", summary), ("--dump-norms", norms)):
+        if path and cases > 1:
+            raise InputError(f"{flag} holds one case, not {cases}; use --json for several")
+        if path:
+            check_writable(flag, path)

@@ -1,0 +1,32 @@
+"""Warnings about a run that was right but may mislead. Each gives the number and the next step."""
+
+from collections.abc import Iterator, Mapping
+
+from seisbench.planning.plan import Plan
+from seisbench.record import Machine, Metrics
+from seisbench.results.text import size
+
+_NOISY = 0.1
+
+
+def advice(
+    plan: Plan, metrics: Metrics, machine: Machine, trace_norms: Mapping[str, float]
+) -> Iterator[str]:
+    if metrics.spread is not None and metrics.spread > _NOISY:
+        yield (
+            f"the repeats differ by {metrics.spread:.0%}; quieten the machine, or raise --repeats "
+            "and --steps"
+        )
+    if fits_in_cache(metrics, machine):
+        yield (
+            f"the {size(metrics.working_set_bytes)} of arrays fit in the cache, so this overstates "
+            "a real survey's speed; try -d 256 256 256"
+        )
+    silent = [name for name, norm in trace_norms.items() if norm == 0]
+    if silent and plan.receiver_count:
+        yield f"{' and '.join(silent)} heard nothing in {plan.steps} steps; run for longer"
+
+
+def fits_in_cache(metrics: Metrics, machine: Machine) -> bool:
+    cache_bytes = (machine.cache_bytes or 0) * machine.nodes
+    return machine.device == "cpu" and (metrics.working_set_bytes or 0) <= cache_bytes

@@ -1,0 +1,52 @@
+"""All that comes before the slow part: the environment, remembered tuning, the plan, refusals."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+
+from seisbench.backend.cores import place
+from seisbench.backend.world import World
+from seisbench.case import Case
+from seisbench.errors import CannotRunError
+from seisbench.measure.remembered import Winner, recall, winner_key
+from seisbench.planning.environment import with_environment
+from seisbench.planning.memory import free_bytes
+from seisbench.planning.plan import Plan, plan_case
+from seisbench.results.text import size
+
+
+@dataclass(frozen=True)
+class Prepared:
+    asked: Case
+    """With the environment's say, and still open where the user left it open."""
+    plan: Plan
+    tuning_key: str
+    winner: Winner | None
+
+
+def prepare(case: Case, world: World) -> Prepared:
+    asked = world.from_root(lambda: with_environment(case, os.environ))
+    threads, nodes = place(world, asked.threads).threads, world.nodes
+
+    def decide() -> Prepared:
+        plan = plan_case(asked, world.size, nodes)
+        key = winner_key(asked, plan, threads, nodes)
+        winner = recall(key, asked)
+        if winner and winner.changes:
+            plan = plan_case(asked.replace(**winner.changes), world.size, nodes)
+        plan = dataclasses.replace(plan, case=plan.case.replace(threads=threads))
+        return Prepared(asked, plan, key, winner)
+
+    return world.from_root(decide)
+
+
+def check_memory(plan: Plan, world: World) -> None:
+    need = plan.memory_bytes * world.node.size // world.size
+    need, free = max(world.everyones((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
+    if need > free:
+        mend = "a smaller grid or more nodes"
+        if plan.case.operator == "jacobian_adjoint":
+            mend += ", or " + ("a lower --memory" if plan.checkpointing else "--variant tuned")
+        raise CannotRunError(
+            f"this case needs about {size(need)} on a node that has {size(free)} free; use {mend}"
+        )

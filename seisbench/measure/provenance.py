@@ -1,0 +1,77 @@
+"""What a run ran on, and what it read."""
+
+import os
+import platform
+import re
+import resource
+import socket
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from seisbench import __version__
+from seisbench.backend import cores
+from seisbench.backend.runtime import Runtime
+from seisbench.earth.file_model import FileModel
+from seisbench.measure.runner import Runner
+from seisbench.planning.plan import Plan
+from seisbench.record import InputFile, Machine
+
+_PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
+
+
+def machine(runtime: Runtime, runner: Runner) -> Machine:
+    world, placement = runtime.world, runtime.placement
+    host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+    places = world.everyones((host, _cpu_list(placement.cpus or cores.allowed_cpus())))
+    hosts = list(dict.fromkeys(host for host, _ in places))
+    return Machine(
+        ranks=world.size,
+        threads=placement.threads,
+        device=runtime.device,
+        nodes=max(world.nodes, len(hosts)),
+        hosts=hosts,
+        cpu=cores.cpu_name(),
+        cores=len(placement.node_cpus),
+        cache_bytes=cores.cache_bytes(placement.node_cpus),
+        memory_bytes=psutil.virtual_memory().total,
+        affinity=[cpus for _, cpus in places],
+        os=platform.platform(),
+        compiler=runner.compiler,
+        compiler_flags=runner.compiler_flags,
+        mpi_library=runtime.toolchain.mpi_library,
+        versions={
+            "seisbench": __version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in _PACKAGES},
+        },
+        job_id=os.environ.get("SLURM_JOB_ID"),
+        node_list=os.environ.get("SLURM_JOB_NODELIST"),
+    )
+
+
+def input_files(plan: Plan) -> dict[str, InputFile]:
+    files = plan.model.files if isinstance(plan.model, FileModel) else {}
+    return {name: InputFile(**file._asdict()) for name, file in files.items()}
+
+
+def forget_peak_memory() -> None:
+    """So that a case is not charged for the one before it."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak_memory_bytes() -> int:
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return 1024 * int(found[1])
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _cpu_list(cpus: tuple[int, ...]) -> str:
+    """As in 0-3,8."""
+    firsts = [cpu for cpu in cpus if cpu - 1 not in cpus]
+    lasts = [cpu for cpu in cpus if cpu + 1 not in cpus]
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))

@@ -1,0 +1,49 @@
+"""Tuning winners, kept by machine and case."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from seisbench.backend import cache
+from seisbench.backend.build import generator_version
+from seisbench.backend.cores import cpu_identity
+from seisbench.case import AUTOTUNE_LEVELS, Case
+from seisbench.planning.plan import Plan
+
+TUNABLE_KEYS = ("opt", "padding", "cflags", "mpi_mode", "topology")
+LEVELS = (*AUTOTUNE_LEVELS, "tune")
+
+_WORK = ("problem", "operator", "variant", "shape", "nbl", "space_order", "time_order", "dtype")
+
+
+class Winner(BaseModel):
+    level: str
+    """How hard it was searched for."""
+    changes: dict[str, Any] = {}
+    blocks: dict[str, tuple[int, ...]]
+    gain: float | None = None
+
+
+def winner_key(asked: Case, plan: Plan, threads: int, nodes: int) -> str:
+    """A tunable that the user fixed is part of the key, so no winner can override it."""
+    return cache.key_of(
+        [getattr(plan.case, name) for name in (*_WORK, "device", "compiler")],
+        [getattr(asked, name) for name in TUNABLE_KEYS],
+        [cpu_identity(), plan.ranks, threads, nodes, generator_version()],
+    )
+
+
+def recall(key: str, case: Case) -> Winner | None:
+    entry = None if case.block_shape or case.autotune == "off" else cache.get("tuning", key)
+    winner = entry and Winner.model_validate_json(entry.payload)
+    return winner if winner and LEVELS.index(winner.level) >= LEVELS.index(case.autotune) else None
+
+
+def remember(key: str, winner: Winner, plan: Plan) -> None:
+    case = plan.case
+    shape = "x".join(map(str, plan.model.shape))
+    description = (
+        f"{case.problem} {case.operator} {case.variant} {shape} order {case.space_order} "
+        f"{case.dtype} on {plan.ranks} ranks, from {winner.level}"
+    )
+    cache.put("tuning", key, winner.model_dump_json().encode(), description)

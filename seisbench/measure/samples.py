@@ -1,0 +1,60 @@
+"""Timed repeats of a runner, and the figures that follow from them."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from seisbench.backend.world import World
+from seisbench.measure.runner import Runner, Timing
+from seisbench.planning.plan import Plan
+from seisbench.record import Metrics, spread
+
+
+@dataclass
+class Samples:
+    timings: list[list[Timing]] = field(default_factory=list)
+    """By repeat, then by rank."""
+    field_norms: list[dict[str, float]] = field(default_factory=list)
+    trace_norms: list[dict[str, float]] = field(default_factory=list)
+
+    def take(self, runner: Runner, world: World) -> None:
+        self.timings.append(world.everyones(runner.execute()))
+        self.field_norms.append(runner.field_norms())
+        self.trace_norms.append(runner.trace_norms())
+
+    @property
+    def seconds(self) -> list[float]:
+        """A repeat takes as long as its slowest rank."""
+        return [max(rank.seconds for rank in ranks) for ranks in self.timings]
+
+    @property
+    def middle(self) -> list[Timing]:
+        """The median repeat, by rank."""
+        return self.timings[self.seconds.index(statistics.median_low(self.seconds))]
+
+    @property
+    def typical(self) -> Timing:
+        """The median repeat's slowest rank."""
+        return max(self.middle, key=lambda rank: rank.seconds)
+
+    @property
+    def norms(self) -> dict[str, float | None]:
+        last = {**self.trace_norms[-1], **self.field_norms[-1]}
+        return {name: norm if math.isfinite(norm) else None for name, norm in last.items()}
+
+    def metrics(self, plan: Plan, runner: Runner) -> Metrics:
+        time_s = statistics.median(self.seconds)
+        rate = plan.points * plan.steps / time_s / 1e9
+        computing = [rank.seconds - rank.sections_s.get("halo", 0.0) for rank in self.middle]
+        return Metrics(
+            steps=plan.steps,
+            dt_ms=plan.dt,
+            points=plan.points,
+            time_s=time_s,
+            spread=spread(self.seconds),
+            gpts_per_s=rate,
+            gflops_per_s=rate * runner.cost.flops,
+            oi=runner.cost.flops / runner.cost.traffic_bytes,
+            gbytes_per_s=rate * runner.cost.traffic_bytes,
+            imbalance=max(computing) / statistics.fmean(computing) - 1,
+        )

@@ -1,0 +1,75 @@
+"""Whether an answer can be right, and how far two answers are apart."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Norms = Mapping[str, float]
+
+ROUNDING = {"float32": 1e-4, "float64": 1e-10}
+"""How far the norms of one computation may move when only the order of its sums changes."""
+TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
+"""Between two programs for the same discrete problem."""
+
+_QUIET_TRACE = 1e-3
+_COLUMNS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: str
+    """Why the run is invalid; empty if it is not."""
+    checked: list[str]
+
+
+def judge(fields: Sequence[Norms], traces: Sequence[Norms], dtype: str) -> Verdict:
+    """From the norms of each repeat."""
+    checked = ["all values finite", "a field is not zero"]
+    checked += ["repeats agree"] * (len(fields) > 1)
+    repeats = [{**a, **b} for a, b in zip(fields, traces, strict=True)]
+    broken = [name for norms in repeats for name in norms if not math.isfinite(norms[name])]
+    if broken:
+        return Verdict(f"{broken[0]} is not finite; if the scheme is unstable, lower --dt", checked)
+    if not any(fields[0].values()):
+        return Verdict("every field is zero; check the source, or run for longer", checked)
+    for later in repeats[1:]:
+        name, change = furthest_norm(later, repeats[0])
+        if change > ROUNDING[dtype]:
+            reason = f"{name} changed by {change:.1e} between repeats; run seisbench test here"
+            return Verdict(reason, checked)
+    return Verdict("", checked)
+
+
+def furthest_norm(norms: Norms, expected: Norms) -> tuple[str, float]:
+    """The name and relative change of the norm that moved most."""
+    changes = {
+        name: abs(norms[name] - norm) / max(norm, norms[name]) if norms[name] != norm else 0.0
+        for name, norm in expected.items()
+    }
+    finite = {name: math.inf if math.isnan(change) else change for name, change in changes.items()}
+    return max(finite.items(), key=lambda item: item[1])
+
+
+def trace_errors(traces: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.float64]:
+    """Each trace's L2 error, over the larger of its norm and a thousandth of the largest's."""
+    errors, norms = np.zeros((2, expected.shape[1]))
+    with np.errstate(all="ignore"):
+        for start in range(0, expected.shape[1], _COLUMNS_AT_ONCE):
+            some = slice(start, start + _COLUMNS_AT_ONCE)
+            wanted = expected[:, some].astype(float)
+            errors[some] = np.linalg.norm(traces[:, some] - wanted, axis=0)
+            norms[some] = np.linalg.norm(wanted, axis=0)
+        scales = np.maximum(norms, _QUIET_TRACE * norms.max(initial=0))
+        relative = np.where(errors == 0, 0.0, errors / scales)
+    return np.where(np.isnan(relative), np.inf, relative)
+
+
+def worst_trace(
+    traces: Mapping[str, NDArray[Any]], expected: Mapping[str, NDArray[Any]]
+) -> float | None:
+    errors = (trace_errors(traces[name], values) for name, values in expected.items())
+    return max((float(each.max()) for each in errors if len(each)), default=None)
