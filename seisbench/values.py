@@ -194,7 +194,7 @@ def split_opt(opt: str) -> tuple[str, dict[str, Any]]:
             literal = ast.literal_eval(repr(ast.literal_eval(opt.strip())))
         except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             literal = None
-    parts = list(literal) if isinstance(literal, list | tuple) else [literal]
+    parts: list[Any] = list(literal) if isinstance(literal, list | tuple) else [literal]
     options = parts.pop() if len(parts) == 2 and isinstance(parts[1], dict) else {}
     if len(parts) != 1 or not isinstance(parts[0], str) or {type(key) for key in options} - {str}:
         raise ValueError(

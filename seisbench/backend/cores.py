@@ -38,16 +38,16 @@ def place(world: World, threads: int | None) -> Placement:
         start = sharers.index(world.node.rank) * threads
         cpus = mine[start : start + threads]
 
-    warning = None
+    warning, idle = None, len(_cores(_online_cpus())) - len(users)
     if threads > share + 1e-9:
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would starve the others
         warning = (
             f"{len(sharers) * threads} threads share {round(share * len(sharers))} cores, so "
             "this is not the machine's speed; use fewer ranks or --threads, or bind more widely"
         )
-    elif len(mine) == 1 < world.size and 2 * len(users) <= len(_cores(_online_cpus())):
+    elif len(mine) == 1 < world.size and idle >= len(users):
         warning = (
-            f"each rank is bound to 1 core, which leaves {len(_cores(_online_cpus())) - len(users)} "
+            f"each rank is bound to 1 core, which leaves {idle} "
             "idle; for threads, launch with --bind-to none, or srun --cpus-per-task"
         )
     return Placement(threads, cpus, tuple(sorted(users)), warning)

@@ -118,7 +118,7 @@ class Points:
         for offset, factor in self._stencil(tap):
             moved = local + offset
             owned = ((moved >= 0) & (moved < layout.shape)).all(axis=1)
-            index = (moved[owned] + layout.halo) @ layout.strides
+            index = (moved[owned] + layout.halo) @ np.array(layout.strides)
             scale = (
                 coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale
             )

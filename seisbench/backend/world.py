@@ -96,7 +96,7 @@ class World:
 
     @contextmanager
     def ending_together(self) -> Iterator[None]:
-        """An error on every rank goes on as usual; an error on some ends the job, or it would hang."""
+        """An error on every rank goes on as usual; one on some ends the job, lest it hang."""
         if not self.comm:
             yield
             return

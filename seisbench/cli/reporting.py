@@ -59,7 +59,7 @@ class Reporter:
     def add(self, record: Record, traces: Mapping[str, Any] = {}) -> None:
         self._records.append(record)
         saved = traces if record.case["save_traces"] else {}
-        self._world.from_root(lambda: self._output and self._output.add(record, saved))
+        self._world.from_root(lambda: self._output.add(record, saved) if self._output else None)
 
     @contextmanager
     def printing(self) -> Iterator[None]:

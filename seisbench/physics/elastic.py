@@ -193,5 +193,5 @@ def _inverse(values: Array) -> Array:
 
 
 def _harmonic(mu: Array, pair: Pair) -> Array:
-    """μ at a shear point, by Devito's rule: fluid corners are left out, but a fluid node gives 0."""
+    """μ at a shear point, by Devito's rule: fluid corners drop out; a fluid node gives 0."""
     return _inverse(average(_inverse(mu), pair)) * (mu > 0)

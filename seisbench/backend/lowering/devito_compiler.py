@@ -36,7 +36,7 @@ class DevitoCompiler:
         return forms
 
     def lower_calls(self, tree: Any, opt: Any, wanted: tuple[type, ...]) -> list[Any]:
-        """Lower a tree; add the functions behind its calls of some kinds, and return those calls."""
+        """Add the functions behind a tree's calls of some kinds, and return those calls."""
         operator, arguments = self._operator("calls", opt)
         arguments["rcompile"] = operator._rcompile_wrapper(**arguments)
         with _lowering():

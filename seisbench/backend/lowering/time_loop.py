@@ -25,7 +25,7 @@ def time_loop(
     exchanges: Mapping[str, Sequence[ExchangeCalls]],
     mode: str | None,
 ) -> list[cgen.Generable]:
-    """`void name(run, first, last)`, which takes the steps from `first` up to, but without, `last`."""
+    """`void name(run, first, last)`, which takes the steps in `range(first, last)`."""
     helpers: list[cgen.Generable] = []
     body: list[cgen.Generable] = []
     if loop.name in ("record", "reverse"):

@@ -17,7 +17,7 @@ def vector_nest(name: str, stage: Stage, dtype: str) -> cgen.Generable:
     """`void name(run, box, progress)`."""
     tile = cgen.Line(f"static void {name}_tile(const struct run *run, const struct box b)")
     driver = cgen.Line(
-        f"static void {name}(const struct run *run, const struct box b, progress_function *progress)"
+        f"static void {name}(const struct run *run, struct box b, progress_function *progress)"
     )
     sweep = cgen.Statement(f"sweep(run, {name}_tile, run->block[NEST_{name}], b, progress)")
     return cgen.Collection([tile, _Tile(stage, dtype).body(), driver, cgen.Block([sweep])])
