@@ -104,6 +104,11 @@ def timing_options(function: F) -> F:
 
 def cases_from(parameters: Mapping[str, Any], repeatable: Collection[str] = ()) -> list[Case]:
     """From the flags of `case_options` and `timing_options`."""
+    return expand_cases(parameters, repeatable, config_keys(parameters))
+
+
+def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The case keys that `--config` gives."""
     base: dict[str, Any] = {}
     if parameters["config"]:
         from seisbench.campaign.case_file import read_case
@@ -111,8 +116,7 @@ def cases_from(parameters: Mapping[str, Any], repeatable: Collection[str] = ()) 
         base = read_case(parameters["config"], parameters["allow_plugins"])
     typed = typed_flags(parameters)
     overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
-    kept = {key: value for key, value in base.items() if key not in overruled}
-    return expand_cases(parameters, repeatable, kept)
+    return {key: value for key, value in base.items() if key not in overruled}
 
 
 def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:

@@ -67,6 +67,8 @@ class WaveEquation(ABC):
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5}
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {}
     """Output names that differ from `label`'s rule."""
+    same_as: ClassVar[str | None] = None
+    """For a plug-in: the built-in problem whose exact solutions `seisbench test` holds it to."""
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
