@@ -102,8 +102,9 @@ class TimedOperator:
 
 
 def local_array(function: Any) -> NDArray[Any]:
-    """All that this rank holds of a Function, with its halo."""
-    return np.asarray(function._data_allocated)
+    """All that this rank holds of a Function. Devito's views with a halo would exchange it."""
+    _ = function.data  # allocates
+    return np.asarray(function._data)
 
 
 def free_communicators(grid: Any) -> None:
