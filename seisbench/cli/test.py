@@ -1,0 +1,123 @@
+"""seisbench test: check that this machine gets the right answers."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seisbench import values
+from seisbench.cli.options import (
+    CaseCommand,
+    case_options,
+    config_keys,
+    timing_options,
+    typed_flags,
+)
+from seisbench.errors import InputError
+
+if TYPE_CHECKING:
+    from seisbench.backend.world import World
+    from seisbench.verify.job import Job
+    from seisbench.verify.schedule import Selection
+
+REPEATABLE = (
+    *("problem", "operator", "space_order", "time_order"),
+    *("opt", "autotune", "block_shape", "mpi_mode", "dtype"),
+)
+
+
+@click.command(cls=CaseCommand, epilog="Example: mpirun -n 4 seisbench test -P tti -so 4 -so 8")
+@click.option(
+    "--check",
+    "checks",
+    multiple=True,
+    metavar="NAME",
+    help="invariance, reference, adjoint, gradient, analytic or convergence. Default: all. "
+    "Repeatable.",
+)
+@click.option("--full", is_flag=True, help="Every operator, order, precision and way of running.")
+@click.option(
+    "--ranks",
+    multiple=True,
+    metavar="N,N",
+    help="Rank counts to launch. Default: the launcher's; alone 1,2, or 1,2,3,4 with --full.",
+)
+@click.option("--junit", metavar="FILE", help="Also write the rows as JUnit XML.")
+@click.option("--dry-run", is_flag=True, help="Print the command of each check; run nothing.")
+@case_options(REPEATABLE)
+@timing_options
+def command(**parameters: Any) -> int:
+    """Check that this machine gets the right answers.
+
+    Takes the flags of `run`, where each -bs is one configuration. For a flag that is not typed
+    the sweep chooses in place of the default below: every problem, on small random models.
+    """
+    from seisbench.backend.world import current_world
+    from seisbench.verify.schedule import jobs_by_ranks
+    from seisbench.verify.session import rank_counts
+
+    world = current_world()
+    with world.ending_together():
+        counts = rank_counts(_read("--ranks", parameters["ranks"]), world, parameters["full"])
+        jobs = world.from_root(lambda: jobs_by_ranks(_selection(parameters), counts))
+        if not parameters["dry_run"]:
+            return _sweep(jobs, world, parameters)
+        commands = [job.command for each in jobs.values() for job in each]
+        if world.is_root:
+            click.echo(json.dumps(commands) if parameters["as_json"] else "\n".join(commands))
+        return 0
+
+
+def _sweep(jobs: Mapping[int, Sequence["Job"]], world: "World", parameters: dict[str, Any]) -> int:
+    from seisbench.measure.dumps import check_writable
+    from seisbench.results.console import make_console, print_lines
+    from seisbench.results.store import open_output
+    from seisbench.verify.junit import write_junit
+    from seisbench.verify.rows import print_heading, tally
+    from seisbench.verify.session import Session
+
+    junit, start = parameters["junit"], time.monotonic()
+    if junit:
+        world.from_root(lambda: check_writable("--junit", junit))
+    output = world.from_root(lambda: open_output(parameters["output"]))
+    console = make_console(stderr=parameters["as_json"])
+    session = Session(world, console, output)
+    if world.is_root:
+        print_heading(console)
+    try:
+        session.run(jobs, needs_launcher=bool(parameters["ranks"]))
+    finally:
+        if world.is_root and session.rows:
+            if parameters["as_json"]:
+                click.echo(json.dumps([row.model_dump() for row in session.rows], indent=2))
+            if junit:
+                write_junit(session.rows, Path(junit))
+    if world.is_root:
+        summary = f"{tally(session.rows)} in {time.monotonic() - start:.0f} s"
+        print_lines([f"{summary}; results are in {output.path}"], console, "bold")
+    world.rest()  # a launcher may end the job as soon as one rank exits with a failure
+    return session.status
+
+
+def _selection(parameters: Mapping[str, Any]) -> "Selection":
+    from seisbench.case import read_value
+    from seisbench.verify.schedule import Selection
+
+    flags = {key: [value] for key, value in config_keys(parameters).items() if value is not None}
+    for key, typed in typed_flags(parameters).items():
+        flags[key] = [read_value(key, each) for each in (typed if key in REPEATABLE else [typed])]
+    return Selection(flags, _read("--check", parameters["checks"]), parameters["full"])
+
+
+def _read(flag: str, typed: Sequence[str]) -> list[Any]:
+    """The members of a flag that is repeated, or a list, or both."""
+    from seisbench.verify.job import CHECKS
+
+    reader = values.choice(*CHECKS) if flag == "--check" else values.integer(1)
+    try:
+        return [reader(word) for text in typed for word in text.replace(",", " ").split() or [""]]
+    except ValueError as error:
+        raise InputError(f"{flag} {error}") from None

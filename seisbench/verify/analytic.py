@@ -1,0 +1,67 @@
+"""In a uniform medium the waves are those that theory gives."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from seisbench.case import Case
+from seisbench.earth.model import Array
+from seisbench.verify import seeded, tolerance
+from seisbench.verify.job import Finding
+from seisbench.verify.solver import Solver
+from seisbench.verify.uniform import MEDIUM, Shot, solved_as
+
+# Points a wavelength at orders 2, 4 and higher, and steps a period; by number of axes.
+_POINTS = {2: (64, 24, 16), 3: (20, 14, 9)}
+_STEPS = {2: 250, 3: 100}
+_SUBJECTS = {
+    "tti": "acoustic Green's function at ε = δ = 0",
+    "viscoacoustic": "Green's function with Q",
+    "viscoelastic": "Green's function with Q",
+}
+_THOMSEN = {**MEDIUM, "epsilon": 0.22, "delta": 0.12}
+_THOMSEN_DISTANCES = np.array([1.1, 2.0])  # wavelengths
+_MEAN_FREQUENCY = 1.5  # over the peak frequency, as the lag of a correlation weighs it
+
+
+def check(case: Case, solver: Solver) -> Iterator[Finding]:
+    problem, ndim = solved_as(case.problem), solver.plan(case).setting.ndim
+    points, steps = _POINTS[ndim][min(case.space_order // 2, 3) - 1], _STEPS[ndim]
+    subject = _SUBJECTS.get(problem, "Green's function")
+    shot = Shot(case, ndim, points, steps)
+    yield Finding(subject, *shot.error(solver))
+    if problem == "tti":
+        yield from _thomsen_speeds(shot, solver)
+    if problem.endswith("elastic"):  # their own source sends out no shear wave
+        subject += ", of a force"
+        if case.variant == "reference":
+            yield Finding(subject, detail="Devito's solvers start only from rest")
+        else:
+            yield Finding(subject, *Shot(case, ndim, points, steps, force=True).error(solver))
+
+
+def _thomsen_speeds(shot: Shot, solver: Solver) -> Iterator[Finding]:
+    """From the lag between two receivers in line with the source."""
+    vp, theta, phi = _THOMSEN["vp"], _THOMSEN["theta"], _THOMSEN["phi"]
+    azimuth = np.array([math.cos(phi), math.sin(phi)] if len(shot.spacing) == 3 else [1.0])
+    along = np.append(math.sin(theta) * azimuth, math.cos(theta))
+    across = np.append(math.cos(theta) * azimuth, -math.sin(theta))
+    speeds = {"along": vp, "across": vp * math.sqrt(1 + 2 * _THOMSEN["epsilon"])}
+    distances = _THOMSEN_DISTANCES * shot.wavelength
+    offsets = np.concatenate([np.outer(distances, way) for way in (along, across)])
+    traces = shot.record(solver, offsets, _THOMSEN)[1]
+    # The mixed derivatives of a tilted axis are of second order, whatever the space order.
+    allowed = tolerance.DISPERSION_MARGIN * float(shot.speed_error(2, np.array(_MEAN_FREQUENCY)))
+    for (way, expected), pair in zip(speeds.items(), np.hsplit(traces["rec"], 2), strict=True):
+        speed = float(np.divide(np.ptp(distances), _lag(*pair.T) * shot.dt))
+        where = seeded.fault_in(traces) or f"{speed:.5g} km/s, not {expected:.5g}"
+        yield Finding(f"Thomsen speed {way} the axis", abs(speed / expected - 1), allowed, where)
+
+
+def _lag(near: Array, far: Array) -> float:
+    """In samples: the top of a parabola through the peak of the correlation."""
+    correlation = np.correlate(far.astype(float), near.astype(float), "full")
+    peak = int(correlation[1:-1].argmax()) + 1
+    before, top, after = correlation[peak - 1 : peak + 2]
+    return float(peak - (len(near) - 1) + (before - after) / (2 * (before - 2 * top + after)))

@@ -1,0 +1,29 @@
+"""However a case is run, it gives what an unoptimised serial float64 run gives."""
+
+from collections.abc import Iterator
+
+from seisbench.case import Case
+from seisbench.measure.runner import Inputs
+from seisbench.verify import seeded, tolerance
+from seisbench.verify.difference import largest_difference
+from seisbench.verify.job import Finding
+from seisbench.verify.solver import Solver, solve_plainly
+
+
+def check(case: Case, solver: Solver) -> Iterator[Finding]:
+    plan = seeded.small_plan(case, solver)
+    is_tuned = case.variant == "tuned"
+    inputs = Inputs(
+        wavelet=seeded.random_wavelet(plan),
+        data=seeded.random_data(plan),
+        perturbation=seeded.random_change(plan),
+        initial=seeded.centred_noise if is_tuned else None,
+    )
+    found = solver.solve(plan, inputs)
+    # Where the case is itself the baseline, the other code generator is what is independent.
+    place = (plan.case.opt, case.dtype, plan.case.device, plan.ranks)
+    opt = "advanced" if place == ("noop", "float64", "cpu", 1) else "noop"
+    error, where = solver.world.from_root(
+        lambda: largest_difference(plan, found, solve_plainly(plan.case, inputs, opt=opt))
+    )
+    yield Finding(f"serial {opt} run", error, tolerance.rounding(case.dtype, plan.steps), where)

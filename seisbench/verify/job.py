@@ -1,0 +1,63 @@
+"""One check of one case, and what it finds."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from seisbench.case import DEFAULTS, KEYS, Case, flag
+from seisbench.results.text import value_text
+
+CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence")
+CONFIGURATION_KEYS = ("opt", "autotune", "block_shape", "threads", "mpi_mode", "topology")
+"""With one of these typed, a quick sweep checks that configuration and adds none of its own."""
+_OTHER_WAYS = ("padding", "device", "variant")
+STEPS = 100
+"""Enough for a wave to cross the small grids."""
+
+
+@dataclass(frozen=True)
+class Job:
+    check: str
+    flags: Mapping[str, Any]
+    """The case keys that were typed or that the sweep chose, as JSON holds them."""
+    ranks: int
+
+    @property
+    def case(self) -> Case:
+        """Where no flag says otherwise, a short untuned run on a random model."""
+        unless_given = {
+            "autotune": "off",
+            "steps": None if "tn" in self.flags else STEPS,
+            "model": None if "field" in self.flags else "random",
+        }
+        return Case.from_mapping({**unless_given, **self.flags})
+
+    @property
+    def configuration(self) -> str:
+        """The flags that say how the case is run, not what it is."""
+        keys = [key for key in (*CONFIGURATION_KEYS, *_OTHER_WAYS) if key in self.flags]
+        return " ".join(f"{KEYS[k].short or flag(k)} {value_text(self.flags[k])}" for k in keys)
+
+    @property
+    def command(self) -> str:
+        """Runs this job and no other."""
+        words = ["seisbench", "test", "--check", self.check, "--ranks", str(self.ranks)]
+        # Naming a configuration keeps the sweep from adding its own.
+        flags = {"opt": "advanced", **self.flags}
+        words += Case.from_mapping(flags).to_arguments()
+        for name, value in flags.items():
+            if value == DEFAULTS[name]:  # `run`'s default, which need not be the sweep's
+                words += [KEYS[name].short or flag(name), str(value)]
+        return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A measured error, or a comparison that does not apply."""
+
+    subject: str
+    error: float | None = None
+    tolerance: float | None = None
+    detail: str = ""
+    """Where the error is largest, or why there is none."""

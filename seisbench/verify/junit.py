@@ -1,0 +1,44 @@
+"""The sweep's rows as JUnit XML, which CI systems read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from seisbench.errors import InputError
+from seisbench.record import CheckResult
+from seisbench.results.text import printable
+from seisbench.verify.rows import case_label, measure
+
+
+def write_junit(rows: Sequence[CheckResult], path: Path) -> None:
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root,
+        "testsuite",
+        name="seisbench test",
+        tests=str(len(rows)),
+        failures=str(sum(row.verdict == "failed" for row in rows)),
+        errors="0",
+        skipped=str(sum(row.verdict == "skipped" for row in rows)),
+        time=f"{sum(row.seconds for row in rows):.3f}",
+    )
+    for row in rows:
+        case = ElementTree.SubElement(
+            suite,
+            "testcase",
+            classname=printable(f"{row.check}.{Path(row.case['problem']).stem}"),
+            name=printable(f"{case_label(row.case, row.machine.ranks)}: {row.subject}"),
+            time=f"{row.seconds:.3f}",
+        )
+        if row.verdict == "skipped":
+            ElementTree.SubElement(case, "skipped", message=printable(row.detail))
+        elif row.verdict == "failed":
+            message = printable(f"{measure(row)}: {row.detail}")
+            ElementTree.SubElement(case, "failure", message=message).text = printable(row.command)
+        else:
+            ElementTree.SubElement(case, "system-out").text = measure(row)
+    ElementTree.indent(root)
+    try:
+        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}; choose another --junit") from None

@@ -1,0 +1,40 @@
+"""The tuned operators give what Devito's example solvers give."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from seisbench.case import Case
+from seisbench.errors import UnsupportedError
+from seisbench.measure.runner import Inputs
+from seisbench.planning.plan import plan_case
+from seisbench.verify import seeded, tolerance
+from seisbench.verify.difference import largest_difference
+from seisbench.verify.job import Finding
+from seisbench.verify.solver import Solver, solve_plainly
+
+
+def check(case: Case, solver: Solver) -> Iterator[Finding]:
+    _require_a_solver(case)
+    plan = seeded.small_plan(case.replace(variant="tuned"), solver)
+    # Each variant makes its own inputs, so that those are compared too.
+    found = solver.solve(plan, Inputs())
+
+    def difference() -> tuple[float, str]:
+        expected = solve_plainly(plan.case, Inputs(), variant="reference", opt="advanced")
+        return largest_difference(plan, found, expected)
+
+    error, where = solver.world.from_root(difference)
+    allowed = tolerance.rounding(case.dtype, plan.steps) + tolerance.rounded_weights(plan.steps)
+    yield Finding("Devito's solver", error, allowed, where)
+
+
+def _require_a_solver(case: Case) -> None:
+    try:
+        plan_case(case.replace(variant="reference", topology=None))
+    except UnsupportedError as error:
+        cause, _, _mend = str(error).partition(";")
+        raise UnsupportedError(cause) from None
+    if case.time_order == 4 and "jacobian" in case.operator:
+        raise UnsupportedError("Devito's jacobian is not exact at time order 4")
+    if not find_spec("pytest"):
+        raise UnsupportedError("Devito's solvers need pip install 'seisbench[reference]'")

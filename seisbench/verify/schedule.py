@@ -1,0 +1,162 @@
+"""Which jobs a sweep holds. A typed flag replaces the sweep's own choice for that key."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from seisbench.backend.cores import allowed_cores
+from seisbench.case import DEFAULTS, OPERATORS, Case
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.planning.decomposition import topologies
+from seisbench.planning.plan import plan_case
+from seisbench.verify.job import CHECKS, CONFIGURATION_KEYS, Job
+from seisbench.verify.variations import variations
+
+# Uneven, so that no two axes, blocks or ranks are alike, and no row is whole vectors.
+_SHAPES = {2: (35, 49), 3: (11, 13, 17)}
+_TIMING_KEYS = ("repeats", "warmup", "save_traces")
+_EXACT = ("analytic", "convergence")
+_LINEAR = ("adjoint", "gradient")
+# The operator under which a check is listed, for each operator that it says something about.
+_LISTED_AS = {
+    "adjoint": dict(zip(OPERATORS, ["adjoint"] * 2 + ["jacobian_adjoint"] * 2, strict=True)),
+    "gradient": {name: name for name in ("jacobian", "jacobian_adjoint")},
+    **{check: {"forward": "forward"} for check in _EXACT},
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What the user asked for."""
+
+    flags: Mapping[str, Sequence[Any]]
+    """Each typed key's values, as a case holds them."""
+    checks: Sequence[str] = ()
+    full: bool = False
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some checks, for every problem."""
+
+    checks: tuple[str, ...]
+    ndim: int = 2
+    space_order: tuple[int, ...] = (4,)
+    time_order: tuple[int, ...] = (2,)
+    operator: tuple[str, ...] = ("forward",)
+    dtype: tuple[str, ...] = ("float32",)
+    varied: bool = False
+    every_rank_count: bool = False
+
+
+_QUICK = (
+    _Part(("invariance",), varied=True, every_rank_count=True),
+    _Part(("invariance",), ndim=3, space_order=(8,)),
+    _Part(("reference", "analytic")),
+    _Part((*_LINEAR, "convergence"), operator=OPERATORS, dtype=("float64",)),
+)
+_FULL = (
+    *_QUICK,
+    _Part(("invariance", *_LINEAR), operator=OPERATORS, dtype=("float64",), every_rank_count=True),
+    _Part(("invariance", "reference"), operator=OPERATORS),
+    _Part(("invariance", "analytic"), space_order=(2, 8, 16)),
+    _Part(("convergence",), space_order=(8,), dtype=("float64",)),
+    _Part(("invariance",), ndim=3, space_order=(8,), varied=True, every_rank_count=True),
+    _Part(("reference", "analytic"), ndim=3, space_order=(8,)),
+    _Part(("invariance", *_LINEAR), ndim=3, operator=OPERATORS, dtype=("float64",)),
+    _Part(CHECKS, time_order=(4,), operator=OPERATORS, dtype=("float64",)),
+)
+
+
+def jobs_by_ranks(selection: Selection, rank_counts: Sequence[int]) -> dict[int, list[Job]]:
+    """The first rank count gets every check; the others, those that look for MPI's faults."""
+    parts = _FULL if selection.full else _QUICK
+    parallel = [part for part in parts if part.every_rank_count]
+    _refuse_the_impossible(_jobs(selection, parts, rank_counts[0]), rank_counts)
+    return {
+        ranks: (place and _jobs(selection, parallel, ranks)) or _jobs(selection, parts, ranks)
+        for place, ranks in enumerate(rank_counts)
+    }
+
+
+def _jobs(selection: Selection, parts: Sequence[_Part], ranks: int) -> list[Job]:
+    found: dict[str, Job] = {}
+    for problem in selection.flags.get("problem", BUILT_IN):
+        for check in (check for check in CHECKS if check in (selection.checks or CHECKS)):
+            for part in (part for part in parts if check in part.checks):
+                for flags in _flags(selection, part, check, problem, ranks):
+                    job = Job(check, flags, ranks)
+                    key = {"opt": "advanced", "time_order": 2, **flags}
+                    found.setdefault(check + json.dumps(key, sort_keys=True), job)
+    return list(found.values())
+
+
+def _flags(
+    selection: Selection, part: _Part, check: str, problem: str, ranks: int
+) -> Iterator[dict[str, Any]]:
+    equation = find_equation(problem)
+    axes: dict[str, Sequence[Any]] = {
+        "operator": part.operator,
+        "space_order": [max(order, equation.least_space_order) for order in part.space_order],
+        "dtype": part.dtype,
+        **{key: values for key, values in selection.flags.items() if key not in _TIMING_KEYS},
+        "problem": [problem],
+    }
+    if part.time_order != (DEFAULTS["time_order"],):
+        axes.setdefault("time_order", [n for n in part.time_order if n in equation.time_orders])
+    if check != "invariance":
+        axes.pop("autotune", None)
+    if check in ("gradient", "convergence"):
+        axes["dtype"] = ["float64"]  # float32's rounding would hide the trend
+    if check in _LISTED_AS:
+        axes["operator"] = list(filter(None, map(_LISTED_AS[check].get, axes["operator"])))
+
+    is_configured = any(key in selection.flags for key in CONFIGURATION_KEYS)
+    for values in itertools.product(*axes.values()):
+        mapping = Case.from_mapping(dict(zip(axes, values, strict=True))).to_mapping()
+        flags = {key: mapping[key] for key in axes}
+        flags["space_order"] = max(flags["space_order"], equation.least_space_order)
+        ndim = _ndim(flags) or part.ndim
+        changes: list[dict[str, Any]] = [{}]
+        if check == "invariance" and part.varied and (selection.full or not is_configured):
+            cores = len(allowed_cores()) // ranks
+            changes += variations(flags, ndim, ranks, cores, selection.full and part.ndim == 2)
+        for change in changes:
+            yield _with_shape({**flags, **change}, ndim, ranks)
+
+
+def _ndim(flags: Mapping[str, Any]) -> int | None:
+    """As the typed flags imply it."""
+    if "field" in flags:
+        keys = {key: flags[key] for key in ("problem", "field", "shape") if key in flags}
+        return plan_case(Case.from_mapping(keys)).setting.ndim
+    counts = [len(flags.get(key, ())) for key in ("shape", "source", "topology", "spacing")]
+    counts += [3 for sizes in flags.get("block_shape", ()) if len(sizes) % 3 == 0]
+    return next((count for count in counts if count > 1), None)
+
+
+def _with_shape(flags: dict[str, Any], ndim: int, ranks: int) -> dict[str, Any]:
+    """A small grid, grown until no rank's part is thinner than a halo."""
+    if "shape" in flags or "field" in flags:
+        return flags
+    padding = 2 * flags.get("nbl", DEFAULTS["nbl"])
+    parts = flags.get("topology") or topologies(ranks, ndim)[0]
+    least = [count * flags["space_order"] + 1 - padding for count in parts]
+    return {**flags, "shape": list(map(max, _SHAPES[ndim], least))}
+
+
+def _refuse_the_impossible(jobs: Sequence[Job], rank_counts: Sequence[int]) -> None:
+    """Bad input is an error; a combination that some jobs cannot take only skips those."""
+    if not jobs:
+        raise InputError("none of these checks is about this operator; drop --check or -op")
+    refusals = []
+    for job, ranks in itertools.product(jobs, rank_counts):
+        try:
+            plan_case(job.case, ranks)
+        except UnsupportedError as error:
+            refusals.append(error)
+    if len(refusals) == len(jobs) * len(rank_counts):
+        raise refusals[0]

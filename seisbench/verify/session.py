@@ -1,0 +1,84 @@
+"""A whole sweep: its rank counts in turn, with each row printed and stored as it comes."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from rich.console import Console
+
+from seisbench.backend.world import World
+from seisbench.campaign.launchers import find_launcher
+from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, CannotRunError, InputError
+from seisbench.launch_env import launcher_size
+from seisbench.record import CheckResult
+from seisbench.results.store import Output
+from seisbench.verify.job import Job
+from seisbench.verify.launched import launch_jobs
+from seisbench.verify.rows import print_row
+from seisbench.verify.sweep import Outcome, not_run, run_jobs
+
+_QUICK_RANKS, _FULL_RANKS = (1, 2), (1, 2, 3, 4)
+_STORE_EVERY_S = 30.0  # each write copies the file
+
+
+def rank_counts(typed: Sequence[int], world: World, full: bool) -> Sequence[int]:
+    if world.size > 1 and set(typed) - {world.size}:
+        raise InputError("--ranks launches the ranks itself; drop it, or drop mpirun")
+    if typed:
+        return sorted(set(typed))
+    if world.size > 1 or launcher_size(os.environ):
+        return [world.size]
+    return _FULL_RANKS if full else _QUICK_RANKS
+
+
+class Session:
+    """Every rank has one, so that all end with the same status; only rank 0 prints and stores."""
+
+    def __init__(self, world: World, console: Console, output: Output) -> None:
+        self.rows: list[CheckResult] = []
+        self._world, self._console, self._output = world, console, output
+        self._hindered = False
+        self._stored, self._stored_at = 0, time.monotonic()
+
+    @property
+    def status(self) -> int:
+        if any(row.verdict == "failed" for row in self.rows):
+            return EXIT_WRONG_ANSWER
+        return EXIT_CANNOT_RUN if self._hindered else 0
+
+    def run(self, jobs: Mapping[int, Sequence[Job]], needs_launcher: bool) -> None:
+        """Unless `needs_launcher`, having none only skips the other rank counts."""
+        try:
+            for ranks, each in jobs.items():
+                if ranks == self._world.size:
+                    for outcome in run_jobs(each, self._world):
+                        self._add(outcome)
+                else:
+                    self._launch(each, needs_launcher)
+        finally:
+            self._store()
+
+    def _launch(self, jobs: Sequence[Job], needs_launcher: bool) -> None:
+        try:
+            launcher = find_launcher()
+        except CannotRunError as error:
+            for job in jobs:
+                self._add(not_run(job, str(error), hindered=needs_launcher))
+            return
+        # Results are written where the nodes of a cluster can reach; its /tmp is each node's own.
+        shared = next(folder for folder in self._output.path.resolve().parents if folder.exists())
+        launch_jobs(jobs, launcher, shared, self._add)
+
+    def _add(self, outcome: Outcome) -> None:
+        self.rows += outcome.rows
+        self._hindered |= outcome.hindered
+        if self._world.is_root:
+            for row in outcome.rows:
+                print_row(row, self._console)
+        if time.monotonic() - self._stored_at > _STORE_EVERY_S:
+            self._store()
+
+    def _store(self) -> None:
+        if self._world.is_root and self.rows[self._stored :]:
+            self._output.add_checks(self.rows[self._stored :])
+        self._stored, self._stored_at = len(self.rows), time.monotonic()

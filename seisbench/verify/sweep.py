@@ -1,0 +1,87 @@
+"""Running jobs on the ranks of this world, and judging what they find."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+from pydantic import BaseModel
+
+from seisbench.backend.world import World
+from seisbench.case import Case
+from seisbench.errors import CannotRunError, UnsupportedError
+from seisbench.planning.environment import with_environment
+from seisbench.record import CheckResult, Machine, Verdict
+from seisbench.verify import adjoint, analytic, convergence, gradient, invariance, reference
+from seisbench.verify.job import Finding, Job
+from seisbench.verify.solver import Solver, open_solver
+
+_CHECKS: dict[str, Callable[[Case, Solver], Iterator[Finding]]] = {
+    "invariance": invariance.check,
+    "reference": reference.check,
+    "adjoint": adjoint.check,
+    "gradient": gradient.check,
+    "analytic": analytic.check,
+    "convergence": convergence.check,
+}
+
+
+class Outcome(BaseModel):
+    """The rows of one job."""
+
+    rows: list[CheckResult]
+    hindered: bool = False
+    """It applies, but this machine could not run it."""
+
+
+def run_jobs(jobs: Iterable[Job], world: World) -> Iterator[Outcome]:
+    """Collective."""
+    # Nothing here is timed, and threads that spin would starve those beyond the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    for job in jobs:
+        yield _run(job, world)
+
+
+def not_run(job: Job, reason: str, hindered: bool) -> Outcome:
+    return Outcome(rows=[_row(job, job.case, Finding("", detail=reason))], hindered=hindered)
+
+
+def _run(job: Job, world: World) -> Outcome:
+    case = with_environment(job.case, os.environ)
+    case = case.replace(threads=case.threads or 1)
+    rows, start = [], time.perf_counter()
+    try:
+        # An answer that is not finite is a finding, which needs no warning beside it.
+        with world.ending_together(), open_solver(world) as solver, np.errstate(all="ignore"):
+            for finding in _CHECKS[job.check](case, solver):
+                rows.append(_row(job, case, finding, solver.machine, time.perf_counter() - start))
+                start = time.perf_counter()
+    except (UnsupportedError, CannotRunError) as error:
+        rows.append(_row(job, case, Finding("", detail=str(error))))
+        return Outcome(rows=rows, hindered=isinstance(error, CannotRunError))
+    return Outcome(rows=rows)
+
+
+def _row(
+    job: Job, case: Case, finding: Finding, machine: Machine | None = None, seconds: float = 0.0
+) -> CheckResult:
+    error, verdict = finding.error, _verdict(finding)
+    return CheckResult(
+        check=job.check,
+        subject=", ".join(filter(None, (finding.subject, job.configuration))),
+        verdict=verdict,
+        error=error if error is not None and math.isfinite(error) else None,
+        tolerance=finding.tolerance,
+        detail=finding.detail,
+        command=job.command,
+        seconds=seconds,
+        case=case.to_mapping(),
+        machine=machine or Machine(ranks=job.ranks, device=case.device or "cpu"),
+    )
+
+
+def _verdict(finding: Finding) -> Verdict:
+    if finding.error is None or finding.tolerance is None:
+        return "skipped"
+    return "passed" if finding.error <= finding.tolerance else "failed"  # as NaN does

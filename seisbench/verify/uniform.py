@@ -1,0 +1,168 @@
+"""A shot at the centre of a uniform medium that ends before any echo is back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from seisbench.case import Case
+from seisbench.earth.acquisition import ricker
+from seisbench.earth.model import Array, Box, Fields
+from seisbench.earth.presets import LayeredModel
+from seisbench.errors import UnsupportedError
+from seisbench.measure.runner import Inputs
+from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.planning.plan import Plan
+from seisbench.verify import seeded, tolerance
+from seisbench.verify.difference import receiver_place
+from seisbench.verify.green import Green, Spectrum
+from seisbench.verify.solver import Solver
+
+# Q is low, so that a wave loses a good part of itself in two wavelengths.
+MEDIUM = {
+    "vp": 2.0,
+    "vs": 1.2,
+    "rho": 1.8,
+    "qp": 15.0,
+    "qs": 10.0,
+    "epsilon": 0.0,
+    "delta": 0.0,
+    "theta": 0.6,
+    "phi": 0.4,
+}
+
+# Lengths are in wavelengths and times in periods, both at the peak frequency.
+_HALF_WIDTH = 3.5
+_DELAY = 1.4  # the wavelet starts from 1e-7 of its peak
+_PULSE = 1.0
+_NEAREST, _FURTHEST, _FURTHEST_FROM_FORCE = 1.2, 2.0, 1.5
+_FORCE_WIDTH = math.sqrt(2) / (2 * math.pi)  # gives the spectrum of the wavelet
+_DIRECTIONS = np.array([(0, 0, 1), (4, 2, 5), (-5, 1, 2), (-3, -4, -4), (2, -3, -5)])
+_NBL = 5
+_PADDING, _WRAP_ROUND = 4, 1e-6
+_HIGHEST = 6  # times the peak frequency, where the spectrum is down to 1e-14
+
+
+def solved_as(problem: str) -> str:
+    """The built-in problem whose exact solutions hold for this one."""
+    known = problem if problem in BUILT_IN else find_equation(problem).same_as
+    if known not in BUILT_IN:
+        raise UnsupportedError("no exact solution is known; a plug-in can name one in `same_as`")
+    return known
+
+
+class Shot:
+    """`points` a wavelength and `steps` a period: of the P wave, or for a force the S wave."""
+
+    def __init__(
+        self, case: Case, ndim: int, points: float, steps: int, force: bool = False, finer: int = 1
+    ) -> None:
+        """`finer` divides the spacing and leaves the wavelength."""
+        self.case, self.force = case, force
+        self.wavelength = points * max(seeded.uneven_spacing(ndim))
+        self.spacing = np.array(seeded.uneven_spacing(ndim)) / finer
+        self.speed = MEDIUM["vs" if force else "vp"]
+        self.period = self.wavelength / self.speed
+        self.dt = float(np.float32(self.period / steps))
+        self._centre = np.ceil(_HALF_WIDTH * self.wavelength / self.spacing).astype(int)
+
+    def record(
+        self, solver: Solver, offsets: Array, medium: Mapping[str, float] = MEDIUM
+    ) -> tuple[Plan, Fields]:
+        """The traces at these offsets from the source, until the pulse has passed the last."""
+        source = self._centre * self.spacing
+        periods = np.linalg.norm(offsets, axis=1).max() / self.wavelength + _PULSE
+        case = self.case.replace(
+            shape=(2 * self._centre + 1).tolist(),
+            spacing=self.spacing.tolist(),
+            nbl=_NBL,
+            model="constant",
+            field=None,
+            source=source.tolist(),
+            receivers=solver.receiver_file(source + offsets),
+            f0=1000 / self.period,
+            dt=self.dt,
+            steps=math.ceil((periods + (0 if self.force else _DELAY)) * self.period / self.dt),
+        )
+        plan = solver.plan(case)
+        plan = replace(plan, model=LayeredModel(plan.model.shape, plan.equation.needs, [medium]))
+        times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
+        wavelet = ricker(times, case.f0) * (not self.force)
+        inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)
+        # The last sample is never recorded.
+        return plan, {name: t[:-1] for name, t in solver.solve(plan, inputs).traces.items()}
+
+    def error(self, solver: Solver) -> tuple[float, float, str]:
+        """The worst trace's relative L2 error, what dispersion and rounding explain, and where."""
+        offsets = self._receivers()
+        plan, traces = self.record(solver, offsets)
+        errors = []
+        for name, exact in self._exact(plan, offsets).items():
+            each = np.linalg.norm(traces[name] - exact, axis=0) / np.linalg.norm(exact, axis=0)
+            errors += [(e, name, n) for n, e in enumerate(np.nan_to_num(each, nan=math.inf))]
+        error, name, number = max(errors)
+        distance = float(np.linalg.norm(offsets, axis=1).max())
+        allowed = tolerance.DISPERSION_MARGIN * self._phase_error(distance)
+        allowed += tolerance.rounding(self.case.dtype, plan.steps)
+        return float(error), allowed, receiver_place(plan, name, number)
+
+    def speed_error(self, order: int, frequency: Array) -> Array:
+        """At multiples of the peak frequency."""
+        kh = 2 * np.pi * frequency * self.spacing.max() / self.wavelength
+        return tolerance.speed_error(order, kh, 2 * np.pi * frequency * self.dt / self.period)
+
+    def _receivers(self) -> Array:
+        """On nodes, each at its own distance and in its own direction."""
+        directions = _DIRECTIONS if len(self.spacing) == 3 else _DIRECTIONS[:, ::2]
+        furthest = _FURTHEST_FROM_FORCE if self.force else _FURTHEST
+        distances = np.linspace(furthest, _NEAREST, len(directions)) * self.wavelength
+        offsets = directions * (distances / np.linalg.norm(directions, axis=1))[:, None]
+        return np.asarray(np.round(offsets / self.spacing) * self.spacing)
+
+    def _kick(self, name: str, box: Box) -> Array:
+        """The downward velocity that a unit impulse leaves; it lies half a point deeper."""
+        ndim = len(box)
+        if not name.endswith(f"v_{'xyz'[ndim - 1]}"):
+            return np.zeros(1)
+        centre = self._centre + _NBL - np.eye(ndim)[-1] / 2
+        axes = zip(np.ix_(*box), centre, self.spacing, strict=True)
+        width = _FORCE_WIDTH * self.wavelength
+        squared = sum(((index - middle) * step / width) ** 2 for index, middle, step in axes)
+        return np.asarray(
+            np.exp(-squared / 2) / (2 * np.pi * width**2) ** (ndim / 2) / MEDIUM["rho"]
+        )
+
+    def _exact(self, plan: Plan, offsets: Array) -> Fields:
+        samples = plan.time.samples - 1
+        length = _PADDING * samples
+        # A complex frequency damps what would wrap round, and keeps clear of the pole at 0.
+        decay = -math.log(_WRAP_ROUND) / (length * self.dt)
+        frequencies = np.fft.rfftfreq(length, self.dt)
+        omega = 2 * np.pi * frequencies[frequencies * self.period < _HIGHEST, None] - 1j * decay
+        green = Green(solved_as(self.case.problem), MEDIUM, 1 / self.period, offsets, omega)
+        half_step = np.exp(-0.5j * omega * self.dt)
+        if self.force:
+            spectra = green.of_force(_FORCE_WIDTH * self.wavelength)
+        else:
+            # A source is added to one cell; a first-order system takes it between two steps.
+            source = self._wavelet_spectrum(omega) * self.spacing.prod()
+            source *= 1 if plan.equation.second_order else half_step
+            spectra = {name: source * values for name, values in green.of_source().items()}
+        if "rec2" in spectra:
+            spectra["rec2"] = spectra["rec2"] * half_step  # velocities are half a step behind
+        undo = np.exp(decay * self.dt * np.arange(samples))[:, None] / self.dt
+        return {n: np.fft.irfft(s, length, axis=0)[:samples] * undo for n, s in spectra.items()}
+
+    def _wavelet_spectrum(self, omega: Spectrum) -> Spectrum:
+        ratio = omega * self.period / (2 * np.pi)
+        shape = 2 / math.sqrt(math.pi) * self.period * ratio**2 * np.exp(-(ratio**2))
+        return np.asarray(shape * np.exp(-1j * omega * _DELAY * self.period))
+
+    def _phase_error(self, distance: float) -> float:
+        """Its root mean square over the spectrum of the sharpest trace, the wavelet's curvature."""
+        frequency = np.linspace(0, _HIGHEST, 200)
+        amplitude = frequency**4 * np.exp(-(frequency**2))
+        radians = 2 * np.pi * frequency * distance / self.wavelength
+        errors = radians * self.speed_error(self.case.space_order, frequency)
+        return seeded.norm(amplitude * errors) / seeded.norm(amplitude)

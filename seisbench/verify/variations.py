@@ -1,0 +1,34 @@
+"""The ways of running a case that must leave its answer alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from seisbench.case import MPI_MODES
+from seisbench.planning.decomposition import topologies
+
+# Sizes that divide nothing, and two levels of them.
+_BLOCKS = {2: ([7, 19], [16, 40, 5, 17]), 3: ([7, 5], [12, 10, 24, 5, 3, 17])}
+_ROTATING = "('advanced', {'cire-rotate': True})"
+_MOST_TOPOLOGIES = 3
+
+
+def variations(
+    flags: Mapping[str, Any], ndim: int, ranks: int, cores: int, full: bool
+) -> list[dict[str, Any]]:
+    """Changes to one key at a time, leaving out the keys that `flags` sets."""
+    blocks = _BLOCKS[ndim]
+    values: dict[str, list[Any]] = {
+        "threads": sorted({3, max(cores, 2)} if full else {max(cores, 3)}),
+        "block_shape": [[sizes] for sizes in (blocks if full else blocks[:1])],
+    }
+    if ranks > 1:
+        # Depth first, as the default splits it last.
+        others = sorted(topologies(ranks, ndim)[1:])
+        values["topology"] = [list(t) for t in others[: _MOST_TOPOLOGIES if full else 1]]
+    if ranks > 1 and flags.get("device", "cpu") == "cpu":
+        values["mpi_mode"] = list(MPI_MODES[1:] if full else MPI_MODES[-1:])
+    if ndim == 2 or full:
+        values["opt"] = ["noop", "advanced-fsg", _ROTATING] if full else ["advanced-fsg"]
+    if full:
+        values.update(autotune=["basic"], padding=[1])
+    return [{key: value} for key, each in values.items() if key not in flags for value in each]
