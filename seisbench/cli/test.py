@@ -1,6 +1,7 @@
 """seisbench test: check that this machine gets the right answers."""
 
 import json
+import signal
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -85,6 +86,8 @@ def _sweep(jobs: Mapping[int, Sequence["Job"]], world: "World", parameters: dict
     output = world.from_root(lambda: open_output(parameters["output"]))
     console = make_console(stderr=parameters["as_json"])
     session = Session(world, console, output)
+    if world.size == 1:  # a batch system's time limit then keeps the rows so far
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     if world.is_root:
         print_heading(console)
     try:

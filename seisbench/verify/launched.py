@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -9,21 +10,37 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from seisbench.backend.world import current_world
+from seisbench.campaign import launchers
 from seisbench.campaign.launchers import PYTHON, Launcher, run_command
-from seisbench.errors import CannotRunError, SeisbenchError
+from seisbench.errors import EXIT_BAD_INPUT, CannotRunError, InputError, SeisbenchError
 from seisbench.verify.job import Job
-from seisbench.verify.sweep import Outcome, not_run, run_jobs
+from seisbench.verify.sweep import Outcome, not_run, run_job
 
 _JOBS, _OUTCOMES = "jobs.json", "outcomes.jsonl"
 _MODULE = "seisbench.verify.launched"
 _POLL_S = 0.2
-_PATIENCE_S_A_JOB = 300
+_PATIENCE_S_A_JOB = 900
 
 
 def launch_jobs(
     jobs: Sequence[Job], launcher: Launcher, shared: Path, deliver: Callable[[Outcome], None]
 ) -> None:
-    """One launch for jobs of one rank count. Rank 0 must see the folder `shared`."""
+    """Jobs of one rank count, in one launch unless it crashes. Rank 0 must see `shared`."""
+    while jobs:
+        done, ending = _launch(jobs, launcher, shared, deliver)
+        if ending.status == EXIT_BAD_INPUT and "error: " in ending.stderr:
+            raise InputError(ending.reason)
+        # A launch that finished nothing would fail again.
+        lost = jobs[done : done + 1] if done else jobs
+        for job in lost:
+            deliver(not_run(job, f"the launch ended early: {ending.reason}", hindered=True))
+        jobs = jobs[done + len(lost) :]
+
+
+def _launch(
+    jobs: Sequence[Job], launcher: Launcher, shared: Path, deliver: Callable[[Outcome], None]
+) -> tuple[int, launchers.Outcome]:
+    """How many jobs were done, and how the launch ended."""
     with TemporaryDirectory(prefix=".seisbench-test-", dir=shared.absolute()) as folder:
         Path(folder, _JOBS).write_text(json.dumps([dataclasses.asdict(job) for job in jobs]))
         Path(folder, _OUTCOMES).touch()
@@ -31,11 +48,10 @@ def launch_jobs(
         follower = _Follower(Path(folder, _OUTCOMES), deliver)
         follower.start()
         try:
-            ending = run_command(command, _PATIENCE_S_A_JOB * len(jobs))
+            ending = run_command(command, _PATIENCE_S_A_JOB * (1 + len(jobs)))
         finally:
             follower.finish()
-    for job in jobs[follower.count :]:
-        deliver(not_run(job, f"the launch ended early: {ending.reason}", hindered=True))
+    return follower.count, ending
 
 
 class _Follower(threading.Thread):
@@ -70,7 +86,9 @@ def _work(folder: Path) -> None:
             raise CannotRunError(
                 f"the launcher gave {world.size} of {jobs[0].ranks} ranks; run seisbench doctor"
             )
-        for outcome in run_jobs(jobs, world):
+        for job in jobs:
+            signal.alarm(_PATIENCE_S_A_JOB)  # ends a deadlock, even inside a kernel
+            outcome = run_job(job, world)
             if world.is_root:
                 with (folder / _OUTCOMES).open("a", encoding="utf-8") as file:
                     print(outcome.model_dump_json(), file=file)

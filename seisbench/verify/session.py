@@ -15,7 +15,7 @@ from seisbench.results.store import Output
 from seisbench.verify.job import Job
 from seisbench.verify.launched import launch_jobs
 from seisbench.verify.rows import print_row
-from seisbench.verify.sweep import Outcome, not_run, run_jobs
+from seisbench.verify.sweep import Outcome, not_run, run_job
 
 _QUICK_RANKS, _FULL_RANKS = (1, 2), (1, 2, 3, 4)
 _STORE_EVERY_S = 30.0  # each write copies the file
@@ -51,8 +51,8 @@ class Session:
         try:
             for ranks, each in jobs.items():
                 if ranks == self._world.size:
-                    for outcome in run_jobs(each, self._world):
-                        self._add(outcome)
+                    for job in each:
+                        self._add(run_job(job, self._world))
                 else:
                     self._launch(each, needs_launcher)
         finally:

@@ -30,7 +30,9 @@ class Solver:
         """What the first case ran on."""
 
     def plan(self, case: Case) -> Plan:
-        plan = self.world.from_root(lambda: plan_case(case, self.world.size, self.world.nodes))
+        nodes = self.world.nodes
+        plan = self.world.from_root(lambda: plan_case(case, self.world.size, nodes))
+        # A file of receivers is each rank's own.
         return replace(plan, case=plan.case.replace(receivers=case.receivers))
 
     def solve(self, plan: Plan, inputs: Inputs) -> Answer:
@@ -38,8 +40,7 @@ class Solver:
         runtime = Runtime(plan.case, self.world)
         runner = build_runner(plan, runtime, Phases(), inputs)
         try:
-            if plan.case.autotune != "off":
-                autotune(runner, plan, self.world)
+            autotune(runner, plan, self.world)
             runner.execute()
             self.machine = self.machine or machine(runtime, runner)
             traces = runner.traces()

@@ -1,16 +1,16 @@
-"""Running jobs on the ranks of this world, and judging what they find."""
+"""Running a job on the ranks of this world, and judging what it finds."""
 
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from pydantic import BaseModel
 
 from seisbench.backend.world import World
 from seisbench.case import Case
-from seisbench.errors import CannotRunError, UnsupportedError
+from seisbench.errors import InputError, SeisbenchError, UnsupportedError
 from seisbench.planning.environment import with_environment
 from seisbench.record import CheckResult, Machine, Verdict
 from seisbench.verify import adjoint, analytic, convergence, gradient, invariance, reference
@@ -35,19 +35,14 @@ class Outcome(BaseModel):
     """It applies, but this machine could not run it."""
 
 
-def run_jobs(jobs: Iterable[Job], world: World) -> Iterator[Outcome]:
-    """Collective."""
-    # Nothing here is timed, and threads that spin would starve those beyond the cores.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    for job in jobs:
-        yield _run(job, world)
-
-
 def not_run(job: Job, reason: str, hindered: bool) -> Outcome:
     return Outcome(rows=[_row(job, job.case, Finding("", detail=reason))], hindered=hindered)
 
 
-def _run(job: Job, world: World) -> Outcome:
+def run_job(job: Job, world: World) -> Outcome:
+    """Collective."""
+    # Nothing here is timed, and threads that spin would starve those beyond the cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     case = with_environment(job.case, os.environ)
     case = case.replace(threads=case.threads or 1)
     rows, start = [], time.perf_counter()
@@ -57,9 +52,12 @@ def _run(job: Job, world: World) -> Outcome:
             for finding in _CHECKS[job.check](case, solver):
                 rows.append(_row(job, case, finding, solver.machine, time.perf_counter() - start))
                 start = time.perf_counter()
-    except (UnsupportedError, CannotRunError) as error:
-        rows.append(_row(job, case, Finding("", detail=str(error))))
-        return Outcome(rows=rows, hindered=isinstance(error, CannotRunError))
+    except Exception as error:  # one check that crashes must not hide the others
+        applies = not isinstance(error, UnsupportedError)
+        if applies and isinstance(error, InputError):
+            raise
+        reason = str(error) if isinstance(error, SeisbenchError) else repr(error)
+        return Outcome(rows=[*rows, _row(job, case, Finding("", detail=reason))], hindered=applies)
     return Outcome(rows=rows)
 
 
