@@ -21,6 +21,7 @@ from seisbench.measure.build import build_runner
 from seisbench.measure.phases import Phases
 from seisbench.measure.prepare import Prepared, check_memory, prepare
 from seisbench.measure.remembered import Winner, remember
+from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roofs
 from seisbench.measure.runner import Runner
 from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import judge
@@ -104,12 +105,15 @@ class Bench:
             }
         )
         machine = provenance.machine(self.runtime, runner)
+        roofs, sections_s = recall_roofs(self.runtime), samples.typical.sections_s
+        roofline = roofs and under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
         verdict = judge(samples.field_norms, samples.trace_norms, plan.case.dtype)
         warnings = [
             *plan.warnings,
             *self.runtime.warnings,
             cache.trouble(),
             *advice(plan, metrics, machine, samples.trace_norms[-1]),
+            *roofline_advice(roofline),
         ]
         record = Record(
             status="invalid" if verdict.reason else "ok",
@@ -123,10 +127,11 @@ class Bench:
             norms=samples.norms,
             machine=machine,
             phases_s={**self._phases.seconds, **samples.typical.once_s},
-            sections_s=samples.typical.sections_s,
+            sections_s=sections_s,
             tuning=self.tuning,
             inputs=provenance.input_files(plan),
             gradient=samples.typical.gradient,
+            roofline=roofline,
         )
         return world.from_root(lambda: record)
 

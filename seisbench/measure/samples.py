@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass, field
 
 from seisbench.backend.world import World
+from seisbench.measure.energy import metered
 from seisbench.measure.runner import Runner, Timing
 from seisbench.planning.plan import Plan
 from seisbench.record import Metrics, spread
@@ -16,9 +17,13 @@ class Samples:
     """By repeat, then by rank."""
     field_norms: list[dict[str, float]] = field(default_factory=list)
     trace_norms: list[dict[str, float]] = field(default_factory=list)
+    watts: list[float | None] = field(default_factory=list)
+    """What the processors drew, by repeat."""
 
     def take(self, runner: Runner, world: World) -> None:
-        self.timings.append(world.everyones(runner.execute()))
+        with metered(world) as power:
+            self.timings.append(world.everyones(runner.execute()))
+        self.watts.append(power.watts)
         self.field_norms.append(runner.field_norms())
         self.trace_norms.append(runner.trace_norms())
 
@@ -46,6 +51,7 @@ class Samples:
         time_s = statistics.median(self.seconds)
         rate = plan.points * plan.steps / time_s / 1e9
         computing = [rank.seconds - rank.sections_s.get("halo", 0.0) for rank in self.middle]
+        watts = [each for each in self.watts if each and plan.case.device != "gpu"]
         return Metrics(
             steps=plan.steps,
             dt_ms=plan.dt,
@@ -56,5 +62,6 @@ class Samples:
             gflops_per_s=rate * runner.cost.flops,
             oi=runner.cost.flops / runner.cost.traffic_bytes,
             gbytes_per_s=rate * runner.cost.traffic_bytes,
+            energy_nj_per_point=statistics.median(watts) / rate if watts else None,
             imbalance=max(computing) / statistics.fmean(computing) - 1,
         )

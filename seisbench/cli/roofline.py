@@ -1,0 +1,72 @@
+"""seisbench roofline: measure memory bandwidth and peak arithmetic."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seisbench.case import Case
+from seisbench.cli.options import case_options, typed_flags
+
+if TYPE_CHECKING:
+    from seisbench.measure.roofline import Roofs
+
+
+@click.command(epilog="Example: mpirun -n 4 seisbench roofline --threads 8")
+@case_options(only=("compiler", "cflags", "device", "threads"))
+@click.option(
+    "--repeats",
+    "samples",
+    type=click.IntRange(min=1),
+    default=10,
+    metavar="N",
+    help="Timed samples of each kernel. Default: 10.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, and all else on stderr.")
+def command(samples: int, as_json: bool, **flags: Any) -> int:
+    """Measure memory bandwidth and peak arithmetic, and remember them.
+
+    Launch it as you launch `run`. Later runs on the same kind of machine, ranks, threads and
+    device then report their share of the roofline and what bounds them.
+    """
+    from seisbench.backend.runtime import Runtime
+    from seisbench.backend.world import current_world
+    from seisbench.measure.roofline import measure_roofs, remember_roofs
+    from seisbench.planning.environment import with_environment
+
+    case = Case(problem="acoustic", **typed_flags(flags))  # a runtime ignores the problem
+    world = current_world()
+    with world.ending_together():
+        runtime = Runtime(world.from_root(lambda: with_environment(case, os.environ)), world)
+        roofs = measure_roofs(runtime, samples)
+        world.from_root(lambda: _print(roofs, as_json))
+        remember_roofs(runtime, roofs)
+    return 0
+
+
+def _print(roofs: "Roofs", as_json: bool) -> None:
+    from seisbench.measure.roof_kernels import STREAMS
+    from seisbench.results.console import Column, make_console, print_columns, print_lines
+    from seisbench.results.text import figure, percent, size
+
+    bandwidth, peaks = roofs.bandwidth_gbytes_per_s, roofs.gflops_per_s
+    rates = {**roofs.gbytes_per_s, **peaks}
+    loops = [STREAMS[name].formula if name in STREAMS else "x = x + s*x" for name in rates]
+    columns = [
+        Column("kernel", list(rates)),
+        Column("loop", loops),
+        Column("best", [figure(rate.best) for rate in rates.values()], numeric=True),
+        Column("", ["GFLOP/s" if name in peaks else "GB/s" for name in rates]),
+        Column("spread", [percent(rate.spread, 1) for rate in rates.values()], numeric=True),
+    ]
+    ridges = " and ".join(
+        f"{figure(peak.best / bandwidth)} operations a byte in {dtype}"
+        for dtype, peak in peaks.items()
+    )
+    console = make_console(stderr=as_json)
+    print_lines([f"{roofs.cpu}: {roofs.team}, {size(roofs.buffer_bytes)} of arrays", ""], console)
+    print_columns(columns, console)
+    print_lines(["", f"memory, at {figure(bandwidth)} GB/s, bounds a run below {ridges}"], console)
+    print_lines([f"warning: {text}" for text in roofs.warnings], make_console(stderr=True))
+    if as_json:
+        click.echo(roofs.model_dump_json(indent=2))

@@ -1,0 +1,138 @@
+"""A machine's roofs: measured once, remembered, and held against each run."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+import psutil
+from pydantic import BaseModel
+
+from seisbench.backend import cache
+from seisbench.backend.cores import cpu_identity, cpu_name
+from seisbench.backend.runtime import Runtime
+from seisbench.backend.toolchain import c_source
+from seisbench.measure import roof_kernels
+from seisbench.measure.advice import fits_in_cache
+from seisbench.record import Machine, Metrics, Roofline, spread
+from seisbench.results.text import counted
+
+_HALO_BOUND_SHARE = 1 / 3
+_NOISY = 0.25
+
+
+class Rate(BaseModel):
+    best: float
+    """A roof is the most that was seen: noise only ever slows a kernel."""
+    spread: float | None
+    samples: list[float]
+
+    @classmethod
+    def of(cls, samples: list[float]) -> Self:
+        return cls(best=max(samples), spread=spread(samples), samples=samples)
+
+
+class Roofs(BaseModel):
+    """Of all ranks together."""
+
+    cpu: str
+    device: str
+    nodes: int
+    ranks: int
+    threads: int
+    buffer_bytes: int
+    bandwidth_gbytes_per_s: float
+    """That of the fastest kernel."""
+    gbytes_per_s: dict[str, Rate]
+    """By kernel."""
+    gflops_per_s: dict[str, Rate]
+    """By precision."""
+    warnings: list[str] = []
+
+    @property
+    def team(self) -> str:
+        ranks = f"{counted(self.ranks, 'rank')} of {counted(self.threads, 'thread')}"
+        return f"{ranks} on {counted(self.nodes, 'node')}, device {self.device}"
+
+
+def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
+    world = runtime.world
+    libraries = {dtype: roof_kernels.load_kernels(runtime, dtype) for dtype in roof_kernels.C_TYPES}
+    nbytes = roof_kernels.buffer_bytes(runtime)
+    with (
+        runtime.threads(),
+        roof_kernels.bandwidth_jobs(runtime, libraries["float64"], nbytes) as streams,
+    ):
+        sums = {name: roof_kernels.arithmetic_job(runtime, lib) for name, lib in libraries.items()}
+        samples = roof_kernels.sample_rates(streams | sums, world, repeats)
+    rates = {name: Rate.of(each) for name, each in samples.items()}
+    fastest = max((rates[name] for name in streams), key=lambda rate: rate.best)
+    warnings = [*runtime.warnings, world.from_root(cache.trouble)]
+    noise = max(rate.spread or 0 for rate in (fastest, *(rates[name] for name in sums)))
+    if noise > _NOISY:
+        warnings.append(
+            f"the samples differ by {noise:.0%}, so the roofs may be too low; quieten the machine, "
+            "or raise --repeats"
+        )
+    return Roofs(
+        cpu=cpu_name(),
+        device=runtime.device,
+        nodes=world.nodes,
+        ranks=world.size,
+        threads=runtime.placement.threads,
+        buffer_bytes=nbytes * world.size,
+        bandwidth_gbytes_per_s=fastest.best,
+        gbytes_per_s={name: rates[name] for name in streams},
+        gflops_per_s={name: rates[name] for name in sums},
+        warnings=list(filter(None, warnings)),
+    )
+
+
+def remember_roofs(runtime: Runtime, roofs: Roofs) -> None:
+    key, payload = _key(runtime), roofs.model_dump_json().encode()
+    runtime.world.from_root(lambda: cache.put("roofline", key, payload, roofs.team))
+
+
+def recall_roofs(runtime: Runtime) -> Roofs | None:
+    key = _key(runtime)
+    entry = runtime.world.from_root(lambda: cache.get("roofline", key))
+    return Roofs.model_validate_json(entry.payload) if entry else None
+
+
+def under_roofs(
+    roofs: Roofs, dtype: str, metrics: Metrics, machine: Machine, sections_s: Mapping[str, float]
+) -> Roofline:
+    bandwidth, peak = roofs.bandwidth_gbytes_per_s, roofs.gflops_per_s[dtype].best
+    of_memory = (metrics.gbytes_per_s or 0) / bandwidth
+    of_arithmetic = (metrics.gflops_per_s or 0) / peak
+    bound: Literal["memory", "arithmetic", "halo exchange"]
+    if sections_s.get("halo", 0) > _HALO_BOUND_SHARE * sum(sections_s.values()):
+        bound = "halo exchange"
+    else:
+        bound = "memory" if of_memory >= of_arithmetic else "arithmetic"
+    return Roofline(
+        bandwidth_gbytes_per_s=bandwidth,
+        peak_gflops_per_s=peak,
+        share=max(of_memory, of_arithmetic),
+        bound=bound,
+        in_cache=fits_in_cache(metrics, machine),
+    )
+
+
+def roofline_advice(roofline: Roofline | None) -> Iterator[str]:
+    if roofline and roofline.share > 1 and not roofline.in_cache:
+        yield (
+            f"this run reaches {roofline.share:.0%} of its roofline; use a grid further past the "
+            "cache, or repeat seisbench roofline on a quiet machine"
+        )
+
+
+def _key(runtime: Runtime) -> str:
+    """No host name, so that one measurement serves all of a cluster's like nodes."""
+    world, placement = runtime.world, runtime.placement
+    busy_cores = min(len(placement.node_cpus), world.node.size * placement.threads)
+    memory_gib = math.ceil(psutil.virtual_memory().total / 2**30)
+    return cache.key_of(
+        [cpu_identity(), memory_gib, runtime.device],
+        [world.nodes, world.size, placement.threads, busy_cores],
+        c_source("roofline.c"),
+    )
