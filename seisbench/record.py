@@ -113,6 +113,8 @@ class Transfer(Part):
     direction: Literal["to_device", "to_host"]
     bytes: int
     seconds: float
+    rank: int = 0
+    in_time_loop: bool = Field(False, description="Only halos that are staged through the host")
 
 
 class Transfers(Part):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import seisbench
 from seisbench.backend import cache
+from seisbench.backend.device.kernel import TiledLibrary
 from seisbench.backend.devito_settings import import_devito
 from seisbench.backend.program import Program, Request
 from seisbench.backend.runtime import Runtime
@@ -16,6 +17,7 @@ from seisbench.errors import InputError, SeisbenchError
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
+from seisbench.planning.tiles import Tile, tiles, whole_tile
 
 
 def program_for(plan: Plan) -> Program:
@@ -33,10 +35,26 @@ def program_for(plan: Plan) -> Program:
 
 def library_for(plan: Plan, source: str, layout: Layout, runtime: Runtime) -> ctypes.CDLL:
     """Specialised to this rank's arrays."""
+    if runtime.gpu:
+        first = whole_tile(
+            (plan.case.block_shape or tiles(plan.setting.ndim))[0], plan.setting.ndim
+        )
+        return TiledLibrary(lambda tile: _load(plan, source, _tiled(layout, tile), runtime), first)
     sizes = {}
     if not plan.devito_loops:
         strides = (layout.strides[0], sum(layout.strides[1:-1]))
         sizes = {"NZ": layout.shape[-1], "SX": strides[0], "SY": strides[1], "HALO": layout.halo}
+    return _load(plan, source, sizes, runtime)
+
+
+def _tiled(layout: Layout, tile: Tile) -> dict[str, int]:
+    """A 2-D grid is one point wide in y."""
+    flat = len(tile) == 2
+    sizes = {"ROWS": 1 if flat else layout.allocated[1], "ROW": layout.allocated[-1]}
+    return {**sizes, "TILE_X": tile[0], "TILE_Y": 1 if flat else tile[1], "TILE_Z": tile[-1]}
+
+
+def _load(plan: Plan, source: str, sizes: dict[str, int], runtime: Runtime) -> ctypes.CDLL:
     description = " ".join([str(Request.of(plan)), *(f"{k}={v}" for k, v in sizes.items())])
     return load_library(runtime.world, runtime.toolchain, source, sizes, description)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from seisbench.backend import program
 from seisbench.backend.domain import Domain
-from seisbench.backend.memory import DataObject, c_array, describe
+from seisbench.backend.memory import DataObject, Memory, c_array, describe
 from seisbench.backend.messages import messages, neighbourhood
 from seisbench.backend.points import SparseStruct
 from seisbench.backend.program import Program
@@ -28,6 +28,7 @@ _POINTERS = (
     "comm",
     "neighbours",
     "message",
+    "tiled",
 )
 
 
@@ -42,8 +43,10 @@ class _Run(ctypes.Structure):
 
 
 class Kernel:
-    def __init__(self, plan: Plan, domain: Domain, code: Program, library: ctypes.CDLL) -> None:
-        self.program, self.library, self._domain = code, library, domain
+    def __init__(
+        self, plan: Plan, domain: Domain, code: Program, library: ctypes.CDLL, memory: Memory
+    ) -> None:
+        self.program, self.library, self._domain, self._memory = code, library, domain, memory
         self._held: dict[int, tuple[DataObject, NDArray[Any]]] = {}
         self._timers = [*program.TIMERS, *(nest.name for nest in code.nests)]
         regions = [_as_box(region) for region in domain.regions()]
@@ -94,14 +97,17 @@ class Kernel:
         return dict(zip(self._timers, self._tables["timer"].tolist(), strict=True))
 
     def _hold(self, array: NDArray[Any], layout: Layout) -> int:
-        description = describe(array, layout)
+        description = describe(array, layout, self._memory.address(array))
         self._held[ctypes.addressof(description)] = description, array
         return ctypes.addressof(description)
+
+    def _messages_for(self, mode: str) -> list[Any]:
+        return [messages(self._domain, exchange, mode) for exchange in self.program.exchanges]
 
     def _connect(self, mode: str) -> None:
         domain = self._domain
         self._neighbours = neighbourhood(domain)
-        self._messages = [messages(domain, exchange, mode) for exchange in self.program.exchanges]
+        self._messages = self._messages_for(mode)
         self._tables["message"] = np.array([*map(ctypes.addressof, self._messages)], np.uintp)
         self._run.comm = mpi()._addressof(domain.world.comm)
         self._run.neighbours = ctypes.addressof(self._neighbours)

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,22 @@ class Memory:
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
         self._library.fill(to.ctypes.data, source.ctypes.data, to.nbytes)
 
+    def share(self, array: NDArray[Any]) -> None:
+        """Make room, where kernels run, for a contiguous array that was not allocated here."""
+
+    def address(self, array: NDArray[Any]) -> int:
+        """Where kernels find it."""
+        return int(array.ctypes.data)
+
+    def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Let kernels see what Python wrote."""
+
+    def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Let Python see what kernels wrote."""
+
+    def close(self) -> None:
+        """Give back what the garbage collector does not know of."""
+
 
 class DataObject(ctypes.Structure):
     """Devito's `struct dataobj`, through which its loops and halo exchanges see an array."""
@@ -62,10 +79,10 @@ class DataObject(ctypes.Structure):
     )
 
 
-def describe(array: NDArray[Any], layout: Layout) -> DataObject:
+def describe(array: NDArray[Any], layout: Layout, address: int) -> DataObject:
     halo, shape = layout.halo, layout.shape
     return DataObject(
-        data=array.ctypes.data,
+        data=address,
         size=c_array(ctypes.c_int, array.shape),
         nbytes=array.nbytes,
         npsize=c_array(ctypes.c_ulong, [size + 2 * halo for size in shape]),

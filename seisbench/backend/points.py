@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.backend.domain import Domain
+from seisbench.backend.memory import Memory
 from seisbench.earth.acquisition import interpolation
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array
@@ -44,10 +45,16 @@ class Sparse:
     column: Indices
     weight: NDArray[Any]
 
-    def struct(self, trace: NDArray[Any]) -> SparseStruct:
-        """`trace` is (step, point)."""
-        arrays = (self.row, self.start, self.column, self.weight, trace)
-        return SparseStruct(len(self.row), trace.shape[1], *(a.ctypes.data for a in arrays))
+    def struct(self, name: str, trace: NDArray[Any], first: int, memory: Memory) -> SparseStruct:
+        """Put it where kernels run. `trace` is (sample, point), and step 0 is its sample `first`."""
+        arrays = {f"{name} {part}s": array for part, array in vars(self).items()}
+        for array in arrays.values():
+            memory.share(array)
+        memory.upload(arrays)
+        start = memory.address(trace) + first * trace.shape[1] * trace.itemsize
+        return SparseStruct(
+            len(self.row), trace.shape[1], *map(memory.address, arrays.values()), start
+        )
 
 
 class Points:

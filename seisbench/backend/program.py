@@ -33,6 +33,7 @@ class Request:
     dtype: str
     opt: str
     devito_loops: bool
+    on_device: bool
     block_levels: int
     split_axes: tuple[int, ...]
     mpi_mode: str | None
@@ -51,6 +52,7 @@ class Request:
             dtype=case.dtype,
             opt=case.opt or "advanced",
             devito_loops=plan.devito_loops,
+            on_device=case.device != "cpu",
             block_levels=levels if plan.devito_loops else 1,
             split_axes=split_axes,
             mpi_mode=case.mpi_mode if split_axes else None,
@@ -58,7 +60,8 @@ class Request:
 
     def __str__(self) -> str:
         words = [self.problem, self.operator, f"{len(self.spacing)}-D", f"order {self.space_order}"]
-        return " ".join(filter(None, [*words, self.dtype, self.opt, self.mpi_mode]))
+        words += [self.dtype, self.opt, self.mpi_mode or "", "device" * self.on_device]
+        return " ".join(filter(None, words))
 
 
 class _Value(BaseModel):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from seisbench.backend.cores import place
+from seisbench.backend.device.device import Device
 from seisbench.backend.toolchain import c_source, cpu_toolchain, load_library, with_mpi
 from seisbench.backend.world import World
 from seisbench.case import Case
@@ -17,9 +18,17 @@ class Runtime:
         self.device = case.device or "cpu"
         self.placement = place(world, case.threads)
         self.warnings = list(filter(None, world.everyones(self.placement.warning)))[:1]
-        serial = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
+        self.gpu = None if self.device == "cpu" else Device(case, world)
+        if self.gpu:
+            serial = self.gpu.toolchain
+            self.warnings += self.gpu.warnings
+        else:
+            serial = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
         self.toolchain = world.from_root(lambda: with_mpi(serial)) if world.comm else serial
-        self.library = load_library(world, serial, c_source("runtime.c"), {}, "thread control")
+        host = (
+            world.from_root(lambda: cpu_toolchain(None, None)) if self.device == "gpu" else serial
+        )
+        self.library = load_library(world, host, c_source("runtime.c"), {}, "thread control")
         self.library.fill.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
         self._taken = False
 

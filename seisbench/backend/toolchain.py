@@ -23,6 +23,8 @@ CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
 
 # No -ffast-math: sums keep their order, and loading a kernel leaves Python's arithmetic alone.
 _FLAGS = ("-O3", "-fopenmp", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared")
+# A library loads with more after its end, so what its compiler said is cached with it.
+_MESSAGES = b"\0the compiler said\0"
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def find_program(name: str) -> str | None:
 
 @once
 def version_of(command: str) -> str:
-    return next(filter(None, _output([command, "--version"]).splitlines()), command)
+    return next(filter(None, output_of([command, "--version"]).splitlines()), command)
 
 
 def c_source(name: str) -> str:
@@ -94,7 +96,7 @@ def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, obj
                 [*words, *toolchain.libraries], cwd=folder, capture_output=True, text=True
             )
             if result.returncode == 0:
-                return Path(folder, "kernel.so").read_bytes()
+                return Path(folder, "kernel.so").read_bytes() + _MESSAGES + result.stderr.encode()
     except OSError as error:
         raise CannotRunError(f"compiling failed ({error}); check --compiler and TMPDIR") from None
     lines = result.stderr.splitlines()
@@ -102,6 +104,21 @@ def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, obj
     raise CannotRunError(
         f"{Path(toolchain.command).name} failed: {cause.strip()}; check --compiler and --cflags, "
         "or run seisbench doctor"
+    )
+
+
+def compiler_messages(library: ctypes.CDLL) -> str:
+    entry = cache.get("library", Path(library._name).stem)
+    return entry.payload.rpartition(_MESSAGES)[2].decode(errors="replace") if entry else ""
+
+
+def built_library(
+    toolchain: Toolchain, source: str, defines: Mapping[str, object], description: str
+) -> cache.Entry:
+    """From the cache, or compiled into it."""
+    key = _library_key(toolchain, source, defines)
+    return cache.get("library", key) or cache.put(
+        "library", key, compile_library(toolchain, source, defines), description
     )
 
 
@@ -113,18 +130,11 @@ def load_library(
     description: str,
 ) -> ctypes.CDLL:
     """From the cache, or compiled by one of the ranks that need the very same library."""
-    key = cache.key_of(source, defines, toolchain, cpu_identity())
-
-    def payload() -> bytes:
-        entry = cache.get("library", key)
-        if entry is None:
-            entry = cache.put(
-                "library", key, compile_library(toolchain, source, defines), description
-            )
-        return entry.payload
-
+    key = _library_key(toolchain, source, defines)
     with world.those_with(key) as alike:
-        library = alike.from_root(payload)
+        library = alike.from_root(
+            lambda: built_library(toolchain, source, defines, description).payload
+        )
     # Another node may have a cache of its own.
     entry = cache.get("library", key) or cache.put("library", key, library, description)
     world.rest()
@@ -137,6 +147,10 @@ def load_library(
         ) from None
 
 
+def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> str:
+    return cache.key_of(source, defines, toolchain, cpu_identity())
+
+
 @once
 def _wrapper_flags() -> list[str]:
     """From an mpicc of the loaded library's family. Another's would compile, then crash."""
@@ -147,14 +161,14 @@ def _wrapper_flags() -> list[str]:
     family = "mpicc.openmpi" if is_open_mpi else "mpicc.mpich"
     for name in (os.environ.get("MPICC"), *sorted(beside), "mpicc", family):
         wrapper = name and find_program(name)
-        if wrapper and ("Open MPI" in _output([wrapper, "--showme:version"])) == is_open_mpi:
-            return shlex.split(_output([wrapper, "-show"]))
+        if wrapper and ("Open MPI" in output_of([wrapper, "--showme:version"])) == is_open_mpi:
+            return shlex.split(output_of([wrapper, "-show"]))
     raise CannotRunError(
         f"no mpicc of {mpi_library()} was found; install its development files, or set MPICC"
     )
 
 
-def _output(words: Sequence[str]) -> str:
+def output_of(words: Sequence[str]) -> str:
     try:
         result = subprocess.run(words, capture_output=True, text=True, errors="replace")
     except OSError:

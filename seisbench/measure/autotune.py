@@ -31,7 +31,13 @@ def autotune(runner: Tunable, plan: Plan, world: World) -> Tuning:
     """Sets `runner.blocks`, the same on every rank."""
     if plan.case.block_shape or plan.case.autotune == "off" or not runner.blocks:
         return settled(runner, origin="explicit" if plan.case.block_shape else "default")
-    return search(runner, candidates(plan), BUDGETS_S[plan.case.autotune], world)
+    shapes, defaults = candidates(plan), runner.blocks
+    if plan.case.device != "cpu":  # each tile is compiled when first used, which is no trial
+        for shape in shapes:
+            runner.blocks = dict.fromkeys(defaults, shape)
+            runner.trial(1)
+        runner.blocks = defaults
+    return search(runner, shapes, BUDGETS_S[plan.case.autotune], world)
 
 
 def settled(runner: Tunable, **facts: object) -> Tuning:

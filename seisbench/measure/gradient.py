@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from checkpoint_schedules import Copy, EndForward, Forward, Move, Reverse, StorageType
 from checkpoint_schedules import MultistageCheckpointSchedule as BinomialSchedule
 from numpy.typing import NDArray
@@ -29,7 +30,8 @@ class GradientRunner(TunedRunner):
             self._checkpoints = [
                 [self.allocate() for _ in range(state)] for _ in range(self._division.checkpoints)
             ]
-            self._gradients = {name: self.allocate() for name in self.medium.parameter_names}
+        shape, names = self.domain.layout.allocated, self.medium.parameter_names
+        self._gradients = {name: np.zeros(shape, plan.case.dtype) for name in names}
         self._bytes_held = self._division.arrays(state, memos) * self.domain.layout.nbytes
 
     def execute(self) -> Timing:
@@ -39,6 +41,7 @@ class GradientRunner(TunedRunner):
             self.runtime.world.barrier()
             for part, timers in self._follow_schedule():
                 add_to(seconds[part], timers)
+        self.memory.download({program.IMAGE + n: a for n, a in self.named(program.IMAGE).items()})
         start = time.perf_counter()
         self._finish()
         finishing = time.perf_counter() - start
@@ -112,6 +115,7 @@ class GradientRunner(TunedRunner):
     def _take_residual(self) -> None:
         """As in `benchmark.py`, what is sent back is the forward run's own data."""
         self.ports.complete()
+        self.memory.upload({name: self.ports.tables[name] for name in self.ports.recorded})
         self.ports.set(self.inputs.data or {})
         self.runtime.world.barrier()
 

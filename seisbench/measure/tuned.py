@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from seisbench.backend import program
 from seisbench.backend.build import library_for, program_for
+from seisbench.backend.device.kernel import DeviceKernel
+from seisbench.backend.device.memory import DeviceMemory
 from seisbench.backend.domain import Domain
 from seisbench.backend.kernel import Kernel
 from seisbench.backend.memory import Memory
@@ -29,6 +31,7 @@ _OUTPUTS: dict[str, dict[str, Role]] = {
     "adjoint": {program.ADJOINT: "adjoint"},
     "jacobian": {program.FORWARD: "background", program.PERTURBED: "perturbed"},
 }
+_SET_ONCE = (program.COEFFICIENT, program.PERTURBATION, program.PROFILE)
 _CHANGED_BY_A_RUN = (program.FORWARD, program.PERTURBED, program.ADJOINT, program.IMAGE)
 
 
@@ -43,8 +46,10 @@ class TunedRunner(Runner):
             self.program = runtime.world.from_root(lambda: program_for(plan))
         with phases("compiling"):
             library = self.compile(self.program.source)
-        self.kernel = Kernel(plan, self.domain, self.program, library)
-        self.memory = Memory(runtime, align_owned=not plan.devito_loops)
+        gpu = runtime.gpu
+        self.memory = DeviceMemory(gpu) if gpu else Memory(runtime, not plan.devito_loops)
+        parts = (plan, self.domain, self.program, library, self.memory)
+        self.kernel = DeviceKernel(*parts, gpu) if gpu else Kernel(*parts)
         self.medium = Medium(plan, self.domain, inputs.shift)
         with phases("setup"), runtime.threads():
             self._set_up()
@@ -76,6 +81,7 @@ class TunedRunner(Runner):
             self.runtime.world.barrier()
             timers = self.kernel.call(self.plan.case.operator, 0, self.plan.steps)
         self.ports.complete()
+        self.memory.download(self.outputs())
         return Timing(self.sections(timers))
 
     def field_norms(self) -> dict[str, float]:
@@ -90,6 +96,9 @@ class TunedRunner(Runner):
     def fields(self) -> dict[str, NDArray[Any]]:
         found = {label: self.domain.whole(array) for label, array in self.outputs().items()}
         return {label: field for label, field in found.items() if field is not None}
+
+    def close(self) -> None:
+        self.memory.close()
 
     def outputs(self) -> dict[str, NDArray[Any]]:
         return {
@@ -132,9 +141,9 @@ class TunedRunner(Runner):
     def _start(self, name: str) -> None:
         initial = self.inputs.initial
         assert initial
-        self.medium.fill(
-            {name: self.kernel.array(name)}, lambda box: {name: initial(name, box)}, False
-        )
+        arrays = {name: self.kernel.array(name)}
+        self.medium.fill(arrays, lambda box: {name: initial(name, box)}, False)
+        self.memory.upload(arrays)
 
     def _set_up(self) -> None:
         in_history = self.program.memos if self.plan.checkpointing else ()
@@ -153,11 +162,15 @@ class TunedRunner(Runner):
                 lambda box: equation.perturb(medium.read(box), medium.changes(pattern, box)),
                 True,
             )
+        fixed = (name for name in self.program.arrays if name.startswith(_SET_ONCE))
+        self.memory.upload({name: self.kernel.array(name) for name in fixed})
         self._set_up_ports(coefficients)
 
     def _set_up_ports(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         plan, given = self.plan, self.inputs
-        self.ports = Traces(plan, self.domain, self.program.ports, coefficients.__getitem__)
+        self.ports = Traces(
+            plan, self.domain, self.program.ports, coefficients.__getitem__, self.memory
+        )
         self.kernel.bind_ports(self.ports.structs())
         wavelet = plan.time.wavelet(plan.case.f0) if given.wavelet is None else given.wavelet
         if plan.case.operator == "adjoint":

@@ -23,6 +23,7 @@ struct run {
   const struct box *region;  /* all points, the core that needs no halo, then the rims */
   double *timer;
   void *comm, *neighbours, **message;
+  void (**tiled)(const struct run *);  /* on a device: each nest, compiled for its tile */
   int regions, listening;
   double dt, f0;
 };
@@ -41,12 +42,20 @@ static inline double now(void)
 
 static void accumulate(const struct sparse *m, real *restrict to, const real *restrict from)
 {
-#pragma omp parallel for schedule(static) if (m->rows > 512)
-  for (long r = 0; r < m->rows; r++) {
+  const long rows = m->rows, *row = m->row, *start = m->start, *column = m->column;
+  const real *weight = m->weight;
+  if (!rows)
+    return;
+#ifdef IN_PARALLEL
+  IN_PARALLEL(1, to, from, row, start, column, weight)
+#else
+#pragma omp parallel for schedule(static) if (rows > 512)
+#endif
+  for (long r = 0; r < rows; r++) {
     real sum = 0;
-    for (long j = m->start[r]; j < m->start[r + 1]; j++)
-      sum += m->weight[j] * from[m->column[j]];
-    to[m->row[r]] += sum;
+    for (long j = start[r]; j < start[r + 1]; j++)
+      sum += weight[j] * from[column[j]];
+    to[row[r]] += sum;
   }
 }
 

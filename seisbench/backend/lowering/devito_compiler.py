@@ -35,6 +35,16 @@ class DevitoCompiler:
         self._collect(operator, graph, [static])
         return forms
 
+    def lower_for_device(self, equations: list[Any], opt: Any, subs: Any) -> tuple[Any, Any]:
+        """Devito's intermediate forms, and what turns one of their nodes into C."""
+        # Devito's loops are the same for every vendor.
+        target = {"platform": "nvidiaX", "compiler": "custom"}
+        operator, arguments = self._operator("kernel", opt, subs=subs, **target)
+        with _lowering():
+            forms, graph = operator._lower(equations, **arguments)
+        self._collect(operator, graph, [])
+        return forms, CGen(printer=operator._Target.Printer).visit
+
     def lower_calls(self, tree: Any, opt: Any, wanted: tuple[type, ...]) -> list[Any]:
         """Add the functions behind a tree's calls of some kinds, and return those calls."""
         operator, arguments = self._operator("calls", opt)

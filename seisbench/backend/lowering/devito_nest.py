@@ -31,7 +31,7 @@ class DevitoNest:
         for number, each in enumerate(stage.passes):
             function = f"{name}_pass{number}"
             forms = compiler.lower_equations(
-                function, self._equations(each), _opt(request), subs=symbols.spacing
+                function, ordered_equations(stage, each), _opt(request), subs=symbols.spacing
             )
             self.flops += sum(int(cluster.ops) for cluster in forms.clusters if cluster.is_dense)
             arguments = [self._argument(each, parameter) for parameter in forms.iet.parameters]
@@ -42,22 +42,6 @@ class DevitoNest:
         empty = " || ".join(f"b.lo[{axis}] == b.hi[{axis}]" for axis in range(3))
         body = [cgen.If(empty, cgen.Statement("return")), *calls]
         self.code = cgen.Collection([cgen.Line(signature), cgen.Block(body)])
-
-    def _equations(self, each: Pass) -> list[Any]:
-        """Devito assigns in turn, so whatever reads an old value goes before its new one."""
-        reads = {
-            name: {load.name for load in self._stage.graph.loads([root])}
-            for name, root in each.roots.items()
-        }
-        readers = {name: [r for r in reads if r != name and name in reads[r]] for name in reads}
-        equations = {f.name: Eq(f, value) for f, value in each.assignments.items()}
-        try:
-            return [equations[name] for name in TopologicalSorter(readers).static_order()]
-        except CycleError:
-            raise InputError(
-                "Devito's loops cannot update two wavefields from each other at once; split the "
-                "update, or use the default --opt"
-            ) from None
 
     def _argument(self, each: Pass, parameter: Any) -> str:
         name = parameter.name
@@ -84,6 +68,22 @@ class DevitoNest:
         """The axis, and its place in a box, where the last axis is always third."""
         axis = "xyz".index(letter)
         return axis, 2 if axis == self._stage.ndim - 1 else axis
+
+
+def ordered_equations(stage: Stage, each: Pass) -> list[Any]:
+    """Devito assigns in turn, so whatever reads an old value goes before its new one."""
+    reads = {
+        name: {load.name for load in stage.graph.loads([root])} for name, root in each.roots.items()
+    }
+    readers = {name: [r for r in reads if r != name and name in reads[r]] for name in reads}
+    equations = {f.name: Eq(f, value) for f, value in each.assignments.items()}
+    try:
+        return [equations[name] for name in TopologicalSorter(readers).static_order()]
+    except CycleError:
+        raise InputError(
+            "Devito's loops cannot update two wavefields from each other at once; split the "
+            "update, or use the default --opt"
+        ) from None
 
 
 def _opt(request: Request) -> tuple[str, dict[str, Any]]:

@@ -9,6 +9,7 @@ import cgen
 from seisbench.backend import program
 from seisbench.backend.devito_settings import devito_settings
 from seisbench.backend.domain import Direction
+from seisbench.backend.lowering.device_nest import DeviceNest, device_exchange
 from seisbench.backend.lowering.devito_compiler import DevitoCompiler
 from seisbench.backend.lowering.devito_nest import DevitoNest
 from seisbench.backend.lowering.exchanges import lower_exchanges
@@ -31,12 +32,14 @@ def lower(equation: WaveEquation, request: Request) -> Program:
     compiler, code, nests = DevitoCompiler(), [], []
     with devito_settings():
         symbols = Symbols(equation)
-        inline = request.devito_loops and split_opt(request.opt)[0] != "noop"
+        optimised = split_opt(request.opt)[0] != "noop"
+        inline = request.devito_loops and optimised and not request.on_device
         loops = Operators(symbols, inline).time_loops(request.operator)
         placed = [(loop, *item) for loop in loops for item in loop.body if isinstance(item, tuple)]
         for loop, name, stage in placed:
             if request.devito_loops:
-                nest = DevitoNest(name, stage, symbols, request, compiler)
+                kind = DeviceNest if request.on_device else DevitoNest
+                nest = kind(name, stage, symbols, request, compiler)
                 text, flops, has_blocks = nest.code, nest.flops, nest.has_blocks
             else:
                 text, flops, has_blocks = vector_nest(name, stage, request.dtype), stage.flops, True
@@ -63,7 +66,9 @@ def lower(equation: WaveEquation, request: Request) -> Program:
         _enum("NEST", stages),
         _enum("TIMER", [*program.TIMERS, *stages]),
         *compiler.structs.values(),
+        c_source("offload.h") if request.on_device else "",
         c_source("kernel.h"),
+        c_source("device_halo.h") if request.on_device and request.split_axes else "",
         "" if request.devito_loops else c_source("vector.h"),
     ]
     lowered = {calls.number: calls.exchange for each in exchanges.values() for calls in each}
@@ -92,9 +97,10 @@ def _exchange_calls(
 ) -> dict[str, list[ExchangeCalls]]:
     wanted = {name: _exchanges(stage, request.split_axes) for name, stage in stages.items()}
     distinct = _distinct(exchange for each in wanted.values() for exchange in each)
-    calls = (
-        lower_exchanges(distinct, equation, request.mpi_mode or "", compiler) if distinct else []
-    )
+    if request.on_device or not distinct:
+        calls = [device_exchange(number, exchange) for number, exchange in enumerate(distinct)]
+    else:
+        calls = lower_exchanges(distinct, equation, request.mpi_mode or "", compiler)
     return {name: [calls[distinct.index(e)] for e in each] for name, each in wanted.items()}
 
 
