@@ -130,13 +130,15 @@ def _alternatives(prepared: Prepared) -> Iterator[tuple[str, object]]:
     on_cpu, ours = plan.case.device == "cpu", plan.case.variant == "tuned"
     layouts = [each for each in topologies(plan.ranks, plan.setting.ndim) if each != plan.topology]
     layouts.sort(key=lambda sizes: sizes[-1])  # long rows suit the vector loops
-    narrower = "-DVECTOR_BYTES=32" if ours else "-mprefer-vector-width=256"
+    flags = ["-funroll-loops", *["-DPREFETCH_BYTES=0", "-DPREFETCH_BYTES=1024"] * ours]
+    if "avx512f" in cpu_identity():
+        flags.append("-DVECTOR_BYTES=32" if ours else "-mprefer-vector-width=256")
     options: dict[str, list[Any]] = {
         "topology": layouts[:_MOST_TOPOLOGIES],
         "mpi_mode": ["diag2", "overlap2", "full"] * (plan.ranks > 1 and on_cpu),
         "opt": ["('advanced', {'cire-rotate': True})", "advanced-fsg"] * on_cpu,
         "padding": [1, 3] * ours,
-        "cflags": ["-funroll-loops", *[narrower] * ("avx512f" in cpu_identity())] * on_cpu,
+        "cflags": flags * on_cpu,
     }
     for key, values in options.items():
         if getattr(prepared.asked, key) is None:

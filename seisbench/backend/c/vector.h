@@ -10,6 +10,11 @@
 #endif
 #endif
 
+/* How far ahead along a row to ask for memory; 0 leaves it to the hardware. */
+#ifndef PREFETCH_BYTES
+#define PREFETCH_BYTES 384
+#endif
+
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real loose_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
 typedef __typeof__((vec){0} < (vec){0}) lanes;
@@ -17,6 +22,8 @@ typedef __typeof__((vec){0} < (vec){0}) lanes;
 enum { W = VECTOR_BYTES / sizeof(real), LINE = 64 / sizeof(real) };
 
 #define AT(p, i) (*(loose_vec *)((p) + (i)))
+#define PREFETCH(p, i) \
+  if (PREFETCH_BYTES) __builtin_prefetch((const char *)((p) + (i)) + PREFETCH_BYTES)
 #define SPLAT(x) ((x) - (vec){0})
 #define EACH(f, x) ({ vec v_ = (x); for (int l_ = 0; l_ < W; l_++) v_[l_] = f(v_[l_]); v_; })
 #define ROUND_UP(n, unit) (((n) + (unit) - 1) / (unit) * (unit))

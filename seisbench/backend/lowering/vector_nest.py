@@ -12,6 +12,8 @@ from seisbench.backend import program
 from seisbench.backend.lowering.stage import Pass, Stage
 from seisbench.backend.lowering.vector_row import RowLoop, plus, ring_row
 
+_STREAMS_THAT_HARDWARE_FOLLOWS = 4
+
 
 def vector_nest(name: str, stage: Stage, dtype: str) -> cgen.Generable:
     """`void name(run, box, progress)`."""
@@ -63,11 +65,10 @@ class _Tile:
         (x_low, x_high), (y_low, y_high) = each.extent(0), self._y_extent(each)
         z_low, z_high = each.extent(-1)
         start = f"b.lo[2] - ROUND_UP({-z_low}, W)" if z_low < 0 else "b.lo[2]"
+        loop = RowLoop(self._graph, each.roots, self._dtype)
         row = [
             *map(cgen.Statement, self._row_pointers(each)),
-            *RowLoop(self._graph, each.roots, self._dtype).statements(
-                start, f"b.hi[2]{plus(z_high)}"
-            ),
+            *loop.statements(start, f"b.hi[2]{plus(z_high)}", self._prefetches(each)),
         ]
         if each is self._stage.update:
             row += [cgen.Statement(f"trim({name}, b.hi[2])") for name in each.roots]
@@ -88,6 +89,23 @@ class _Tile:
             row = f"y - b.lo[1]{plus(-self._y_extent(self._makers[name])[0])}"
             place = f"{name}_ring, {self._depth(name)}, {name}_rows, x{plus(dx)}, {row}"
             yield f"real *restrict const {ring_row(name, dx)} = RING({place})"
+
+    def _prefetches(self, each: Pass) -> Iterator[str]:
+        """For each array that this pass is the first to touch, where it first touches it."""
+        if self._stage.streams <= _STREAMS_THAT_HARDWARE_FOLLOWS:
+            return
+        touches = [
+            (name, other.extent(0)[1] + offset[0], -order, offset[0], sum(offset[1:-1]))
+            for order, other in enumerate(self._stage.passes)
+            for name, offset in [
+                *((load.name, load.offset) for load in self._graph.loads(other.roots.values())),
+                *((name, (0,) * self._stage.ndim) for name in other.roots),
+            ]
+            if name not in self._makers
+        ]
+        for name, _, order, dx, dy in {touch[0]: touch for touch in sorted(touches)}.values():
+            if self._stage.passes[-order] is each:
+                yield f"PREFETCH({name}, z{plus(dx, 'SX')}{plus(dy, 'SY')})"
 
     def _y_extent(self, each: Pass) -> tuple[int, int]:
         return each.extent(1) if self._stage.ndim == 3 else (0, 0)

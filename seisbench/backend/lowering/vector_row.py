@@ -1,7 +1,7 @@
 """The loop along one row, in explicit vectors."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import cgen
 import numpy as np
@@ -31,7 +31,7 @@ class RowLoop:
         self._needed = graph.needed(roots.values())
         self._named: set[int] = set()
 
-    def statements(self, start: str, stop: str) -> list[cgen.Generable]:
+    def statements(self, start: str, stop: str, prefetches: Iterable[str]) -> list[cgen.Generable]:
         graph = self._graph
         users = Counter([*self._roots.values()] * 2)
         for number in self._needed:
@@ -40,7 +40,7 @@ class RowLoop:
                 users[operand] += 2 if hoisted else 1
 
         before: list[cgen.Generable] = []
-        inside: list[cgen.Generable] = []
+        inside: list[cgen.Generable] = [*map(cgen.Statement, prefetches)]
         for number in self._needed:
             if users[number] > 1 and graph.nodes[number].op not in ("number", "scalar"):
                 kind, place = ("real", before) if self._is_scalar(number) else ("vec", inside)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from seisbench.errors import UnsupportedError
 from seisbench.measure.runner import Blocks
 from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels
@@ -16,11 +15,6 @@ def opt_for(plan: Plan) -> tuple[str, dict[str, Any]]:
     """`--opt`, with whatever more Devito needs to make the loops that `-bs` sizes."""
     level, options = split_opt(plan.case.opt or "advanced")
     shapes = [block_levels(sizes) for sizes in plan.case.block_shape or ()]
-    for levels in shapes:
-        if any(outer % inner for outer, inner in zip(levels[0], levels[-1], strict=True)):
-            raise UnsupportedError(
-                "Devito needs each inner size of --block-shape to divide the outer; change one"
-            )
     if shapes:
         options["blocklevels"] = max(map(len, shapes))
     if any(len(levels[0]) == plan.setting.ndim for levels in shapes):
