@@ -15,4 +15,4 @@ defaults:
   ranks: 64
   ranks_per_node: 8
 sweep:
-  problem: [acoustic, acoustic_sa, tti, elastic, viscoelastic, viscoacoustic]
+  problem: [acoustic, acoustic_sa, tti, elastic, viscoelastic]

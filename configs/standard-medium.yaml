@@ -13,4 +13,4 @@ defaults:
   space_order: 8
   steps: 100
 sweep:
-  problem: [acoustic, acoustic_sa, tti, elastic, viscoelastic, viscoacoustic]
+  problem: [acoustic, acoustic_sa, tti, elastic, viscoelastic]

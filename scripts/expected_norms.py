@@ -39,7 +39,8 @@ def reference_norms(case: Case) -> dict[str, float]:
         sys.exit(f"{case.problem}: {outcome.reason}")
     [record] = json.loads(outcome.stdout)
     print(f"{case.problem}: {outcome.seconds:.0f} s", file=sys.stderr)
-    return {name: float(f"{norm:.10g}") for name, norm in record["norms"].items()}
+    # The suite has no receivers, so their norms are zero and check nothing.
+    return {name: float(f"{norm:.10g}") for name, norm in record["norms"].items() if norm}
 
 
 def main() -> None:

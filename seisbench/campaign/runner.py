@@ -46,7 +46,6 @@ class Runner:
     output: Output
     prefix: Prefix
     timeout_s: float | None = None
-    allow_plugins: bool = False
 
     def run(self, launches: Sequence[Launch], console: Console) -> dict[str, Record]:
         """The new records, by their launch's key."""
@@ -66,8 +65,6 @@ class Runner:
             command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
         except CannotRunError as error:
             return unrun_record(launch, "failed", str(error)), {}
-        if self.allow_plugins:
-            command.append("--allow-plugins")
         with _private_folder(self.output.path.parent, launch.stamp.key) as folder:
             file = folder / "run.h5"
             outcome = run_command([*command, "-o", str(file)], self.timeout_s)

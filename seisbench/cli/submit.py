@@ -84,7 +84,7 @@ def command(
     if not dry_run:
         outcomes.record_skips(planned, found, open_output(folder))
     for job in group_jobs(todo):
-        script = batch_script(job, site, folder, campaign.timeout_s, allow_plugins)
+        script = batch_script(job, site, folder, campaign.timeout_s)
         if dry_run:
             click.echo(script)
             continue

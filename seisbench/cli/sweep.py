@@ -97,7 +97,7 @@ def command(
     store = open_output(output)
     found = outcomes.stored(Path(output))
     todo = outcomes.missing(planned, found)
-    runner = Runner(store, local_prefix(todo, launcher), campaign.timeout_s, allow_plugins)
+    runner = Runner(store, local_prefix(todo, launcher), campaign.timeout_s)
     outcomes.record_skips(planned, found, store)
     if done := sum(item.plan is not None for item in planned) - len(todo):
         click.echo(f"{done} already in {output}, {len(todo)} to run", err=True)

@@ -81,7 +81,7 @@ def test_every_value_is_quoted():
     odd = "a b'; touch made; $(touch made) #"
     site = Site(cores_per_node=4, account=odd, mpi=odd)
     [job] = group_jobs([place(one_launch(name=odd, arch=odd), site)])
-    script = batch_script(job, site, Path(odd), None, False)
+    script = batch_script(job, site, Path(odd), None)
     [account] = [line for line in script.splitlines() if "--account" in line]
     assert shlex.split(account) == ["#SBATCH", f"--account={odd}"]
     Path("job.sh").write_text(script.replace("\nexec ", "\nprintf '%s\\n' "))

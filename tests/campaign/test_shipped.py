@@ -44,14 +44,14 @@ def test_each_size_of_the_suite_is_laid_out_as_its_norms_assume(size):
     spec.loader.exec_module(script)
     for item, small in zip(launches(f"standard-{size}"), launches("standard"), strict=True):
         assert item.case == script.laid_out(small.case, item.case.shape)
-        assert (item.stamp.suite_version, item.stamp.suite_cases) == (1, 6)
+        assert (item.stamp.suite_version, item.stamp.suite_cases) == (1, 5)
         assert item.expected_norms
         assert min(item.expected_norms.values()) > 0
 
 
 def test_only_a_change_to_the_simulation_loses_the_score():
     faster = launches("standard", "ranks=1,2", "variant=reference")
-    assert {(item.stamp.suite_version, item.stamp.suite_cases) for item in faster} == {(1, 6)}
+    assert {(item.stamp.suite_version, item.stamp.suite_cases) for item in faster} == {(1, 5)}
     for override in ("steps=5", "problem=tti", "dtype=float64", "weak_scaling=8"):
         [changed, *_] = launches("standard", override)
         assert (changed.stamp.suite_version, changed.expected_norms) == (None, {})

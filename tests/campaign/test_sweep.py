@@ -65,7 +65,7 @@ def test_failures_are_recorded_and_only_they_are_tried_again():
     Path("faulty").chmod(0o755)
     first, _ = sweep("--launcher", "./faulty", "--set", "arch=hung", "--timeout", "1s", status=3)
     assert (first[0]["status"], first[0]["reason"]) == ("failed", "timed out after 1 s")
-    first, _ = sweep("--launcher", "./faulty", "--set", "arch=killed,fine", status=3)
+    first, _ = sweep("--launcher", "./faulty", "--set", "arch=[killed,fine]", status=3)
     assert [record["status"] for record in first] == ["failed", "ok"]
     assert "SIGKILL" in first[0]["reason"]
 

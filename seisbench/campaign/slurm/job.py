@@ -40,16 +40,13 @@ def read_launch_line(line: str) -> tuple[Launch, int]:
 @click.command()
 @click.option("--output", required=True, type=click.Path(path_type=Path))
 @click.option("--timeout", type=float)
-@click.option("--allow-plugins", is_flag=True)
 @click.option("--step", "steps", multiple=True)
-def main(output: Path, timeout: float | None, allow_plugins: bool, steps: tuple[str, ...]) -> None:
+def main(output: Path, timeout: float | None, steps: tuple[str, ...]) -> None:
     listed = [read_launch_line(line) for line in sys.stdin]
     prefixes = {launch.stamp.key: shlex.split(steps[step]) for launch, step in listed}
     console = make_console()
     try:
-        runner = Runner(
-            open_output(output), lambda launch: prefixes[launch.stamp.key], timeout, allow_plugins
-        )
+        runner = Runner(open_output(output), lambda launch: prefixes[launch.stamp.key], timeout)
         found = stored(output)  # Slurm may have requeued this job half-way
         todo = [launch for launch, _ in listed if not is_answered(found.get(launch.stamp.key))]
         found |= runner.run(todo, console)

@@ -30,9 +30,7 @@ def group_jobs(placed: Sequence[Launch]) -> list[Job]:
     return [Job(*allocation, groups[allocation]) for allocation in sorted(groups)]
 
 
-def batch_script(
-    job: Job, site: Site, output: Path, timeout_s: float | None, allow_plugins: bool
-) -> str:
+def batch_script(job: Job, site: Site, output: Path, timeout_s: float | None) -> str:
     """A script that holds its own launches, so editing the config cannot change a queued job."""
     steps = [shlex.join(_step(launch, site)) for launch in job.launches]
     numbers = {step: number for number, step in enumerate(dict.fromkeys(steps))}
@@ -40,7 +38,6 @@ def batch_script(
         shlex.join([*PYTHON, "-m", worker.__name__]),
         shlex.join(["--output", str(output.absolute())]),
         *([f"--timeout {timeout_s:g}"] if timeout_s else []),
-        *(["--allow-plugins"] if allow_plugins else []),
         *(f"--step {shlex.quote(step)}" for step in numbers),
     ]
     lines = [
