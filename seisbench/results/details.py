@@ -48,7 +48,8 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
         yield "transfers", [f"{there} to the device", f"{back} to the host", seconds]
         for copy in transfers.each:
             what = f"{copy.field} {copy.direction.replace('_', ' ')}"
-            yield "", [what, size(copy.bytes), f"{figure(copy.seconds)} s"]
+            where = [f"rank {copy.rank}" * (machine.ranks > 1), "every step" * copy.in_time_loop]
+            yield "", [what, size(copy.bytes), f"{figure(copy.seconds)} s", *where]
     norms = record.norms.items()
     yield "norms", [f"{name} {figure(norm, 7) or 'not finite'}" for name, norm in norms]
     yield "checked", record.checked
@@ -59,6 +60,8 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     if gpu := machine.gpu:
         used = _if("{} used", size(gpu.memory_used_bytes))
         yield "gpu", [gpu.name or "", gpu.architecture or "", gpu.toolchain or "", used]
+        for name, figures in gpu.kernels.items():
+            yield "", [name, *(f"{n} {what.replace('_', ' ')}" for what, n in figures.items())]
     yield "compiler", [machine.compiler or ""]
     if machine.ranks > 1:
         topology = _if("topology {}", value_text(record.case.get("topology")))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 CONFIDENCE = 0.95
-MIN_EFFECT = 0.10
+MIN_EFFECT = 0.2  # identical launches on a shared machine often differ by a tenth
 
 
 @dataclass(frozen=True)

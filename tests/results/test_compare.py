@@ -48,10 +48,10 @@ def test_tight_repeats_do_not_pass_for_launches():
 @pytest.mark.parametrize(
     ("speed", "repeats", "verdict"),
     [
-        (0.93, [1, 1, 1], "not distinguishable"),
+        (0.85, [1, 1, 1], "not distinguishable"),
         (0.8, [0.99, 1, 1.01], "slower"),
         (0.8, [0.7, 1, 1.4], "not distinguishable"),
-        (1.2, [1], "faster"),
+        (1.3, [1], "faster"),
     ],
 )
 def test_one_launch_a_side_demands_a_minimum_effect(speed, repeats, verdict):
@@ -127,7 +127,7 @@ def test_the_table_states_its_rule_and_lists_the_unmatched():
     stored("base.h5", record(), record(case={"problem": "tti"}))
     stored("new.h5", record(0.5, machine={"compiler": "clang 19"}))
     text = cli("compare base.h5 new.h5").stdout
-    for expected in ("0.50×", "slower", "one launch a side", "minimum effect of 10%"):
+    for expected in ("0.50×", "slower", "one launch a side", "minimum effect of 20%"):
         assert expected in text
     assert "compiler: gcc 12 -> clang 19" in text
     assert "unmatched, only in BASE: tti" in text

@@ -52,20 +52,19 @@ def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
             y = row + (place - (len(side_by_side) - 1) / 2) * 0.76 / most
             _speed_bar(axes, y, 0.72 / most, launches, reference, logarithmic)
     axes.set_xlabel("GPts/s (higher is better)")
-    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 80))
+    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 72))
     if logarithmic:
         axes.set(xscale="log", xlabel="GPts/s (logarithmic; higher is better)")
         axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.16)
+    axes.margins(x=0.2)
     axes.grid(axis="both" if logarithmic else "x")
     present = {_variant(case) for case in cases}
-    legend = {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items() if v in present}
-    _legend(drawing, legend)
     caption = (
         "Billions of grid points updated a second: the median, with a whisker from the "
         "slowest launch to the fastest or, where a case has one launch, over its repeats."
     )
     if len(present) > 1:
+        _legend(drawing, {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items()})
         caption += " In brackets, the speed-up over the reference."
     return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))
 

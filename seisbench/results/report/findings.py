@@ -69,10 +69,8 @@ def _against_reference(records: Sequence[Record]) -> Iterator[str]:
     if len(pairs) == 1:
         detail = f"verdict: {pairs[0].ratio.verdict}"
     else:
-        tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-        detail = (
-            f"geometric mean, from {times(min(ratios))} to {times(max(ratios))}; cases: {tally}"
-        )
+        tally = ", ".join(f"{word} in {counted(n, 'case')}" for word, n in verdicts.most_common())
+        detail = f"geometric mean, from {times(min(ratios))} to {times(max(ratios))}; {tally}"
     yield f"The tuned operators run at {mean} the speed of Devito's examples ({detail})."
     if moved := sum(bool(pair.moved_norms) for pair in pairs):
         yield f"The two variants' norms disagree in {counted(moved, 'case')}."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from seisbench.record import Record
 from seisbench.results.report import style
@@ -51,6 +51,8 @@ def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
     for axes in (left, right):
         _ranks_axis(axes, counts)
     left.set_yscale("log", base=2)
+    if counts[-1] <= 2 * counts[0]:  # powers of two alone would leave the axis almost bare
+        left.yaxis.set_major_locator(LogLocator(base=2, subs=(1, 1.5)))
     left.yaxis.set_major_formatter("{x:g}×")
     left.set_title(f"{kind} scaling: speed-up")
     right.set_title(f"{kind} scaling: efficiency")

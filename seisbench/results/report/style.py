@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ WIDTH_INCHES = 9.0
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#6B5B00", "#000000")
 GREY = "#A6ADB5"
 INK = "#24292F"
+_GLUE = "\N{NO-BREAK SPACE}"
 _LOOK: dict[Any, Any] = {
     "font.size": 10,
     "text.parse_math": False,  # a dollar in a label is a dollar
@@ -73,7 +75,9 @@ def picture(chart: Chart, form: str) -> bytes:
 
 
 def wrapped(text: str, width: int = 44) -> str:
-    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" …")
+    """Broken only after commas and colons, so that "2 threads" stays together."""
+    glued = re.sub("(?<![,:]) ", _GLUE, printable(text))
+    return textwrap.fill(glued, width, max_lines=3, placeholder=" …").replace(_GLUE, " ")
 
 
 def names(records: Sequence[Record], but: Sequence[str] = ()) -> list[str]:

@@ -36,7 +36,7 @@ def tuning(records: Sequence[Record]) -> list[Chart]:
     shown = sorted(searches, key=lambda search: search[0])[:MOST_PANELS]  # every case before more
     drawing, all_axes = style.panels(len(shown), 3.0)
     for axes, (_, title, speeds) in zip(all_axes, shown, strict=True):
-        (_heat_map if all(map(_BLOCK.fullmatch, speeds)) else _ranking)(axes, speeds)
+        (_heat_map if _is_grid(speeds) else _ranking)(axes, speeds)
         axes.set_title(style.wrapped(title, 52))
     caption = (
         "The speed of each candidate as a share of the fastest, for each loop nest or tunable. "
@@ -53,6 +53,13 @@ def _relative_speeds(trials: list[Trial]) -> dict[str, float]:
         for choice, same in keys.group_by(timed, lambda trial: trial.choice).items()
     }
     return {choice: min(seconds.values()) / time for choice, time in seconds.items()}
+
+
+def _is_grid(speeds: dict[str, float]) -> bool:
+    """Whether the candidates are block shapes that vary along both axes."""
+    if not all(map(_BLOCK.fullmatch, speeds)):
+        return False
+    return all(len({choice.split("x")[axis] for choice in speeds}) > 1 for axis in (0, 1))
 
 
 def _heat_map(axes: Axes, speeds: dict[str, float]) -> None:
