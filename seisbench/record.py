@@ -51,8 +51,8 @@ class Gpu(Part):
     architecture: str | None = None
     driver: str | None = None
     toolchain: str | None = None
-    memory_used_bytes: int | None = None
-    energy_j: float | None = None
+    memory_used_bytes: int | None = Field(None, description="On the fullest card")
+    energy_j: float | None = Field(None, description="Of all cards, in one repeat")
     kernels: dict[str, dict[str, int]] = Field({}, description="Registers and spills by kernel")
 
 

@@ -49,9 +49,12 @@ def library_for(plan: Plan, source: str, layout: Layout, runtime: Runtime) -> ct
 
 def _tiled(layout: Layout, tile: Tile) -> dict[str, int]:
     """A 2-D grid is one point wide in y."""
-    flat = len(tile) == 2
-    sizes = {"ROWS": 1 if flat else layout.allocated[1], "ROW": layout.allocated[-1]}
-    return {**sizes, "TILE_X": tile[0], "TILE_Y": 1 if flat else tile[1], "TILE_Z": tile[-1]}
+    own, allocated, tile = (
+        sizes if len(sizes) == 3 else (sizes[0], 1, sizes[1])
+        for sizes in (layout.shape, layout.allocated, tile)
+    )
+    names = ("NX", "NY", "NZ", "ROWS", "ROW", "TILE_X", "TILE_Y", "TILE_Z")
+    return dict(zip(names, (*own, *allocated[1:], *tile), strict=True))
 
 
 def _load(plan: Plan, source: str, sizes: dict[str, int], runtime: Runtime) -> ctypes.CDLL:

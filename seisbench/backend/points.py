@@ -46,7 +46,7 @@ class Sparse:
     weight: NDArray[Any]
 
     def struct(self, name: str, trace: NDArray[Any], first: int, memory: Memory) -> SparseStruct:
-        """Put it where kernels run. `trace` is (sample, point), and step 0 is its sample `first`."""
+        """Put it where kernels run. `trace` is (sample, point); step 0 is its sample `first`."""
         arrays = {f"{name} {part}s": array for part, array in vars(self).items()}
         for array in arrays.values():
             memory.share(array)

@@ -8,6 +8,7 @@ import click
 from rich.text import Text
 
 from seisbench.backend.world import World
+from seisbench.cli.interrupts import interruptible
 from seisbench.earth.file_model import FileModel
 from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
 from seisbench.planning.plan import Plan
@@ -33,6 +34,11 @@ class Reporter:
     @contextmanager
     def progress(self, plan: Plan) -> Iterator[Callable[[str], None]]:
         """Gives a function to announce each phase: a spinner on a terminal, lines in a log."""
+        with interruptible(speak=self._world.is_root), self._announcer(plan) as announce:
+            yield announce
+
+    @contextmanager
+    def _announcer(self, plan: Plan) -> Iterator[Callable[[str], None]]:
         if not self._world.is_root:
             yield lambda _phase: None
             return
@@ -84,8 +90,9 @@ class Reporter:
         if not (self._world.is_root and records):
             return
         console = make_console(stderr=self._as_json)
-        if len(records) == 1:
-            print_details(records[0], console)
+        for record in records:
+            if len(records) == 1 or (record.transfers and record.transfers.each):
+                print_details(record, console)
         console.line()
         print_runs(records, console)
         if self._as_json:

@@ -26,9 +26,12 @@ REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 @timing_options
 @click.option("--dump-summary", metavar="FILE", help="Also write benchmark.py's summary file.")
 @click.option("--dump-norms", metavar="FILE", help="Also write benchmark.py's file of norms.")
+@click.option("--trace-transfers", is_flag=True, help="List each copy to and from the device.")
+@click.option("--profile", is_flag=True, help="Mark the phases with NVTX ranges, for Nsight.")
 @click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
+    from seisbench.backend.device.marks import marking
     from seisbench.backend.world import current_world
     from seisbench.cli.dry_run import print_plans
     from seisbench.cli.reporting import Reporter
@@ -48,9 +51,11 @@ def command(**parameters: Any) -> int:
         for each in prepared:
             check_memory(each.plan, world)
 
-        with reporter.printing():
+        with marking(parameters["profile"]), reporter.printing():
             for _, variants in groupby(prepared, lambda each: each.asked.replace(variant="tuned")):
-                last = _measure_variants(list(variants), world, reporter, bool(norms))
+                last = _measure_variants(
+                    list(variants), world, reporter, bool(norms), parameters["trace_transfers"]
+                )
             if summary:
                 world.from_root(lambda: dumps.dump_summary(summary, last.record))
             if norms:
@@ -59,7 +64,11 @@ def command(**parameters: Any) -> int:
 
 
 def _measure_variants(
-    variants: Sequence["Prepared"], world: "World", reporter: "Reporter", buffer_norms: bool
+    variants: Sequence["Prepared"],
+    world: "World",
+    reporter: "Reporter",
+    buffer_norms: bool,
+    each_transfer: bool,
 ) -> "Measurement":
     """The reference goes first, so that the tuned record can say how it compares."""
     from seisbench.measure.pairing import against
@@ -69,7 +78,7 @@ def _measure_variants(
     for each in sorted(variants, key=lambda each: each.asked.variant != "reference"):
         want_traces = each.asked.save_traces or len(variants) > 1
         with reporter.progress(each.plan) as announce:
-            result = measure(each, world, announce, want_traces, buffer_norms)
+            result = measure(each, world, announce, want_traces, buffer_norms, each_transfer)
         reporter.add(against(result, reference) if reference else result.record, result.traces)
         if each.asked.variant == "reference":
             reference = result

@@ -10,6 +10,7 @@ from checkpoint_schedules import MultistageCheckpointSchedule as BinomialSchedul
 from numpy.typing import NDArray
 
 from seisbench.backend import program
+from seisbench.backend.device.device import drawing
 from seisbench.backend.runtime import Runtime
 from seisbench.earth.model import Box, Fields
 from seisbench.measure.phases import Phases, add_to
@@ -38,9 +39,10 @@ class GradientRunner(TunedRunner):
         seconds: dict[str, dict[str, float]] = {"forward": {}, "recompute": {}, "backward": {}}
         with self.runtime.threads():
             self.reset()
-            self.runtime.world.barrier()
-            for part, timers in self._follow_schedule():
-                add_to(seconds[part], timers)
+            with drawing(self.runtime.gpu) as draw:
+                self.runtime.world.barrier()
+                for part, timers in self._follow_schedule():
+                    add_to(seconds[part], timers)
         self.memory.download({program.IMAGE + n: a for n, a in self.named(program.IMAGE).items()})
         start = time.perf_counter()
         self._finish()
@@ -59,7 +61,8 @@ class GradientRunner(TunedRunner):
             bytes_held=sum(self.runtime.world.everyones(self._bytes_held)),
         )
         add_to(seconds["backward"], seconds["recompute"])
-        return Timing(self.sections(seconds["backward"]), {"gradient": finishing}, gradient)
+        sections = self.sections(seconds["backward"])
+        return Timing(sections, {"gradient": finishing}, gradient, draw.watts)
 
     def outputs(self) -> dict[str, NDArray[Any]]:
         return {self.equation.label("gradient", name): g for name, g in self._gradients.items()}

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+from seisbench.backend.device.marks import mark
+
 
 class Phases:
     def __init__(self, announce: Callable[[str], None] = lambda _phase: None) -> None:
@@ -16,7 +18,8 @@ class Phases:
         self._announce(phase)
         start = time.perf_counter()
         try:
-            yield
+            with mark(phase):
+                yield
         finally:
             self.seconds[phase] += time.perf_counter() - start
 

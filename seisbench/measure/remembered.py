@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from seisbench.backend import cache
 from seisbench.backend.build import generator_version
 from seisbench.backend.cores import cpu_identity
+from seisbench.backend.device.cards import visible_cards
 from seisbench.case import AUTOTUNE_LEVELS, Case
 from seisbench.planning.plan import Plan
 
@@ -30,6 +31,7 @@ def winner_key(asked: Case, plan: Plan, threads: int, nodes: int) -> str:
         [getattr(plan.case, name) for name in (*_WORK, "device", "compiler")],
         [getattr(asked, name) for name in TUNABLE_KEYS],
         [cpu_identity(), plan.ranks, threads, nodes, generator_version()],
+        [card.name for card in visible_cards()[:1]] if plan.case.device == "gpu" else [],
     )
 
 

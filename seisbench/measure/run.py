@@ -11,10 +11,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seisbench.backend import cache
+from seisbench.backend.device.marks import mark
 from seisbench.backend.runtime import Runtime
 from seisbench.backend.world import World, current_world
 from seisbench.case import Case
-from seisbench.measure import provenance
+from seisbench.measure import device_facts, provenance
 from seisbench.measure.advice import advice
 from seisbench.measure.autotune import autotune, settled
 from seisbench.measure.build import build_runner
@@ -53,14 +54,16 @@ def measure(
     announce: Announce = lambda _phase: None,
     want_traces: bool = False,
     want_buffer_norms: bool = False,
+    want_each_transfer: bool = False,
 ) -> Measurement:
     with open_bench(prepared, world, announce) as bench:
         samples = Samples()
         for repeat in range(prepared.plan.case.repeats):
             announce(f"repeat {repeat + 1} of {prepared.plan.case.repeats}")
-            samples.take(bench.runner, world)
+            with mark(f"repeat {repeat + 1}"):
+                samples.take(bench.runner, world)
         return Measurement(
-            bench.record(samples),
+            bench.record(samples, want_each_transfer),
             bench.runner.traces() if want_traces else {},
             bench.runner.buffer_norms() if want_buffer_norms else {},
         )
@@ -93,7 +96,7 @@ class Bench:
             with phases("warmup"):
                 self.runner.trial(_WARM_UP_STEPS)
 
-    def record(self, samples: Samples) -> Record:
+    def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
         plan, world, runner = self._prepared.plan, self._world, self.runner
         sizes = world.everyones((provenance.peak_memory_bytes(), runner.working_set_bytes))
         peak, working_set = map(sum, zip(*sizes, strict=True))
@@ -105,8 +108,11 @@ class Bench:
             }
         )
         machine = provenance.machine(self.runtime, runner)
+        machine = machine.model_copy(update={"gpu": device_facts.gpu(self.runtime, metrics)})
         roofs, sections_s = recall_roofs(self.runtime), samples.typical.sections_s
-        roofline = roofs and under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
+        roofline = None
+        if roofs:
+            roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
         verdict = judge(samples.field_norms, samples.trace_norms, plan.case.dtype)
         warnings = [
             *plan.warnings,
@@ -131,6 +137,7 @@ class Bench:
             tuning=self.tuning,
             inputs=provenance.input_files(plan),
             gradient=samples.typical.gradient,
+            transfers=device_facts.transfers(self.runtime, want_each_transfer),
             roofline=roofline,
         )
         return world.from_root(lambda: record)

@@ -41,6 +41,7 @@ class Timing:
     once_s: dict[str, float] = field(default_factory=dict)
     """Work outside the time loop, by phase."""
     gradient: Gradient | None = None
+    gpu_watts: float | None = None
 
     @property
     def seconds(self) -> float:

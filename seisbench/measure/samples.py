@@ -33,6 +33,12 @@ class Samples:
         return [max(rank.seconds for rank in ranks) for ranks in self.timings]
 
     @property
+    def gpu_watts(self) -> list[float | None]:
+        """What all the GPUs drew, by repeat."""
+        repeats = ([rank.gpu_watts for rank in ranks] for ranks in self.timings)
+        return [None if None in ranks else sum(filter(None, ranks)) for ranks in repeats]
+
+    @property
     def middle(self) -> list[Timing]:
         """The median repeat, by rank."""
         return self.timings[self.seconds.index(statistics.median_low(self.seconds))]
@@ -51,7 +57,7 @@ class Samples:
         time_s = statistics.median(self.seconds)
         rate = plan.points * plan.steps / time_s / 1e9
         computing = [rank.seconds - rank.sections_s.get("halo", 0.0) for rank in self.middle]
-        watts = [each for each in self.watts if each and plan.case.device != "gpu"]
+        watts = list(filter(None, self.gpu_watts if plan.case.device == "gpu" else self.watts))
         return Metrics(
             steps=plan.steps,
             dt_ms=plan.dt,

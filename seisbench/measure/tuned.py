@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seisbench.backend import program
 from seisbench.backend.build import library_for, program_for
+from seisbench.backend.device.device import drawing
 from seisbench.backend.device.kernel import DeviceKernel
 from seisbench.backend.device.memory import DeviceMemory
 from seisbench.backend.domain import Domain
@@ -78,11 +79,12 @@ class TunedRunner(Runner):
     def execute(self) -> Timing:
         with self.runtime.threads():
             self.reset()
-            self.runtime.world.barrier()
-            timers = self.kernel.call(self.plan.case.operator, 0, self.plan.steps)
+            with drawing(self.runtime.gpu) as draw:
+                self.runtime.world.barrier()
+                timers = self.kernel.call(self.plan.case.operator, 0, self.plan.steps)
         self.ports.complete()
         self.memory.download(self.outputs())
-        return Timing(self.sections(timers))
+        return Timing(self.sections(timers), gpu_watts=draw.watts)
 
     def field_norms(self) -> dict[str, float]:
         return {label: self.domain.norm(array) for label, array in self.outputs().items()}

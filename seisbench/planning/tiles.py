@@ -6,7 +6,7 @@ MOST_THREADS = 1024
 WARP = 32
 
 # The default first, then the likeliest. Rows are whole warps, so that their reads coalesce.
-_TILES = {
+_TILES: dict[int, list[Tile]] = {
     2: [(4, 64), (8, 32), (1, 256), (2, 128), (4, 32), (8, 64), (16, 32), (4, 128), (1, 128)],
     3: [
         (2, 4, 32),

@@ -1,5 +1,6 @@
 /* One spelling for OpenMP offload and OpenACC. A kernel names its arrays, as device addresses:
-   nothing is looked up or copied when it starts. */
+   nothing is looked up or copied when it starts. The compiler is given the rank's points (NX, NY,
+   NZ), an array's rows a plane and values a row (ROWS, ROW), and the tile (TILE_X, _Y, _Z). */
 #include <stdlib.h>
 
 #define PRAGMA_(...) _Pragma(#__VA_ARGS__)
@@ -22,18 +23,18 @@ static inline void to_host(void *to, void *from, size_t bytes) { acc_memcpy_from
 #else
 #include <omp.h>
 
-#ifndef LANES  /* `simd` for gcc, whose OpenMP threads are whole warps */
-#define LANES
+#ifndef ACROSS_A_WARP  /* `simd` for gcc, whose OpenMP threads are whole warps */
+#define ACROSS_A_WARP
 #endif
 #ifndef BLOCK_THREADS
 #define BLOCK_THREADS (TILE_X * TILE_Y * TILE_Z)
 #endif
 
 #define IN_PARALLEL(loops, ...) \
-  PRAGMA(omp target teams distribute parallel for LANES collapse(loops) is_device_ptr(__VA_ARGS__))
+  PRAGMA(omp target teams distribute parallel for ACROSS_A_WARP collapse(loops) is_device_ptr(__VA_ARGS__))
 /* A thread block takes consecutive iterations, as many as it has threads: one tile. */
 #define TILED(loops, ...) \
-  PRAGMA(omp target teams distribute parallel for LANES collapse(loops) \
+  PRAGMA(omp target teams distribute parallel for ACROSS_A_WARP collapse(loops) \
          thread_limit(BLOCK_THREADS) is_device_ptr(__VA_ARGS__))
 #define TILES(x, size) for (int x##_tile = x##_m; x##_tile <= x##_M; x##_tile += size)
 #define WITHIN(x, size) for (int x##_lane = 0; x##_lane < size; x##_lane++)

@@ -43,8 +43,8 @@ def why_no_card() -> str:
         return f"{hiding[0]} leaves no GPU that a driver knows; mend or unset it"
     if _driver("libcuda.so.1"):
         return (
-            "NVIDIA's driver shows no GPU; ask for one (srun --gpus-per-task=1, docker --gpus all), "
-            "and check nvidia-smi"
+            "NVIDIA's driver shows no GPU; ask for one (srun --gpus-per-task=1, docker --gpus "
+            "all), and check nvidia-smi"
         )
     return (
         "no GPU driver was found (NVIDIA's libcuda, AMD's libamdhip64, Intel's Level Zero); run on "

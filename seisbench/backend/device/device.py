@@ -3,9 +3,10 @@
 import ctypes
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 from seisbench.backend.device.aware import SWITCH, mpi_is_gpu_aware
 from seisbench.backend.device.cards import Card, visible_cards
@@ -19,9 +20,11 @@ from seisbench.errors import CannotRunError, InputError
 from seisbench.record import Transfer
 from seisbench.values import byte_count
 
+T = TypeVar("T")
 Way = Literal["to_device", "to_host"]
 
 MEMORY_LIMIT = "SEISBENCH_DEVICE_MEMORY"
+_SHORTEST_METERED_S = 0.5  # the energy counter moves about ten times a second
 _USABLE_SHARE = 0.9  # kernels, their stacks and MPI take some too
 
 
@@ -37,7 +40,7 @@ class Device:
         self.library = load_library(world, self.toolchain, runtime_source(), {}, "device control")
         _declare(self.library)
         local_rank = world.node.rank
-        self.number: int = _on_every_rank(world, lambda: self._choose(local_rank))
+        self.number = _on_every_rank(world, lambda: self._choose(local_rank))
         cards = (EMULATED,) if first is EMULATED else visible_cards()
         self.card: Card = cards[self.number % len(cards)]
         self.sensors = Sensors(self.card)
@@ -50,7 +53,8 @@ class Device:
         self.stages_halos = bool(world.comm) and not all(
             world.everyones(mpi_is_gpu_aware(self.card.vendor))
         )
-        self.transfers: list[Transfer] = []
+        self._copies: list[Transfer] = []
+        self._staged: dict[tuple[str, Way], Transfer] = {}
         self.bytes_held = 0
         self.kernels: dict[str, dict[str, int]] = {}
         """Registers and spills of those last run."""
@@ -71,11 +75,27 @@ class Device:
             yield
         self.count(field, way, nbytes, time.perf_counter() - start)
 
-    def count(self, field: str, way: Way, nbytes: int, seconds: float, **more: Any) -> None:
-        facts = {"rank": self._world.rank, **more}
-        self.transfers.append(
-            Transfer(field=field, direction=way, bytes=nbytes, seconds=seconds, **facts)
+    def count(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
+        rank = self._world.rank
+        self._copies.append(
+            Transfer(field=field, direction=way, bytes=nbytes, seconds=seconds, rank=rank)
         )
+
+    def count_staged(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
+        """These come at every step, so they are added up."""
+        before = self._staged.get((field, way))
+        self._staged[field, way] = Transfer(
+            field=field,
+            direction=way,
+            bytes=nbytes + (before.bytes if before else 0),
+            seconds=seconds + (before.seconds if before else 0),
+            rank=self._world.rank,
+            in_time_loop=True,
+        )
+
+    @property
+    def transfers(self) -> list[Transfer]:
+        return [*self._copies, *self._staged.values()]
 
     def _choose(self, local_rank: int) -> int:
         """Slurm may show a rank all of its node's cards, or only its own."""
@@ -84,8 +104,8 @@ class Device:
             self.library.device_choose(local_rank % count)
         if not self.library.device_works():
             raise CannotRunError(
-                f"{self.offloader} runs no kernel on this rank's GPU; give every rank the same kind "
-                "of GPU, and run seisbench doctor on its node"
+                f"{self.offloader} runs no kernel on this rank's GPU; give every rank the same "
+                "kind of GPU, and run seisbench doctor on its node"
             )
         return int(local_rank % count)
 
@@ -102,18 +122,35 @@ class Device:
             yield f"{cause}, so halos go through the host; for speed, use a GPU-aware MPI"
 
 
-def _on_every_rank(world: World, work: Any) -> Any:
+@dataclass
+class Draw:
+    watts: float | None = None
+    """This rank's share: a card's whole draw for the first rank on it, and 0 for the others."""
+
+
+@contextmanager
+def drawing(device: Device | None) -> Iterator[Draw]:
+    """The mean power is known once the block has ended, if NVML can tell."""
+    draw = Draw()
+    before, start = device and device.sensors.energy_j(), time.perf_counter()
+    yield draw
+    after, seconds = device and device.sensors.energy_j(), time.perf_counter() - start
+    if device and before and after and seconds >= _SHORTEST_METERED_S:
+        draw.watts = (after - before) / seconds * device.is_first_sharer
+
+
+def _on_every_rank(world: World, work: Callable[[], T]) -> T:
     """If it fails on one rank, all raise that rank's error."""
-    result, failure = None, None
+    results, failure = [], None
     try:
-        result = work()
+        results.append(work())
     except CannotRunError as error:
         failure = str(error)
     failures = world.everyones(failure)
     for rank, message in enumerate(failures):
         if message:
             raise CannotRunError(message if all(failures) else f"rank {rank}: {message}")
-    return result
+    return results[0]
 
 
 def _memory_limit() -> int | None:

@@ -41,9 +41,9 @@ class Halos:
         for face in self.faces:
             nbytes = face.times * self._message_bytes(face)
             if nbytes and face.host_out:
-                self._device.count(name, "to_host", nbytes, face.out_s, in_time_loop=True)
+                self._device.count_staged(name, "to_host", nbytes, face.out_s)
             if nbytes and face.host_in:
-                self._device.count(name, "to_device", nbytes, face.in_s, in_time_loop=True)
+                self._device.count_staged(name, "to_device", nbytes, face.in_s)
             face.times = face.out_s = face.in_s = 0
 
     def _describe(self, face: _Face, way: Direction) -> None:

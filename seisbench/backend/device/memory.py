@@ -1,4 +1,4 @@
-"""Arrays that live on a device. Each has a twin on the host, untouched until a copy is asked for."""
+"""Arrays on a device. Each has a twin on the host, untouched until a copy is asked for."""
 
 import weakref
 from collections.abc import Mapping

@@ -39,7 +39,8 @@ def first_card(device: str) -> Card:
         return EMULATED
     if not visible_cards():
         raise CannotRunError(
-            f"--device gpu cannot run: {why_no_card()}; --device emulated runs the GPU code without one"
+            f"--device gpu cannot run: {why_no_card()}; --device emulated runs the GPU code "
+            "without one"
         )
     return visible_cards()[0]
 

@@ -14,7 +14,7 @@ HOST = "host"
 _CLANGS = ("clang", *(f"clang-{version}" for version in range(23, 15, -1)))
 _GCCS = ("gcc", *(f"gcc-{version}" for version in range(16, 11, -1)))
 _GCC_NVPTX = "-foffload=nvptx-none -foffload-options=-lm -foffload-options=nvptx-none=-misa={ptx}"
-_GCC = "-O3 -fno-math-errno -fcf-protection=none -fno-stack-protector -fopenmp"
+_GCC = "-O3 -fno-math-errno -fcf-protection=none -fno-stack-protector"
 _CLANG = "-O3 -fno-math-errno -ffp-contract=fast -fopenmp -L{llvm}/lib -Wl,-rpath,{llvm}/lib"
 _GET_CLANG = "apt install clang-19 libomp-19-dev clang-tools-19"
 _GET_GCC = "apt install gcc-offload-nvptx"
@@ -64,7 +64,9 @@ OFFLOADERS = (
         "--libomptarget-nvptx-bc-path={llvm}/lib -Xcuda-ptxas -v",
         f"{_GET_CLANG}, and put CUDA's ptxas on the PATH",
     ),
-    Offloader("gcc", "nvidia", "openmp", _GCCS, f"{_GCC} {_GCC_NVPTX} -DLANES=simd", _GET_GCC),
+    Offloader(
+        "gcc", "nvidia", "openmp", _GCCS, f"{_GCC} -fopenmp {_GCC_NVPTX} -DLANES=simd", _GET_GCC
+    ),
     Offloader(
         "gcc",
         "nvidia",
@@ -105,7 +107,7 @@ OFFLOADERS = (
         HOST,
         "openacc",
         _GCCS,
-        f"{_GCC} -fopenacc -foffload=disable -DDEVICE_TYPE=acc_device_host",
+        f"{_GCC} -fopenmp -fopenacc -foffload=disable -DDEVICE_TYPE=acc_device_host",
         "apt install gcc",
     ),
 )

@@ -69,8 +69,8 @@ def _bounds(each: Pass, ndim: int) -> list[cgen.Generable]:
     lines = []
     for axis, letter in enumerate("xyz"[:ndim]):
         low, high = each.extent(axis)
-        last = f"run->region[0].hi[{2 if axis == ndim - 1 else axis}]{plus(high - 1)}"
-        lines.append(cgen.Statement(f"const int {letter}_m = {low}, {letter}_M = {last}"))
+        last = f"N{'Z' if axis == ndim - 1 else letter.upper()}{plus(high - 1)}"
+        lines.append(cgen.Statement(f"enum {{ {letter}_m = {low}, {letter}_M = {last} }}"))
     return lines
 
 
