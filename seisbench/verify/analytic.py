@@ -13,7 +13,7 @@ from seisbench.verify.solver import Solver
 from seisbench.verify.uniform import MEDIUM, Shot, solved_as
 
 # Points a wavelength at orders 2, 4 and higher, and steps a period; by number of axes.
-_POINTS = {2: (64, 24, 16), 3: (20, 14, 9)}
+_POINTS = {2: (64, 24, 16), 3: (20, 14, 10)}
 _STEPS = {2: 250, 3: 100}
 _SUBJECTS = {
     "tti": "acoustic Green's function at ε = δ = 0",
@@ -30,7 +30,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     points, steps = _POINTS[ndim][min(case.space_order // 2, 3) - 1], _STEPS[ndim]
     subject = _SUBJECTS.get(problem, "Green's function")
     shot = Shot(case, ndim, points, steps)
-    yield Finding(subject, *shot.error(solver))
+    yield _worst(subject, shot, solver)
     if problem == "tti":
         yield from _thomsen_speeds(shot, solver)
     if problem.endswith("elastic"):  # their own source sends out no shear wave
@@ -38,7 +38,11 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
         if case.variant == "reference":
             yield Finding(subject, detail="Devito's solvers start only from rest")
         else:
-            yield Finding(subject, *Shot(case, ndim, points, steps, force=True).error(solver))
+            yield _worst(subject, Shot(case, ndim, points, steps, force=True), solver)
+
+
+def _worst(subject: str, shot: Shot, solver: Solver) -> Finding:
+    return Finding(subject, *max(shot.misfits(solver), key=lambda m: m.error / m.tolerance))
 
 
 def _thomsen_speeds(shot: Shot, solver: Solver) -> Iterator[Finding]:

@@ -27,7 +27,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
         shot = Shot(
             case.replace(space_order=order), ndim, points, finer * _STEPS[ndim], finer=finer
         )
-        return shot.error(solver)[0]
+        return max(shot.misfits(solver)).error
 
     least = find_equation(case.problem).least_space_order
     other = max(order // 4 * 2, least) if order > least else min(2 * order, _HIGHEST_ORDER)

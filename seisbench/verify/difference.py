@@ -10,9 +10,11 @@ from seisbench.earth.model import Array
 from seisbench.measure.build import Answer
 from seisbench.planning.decomposition import owned_box
 from seisbench.planning.plan import Plan
+from seisbench.verify.job import Finding
 
 # Rounding is relative to the waves nearby, so a faint trace is measured against a louder one.
 _FAINTEST_TRACE = 0.1
+_WIDEST_TOLERANCE = 0.05
 
 Difference = tuple[float, str]
 """A relative error, and where it is."""
@@ -26,6 +28,14 @@ def largest_difference(plan: Plan, found: Answer, expected: Answer) -> Differenc
     if not any(values.any() for values in outputs.values()):
         return math.inf, "both answers are zero everywhere"
     return max(_differences(plan, found, expected), key=lambda difference: difference[0])
+
+
+def judged(subject: str, difference: Difference, allowed: float) -> Finding:
+    """A tolerance so wide that any answer would do proves nothing."""
+    error, where = difference
+    if allowed > _WIDEST_TOLERANCE and error <= allowed:
+        return Finding(subject, detail="rounding could hide a fault; use fewer steps, or float64")
+    return Finding(subject, error, allowed, where)
 
 
 def receiver_place(plan: Plan, name: str, number: int) -> str:

@@ -1,11 +1,12 @@
 """However a case is run, it gives what an unoptimised serial float64 run gives."""
 
+import math
 from collections.abc import Iterator
 
 from seisbench.case import Case
 from seisbench.measure.runner import Inputs
 from seisbench.verify import seeded, tolerance
-from seisbench.verify.difference import largest_difference
+from seisbench.verify.difference import judged, largest_difference
 from seisbench.verify.job import Finding
 from seisbench.verify.solver import Solver, solve_plainly
 
@@ -23,7 +24,11 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     # Where the case is itself the baseline, the other code generator is what is independent.
     place = (plan.case.opt, case.dtype, plan.case.device, plan.ranks)
     opt = "advanced" if place == ("noop", "float64", "cpu", 1) else "noop"
-    error, where = solver.world.from_root(
+    difference = solver.world.from_root(
         lambda: largest_difference(plan, found, solve_plainly(plan.case, inputs, opt=opt))
     )
-    yield Finding(f"serial {opt} run", error, tolerance.rounding(case.dtype, plan.steps), where)
+    # From a random state no receiver is silent, even where the baseline agrees that it is.
+    silent = [name for name, traces in found.traces.items() if traces.size and not traces.any()]
+    if silent and inputs.initial:
+        difference = math.inf, f"every trace of {silent[0]} is zero"
+    yield judged(f"serial {opt} run", difference, tolerance.between_codes(case.dtype, plan.steps))

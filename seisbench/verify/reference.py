@@ -8,7 +8,7 @@ from seisbench.errors import UnsupportedError
 from seisbench.measure.runner import Inputs
 from seisbench.planning.plan import plan_case
 from seisbench.verify import seeded, tolerance
-from seisbench.verify.difference import largest_difference
+from seisbench.verify.difference import Difference, judged, largest_difference
 from seisbench.verify.job import Finding
 from seisbench.verify.solver import Solver, solve_plainly
 
@@ -19,13 +19,12 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     # Each variant makes its own inputs, so that those are compared too.
     found = solver.solve(plan, Inputs())
 
-    def difference() -> tuple[float, str]:
+    def difference() -> Difference:
         expected = solve_plainly(plan.case, Inputs(), variant="reference", opt="advanced")
         return largest_difference(plan, found, expected)
 
-    error, where = solver.world.from_root(difference)
-    allowed = tolerance.rounding(case.dtype, plan.steps) + tolerance.rounded_weights(plan.steps)
-    yield Finding("Devito's solver", error, allowed, where)
+    allowed = tolerance.between_codes(case.dtype, plan.steps) + tolerance.ROUNDED_WEIGHTS
+    yield judged("Devito's solver", solver.world.from_root(difference), allowed)
 
 
 def _require_a_solver(case: Case) -> None:

@@ -65,8 +65,9 @@ _FULL = (
     _Part(("invariance", "analytic"), space_order=(2, 8, 16)),
     _Part(("convergence",), space_order=(8,), dtype=("float64",)),
     _Part(("invariance",), ndim=3, space_order=(8,), varied=True, every_rank_count=True),
-    _Part(("reference", "analytic"), ndim=3, space_order=(8,)),
-    _Part(("invariance", *_LINEAR), ndim=3, operator=OPERATORS, dtype=("float64",)),
+    _Part(("analytic",), ndim=3, space_order=(8,)),
+    _Part(("reference",), ndim=3, dtype=("float64",)),
+    _Part(_LINEAR, ndim=3, operator=OPERATORS, dtype=("float64",)),
     _Part(CHECKS, time_order=(4,), operator=OPERATORS, dtype=("float64",)),
 )
 

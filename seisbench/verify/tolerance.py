@@ -8,18 +8,20 @@ from seisbench.earth.model import Array
 
 _UNITS_A_STEP = 16
 _FEWEST_STEPS = 16  # setting up, sources and receivers round too
-_WEIGHT_DIGITS = 1e-9
+_UNITS_A_STEP_SQUARED = 1 / 8
+ROUNDED_WEIGHTS = 1e-8
+"""Devito rounds the weights of a receiver's derivative to 9 digits; seisbench does not."""
 DISPERSION_MARGIN = 2
 
 
 def rounding(dtype: str, steps: int) -> float:
-    """For two computations that differ only in the order and precision of their arithmetic."""
+    """What the same arithmetic in another order can change."""
     return _UNITS_A_STEP * float(np.finfo(dtype).eps) * max(steps, _FEWEST_STEPS)
 
 
-def rounded_weights(steps: int) -> float:
-    """More, for two codes that round their finite-difference weights differently."""
-    return _WEIGHT_DIGITS * max(steps, _FEWEST_STEPS)
+def between_codes(dtype: str, steps: int) -> float:
+    """Two codes also round a stencil's weights apart: a steady force, integrated twice in time."""
+    return rounding(dtype, steps) + _UNITS_A_STEP_SQUARED * float(np.finfo(dtype).eps) * steps**2
 
 
 def speed_error(order: int, kh: Array, omega_dt: Array) -> Array:

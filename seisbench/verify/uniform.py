@@ -1,8 +1,9 @@
 """A shot at the centre of a uniform medium that ends before any echo is back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +42,15 @@ _FORCE_WIDTH = math.sqrt(2) / (2 * math.pi)  # gives the spectrum of the wavelet
 _DIRECTIONS = np.array([(0, 0, 1), (4, 2, 5), (-5, 1, 2), (-3, -4, -4), (2, -3, -5)])
 _NBL = 5
 _PADDING, _WRAP_ROUND = 4, 1e-6
-_HIGHEST = 6  # times the peak frequency, where the spectrum is down to 1e-14
+_HIGHEST = 6  # times the peak frequency, where the spectrum is down to 1e-13
+
+
+class Misfit(NamedTuple):
+    error: float
+    """Relative, in the L2 norm."""
+    tolerance: float
+    """What dispersion and rounding can explain."""
+    where: str
 
 
 def solved_as(problem: str) -> str:
@@ -93,19 +102,19 @@ class Shot:
         # The last sample is never recorded.
         return plan, {name: t[:-1] for name, t in solver.solve(plan, inputs).traces.items()}
 
-    def error(self, solver: Solver) -> tuple[float, float, str]:
-        """The worst trace's relative L2 error, what dispersion and rounding explain, and where."""
+    def misfits(self, solver: Solver) -> list[Misfit]:
+        """Of each trace against the exact one."""
         offsets = self._receivers()
         plan, traces = self.record(solver, offsets)
-        errors = []
-        for name, exact in self._exact(plan, offsets).items():
-            each = np.linalg.norm(traces[name] - exact, axis=0) / np.linalg.norm(exact, axis=0)
-            errors += [(e, name, n) for n, e in enumerate(np.nan_to_num(each, nan=math.inf))]
-        error, name, number = max(errors)
-        distance = float(np.linalg.norm(offsets, axis=1).max())
-        allowed = tolerance.DISPERSION_MARGIN * self._phase_error(distance)
-        allowed += tolerance.rounding(self.case.dtype, plan.steps)
-        return float(error), allowed, receiver_place(plan, name, number)
+        rounding = tolerance.rounding(self.case.dtype, plan.steps)
+        misfits = []
+        for name, exact, dispersion in self._exact(plan, offsets):
+            errors = np.linalg.norm(traces[name] - exact, axis=0) / np.linalg.norm(exact, axis=0)
+            allowed = tolerance.DISPERSION_MARGIN * dispersion + rounding
+            for number, error in enumerate(np.where(np.isnan(errors), math.inf, errors).tolist()):
+                where = receiver_place(plan, name, number)
+                misfits.append(Misfit(error, float(allowed[number]), where))
+        return misfits
 
     def speed_error(self, order: int, frequency: Array) -> Array:
         """At multiples of the peak frequency."""
@@ -133,7 +142,8 @@ class Shot:
             np.exp(-squared / 2) / (2 * np.pi * width**2) ** (ndim / 2) / MEDIUM["rho"]
         )
 
-    def _exact(self, plan: Plan, offsets: Array) -> Fields:
+    def _exact(self, plan: Plan, offsets: Array) -> Iterator[tuple[str, Array, Array]]:
+        """Each kind of trace, with the error that dispersion should give each receiver."""
         samples = plan.time.samples - 1
         length = _PADDING * samples
         # A complex frequency damps what would wrap round, and keeps clear of the pole at 0.
@@ -152,17 +162,21 @@ class Shot:
         if "rec2" in spectra:
             spectra["rec2"] = spectra["rec2"] * half_step  # velocities are half a step behind
         undo = np.exp(decay * self.dt * np.arange(samples))[:, None] / self.dt
-        return {n: np.fft.irfft(s, length, axis=0)[:samples] * undo for n, s in spectra.items()}
+        phase = self._phase_errors(omega.real * self.period / (2 * np.pi), offsets)
+        for name, spectrum in spectra.items():
+            typical = np.linalg.norm(spectrum * phase, axis=0) / np.linalg.norm(spectrum, axis=0)
+            yield name, np.fft.irfft(spectrum, length, axis=0)[:samples] * undo, typical
 
     def _wavelet_spectrum(self, omega: Spectrum) -> Spectrum:
         ratio = omega * self.period / (2 * np.pi)
         shape = 2 / math.sqrt(math.pi) * self.period * ratio**2 * np.exp(-(ratio**2))
         return np.asarray(shape * np.exp(-1j * omega * _DELAY * self.period))
 
-    def _phase_error(self, distance: float) -> float:
-        """Its root mean square over the spectrum of the sharpest trace, the wavelet's curvature."""
-        frequency = np.linspace(0, _HIGHEST, 200)
-        amplitude = frequency**4 * np.exp(-(frequency**2))
-        radians = 2 * np.pi * frequency * distance / self.wavelength
-        errors = radians * self.speed_error(self.case.space_order, frequency)
-        return seeded.norm(amplitude * errors) / seeded.norm(amplitude)
+    def _phase_errors(self, frequency: Array, offsets: Array) -> Array:
+        """In radians, (frequency, receiver)."""
+        error = self.speed_error(self.case.space_order, frequency)
+        if solved_as(self.case.problem) == "viscoelastic":
+            # Its memory variables are half a step out, and its Q at f0 is about π times the least.
+            error = error + frequency * self.dt / self.period / (2 * MEDIUM["qs"])
+        radians = 2 * np.pi * frequency * np.linalg.norm(offsets, axis=1) / self.wavelength
+        return np.asarray(radians * error)

@@ -8,8 +8,8 @@ from seisbench.planning.decomposition import topologies
 
 # Sizes that divide nothing, and two levels of them.
 _BLOCKS = {2: ([7, 19], [16, 40, 5, 17]), 3: ([7, 5], [12, 10, 24, 5, 3, 17])}
-_ROTATING = "('advanced', {'cire-rotate': True})"
-_MOST_TOPOLOGIES = 3
+_OPTS = ("advanced-fsg", "noop", "('advanced', {'cire-rotate': True})")
+_MOST_TOPOLOGIES = 2
 
 
 def variations(
@@ -27,8 +27,8 @@ def variations(
         values["topology"] = [list(t) for t in others[: _MOST_TOPOLOGIES if full else 1]]
     if ranks > 1 and flags.get("device", "cpu") == "cpu":
         values["mpi_mode"] = list(MPI_MODES[1:] if full else MPI_MODES[-1:])
-    if ndim == 2 or full:
-        values["opt"] = ["noop", "advanced-fsg", _ROTATING] if full else ["advanced-fsg"]
+    if ndim == 2 and (full or ranks == 1):
+        values["opt"] = list(_OPTS if full and ranks == 1 else _OPTS[:1])
     if full:
         values.update(autotune=["basic"], padding=[1])
     return [{key: value} for key, each in values.items() if key not in flags for value in each]

@@ -1,0 +1,103 @@
+"""`seisbench test` on the real kernels."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from helpers import cli
+
+from seisbench.physics.registry import BUILT_IN
+from seisbench.results.store import load_checks
+
+ONE_CASE = "test -P acoustic -d 35 49 -so 4 --check invariance --opt advanced"
+
+
+def rows_of(flags, **options):
+    return json.loads(cli(f"{flags} --json", **options).stdout)
+
+
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_dot_and_taylor_tests_pass_on_one_and_three_ranks(problem):
+    flags = f"test -P {problem} --check adjoint,gradient"
+    for ranks in (1, 3):
+        rows = rows_of(f"{flags} --ranks {ranks}", ranks=ranks)
+        assert [row["verdict"] for row in rows] == ["passed"] * 5
+        assert {(r["case"]["dtype"], r["case"]["model"], r["machine"]["ranks"]) for r in rows} == {
+            ("float64", "random", ranks)
+        }
+        assert max(row["error"] for row in rows if row["check"] == "adjoint") < 1e-10
+
+
+def test_the_analytic_checks_pass_for_every_problem():
+    rows = rows_of("test --check analytic --ranks 1")
+    assert {row["case"]["problem"] for row in rows} == set(BUILT_IN)
+    assert {row["verdict"] for row in rows} == {"passed"}
+
+
+def test_launched_ranks_reach_the_log_the_result_file_and_junit():
+    result = cli(f"{ONE_CASE} --ranks 1,2 --junit out.xml -o out.h5")
+    stored = load_checks("out.h5")
+    assert [(row.verdict, row.machine.ranks) for row in stored] == [("passed", 1), ("passed", 2)]
+    assert all(0 < row.error < row.tolerance for row in stored)
+    assert f"{stored[1].error:.1e}" in result.stdout.splitlines()[2]
+    assert "2 passed, 0 failed, 0 skipped" in result.stdout
+    assert "\x1b" not in result.stdout
+    suite = ElementTree.parse("out.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "0")
+    assert len({case.get("name") for case in suite}) == 2
+    assert sorted(path.name for path in Path().glob("*seisbench-test*")) == []
+
+
+def test_the_baseline_itself_is_checked_against_the_other_loops():
+    flags = "test -P acoustic -d 35 49 -so 4 --check invariance --opt noop --dtype float64"
+    (row,) = rows_of(f"{flags} --ranks 1")
+    assert row["subject"].startswith("serial advanced run")
+    assert 0 < row["error"] < 1e-12
+
+
+def test_what_cannot_run_is_skipped_with_its_reason_and_exit_3():
+    (row,) = rows_of(f"{ONE_CASE} --ranks 1 --compiler no-such-cc --junit out.xml", status=3)
+    assert row["verdict"] == "skipped"
+    assert "no-such-cc was not found" in row["detail"]
+    assert "no-such-cc" in ElementTree.parse("out.xml").find(".//skipped").get("message")
+
+
+def test_a_launcher_that_fails_is_not_a_pass():
+    (row,) = rows_of(f"{ONE_CASE} --ranks 2", env={"SEISBENCH_LAUNCHER": "false"}, status=3)
+    assert (row["verdict"], row["machine"]["ranks"]) == ("skipped", 2)
+    assert "the launch ended early" in row["detail"]
+
+
+def test_a_missing_launcher_matters_only_if_ranks_were_asked_for():
+    missing = {"SEISBENCH_LAUNCHER": "no-such-mpirun"}
+    assert [row["verdict"] for row in rows_of(ONE_CASE, env=missing)] == ["passed", "skipped"]
+    cli(f"{ONE_CASE} --ranks 2", env=missing, status=3)
+
+
+def test_a_run_too_long_for_its_precision_is_not_judged():
+    (row,) = rows_of(f"{ONE_CASE} --ranks 1 --steps 2500")
+    assert row["verdict"] == "skipped"
+    assert "fewer steps" in row["detail"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--check adjont", "did you mean adjoint?"),
+        ("--ranks 0", "--ranks must be a whole number"),
+        ("-P acustic", "did you mean acoustic?"),
+        ("-P tti -to 4", "tti has no time order 4"),
+        ("-so 3", "must be even"),
+        ("--check analytic -op jacobian", "drop --check or -op"),
+        ("-P acoustic --junit nowhere/out.xml", "--junit cannot write"),
+    ],
+)
+def test_bad_input_gets_one_line_before_anything_runs(flags, message):
+    result = cli(f"test {flags}", status=2)
+    assert message in result.stderr
+    assert (len(result.stderr.splitlines()), result.stdout) == (1, "")
+
+
+def test_ranks_are_not_launched_from_inside_a_launch():
+    assert "drop it, or drop mpirun" in cli("test --ranks 1,4", ranks=2, status=2).stderr

@@ -1,0 +1,60 @@
+"""Which jobs the flags give."""
+
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from seisbench.case import MPI_MODES, OPERATORS
+from seisbench.cli.test import command
+from seisbench.physics.registry import BUILT_IN
+from seisbench.planning.plan import plan_case
+from seisbench.verify.job import CHECKS
+from seisbench.verify.schedule import Selection, jobs_by_ranks
+
+
+def commands(flags):
+    result = CliRunner().invoke(command, [*shlex.split(flags), "--dry-run"], catch_exceptions=False)
+    return result.stdout.splitlines()
+
+
+def test_with_no_flags_every_problem_gets_every_check():
+    jobs = jobs_by_ranks(Selection({}), [1, 2])
+    assert {(job.flags["problem"], job.check) for job in jobs[1]} == {
+        (problem, check) for problem in BUILT_IN for check in CHECKS
+    }
+    assert {job.check for job in jobs[2]} == {"invariance"}
+
+
+def test_the_full_sweep_has_every_operator_and_halo_mode():
+    jobs = jobs_by_ranks(Selection({"problem": ["tti"]}, ["invariance"], full=True), [1, 4])[4]
+    assert {job.case.operator for job in jobs} == set(OPERATORS)
+    assert {job.case.mpi_mode or "basic" for job in jobs} == set(MPI_MODES)
+    assert {(1, 4), (4, 1)} <= {job.case.topology for job in jobs}
+
+
+def test_a_device_gets_every_operator_and_only_the_basic_halo_mode():
+    jobs = jobs_by_ranks(Selection({"problem": ["tti"], "device": ["emulated"]}, full=True), [1, 3])
+    assert {job.case.operator for job in jobs[3]} == set(OPERATORS)
+    assert {(job.case.device, job.case.mpi_mode) for job in jobs[3]} == {("emulated", None)}
+
+
+def test_repeated_flags_multiply_and_each_block_shape_is_one_configuration():
+    found = commands("-P tti --check invariance --ranks 1 -d 30 30 -so 4 -so 8 -bs 8 8 -bs 4 16")
+    assert len(found) == 4
+    assert all(line.count("-bs") == 1 for line in found)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--full -P acoustic --ranks 2", "-P elastic -t 250 -a max -n 10"]
+)
+def test_the_command_of_a_job_gives_that_job_alone(flags):
+    for line in commands(flags):
+        (again,) = commands(line.removeprefix("seisbench test "))
+        assert sorted(shlex.split(again)) == sorted(shlex.split(line))
+
+
+def test_the_grids_grow_with_the_rank_count():
+    selection = Selection({"problem": ["acoustic_sa"]}, ["invariance"])
+    for job in jobs_by_ranks(selection, [512])[512]:
+        assert plan_case(job.case, 512).ranks == 512
