@@ -1,11 +1,14 @@
 """The errors that users see. Each message is one line that names the cause and the mend."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 EXIT_WRONG_ANSWER = 1
 EXIT_BAD_INPUT = 2
 EXIT_CANNOT_RUN = 3
+EXIT_INTERRUPTED = 130
+INTERRUPTED = "interrupted; results already written are kept"
 
 
 class SeisbenchError(Exception):
@@ -26,6 +29,17 @@ class UnsupportedError(InputError):
 
 class CannotRunError(SeisbenchError):
     """The machine lacks something: a compiler, a GPU, memory, a working launcher."""
+
+
+def explain(error: BaseException) -> str:
+    """One line. An error that nobody foresaw, perhaps in a plug-in, says where it arose."""
+    if isinstance(error, SeisbenchError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory; use a smaller grid or more nodes"
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {frames[-1].filename}:{frames[-1].lineno}" if frames else ""
+    return f"{error!r:.300}{place}; set SEISBENCH_TRACEBACK=1 to see how it came about"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -76,6 +76,8 @@ class Port(_Value):
     field: str
     """The equation's name for the array."""
     taps: Literal["source", "receivers", "adjoint_sources", "adjoint_receiver"]
+    scales: tuple[str, ...]
+    """The coefficient arrays that weigh it."""
 
     @property
     def into_grid(self) -> bool:

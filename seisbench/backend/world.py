@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -10,7 +11,14 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from seisbench.errors import EXIT_CANNOT_RUN, CannotRunError, SeisbenchError
+from seisbench.errors import (
+    EXIT_CANNOT_RUN,
+    EXIT_INTERRUPTED,
+    INTERRUPTED,
+    CannotRunError,
+    SeisbenchError,
+    explain,
+)
 from seisbench.launch_env import launcher_size, may_have_peers
 
 T = TypeVar("T")
@@ -75,7 +83,7 @@ class World:
             except Exception as error:  # not all of them can be sent
                 cause = error
                 outcome = (
-                    error if isinstance(error, SeisbenchError) else CannotRunError(repr(error))
+                    error if isinstance(error, SeisbenchError) else CannotRunError(explain(error))
                 )
         self.rest()
         shared: T | SeisbenchError = self.comm.bcast(outcome)
@@ -116,10 +124,14 @@ class World:
         failures.Free()
 
     def _abort(self, error: BaseException) -> None:
-        cause = str(error) if isinstance(error, SeisbenchError) else repr(error)
-        print(f"error: rank {self.rank}: {cause}", file=sys.stderr, flush=True)
+        message, status = f"error: rank {self.rank}: {explain(error)}", EXIT_CANNOT_RUN
+        if isinstance(error, KeyboardInterrupt):
+            message, status = INTERRUPTED, EXIT_INTERRUPTED
+        elif os.environ.get("SEISBENCH_TRACEBACK"):
+            traceback.print_exception(error)
+        print(message, file=sys.stderr, flush=True)
         time.sleep(0.1)  # a launcher drops what it has not yet passed on
-        self.comm.Abort(getattr(error, "exit_code", EXIT_CANNOT_RUN))
+        self.comm.Abort(getattr(error, "exit_code", status))
 
 
 @cache

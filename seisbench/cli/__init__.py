@@ -3,16 +3,16 @@
 import os
 import sys
 import time
+import traceback
 from importlib import import_module
 from typing import NoReturn
 
 import click
 
 from seisbench import __version__
-from seisbench.errors import EXIT_BAD_INPUT, SeisbenchError
+from seisbench.errors import EXIT_BAD_INPUT, EXIT_CANNOT_RUN, EXIT_INTERRUPTED, INTERRUPTED, explain
 from seisbench.launch_env import launcher_rank
 
-EXIT_INTERRUPTED = 130
 _GRACE_FOR_RANK_ZERO_S = 1.0
 
 # A command's module is imported only when it is used, which keeps `--help` instant.
@@ -68,10 +68,12 @@ def main() -> None:
         _leave(error.format_message(), EXIT_BAD_INPUT)
     except click.ClickException as error:
         _leave(f"error: {error.format_message()}", EXIT_BAD_INPUT)
-    except SeisbenchError as error:
-        _leave(f"error: {error}", error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        _leave("interrupted; results already written are kept", EXIT_INTERRUPTED)
+        _leave(INTERRUPTED, EXIT_INTERRUPTED)
+    except Exception as error:
+        if os.environ.get("SEISBENCH_TRACEBACK"):
+            traceback.print_exc()
+        _leave(f"error: {explain(error)}", getattr(error, "exit_code", EXIT_CANNOT_RUN))
 
 
 def _leave(message: str, status: int) -> NoReturn:

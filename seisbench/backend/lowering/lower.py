@@ -50,7 +50,8 @@ def lower(equation: WaveEquation, request: Request) -> Program:
 
     stages = {name: stage for _, name, stage in placed}
     ports = _distinct(item for loop in loops for item in loop.body if isinstance(item, Port))
-    arrays = sorted({port.array for port in ports} | _arrays(stages.values(), request.devito_loops))
+    of_ports = {name for port in ports for name in (port.array, *port.scales)}
+    arrays = sorted(of_ports | _arrays(stages.values(), request.devito_loops))
     memos = [name for name in arrays if name.startswith(program.MEMO)]
     exchanges = _exchange_calls(stages, equation, request, compiler)
     for loop in loops:

@@ -8,6 +8,7 @@ from seisbench.backend import program
 from seisbench.backend.lowering.scheme import DevitoScheme, Symbols
 from seisbench.backend.lowering.stage import Stage
 from seisbench.backend.program import Port
+from seisbench.errors import InputError
 from seisbench.physics.equation import LinearisedEquation, Tap
 
 
@@ -46,10 +47,14 @@ class Operators:
         s = self._scheme(program.FORWARD)
         self._equation.step(s)
         stages = [
-            s.stage(new, {s.memo(key): value for key, value in memos.items() if remembering})
-            for new, memos in s.updates
+            s.stage(new, {s.memo(key): value for key, value in remembered.items() if remembering})
+            for new, remembered in s.updates
         ]
         taps, fields = self._equation.source(), self._equation.fields()
+        memos = [key for _, remembered in s.updates for key in remembered]
+        for tap in taps:
+            if tap.field not in fields + memos:
+                raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
         ports = _ports("src", program.FORWARD, "source", (t for t in taps if t.field in fields))
         if remembering:
             ports += _ports(
@@ -98,8 +103,14 @@ class Operators:
 
 
 def _ports(trace: str, prefix: str, kind: Any, taps: Iterable[Tap]) -> list[Port]:
-    fields = dict.fromkeys(tap.field for tap in taps)
-    return [Port(trace=trace, array=prefix + field, field=field, taps=kind) for field in fields]
+    scales: dict[str, set[str]] = {}
+    for tap in taps:
+        named = [program.COEFFICIENT + tap.scale] if isinstance(tap.scale, str) else []
+        scales.setdefault(tap.field, set()).update(named)
+    return [
+        Port(trace=trace, array=prefix + field, field=field, taps=kind, scales=tuple(sorted(names)))
+        for field, names in scales.items()
+    ]
 
 
 def _named(name: str, stages: list[Stage]) -> list[tuple[str, Stage]]:

@@ -1,0 +1,71 @@
+"""Our vector loops against the plain loops that Devito writes, from noise, on a random model."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers import require
+
+from seisbench import Case
+from seisbench.backend.build import program_for
+from seisbench.backend.world import World
+from seisbench.earth.noise import noise
+from seisbench.measure.build import solve
+from seisbench.measure.runner import Inputs
+from seisbench.physics.registry import BUILT_IN
+from seisbench.planning.plan import plan_case
+
+CASE = Case(problem="tti", shape=(9, 7, 29), nbl=3, space_order=4, model="random", steps=5)
+
+
+def fields(case, **changes):
+    return solve(plan_case(case.replace(**changes)), World(), Inputs(initial=noise)).fields
+
+
+def assert_close(found, expected, tolerance):
+    for name, field in expected.items():
+        assert np.abs(found[name] - field).max() <= tolerance * np.abs(field).max(), name
+
+
+@pytest.mark.parametrize("width", [16, 32, 64])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_every_vector_width_with_each_compiler(compiler, width):
+    command = next(filter(shutil.which, [compiler, f"{compiler}-19"]), None)
+    require(command, compiler)
+    for case in (CASE, CASE.replace(problem="acoustic_sa")):
+        found = fields(case, compiler=command, cflags=f"-DVECTOR_BYTES={width}")
+        assert_close(found, fields(case, opt="noop", dtype="float64", dt=plan_case(case).dt), 1e-5)
+
+
+@pytest.mark.parametrize("blocks", [(1, 1), (4, 5), (3, 4, 9), (99, 99), (8, 6, 32, 2, 3, 16)])
+@pytest.mark.parametrize("opt", ["advanced", "('advanced', {'cire-rotate': True})"])
+def test_block_shapes_and_threads_leave_the_answer(blocks, opt):
+    case = CASE.replace(dtype="float64")
+    found = fields(case, block_shape=blocks, opt=opt, threads=3, padding=1)
+    assert_close(found, fields(case, opt="noop"), 1e-13)
+
+
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_checkpoints_give_the_very_same_gradient(problem):
+    case = Case(problem=problem, operator="jacobian_adjoint", shape=(20, 17), steps=47)
+    whole = plan_case(case)
+    history = whole.steps * len(whole.equation.memos()) * whole.layout().nbytes
+    tight = plan_case(case.replace(memory=history * 2 // 3))
+    assert (whole.checkpointing.checkpoints, tight.checkpointing.chunks > 2) == (0, True)
+    expected = solve(whole, World()).fields
+    assert any(gradient.any() for gradient in expected.values())
+    assert_close(solve(tight, World()).fields, expected, 0)
+
+
+def test_the_gradient_of_mu_is_zero_in_water():
+    case = Case(problem="elastic", operator="jacobian_adjoint", shape=(20, 18), steps=150)
+    gradient = solve(plan_case(case), World()).fields["grad_mu"]
+    sea_floor = case.nbl + 18 // 3
+    assert not gradient[:, :sea_floor].any()
+    assert gradient[:, sea_floor].all()
+
+
+def test_the_c_is_the_same_for_every_model():
+    """So no kernel can gain from a model being layered."""
+    plans = [plan_case(CASE.replace(model=model)) for model in ("constant", "layered", "random")]
+    assert len({program_for(plan).source for plan in plans}) == 1

@@ -1,0 +1,37 @@
+import json
+from pathlib import Path
+
+import pytest
+from helpers import cli, run_json
+
+SMALL = "-P acoustic -d 40 30 --steps 80 -a off"
+
+
+def edit(path, old, new):
+    text = Path(path).read_text()
+    assert old in text
+    Path(path).write_text(text.replace(old, new))
+
+
+@pytest.mark.parametrize("operator", ["forward", "adjoint", "jacobian", "jacobian_adjoint"])
+def test_a_harmless_edit_passes_and_a_wrong_one_fails(operator):
+    flags, path = f"{SMALL} -op {operator}", f"acoustic-{operator}.c"
+    assert path in cli(f"run-jit-backdoor {flags}").stdout
+    edit(path, "schedule(dynamic)", "schedule(static)")
+    original, edited = json.loads(cli(f"run-jit-backdoor {flags} --json").stdout)
+    assert (edited["status"], edited["case"]["variant"]) == ("ok", "edited")
+    assert edited["metrics"]["speedup"] > 0
+
+    edit(path, "2.5e-03f", "2.4e-03f")
+    _, edited = json.loads(cli(f"run-jit-backdoor {flags} --json", status=1).stdout)
+    assert f"{path} changes" in edited["reason"]
+    assert run_json(flags)[0]["norms"] == original["norms"]
+
+
+def test_a_file_that_does_not_fit_is_refused_and_left_alone():
+    command = f"run-jit-backdoor {SMALL} --file mine.c"
+    cli(command, ranks=2)
+    edit("mine.c", "double lap", "dubble lap")
+    assert "mine.c:" in cli(command, ranks=2, status=2).stderr
+    assert "another case" in cli(f"{command} -so 4", ranks=2, status=2).stderr
+    assert "dubble" in Path("mine.c").read_text()

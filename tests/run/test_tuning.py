@@ -1,0 +1,103 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+from helpers import cli, run_json
+
+from seisbench.backend.world import World
+from seisbench.measure.autotune import search
+
+SHAPES = [(x, y) for x in (8, 16, 32, 64) for y in (8, 16, 32, 64)]
+SMALL = "-P elastic -d 200 30 --steps 20"
+
+
+class Simulated:
+    """Two loop nests with different best shapes, 8% ahead; and a clock that only they advance."""
+
+    def __init__(self, seed, step_s=0.01, noise=0.03):
+        self.blocks = {"first": (16, 16), "second": (16, 16)}
+        self.best = {"first": (64, 8), "second": (8, 32)}
+        self.now, self._step_s, self._noise, self._random = 0.0, step_s, noise, random.Random(seed)
+
+    def trial(self, steps):
+        seconds = {}
+        for nest, shape in self.blocks.items():
+            true = self._step_s * (1.0 if shape == self.best[nest] else 1.08)
+            lucky = 0.8 if self._random.random() < 0.03 else 1.0
+            seconds[nest] = steps * true * lucky * self._random.gauss(1, self._noise)
+        self.now += sum(seconds.values())
+        return seconds
+
+    def search(self, budget_s=6.0):
+        return search(self, SHAPES, budget_s, World(), clock=lambda: self.now)
+
+
+def test_noise_and_lucky_samples_do_not_pick_the_winner():
+    runners = [Simulated(seed) for seed in range(100)]
+    for runner in runners:
+        runner.search()
+    assert (
+        sum(runner.blocks[nest] == runner.best[nest] for runner in runners for nest in runner.best)
+        >= 180
+    )
+
+
+@pytest.mark.parametrize("step_s", [1e-5, 0.05, 0.4, 10.0])
+def test_the_budget_holds_to_within_a_trial(step_s):
+    runner = Simulated(0, step_s)
+    runner.search(budget_s=6.0)
+    assert runner.now < 6.0 + 3 * 2.5 * step_s
+
+
+def test_a_shape_timed_once_cannot_win():
+    runner = Simulated(0, step_s=10.0, noise=0.3)
+    runner.search()
+    assert set(runner.blocks.values()) == {(16, 16)}
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEISBENCH_CACHE", str(tmp_path / "cache"))
+
+
+def tuning(flags, ranks=1):
+    return run_json(f"{SMALL} {flags}", ranks=ranks)[0]["tuning"]
+
+
+def test_winners_are_remembered_and_can_be_bypassed(own_cache):
+    searched = tuning("-a basic")
+    assert {trial["nest"] for trial in searched["trials"]} == {"forward0", "forward1"}
+    again = tuning("-a basic --steps 30")
+    assert (again["origin"], again["block_shapes"]) == ("remembered", searched["block_shapes"])
+    assert tuning("-a off")["origin"] == "default"
+    assert tuning("-bs 4 8 -bs 6 16")["block_shapes"] == {"forward0": [4, 8], "forward1": [6, 16]}
+    assert tuning("-a aggressive")["origin"] == "searched"
+
+
+def test_block_shapes_for_too_many_nests_are_refused():
+    result = cli(f"run {SMALL} -bs 4 8 -bs 4 8 -bs 4 8", status=2)
+    assert "forward0, forward1" in result.stderr
+
+
+def test_tune_searches_what_is_open_and_run_uses_the_winner(own_cache):
+    flags = "-P acoustic -d 60 40 --steps 20 --padding 0"
+    (tuned,) = json.loads(cli(f"tune {flags} --json", ranks=2).stdout)
+    trials = tuned["tuning"]["trials"]
+    searched = {"defaults", "topology", "mpi_mode", "opt", "cflags", "forward0"}
+    assert {trial["nest"] for trial in trials} | {"forward0"} == searched
+    assert not [trial for trial in trials if trial["rejected"]]
+    (run,) = run_json(flags, ranks=2)
+    assert run["tuning"]["origin"] == "remembered"
+    assert run["case"] | {"autotune": "max"} == tuned["case"]
+
+
+def test_tune_rejects_a_build_with_a_wrong_answer(own_cache):
+    wrong = "case \"$*\" in *-funroll-loops*) sed -i 's/2.5e-03f/2.4e-03f/' kernel.c;; esac"
+    Path("cc").write_text(f'#!/bin/sh\n{wrong}\nexec gcc "$@"\n')
+    Path("cc").chmod(0o755)
+    flags = f"-P acoustic -d 60 40 --opt advanced --padding 0 --compiler {Path('cc').absolute()}"
+    (record,) = json.loads(cli(f"tune {flags} --json").stdout)
+    rejected = {t["choice"]: t["rejected"] for t in record["tuning"]["trials"] if t["rejected"]}
+    assert list(rejected) == ["-funroll-loops"]
+    assert "is off by" in rejected["-funroll-loops"]
