@@ -31,13 +31,11 @@ PLAIN_LOOPS = r"""
   double least = 1e9; \
   for (int repeat = 0; repeat < 10; repeat++) { \
     double seconds = -omp_get_wtime(); \
-    for (int pass = 0; pass < 2; pass++) { \
-      _Pragma("omp parallel for") for (long i = 0; i < n; i++) statement; \
-    } \
+    _Pragma("omp parallel for") for (long i = 0; i < n; i++) statement; \
     seconds += omp_get_wtime(); \
     if (seconds < least) least = seconds; \
   } \
-  printf("%s %f\n", name, 2 * streams * n * sizeof(double) / least / 1e9); }
+  printf("%s %f\n", name, streams * n * sizeof(double) / least / 1e9); }
 
 static double *array(long n)
 {
@@ -89,6 +87,7 @@ def check_stream(scratch: Path, rounds: int) -> bool:
         lines = output(program, roofs["buffer_bytes"], OMP_PLACES="cores", **threads).splitlines()
         rates = {name: float(rate) for name, rate in map(str.split, lines)}
         plain.append(rates | {"roof": max(rates.values())})
+        print(f"roof {ours[-1]['roof']:.1f}, plain {plain[-1]['roof']:.1f} GB/s", flush=True)
 
     print("GB/s     seisbench   plain   ratio")
     ratios = {}

@@ -64,7 +64,8 @@ def _print(roofs: "Roofs", as_json: bool) -> None:
         for dtype, peak in peaks.items()
     )
     console = make_console(stderr=as_json)
-    print_lines([f"{roofs.cpu}: {roofs.team}, {size(roofs.buffer_bytes)} of arrays", ""], console)
+    title = f"{roofs.processor}: {roofs.team}, {size(roofs.buffer_bytes)} of arrays"
+    print_lines([title, ""], console)
     print_columns(columns, console)
     print_lines(["", f"memory, at {figure(bandwidth)} GB/s, bounds a run below {ridges}"], console)
     print_lines([f"warning: {text}" for text in roofs.warnings], make_console(stderr=True))

@@ -56,11 +56,9 @@ class Job:
 
 
 def load_kernels(runtime: Runtime, dtype: str) -> ctypes.CDLL:
-    defines = {"real": C_TYPES[dtype], "ON_DEVICE": int(runtime.device != "cpu")}
-    source, description = c_source("roofline.c"), f"roofline kernels, {dtype}"
+    source = (c_source("offload.h") if runtime.gpu else "") + c_source("roofline.c")
+    defines, description = {"real": C_TYPES[dtype]}, f"roofline kernels, {dtype}"
     library = load_library(runtime.world, runtime.toolchain, source, defines, description)
-    library.obtain.argtypes, library.obtain.restype = (ctypes.c_size_t,), ctypes.c_void_p
-    library.release.argtypes = (ctypes.c_void_p,)
     for name in ("touch", *STREAMS):
         getattr(library, name).argtypes = (ctypes.c_void_p, ctypes.c_size_t)
     library.flops_a_round.restype = ctypes.c_long
@@ -86,13 +84,20 @@ def buffer_bytes(runtime: Runtime) -> int:
 @contextmanager
 def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Iterator[dict[str, Job]]:
     world = runtime.world
+    if runtime.gpu:
+        obtain, release = runtime.gpu.library.device_allocate, runtime.gpu.library.device_free
+    else:
+        obtain, release = library.obtain, library.release
+        obtain.argtypes, obtain.restype = (ctypes.c_size_t,), ctypes.c_void_p
+        release.argtypes = (ctypes.c_void_p,)
     need = nbytes * world.node.size
     fits = runtime.device == "gpu" or need <= free_bytes()
-    buffer = library.obtain(nbytes) if fits else None
+    buffer = obtain(nbytes) if fits else None
     try:
         if not all(world.everyones(bool(buffer))):
+            where = "a node's GPUs" if runtime.device == "gpu" else "a node"
             raise CannotRunError(
-                f"measuring the bandwidth needs {size(need)} on a node, to get past the caches; "
+                f"measuring the bandwidth needs {size(need)} on {where}, to get past the caches; "
                 "free some memory, or ask the scheduler for more"
             )
         library.touch(buffer, nbytes)
@@ -102,7 +107,7 @@ def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Itera
         }
     finally:
         if buffer:
-            library.release(buffer)
+            release(buffer)
 
 
 def arithmetic_job(runtime: Runtime, library: ctypes.CDLL) -> Job:

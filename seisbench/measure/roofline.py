@@ -34,7 +34,7 @@ class Rate(BaseModel):
 class Roofs(BaseModel):
     """Of all ranks together."""
 
-    cpu: str
+    processor: str
     device: str
     nodes: int
     ranks: int
@@ -74,7 +74,7 @@ def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
             "or raise --repeats"
         )
     return Roofs(
-        cpu=cpu_name(),
+        processor=_processor(runtime),
         device=runtime.device,
         nodes=world.nodes,
         ranks=world.size,
@@ -126,13 +126,23 @@ def roofline_advice(roofline: Roofline | None) -> Iterator[str]:
         )
 
 
+def _processor(runtime: Runtime) -> str:
+    return runtime.gpu.card.name if runtime.gpu else cpu_name()
+
+
 def _key(runtime: Runtime) -> str:
     """No host name, so that one measurement serves all of a cluster's like nodes."""
     world, placement = runtime.world, runtime.placement
     busy_cores = min(len(placement.node_cpus), world.node.size * placement.threads)
     memory_gib = math.ceil(psutil.virtual_memory().total / 2**30)
     return cache.key_of(
-        [cpu_identity(), memory_gib, runtime.device],
-        [world.nodes, world.size, placement.threads, busy_cores],
+        [cpu_identity(), memory_gib, runtime.device, _processor(runtime)],
+        [
+            world.nodes,
+            world.size,
+            placement.threads,
+            busy_cores,
+            runtime.gpu and runtime.gpu.sharers,
+        ],
         c_source("roofline.c"),
     )

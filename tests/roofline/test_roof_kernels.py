@@ -2,11 +2,13 @@
 
 import ctypes
 import shutil
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import require
+from helpers import ROOT, launch, require
 
 from seisbench.backend.runtime import Runtime
 from seisbench.backend.toolchain import c_source, cpu_toolchain, load_library
@@ -64,20 +66,29 @@ def test_the_arithmetic_kernel_does_the_operations_counted(runtime, dtype):
         check_multiply_adds(load_kernels(runtime, dtype))
 
 
+def check_build(compiler, flags, on_device):
+    source = c_source("offload.h") * on_device + c_source("roofline.c")
+    library = load_library(World(), cpu_toolchain(compiler, flags), source, {"real": "double"}, "")
+    for name in STREAMS:
+        check_stream(library, name, stretches=1)
+    check_multiply_adds(library)
+
+
 @pytest.mark.parametrize(
-    ("compiler", "flags", "on_device"),
-    [(CLANG, "", 0), ("gcc", "-foffload=disable", 1), ("gcc", "-foffload=disable -fopenacc", 1)],
+    "build",
+    [
+        (CLANG, "", False),
+        ("gcc", "-foffload=disable -DACROSS_A_WARP=simd", True),
+        ("gcc", "-foffload=disable -fopenacc", True),
+    ],
     ids=["clang", "openmp-offload", "openacc"],
 )
-def test_other_builds_give_the_same_answers_on_the_host(runtime, compiler, flags, on_device):
-    require(compiler, "clang")
-    defines = {"real": "double", "ON_DEVICE": on_device}
-    toolchain = cpu_toolchain(compiler, flags)
-    library = load_library(World(), toolchain, c_source("roofline.c"), defines, "test")
-    with runtime.threads():
-        for name in STREAMS:
-            check_stream(library, name, 1 if on_device else library.omp_get_max_threads())
-        check_multiply_adds(library)
+def test_other_builds_give_the_same_answers_on_the_host(build):
+    """In a process of its own, since one holds only one OpenMP library safely."""
+    require(build[0], "clang")
+    code = f"from {Path(__file__).stem} import check_build; check_build{build}"
+    folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
+    launch([sys.executable, "-c", code], env={"PYTHONPATH": folders}, timeout=60)
 
 
 def test_a_rate_is_the_amount_over_the_time(monkeypatch):

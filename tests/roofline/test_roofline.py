@@ -5,12 +5,15 @@ import json
 import pytest
 from helpers import cli, run_json
 
-from seisbench.measure.roofline import Rate, Roofs, roofline_advice, under_roofs
+from seisbench.backend.runtime import Runtime
+from seisbench.backend.world import World
+from seisbench.case import Case
+from seisbench.measure.roofline import Rate, Roofs, recall_roofs, roofline_advice, under_roofs
 from seisbench.record import Machine, Metrics
 
 SMALL = "-P acoustic -d 40 40 --steps 5 -a off --repeats 1"
 ROOFS = Roofs(
-    cpu="any",
+    processor="any",
     device="cpu",
     nodes=1,
     ranks=1,
@@ -73,6 +76,16 @@ def test_runs_use_the_roofs_of_their_own_ranks_and_threads(tmp_path):
     listed = cli("cache list --kind roofline", env=env).stdout
     assert "2 ranks of 1 thread on 1 node" in listed
     assert "1 file" in listed
+
+
+def test_a_device_has_roofs_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEISBENCH_CACHE", str(tmp_path / "cache"))
+    result = cli("roofline --device emulated --repeats 1 --json")
+    assert "no GPU's speed" in result.stderr
+    (record,) = run_json(SMALL, "--device", "emulated")
+    measured = json.loads(result.stdout)["bandwidth_gbytes_per_s"]
+    assert record["roofline"]["bandwidth_gbytes_per_s"] == measured
+    assert recall_roofs(Runtime(Case(problem="acoustic", threads=1), World())) is None
 
 
 @pytest.mark.parametrize(

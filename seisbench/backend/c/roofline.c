@@ -1,12 +1,11 @@
-/* The kernels that find a machine's roofs. The compiler is given `real`, and ON_DEVICE for a GPU. */
+/* The kernels that find a machine's roofs. The compiler is given `real`. For a device, this
+   follows offload.h. */
+#ifndef IN_PARALLEL
 #define _GNU_SOURCE
-#include <stdlib.h>
-
-#define PRAGMA(...) _Pragma(#__VA_ARGS__)
-
-#if !ON_DEVICE
 #include <omp.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX__)
@@ -18,14 +17,14 @@ typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 
 /* A thread cuts all its arrays from the one stretch that it touched first, on its NUMA node. */
 #define SWEEP(arrays, statement) \
-  PRAGMA(omp parallel) \
+  _Pragma("omp parallel") \
   { \
     const long stretch = bytes / sizeof(vec) / omp_get_num_threads(), n = stretch / (arrays); \
     vec *restrict a = (vec *)buffer + omp_get_thread_num() * stretch; \
     for (long i = 0; i < n; i++) \
       statement; \
   }
-#define EACH_TASK PRAGMA(omp parallel for schedule(dynamic) reduction(+ : sum))
+#define EACH_TASK _Pragma("omp parallel for schedule(dynamic) reduction(+ : sum)")
 
 void *obtain(size_t bytes)
 {
@@ -42,24 +41,16 @@ typedef real vec;
 #define SWEEP(arrays, statement) \
   const long n = bytes / sizeof(vec) / (arrays); \
   vec *a = buffer; \
-  EACH_ELEMENT \
+  IN_PARALLEL(1, a) \
   for (long i = 0; i < n; i++) \
     statement;
 
-#if defined(_OPENACC)
-#include <openacc.h>
-#define EACH_ELEMENT PRAGMA(acc parallel loop gang vector deviceptr(a))
+#ifdef _OPENACC
 #define EACH_TASK PRAGMA(acc parallel loop gang vector reduction(+ : sum))
-void *obtain(size_t bytes) { return acc_malloc(bytes); }
-void release(void *buffer) { acc_free(buffer); }
 #else
-#include <omp.h>
-/* gcc gives a warp's lanes work only in a simd loop. */
-#define EACH_ELEMENT PRAGMA(omp target teams distribute parallel for simd is_device_ptr(a))
 #define EACH_TASK \
-  PRAGMA(omp target teams distribute parallel for simd reduction(+ : sum) map(tofrom : sum))
-void *obtain(size_t bytes) { return omp_target_alloc(bytes, omp_get_default_device()); }
-void release(void *buffer) { omp_target_free(buffer, omp_get_default_device()); }
+  PRAGMA(omp target teams distribute parallel for ACROSS_A_WARP reduction(+ : sum) \
+         map(tofrom : sum))
 #endif
 #endif
 
@@ -81,7 +72,7 @@ void gather(void *buffer, size_t bytes) { SWEEP(4, A = B * C + D - A) }
 #define TWELVE(f, k) \
   f(k##0) f(k##1) f(k##2) f(k##3) f(k##4) f(k##5) \
   f(k##6) f(k##7) f(k##8) f(k##9) f(k##a) f(k##b)
-#if !ON_DEVICE && (defined(__AVX512F__) || defined(__aarch64__))
+#if !defined(IN_PARALLEL) && (defined(__AVX512F__) || defined(__aarch64__))
 #define CHAINS(f) TWELVE(f, 0x0) TWELVE(f, 0x1)
 #else
 #define CHAINS(f) TWELVE(f, 0x0)
@@ -91,11 +82,11 @@ void gather(void *buffer, size_t bytes) { SWEEP(4, A = B * C + D - A) }
 #define STEP(k) x##k += x##k * growth;
 #define ADD(k) +x##k
 
-enum { LANES = sizeof(vec) / sizeof(real) };
+enum { WIDTH = sizeof(vec) / sizeof(real) };
 
-long flops_a_round(void) { return 2 * LANES * (CHAINS(COUNT)); }
+long flops_a_round(void) { return 2 * WIDTH * (CHAINS(COUNT)); }
 
-#if !ON_DEVICE
+#ifndef IN_PARALLEL
 #if defined(__clang__) && defined(__AVX512F__)
 __attribute__((noinline, min_vector_width(512))) /* or clang halves the vectors, and spills */
 #endif
@@ -108,9 +99,9 @@ static real run_task(long task, long rounds, real growth)
   for (long round = 0; round < rounds; round++) {
     CHAINS(STEP)
   }
-  const union { vec whole; real lane[LANES]; } total = {CHAINS(ADD)};
+  const union { vec whole; real lane[WIDTH]; } total = {CHAINS(ADD)};
   real sum = 0;
-  for (int l = 0; l < LANES; l++)
+  for (int l = 0; l < WIDTH; l++)
     sum += total.lane[l];
   return sum;
 }
