@@ -15,7 +15,7 @@ def reference_runner(plan: Plan, runtime: Runtime, phases: Phases, inputs: Input
         import_devito()
         try:
             import_module("seisbench.measure.reference.solvers")
-        except ImportError as error:
+        except (ImportError, NameError) as error:  # without pytest, it is the latter
             raise CannotRunError(
                 f"Devito's example solvers do not import ({error}); "
                 "pip install 'seisbench[reference]'"
