@@ -6,8 +6,8 @@ from typing import Any
 from seisbench.case import MPI_MODES
 from seisbench.planning.decomposition import topologies
 
-# Sizes that divide nothing, and two levels of them.
-_BLOCKS = {2: ([7, 19], [16, 40, 5, 17]), 3: ([7, 5], [12, 10, 24, 5, 3, 17])}
+# Sizes that do not divide the grid, and two levels of them.
+_BLOCKS = {2: ([7, 19], [15, 34, 5, 17]), 3: ([7, 5], [10, 9, 34, 5, 3, 17])}
 _OPTS = ("advanced-fsg", "noop", "('advanced', {'cire-rotate': True})")
 _MOST_TOPOLOGIES = 2
 

@@ -39,7 +39,7 @@ def source():
     real = traces.Points
 
     def points(domain, setting, positions, *rest):
-        moved = positions + [setting.spacing[0], 0] if len(positions) == 1 else positions
+        moved = np.add(positions, [setting.spacing[0], 0]) if len(positions) == 1 else positions
         return real(domain, setting, moved, *rest)
 
     traces.Points = points

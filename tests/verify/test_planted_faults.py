@@ -94,7 +94,7 @@ class Mine(Acoustic):
         return super().perturb(medium, {"m": 1.01 * change["m"]})
 """
     (row,) = sweep_of_plugin(plugin, "gradient -op jacobian")
-    assert "order 1.0" in row["detail"]
+    assert row["error"] == pytest.approx(1, abs=0.01)  # first order, not second
 
 
 @pytest.mark.parametrize(
