@@ -20,6 +20,7 @@ from seisbench.results import atomic, layout
 from seisbench.results.text import printable
 
 Entry = TypeVar("Entry", Record, CheckResult)
+Stored = Record | CheckResult
 Location = str | os.PathLike[str]
 Traces = Mapping[str, ArrayLike]
 
@@ -27,6 +28,7 @@ SUFFIXES = (".h5", ".hdf5")
 # Each add copies the file, so the cost grows with the square of its size. Once the copies sum to
 # this, a folder's output goes on in a fresh file.
 MOST_COPIED_BYTES = 2 * 10**9
+_KINDS: dict[str, type[Stored]] = {layout.RUNS: Record, layout.CHECKS: CheckResult}
 _ENTRY_ROOM_BYTES = 64 * 1024
 _ROOM_PER_CHARACTER = 16
 # What h5py, json and pydantic raise on bytes that are not what they should be.
@@ -40,24 +42,18 @@ def load(*paths: Location) -> list[Record]:
 
     A file that cannot be read is logged and passed over; if none can, InputError is raised.
     """
-    return [record for record, _ in locate(*paths)]
+    return [record for record, _ in _of_kind(Record, _gather(paths, [layout.RUNS]))]
 
 
 def load_checks(*paths: Location) -> list[CheckResult]:
     """The rows that `seisbench test` stored, oldest first."""
-    return [check for check, _ in _gather(paths, layout.CHECKS, CheckResult)]
-
-
-def locate(*paths: Location) -> list[tuple[Record, Path]]:
-    """What `load` returns, each run with the file that holds it."""
-    return _gather(paths, layout.RUNS, Record)
+    return [check for check, _ in _of_kind(CheckResult, _gather(paths, [layout.CHECKS]))]
 
 
 def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
-    """The runs with their files, and the checks; a bad file is reported once."""
-    runs = locate(*paths)
-    checks = _gather(paths, layout.CHECKS, CheckResult, report_files=False)
-    return runs, [check for check, _ in checks]
+    """The runs, each with the file that holds it, and the checks."""
+    found = _gather(paths, list(_KINDS))
+    return _of_kind(Record, found), [check for check, _ in _of_kind(CheckResult, found)]
 
 
 def load_traces(path: Location, id: str) -> dict[str, NDArray[Any]]:
@@ -146,9 +142,7 @@ def _new_file_in(folder: Path) -> Path:
     return folder / f"{new_id()}.h5"
 
 
-def _append(
-    draft: Path, section: str, entries: Iterable[tuple[Record | CheckResult, Traces]]
-) -> None:
+def _append(draft: Path, section: str, entries: Iterable[tuple[Stored, Traces]]) -> None:
     # HDF5 can crash when a write fails half-way, so room is claimed before it is needed.
     if not draft.stat().st_size:
         atomic.reserve(draft, _ENTRY_ROOM_BYTES)
@@ -184,35 +178,36 @@ def _result_files(paths: Iterable[Location]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _gather(
-    paths: Sequence[Location], section: str, kind: type[Entry], report_files: bool = True
-) -> list[tuple[Entry, Path]]:
-    found: dict[str, tuple[Entry, Path]] = {}
+def _of_kind(kind: type[Entry], found: list[tuple[Stored, Path]]) -> list[tuple[Entry, Path]]:
+    return [(entry, file) for entry, file in found if isinstance(entry, kind)]
+
+
+def _gather(paths: Sequence[Location], sections: Sequence[str]) -> list[tuple[Stored, Path]]:
+    found: dict[tuple[str, str], tuple[Stored, Path]] = {}
     bad_files: list[str] = []
     bad_entries: list[str] = []
     files = _result_files(paths)
     for file in files:
         try:
             with _explained(file), layout.open_file(file) as opened:
-                for entry in _entries(opened, section, kind, bad_entries.append):
-                    found.setdefault(entry.id, (entry, file))
+                for section in sections:
+                    for entry in _entries(opened, section, bad_entries.append):
+                        found.setdefault((section, entry.id), (entry, file))
         except InputError as error:
             bad_files.append(str(error))
     if not found and (bad_entries or 0 < len(bad_files) == len(files)):
         first, *others = bad_entries + bad_files
         raise InputError(first + (f" (and {len(others)} more cannot be read)" if others else ""))
-    for problem in (bad_files if report_files else []) + bad_entries:
+    for problem in bad_files + bad_entries:
         _log.warning("warning: passed over: %s", problem)
     return sorted(found.values(), key=lambda pair: (pair[0].created, pair[0].id))
 
 
-def _entries(
-    file: h5py.File, section: str, kind: type[Entry], complain: Callable[[str], None]
-) -> Iterator[Entry]:
+def _entries(file: h5py.File, section: str, complain: Callable[[str], None]) -> Iterator[Stored]:
     group = layout.section(file, section)
     for name in layout.names(group):
         try:
-            yield kind.model_validate(layout.read_entry(group, name))
+            yield _KINDS[section].model_validate(layout.read_entry(group, name))
         except (*_DAMAGE, layout.LayoutError) as error:
             complain(printable(f"/{section}/{name} in {file.filename} {_complaint(error)}"))
 
