@@ -1,0 +1,1 @@
+"""Checking a machine's set-up by trying each thing that a run needs."""
