@@ -87,7 +87,7 @@ def _of_gradient(
 
 
 def _second_order(subject: str, remainders: Sequence[float]) -> Finding:
-    order = float(np.log(np.divide(*remainders)) / np.log(np.divide(*_SIZES)))
+    order = float(np.diff(np.log(remainders))[0] / np.diff(np.log(_SIZES))[0])
     where = (
         f"the remainder falls from {remainders[0]:.3g} to {remainders[1]:.3g}: order {order:.3f}"
     )

@@ -8,12 +8,12 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from seisbench.record import CheckResult
+from seisbench.record import CheckResult, Verdict
 from seisbench.results.console import print_lines
 from seisbench.results.text import counted, printable, small
 
 _LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:41}  {}"
-_COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
+_COLOURS: dict[Verdict, str] = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
 
 def case_label(case: Mapping[str, Any], ranks: int) -> str:
