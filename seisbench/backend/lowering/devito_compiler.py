@@ -37,9 +37,8 @@ class DevitoCompiler:
 
     def lower_for_device(self, equations: list[Any], opt: Any, subs: Any) -> tuple[Any, Any]:
         """Devito's intermediate forms, and what turns one of their nodes into C."""
-        # Devito's loops are the same for every vendor.
-        target = {"platform": "nvidiaX", "compiler": "custom"}
-        operator, arguments = self._operator("kernel", opt, subs=subs, **target)
+        # Its statements are the same for every vendor.
+        operator, arguments = self._operator("kernel", opt, subs=subs, platform="nvidiaX")
         with _lowering():
             forms, graph = operator._lower(equations, **arguments)
         self._collect(operator, graph, [])
