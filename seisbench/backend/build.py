@@ -39,7 +39,9 @@ def library_for(plan: Plan, source: str, layout: Layout, runtime: Runtime) -> ct
         first = whole_tile(
             (plan.case.block_shape or tiles(plan.setting.ndim))[0], plan.setting.ndim
         )
-        return TiledLibrary(lambda tile: _load(plan, source, _tiled(layout, tile), runtime), first)
+        return TiledLibrary(
+            lambda tile: _load(plan, source, device_macros(layout, tile), runtime), first
+        )
     sizes = {}
     if not plan.devito_loops:
         strides = (layout.strides[0], sum(layout.strides[1:-1]))
@@ -47,7 +49,7 @@ def library_for(plan: Plan, source: str, layout: Layout, runtime: Runtime) -> ct
     return _load(plan, source, sizes, runtime)
 
 
-def _tiled(layout: Layout, tile: Tile) -> dict[str, int]:
+def device_macros(layout: Layout, tile: Tile) -> dict[str, int]:
     """A 2-D grid is one point wide in y."""
     own, allocated, tile = (
         sizes if len(sizes) == 3 else (sizes[0], 1, sizes[1])

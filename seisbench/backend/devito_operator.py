@@ -63,6 +63,11 @@ class TimedOperator:
         """Of what Devito hoists out of the time loop."""
         return sum(map(self._seconds, self._once))
 
+    def untimed_s(self) -> float:
+        """What the last call spent outside all of its timers."""
+        timed = self.once_s() + sum(self.sections_s().values())
+        return max(float(self.operator._profiler.py_timers["apply"]) - timed, 0.0)
+
     def nests_s(self) -> dict[str, float]:
         """Loop nests that Devito times as one share that time evenly."""
         return {

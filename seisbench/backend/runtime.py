@@ -3,10 +3,11 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from seisbench.backend.cores import place
 from seisbench.backend.device.device import Device
-from seisbench.backend.toolchain import c_source, cpu_toolchain, load_library, with_mpi
+from seisbench.backend.toolchain import Toolchain, c_source, cpu_toolchain, load_library, with_mpi
 from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
@@ -20,14 +21,16 @@ class Runtime:
         self.warnings = list(filter(None, world.everyones(self.placement.warning)))[:1]
         self.gpu = None if self.device == "cpu" else Device(case, world)
         if self.gpu:
-            serial = self.gpu.toolchain
             self.warnings += self.gpu.warnings
+        # Emulated kernels run on the host's threads, which must be those of their own OpenMP.
+        if self.gpu and self.device == "emulated":
+            host = world.from_root(partial(cpu_toolchain, self.gpu.toolchain.command, None))
+        elif self.gpu:
+            host = world.from_root(lambda: cpu_toolchain(None, None))
         else:
-            serial = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
-        self.toolchain = world.from_root(lambda: with_mpi(serial)) if world.comm else serial
-        host = (
-            world.from_root(lambda: cpu_toolchain(None, None)) if self.device == "gpu" else serial
-        )
+            host = world.from_root(lambda: cpu_toolchain(case.compiler, case.cflags))
+        self.host_toolchain = _for_world(host, world)
+        self.toolchain = _for_world(self.gpu.toolchain, world) if self.gpu else self.host_toolchain
         self.library = load_library(world, host, c_source("runtime.c"), {}, "thread control")
         self.library.fill.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
         self._taken = False
@@ -51,3 +54,7 @@ class Runtime:
         finally:
             self._taken = False
             self.library.release_threads()
+
+
+def _for_world(toolchain: Toolchain, world: World) -> Toolchain:
+    return world.from_root(lambda: with_mpi(toolchain)) if world.comm else toolchain

@@ -13,6 +13,7 @@ from seisbench.backend.device.cards import Card, visible_cards
 from seisbench.backend.device.marks import mark
 from seisbench.backend.device.nvml import Sensors
 from seisbench.backend.device.search import EMULATED, first_card, runtime_source, working_toolchain
+from seisbench.backend.device.toolchains import HOST
 from seisbench.backend.toolchain import load_library
 from seisbench.backend.world import World, mpi_library
 from seisbench.case import Case
@@ -45,8 +46,8 @@ class Device:
         self.card: Card = cards[self.number % len(cards)]
         self.sensors = Sensors(self.card)
 
-        # Where the driver lists fewer cards than the runtime, the number tells them apart.
-        own = (self.card.identity, self.number // len(cards))
+        # One entry stands for all the cards of these, so the number must tell them apart.
+        own = (self.card.identity, self.number * (self.card.vendor in ("intel", HOST)))
         on_node = world.node.everyones(own)
         self.sharers = on_node.count(own)
         self.is_first_sharer = on_node.index(own) == local_rank

@@ -7,6 +7,7 @@ import numpy as np
 from devito.exceptions import InvalidOperator
 from numpy.typing import NDArray
 
+from seisbench.backend.device.device import drawing
 from seisbench.backend.devito_jit import DevitoJit
 from seisbench.backend.devito_operator import TimedOperator, free_communicators, local_array
 from seisbench.backend.memory import Memory
@@ -63,9 +64,10 @@ class ReferenceRunner(Runner):
         return seconds
 
     def execute(self) -> Timing:
-        with self.jit.session():
+        with self.jit.session(), drawing(self.runtime.gpu) as draw:
             self.run(self.timed, self.functions)
-        return Timing(self.timed.sections_s(), {"hoisted": self.timed.once_s()})
+        once = {"hoisted": self.timed.once_s()}
+        return Timing(self.timed.sections_s(), once, gpu_watts=draw.watts)
 
     def field_norms(self) -> dict[str, float]:
         last = self._last_level()
@@ -149,7 +151,11 @@ class ReferenceRunner(Runner):
         self.apply(operator, functions, self.plan.steps)
 
     def apply(self, operator: TimedOperator, functions: dict[str, Any], steps: int) -> None:
-        operator.apply(self._arguments(operator, functions, steps))
+        arguments = self._arguments(operator, functions, steps)
+        if self.jit.device:
+            self.jit.device.apply(operator, arguments)
+        else:
+            operator.apply(arguments)
 
     def _arguments(
         self, operator: TimedOperator, functions: dict[str, Any], steps: int
@@ -196,7 +202,7 @@ class ReferenceGradientRunner(ReferenceRunner):
             self.arrays.set_traces(given["src"], self.wavelet())
 
     def execute(self) -> Timing:
-        with self.jit.session():
+        with self.jit.session(), drawing(self.runtime.gpu) as draw:
             self.run(self._forward, self._forward.functions)
             if self.inputs.data:
                 self.arrays.set_traces(self.functions["rec"], self.inputs.data["rec"])
@@ -211,7 +217,8 @@ class ReferenceGradientRunner(ReferenceRunner):
             recompute_factor=1.0,
             bytes_held=sum(self.runtime.world.everyones(held)),
         )
-        return Timing(sections, {"hoisted": self._forward.once_s() + self.timed.once_s()}, gradient)
+        once = {"hoisted": self._forward.once_s() + self.timed.once_s()}
+        return Timing(sections, once, gradient, draw.watts)
 
     def outputs(self) -> dict[str, Any]:
         name = self.plan.equation.label("gradient", self.parameter())

@@ -1,0 +1,118 @@
+"""Finding cards and toolchains. NVIDIA's libraries are stand-ins that answer, and run nothing."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import cli, launch
+from offloading import clang, shared_library
+
+DRIVER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+static int first(void) { return getenv("OWN_CARD") ? atoi(getenv("PMI_RANK")) : 0; }
+int cuInit(int flags) { return 0; }
+int cuDeviceGetCount(int *count) { *count = atoi(getenv("CARDS")); return 0; }
+int cuDeviceGet(int *device, int number) { *device = first() + number; return 0; }
+int cuDeviceGetName(char *name, int room, int device) { strcpy(name, "Stand-in H100"); return 0; }
+int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 9 : 0; return 0; }
+int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, device + 1, 16); return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 80000000000; return 0; }
+int cuDeviceGetPCIBusId(char *id, int room, int device) { sprintf(id, "0000:0%d:00.0", device); return 0; }
+"""  # noqa: E501
+NVML = r"""
+#include <string.h>
+int nvmlInitWithFlags(int flags) { return 0; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, long *handle) { *handle = id[6] - '0' + 1; return 0; }
+int nvmlSystemGetDriverVersion(char *version, int room) { strcpy(version, "580.1"); return 0; }
+int nvmlDeviceGetMemoryInfo(long handle, long *bytes) { bytes[1] = 7000; bytes[2] = handle; return 0; }
+int nvmlDeviceGetTotalEnergyConsumption(long handle, long *mj) { *mj = 2500; return handle == 2 ? 3 : 0; }
+"""  # noqa: E501
+# The stand-in cards, driven by the toolchain that offloads to the host.
+TAKE_DEVICES = """
+import json
+from seisbench import Case
+from seisbench.backend.device import device, search
+from seisbench.backend.world import current_world
+device.working_toolchain = lambda _card, *flags: search.working_toolchain(search.EMULATED, *flags)
+world = current_world()
+own = device.Device(Case(problem="acoustic", device="gpu", compiler={compiler!r}), world)
+sensors = own.sensors
+facts = dict(bus=own.card.bus_id, warnings=own.warnings, room=own.room_bytes(), driver=sensors.driver())
+everyones = world.gather(dict(facts, memory=sensors.memory(), energy=sensors.energy_j()))
+if world.is_root:
+    print(json.dumps(everyones))
+"""  # noqa: E501
+
+
+@pytest.fixture
+def nvidia(tmp_path):
+    shared_library(tmp_path / "libcuda.so.1", DRIVER)
+    shared_library(tmp_path / "libnvidia-ml.so.1", NVML)
+    return {"LD_LIBRARY_PATH": str(tmp_path), "CARDS": "2"}
+
+
+def refusal(flags, **options):
+    result = cli(f"run -P acoustic -d 21 23 {flags}", status=3, **options)
+    assert "Traceback" not in result.stderr
+    assert not list(Path().glob("results/*"))
+    (line,) = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
+    return line
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_no_gpu_is_never_a_silent_cpu_run(nvidia, ranks):
+    line = refusal("--device gpu", ranks=ranks, env={**nvidia, "CARDS": "0"})
+    assert "shows no GPU" in line
+    assert "--device emulated" in line
+
+
+def test_a_variable_that_hides_the_gpus_is_named(nvidia):
+    line = refusal("--device gpu", env={**nvidia, "CARDS": "0", "CUDA_VISIBLE_DEVICES": "7"})
+    assert "CUDA_VISIBLE_DEVICES=7" in line
+
+
+def test_a_card_that_no_compiler_reaches_gets_each_ones_mend(nvidia):
+    line = refusal("--device gpu", env=nvidia)
+    assert "no compiler offloads to the Stand-in H100 (sm_90)" in line
+    assert all(mend in line for mend in ("HPC SDK", "libomp-19-dev", "gcc-offload-nvptx"))
+
+
+def test_a_compiler_that_falls_back_on_the_host_is_caught():
+    clang()
+    line = refusal(
+        "--device emulated", env={"OMP_TARGET_OFFLOAD": "DISABLED", "DEVITO_LANGUAGE": "openmp"}
+    )
+    assert "its kernel does not run there" in line
+
+
+def test_a_named_compiler_is_the_only_one_tried():
+    assert "nvc-of-no-one was not found" in refusal("--device emulated --compiler nvc-of-no-one")
+    line = refusal("--device emulated --compiler gcc", env={"DEVITO_LANGUAGE": "openmp"})
+    assert "gcc with openmp cannot offload" in line
+
+
+def take_devices(ranks, env):
+    script = TAKE_DEVICES.format(compiler=clang())
+    return json.loads(launch([sys.executable, "-c", script], ranks=ranks, env=env).stdout)
+
+
+def test_ranks_take_the_cards_in_turn_and_hear_of_sharing(nvidia):
+    ranks = take_devices(3, nvidia)
+    assert [rank["bus"] for rank in ranks] == ["0000:00:00.0", "0000:01:00.0", "0000:00:00.0"]
+    assert [rank["memory"] for rank in ranks] == [[1, 7000], [2, 7000], [1, 7000]]
+    assert [rank["energy"] for rank in ranks] == [2.5, None, 2.5]
+    assert (ranks[0]["driver"], ranks[0]["room"]) == ("580.1", 0.9 * 7000 / 2)
+    sharing, staging = ranks[0]["warnings"]
+    assert "2 ranks share one GPU" in sharing
+    assert "is not GPU-aware, so halos go through the host" in staging
+
+
+def test_ranks_that_slurm_shows_one_card_each_do_not_share(nvidia):
+    ranks = take_devices(
+        2, {**nvidia, "CARDS": "1", "OWN_CARD": "1", "SEISBENCH_GPU_AWARE_MPI": "1"}
+    )
+    assert [rank["bus"] for rank in ranks] == ["0000:00:00.0", "0000:01:00.0"]
+    assert ranks[0]["warnings"] == []
