@@ -20,7 +20,8 @@ _SUBJECTS = {
     "viscoacoustic": "Green's function with Q",
     "viscoelastic": "Green's function with Q",
 }
-_THOMSEN = {**MEDIUM, "epsilon": 0.22, "delta": 0.12}
+# δ is near ε, so that the false shear wave of this equation is too slow to arrive.
+_THOMSEN = {**MEDIUM, "epsilon": 0.22, "delta": 0.18}
 _THOMSEN_DISTANCES = np.array([1.1, 2.0])  # wavelengths
 _MEAN_FREQUENCY = 1.5  # over the peak frequency, as the lag of a correlation weighs it
 
@@ -56,7 +57,10 @@ def _thomsen_speeds(shot: Shot, solver: Solver) -> Iterator[Finding]:
     offsets = np.concatenate([np.outer(distances, way) for way in (along, across)])
     traces = shot.record(solver, offsets, _THOMSEN)[1]
     # The mixed derivatives of a tilted axis are of second order, whatever the space order.
-    allowed = tolerance.DISPERSION_MARGIN * float(shot.speed_error(2, np.array(_MEAN_FREQUENCY)))
+    dispersion = float(shot.speed_error(2, np.array(_MEAN_FREQUENCY)))
+    # Near the source, Hankel functions of orders 0 and 2 lead by −1/(8kr) and 15/(8kr) radians.
+    near_field = (1 + 15 * _THOMSEN["epsilon"]) / (8 * np.prod(2 * np.pi * _THOMSEN_DISTANCES))
+    allowed = tolerance.DISPERSION_MARGIN * dispersion + float(near_field)
     for (way, expected), pair in zip(speeds.items(), np.hsplit(traces["rec"], 2), strict=True):
         speed = float(np.divide(np.ptp(distances), _lag(*pair.T) * shot.dt))
         where = seeded.fault_in(traces) or f"{speed:.5g} km/s, not {expected:.5g}"

@@ -1,6 +1,7 @@
 """`seisbench test` on the real kernels."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,16 +18,17 @@ def rows_of(flags, **options):
     return json.loads(cli(f"{flags} --json", **options).stdout)
 
 
-@pytest.mark.parametrize("problem", BUILT_IN)
-def test_dot_and_taylor_tests_pass_on_one_and_three_ranks(problem):
-    flags = f"test -P {problem} --check adjoint,gradient"
-    for ranks in (1, 3):
-        rows = rows_of(f"{flags} --ranks {ranks}", ranks=ranks)
-        assert [row["verdict"] for row in rows] == ["passed"] * 5
-        assert {(r["case"]["dtype"], r["case"]["model"], r["machine"]["ranks"]) for r in rows} == {
-            ("float64", "random", ranks)
-        }
-        assert max(row["error"] for row in rows if row["check"] == "adjoint") < 1e-10
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_every_problem_passes_the_dot_and_taylor_tests(ranks):
+    rows = rows_of(f"test --check adjoint,gradient --ranks {ranks}", ranks=ranks, timeout=580)
+    assert Counter((row["case"]["problem"], row["verdict"]) for row in rows) == {
+        (problem, "passed"): 5 for problem in BUILT_IN
+    }
+    assert {(r["case"]["dtype"], r["case"]["model"], r["machine"]["ranks"]) for r in rows} == {
+        ("float64", "random", ranks)
+    }
+    assert max(row["error"] for row in rows if row["check"] == "adjoint") < 1e-10
 
 
 def test_the_analytic_checks_pass_for_every_problem():
