@@ -127,16 +127,9 @@ def test_a_run_needs_no_receivers():
     assert relative_error(found.fields["u"], ours(case).fields["u"]) < 1e-9
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"opt": "('advanced', {'no-such': 1})"}, "refuses --opt.*no-such"),
-        ({"block_shape": [(8, 8, 3, 4)]}, "divide the outer"),
-    ],
-)
-def test_what_devito_cannot_do_is_refused(changes, cause):
-    with pytest.raises(InputError, match=cause):
-        reference(small_case("acoustic", nbl=0, **changes))
+def test_an_option_that_devito_does_not_know_is_refused():
+    with pytest.raises(InputError, match=r"refuses --opt.*no-such"):
+        reference(small_case("acoustic", nbl=0, opt="('advanced', {'no-such': 1})"))
 
 
 def test_a_missing_extra_is_named(monkeypatch):

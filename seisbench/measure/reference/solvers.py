@@ -51,7 +51,7 @@ def build_solver(plan: Plan, world: World, shift: Pattern | None, **options: Any
     case = plan.case
     if thinnest(plan.setting.shape, plan.topology) < case.nbl:
         raise UnsupportedError(
-            f"Devito's solvers damp wrongly where a subdomain is thinner than --nbl {case.nbl}; "
+            f"Devito's solvers crash where a subdomain is thinner than --nbl {case.nbl}; "
             "use fewer ranks, a larger grid or a thinner layer"
         )
     model = _model(plan, world, shift)
