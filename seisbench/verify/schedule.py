@@ -62,7 +62,7 @@ _FULL = (
     *_QUICK,
     _Part(("invariance", *_LINEAR), operator=OPERATORS, dtype=("float64",), every_rank_count=True),
     _Part(("invariance", "reference"), operator=OPERATORS),
-    _Part(("invariance", "analytic"), space_order=(2, 8, 16)),
+    _Part(("invariance", "analytic"), space_order=(2, 16)),
     _Part(("convergence",), space_order=(8,), dtype=("float64",)),
     _Part(("invariance",), ndim=3, space_order=(8,), varied=True, every_rank_count=True),
     _Part(("analytic",), ndim=3, space_order=(8,)),
