@@ -76,6 +76,18 @@ def test_an_edit_of_the_device_code_is_what_runs():
     assert "edit.c changes" in cli(flags, status=1).stdout
 
 
+def test_what_the_compiler_reports_reaches_the_record_even_from_the_cache():
+    said = "Compiling entry function 'x_forward0_pass0_l9' Used 41 registers, 8 bytes spill stores"
+    wrapper = Path("talkative").absolute()
+    wrapper.write_text(
+        f'#!/bin/sh\ncase "$*" in *kernel.c*) echo "{said}" >&2;; esac\nexec {clang()} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    for _ in range(2):
+        kernels = run(emulated(compiler=str(wrapper), repeats=1)).machine.gpu.kernels
+        assert kernels == {"forward0_pass0": {"registers": 41, "spill_store_bytes": 8}}
+
+
 def test_profile_marks_each_phase(monkeypatch):
     names, annotate = [], nvtx.annotate
 
