@@ -9,6 +9,8 @@ from devito.ir.iet import FindNodes, FindSymbols, Iteration, TimedList
 from devito.symbolics import subs_op_args
 from numpy.typing import NDArray
 
+from seisbench.errors import UnsupportedError
+
 _BLOCK_SIZE = re.compile(r"([xyz])(\d+)_blk(\d+)_size")
 _HALO_TIMERS = ("haloupdate", "halowait")
 
@@ -44,6 +46,14 @@ class TimedOperator:
         self._nests = {name: self._nests_in(section) for name, section in self._sections.items()}
 
     def compile(self) -> None:
+        if any(
+            loop.is_Vectorized and loop.uindices
+            for loop in FindNodes(Iteration).visit(self.operator)
+        ):
+            raise UnsupportedError(
+                "Devito writes invalid C when it blocks this solver's depth axis; leave that size "
+                "out of --block-shape (in 2-D, drop it), or use --variant tuned"
+            )
         _ = self.operator.cfunction
 
     def apply(self, arguments: Mapping[str, Any]) -> None:

@@ -1,5 +1,7 @@
 """The inputs that `benchmark.py` feeds the jacobian, in global coordinates."""
 
+import functools
+
 import numpy as np
 
 from seisbench.earth.model import Array, Box, Fields
@@ -8,6 +10,9 @@ from seisbench.physics.weights import centred_weights
 from seisbench.planning.plan import Plan
 
 _PLANE_STRENGTH, _PLANE_DEPTH = 0.1, 25
+# These Operators of Devito's expect no halo round dm, and benchmark.py gives them one, which moves
+# it by the space order along each axis. On a tiny grid that would move it out altogether.
+_DISPLACED = ("acoustic", "tti")
 
 
 def model_fields(plan: Plan, box: Box) -> Fields:
@@ -17,6 +22,21 @@ def model_fields(plan: Plan, box: Box) -> Fields:
 
 
 def default_perturbation(plan: Plan) -> Pattern:
+    """Where `benchmark.py` really puts it, so that results compare."""
+    pattern, order = _intended_perturbation(plan), plan.setting.space_order
+    if plan.case.problem not in _DISPLACED or min(plan.setting.shape) <= 2 * order:
+        return pattern
+
+    def displaced(name: str, box: Box) -> Array:
+        source = tuple(range(span.start - order, span.stop - order) for span in box)
+        return functools.reduce(
+            np.multiply, [i >= 0 for i in np.ix_(*source)], pattern(name, source)
+        )
+
+    return displaced
+
+
+def _intended_perturbation(plan: Plan) -> Pattern:
     """The sum of vp's slopes; or, where vp is uniform, one horizontal plane."""
     extremes = {float(f(piece["vp"])) for piece in plan.model.survey() for f in (np.min, np.max)}
     if len(extremes) > 1:

@@ -22,7 +22,7 @@ def against(new: Measurement, base: Measurement) -> Record:
     if error is not None and error > tolerance:
         warnings.append(
             f"a trace differs from the reference's by {error:.1e}, which is over {tolerance:g}; "
-            "run seisbench test on this case"
+            "rounding adds up in long runs, so try --dtype float64, then seisbench test"
         )
     return record.model_copy(
         update={"metrics": record.metrics.model_copy(update=figures), "warnings": warnings}

@@ -8,13 +8,16 @@ import math
 from collections.abc import Mapping
 from typing import ClassVar
 
+import numpy as np
+
 from seisbench.earth.damping import Indices, inverse_q
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import LinearisedEquation, Role, Tap
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import second_order_bound
+from seisbench.physics.weights import second_order_bound, staggered_bound
 
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
+_STEPS_BEFORE_GROWTH_SHOWS = 100
 
 
 class SelfAdjointAcoustic(LinearisedEquation):
@@ -40,6 +43,18 @@ class SelfAdjointAcoustic(LinearisedEquation):
         # Devito's example samples its wavelet at twice the step that it takes.
         step = self.stable_step(peak)
         return self.setting.round_step(step), self.setting.round_step(2 * step)
+
+    def cautions(self, peak: Mapping[str, float], steps: int) -> list[str]:
+        # The outermost points are stable while dt · loss + (dt / bound)² is at most 1.
+        loss = _OMEGA * inverse_q(np.array([0]), 1, self.setting.nbl)[0] / 2
+        bound = staggered_bound(self.setting, peak["vp"])
+        longest = 2 / (loss + math.hypot(loss, 2 / bound))
+        if self.setting.dt <= longest or steps <= _STEPS_BEFORE_GROWTH_SHOWS:
+            return []
+        return [
+            f"the absorbing layer of acoustic_sa may blow up at {self.setting.dt:.3g} ms a step, "
+            f"as Devito's does; give --dt {math.floor(100 * longest) / 100:g}"
+        ]
 
     def parameters(self, medium: Fields) -> Fields:
         return {"vp": medium["vp"]}

@@ -113,6 +113,10 @@ class WaveEquation(ABC):
         step = self.setting.round_step(self.stable_step(peak))
         return step, step
 
+    def cautions(self, peak: Mapping[str, float], steps: int) -> list[str]:
+        """Warnings about a run of this many steps."""
+        return []
+
     def parameters(self, medium: Fields) -> Fields:
         """What the jacobian perturbs, from the model's fields."""
         return {}

@@ -92,7 +92,8 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
     setting = Setting(
         padded, spacing, case.nbl, case.space_order, case.time_order, case.dtype, case.f0 / 1e3, 0.0
     )
-    step, interval = _stable_step(kind(setting), model)
+    peak = _peaks(kind(setting), model)
+    step, interval = kind(setting).step_and_interval(peak)
     if case.dt:
         given = float(np.dtype(case.dtype).type(case.dt))
         if given > step:
@@ -115,6 +116,7 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
         topology=topology,
     )
     time = time_axis(case, interval, kind.second_order)
+    warnings += kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
     return with_memory(Plan(case, model, setting, time, topology, receivers, (*warnings,)), nodes)
 
@@ -160,12 +162,12 @@ def _model(case: Case, kind: type[WaveEquation]) -> Model:
     return LayeredModel(shape, kind.needs, kind.layers if preset == "layered" else [kind.constant])
 
 
-def _stable_step(equation: WaveEquation, model: Model) -> tuple[float, float]:
+def _peaks(equation: WaveEquation, model: Model) -> dict[str, float]:
     peak: dict[str, float] = {}
     for piece in model.survey():
         for name, values in equation.peaks(piece).items():
             peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
-    return equation.step_and_interval(peak)
+    return peak
 
 
 def _names_file(receivers: int | str | None) -> bool:

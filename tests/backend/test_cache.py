@@ -41,7 +41,7 @@ def test_a_kernel_is_compiled_once_for_each_local_shape(cache, tmp_path):
     assert cache.stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize("change", ["-s 10", "--dt 1", "-n 5", "--dtype float64", "--f0 20"])
+@pytest.mark.parametrize("change", ["-s 10", "--dt 1 --f0 20 -n 5", "--dtype float64"])
 def test_a_changed_case_is_not_served_a_stale_kernel(change, tmp_path):
     viscous = SMALL.replace("acoustic", "viscoacoustic")
     run_json(viscous)

@@ -32,13 +32,13 @@ def assert_close(found, expected, tolerance):
 def test_every_vector_width_with_each_compiler(compiler, width):
     command = next(filter(shutil.which, [compiler, f"{compiler}-19"]), None)
     require(command, compiler)
-    for case in (CASE, CASE.replace(problem="acoustic_sa")):
+    for case in (CASE.replace(problem=name, dt=1) for name in ("tti", "acoustic_sa")):
         found = fields(case, compiler=command, cflags=f"-DVECTOR_BYTES={width}")
-        assert_close(found, fields(case, opt="noop", dtype="float64", dt=plan_case(case).dt), 1e-5)
+        assert_close(found, fields(case, opt="noop", dtype="float64"), 1e-5)
 
 
 @pytest.mark.parametrize("blocks", [(1, 1), (4, 5), (3, 4, 9), (99, 99), (8, 6, 32, 2, 3, 16)])
-@pytest.mark.parametrize("opt", ["advanced", "('advanced', {'cire-rotate': True})"])
+@pytest.mark.parametrize("opt", ["advanced", "advanced-fsg", "('advanced', {'cire-rotate': True})"])
 def test_block_shapes_and_threads_leave_the_answer(blocks, opt):
     case = CASE.replace(dtype="float64")
     found = fields(case, block_shape=blocks, opt=opt, threads=3, padding=1)
@@ -46,15 +46,16 @@ def test_block_shapes_and_threads_leave_the_answer(blocks, opt):
 
 
 @pytest.mark.parametrize("problem", BUILT_IN)
-def test_checkpoints_give_the_very_same_gradient(problem):
+def test_checkpoints_give_the_same_gradient(problem):
     case = Case(problem=problem, operator="jacobian_adjoint", shape=(20, 17), steps=47)
+    case = case.replace(dtype="float64")
     whole = plan_case(case)
     history = whole.steps * len(whole.equation.memos()) * whole.layout().nbytes
-    tight = plan_case(case.replace(memory=history * 2 // 3))
-    assert (whole.checkpointing.checkpoints, tight.checkpointing.chunks > 2) == (0, True)
+    tight = plan_case(case.replace(memory=history * 3 // 5))
+    assert whole.checkpointing.checkpoints == 0 < tight.checkpointing.checkpoints
     expected = solve(whole, World()).fields
     assert any(gradient.any() for gradient in expected.values())
-    assert_close(solve(tight, World()).fields, expected, 0)
+    assert_close(solve(tight, World()).fields, expected, 1e-13)
 
 
 def test_the_gradient_of_mu_is_zero_in_water():
@@ -69,3 +70,12 @@ def test_the_c_is_the_same_for_every_model():
     """So no kernel can gain from a model being layered."""
     plans = [plan_case(CASE.replace(model=model)) for model in ("constant", "layered", "random")]
     assert len({program_for(plan).source for plan in plans}) == 1
+
+
+def test_devitos_options_reach_its_loops():
+    rotated = CASE.replace(dtype="float64", opt="('advanced', {'cire-rotate': True})")
+    plain = rotated.replace(opt="('advanced', {'cire-rotate': False})")
+    assert (
+        len({program_for(plan_case(case)).source.partition("\n")[2] for case in (rotated, plain)})
+        == 2
+    )

@@ -91,11 +91,7 @@ def devitos(case):
         from benchmarks.user.benchmark import run_op
 
         solver = _solver(case.replace(operator="forward"))
-        # These solvers expect no halo round dm, and would read benchmark.py's displaced.
-        if case.operator == "jacobian" and case.problem != "acoustic_sa":
-            *returned, _summary = solver.jacobian(np.array(solver.model.dm.data))
-        else:
-            *returned, _summary = run_op(solver, case.operator)
+        *returned, _summary = run_op(solver, case.operator)
     last_level = 0 if case.operator == "adjoint" else solver.geometry.nt - 1
     return DevitoAnswer(tuple(returned), last_level)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import cgen
 from devito.exceptions import InvalidOperator
-from devito.ir.iet import Call, Callable, CGen, FindNodes
+from devito.ir.iet import Call, Callable, CGen, FindNodes, Iteration, Transformer
 from devito.ir.support import SymbolRegistry
 from devito.operator.operator import parse_kwargs
 from devito.operator.registry import operator_selector
@@ -31,7 +31,9 @@ class DevitoCompiler:
         with _lowering():
             forms, graph = operator._lower(equations, **arguments)
         entry = forms.iet
-        static = Callable(name, entry.body, "void", entry.parameters, prefix=("static",))
+        static = Callable(
+            name, _without_illegal_simd(entry.body), "void", entry.parameters, prefix=("static",)
+        )
         self._collect(operator, graph, [static])
         return forms
 
@@ -100,3 +102,9 @@ def _lowering() -> Iterator[None]:
         finally:
             CacheInstances.clear_caches()
             memoized_func.clear_build_caches()
+
+
+def _without_illegal_simd(body: Any) -> Any:
+    """A blocked row that fills a temporary has two counters, which `omp simd` does not allow."""
+    loops = (loop for loop in FindNodes(Iteration).visit(body) if loop.is_Vectorized)
+    return Transformer({i: i._rebuild(pragmas=()) for i in loops if i.uindices}).visit(body)

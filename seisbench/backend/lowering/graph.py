@@ -1,5 +1,7 @@
 """Devito's expression trees as a graph of arithmetic in which nothing is computed twice."""
 
+import math
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import reduce
@@ -31,11 +33,14 @@ class Node(NamedTuple):
 
 
 class Graph:
-    """Nodes are numbered so that operands come first."""
+    """SymPy orders terms differently in each process. Here their structure orders them, so the
+    same equation always gives the same C, and rounds the same way.
+    """
 
     def __init__(self, dimensions: tuple[Any, ...], spacing: Mapping[Any, float]) -> None:
         self.nodes: list[Node] = []
         self.variation: list[int] = []
+        self._ranks: list[tuple[int, str, Offset, int]] = []
         self._dimensions, self._spacing = dimensions, spacing
         self._numbers: dict[Node, int] = {}
         self._seen: dict[Expr, int] = {}
@@ -47,14 +52,17 @@ class Graph:
         return self._seen[expr]
 
     def needed(self, roots: Iterable[int]) -> list[int]:
-        """The roots and all that they are computed from, in order."""
-        found, waiting = set(), list(roots)
-        while waiting:
-            number = waiting.pop()
-            if number not in found:
-                found.add(number)
-                waiting += self.nodes[number].operands
-        return sorted(found)
+        """The roots and all that they are computed from, operands first."""
+        found: dict[int, None] = {}
+
+        def visit(numbers: Iterable[int]) -> None:
+            for number in numbers:
+                if number not in found:
+                    visit(self.nodes[number].operands)
+                    found[number] = None
+
+        visit(roots)
+        return list(found)
 
     def loads(self, roots: Iterable[int]) -> list[Node]:
         return [self.nodes[n] for n in self.needed(roots) if self.nodes[n].op == "load"]
@@ -100,11 +108,12 @@ class Graph:
     def _sum(self, terms: Iterable[Expr]) -> int:
         """Terms of equal weight, as a stencil's come in pairs, share one multiplication."""
         groups: dict[float, list[tuple[bool, int]]] = defaultdict(list)
-        weights: dict[tuple[Expr, ...], float] = defaultdict(float)
+        weights: dict[tuple[Expr, ...], list[float]] = defaultdict(list)
         for term in _open_laplacians(list(terms)):
             weight, factors = self._split(term)
-            weights[factors] += weight
-        for factors, weight in weights.items():
+            weights[factors].append(weight)
+        for factors, shares in weights.items():
+            weight = math.fsum(shares)
             node = self._product([*map(self.add, factors)], 1.0 if factors else abs(weight))
             groups[abs(weight) if factors else 1.0].append((weight < 0, node))
         parts = groups.pop(1.0, [])
@@ -115,7 +124,7 @@ class Graph:
         return self._product([node], -1.0) if negative else node
 
     def _signed_sum(self, terms: list[tuple[bool, int]]) -> tuple[bool, int]:
-        (negative, total), *rest = sorted(terms, key=lambda term: self.variation[term[1]])
+        (negative, total), *rest = sorted(terms, key=lambda term: (self._ranks[term[1]], term[0]))
         for minus, node in rest:
             if negative and not minus:
                 negative, total = False, self._node(Node("-", (node, total)))
@@ -136,21 +145,21 @@ class Graph:
         return self._node(Node("/", (self._product([], 1.0), power))) if exponent < 0 else power
 
     def _fold(self, op: str, operands: Iterable[int]) -> int:
-        ordered = sorted(operands, key=lambda number: (self.variation[number], number))
+        ordered = sorted(operands, key=self._ranks.__getitem__)
         return reduce(lambda left, right: self._node(Node(op, (left, right))), ordered)
 
     def _split(self, expr: Expr) -> tuple[float, tuple[Expr, ...]]:
         """A product's numeric weight, grid spacings included, and its other factors."""
-        weight, factors = 1.0, []
+        weights, factors = [1.0], []
         for factor in expr.args if expr.is_Mul else (expr,):
             base, exponent = factor.args if factor.is_Pow else (factor, 1)
             if factor.is_number:
-                weight *= float(factor)
+                weights.append(float(factor))
             elif base in self._spacing:
-                weight *= self._spacing[base] ** float(exponent)
+                weights.append(self._spacing[base] ** float(exponent))
             else:
                 factors.append(factor)
-        return weight, tuple(factors)
+        return math.prod(sorted(weights)), tuple(factors)
 
     def _node(self, node: Node) -> int:
         if node not in self._numbers:
@@ -159,6 +168,10 @@ class Graph:
             along_z = node.axis == len(self._dimensions) - 1
             own = POINTWISE if node.op == "load" else PROFILE_OF_Z if along_z else CONSTANT_IN_ROW
             self.variation.append(max([own, *(self.variation[n] for n in node.operands)]))
+            operands = [self._ranks[n] for n in node.operands]
+            digest = zlib.crc32(repr((node._replace(operands=()), operands)).encode())
+            name, offset = operands[-1][1:3] if operands else (node.name, node.offset)
+            self._ranks.append((self.variation[-1], name, offset, digest))
         return self._numbers[node]
 
 

@@ -29,7 +29,7 @@ class RowLoop:
     def __init__(self, graph: Graph, roots: Mapping[str, int], dtype: str) -> None:
         self._graph, self._roots, self._dtype = graph, roots, dtype
         self._needed = graph.needed(roots.values())
-        self._named: set[int] = set()
+        self._names: dict[int, str] = {}
 
     def statements(self, start: str, stop: str, prefetches: Iterable[str]) -> list[cgen.Generable]:
         graph = self._graph
@@ -44,8 +44,9 @@ class RowLoop:
         for number in self._needed:
             if users[number] > 1 and graph.nodes[number].op not in ("number", "scalar"):
                 kind, place = ("real", before) if self._is_scalar(number) else ("vec", inside)
-                place.append(cgen.Statement(f"const {kind} t{number} = {self._text(number)}"))
-                self._named.add(number)
+                name = f"t{len(self._names)}"
+                place.append(cgen.Statement(f"const {kind} {name} = {self._text(number)}"))
+                self._names[number] = name
         for name, root in self._roots.items():
             row = ring_row(name, 0) if name.startswith(program.KEPT) else name
             inside.append(cgen.Assign(f"AT({row}, z)", self._vector(root)))
@@ -59,8 +60,8 @@ class RowLoop:
 
     def _text(self, number: int) -> str:
         node, scalar = self._graph.nodes[number], self._is_scalar(number)
-        if number in self._named:
-            return f"t{number}"
+        if number in self._names:
+            return self._names[number]
         if not node.operands:
             return self._leaf(node, scalar)
         if node.op in "+-*/":
