@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -25,8 +26,6 @@ def installed(tmp_path):
     launch([*pip, "--python", home / "bin/python", "install", "--no-deps", *Path().glob("*.whl")])
     (packages,) = home.glob("lib/*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    for program in ("mpirun", "mpicc"):
-        (home / "bin" / program).symlink_to(BIN / program)
     return home
 
 
@@ -34,7 +33,10 @@ def test_a_wheel_holds_all_that_the_commands_need(installed):
     where = launch([installed / "bin/python", "-c", "import seisbench; print(seisbench.__file__)"])
     assert where.stdout.startswith(str(installed))
     command = installed / "bin/seisbench"
-    environment = {"MPI4PY_LIBMPI": str(BIN.parent / "lib/libmpi.so.12")}
+    environment = {
+        "MPI4PY_LIBMPI": str(BIN.parent / "lib/libmpi.so.12"),
+        "SEISBENCH_LAUNCHER": shlex.quote(str(BIN / "mpirun")),
+    }
     launch([command, "run", *SMALL.split()], ranks=4, env=environment)
     launch([command, "sweep", "smoke"], env=environment)
     launch([command, "submit", "smoke", "--dry-run"])
