@@ -15,8 +15,8 @@ OPENING = """\
 <!-- Written by scripts/write_flag_reference.py. -->
 
 A flag's long name, with underscores, is also its key in YAML and in a record. Values for each axis
-may be typed as `256 256 256`, `256x256x256` or `256,256,256`. In `run`, `-P`, `-op`, `-so`, `-to` and
-`--variant` may be repeated, and every combination is timed. `--help` lists each command's own flags.
+may be typed as `256 256 256`, `256x256x256` or `256,256,256`. In `run`, `-P`, `-op`, `-so`, `-to`
+and `--variant` may be repeated, and every combination is timed. `--help` lists the other flags.
 
 A flag beats a config file, which beats the environment: `OMP_NUM_THREADS`, `DEVITO_MPI`,
 `DEVITO_LANGUAGE`, `DEVITO_ARCH` and `DEVITO_PLATFORM`.

@@ -160,7 +160,7 @@ class Case:
     memory: int | None = _key(
         None,
         values.byte_count,
-        "What a gradient's arrays may take on each node, such as 4GB. Default: 70% of what is free.",
+        "What a gradient's arrays may take on a node, such as 4GB. Default: 70% of what is free.",
         metavar="SIZE",
     )
     repeats: int = _key(3, values.integer(1), "Timed runs.", metavar="N")
