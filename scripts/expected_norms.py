@@ -14,7 +14,7 @@ import yaml
 
 from seisbench.campaign.config import read_config
 from seisbench.campaign.expansion import expand
-from seisbench.campaign.launchers import launch
+from seisbench.campaign.launchers import SEISBENCH, run_command
 from seisbench.campaign.shipped import CONFIGS, find_config
 from seisbench.case import Case
 
@@ -34,7 +34,7 @@ def reference_norms(case: Case) -> dict[str, float]:
         variant="reference", dtype="float64", repeats=1, warmup=False, autotune="off"
     )
     with tempfile.TemporaryDirectory() as scratch:
-        outcome = launch(["run", *small.to_arguments(), "--json", "-o", scratch])
+        outcome = run_command([*SEISBENCH, "run", *small.to_arguments(), "--json", "-o", scratch])
     if outcome.status:
         sys.exit(f"{case.problem}: {outcome.reason}")
     [record] = json.loads(outcome.stdout)

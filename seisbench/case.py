@@ -1,7 +1,8 @@
 """What to run. One definition here gives a flag, a YAML key, an HDF5 attribute and its docs."""
 
 import dataclasses
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass
 from typing import Any, Self
 
@@ -135,7 +136,7 @@ class Case:
         None, values.integer(0), "Extra cache lines at the end of each array row.", metavar="N"
     )
     compiler: str | None = _key(
-        None, values.text, "The C compiler. Default: the first that works.", metavar="NAME"
+        None, values.text, "The C compiler. Default: gcc, or else the first found.", metavar="NAME"
     )
     cflags: str | None = _key(None, values.text, "Further compiler flags.", metavar="FLAGS")
     device: str | None = _one_of(
@@ -215,11 +216,15 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def key_name(spelling: object) -> str:
-    """The key that `spelling` means: `Space-Order` and `space_order` are one."""
-    name = str(spelling).strip().lower().lstrip("-").replace("-", "_")
-    if name not in KEYS:
-        raise InputError(f"unknown key {spelling!r:.60}; {suggestion(name, KEYS)}")
+def key_spelling(text: object) -> str:
+    """`Space-Order`, `--space-order` and `space_order` are one."""
+    return re.sub(r"[-\s]+", "_", str(text).strip().lower().lstrip("-"))
+
+
+def key_name(spelling: object, known: Collection[str] = KEYS) -> str:
+    name = key_spelling(spelling)
+    if name not in known:
+        raise InputError(f"unknown key {spelling!r:.60}; {suggestion(name, known)}")
     return name
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-# They have become keys of the case by now; Devito would read them again, its own way.
+# The case decides all of these; Devito would read them again, its own way.
 _ALREADY_READ = ("DEVITO_MPI", "DEVITO_LANGUAGE", "DEVITO_ARCH", "DEVITO_PLATFORM", "DEVITO_OPT")
 
 

@@ -60,7 +60,13 @@ class Request:
 
     def __str__(self) -> str:
         words = [self.problem, self.operator, f"{len(self.spacing)}-D", f"order {self.space_order}"]
-        words += [self.dtype, self.opt, self.mpi_mode or "", "device" * self.on_device]
+        words += [
+            f"time order {self.time_order}",
+            "x".join(f"{h:.10g}" for h in self.spacing) + " m",
+        ]
+        words += [self.dtype, self.opt, "device" * self.on_device]
+        if self.split_axes:
+            words.append(f"{self.mpi_mode} along axes {','.join(map(str, self.split_axes))}")
         return " ".join(filter(None, words))
 
 

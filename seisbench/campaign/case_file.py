@@ -1,5 +1,8 @@
 """A case from a file: flat YAML keys, or a stored record to replay."""
 
+import logging
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,8 +10,15 @@ from typing import Any
 from seisbench.campaign.trust import check_harmless
 from seisbench.campaign.yaml_file import Node, read_yaml
 from seisbench.case import KEYS
+from seisbench.earth.acquisition import source_position
+from seisbench.earth.input_file import checksum, stamp
 from seisbench.errors import InputError
+from seisbench.planning.decomposition import topologies
+from seisbench.record import Record
 from seisbench.results.store import SUFFIXES, load
+from seisbench.results.text import printable
+
+_MOST_RANKS = 10**7
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     stored = dict(record.case)
     if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
+    _warn_of_changed_inputs(record)
     origin = Origin(Path(), allow_plugins)
     keys = {}
     for name in KEYS:
@@ -73,7 +84,25 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
                 keys[name] = origin.read_plain(name, stored[name])
             except ValueError as error:
                 raise InputError(f"{path}, run {record.id}: {name} {error}") from None
-    return keys
+    return _without_what_follows(keys)
+
+
+def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
+    """A default source or topology must move with another grid or rank count."""
+    follows: dict[str, Any] = {}
+    if len(keys.get("shape", ())) == len(keys.get("spacing", ())) > 0:
+        follows["source"] = tuple(source_position(None, keys["shape"], keys["spacing"]))
+    if ranks := math.prod(keys.get("topology", [0])):
+        follows["topology"] = topologies(min(ranks, _MOST_RANKS), len(keys["topology"]))[0]
+    return {name: value for name, value in keys.items() if value != follows.get(name)}
+
+
+def _warn_of_changed_inputs(record: Record) -> None:
+    for file in record.inputs.values():
+        with suppress(InputError):  # planning explains a missing one
+            if checksum(stamp(file.path)) != file.sha256:
+                message = f"warning: {file.path} has changed since this run; expect other answers"
+                logging.getLogger("seisbench").warning(printable(message))
 
 
 def _typed_options(given: Any) -> Any:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
@@ -122,30 +122,8 @@ def find_launcher(configured: str | None = None) -> Launcher:
     )
 
 
-def launch(
-    arguments: Sequence[str],
-    ranks: int = 1,
-    *,
-    threads: int | None = None,
-    nodes: int | None = None,
-    launcher: Launcher | None = None,
-    timeout_s: float | None = None,
-    environment: Mapping[str, str] = {},
-) -> Outcome:
-    """Run `seisbench ARGUMENTS`. One rank starts without a launcher unless one is given.
-
-    `threads` only tells srun what to reserve; `--threads` belongs in `arguments`.
-    """
-    command = [*SEISBENCH, *arguments]
-    if launcher or ranks > 1:
-        command = (launcher or find_launcher()).command(command, ranks, threads, nodes)
-    return run_command(command, timeout_s, environment)
-
-
-def run_command(
-    command: Sequence[str], timeout_s: float | None = None, environment: Mapping[str, str] = {}
-) -> Outcome:
-    """Run any command with `environment` added. However this ends, all its processes are gone."""
+def run_command(command: Sequence[str], timeout_s: float | None = None) -> Outcome:
+    """Run any command. However this ends, all its processes are gone."""
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         start = time.monotonic()
         timed_out = False
@@ -154,7 +132,6 @@ def run_command(
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,
-            env={**os.environ, **environment},
             start_new_session=True,
         )
         try:

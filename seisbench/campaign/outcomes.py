@@ -15,8 +15,13 @@ from seisbench.results.store import Output, load
 def stored(output: Path) -> dict[str, Record]:
     """The record that stands for each launch: its answer, or else its latest attempt."""
     found: dict[str, Record] = {}
-    is_empty = not output.exists() or (output.is_file() and not output.stat().st_size)
-    for record in [] if is_empty else load(output):
+    records: list[Record] = []
+    if output.is_dir():
+        with contextlib.suppress(InputError):  # it holds only other kinds of HDF5 file
+            records = load(output)
+    elif output.exists() and output.stat().st_size:
+        records = load(output)
+    for record in records:
         if record.campaign and not is_answered(found.get(record.campaign.key)):
             found[record.campaign.key] = record
     return found

@@ -65,7 +65,7 @@ class Runner:
             command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
         except CannotRunError as error:
             return unrun_record(launch, "failed", str(error)), {}
-        with _private_folder(self.output.path.parent, launch.stamp.key) as folder:
+        with _private_folder(self.output, launch.stamp.key) as folder:
             file = folder / "run.h5"
             outcome = run_command([*command, "-o", str(file)], self.timeout_s)
             with suppress(InputError):  # the launch wrote nothing that can be read
@@ -124,9 +124,10 @@ def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
 
 
 @contextmanager
-def _private_folder(parent: Path, key: str) -> Iterator[Path]:
+def _private_folder(output: Output, key: str) -> Iterator[Path]:
     """Beside the output, where every node can write; named so that a rerun clears its remains."""
-    folder = parent.absolute() / f".launch-{key}"
+    parent = output.path.parent
+    folder = parent.absolute() / f".launch-{key}-{output.home.name}"
     shutil.rmtree(folder, ignore_errors=True)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from seisbench import values
 from seisbench.campaign.case_file import Origin
-from seisbench.campaign.yaml_file import Node, key_spelling, parse_yaml
-from seisbench.case import DEFAULTS, KEYS
+from seisbench.campaign.yaml_file import Node, parse_yaml
+from seisbench.case import DEFAULTS, KEYS, key_spelling
 from seisbench.errors import InputError, suggestion
 
 LAUNCH_DEFAULTS = {"ranks": 1, "ranks_per_node": None, "launches": 1}

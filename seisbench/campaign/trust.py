@@ -22,7 +22,8 @@ _FEATURES = (
 _OPTIMISATION_FLAG = re.compile(
     rf"-O([0-3sgz]|fast)?|-g[0-3]?|-f(no-)?({_FEATURES})"
     r"|-f(fp-contract|fp-model|vect-cost-model|simd-cost-model|align-loops|ira-\w+)=[\w-]+"
-    r"|-m(?!llvm)[a-z][\w.-]*(=[\w.+-]+)?|--param=[\w-]+=\d+|-xHost|-qopt-zmm-usage=\w+",
+    r"|-m(?!llvm)[a-z][\w.-]*(=[\w.+-]+)?|--param=[\w-]+=\d+|-xHost|-qopt-zmm-usage=\w+"
+    r"|-D(PREFETCH|VECTOR)_BYTES=\d+",
     re.ASCII,
 )
 

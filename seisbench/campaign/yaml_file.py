@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from seisbench.case import key_spelling
 from seisbench.errors import InputError, suggestion
 from seisbench.values import Reader, T
 
@@ -97,10 +98,6 @@ def parse_yaml(text: str, origin: str) -> Node:
         raise InputError(f"{origin}, line {line}: bad YAML: {error.problem}{context}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{origin} is not a text file; save it as YAML in UTF-8") from None
-
-
-def key_spelling(text: str) -> str:
-    return re.sub(r"[-\s]+", "_", text.strip().lower().lstrip("-"))
 
 
 def _decode(content: bytes) -> str:

@@ -1,6 +1,5 @@
 """A model from files: checked once, on one rank, and then read by every rank in slabs."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from seisbench.earth import derived, model_checks
 from seisbench.earth.formats import format_of, open_array
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, StoredArray, pieces, shape_text
-from seisbench.earth.input_file import Stamp, reading
+from seisbench.earth.input_file import checksum
 from seisbench.earth.model import Box, Fields, Model
 from seisbench.earth.quantities import PER_OWN_UNIT
 from seisbench.errors import InputError, UnsupportedError
@@ -64,7 +63,7 @@ class FileModel(Model):
         unit, least, most = model_checks.scan(request, array)
         self._per_own_unit[name] = PER_OWN_UNIT[unit]
         read_as = f"{array.description}, {unit}" if unit else array.description
-        self.files[name] = ModelFile(str(array.path), _sha256(request.file), read_as)
+        self.files[name] = ModelFile(str(array.path), checksum(request.file), read_as)
         self.notes.append(
             f"{name}: {array.path.name} ({array.description}), {shape_text(array.shape)}, "
             + model_checks.range_text(least, most, unit)
@@ -118,8 +117,3 @@ def _open_alike(requests: Sequence[Request], shape: Shape | None) -> dict[str, S
                 f"{mend}, depth last"
             )
     return arrays
-
-
-def _sha256(file: Stamp) -> str:
-    with reading(file.path), file.path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

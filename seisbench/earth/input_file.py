@@ -1,5 +1,6 @@
 """What every reader of a user's file shares: finding it, and one line when it cannot be read."""
 
+import hashlib
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -50,3 +51,8 @@ def reading(path: Path, kind: str = "data") -> Iterator[None]:
         raise InputError(
             f"{path} cannot be read as {kind} ({cause:.200}); write or copy it again"
         ) from None
+
+
+def checksum(file: Stamp) -> str:
+    with reading(file.path), file.path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -15,6 +15,7 @@ from seisbench import __version__
 from seisbench.backend import cores
 from seisbench.backend.runtime import Runtime
 from seisbench.earth.file_model import FileModel
+from seisbench.earth.input_file import checksum, stamp
 from seisbench.measure.runner import Runner
 from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Machine
@@ -54,7 +55,10 @@ def machine(runtime: Runtime, runner: Runner) -> Machine:
 
 def input_files(plan: Plan) -> dict[str, InputFile]:
     files = plan.model.files if isinstance(plan.model, FileModel) else {}
-    return {name: InputFile(**file._asdict()) for name, file in files.items()}
+    inputs = {name: InputFile(**file._asdict()) for name, file in files.items()}
+    if isinstance(path := plan.case.receivers, str) and path != "none":
+        inputs["receivers"] = InputFile(path=path, sha256=checksum(stamp(path)))
+    return inputs
 
 
 def forget_peak_memory() -> None:

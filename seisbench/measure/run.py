@@ -135,7 +135,7 @@ class Bench:
             phases_s={**self._phases.seconds, **samples.typical.once_s},
             sections_s=sections_s,
             tuning=self.tuning,
-            inputs=provenance.input_files(plan),
+            inputs=world.from_root(lambda: provenance.input_files(plan)),
             gradient=samples.typical.gradient,
             transfers=device_facts.transfers(self.runtime, want_each_transfer),
             roofline=roofline,

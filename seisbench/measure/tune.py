@@ -83,7 +83,8 @@ class _Search:
         choice = value_text(value)
         self._announce(f"{key} {choice}")
         try:
-            rival = self.time({**holder.changes, key: value}, "basic")
+            with self._world.ending_together():
+                rival = self.time({**holder.changes, key: value}, "basic")
         except SeisbenchError as error:
             self.trials.append(Trial(nest=key, choice=choice, samples_s=[], rejected=str(error)))
             return holder

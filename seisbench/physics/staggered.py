@@ -26,6 +26,12 @@ def average(values: Array, axes: Iterable[int], direction: int = 1) -> Array:
     return values
 
 
+def relaxation_time(q: Array) -> Array:
+    """Of the stress in a standard linear solid, times the angular frequency where Q is least."""
+    time: Array = np.sqrt(1 + q**-2) - 1 / q
+    return time
+
+
 class StaggeredEquation(LinearisedEquation):
     second_order = False
 

@@ -10,12 +10,10 @@ import math
 from collections.abc import Mapping
 from typing import ClassVar
 
-import numpy as np
-
-from seisbench.earth.model import Array, Fields
+from seisbench.earth.model import Fields
 from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.staggered import StaggeredEquation
+from seisbench.physics.staggered import StaggeredEquation, relaxation_time
 from seisbench.physics.weights import staggered_bound
 
 
@@ -30,13 +28,13 @@ class Viscoacoustic(StaggeredEquation):
         return {"kappa": medium["rho"] * medium["vp"] ** 2, "rho": medium["rho"]}
 
     def peaks(self, medium: Fields) -> Fields:
-        return {"unrelaxed": medium["vp"] / _relaxation_time(medium["qp"])}
+        return {"unrelaxed": medium["vp"] / relaxation_time(medium["qp"])}
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
         return staggered_bound(self.setting, peak["unrelaxed"])
 
     def coefficients(self, medium: Fields) -> Fields:
-        dt, time = self.setting.dt, _relaxation_time(medium["qp"])
+        dt, time = self.setting.dt, relaxation_time(medium["qp"])
         rate = 2 * math.pi * self.setting.f0 / time
         return {
             **super().coefficients(medium),
@@ -98,9 +96,3 @@ class Viscoacoustic(StaggeredEquation):
         p, r = self.mask(s) * s.field("p"), self.mask(s) * s.field("r")
         relaxing = p - s.coefficient("rate") * (r + s.dt / 2 * p)
         return p, r + s.dt * relaxing, p + s.coefficient("excess") * relaxing
-
-
-def _relaxation_time(q: Array) -> Array:
-    """2π f0 t_s."""
-    time: Array = np.sqrt(1 + q**-2) - 1 / q
-    return time

@@ -15,7 +15,7 @@ import numpy as np
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.elastic import Elastic, Pair, Tensor, at_point, offset_axes, suffix, trace
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.staggered import average
+from seisbench.physics.staggered import average, relaxation_time
 from seisbench.physics.weights import staggered_bound
 
 _STEP_FACTOR = 0.9
@@ -41,7 +41,7 @@ class Viscoelastic(Elastic):
         return super().fields() + [_memory(pair) for pair in self.pairs()]
 
     def peaks(self, medium: Fields) -> Fields:
-        time = _relaxation_time(medium["qp"])
+        time = relaxation_time(medium["qp"])
         stiffening = np.maximum(time**-2, 1 + _shear_excess(time, medium["qs"]))
         return {**super().peaks(medium), "unrelaxed": medium["vp"] * np.sqrt(stiffening)}
 
@@ -55,7 +55,7 @@ class Viscoelastic(Elastic):
         return self.setting.round_step(steps[0]), self.setting.round_step(steps[1])
 
     def coefficients(self, medium: Fields) -> Fields:
-        time = _relaxation_time(medium["qp"])
+        time = relaxation_time(medium["qp"])
         excess = {
             at_point("excess", pair): _shear_excess(time, average(medium["qs"], offset_axes(pair)))
             for pair in self.pairs()
@@ -107,12 +107,6 @@ class Viscoelastic(Elastic):
 
 def _memory(pair: Pair) -> str:
     return "r" + suffix(pair)
-
-
-def _relaxation_time(qp: Array) -> Array:
-    """f0 t_s."""
-    time: Array = np.sqrt(1 + qp**-2) - 1 / qp
-    return time
 
 
 def _shear_excess(time: Array, qs: Array) -> Array:

@@ -7,7 +7,15 @@ from seisbench.case import Case, read_value
 from seisbench.errors import InputError
 
 _GPU_PLATFORMS = ("nvidia", "amdgpu", "intelgpu", "pvc", "max1", "volta", "ampere", "hopper")
-_COMPILER_ALIASES = {"nvidia": "nvc", "nvc++": "nvc", "pgcc": "nvc", "aomp": "amdclang"}
+_COMPILER_ALIASES = {
+    **dict.fromkeys(("nvidia", "nvc++", "pgcc"), "nvc"),
+    "gnu": "gcc",
+    "intel": "icx",
+    "icpx": "icx",
+    "arm": "gcc",
+    "cray": "cc",
+    "aomp": "amdclang",
+}
 
 
 def with_environment(case: Case, environ: Mapping[str, str]) -> Case:

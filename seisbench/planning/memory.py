@@ -1,6 +1,7 @@
 """What a case will take, and what the node has."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,8 @@ PROCESS_BYTES = 120 * 2**20
 DEFAULT_BUDGET_SHARE = 0.7
 
 _CGROUP = Path("/sys/fs/cgroup")
+# The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 @dataclass(frozen=True)
@@ -51,20 +54,27 @@ def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
     return receivers * (len(kinds) * samples * np.dtype(setting.dtype).itemsize + 24 * taps)
 
 
+def receiver_list_bytes(ndim: int, receivers: int) -> int:
+    """Each rank goes through all the receivers' positions to find its own."""
+    return receivers * 8 * (2 * ndim + 1)
+
+
 def free_bytes() -> int:
     """What this node can still give, within any limit that a container or Slurm has set."""
-    limits = [psutil.virtual_memory().available]
-    try:
-        own = _CGROUP / Path("/proc/self/cgroup").read_text().split("::/")[1].strip()
-    except (OSError, IndexError):
-        return limits[0]
-    groups = (folder for folder in (own, *own.parents) if folder.is_relative_to(_CGROUP))
-    return int(min(*limits, *map(_room_in_cgroup, groups)))
+    room: list[float] = [psutil.virtual_memory().available]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers in _CGROUP_FILES:
+                own = Path(path.lstrip("/"))
+                room += [_room_in_cgroup(controllers, folder) for folder in (own, *own.parents)]
+    return int(min(room))
 
 
-def _room_in_cgroup(folder: Path) -> float:
+def _room_in_cgroup(controllers: str, group: Path) -> float:
+    folder, (limit, used) = _CGROUP / controllers / group, _CGROUP_FILES[controllers]
     try:
         usage = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-        return int((folder / "memory.max").read_text()) - int(usage["anon"])
+        return int((folder / limit).read_text()) - int(usage[used])
     except (OSError, ValueError, KeyError):  # no such controller, or the limit is "max"
         return math.inf

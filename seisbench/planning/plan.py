@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from seisbench.case import DEFAULT_SHAPE, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import open_model
+from seisbench.earth.input_file import absolute
 from seisbench.earth.model import Model
 from seisbench.earth.presets import LayeredModel, RandomModel
 from seisbench.errors import InputError
@@ -37,6 +37,7 @@ class Plan:
     time: TimeAxis
     topology: Shape
     receiver_count: int
+    vp_varies: bool
     warnings: tuple[str, ...]
     memory_bytes: int = 0
     """The estimated peak, of all ranks."""
@@ -92,7 +93,7 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
     setting = Setting(
         padded, spacing, case.nbl, case.space_order, case.time_order, case.dtype, case.f0 / 1e3, 0.0
     )
-    peak = _peaks(kind(setting), model)
+    peak, vp_varies = _survey(kind(setting), model)
     step, interval = kind(setting).step_and_interval(peak)
     if case.dt:
         given = float(np.dtype(case.dtype).type(case.dt))
@@ -109,6 +110,7 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
         spacing=spacing,
         source=source_position(case.source, model.shape, spacing).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
+        field=case.field and {name: _absolute(path) for name, path in case.field.items()},
         model=None if case.field else case.model or kind.default_model,
         opt=case.opt or "advanced",
         device=case.device or "cpu",
@@ -118,13 +120,16 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
     time = time_axis(case, interval, kind.second_order)
     warnings += kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
-    return with_memory(Plan(case, model, setting, time, topology, receivers, (*warnings,)), nodes)
+    return with_memory(
+        Plan(case, model, setting, time, topology, receivers, vp_varies, (*warnings,)), nodes
+    )
 
 
 def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> Plan:
     """Estimate the peak; a gradient also fits itself to `--memory`, or to the budget given."""
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
+    traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
         return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces)
@@ -162,12 +167,15 @@ def _model(case: Case, kind: type[WaveEquation]) -> Model:
     return LayeredModel(shape, kind.needs, kind.layers if preset == "layered" else [kind.constant])
 
 
-def _peaks(equation: WaveEquation, model: Model) -> dict[str, float]:
+def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], bool]:
+    """The equation's peaks, and whether vp varies."""
     peak: dict[str, float] = {}
+    speeds: set[float] = set()
     for piece in model.survey():
+        speeds |= {piece["vp"].min(), piece["vp"].max()}
         for name, values in equation.peaks(piece).items():
             peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
-    return peak
+    return peak, len(speeds) > 1
 
 
 def _names_file(receivers: int | str | None) -> bool:
@@ -175,4 +183,4 @@ def _names_file(receivers: int | str | None) -> bool:
 
 
 def _absolute(path: object) -> str:
-    return str(Path(str(path)).absolute())
+    return str(absolute(str(path)))

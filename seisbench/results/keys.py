@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from seisbench import case
 from seisbench.case import KEYS
-from seisbench.errors import InputError, suggestion
 from seisbench.record import Record
 from seisbench.results.text import value_text
 
@@ -51,11 +51,7 @@ _SELF_EVIDENT = ("problem", "operator", "variant", "shape", "dtype", "device", "
 
 
 def key_name(spelling: str) -> str:
-    name = spelling.strip().lower().lstrip("-").replace("-", "_")
-    known = {**KEYS, **_BEYOND_THE_CASE}
-    if name not in known:
-        raise InputError(f"unknown key {spelling!r:.60}; {suggestion(name, known)}")
-    return name
+    return case.key_name(spelling, [*KEYS, *_BEYOND_THE_CASE])
 
 
 def value_of(record: Record, key: str) -> Any:

@@ -76,6 +76,8 @@ class Output:
 
     def __init__(self, path: Path, *, in_folder: bool) -> None:
         self.path = path
+        self.home = path.parent if in_folder else path
+        """The folder or the file that the user named."""
         self._in_folder = in_folder
         self._copied_bytes = 0
 

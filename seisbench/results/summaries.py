@@ -73,9 +73,25 @@ def scores(records: Sequence[Record]) -> list[Score]:
         and record.campaign.suite_version is not None
         and record.status in ("ok", "invalid")
     ]
-    where = ("variant", "arch", "cpu", "device", "ranks", "threads")
-    suites = group_by(ran, lambda record: (_suite(record), *settings_of(record, where)))
+    suites = group_by(ran, lambda record: (_suite(record), *_set_up(record)))
     return [_score(suite, members) for (suite, *_), members in suites.items()]
+
+
+def _set_up(record: Record) -> tuple[str, ...]:
+    """What the cases of one score share. Where a tuner chose, the user had left the default."""
+    where = (
+        "variant",
+        "arch",
+        "cpu",
+        "device",
+        "ranks",
+        "threads",
+        "compiler",
+        "cflags",
+        "padding",
+    )
+    opt, mode = settings_of(record, ("opt", "mpi_mode"))
+    return (*settings_of(record, where), opt or "advanced", mode or "basic")
 
 
 def _kind(record: Record) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from seisbench.campaign.launchers import Launcher, find_launcher, launch, run_command
+from seisbench.campaign.launchers import SEISBENCH, Launcher, find_launcher, run_command
 from seisbench.errors import CannotRunError
 
 # The worst kind of rank: deaf to SIGTERM, with a child in a session of its own.
@@ -30,7 +30,12 @@ def wait_until(condition):
 def test_the_environments_own_launcher_is_found_without_path(monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     assert Path(find_launcher().words[0]).parent == Path(sys.executable).parent
-    assert launch(["--version"], ranks=3, timeout_s=60).stdout.count("seisbench") == 3
+    assert (
+        run_command(find_launcher().command([*SEISBENCH, "--version"], 3), 60).stdout.count(
+            "seisbench"
+        )
+        == 3
+    )
 
 
 def test_a_missing_launcher_is_named(monkeypatch):

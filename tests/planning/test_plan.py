@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from seisbench import Case
 from seisbench.earth.noise import noise
 from seisbench.errors import InputError
+from seisbench.launch_env import launcher_rank, launcher_size
 from seisbench.physics.weights import centred_weights, staggered_weights
 from seisbench.planning.checkpoints import Checkpointing, divide
 from seisbench.planning.decomposition import owned_box, topologies
@@ -115,3 +116,13 @@ def test_devitos_variables_fill_what_is_open(environment, key, value):
 
 def test_a_flag_beats_the_environment():
     assert with_environment(Case(problem="tti", threads=3), {"OMP_NUM_THREADS": "x"}).threads == 3
+
+
+def test_open_mpi_inside_a_slurm_step_is_believed():
+    inside = {
+        "PMI_SIZE": "1",
+        "PMI_RANK": "0",
+        "OMPI_COMM_WORLD_SIZE": "4",
+        "OMPI_COMM_WORLD_RANK": "3",
+    }
+    assert (launcher_size(inside), launcher_rank(inside)) == (4, 3)

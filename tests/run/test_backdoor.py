@@ -33,5 +33,6 @@ def test_a_file_that_does_not_fit_is_refused_and_left_alone():
     cli(command, ranks=2)
     edit("mine.c", "double lap", "dubble lap")
     assert "mine.c:" in cli(command, ranks=2, status=2).stderr
-    assert "another case" in cli(f"{command} -so 4", ranks=2, status=2).stderr
+    for other in ("-so 4", "-s 10", "--topology 1 2"):
+        assert "another case" in cli(f"{command} {other}", ranks=2, status=2).stderr
     assert "dubble" in Path("mine.c").read_text()

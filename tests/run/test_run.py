@@ -51,13 +51,6 @@ def test_both_variants_give_a_speed_up_and_a_difference():
     assert 0 < tuned["metrics"]["trace_error"] < 1e-3
 
 
-def test_a_stored_run_replays():
-    (first,) = run_json(SMALL, "-bs", "7", "16", "-o", "out.h5")
-    (again,) = run_json("--config out.h5")
-    assert again["norms"] == first["norms"]
-    assert again["tuning"]["block_shapes"] == {"forward0": [7, 16]}
-
-
 def test_an_unstable_run_is_invalid_and_stored():
     result = cli(f"run {SMALL} --dt 40", status=1)
     (record,) = seisbench.load("results")

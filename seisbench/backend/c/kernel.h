@@ -28,6 +28,8 @@ struct run {
   double dt, f0;
 };
 
+typedef void progress_function(const struct run *);
+
 static inline double now(void)
 {
   struct timespec t;

@@ -70,7 +70,6 @@ static inline real *scratch(size_t rows)
 }
 
 typedef void tile_function(const struct run *, struct box);
-typedef void progress_function(const struct run *);
 
 /* Threads take outer blocks as they come free, and walk the inner blocks of each. */
 static void sweep(const struct run *run, tile_function *tile, const int block[2][3],

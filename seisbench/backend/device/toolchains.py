@@ -65,7 +65,12 @@ OFFLOADERS = (
         f"{_GET_CLANG}, and put CUDA's ptxas on the PATH",
     ),
     Offloader(
-        "gcc", "nvidia", "openmp", _GCCS, f"{_GCC} -fopenmp {_GCC_NVPTX} -DLANES=simd", _GET_GCC
+        "gcc",
+        "nvidia",
+        "openmp",
+        _GCCS,
+        f"{_GCC} -fopenmp {_GCC_NVPTX} -DACROSS_A_WARP=simd",
+        _GET_GCC,
     ),
     Offloader(
         "gcc",

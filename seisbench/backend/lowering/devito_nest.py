@@ -36,9 +36,7 @@ class DevitoNest:
             self.flops += sum(int(cluster.ops) for cluster in forms.clusters if cluster.is_dense)
             arguments = [self._argument(each, parameter) for parameter in forms.iet.parameters]
             calls.append(cgen.Statement(f"{function}({', '.join(arguments)})"))
-        signature = (
-            f"static void {name}(const struct run *run, const struct box b, void (*progress)())"
-        )
+        signature = f"static void {name}(const struct run *run, struct box b, progress_function *p)"
         empty = " || ".join(f"b.lo[{axis}] == b.hi[{axis}]" for axis in range(3))
         body = [cgen.If(empty, cgen.Statement("return")), *calls]
         self.code = cgen.Collection([cgen.Line(signature), cgen.Block(body)])
