@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -13,6 +14,13 @@ def pytest_configure(config):
     os.environ["SEISBENCH_CACHE"] = os.environ["SEISBENCH_TEST_CACHE"]
     # Workers already fill the cores; a test of threading asks for its threads.
     os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def denormals_are_left_on():
+    """Or the test that is blamed would be whichever property test came next."""
+    yield
+    assert sys.float_info.min / 2 > 0
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,18 @@
-"""Running the installed command as a user would: from an environment that is not activated."""
+"""Running the installed command as a user would, not activated; and Devito as the oracle."""
 
 import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from seisbench import Case
+from seisbench.backend.devito_settings import devito_settings
+from seisbench.backend.runtime import Runtime
+from seisbench.backend.world import World
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,3 +51,10 @@ def require(present, what):
     """Skip where `what` is missing, except in CI, which installs it."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@contextmanager
+def plain_devito():
+    """Devito's kernels leave denormals flushed, which `threads` undoes for the other tests."""
+    with Runtime(Case(problem="acoustic"), World()).threads(), devito_settings(language="C"):
+        yield

@@ -52,7 +52,7 @@ class TimedOperator:
         ):
             raise UnsupportedError(
                 "Devito writes invalid C when it blocks this solver's depth axis; leave that size "
-                "out of --block-shape (in 2-D, drop it), or use --variant tuned"
+                "out of --block-shape, or use --variant tuned"
             )
         _ = self.operator.cfunction
 

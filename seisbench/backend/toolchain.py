@@ -25,6 +25,7 @@ CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
 _FLAGS = ("-O3", "-fopenmp", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared")
 # A library loads with more after its end, so what its compiler said is cached with it.
 _MESSAGES = b"\0the compiler said\0"
+_FENV_BYTES = 256  # more than any platform's fenv_t
 
 
 @dataclass(frozen=True)
@@ -139,12 +140,22 @@ def load_library(
     entry = cache.get("library", key) or cache.put("library", key, library, description)
     world.rest()
     try:
-        return ctypes.CDLL(str(entry.path.absolute()))
+        return _open(entry.path)
     except OSError as error:
         raise CannotRunError(
             f"a kernel does not load ({error}); point SEISBENCH_CACHE at a folder that allows "
             "programs, or run seisbench doctor"
         ) from None
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    """A library built with -ffast-math turns denormals off as it loads, for Python too."""
+    libm, float_mode = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(_FENV_BYTES)
+    libm.fegetenv(float_mode)
+    try:
+        return ctypes.CDLL(str(path.absolute()))
+    finally:
+        libm.fesetenv(float_mode)
 
 
 def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> str:

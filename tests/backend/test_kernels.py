@@ -8,6 +8,7 @@ from helpers import require
 
 from seisbench import Case
 from seisbench.backend.build import program_for
+from seisbench.backend.runtime import Runtime
 from seisbench.backend.world import World
 from seisbench.earth.noise import noise
 from seisbench.measure.build import solve
@@ -79,3 +80,12 @@ def test_devitos_options_reach_its_loops():
         len({program_for(plan_case(case)).source.partition("\n")[2] for case in (rotated, plain)})
         == 2
     )
+
+
+@pytest.mark.parametrize(("compiler", "cflags"), [("gcc", "-ffast-math"), ("clang-19", None)])
+def test_denormals_are_flushed_inside_a_run_and_only_there(compiler, cflags):
+    require(shutil.which(compiler), compiler)
+    runtime = Runtime(CASE.replace(compiler=compiler, cflags=cflags, threads=2), World())
+    with runtime.threads():
+        assert np.float32(1e-37) / np.float32(1000) == 0
+    assert np.float32(1e-37) / np.float32(1000) > 0

@@ -86,7 +86,8 @@ def test_sigkill_of_the_caller_leaves_no_rank_behind():
     ],
 )
 def test_a_failure_has_a_reason(script, ranks, reason):
-    command = ["sh", "-c", script]
+    # MPICH's launcher loses the status of a rank that dies before it is fully started.
+    command = ["sh", "-c", f"sleep {2 * (ranks > 1)}; {script}"]
     outcome = run_command(find_launcher().command(command, ranks) if ranks > 1 else command, 60)
     assert outcome.status != 0
     assert reason in outcome.reason

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import plain_devito
 from scipy.interpolate import RegularGridInterpolator
 
 from seisbench.earth.acquisition import (
@@ -31,6 +32,7 @@ def devito_geometry(shape, spacing):
 
 
 @GRIDS
+@plain_devito()
 def test_defaults_and_wavelet_are_devitos(shape, spacing):
     _, geometry = devito_geometry(shape, spacing)
     np.testing.assert_allclose([source_position(None, shape, spacing)], geometry.src_positions)
@@ -41,6 +43,7 @@ def test_defaults_and_wavelet_are_devitos(shape, spacing):
 
 
 @GRIDS
+@plain_devito()
 def test_weights_sample_a_field_as_devito_does(shape, spacing):
     from devito import Function, Operator, SparseFunction
 

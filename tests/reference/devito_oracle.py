@@ -1,14 +1,12 @@
 """Answers from Devito's own set-ups, JIT and `benchmark.py`, which share no code with seisbench."""
 
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
+from helpers import plain_devito
 
 from seisbench import Case
-from seisbench.backend.devito_settings import devito_settings
-from seisbench.backend.runtime import Runtime
 from seisbench.backend.world import World
 from seisbench.measure.build import solve
 from seisbench.planning.plan import plan_case
@@ -76,7 +74,7 @@ class DevitoAnswer:
 
     @cached_property
     def dumped_norms(self):
-        with _plain_devito():
+        with plain_devito():
             from devito import norm
 
             return {f.name: float(norm(f)) for f in self.returned if not f.is_Matrix}
@@ -87,20 +85,13 @@ class DevitoAnswer:
 
 @cache
 def devitos(case):
-    with _plain_devito():
+    with plain_devito():
         from benchmarks.user.benchmark import run_op
 
         solver = _solver(case.replace(operator="forward"))
         *returned, _summary = run_op(solver, case.operator)
     last_level = 0 if case.operator == "adjoint" else solver.geometry.nt - 1
     return DevitoAnswer(tuple(returned), last_level)
-
-
-@contextmanager
-def _plain_devito():
-    """Devito's kernels leave denormals flushed, which `threads` undoes for the other tests."""
-    with Runtime(Case(problem="acoustic"), World()).threads(), devito_settings(language="C"):
-        yield
 
 
 @cache

@@ -161,5 +161,5 @@ def test_the_step_that_acoustic_sa_advises_is_stable():
 
 
 def test_blocks_that_devito_cannot_compile_are_refused():
-    result = cli("run -P tti -d 20 20 -so 4 --variant reference -bs 8 8", status=2)
+    result = cli("run -P tti -d 20 20 20 -so 4 --variant reference -bs 8 8 8", status=2)
     assert "depth axis" in result.stderr

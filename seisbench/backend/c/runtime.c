@@ -24,7 +24,7 @@ static unsigned long float_mode(void) { return 0; }
 static void set_float_mode(unsigned long mode) { (void)mode; }
 #endif
 
-static __thread unsigned long saved_mode;
+static unsigned long saved_mode;
 static __thread cpu_set_t saved_cpus;
 
 /* Denormals are flushed on every thread: the front of a wave is full of them, and they are slow.
@@ -32,12 +32,14 @@ static __thread cpu_set_t saved_cpus;
 int take_threads(int threads, const int *cpus)
 {
   int given = 0;
+  saved_mode = float_mode();
+  /* Also outside the region: LLVM's OpenMP gives each region the mode that it was entered in. */
+  set_float_mode(saved_mode | FLUSH_TO_ZERO);
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
 #pragma omp parallel reduction(+ : given)
   {
     given++;
-    saved_mode = float_mode();
     sched_getaffinity(0, sizeof saved_cpus, &saved_cpus);
 #pragma omp barrier
     set_float_mode(saved_mode | FLUSH_TO_ZERO);
@@ -53,6 +55,7 @@ int take_threads(int threads, const int *cpus)
 
 void release_threads(void)
 {
+  set_float_mode(saved_mode);
 #pragma omp parallel
   {
     set_float_mode(saved_mode);
