@@ -48,7 +48,7 @@ def candidates(plan: Plan) -> list[Shape]:
     if plan.case.device != "cpu":
         return tiles(plan.setting.ndim, plan.case.autotune)
     shapes = _shapes(plan, {"basic": 2, "aggressive": 4, "max": 6}[plan.case.autotune])
-    if plan.case.autotune == "max" and plan.setting.ndim == 3:
+    if plan.case.autotune == "max" and plan.setting.ndim == 3 and plan.case.variant == "tuned":
         shapes += [(*shape, _even(plan.layout().shape[2], 128)) for shape in shapes[:4]]
     return list(dict.fromkeys(shapes))
 
