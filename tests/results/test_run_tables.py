@@ -124,6 +124,12 @@ def test_two_machines_never_share_a_score():
     assert [score.value for score in scores(runs)] == [None, None]
 
 
+def test_two_builds_never_share_a_score():
+    other = of_suite("elastic", 8)
+    other = other.model_copy(update={"case": {**other.case, "cflags": "-O0"}})
+    assert [score.value for score in scores([of_suite("tti", 2), other])] == [None, None]
+
+
 def test_gradient_and_roofline_appear_where_present(table):
     _, heading, row, _ = table(full_record())
     assert "gradient s" in heading
