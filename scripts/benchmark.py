@@ -18,6 +18,7 @@ import click
 from seisbench import Case, load
 from seisbench.backend.world import World, current_world
 from seisbench.errors import UnsupportedError
+from seisbench.measure.autotune import BUDGETS_S
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Bench, open_bench
 from seisbench.measure.samples import Samples
@@ -75,6 +76,7 @@ def peak_memory(case: Case) -> int:
 @click.option("--size", default=256, help="Points along each axis.")
 @click.option("--steps", default=20)
 @click.option("--rounds", default=5)
+@click.option("--search", default=BUDGETS_S["max"], help="Seconds for the reference's blocks.")
 @click.option("--memory", is_flag=True, help="Compare peak memory, not speed.")
 def main(
     problems: list[str],
@@ -83,8 +85,10 @@ def main(
     size: int,
     steps: int,
     rounds: int,
+    search: float,
     memory: bool,
 ) -> None:
+    BUDGETS_S["max"] = search
     world, ratios = current_world(), []
     say = click.echo if world.is_root else lambda _: None
     say("| problem | tuned GB | reference GB | ratio |\n|---|--:|--:|--:|" if memory else HEADING)
