@@ -1,5 +1,5 @@
+import ctypes
 import os
-import sys
 import tempfile
 
 import pytest
@@ -17,10 +17,12 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def denormals_are_left_on():
-    """Or the test that is blamed would be whichever property test came next."""
+def restore_denormals():
+    """Devito's own kernels turn them off for good, and Hypothesis then refuses to draw floats."""
+    libm, float_mode = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(256)
+    libm.fegetenv(float_mode)
     yield
-    assert sys.float_info.min / 2 > 0
+    libm.fesetenv(float_mode)
 
 
 @pytest.fixture(autouse=True)

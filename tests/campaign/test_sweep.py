@@ -135,13 +135,13 @@ def test_the_time_left_learns_what_each_case_takes():
 def test_two_sweeps_into_one_folder_keep_their_own_results():
     study("sweep: {space_order: [2, 4]}")
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(lambda name: sweep("-o", name), ["x.h5", "y.h5"])
+        list(pool.map(lambda name: sweep("-o", name), ["x.h5", "y.h5"]))
     assert len({record.id for name in ("x.h5", "y.h5") for record in load(name)}) == 4
-    assert len(first) == len(second) == 2
 
 
 def test_a_folder_that_holds_only_a_model_is_an_empty_output():
     study("")
     Path("out").mkdir()
     h5py.File("out/model.h5", "w").close()
-    assert len(sweep("-o", "out")) == 1
+    records, _ = sweep("-o", "out")
+    assert [record["status"] for record in records] == ["ok"]
