@@ -16,7 +16,6 @@ from tempfile import TemporaryDirectory
 import click
 
 from seisbench import Case, load
-from seisbench.backend.world import World, current_world
 from seisbench.errors import UnsupportedError
 from seisbench.measure.autotune import BUDGETS_S
 from seisbench.measure.prepare import prepare
@@ -25,7 +24,8 @@ from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import furthest_norm
 from seisbench.planning.reference_memory import REFERENCE_PROBLEMS
 from seisbench.record import spread
-from seisbench.results.text import value_text
+from seisbench.runtime.world import World, current_world
+from seisbench.text import value_text
 
 HEADING = (
     "| problem | operator | order | tuned GPts/s | reference GPts/s | ratio | ratio's range "

@@ -5,7 +5,7 @@ from dataclasses import MISSING
 from pathlib import Path
 
 from seisbench.case import DEFAULTS, KEYS, flag
-from seisbench.results.text import value_text
+from seisbench.text import value_text
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/flags.md"
 

@@ -12,7 +12,7 @@ import pytest
 from seisbench import Case
 from seisbench.backend.devito_settings import devito_settings
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
+from seisbench.runtime.world import World
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parent.parent

@@ -7,17 +7,17 @@ from importlib import metadata
 from pathlib import Path
 
 import seisbench
-from seisbench.backend import cache
 from seisbench.backend.device.kernel import TiledLibrary
 from seisbench.backend.devito_settings import import_devito
 from seisbench.backend.program import Program, Request
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import load_library
 from seisbench.errors import InputError, SeisbenchError
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
 from seisbench.planning.tiles import Tile, tiles, whole_tile
+from seisbench.runtime import cache
+from seisbench.runtime.toolchain import load_library
 
 
 def program_for(plan: Plan) -> Program:

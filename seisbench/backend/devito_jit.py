@@ -16,8 +16,8 @@ from devito.arch.compiler import ClangCompiler, GNUCompiler, OneapiCompiler, com
 from seisbench.backend.device.devito_target import DevitoTarget
 from seisbench.backend.devito_settings import devito_settings
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import Toolchain, load_library, split_flags
 from seisbench.case import Case
+from seisbench.runtime.toolchain import Toolchain, load_library, split_flags
 
 _NAME = "seisbench"
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.backend.world import World, mpi
 from seisbench.earth.model import Box
 from seisbench.planning.decomposition import owned_box
 from seisbench.planning.layout import CACHE_LINE
 from seisbench.planning.plan import Plan
+from seisbench.runtime.world import World, mpi
 
 Direction = tuple[int, ...]
 """−1, 0 or 1 along each axis."""
@@ -93,7 +93,7 @@ class Domain:
         planes = np.atleast_3d(array[self.layout.owned].T).T
         with np.errstate(over="ignore", invalid="ignore"):
             own = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
-        return float(np.sqrt(sum(self.world.everyones(own))))
+        return float(np.sqrt(sum(self.world.allgather(own))))
 
 
 def grown(box: Box, margin: int) -> Box:

@@ -13,10 +13,10 @@ from seisbench.backend.memory import DataObject, Memory, c_array, describe
 from seisbench.backend.messages import messages, neighbourhood
 from seisbench.backend.points import SparseStruct
 from seisbench.backend.program import Program
-from seisbench.backend.world import mpi
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels
+from seisbench.runtime.world import mpi
 
 _POINTERS = (
     "array",

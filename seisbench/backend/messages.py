@@ -9,7 +9,7 @@ import numpy as np
 from seisbench.backend.domain import Domain, directions
 from seisbench.backend.memory import c_array
 from seisbench.backend.program import Exchange
-from seisbench.backend.world import mpi
+from seisbench.runtime.world import mpi
 
 _INTS = ctypes.POINTER(ctypes.c_int)
 

@@ -105,7 +105,7 @@ class Points:
     def norm(self, trace: NDArray[Any]) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             own = float((np.einsum("tp,tp->p", trace, trace, dtype=float) / self._holders).sum())
-        return float(np.sqrt(sum(self._domain.world.everyones(own))))
+        return float(np.sqrt(sum(self._domain.world.allgather(own))))
 
     def whole(self, trace: NDArray[Any]) -> NDArray[Any] | None:
         """All the traces in global order, on rank 0."""

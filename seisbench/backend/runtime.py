@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from seisbench.backend.cores import place
 from seisbench.backend.device.device import Device
-from seisbench.backend.toolchain import Toolchain, c_source, cpu_toolchain, load_library, with_mpi
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
+from seisbench.runtime.cores import place
+from seisbench.runtime.toolchain import Toolchain, c_source, cpu_toolchain, load_library, with_mpi
+from seisbench.runtime.world import World
 
 
 class Runtime:
@@ -18,7 +18,7 @@ class Runtime:
         self.world = world
         self.device = case.device or "cpu"
         self.placement = place(world, case.threads)
-        self.warnings = list(filter(None, world.everyones(self.placement.warning)))[:1]
+        self.warnings = list(filter(None, world.allgather(self.placement.warning)))[:1]
         self.gpu = None if self.device == "cpu" else Device(case, world)
         if self.gpu:
             self.warnings += self.gpu.warnings

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seisbench.campaign.trust import check_harmless
-from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.case import KEYS
 from seisbench.earth.acquisition import source_position
 from seisbench.earth.input_file import checksum, stamp
@@ -16,7 +16,7 @@ from seisbench.errors import InputError
 from seisbench.planning.decomposition import topologies
 from seisbench.record import Record
 from seisbench.results.store import SUFFIXES, load
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 _MOST_RANKS = 10**7
 
@@ -28,7 +28,7 @@ class Origin:
     folder: Path
     trusted: bool
 
-    def read(self, name: str, node: Node) -> Any:
+    def read(self, name: str, node: YamlNode) -> Any:
         """The canonical value of a case key; None where the file leaves it open."""
         return node.read(name, lambda given: self.read_plain(name, given))
 

@@ -18,7 +18,7 @@ from seisbench.campaign.settings import (
     typed_reader,
 )
 from seisbench.campaign.suite import Suite, read_suite
-from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.errors import InputError
 from seisbench.results.keys import SIMULATION
 
@@ -71,7 +71,7 @@ def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool =
     return config
 
 
-def _read_section(config: Config, name: str, node: Node, reader: SettingsReader) -> None:
+def _read_section(config: Config, name: str, node: YamlNode, reader: SettingsReader) -> None:
     if name == "name":
         config.name = node.read(name, _name) or config.name
     elif name == "defaults":
@@ -92,7 +92,7 @@ def _read_section(config: Config, name: str, node: Node, reader: SettingsReader)
         config.suite = read_suite(node, reader)
 
 
-def _add_scaling(config: Config, sections: dict[str, Node], reader: SettingsReader) -> None:
+def _add_scaling(config: Config, sections: dict[str, YamlNode], reader: SettingsReader) -> None:
     for name, kind in _SCALINGS.items():
         node = sections.get(name)
         if node is None or node.value is None:
@@ -105,7 +105,7 @@ def _add_scaling(config: Config, sections: dict[str, Node], reader: SettingsRead
         config.sweep["ranks"] = reader.many("ranks", node)
 
 
-def _override(config: Config, name: str, node: Node) -> None:
+def _override(config: Config, name: str, node: YamlNode) -> None:
     if name == "name":
         config.name = node.read(name, _name) or config.name
         return

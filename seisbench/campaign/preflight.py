@@ -11,7 +11,7 @@ from seisbench.case import KEYS, flag
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.planning.plan import Plan, plan_case
 from seisbench.results.console import Column, print_columns, print_lines
-from seisbench.results.text import counted, size, value_text
+from seisbench.text import counted, size, value_text
 
 
 @dataclass(frozen=True)

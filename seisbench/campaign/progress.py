@@ -12,7 +12,7 @@ from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.record import Record
 from seisbench.results.console import print_lines
 from seisbench.results.keys import phrase
-from seisbench.results.text import figure, printable, value_text
+from seisbench.text import figure, printable, value_text
 
 
 class Progress:

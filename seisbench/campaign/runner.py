@@ -42,7 +42,7 @@ class StoppedError(SeisbenchError):
 
 
 @dataclass(frozen=True)
-class Runner:
+class LaunchRunner:
     output: Output
     prefix: Prefix
     timeout_s: float | None = None

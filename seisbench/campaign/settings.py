@@ -6,7 +6,7 @@ from typing import Any
 
 from seisbench import values
 from seisbench.campaign.case_file import Origin
-from seisbench.campaign.yaml_file import Node, parse_yaml
+from seisbench.campaign.yaml_file import YamlNode, parse_yaml
 from seisbench.case import DEFAULTS, KEYS, key_spelling
 from seisbench.errors import InputError, suggestion
 
@@ -28,18 +28,18 @@ class SettingsReader:
         self.origin = origin
         self.places: dict[tuple[str, str], str] = {}
 
-    def one(self, name: str, node: Node) -> Any:
+    def one(self, name: str, node: YamlNode) -> Any:
         value = self.origin.read(name, node) if name in KEYS else node.read(name, values.integer(1))
         self.places.setdefault((name, repr(value)), node.where)
         return value
 
-    def many(self, name: str, node: Node) -> list[Any]:
+    def many(self, name: str, node: YamlNode) -> list[Any]:
         """The different values in a list. A lone value stands for a list of one."""
         if node.value == []:
             raise node.error(f"{name} has an empty list; give it a value or remove it")
         members = node.members() or [node]
         if isinstance(node.value, str) and not (_is_spaced(name) or name in _COMMAS_WITHIN):
-            members = [Node(word.strip(), node.where) for word in node.value.split(",")]
+            members = [YamlNode(word.strip(), node.where) for word in node.value.split(",")]
         if _is_spaced(name) and name != "spacing" and _are_numbers(members):
             numbers = [str(member.value) for member in members]
             if len(numbers) > 1 and len(set(numbers)) == len(numbers):
@@ -51,14 +51,14 @@ class SettingsReader:
         read = [self.one(name, member) for member in members]
         return list({repr(value): value for value in read}.values())
 
-    def settings(self, node: Node) -> Settings:
+    def settings(self, node: YamlNode) -> Settings:
         return {name: self.one(name, entry) for name, entry in node.mapping(SETTINGS).items()}
 
-    def axes(self, node: Node) -> Axes:
+    def axes(self, node: YamlNode) -> Axes:
         return {name: self.many(name, entry) for name, entry in node.mapping(SETTINGS).items()}
 
 
-def read_override(text: str, also_known: tuple[str, ...]) -> tuple[str, Node]:
+def read_override(text: str, also_known: tuple[str, ...]) -> tuple[str, YamlNode]:
     """The key of `--set KEY=VALUE` and its values."""
     where = f"--set {text:.60}"
     key, equals, value = (part.strip() for part in text.partition("="))
@@ -68,10 +68,10 @@ def read_override(text: str, also_known: tuple[str, ...]) -> tuple[str, Node]:
     if name not in SETTINGS + also_known:
         raise InputError(f"{where}: unknown key; {suggestion(name, SETTINGS + also_known)}")
     if not value.startswith(("[", "{")) and value != "null":
-        return name, Node(value, where)
+        return name, YamlNode(value, where)
     node = parse_yaml(value, where)
     is_one_value = _is_spaced(name) and _are_numbers(node.members())
-    return name, Node([node], where) if is_one_value else node
+    return name, YamlNode([node], where) if is_one_value else node
 
 
 def typed_reader() -> SettingsReader:
@@ -93,5 +93,5 @@ def _is_spaced(name: str) -> bool:
     return name in KEYS and KEYS[name].spaced
 
 
-def _are_numbers(nodes: list[Node]) -> bool:
+def _are_numbers(nodes: list[YamlNode]) -> bool:
     return all(isinstance(node.value, str) and len(values.items(node.value)) == 1 for node in nodes)

@@ -6,7 +6,7 @@ from typing import Any
 
 from seisbench import values
 from seisbench.campaign.settings import Axes, SettingsReader, matches
-from seisbench.campaign.yaml_file import Node, read_yaml
+from seisbench.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.record import Record
 
 TOLERANCE = 1e-4
@@ -22,7 +22,7 @@ class Suite:
         return next((norms for rule, norms in self.expected if matches(rule, settings)), {})
 
 
-def read_suite(node: Node, reader: SettingsReader) -> Suite:
+def read_suite(node: YamlNode, reader: SettingsReader) -> Suite:
     entries = node.mapping(("version", "norms"), required=("version",))
     version = entries["version"].read("version", values.integer(1)) or 1
     file = entries["norms"].read("norms", values.text) if "norms" in entries else None

@@ -29,10 +29,10 @@ _MERGE = "<<"
 
 
 @dataclass(frozen=True)
-class Node:
+class YamlNode:
     """A value and where it was written. Keys of a mapping are in lower case, with underscores."""
 
-    value: "str | list[Node] | dict[str, Node] | None"
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     where: str
     key: str = ""
     """The key as it was spelt, for a value in a mapping."""
@@ -56,13 +56,15 @@ class Node:
         except ValueError as error:
             raise self.error(f"{name} {error}") from None
 
-    def members(self) -> "list[Node]":
+    def members(self) -> "list[YamlNode]":
         """The members of a list; a lone value stands for a list of one."""
         if isinstance(self.value, list):
             return self.value
         return [] if self.value is None else [self]
 
-    def mapping(self, known: Collection[str], required: Collection[str] = ()) -> "dict[str, Node]":
+    def mapping(
+        self, known: Collection[str], required: Collection[str] = ()
+    ) -> "dict[str, YamlNode]":
         """The entries of a mapping whose keys must be among `known`."""
         entries = {} if self.value is None else self.value
         if not isinstance(entries, dict):
@@ -77,7 +79,7 @@ class Node:
         return entries
 
 
-def read_yaml(path: Path) -> Node:
+def read_yaml(path: Path) -> YamlNode:
     try:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -88,7 +90,7 @@ def read_yaml(path: Path) -> Node:
     return parse_yaml(_decode(content), str(path))
 
 
-def parse_yaml(text: str, origin: str) -> Node:
+def parse_yaml(text: str, origin: str) -> YamlNode:
     try:
         return _Composer(_tidy(text, origin), origin).document()
     except yaml.MarkedYAMLError as error:
@@ -139,10 +141,10 @@ class _Composer:
     def __init__(self, text: str, origin: str) -> None:
         self.events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         self.origin = origin
-        self.anchors: dict[str, Node] = {}
+        self.anchors: dict[str, YamlNode] = {}
         self.values = 0
 
-    def document(self) -> Node:
+    def document(self) -> YamlNode:
         documents = [
             self.node(next(self.events), 0)
             for event in self.events
@@ -151,7 +153,7 @@ class _Composer:
         filled = [document for document in documents if document.value is not None]
         if len(filled) > 1:
             raise filled[1].error("a second YAML document starts here; keep one a file")
-        return filled[0] if filled else Node(None, self.origin)
+        return filled[0] if filled else YamlNode(None, self.origin)
 
     def where(self, event: Any) -> str:
         return f"{self.origin}, line {event.start_mark.line + 1}"
@@ -163,7 +165,7 @@ class _Composer:
                 f"{self.where(event)}: more than {MOST_VALUES:,} values, aliases expanded"
             )
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         where = self.where(event)
         alias = None
         if isinstance(event, yaml.AliasEvent):
@@ -182,13 +184,13 @@ class _Composer:
             # Long text weighs more, or aliases could repeat it into gigabytes.
             self.count(event, 1 + len(event.value) // 100)
             is_null = not event.style and event.value in _NULLS
-            node = Node(None if is_null else event.value, where, size=self.values - before)
+            node = YamlNode(None if is_null else event.value, where, size=self.values - before)
         else:
             self.count(event, 1)
             members = []
             while not isinstance(inner := next(self.events), yaml.CollectionEndEvent):
                 members.append(self.node(inner, depth + 1))
-            node = Node(
+            node = YamlNode(
                 _entries(members) if isinstance(event, yaml.MappingStartEvent) else members,
                 where,
                 size=self.values - before,
@@ -199,9 +201,9 @@ class _Composer:
         return node
 
 
-def _entries(members: list[Node]) -> dict[str, Node]:
-    merged: dict[str, Node] = {}
-    entries: dict[str, Node] = {}
+def _entries(members: list[YamlNode]) -> dict[str, YamlNode]:
+    merged: dict[str, YamlNode] = {}
+    entries: dict[str, YamlNode] = {}
     for key, node in zip(members[::2], members[1::2], strict=True):
         if not isinstance(key.value, str):
             raise key.error("a key must be a word")
@@ -215,5 +217,5 @@ def _entries(members: list[Node]) -> dict[str, Node]:
         if name in entries:
             first = entries[name].where.rpartition(", ")[2]
             raise key.error(f"{key.value:.60} is given twice (first on {first}); keep one")
-        entries[name] = Node(node.value, key.where, key.value, node.size, node.depth)
+        entries[name] = YamlNode(node.value, key.where, key.value, node.size, node.depth)
     return merged | entries

@@ -2,8 +2,8 @@
 
 import click
 
-from seisbench.backend import cache
 from seisbench.errors import CannotRunError
+from seisbench.runtime import cache
 
 
 @click.command(epilog="Example: seisbench cache clear --kind tuning")
@@ -14,7 +14,7 @@ from seisbench.errors import CannotRunError
 def command(action: str, kinds: tuple[str, ...]) -> int:
     """List or clear compiled kernels and remembered tuning. SEISBENCH_CACHE moves them."""
     from seisbench.results.console import Column, make_console, print_columns, print_lines
-    from seisbench.results.text import counted, size
+    from seisbench.text import counted, size
 
     found = [(kind, *file) for kind in kinds or cache.KINDS for file in cache.files(kind)]
     console = make_console()

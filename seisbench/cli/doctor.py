@@ -20,9 +20,9 @@ def command(as_json: bool, **parameters: Any) -> int:
     Alone, it also tries the launcher on two ranks. Under a launcher, it checks that very job.
     The exit status is 3 if a check failed; a missing GPU fails only with --device gpu.
     """
-    from seisbench.backend.world import current_world
     from seisbench.doctor.examination import examine
     from seisbench.results.console import Column, make_console, print_columns
+    from seisbench.runtime.world import current_world
 
     world = current_world()
     with world.ending_together():

@@ -10,7 +10,7 @@ from seisbench.earth.file_model import FileModel
 from seisbench.planning.memory import free_bytes
 from seisbench.planning.plan import Plan
 from seisbench.results.console import make_console, print_lines
-from seisbench.results.text import counted, size, value_text
+from seisbench.text import counted, size, value_text
 
 
 def print_plans(plans: Sequence[Plan], as_json: bool) -> None:

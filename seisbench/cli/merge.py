@@ -13,7 +13,7 @@ from seisbench.cli.filter_options import paths_argument
 def command(paths: tuple[str, ...], output: str) -> int:
     """Gather runs, traces and checks in one file, each once. The inputs are left as they are."""
     from seisbench.results.store import merge
-    from seisbench.results.text import counted, printable
+    from seisbench.text import counted, printable
 
     runs, checks = merge(paths, output)
     also = f" and {counted(checks, 'check')}" if checks else ""

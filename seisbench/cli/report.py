@@ -49,7 +49,7 @@ def command(
     from seisbench.results.atomic import write_document
     from seisbench.results.report.page import draw_sections, page
     from seisbench.results.report.style import picture
-    from seisbench.results.text import counted, printable
+    from seisbench.text import counted, printable
 
     wanted = selection(filters)
     runs, checks = store.load_all(*paths)

@@ -7,7 +7,6 @@ from typing import Any
 import click
 from rich.text import Text
 
-from seisbench.backend.world import World
 from seisbench.cli.interrupts import interruptible
 from seisbench.earth.file_model import FileModel
 from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
@@ -18,7 +17,8 @@ from seisbench.results.console import make_console, print_lines
 from seisbench.results.details import print_details
 from seisbench.results.store import Output, open_output
 from seisbench.results.tables import print_runs
-from seisbench.results.text import counted, printable, value_text
+from seisbench.runtime.world import World
+from seisbench.text import counted, printable, value_text
 
 
 class Reporter:

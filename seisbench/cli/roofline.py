@@ -30,9 +30,9 @@ def command(samples: int, as_json: bool, **flags: Any) -> int:
     device then report their share of the roofline and what bounds them.
     """
     from seisbench.backend.runtime import Runtime
-    from seisbench.backend.world import current_world
     from seisbench.measure.roofline import measure_roofs, remember_roofs
     from seisbench.planning.environment import with_environment
+    from seisbench.runtime.world import current_world
 
     case = Case(problem="acoustic", **typed_flags(flags))  # a runtime ignores the problem
     world = current_world()
@@ -47,7 +47,7 @@ def command(samples: int, as_json: bool, **flags: Any) -> int:
 def _print(roofs: "Roofs", as_json: bool) -> None:
     from seisbench.measure.roof_kernels import STREAMS
     from seisbench.results.console import Column, make_console, print_columns, print_lines
-    from seisbench.results.text import figure, percent, size
+    from seisbench.text import figure, percent, size
 
     bandwidth, peaks = roofs.bandwidth_gbytes_per_s, roofs.gflops_per_s
     rates = {**roofs.gbytes_per_s, **peaks}

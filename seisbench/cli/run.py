@@ -10,10 +10,10 @@ from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
-    from seisbench.backend.world import World
     from seisbench.cli.reporting import Reporter
     from seisbench.measure.prepare import Prepared
     from seisbench.measure.run import Measurement
+    from seisbench.runtime.world import World
 
 REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 
@@ -32,11 +32,11 @@ REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
     from seisbench.backend.device.marks import marking
-    from seisbench.backend.world import current_world
     from seisbench.cli.dry_run import print_plans
     from seisbench.cli.reporting import Reporter
     from seisbench.measure import dumps
     from seisbench.measure.prepare import check_memory, prepare
+    from seisbench.runtime.world import current_world
 
     world = current_world()
     with world.ending_together():

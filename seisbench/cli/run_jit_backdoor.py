@@ -24,10 +24,10 @@ def command(source_file: Path | None, **parameters: Any) -> int:
     The first call writes the file. Later calls with the same flags time it against the original,
     turn about, and compare their answers. `run` never sees the edit.
     """
-    from seisbench.backend.world import current_world
     from seisbench.cli.reporting import Reporter
     from seisbench.measure.backdoor import time_edit, write_source
     from seisbench.measure.prepare import prepare
+    from seisbench.runtime.world import current_world
 
     world = current_world()
     with world.ending_together():

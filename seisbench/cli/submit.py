@@ -58,7 +58,7 @@ def command(
     from seisbench.campaign.slurm.site import guess_site, place, read_site
     from seisbench.results.store import SUFFIXES, open_output
     from seisbench.results.tables import make_console
-    from seisbench.results.text import counted
+    from seisbench.text import counted
 
     folder = Path(output)
     if folder.suffix.lower() in SUFFIXES and not folder.is_dir():

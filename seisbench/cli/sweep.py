@@ -43,10 +43,10 @@ def load_config(
 ) -> "Config":
     from seisbench.campaign.config import read_config, seconds
     from seisbench.campaign.shipped import find_config
-    from seisbench.campaign.yaml_file import Node
+    from seisbench.campaign.yaml_file import YamlNode
 
     config = read_config(find_config(name), overrides, allow_plugins)
-    config.timeout_s = Node(timeout, "--timeout").read("it", seconds) or config.timeout_s
+    config.timeout_s = YamlNode(timeout, "--timeout").read("it", seconds) or config.timeout_s
     for note in config.notes:
         click.echo(f"warning: {note}", err=True)
     return config
@@ -82,7 +82,7 @@ def command(
     from seisbench.campaign import outcomes
     from seisbench.campaign.expansion import expand
     from seisbench.campaign.preflight import plan_launches, print_plans
-    from seisbench.campaign.runner import Runner, local_prefix
+    from seisbench.campaign.runner import LaunchRunner, local_prefix
     from seisbench.results import export
     from seisbench.results.store import open_output
     from seisbench.results.tables import make_console, print_runs
@@ -97,7 +97,7 @@ def command(
     store = open_output(output)
     found = outcomes.stored(Path(output))
     todo = outcomes.missing(planned, found)
-    runner = Runner(store, local_prefix(todo, launcher), campaign.timeout_s)
+    runner = LaunchRunner(store, local_prefix(todo, launcher), campaign.timeout_s)
     outcomes.record_skips(planned, found, store)
     if done := sum(item.plan is not None for item in planned) - len(todo):
         click.echo(f"{done} already in {output}, {len(todo)} to run", err=True)

@@ -20,9 +20,9 @@ from seisbench.cli.options import (
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
-    from seisbench.backend.world import World
-    from seisbench.verify.job import Job
-    from seisbench.verify.schedule import Selection
+    from seisbench.runtime.world import World
+    from seisbench.verify.check import Check
+    from seisbench.verify.selection import Selection
 
 REPEATABLE = (
     *("problem", "operator", "space_order", "time_order"),
@@ -56,23 +56,25 @@ def command(**parameters: Any) -> int:
     Takes the flags of `run`, where each -bs is one configuration. For a flag that is not typed
     the sweep chooses in place of the default below: every problem, on small random models.
     """
-    from seisbench.backend.world import current_world
-    from seisbench.verify.schedule import jobs_by_ranks
+    from seisbench.runtime.world import current_world
+    from seisbench.verify.selection import checks_by_ranks
     from seisbench.verify.session import rank_counts
 
     world = current_world()
     with world.ending_together():
         counts = rank_counts(_read("--ranks", parameters["ranks"]), world, parameters["full"])
-        jobs = world.from_root(lambda: jobs_by_ranks(_selection(parameters), counts))
+        checks = world.from_root(lambda: checks_by_ranks(_selection(parameters), counts))
         if not parameters["dry_run"]:
-            return _sweep(jobs, world, parameters)
-        commands = [job.command for each in jobs.values() for job in each]
+            return _sweep(checks, world, parameters)
+        commands = [check.command for each in checks.values() for check in each]
         if world.is_root:
             click.echo(json.dumps(commands) if parameters["as_json"] else "\n".join(commands))
         return 0
 
 
-def _sweep(jobs: Mapping[int, Sequence["Job"]], world: "World", parameters: dict[str, Any]) -> int:
+def _sweep(
+    checks: Mapping[int, Sequence["Check"]], world: "World", parameters: dict[str, Any]
+) -> int:
     from seisbench.measure.dumps import check_writable
     from seisbench.results.console import make_console, print_lines
     from seisbench.results.store import open_output
@@ -91,7 +93,7 @@ def _sweep(jobs: Mapping[int, Sequence["Job"]], world: "World", parameters: dict
     if world.is_root:
         print_heading(console)
     try:
-        session.run(jobs, needs_launcher=bool(parameters["ranks"]))
+        session.run(checks, needs_launcher=bool(parameters["ranks"]))
     finally:
         if world.is_root and session.rows:
             if parameters["as_json"]:
@@ -101,13 +103,13 @@ def _sweep(jobs: Mapping[int, Sequence["Job"]], world: "World", parameters: dict
     if world.is_root:
         summary = f"{tally(session.rows)} in {time.monotonic() - start:.0f} s"
         print_lines([f"{summary}; results are in {output.path}"], console, "bold")
-    world.rest()  # a launcher may end the job as soon as one rank exits with a failure
+    world.sleeping_barrier()  # a launcher may end the job as soon as one rank exits with a failure
     return session.status
 
 
 def _selection(parameters: Mapping[str, Any]) -> "Selection":
     from seisbench.case import read_value
-    from seisbench.verify.schedule import Selection
+    from seisbench.verify.selection import Selection
 
     flags = {key: [value] for key, value in config_keys(parameters).items() if value is not None}
     for key, typed in typed_flags(parameters).items():
@@ -117,7 +119,7 @@ def _selection(parameters: Mapping[str, Any]) -> "Selection":
 
 def _read(flag: str, typed: Sequence[str]) -> list[Any]:
     """The members of a flag that is repeated, or a list, or both."""
-    from seisbench.verify.job import CHECKS
+    from seisbench.verify.check import CHECKS
 
     reader = values.choice(*CHECKS) if flag == "--check" else values.integer(1)
     try:

@@ -19,12 +19,12 @@ def command(**parameters: Any) -> int:
     """
     import statistics
 
-    from seisbench.backend.world import current_world
     from seisbench.cli.reporting import Reporter
     from seisbench.measure.prepare import prepare
     from seisbench.measure.tune import tune
     from seisbench.results.console import Column, make_console, print_columns
-    from seisbench.results.text import figure
+    from seisbench.runtime.world import current_world
+    from seisbench.text import figure
 
     world = current_world()
     with world.ending_together():

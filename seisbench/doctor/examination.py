@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.doctor import gpus, host, ranks
 from seisbench.doctor.finding import Finding
 from seisbench.launch_env import launcher_size
 from seisbench.planning.environment import with_environment
+from seisbench.runtime.world import World
 
 
 def examine(case: Case, world: World) -> Iterator[Finding]:

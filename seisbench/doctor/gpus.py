@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from seisbench.backend.device.cards import Card, visible_cards, why_no_card
 from seisbench.backend.device.device import Device
 from seisbench.backend.device.search import EMULATED, attempts
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.doctor.finding import Finding, Verdict
 from seisbench.errors import CannotRunError
-from seisbench.results.text import counted, size
+from seisbench.runtime.world import World
+from seisbench.text import counted, size
 
 
 def check_gpus(case: Case) -> Iterator[Finding]:
@@ -35,7 +35,7 @@ def check_device(case: Case, world: World) -> Iterator[Finding]:
     except CannotRunError as error:
         yield Finding("device", "failed", str(error))
         return
-    numbers = ", ".join(map(str, world.node.everyones(device.number)))
+    numbers = ", ".join(map(str, world.node.allgather(device.number)))
     halos = "; MPI takes device addresses" * (world.size > 1 and not device.stages_halos)
     yield Finding("device", "ok", f"this node's ranks take device {numbers}{halos}")
     if device.card is not EMULATED:

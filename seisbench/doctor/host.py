@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Iterator
 
-from seisbench.backend import cache, cores
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import compile_library, cpu_toolchain
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.doctor.finding import Finding
 from seisbench.errors import CannotRunError
-from seisbench.results.text import counted
+from seisbench.runtime import cache, cores
+from seisbench.runtime.toolchain import compile_library, cpu_toolchain
+from seisbench.runtime.world import World
+from seisbench.text import counted
 
 _PLAIN = "#include <math.h>\ndouble root(double x) { return sqrt(x); }\n"
 _PARALLEL = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
@@ -46,7 +46,7 @@ def check_threads(case: Case, world: World) -> Finding:
 
 def check_binding(case: Case, world: World) -> Finding:
     placement = cores.place(world, case.threads)
-    if warning := next(filter(None, world.everyones(placement.warning)), None):
+    if warning := next(filter(None, world.allgather(placement.warning)), None):
         return Finding("binding", "warning", warning)
     team = f"{counted(world.node.size, 'rank')} of {counted(placement.threads, 'thread')}"
     pinning = "each thread pinned to its own" if placement.cpus else "not pinned by seisbench"
@@ -56,7 +56,7 @@ def check_binding(case: Case, world: World) -> Finding:
 
 
 def check_cache(world: World) -> Finding:
-    if trouble := next(filter(None, world.everyones(cache.trouble())), None):
+    if trouble := next(filter(None, world.allgather(cache.trouble())), None):
         return Finding("cache", "warning", trouble)
     return Finding("cache", "ok", f"{cache.folder()} is private and can be written")
 

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from seisbench.backend.toolchain import cpu_toolchain, load_library, with_mpi
-from seisbench.backend.world import World, current_world, mpi_library
 from seisbench.campaign.launchers import PYTHON, Launcher, find_launcher, run_command
 from seisbench.doctor.finding import Finding
 from seisbench.doctor.host import without_referral
 from seisbench.errors import CannotRunError
+from seisbench.runtime.toolchain import cpu_toolchain, load_library, with_mpi
+from seisbench.runtime.world import World, current_world, mpi_library
 
 _COUNT_RANKS = """#include <mpi.h>
 int ranks(void) { int size; MPI_Comm_size(MPI_COMM_WORLD, &size); return size; }

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from seisbench.planning.plan import Plan
 from seisbench.record import Machine, Metrics
-from seisbench.results.text import size
+from seisbench.text import size
 
 _NOISY = 0.1
 

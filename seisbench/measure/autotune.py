@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from seisbench.backend.world import World
 from seisbench.measure.blocks import Shape, candidates
 from seisbench.planning.plan import Plan
 from seisbench.record import Trial, Tuning
+from seisbench.runtime.world import World
 
 BUDGETS_S = {"basic": 2.0, "aggressive": 6.0, "max": 30.0}
 
@@ -47,7 +47,7 @@ def settled(runner: Tunable, **facts: object) -> Tuning:
 def steps_a_sample(runner: Tunable, world: World) -> int:
     """Enough for the clock and the threads' start not to matter. Also warms the caches."""
     runner.trial(1)
-    step_s = max(world.everyones(sum(runner.trial(1).values())))
+    step_s = max(world.allgather(sum(runner.trial(1).values())))
     return min(math.ceil(_SHORTEST_SAMPLE_S / max(step_s, 1e-9)), _MOST_STEPS)
 
 
@@ -70,7 +70,7 @@ def search(
     for round_ in range(_ROUNDS):
         for place in range(max(map(len, alive.values()))):
             runner.blocks = {nest: field[place % len(field)] for nest, field in alive.items()}
-            results = world.everyones((runner.trial(steps), clock() - start))
+            results = world.allgather((runner.trial(steps), clock() - start))
             for nest, shape in runner.blocks.items():
                 slowest = max(seconds[nest] for seconds, _ in results) / steps
                 samples[nest].setdefault(shape, []).append(slowest)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from seisbench.backend.build import program_for
-from seisbench.backend.world import World
 from seisbench.errors import CannotRunError, InputError
 from seisbench.measure.pairing import against
 from seisbench.measure.prepare import Prepared
@@ -13,6 +12,7 @@ from seisbench.measure.samples import Samples
 from seisbench.measure.tuned import TunedRunner
 from seisbench.measure.verdict import TRACE_TOLERANCE, furthest_norm, worst_trace
 from seisbench.record import Record
+from seisbench.runtime.world import World
 
 
 def write_source(prepared: Prepared, path: Path) -> None:

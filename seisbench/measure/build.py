@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from seisbench.backend.device.device import Device
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.errors import CannotRunError
 from seisbench.measure.blocks import explicit_blocks
 from seisbench.measure.phases import Phases
@@ -16,7 +15,8 @@ from seisbench.measure.runner import Inputs, Runner
 from seisbench.measure.tuned import TunedRunner
 from seisbench.planning.memory import PROCESS_BYTES
 from seisbench.planning.plan import Plan, with_memory
-from seisbench.results.text import size
+from seisbench.runtime.world import World
+from seisbench.text import size
 
 _DEFAULT_INPUTS = Inputs()
 

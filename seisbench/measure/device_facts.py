@@ -18,7 +18,7 @@ def gpu(runtime: Runtime, metrics: Metrics) -> Gpu | None:
         architecture=device.card.architecture,
         driver=device.sensors.driver(),
         toolchain=str(device.offloader),
-        memory_used_bytes=max(runtime.world.everyones(used)),
+        memory_used_bytes=max(runtime.world.allgather(used)),
         energy_j=energy_j,
         kernels=device.kernels,
     )
@@ -28,7 +28,7 @@ def transfers(runtime: Runtime, want_each: bool) -> Transfers | None:
     """Of the whole case: the bytes of all ranks, and the seconds of the slowest."""
     if runtime.gpu is None:
         return None
-    by_rank = runtime.world.everyones(runtime.gpu.transfers)
+    by_rank = runtime.world.allgather(runtime.gpu.transfers)
     copies = [copy for own in by_rank for copy in own]
     return Transfers(
         to_device_bytes=sum(copy.bytes for copy in copies if copy.direction == "to_device"),

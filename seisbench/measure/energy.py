@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from seisbench.backend.world import World
+from seisbench.runtime.world import World
 
 POWERCAP = Path("/sys/class/powercap")
 
@@ -77,7 +77,7 @@ def metered(world: World) -> Iterator[Power]:
         yield power
     finally:
         watts = meter.watts() if meter else 0.0
-    by_rank = world.everyones(watts)
+    by_rank = world.allgather(watts)
     if None not in by_rank:
         power.watts = sum(filter(None, by_rank))
 

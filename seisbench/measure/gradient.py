@@ -58,7 +58,7 @@ class GradientRunner(TunedRunner):
             backward_s=totals["backward"],
             recompute_factor=1 + sum(passes.values()),
             checkpoints=len(self._checkpoints),
-            bytes_held=sum(self.runtime.world.everyones(self._bytes_held)),
+            bytes_held=sum(self.runtime.world.allgather(self._bytes_held)),
         )
         add_to(seconds["backward"], seconds["recompute"])
         sections = self.sections(seconds["backward"])

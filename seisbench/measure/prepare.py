@@ -4,15 +4,15 @@ import dataclasses
 import os
 from dataclasses import dataclass
 
-from seisbench.backend.cores import place
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import free_bytes
 from seisbench.planning.plan import Plan, plan_case
-from seisbench.results.text import size
+from seisbench.runtime.cores import place
+from seisbench.runtime.world import World
+from seisbench.text import size
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def prepare(case: Case, world: World) -> Prepared:
 
 def check_memory(plan: Plan, world: World) -> None:
     need = plan.memory_bytes * world.node.size // world.size
-    need, free = max(world.everyones((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
+    need, free = max(world.allgather((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
     if need > free:
         mend = "a smaller grid or more nodes"
         if plan.case.operator == "jacobian_adjoint":

@@ -12,13 +12,13 @@ from pathlib import Path
 import psutil
 
 from seisbench import __version__
-from seisbench.backend import cores
 from seisbench.backend.runtime import Runtime
 from seisbench.earth.file_model import FileModel
 from seisbench.earth.input_file import checksum, stamp
 from seisbench.measure.runner import Runner
 from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Machine
+from seisbench.runtime import cores
 
 _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
 
@@ -26,7 +26,7 @@ _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
 def machine(runtime: Runtime, runner: Runner) -> Machine:
     world, placement = runtime.world, runtime.placement
     host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-    places = world.everyones((host, _cpu_list(placement.cpus or cores.allowed_cpus())))
+    places = world.allgather((host, _cpu_list(placement.cpus or cores.allowed_cpus())))
     hosts = list(dict.fromkeys(host for host, _ in places))
     return Machine(
         ranks=world.size,

@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from seisbench.backend import cache
 from seisbench.backend.build import generator_version
-from seisbench.backend.cores import cpu_identity
 from seisbench.backend.device.cards import visible_cards
 from seisbench.case import AUTOTUNE_LEVELS, Case
 from seisbench.planning.plan import Plan
+from seisbench.runtime import cache
+from seisbench.runtime.cores import cpu_identity
 
 TUNABLE_KEYS = ("opt", "padding", "cflags", "mpi_mode", "topology")
 LEVELS = (*AUTOTUNE_LEVELS, "tune")

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from seisbench.backend.cores import cache_bytes
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import c_source, load_library
-from seisbench.backend.world import World
 from seisbench.errors import CannotRunError
 from seisbench.planning.layout import CACHE_LINE, PAGE
 from seisbench.planning.memory import free_bytes
-from seisbench.results.text import size
+from seisbench.runtime.cores import cache_bytes
+from seisbench.runtime.toolchain import c_source, load_library
+from seisbench.runtime.world import World
+from seisbench.text import size
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ _TASKS_A_THREAD = 512
 
 
 @dataclass(frozen=True)
-class Job:
+class Burst:
     call: Callable[[], object]
     amount: float
     """This rank's bytes or operations in one call."""
@@ -78,11 +78,13 @@ def buffer_bytes(runtime: Runtime) -> int:
     # Each thread's arrays are whole cache lines, and an odd multiple, so they share no cache sets.
     unit = threads * CACHE_LINE * math.lcm(*(stream.arrays for stream in STREAMS.values()))
     sets = PAGE // CACHE_LINE
-    return max(runtime.world.everyones(unit * (wanted // unit // sets * sets + sets + 1)))
+    return max(runtime.world.allgather(unit * (wanted // unit // sets * sets + sets + 1)))
 
 
 @contextmanager
-def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Iterator[dict[str, Job]]:
+def bandwidth_bursts(
+    runtime: Runtime, library: ctypes.CDLL, nbytes: int
+) -> Iterator[dict[str, Burst]]:
     world = runtime.world
     if runtime.gpu:
         obtain, release = runtime.gpu.library.device_allocate, runtime.gpu.library.device_free
@@ -94,7 +96,7 @@ def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Itera
     fits = runtime.device == "gpu" or need <= free_bytes()
     buffer = obtain(nbytes) if fits else None
     try:
-        if not all(world.everyones(bool(buffer))):
+        if not all(world.allgather(bool(buffer))):
             where = "a node's GPUs" if runtime.device == "gpu" else "a node"
             raise CannotRunError(
                 f"measuring the bandwidth needs {size(need)} on {where}, to get past the caches; "
@@ -102,7 +104,9 @@ def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Itera
             )
         library.touch(buffer, nbytes)
         yield {
-            name: Job(partial(getattr(library, name), buffer, nbytes), stream.traffic_bytes(nbytes))
+            name: Burst(
+                partial(getattr(library, name), buffer, nbytes), stream.traffic_bytes(nbytes)
+            )
             for name, stream in STREAMS.items()
         }
     finally:
@@ -110,33 +114,33 @@ def bandwidth_jobs(runtime: Runtime, library: ctypes.CDLL, nbytes: int) -> Itera
             release(buffer)
 
 
-def arithmetic_job(runtime: Runtime, library: ctypes.CDLL) -> Job:
+def arithmetic_burst(runtime: Runtime, library: ctypes.CDLL) -> Burst:
     tasks = _GPU_TASKS if runtime.device == "gpu" else _TASKS_A_THREAD * runtime.placement.threads
-    return Job(
+    return Burst(
         partial(library.multiply_add, tasks, _ROUNDS, _GROWTH),
         tasks * _ROUNDS * library.flops_a_round(),
     )
 
 
-def sample_rates(jobs: Mapping[str, Job], world: World, repeats: int) -> dict[str, list[float]]:
-    """Of all ranks together, in 1e9 a second. The jobs take turns, so a lull hits them alike."""
+def sample_rates(bursts: Mapping[str, Burst], world: World, repeats: int) -> dict[str, list[float]]:
+    """Of all ranks together, in 1e9 a second. The bursts take turns, so a lull hits them alike."""
     calls = {
-        name: math.ceil(_SAMPLE_S / min(_seconds(job, 1, world) for _ in range(2)))
-        for name, job in jobs.items()
+        name: math.ceil(_SAMPLE_S / min(_seconds(burst, 1, world) for _ in range(2)))
+        for name, burst in bursts.items()
     }
-    rates: dict[str, list[float]] = {name: [] for name in jobs}
+    rates: dict[str, list[float]] = {name: [] for name in bursts}
     for _ in range(repeats):
-        for name, job in jobs.items():
-            amount = calls[name] * sum(world.everyones(job.amount))
-            rates[name].append(amount / _seconds(job, calls[name], world) / 1e9)
+        for name, burst in bursts.items():
+            amount = calls[name] * sum(world.allgather(burst.amount))
+            rates[name].append(amount / _seconds(burst, calls[name], world) / 1e9)
     return rates
 
 
-def _seconds(job: Job, calls: int, world: World) -> float:
+def _seconds(burst: Burst, calls: int, world: World) -> float:
     """From barrier to barrier, or ranks that took turns on a core would seem to run at once."""
     world.barrier()
     start = time.perf_counter()
     for _ in range(calls):
-        job.call()
+        burst.call()
     world.barrier()
-    return max(world.everyones(time.perf_counter() - start))
+    return max(world.allgather(time.perf_counter() - start))

@@ -7,14 +7,14 @@ from typing import Literal, Self
 import psutil
 from pydantic import BaseModel
 
-from seisbench.backend import cache
-from seisbench.backend.cores import cpu_identity, cpu_name
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import c_source
 from seisbench.measure import roof_kernels
 from seisbench.measure.advice import fits_in_cache
 from seisbench.record import Machine, Metrics, Roofline, spread
-from seisbench.results.text import counted
+from seisbench.runtime import cache
+from seisbench.runtime.cores import cpu_identity, cpu_name
+from seisbench.runtime.toolchain import c_source
+from seisbench.text import counted
 
 _HALO_BOUND_SHARE = 1 / 3
 _NOISY = 0.25
@@ -60,9 +60,11 @@ def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
     nbytes = roof_kernels.buffer_bytes(runtime)
     with (
         runtime.threads(),
-        roof_kernels.bandwidth_jobs(runtime, libraries["float64"], nbytes) as streams,
+        roof_kernels.bandwidth_bursts(runtime, libraries["float64"], nbytes) as streams,
     ):
-        sums = {name: roof_kernels.arithmetic_job(runtime, lib) for name, lib in libraries.items()}
+        sums = {
+            name: roof_kernels.arithmetic_burst(runtime, lib) for name, lib in libraries.items()
+        }
         samples = roof_kernels.sample_rates(streams | sums, world, repeats)
     rates = {name: Rate.of(each) for name, each in samples.items()}
     fastest = max((rates[name] for name in streams), key=lambda rate: rate.best)

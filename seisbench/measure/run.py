@@ -10,10 +10,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from seisbench.backend import cache
 from seisbench.backend.device.marks import mark
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World, current_world
 from seisbench.case import Case
 from seisbench.measure import device_facts, provenance
 from seisbench.measure.advice import advice
@@ -27,6 +25,8 @@ from seisbench.measure.runner import Runner
 from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import judge
 from seisbench.record import Record, Tuning
+from seisbench.runtime import cache
+from seisbench.runtime.world import World, current_world
 
 Announce = Callable[[str], None]
 
@@ -98,7 +98,7 @@ class Bench:
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
         plan, world, runner = self._prepared.plan, self._world, self.runner
-        sizes = world.everyones((provenance.peak_memory_bytes(), runner.working_set_bytes))
+        sizes = world.allgather((provenance.peak_memory_bytes(), runner.working_set_bytes))
         peak, working_set = map(sum, zip(*sizes, strict=True))
         metrics = samples.metrics(plan, runner).model_copy(
             update={

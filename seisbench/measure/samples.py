@@ -4,11 +4,11 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from seisbench.backend.world import World
 from seisbench.measure.energy import metered
 from seisbench.measure.runner import Runner, Timing
 from seisbench.planning.plan import Plan
 from seisbench.record import Metrics, spread
+from seisbench.runtime.world import World
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Samples:
 
     def take(self, runner: Runner, world: World) -> None:
         with metered(world) as power:
-            self.timings.append(world.everyones(runner.execute()))
+            self.timings.append(world.allgather(runner.execute()))
         self.watts.append(power.watts)
         self.field_norms.append(runner.field_norms())
         self.trace_norms.append(runner.trace_norms())

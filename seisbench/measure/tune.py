@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.backend.cores import cpu_identity
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.earth.noise import noise
 from seisbench.errors import SeisbenchError
@@ -23,7 +21,9 @@ from seisbench.measure.runner import Inputs
 from seisbench.measure.verdict import ROUNDING, furthest_norm
 from seisbench.planning.decomposition import topologies
 from seisbench.record import Trial, Tuning
-from seisbench.results.text import value_text
+from seisbench.runtime.cores import cpu_identity
+from seisbench.runtime.world import World
+from seisbench.text import value_text
 
 _CHECKED_STEPS = 10
 _SAMPLES = 7
@@ -116,7 +116,7 @@ class _Search:
             tuning = autotune(runner, plan, world)
             steps = steps_a_sample(runner, world)
             samples = [
-                max(world.everyones(sum(runner.trial(steps).values()))) / steps
+                max(world.allgather(sum(runner.trial(steps).values()))) / steps
                 for _ in range(_SAMPLES)
             ]
             runner.execute()

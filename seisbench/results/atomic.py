@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from pathlib import Path
 
 from seisbench.errors import CannotRunError, InputError
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 LOCK_WAIT_S = 600
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -8,8 +8,8 @@ from typing import Any
 from seisbench.errors import InputError
 from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT, Launch, Ratio, speed_ratio
-from seisbench.results.text import figure, value_text
+from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT, LaunchSpeed, Ratio, speed_ratio
+from seisbench.text import figure, value_text
 
 # The tolerances within which the variants and the decompositions must agree on a trace.
 NORM_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
@@ -129,7 +129,7 @@ def _matched(
 
 def _pair(base: list[Record], new: list[Record], rule: Rule, but: str | None = None) -> Pair:
     old, fresh = (
-        [Launch(keys.speed_of(record) or 0, record.samples_s) for record in side]
+        [LaunchSpeed(keys.speed_of(record) or 0, record.samples_s) for record in side]
         for side in (base, new)
     )
     ratio = speed_ratio(old, fresh, rule.confidence, rule.min_effect)

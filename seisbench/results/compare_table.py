@@ -9,7 +9,7 @@ from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.compare import Comparison, Pair, Rule
 from seisbench.results.console import Column, print_columns, print_lines
-from seisbench.results.text import counted, figure, times
+from seisbench.text import counted, figure, times
 
 
 def print_comparison(comparison: Comparison, rule: Rule, console: Console) -> None:

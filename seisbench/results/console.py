@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 GAP = "  "
 _WORD_STYLES = {

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from seisbench.record import Record
 from seisbench.results.console import print_lines
-from seisbench.results.text import counted, figure, percent, printable, size, times, value_text
+from seisbench.text import counted, figure, percent, printable, size, times, value_text
 
 _LABEL_WIDTH = 11
 _TERMINAL_WIDTH = 100

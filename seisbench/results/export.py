@@ -12,7 +12,7 @@ import yaml
 from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.tables import note_lines, run_columns, score_lines
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 _FIRST_COLUMNS = ("id", "created", "status", "reason")
 _TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each")

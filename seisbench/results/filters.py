@@ -9,7 +9,7 @@ from seisbench.case import KEYS, read_value
 from seisbench.errors import InputError
 from seisbench.record import Record, Status
 from seisbench.results import keys
-from seisbench.results.text import value_text
+from seisbench.text import value_text
 
 
 @dataclass(frozen=True)

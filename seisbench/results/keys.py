@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from seisbench import case
 from seisbench.case import KEYS
 from seisbench.record import Record
-from seisbench.results.text import value_text
+from seisbench.text import value_text
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

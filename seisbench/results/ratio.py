@@ -15,7 +15,7 @@ MIN_EFFECT = 0.2  # identical launches on a shared machine often differ by a ten
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSpeed:
     speed: float
     repeats_s: Sequence[float] = ()
 
@@ -41,8 +41,8 @@ class Ratio:
 
 
 def speed_ratio(
-    base: Sequence[Launch],
-    new: Sequence[Launch],
+    base: Sequence[LaunchSpeed],
+    new: Sequence[LaunchSpeed],
     confidence: float = CONFIDENCE,
     min_effect: float = MIN_EFFECT,
 ) -> Ratio:

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from seisbench.errors import CannotRunError, InputError
 from seisbench.record import CheckResult, Record, new_id
 from seisbench.results import atomic, layout
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 Entry = TypeVar("Entry", Record, CheckResult)
 Stored = Record | CheckResult

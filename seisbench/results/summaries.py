@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from seisbench.record import Record
 from seisbench.results.keys import SETTINGS, SIMULATION, group_by, settings_of, speed_of, text_of
-from seisbench.results.text import counted
+from seisbench.text import counted
 
 # What a scaling study changes with the rank count, or what a run resolves from it.
 _SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "memory")

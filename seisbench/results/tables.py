@@ -9,7 +9,7 @@ from seisbench.record import CheckResult, Record
 from seisbench.results import keys, summaries
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
-from seisbench.results.text import counted, figure, percent, small, times
+from seisbench.text import counted, figure, percent, small, times
 
 __all__ = ["make_console", "print_details", "print_runs"]
 

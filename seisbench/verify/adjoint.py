@@ -8,7 +8,7 @@ import numpy as np
 from seisbench.case import Case
 from seisbench.measure.runner import Inputs
 from seisbench.verify import seeded, tolerance
-from seisbench.verify.job import Finding
+from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from seisbench.case import Case
 from seisbench.earth.model import Array
 from seisbench.verify import seeded, tolerance
-from seisbench.verify.job import Finding
+from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
 from seisbench.verify.uniform import MEDIUM, Shot, solved_as
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.physics.registry import find_equation
-from seisbench.verify.job import Finding
+from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
 from seisbench.verify.uniform import Shot, solved_as
 

@@ -10,7 +10,7 @@ from seisbench.earth.model import Array
 from seisbench.measure.build import Answer
 from seisbench.planning.decomposition import owned_box
 from seisbench.planning.plan import Plan
-from seisbench.verify.job import Finding
+from seisbench.verify.check import Finding
 
 # Rounding is relative to the waves nearby, so a faint trace is measured against a louder one.
 _FAINTEST_TRACE = 0.1

@@ -13,8 +13,8 @@ from seisbench.measure.runner import Inputs
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import Plan
 from seisbench.verify import seeded, tolerance
+from seisbench.verify.check import Finding
 from seisbench.verify.difference import largest_difference
-from seisbench.verify.job import Finding
 from seisbench.verify.solver import Solver
 
 # Small enough that a first-order error of 1e-4 shows, large enough to stay clear of rounding.

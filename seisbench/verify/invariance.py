@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from seisbench.case import Case
 from seisbench.measure.runner import Inputs
 from seisbench.verify import seeded, tolerance
+from seisbench.verify.check import Finding
 from seisbench.verify.difference import judged, largest_difference
-from seisbench.verify.job import Finding
 from seisbench.verify.solver import Solver, solve_plainly
 
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from seisbench.errors import InputError
 from seisbench.record import CheckResult
-from seisbench.results.text import printable
+from seisbench.text import printable
 from seisbench.verify.rows import case_label, measure
 
 

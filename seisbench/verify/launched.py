@@ -1,4 +1,4 @@
-"""Jobs on ranks that the sweep launches itself. Run as a module, this is what those ranks run."""
+"""Checks on ranks that the sweep launches itself. Run as a module, this is what those ranks run."""
 
 import dataclasses
 import json
@@ -9,46 +9,54 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from seisbench.backend.world import current_world
 from seisbench.campaign import launchers
 from seisbench.campaign.launchers import PYTHON, Launcher, run_command
 from seisbench.errors import EXIT_BAD_INPUT, CannotRunError, InputError, SeisbenchError
-from seisbench.verify.job import Job
-from seisbench.verify.sweep import Outcome, not_run, run_job
+from seisbench.runtime.world import current_world
+from seisbench.verify.check import Check
+from seisbench.verify.checking import CheckOutcome, not_run, run_check
 
-_JOBS, _OUTCOMES = "jobs.json", "outcomes.jsonl"
+_CHECKS_FILE, _OUTCOMES = "checks.json", "outcomes.jsonl"
 _MODULE = "seisbench.verify.launched"
 _POLL_S = 0.2
-_PATIENCE_S_A_JOB = 900
+_PATIENCE_S_A_CHECK = 900
 
 
-def launch_jobs(
-    jobs: Sequence[Job], launcher: Launcher, shared: Path, deliver: Callable[[Outcome], None]
+def launch_checks(
+    checks: Sequence[Check],
+    launcher: Launcher,
+    shared: Path,
+    deliver: Callable[[CheckOutcome], None],
 ) -> None:
-    """Jobs of one rank count, in one launch unless it crashes. Rank 0 must see `shared`."""
-    while jobs:
-        done, ending = _launch(jobs, launcher, shared, deliver)
+    """Checks of one rank count, in one launch unless it crashes. Rank 0 must see `shared`."""
+    while checks:
+        done, ending = _launch(checks, launcher, shared, deliver)
         if ending.status == EXIT_BAD_INPUT and "error: " in ending.stderr:
             raise InputError(ending.reason)
         # A launch that finished nothing would fail again.
-        lost = jobs[done : done + 1] if done else jobs
-        for job in lost:
-            deliver(not_run(job, f"the launch ended early: {ending.reason}", hindered=True))
-        jobs = jobs[done + len(lost) :]
+        lost = checks[done : done + 1] if done else checks
+        for check in lost:
+            deliver(not_run(check, f"the launch ended early: {ending.reason}", hindered=True))
+        checks = checks[done + len(lost) :]
 
 
 def _launch(
-    jobs: Sequence[Job], launcher: Launcher, shared: Path, deliver: Callable[[Outcome], None]
+    checks: Sequence[Check],
+    launcher: Launcher,
+    shared: Path,
+    deliver: Callable[[CheckOutcome], None],
 ) -> tuple[int, launchers.Outcome]:
-    """How many jobs were done, and how the launch ended."""
+    """How many checks were done, and how the launch ended."""
     with TemporaryDirectory(prefix=".seisbench-test-", dir=shared.absolute()) as folder:
-        Path(folder, _JOBS).write_text(json.dumps([dataclasses.asdict(job) for job in jobs]))
+        Path(folder, _CHECKS_FILE).write_text(
+            json.dumps([dataclasses.asdict(check) for check in checks])
+        )
         Path(folder, _OUTCOMES).touch()
-        command = launcher.command([*PYTHON, "-m", _MODULE, folder], jobs[0].ranks)
+        command = launcher.command([*PYTHON, "-m", _MODULE, folder], checks[0].ranks)
         follower = _Follower(Path(folder, _OUTCOMES), deliver)
         follower.start()
         try:
-            ending = run_command(command, _PATIENCE_S_A_JOB * (1 + len(jobs)))
+            ending = run_command(command, _PATIENCE_S_A_CHECK * (1 + len(checks)))
         finally:
             follower.finish()
     return follower.count, ending
@@ -57,7 +65,7 @@ def _launch(
 class _Follower(threading.Thread):
     """Passes on each outcome as rank 0 writes it."""
 
-    def __init__(self, path: Path, deliver: Callable[[Outcome], None]) -> None:
+    def __init__(self, path: Path, deliver: Callable[[CheckOutcome], None]) -> None:
         super().__init__()
         self.count = 0
         self._path, self._deliver, self._ended = path, deliver, threading.Event()
@@ -74,21 +82,24 @@ class _Follower(threading.Thread):
     def _catch_up(self) -> None:
         *whole_lines, _ = self._path.read_bytes().split(b"\n")
         for line in whole_lines[self.count :]:
-            self._deliver(Outcome.model_validate_json(line))
+            self._deliver(CheckOutcome.model_validate_json(line))
             self.count += 1
 
 
 def _work(folder: Path) -> None:
     world = current_world()
     with world.ending_together():
-        jobs = [Job(**job) for job in json.loads(world.from_root((folder / _JOBS).read_text))]
-        if world.size != jobs[0].ranks:
+        checks = [
+            Check(**check)
+            for check in json.loads(world.from_root((folder / _CHECKS_FILE).read_text))
+        ]
+        if world.size != checks[0].ranks:
             raise CannotRunError(
-                f"the launcher gave {world.size} of {jobs[0].ranks} ranks; run seisbench doctor"
+                f"the launcher gave {world.size} of {checks[0].ranks} ranks; run seisbench doctor"
             )
-        for job in jobs:
-            signal.alarm(_PATIENCE_S_A_JOB)  # ends a deadlock, even inside a kernel
-            outcome = run_job(job, world)
+        for check in checks:
+            signal.alarm(_PATIENCE_S_A_CHECK)  # ends a deadlock, even inside a kernel
+            outcome = run_check(check, world)
             if world.is_root:
                 with (folder / _OUTCOMES).open("a", encoding="utf-8") as file:
                     print(outcome.model_dump_json(), file=file)

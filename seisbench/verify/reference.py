@@ -8,8 +8,8 @@ from seisbench.errors import UnsupportedError
 from seisbench.measure.runner import Inputs
 from seisbench.planning.plan import plan_case
 from seisbench.verify import seeded, tolerance
+from seisbench.verify.check import Finding
 from seisbench.verify.difference import Difference, judged, largest_difference
-from seisbench.verify.job import Finding
 from seisbench.verify.solver import Solver, solve_plainly
 
 

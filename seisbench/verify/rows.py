@@ -10,7 +10,7 @@ from rich.text import Text
 
 from seisbench.record import CheckResult, Verdict
 from seisbench.results.console import print_lines
-from seisbench.results.text import counted, printable, small
+from seisbench.text import counted, printable, small
 
 _LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:41}  {}"
 _COLOURS: dict[Verdict, str] = {"passed": "green", "failed": "bold red", "skipped": "yellow"}

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Console
 
-from seisbench.backend.world import World
 from seisbench.campaign.launchers import find_launcher
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, CannotRunError, InputError
 from seisbench.launch_env import launcher_size
 from seisbench.record import CheckResult
 from seisbench.results.store import Output
-from seisbench.verify.job import Job
-from seisbench.verify.launched import launch_jobs
+from seisbench.runtime.world import World
+from seisbench.verify.check import Check
+from seisbench.verify.checking import CheckOutcome, not_run, run_check
+from seisbench.verify.launched import launch_checks
 from seisbench.verify.rows import print_row
-from seisbench.verify.sweep import Outcome, not_run, run_job
 
 _QUICK_RANKS, _FULL_RANKS = (1, 2), (1, 2, 3, 4)
 _STORE_EVERY_S = 30.0  # each write copies the file
@@ -46,30 +46,30 @@ class Session:
             return EXIT_WRONG_ANSWER
         return EXIT_CANNOT_RUN if self._hindered else 0
 
-    def run(self, jobs: Mapping[int, Sequence[Job]], needs_launcher: bool) -> None:
+    def run(self, checks: Mapping[int, Sequence[Check]], needs_launcher: bool) -> None:
         """Unless `needs_launcher`, having none only skips the other rank counts."""
         try:
-            for ranks, each in jobs.items():
+            for ranks, each in checks.items():
                 if ranks == self._world.size:
-                    for job in each:
-                        self._add(run_job(job, self._world))
+                    for check in each:
+                        self._add(run_check(check, self._world))
                 else:
                     self._launch(each, needs_launcher)
         finally:
             self._store()
 
-    def _launch(self, jobs: Sequence[Job], needs_launcher: bool) -> None:
+    def _launch(self, checks: Sequence[Check], needs_launcher: bool) -> None:
         try:
             launcher = find_launcher()
         except CannotRunError as error:
-            for job in jobs:
-                self._add(not_run(job, str(error), hindered=needs_launcher))
+            for check in checks:
+                self._add(not_run(check, str(error), hindered=needs_launcher))
             return
         # Results are written where the nodes of a cluster can reach; its /tmp is each node's own.
         shared = next(folder for folder in self._output.path.resolve().parents if folder.exists())
-        launch_jobs(jobs, launcher, shared, self._add)
+        launch_checks(checks, launcher, shared, self._add)
 
-    def _add(self, outcome: Outcome) -> None:
+    def _add(self, outcome: CheckOutcome) -> None:
         self.rows += outcome.rows
         self._hindered |= outcome.hindered
         if self._world.is_root:

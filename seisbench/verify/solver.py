@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.earth.model import Array
 from seisbench.measure.autotune import autotune
@@ -19,10 +18,11 @@ from seisbench.measure.provenance import machine
 from seisbench.measure.runner import Inputs
 from seisbench.planning.plan import Plan, plan_case
 from seisbench.record import Machine
+from seisbench.runtime.world import World
 
 
 class Solver:
-    """For one job. Every method is collective."""
+    """For one check. Every method is collective."""
 
     def __init__(self, world: World, scratch: Path) -> None:
         self.world, self._scratch = world, scratch

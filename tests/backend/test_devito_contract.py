@@ -49,7 +49,7 @@ def test_the_halo_modes_are_devitos():
 def test_neighbours_are_in_devitos_order():
     from devito import switchconfig
 
-    from seisbench.backend.world import mpi
+    from seisbench.runtime.world import mpi
 
     with switchconfig(mpi="basic"):
         theirs = Grid((8, 8, 8), comm=mpi().COMM_SELF).distributor._obj_neighborhood.fields

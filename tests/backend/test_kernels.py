@@ -9,12 +9,12 @@ from helpers import require
 from seisbench import Case
 from seisbench.backend.build import program_for
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.earth.noise import noise
 from seisbench.measure.build import solve
 from seisbench.measure.runner import Inputs
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World
 
 CASE = Case(problem="tti", shape=(9, 7, 29), nbl=3, space_order=4, model="random", steps=5)
 

@@ -7,9 +7,9 @@ from helpers import require
 
 from seisbench import Case
 from seisbench.backend.device.toolchains import HOST, OFFLOADERS, installed
-from seisbench.backend.world import World
 from seisbench.measure.build import solve
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World
 
 # The waves reach every edge, and no size is a multiple of a tile's.
 SMALL = {

@@ -14,12 +14,12 @@ from offloading import clang, emulated
 from seisbench import run
 from seisbench.backend.device.marks import marking
 from seisbench.backend.device.nvml import Sensors
-from seisbench.backend.world import World
 from seisbench.measure.device_facts import gpu
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import measure, open_bench
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World
 
 FLAGS = "-P acoustic -d 21 23 -n 4 -so 4 --dtype float64 --steps 50 --repeats 1 --device emulated"
 

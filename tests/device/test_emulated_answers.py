@@ -7,11 +7,11 @@ from offloading import answer, assert_same, clang, emulated, small
 from seisbench import run
 from seisbench.backend.device.memory import DeviceMemory
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.errors import CannotRunError
 from seisbench.measure.build import build_runner
 from seisbench.measure.phases import Phases
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World
 
 CUBE = {"shape": (9, 10, 11), "source": (70, 90, 50), "nbl": 2, "steps": 20}
 

@@ -35,15 +35,15 @@ TAKE_DEVICES = """
 import json
 from seisbench import Case
 from seisbench.backend.device import device, search
-from seisbench.backend.world import current_world
+from seisbench.runtime.world import current_world
 device.working_toolchain = lambda _card, *flags: search.working_toolchain(search.EMULATED, *flags)
 world = current_world()
 own = device.Device(Case(problem="acoustic", device="gpu", compiler={compiler!r}), world)
 sensors = own.sensors
 facts = dict(bus=own.card.bus_id, warnings=own.warnings, room=own.room_bytes(), driver=sensors.driver())
-everyones = world.gather(dict(facts, memory=sensors.memory(), energy=sensors.energy_j()))
+by_rank = world.gather(dict(facts, memory=sensors.memory(), energy=sensors.energy_j()))
 if world.is_root:
-    print(json.dumps(everyones))
+    print(json.dumps(by_rank))
 """  # noqa: E501
 
 

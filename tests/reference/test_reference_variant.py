@@ -11,7 +11,6 @@ from devito_oracle import devitos, operator_case, ours, relative_error, small_ca
 from helpers import cli, run_json
 
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.earth.noise import noise
 from seisbench.errors import CannotRunError, InputError
 from seisbench.measure.build import build_runner, solve
@@ -19,6 +18,7 @@ from seisbench.measure.phases import Phases
 from seisbench.measure.reference.blocking import block_arguments
 from seisbench.measure.runner import Inputs
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World
 
 # Cases whose answers the comparison with the tuned variant has already paid for.
 SHARED = {

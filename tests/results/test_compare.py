@@ -11,11 +11,11 @@ from scipy import stats
 
 from seisbench.errors import InputError
 from seisbench.results.compare import compare, compare_by
-from seisbench.results.ratio import Launch, speed_ratio
+from seisbench.results.ratio import LaunchSpeed, speed_ratio
 
 
 def launches(random, speed, count):
-    return [Launch(value) for value in speed * (1 + 0.03 * random.standard_normal(count))]
+    return [LaunchSpeed(value) for value in speed * (1 + 0.03 * random.standard_normal(count))]
 
 
 def test_a_true_slowdown_of_a_tenth_is_flagged():
@@ -35,7 +35,7 @@ def test_equal_sets_raise_an_alarm_at_most_5_times_in_100(counts):
 
 def test_the_interval_is_welch_s():
     base, new = [1.0, 1.1, 0.95, 1.02], [1.3, 1.1, 1.6]
-    ratio = speed_ratio([*map(Launch, base)], [*map(Launch, new)], confidence=0.9)
+    ratio = speed_ratio([*map(LaunchSpeed, base)], [*map(LaunchSpeed, new)], confidence=0.9)
     expected = stats.ttest_ind(np.log(new), np.log(base), equal_var=False).confidence_interval(0.9)
     assert (ratio.low, ratio.high) == pytest.approx(np.exp(expected))
 

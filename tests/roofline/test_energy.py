@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from helpers import launch
 
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.measure import energy
 from seisbench.measure.run import run
 from seisbench.measure.tuned import TunedRunner
+from seisbench.runtime.world import World
 
 RANGE_J = 1000
 ZONES = {
@@ -107,7 +107,7 @@ def test_a_record_holds_power_times_time_a_point(monkeypatch):
 ON_TWO_RANKS = """
 from pathlib import Path
 from types import SimpleNamespace
-from seisbench.backend.world import current_world
+from seisbench.runtime.world import current_world
 from seisbench.measure import energy
 
 world = current_world()

@@ -11,12 +11,12 @@ import pytest
 from helpers import ROOT, launch, require
 
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import c_source, cpu_toolchain, load_library
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.measure import roof_kernels
-from seisbench.measure.roof_kernels import STREAMS, Job, load_kernels, sample_rates
+from seisbench.measure.roof_kernels import STREAMS, Burst, load_kernels, sample_rates
+from seisbench.runtime.toolchain import c_source, cpu_toolchain, load_library
+from seisbench.runtime.world import World
 
 CLANG = shutil.which("clang") or shutil.which("clang-19")
 
@@ -98,8 +98,8 @@ def test_a_rate_is_the_amount_over_the_time(monkeypatch):
     def taking(seconds):
         return lambda: clock.__setitem__(0, clock[0] + seconds)
 
-    jobs = {"brief": Job(taking(0.001), 5e6), "long": Job(taking(2.0), 6e9)}
-    rates = sample_rates(jobs, World(), 2)
+    bursts = {"brief": Burst(taking(0.001), 5e6), "long": Burst(taking(2.0), 6e9)}
+    rates = sample_rates(bursts, World(), 2)
     assert rates == {"brief": pytest.approx([5, 5]), "long": pytest.approx([3, 3])}
 
 
@@ -110,6 +110,6 @@ def test_the_buffer_grows_with_the_cache(runtime, monkeypatch):
 
 def test_too_little_memory_is_refused(runtime, monkeypatch):
     monkeypatch.setattr(roof_kernels, "free_bytes", lambda: 10**6)
-    jobs = roof_kernels.bandwidth_jobs(runtime, load_kernels(runtime, "float64"), 2 * 10**6)
-    with pytest.raises(CannotRunError, match=r"needs 2\.00 MB on a node"), jobs:
+    bursts = roof_kernels.bandwidth_bursts(runtime, load_kernels(runtime, "float64"), 2 * 10**6)
+    with pytest.raises(CannotRunError, match=r"needs 2\.00 MB on a node"), bursts:
         pass

@@ -6,10 +6,10 @@ import pytest
 from helpers import cli, run_json
 
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.measure.roofline import Rate, Roofs, recall_roofs, roofline_advice, under_roofs
 from seisbench.record import Machine, Metrics
+from seisbench.runtime.world import World
 
 SMALL = "-P acoustic -d 40 40 --steps 5 -a off --repeats 1"
 ROOFS = Roofs(

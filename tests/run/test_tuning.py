@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from helpers import cli, run_json
 
-from seisbench.backend.world import World
 from seisbench.measure.autotune import search
+from seisbench.runtime.world import World
 
 SHAPES = [(x, y) for x in (8, 16, 32, 64) for y in (8, 16, 32, 64)]
 SMALL = "-P elastic -d 200 30 --steps 20"

@@ -4,8 +4,8 @@ import ctypes
 import os
 
 from seisbench.backend.device.toolchains import HOST
-from seisbench.backend.world import mpi
 from seisbench.errors import InputError
+from seisbench.runtime.world import mpi
 
 SWITCH = "SEISBENCH_GPU_AWARE_MPI"
 

@@ -14,11 +14,11 @@ from seisbench.backend.device.marks import mark
 from seisbench.backend.device.nvml import Sensors
 from seisbench.backend.device.search import EMULATED, first_card, runtime_source, working_toolchain
 from seisbench.backend.device.toolchains import HOST
-from seisbench.backend.toolchain import load_library
-from seisbench.backend.world import World, mpi_library
 from seisbench.case import Case
 from seisbench.errors import CannotRunError, InputError
 from seisbench.record import Transfer
+from seisbench.runtime.toolchain import load_library
+from seisbench.runtime.world import World, mpi_library
 from seisbench.values import byte_count
 
 T = TypeVar("T")
@@ -48,18 +48,18 @@ class Device:
 
         # One entry stands for all the cards of these, so the number must tell them apart.
         own = (self.card.identity, self.number * (self.card.vendor in ("intel", HOST)))
-        on_node = world.node.everyones(own)
+        on_node = world.node.allgather(own)
         self.sharers = on_node.count(own)
         self.is_first_sharer = on_node.index(own) == local_rank
         self.stages_halos = bool(world.comm) and not all(
-            world.everyones(mpi_is_gpu_aware(self.card.vendor))
+            world.allgather(mpi_is_gpu_aware(self.card.vendor))
         )
         self._copies: list[Transfer] = []
         self._staged: dict[tuple[str, Way], Transfer] = {}
         self.bytes_held = 0
         self.kernels: dict[str, dict[str, int]] = {}
         """Registers and spills of those last run."""
-        self.warnings = list(filter(None, self._warnings(max(world.everyones(self.sharers)))))
+        self.warnings = list(filter(None, self._warnings(max(world.allgather(self.sharers)))))
 
     def room_bytes(self) -> int | None:
         """What the arrays of each rank may take, if that is known. Collective."""
@@ -67,7 +67,7 @@ class Device:
         free = memory[1] if memory else self.card.memory_bytes
         limits = [free and int(_USABLE_SHARE * free), _memory_limit()]
         own = [limit // self.sharers for limit in limits if limit is not None]
-        return min((room for each in self._world.everyones(own) for room in each), default=None)
+        return min((room for each in self._world.allgather(own) for room in each), default=None)
 
     @contextmanager
     def copying(self, field: str, way: Way, nbytes: int) -> Iterator[None]:
@@ -147,7 +147,7 @@ def _on_every_rank(world: World, work: Callable[[], T]) -> T:
         results.append(work())
     except CannotRunError as error:
         failure = str(error)
-    failures = world.everyones(failure)
+    failures = world.allgather(failure)
     for rank, message in enumerate(failures):
         if message:
             raise CannotRunError(message if all(failures) else f"rank {rank}: {message}")

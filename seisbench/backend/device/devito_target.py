@@ -11,10 +11,10 @@ from seisbench.backend.device.resources import kernel_resources
 from seisbench.backend.device.toolchains import HOST
 from seisbench.backend.devito_operator import TimedOperator, local_array
 from seisbench.backend.runtime import Runtime
-from seisbench.backend.toolchain import compiler_messages, load_library
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
-from seisbench.results.text import size
+from seisbench.runtime.toolchain import compiler_messages, load_library
+from seisbench.text import size
 
 _PLATFORMS = {"nvidia": "nvidiaX", "amd": "amdgpuX", "intel": "intelgpuX", HOST: "nvidiaX"}
 _CXX = {"nvc": "nvc++", "gcc": "g++"}
@@ -56,7 +56,7 @@ class DevitoTarget:
         device = self._device
         functions = {name: arguments.get(name, f) for name, f in operator.functions.items()}
         sizes = {name: local_array(function).nbytes for name, function in functions.items()}
-        need = max(self._runtime.world.everyones(sum(sizes.values())))
+        need = max(self._runtime.world.allgather(sum(sizes.values())))
         if self._room is not None and need > self._room:
             raise CannotRunError(
                 f"Devito's solver needs {size(need)} a rank on a GPU that has {size(self._room)} "

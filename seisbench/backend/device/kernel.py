@@ -15,9 +15,9 @@ from seisbench.backend.domain import Domain
 from seisbench.backend.kernel import Kernel
 from seisbench.backend.memory import Memory
 from seisbench.backend.program import Program
-from seisbench.backend.toolchain import compiler_messages
 from seisbench.planning.plan import Plan
 from seisbench.planning.tiles import Tile, whole_tile
+from seisbench.runtime.toolchain import compiler_messages
 
 
 class TiledLibrary(ctypes.CDLL):

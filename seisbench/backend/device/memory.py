@@ -11,7 +11,7 @@ from seisbench.backend.device.device import Device
 from seisbench.backend.memory import Memory
 from seisbench.errors import CannotRunError
 from seisbench.planning.layout import Layout
-from seisbench.results.text import size
+from seisbench.text import size
 
 _SEGMENT = 128  # bytes that a warp reads at once
 

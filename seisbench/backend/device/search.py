@@ -10,8 +10,8 @@ from pathlib import Path
 
 from seisbench.backend.device.cards import Card, visible_cards, why_no_card
 from seisbench.backend.device.toolchains import HOST, OFFLOADERS, Offloader, family_of, installed
-from seisbench.backend.toolchain import Toolchain, built_library, c_source, find_program
 from seisbench.errors import CannotRunError
+from seisbench.runtime.toolchain import Toolchain, built_library, c_source, find_program
 
 EMULATED = Card(HOST, "emulated on the host", "host", "")
 

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from seisbench.backend.toolchain import Toolchain, find_program, output_of, split_flags, version_of
+from seisbench.runtime.toolchain import Toolchain, find_program, output_of, split_flags, version_of
 
 HOST = "host"
 """The vendor of an emulated device."""

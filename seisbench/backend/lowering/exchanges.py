@@ -15,8 +15,8 @@ from seisbench.backend.lowering.devito_compiler import DevitoCompiler
 from seisbench.backend.lowering.scheme import Symbols
 from seisbench.backend.lowering.time_loop import ExchangeCalls
 from seisbench.backend.program import Exchange
-from seisbench.backend.world import mpi
 from seisbench.physics.equation import WaveEquation
+from seisbench.runtime.world import mpi
 
 # Devito gives these the same routines; they differ in the time loop, which is ours.
 _ROUTINES_OF = {"overlap2": "diag2", "full": "diag2"}

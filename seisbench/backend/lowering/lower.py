@@ -19,8 +19,8 @@ from seisbench.backend.lowering.stage import Stage
 from seisbench.backend.lowering.time_loop import ExchangeCalls, time_loop
 from seisbench.backend.lowering.vector_nest import vector_nest
 from seisbench.backend.program import Exchange, Nest, Port, Program, Request
-from seisbench.backend.toolchain import c_source
 from seisbench.physics.equation import WaveEquation
+from seisbench.runtime.toolchain import c_source
 from seisbench.values import split_opt
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ import click
 
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.outcomes import exit_status, is_answered, stored
-from seisbench.campaign.runner import Runner
+from seisbench.campaign.runner import LaunchRunner
 from seisbench.case import DEFAULTS, Case
 from seisbench.errors import SeisbenchError
 from seisbench.record import Campaign
@@ -46,7 +46,9 @@ def main(output: Path, timeout: float | None, steps: tuple[str, ...]) -> None:
     prefixes = {launch.stamp.key: shlex.split(steps[step]) for launch, step in listed}
     console = make_console()
     try:
-        runner = Runner(open_output(output), lambda launch: prefixes[launch.stamp.key], timeout)
+        runner = LaunchRunner(
+            open_output(output), lambda launch: prefixes[launch.stamp.key], timeout
+        )
         found = stored(output)  # Slurm may have requeued this job half-way
         todo = [launch for launch, _ in listed if not is_answered(found.get(launch.stamp.key))]
         found |= runner.run(todo, console)

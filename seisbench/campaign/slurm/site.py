@@ -14,7 +14,7 @@ from seisbench import values
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.yaml_file import read_yaml
 from seisbench.errors import InputError
-from seisbench.results.text import counted
+from seisbench.text import counted
 
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
 # A module given as a path would be a file of code that the site file chose.

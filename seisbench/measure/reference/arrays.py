@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from seisbench.backend.devito_operator import local_array
 from seisbench.backend.domain import Domain
-from seisbench.backend.world import World
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.measure.medium import Medium
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
+from seisbench.runtime.world import World
 
 
 class Arrays:
@@ -39,13 +39,13 @@ class Arrays:
     def set_traces(self, points: Any, values: Array) -> None:
         """From (sample, receiver) in global order, or one column for all receivers."""
         table = local_array(points)
-        first = sum(self._world.everyones(table.shape[1])[: self._world.rank])
+        first = sum(self._world.allgather(table.shape[1])[: self._world.rank])
         table[:] = values if values.shape[1] == 1 else values[:, first : first + table.shape[1]]
 
     def trace_norm(self, points: Any) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             own = sum(float(np.square(row, dtype=np.float64).sum()) for row in local_array(points))
-        return float(np.sqrt(sum(self._world.everyones(own))))
+        return float(np.sqrt(sum(self._world.allgather(own))))
 
     def whole_traces(self, points: Any) -> NDArray[Any] | None:
         """Devito deals out the points in rank order."""

@@ -173,12 +173,12 @@ class ReferenceRunner(Runner):
         }
 
     def _count(self) -> None:
-        plan, everyones = self.plan, self.runtime.world.everyones
+        plan, allgather = self.plan, self.runtime.world.allgather
         arguments = self._arguments(self.timed, self.functions, plan.steps)
         flops, values, temporary_bytes = self.timed.counts(arguments)
         updates, itemsize = plan.points * plan.steps, np.dtype(plan.case.dtype).itemsize
         self.cost = Cost(
-            sum(everyones(flops)) / updates, sum(everyones(values)) * itemsize / updates
+            sum(allgather(flops)) / updates, sum(allgather(values)) * itemsize / updates
         )
         grids = [f for f in self.functions.values() if f.is_Function and f.grid]
         self.working_set_bytes = temporary_bytes + sum(
@@ -215,7 +215,7 @@ class ReferenceGradientRunner(ReferenceRunner):
             recompute_s=0.0,
             backward_s=sum(sections.values()),
             recompute_factor=1.0,
-            bytes_held=sum(self.runtime.world.everyones(held)),
+            bytes_held=sum(self.runtime.world.allgather(held)),
         )
         once = {"hoisted": self._forward.once_s() + self.timed.once_s()}
         return Timing(sections, once, gradient, draw.watts)

@@ -14,7 +14,6 @@ from examples.seismic.tti import AnisotropicWaveSolver
 from examples.seismic.viscoelastic import ViscoelasticWaveSolver
 
 from seisbench.backend.domain import Domain
-from seisbench.backend.world import World
 from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.model import Box, Fields
 from seisbench.errors import UnsupportedError
@@ -23,6 +22,7 @@ from seisbench.measure.reference.arrays import Arrays
 from seisbench.measure.runner import Pattern
 from seisbench.planning.decomposition import thinnest
 from seisbench.planning.plan import Plan
+from seisbench.runtime.world import World
 
 
 def _attenuation(function: Any, nbl: int) -> None:

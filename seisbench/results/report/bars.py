@@ -12,7 +12,7 @@ from seisbench.results import keys
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.results.summaries import median_speed
-from seisbench.results.text import figure, percent, printable, times
+from seisbench.text import figure, percent, printable, times
 
 MOST_ROWS = 40
 _MOST_CAMPAIGNS = 6

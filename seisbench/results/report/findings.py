@@ -11,7 +11,7 @@ from seisbench.results.report import style
 from seisbench.results.report.scaling import curves
 from seisbench.results.summaries import median_speed
 from seisbench.results.tables import score_lines
-from seisbench.results.text import counted, figure, percent, times
+from seisbench.text import counted, figure, percent, times
 
 _VERDICT_WORDS: dict[Status, str] = {
     "invalid": "gave a wrong answer",

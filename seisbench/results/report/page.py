@@ -19,7 +19,7 @@ from seisbench.results.report.scaling import scaling
 from seisbench.results.report.style import Chart
 from seisbench.results.report.tuning import tuning
 from seisbench.results.tables import note_lines, run_columns
-from seisbench.results.text import printable, size, small, value_text
+from seisbench.text import printable, size, small, value_text
 
 
 @dataclass(frozen=True)

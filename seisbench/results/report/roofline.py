@@ -11,7 +11,7 @@ from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
-from seisbench.results.text import figure, printable
+from seisbench.text import figure, printable
 
 MOST_PANELS = 6
 _SAME_ROOF = ("arch", "cpu", "device", "ranks", "threads", "dtype")

@@ -9,7 +9,7 @@ from seisbench.record import Record
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.results.summaries import Scaling, scalings
-from seisbench.results.text import percent
+from seisbench.text import percent
 
 MOST_CURVES = len(style.COLOURS)
 _FEW_ENOUGH_TO_LABEL = 3

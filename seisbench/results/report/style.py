@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.text import printable
+from seisbench.text import printable
 
 WIDTH_INCHES = 9.0
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.

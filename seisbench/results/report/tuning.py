@@ -12,7 +12,7 @@ from seisbench.record import Record, Trial
 from seisbench.results import keys
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
-from seisbench.results.text import percent
+from seisbench.text import percent
 
 MOST_PANELS = 6
 _MOST_BARS = 12

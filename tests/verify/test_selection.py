@@ -1,4 +1,4 @@
-"""Which jobs the flags give."""
+"""Which checks the flags give."""
 
 import shlex
 
@@ -9,8 +9,8 @@ from seisbench.case import MPI_MODES, OPERATORS
 from seisbench.cli.test import command
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.plan import plan_case
-from seisbench.verify.job import CHECKS
-from seisbench.verify.schedule import Selection, jobs_by_ranks
+from seisbench.verify.check import CHECKS
+from seisbench.verify.selection import Selection, checks_by_ranks
 
 
 def commands(flags):
@@ -19,24 +19,26 @@ def commands(flags):
 
 
 def test_with_no_flags_every_problem_gets_every_check():
-    jobs = jobs_by_ranks(Selection({}), [1, 2])
-    assert {(job.flags["problem"], job.check) for job in jobs[1]} == {
-        (problem, check) for problem in BUILT_IN for check in CHECKS
+    checks = checks_by_ranks(Selection({}), [1, 2])
+    assert {(check.flags["problem"], check.kind) for check in checks[1]} == {
+        (problem, kind) for problem in BUILT_IN for kind in CHECKS
     }
-    assert {job.check for job in jobs[2]} == {"invariance"}
+    assert {check.kind for check in checks[2]} == {"invariance"}
 
 
 def test_the_full_sweep_has_every_operator_and_halo_mode():
-    jobs = jobs_by_ranks(Selection({"problem": ["tti"]}, ["invariance"], full=True), [1, 4])[4]
-    assert {job.case.operator for job in jobs} == set(OPERATORS)
-    assert {job.case.mpi_mode or "basic" for job in jobs} == set(MPI_MODES)
-    assert {(1, 4), (4, 1)} <= {job.case.topology for job in jobs}
+    checks = checks_by_ranks(Selection({"problem": ["tti"]}, ["invariance"], full=True), [1, 4])[4]
+    assert {check.case.operator for check in checks} == set(OPERATORS)
+    assert {check.case.mpi_mode or "basic" for check in checks} == set(MPI_MODES)
+    assert {(1, 4), (4, 1)} <= {check.case.topology for check in checks}
 
 
 def test_a_device_gets_every_operator_and_only_the_basic_halo_mode():
-    jobs = jobs_by_ranks(Selection({"problem": ["tti"], "device": ["emulated"]}, full=True), [1, 3])
-    assert {job.case.operator for job in jobs[3]} == set(OPERATORS)
-    assert {(job.case.device, job.case.mpi_mode) for job in jobs[3]} == {("emulated", None)}
+    checks = checks_by_ranks(
+        Selection({"problem": ["tti"], "device": ["emulated"]}, full=True), [1, 3]
+    )
+    assert {check.case.operator for check in checks[3]} == set(OPERATORS)
+    assert {(check.case.device, check.case.mpi_mode) for check in checks[3]} == {("emulated", None)}
 
 
 def test_repeated_flags_multiply_and_each_block_shape_is_one_configuration():
@@ -54,5 +56,5 @@ def test_the_command_of_a_job_gives_that_job_alone(flags):
 
 def test_the_grids_grow_with_the_rank_count():
     selection = Selection({"problem": ["acoustic_sa"]}, ["invariance"])
-    for job in jobs_by_ranks(selection, [512])[512]:
-        assert plan_case(job.case, 512).ranks == 512
+    for check in checks_by_ranks(selection, [512])[512]:
+        assert plan_case(check.case, 512).ranks == 512

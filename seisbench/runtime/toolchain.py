@@ -14,10 +14,10 @@ from functools import cache as once
 from importlib import resources
 from pathlib import Path
 
-from seisbench.backend import cache
-from seisbench.backend.cores import cpu_identity
-from seisbench.backend.world import World, mpi, mpi_library
 from seisbench.errors import CannotRunError, InputError
+from seisbench.runtime import cache
+from seisbench.runtime.cores import cpu_identity
+from seisbench.runtime.world import World, mpi, mpi_library
 
 CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
 
@@ -138,7 +138,7 @@ def load_library(
         )
     # Another node may have a cache of its own.
     entry = cache.get("library", key) or cache.put("library", key, library, description)
-    world.rest()
+    world.sleeping_barrier()
     try:
         return _open(entry.path)
     except OSError as error:

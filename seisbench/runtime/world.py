@@ -46,9 +46,9 @@ class World:
 
     @cached_property
     def nodes(self) -> int:
-        return sum(self.everyones(self.node.is_root))
+        return sum(self.allgather(self.node.is_root))
 
-    def everyones(self, value: T) -> list[T]:
+    def allgather(self, value: T) -> list[T]:
         return list(self.comm.allgather(value)) if self.comm else [value]
 
     def gather(self, value: T) -> list[T]:
@@ -64,7 +64,7 @@ class World:
         if self.comm:
             self.comm.Barrier()
 
-    def rest(self) -> None:
+    def sleeping_barrier(self) -> None:
         """A barrier that sleeps, leaving the cores to the ranks that still work."""
         if self.comm:
             request = self.comm.Ibarrier()
@@ -85,7 +85,7 @@ class World:
                 outcome = (
                     error if isinstance(error, SeisbenchError) else CannotRunError(explain(error))
                 )
-        self.rest()
+        self.sleeping_barrier()
         shared: T | SeisbenchError = self.comm.bcast(outcome)
         if isinstance(shared, SeisbenchError):
             raise cause or shared
@@ -94,7 +94,7 @@ class World:
     @contextmanager
     def those_with(self, key: Hashable) -> Iterator["World"]:
         """The ranks that give the same key."""
-        colour = self.everyones(key).index(key)
+        colour = self.allgather(key).index(key)
         group = World(self.comm and self.comm.Split(colour))
         try:
             yield group

@@ -1,4 +1,4 @@
-"""Which jobs a sweep holds. A typed flag replaces the sweep's own choice for that key."""
+"""Which checks a sweep holds. A typed flag replaces the sweep's own choice for that key."""
 
 import itertools
 import json
@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.backend.cores import allowed_cores
 from seisbench.case import DEFAULTS, OPERATORS, Case
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.plan import plan_case
-from seisbench.verify.job import CHECKS, CONFIGURATION_KEYS, Job
+from seisbench.runtime.cores import allowed_cores
+from seisbench.verify.check import CHECKS, CONFIGURATION_KEYS, Check
 from seisbench.verify.variations import variations
 
 # Uneven, so that no two axes, blocks or ranks are alike, and no row is whole vectors.
@@ -24,7 +24,7 @@ _LINEAR = ("adjoint", "gradient")
 _LISTED_AS = {
     "adjoint": dict(zip(OPERATORS, ["adjoint"] * 2 + ["jacobian_adjoint"] * 2, strict=True)),
     "gradient": {name: name for name in ("jacobian", "jacobian_adjoint")},
-    **{check: {"forward": "forward"} for check in _EXACT},
+    **{kind: {"forward": "forward"} for kind in _EXACT},
 }
 
 
@@ -72,31 +72,31 @@ _FULL = (
 )
 
 
-def jobs_by_ranks(selection: Selection, rank_counts: Sequence[int]) -> dict[int, list[Job]]:
+def checks_by_ranks(selection: Selection, rank_counts: Sequence[int]) -> dict[int, list[Check]]:
     """The first rank count gets every check; the others, those that look for MPI's faults."""
     parts = _FULL if selection.full else _QUICK
     parallel = [part for part in parts if part.every_rank_count]
-    _refuse_the_impossible(_jobs(selection, parts, rank_counts[0]), rank_counts)
+    _refuse_the_impossible(_checks(selection, parts, rank_counts[0]), rank_counts)
     return {
-        ranks: (place and _jobs(selection, parallel, ranks)) or _jobs(selection, parts, ranks)
+        ranks: (place and _checks(selection, parallel, ranks)) or _checks(selection, parts, ranks)
         for place, ranks in enumerate(rank_counts)
     }
 
 
-def _jobs(selection: Selection, parts: Sequence[_Part], ranks: int) -> list[Job]:
-    found: dict[str, Job] = {}
+def _checks(selection: Selection, parts: Sequence[_Part], ranks: int) -> list[Check]:
+    found: dict[str, Check] = {}
     for problem in selection.flags.get("problem", BUILT_IN):
-        for check in (check for check in CHECKS if check in (selection.checks or CHECKS)):
-            for part in (part for part in parts if check in part.checks):
-                for flags in _flags(selection, part, check, problem, ranks):
-                    job = Job(check, flags, ranks)
+        for kind in (kind for kind in CHECKS if kind in (selection.checks or CHECKS)):
+            for part in (part for part in parts if kind in part.checks):
+                for flags in _flags(selection, part, kind, problem, ranks):
+                    check = Check(kind, flags, ranks)
                     key = {"opt": "advanced", "time_order": 2, **flags}
-                    found.setdefault(check + json.dumps(key, sort_keys=True), job)
+                    found.setdefault(kind + json.dumps(key, sort_keys=True), check)
     return list(found.values())
 
 
 def _flags(
-    selection: Selection, part: _Part, check: str, problem: str, ranks: int
+    selection: Selection, part: _Part, kind: str, problem: str, ranks: int
 ) -> Iterator[dict[str, Any]]:
     equation = find_equation(problem)
     axes: dict[str, Sequence[Any]] = {
@@ -108,12 +108,12 @@ def _flags(
     }
     if part.time_order != (DEFAULTS["time_order"],):
         axes.setdefault("time_order", [n for n in part.time_order if n in equation.time_orders])
-    if check != "invariance":
+    if kind != "invariance":
         axes.pop("autotune", None)
-    if check in ("gradient", "convergence"):
+    if kind in ("gradient", "convergence"):
         axes["dtype"] = ["float64"]  # float32's rounding would hide the trend
-    if check in _LISTED_AS:
-        axes["operator"] = list(filter(None, map(_LISTED_AS[check].get, axes["operator"])))
+    if kind in _LISTED_AS:
+        axes["operator"] = list(filter(None, map(_LISTED_AS[kind].get, axes["operator"])))
 
     is_configured = any(key in selection.flags for key in CONFIGURATION_KEYS)
     for values in itertools.product(*axes.values()):
@@ -122,7 +122,7 @@ def _flags(
         flags["space_order"] = max(flags["space_order"], equation.least_space_order)
         ndim = _ndim(flags) or part.ndim
         changes: list[dict[str, Any]] = [{}]
-        if check == "invariance" and part.varied and (selection.full or not is_configured):
+        if kind == "invariance" and part.varied and (selection.full or not is_configured):
             cores = len(allowed_cores()) // ranks
             changes += variations(flags, ndim, ranks, cores, selection.full and part.ndim == 2)
         for change in changes:
@@ -149,15 +149,15 @@ def _with_shape(flags: dict[str, Any], ndim: int, ranks: int) -> dict[str, Any]:
     return {**flags, "shape": list(map(max, _SHAPES[ndim], least))}
 
 
-def _refuse_the_impossible(jobs: Sequence[Job], rank_counts: Sequence[int]) -> None:
-    """Bad input is an error; a combination that some jobs cannot take only skips those."""
-    if not jobs:
+def _refuse_the_impossible(checks: Sequence[Check], rank_counts: Sequence[int]) -> None:
+    """Bad input is an error; a combination that some checks cannot take only skips those."""
+    if not checks:
         raise InputError("none of these checks is about this operator; drop --check or -op")
     refusals = []
-    for job, ranks in itertools.product(jobs, rank_counts):
+    for check, ranks in itertools.product(checks, rank_counts):
         try:
-            plan_case(job.case, ranks)
+            plan_case(check.case, ranks)
         except UnsupportedError as error:
             refusals.append(error)
-    if len(refusals) == len(jobs) * len(rank_counts):
+    if len(refusals) == len(checks) * len(rank_counts):
         raise refusals[0]

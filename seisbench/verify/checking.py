@@ -1,4 +1,4 @@
-"""Running a job on the ranks of this world, and judging what it finds."""
+"""Running a check on the ranks of this world, and judging what it finds."""
 
 import math
 import os
@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from pydantic import BaseModel
 
-from seisbench.backend.world import World
 from seisbench.case import Case
 from seisbench.errors import InputError, SeisbenchError, UnsupportedError
 from seisbench.planning.environment import with_environment
 from seisbench.record import CheckResult, Machine, Verdict
+from seisbench.runtime.world import World
 from seisbench.verify import adjoint, analytic, convergence, gradient, invariance, reference
-from seisbench.verify.job import Finding, Job
+from seisbench.verify.check import Check, Finding
 from seisbench.verify.solver import Solver, open_solver
 
 _CHECKS: dict[str, Callable[[Case, Solver], Iterator[Finding]]] = {
@@ -27,55 +27,59 @@ _CHECKS: dict[str, Callable[[Case, Solver], Iterator[Finding]]] = {
 }
 
 
-class Outcome(BaseModel):
-    """The rows of one job."""
+class CheckOutcome(BaseModel):
+    """The rows of one check."""
 
     rows: list[CheckResult]
     hindered: bool = False
     """It applies, but this machine could not run it."""
 
 
-def not_run(job: Job, reason: str, hindered: bool) -> Outcome:
-    return Outcome(rows=[_row(job, job.case, Finding("", detail=reason))], hindered=hindered)
+def not_run(check: Check, reason: str, hindered: bool) -> CheckOutcome:
+    return CheckOutcome(
+        rows=[_row(check, check.case, Finding("", detail=reason))], hindered=hindered
+    )
 
 
-def run_job(job: Job, world: World) -> Outcome:
+def run_check(check: Check, world: World) -> CheckOutcome:
     """Collective."""
     # Nothing here is timed, and threads that spin would starve those beyond the cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    case = with_environment(job.case, os.environ)
+    case = with_environment(check.case, os.environ)
     case = case.replace(threads=case.threads or 1)
     rows, start = [], time.perf_counter()
     try:
         # An answer that is not finite is a finding, which needs no warning beside it.
         with world.ending_together(), open_solver(world) as solver, np.errstate(all="ignore"):
-            for finding in _CHECKS[job.check](case, solver):
-                rows.append(_row(job, case, finding, solver.machine, time.perf_counter() - start))
+            for finding in _CHECKS[check.kind](case, solver):
+                rows.append(_row(check, case, finding, solver.machine, time.perf_counter() - start))
                 start = time.perf_counter()
     except Exception as error:  # one check that crashes must not hide the others
         applies = not isinstance(error, UnsupportedError)
         if applies and isinstance(error, InputError):
             raise
         reason = str(error) if isinstance(error, SeisbenchError) else repr(error)
-        return Outcome(rows=[*rows, _row(job, case, Finding("", detail=reason))], hindered=applies)
-    return Outcome(rows=rows)
+        return CheckOutcome(
+            rows=[*rows, _row(check, case, Finding("", detail=reason))], hindered=applies
+        )
+    return CheckOutcome(rows=rows)
 
 
 def _row(
-    job: Job, case: Case, finding: Finding, machine: Machine | None = None, seconds: float = 0.0
+    check: Check, case: Case, finding: Finding, machine: Machine | None = None, seconds: float = 0.0
 ) -> CheckResult:
     error, verdict = finding.error, _verdict(finding)
     return CheckResult(
-        check=job.check,
-        subject=", ".join(filter(None, (finding.subject, job.configuration))),
+        check=check.kind,
+        subject=", ".join(filter(None, (finding.subject, check.configuration))),
         verdict=verdict,
         error=error if error is not None and math.isfinite(error) else None,
         tolerance=finding.tolerance,
         detail=finding.detail,
-        command=job.command,
+        command=check.command,
         seconds=seconds,
         case=case.to_mapping(),
-        machine=machine or Machine(ranks=job.ranks, device=case.device or "cpu"),
+        machine=machine or Machine(ranks=check.ranks, device=case.device or "cpu"),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from seisbench.backend.world import World
+from seisbench.runtime.world import World
 
 _CPUS = Path("/sys/devices/system/cpu")
 _USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
@@ -26,10 +26,10 @@ class Placement:
 def place(world: World, threads: int | None) -> Placement:
     """By default one thread a physical core. Threads are pinned when they fill the cores."""
     mine = allowed_cores()
-    masks = world.node.everyones(mine)
+    masks = world.node.allgather(mine)
     users = Counter(core for mask in masks for core in mask)
     share = min(sum(1 / users[core] for core in mine), _cpu_quota() / len(masks))
-    threads = threads or min(world.everyones(max(1, int(share + 1e-9))))
+    threads = threads or min(world.allgather(max(1, int(share + 1e-9))))
 
     sharers = [rank for rank, mask in enumerate(masks) if set(mask) & set(mine)]
     cpus: tuple[int, ...] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seisbench.case import DEFAULTS, KEYS, Case, flag
-from seisbench.results.text import value_text
+from seisbench.text import value_text
 
 CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence")
 CONFIGURATION_KEYS = ("opt", "autotune", "block_shape", "threads", "mpi_mode", "topology")
@@ -17,8 +17,8 @@ STEPS = 100
 
 
 @dataclass(frozen=True)
-class Job:
-    check: str
+class Check:
+    kind: str
     flags: Mapping[str, Any]
     """The case keys that were typed or that the sweep chose, as JSON holds them."""
     ranks: int
@@ -41,8 +41,8 @@ class Job:
 
     @property
     def command(self) -> str:
-        """Runs this job and no other."""
-        words = ["seisbench", "test", "--check", self.check, "--ranks", str(self.ranks)]
+        """Runs this check and no other."""
+        words = ["seisbench", "test", "--check", self.kind, "--ranks", str(self.ranks)]
         # Naming a configuration keeps the sweep from adding its own.
         flags = {"opt": "advanced", **self.flags}
         words += Case.from_mapping(flags).to_arguments()
