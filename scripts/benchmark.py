@@ -37,7 +37,7 @@ def alternate(benches: Sequence[Bench], world: World, rounds: int) -> list[Sampl
     samples = [Samples() for _ in benches]
     for _ in range(rounds):
         for bench, taken in zip(benches, samples, strict=True):
-            taken.take(bench.runner, world)
+            taken.take(bench.workload, world)
     return samples
 
 

@@ -10,12 +10,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Case", "Record", "SeisbenchError", "load", "run"]
+__all__ = ["Case", "Record", "Result", "SeisbenchError", "load", "run", "simulate"]
 
 if TYPE_CHECKING:
+    from seisbench.api import Result, run, simulate
     from seisbench.case import Case
     from seisbench.errors import SeisbenchError
-    from seisbench.measure.run import run
     from seisbench.record import Record
     from seisbench.results.store import load
 
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "Case": "seisbench.case",
     "Record": "seisbench.record",
+    "Result": "seisbench.api",
     "SeisbenchError": "seisbench.errors",
     "load": "seisbench.results.store",
-    "run": "seisbench.measure.run",
+    "run": "seisbench.api",
+    "simulate": "seisbench.api",
 }
 
 

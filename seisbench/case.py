@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass
+from enum import Flag, auto
 from typing import Any, Self
 
 from seisbench import values
@@ -16,10 +17,41 @@ MPI_MODES = ("basic", "diag", "diag2", "overlap", "overlap2", "full")
 DEFAULT_SHAPE = (50, 50, 50)
 
 
+class Affects(Flag):
+    """What a key has a say in. Caches, tuners, checks and comparisons choose their keys by it."""
+
+    ANSWER = auto()
+    """It changes the simulation."""
+    SPEED = auto()
+    """It changes how the simulation is computed, and so only how fast the answer comes."""
+    TIMING = auto()
+    """It changes the conditions under which a run is timed."""
+    LABEL = auto()
+    """It changes nothing, and tells runs apart."""
+    RECORD = auto()
+    """It changes only how much is measured and stored."""
+
+    GRAPH = auto()
+    """Lowering is given it, so the step graph is cached under it."""
+    TUNING = auto()
+    """The best schedule depends on it, so the tuner's result is remembered under it."""
+    TUNABLE = auto()
+    """`seisbench tune` chooses it where the user has not."""
+    LOOPS = auto()
+    """It arranges the work among blocks, threads and ranks, which `seisbench test` varies."""
+
+
+_ANSWER, _SPEED = Affects.ANSWER, Affects.SPEED
+_EQUATION = Affects.ANSWER | Affects.GRAPH | Affects.TUNING
+_PLACE = Affects.SPEED | Affects.TUNING
+_LOOPS = Affects.SPEED | Affects.LOOPS
+
+
 @dataclass(frozen=True)
 class Key:
     """How one input of a case is spelt, read and explained."""
 
+    affects: Affects
     read: values.Reader[Any]
     help: str
     short: str | None = None
@@ -31,12 +63,17 @@ class Key:
     """Repeats of the flag add up to one value."""
 
 
-def _key(default: object, read: values.Reader[Any], help: str, **spelling: Any) -> Any:
-    return dataclasses.field(default=default, metadata={"key": Key(read, help, **spelling)})
+def _key(
+    affects: Affects, default: object, read: values.Reader[Any], help: str, **spelling: Any
+) -> Any:
+    key = Key(affects, read, help, **spelling)
+    return dataclasses.field(default=default, metadata={"key": key})
 
 
-def _one_of(default: str | None, choices: tuple[str, ...], help: str, **spelling: Any) -> Any:
-    return _key(default, values.choice(*choices), help, choices=choices, **spelling)
+def _one_of(
+    affects: Affects, default: str | None, choices: tuple[str, ...], help: str, **spelling: Any
+) -> Any:
+    return _key(affects, default, values.choice(*choices), help, choices=choices, **spelling)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,17 +81,19 @@ class Case:
     """One simulation and how to time it. None means: choose for me."""
 
     problem: str = _key(
+        _EQUATION,
         MISSING,
         values.problem,
         "acoustic, acoustic_sa, tti, elastic, viscoelastic, viscoacoustic, or a plug-in.",
         short="-P",
         metavar="NAME",
     )
-    operator: str = _one_of("forward", OPERATORS, "The operator to run.", short="-op")
+    operator: str = _one_of(_EQUATION, "forward", OPERATORS, "The operator to run.", short="-op")
     variant: str = _one_of(
-        "tuned", VARIANTS, "seisbench's own operators, or Devito's example solver."
+        _PLACE, "tuned", VARIANTS, "seisbench's own operators, or Devito's example solver."
     )
     shape: tuple[int, ...] | None = _key(
+        _ANSWER | Affects.TUNING,
         None,
         values.per_axis(values.integer(3)),
         "Grid points along each axis, depth last. Default: 50 50 50, or that of the model files.",
@@ -63,6 +102,7 @@ class Case:
         spaced=True,
     )
     spacing: tuple[float, ...] | None = _key(
+        _ANSWER | Affects.GRAPH,
         None,
         values.per_axis(values.positive, or_one=True),
         "Metres between points, for each axis or one for all. Default: 20.",
@@ -71,23 +111,47 @@ class Case:
         spaced=True,
     )
     nbl: int = _key(
-        10, values.integer(0), "Absorbing points added on every side.", short="-n", metavar="N"
+        _EQUATION,
+        10,
+        values.integer(0),
+        "Absorbing points added on every side.",
+        short="-n",
+        metavar="N",
     )
     space_order: int = _key(
-        2, values.space_order, "Order in space: even, 2 to 16.", short="-so", metavar="N"
+        _EQUATION, 2, values.space_order, "Order in space: even, 2 to 16.", short="-so", metavar="N"
     )
     time_order: int = _key(
-        2, values.time_order, "Order in time: 2, or 4 for acoustic.", short="-to", metavar="N"
+        _EQUATION,
+        2,
+        values.time_order,
+        "Order in time: 2, or 4 for acoustic.",
+        short="-to",
+        metavar="N",
     )
-    tn: float = _key(250.0, values.positive, "End time in ms.", short="-t", metavar="MS")
+    tn: float = _key(_ANSWER, 250.0, values.positive, "End time in ms.", short="-t", metavar="MS")
     steps: int | None = _key(
-        None, values.integer(1), "A fixed number of time steps, in place of --tn.", metavar="N"
+        _ANSWER,
+        None,
+        values.integer(1),
+        "A fixed number of time steps, in place of --tn.",
+        metavar="N",
     )
     dt: float | None = _key(
-        None, values.positive, "Time step in ms. Default: the stable step.", metavar="MS"
+        _ANSWER, None, values.positive, "Time step in ms. Default: the stable step.", metavar="MS"
     )
-    f0: float = _key(10.0, values.positive, "Peak frequency of the Ricker source.", metavar="HZ")
+    f0: float = _key(
+        _ANSWER, 10.0, values.positive, "Peak frequency of the Ricker source.", metavar="HZ"
+    )
+    wavelet: str | None = _key(
+        _ANSWER,
+        None,
+        values.text,
+        "A file of times in ms and values, or of one value a trace sample. Default: a Ricker.",
+        metavar="FILE",
+    )
     source: tuple[float, ...] | None = _key(
+        _ANSWER,
         None,
         values.per_axis(values.number),
         "Source position in metres. Default: centred, one point deep.",
@@ -95,32 +159,55 @@ class Case:
         spaced=True,
     )
     receivers: int | str | None = _key(
+        _ANSWER,
         None,
         values.receivers,
         "A count to spread evenly, none, or a file of positions in metres. "
         "Default: one a surface point, two points deep.",
         metavar="N|none|FILE",
     )
-    dtype: str = _one_of("float32", ("float32", "float64"), "Precision of fields and arithmetic.")
+    dtype: str = _one_of(
+        _EQUATION, "float32", ("float32", "float64"), "Precision of fields and arithmetic."
+    )
     model: str | None = _one_of(
+        _ANSWER,
         None,
         ("layered", "constant", "random"),
         "The preset model. Default: constant for acoustic_sa and viscoelastic, else layered.",
     )
     field: Mapping[str, str] | None = _key(
+        _ANSWER,
         None,
         values.model_files,
-        f"Read one of {', '.join(values.FIELD_NAMES)} from a file.",
+        f"Read one of {', '.join(values.FIELD_NAMES)}, or a plug-in's field, from a file.",
         metavar="NAME=FILE",
         gathers=True,
     )
     opt: str | None = _key(
+        _LOOPS | Affects.TUNABLE,
         None,
         values.opt,
         "noop, advanced (the default) or advanced-fsg, or a literal with Devito's options.",
         metavar="LEVEL",
     )
+    backend: str | None = _key(
+        _PLACE,
+        None,
+        values.word,
+        "Who writes the tuned loops: vector or devito on a CPU, openmp or openacc on a device. "
+        "Default: the first that suits the device and --opt.",
+        metavar="NAME",
+    )
+    schedule: Mapping[str, int | tuple[int, ...]] | None = _key(
+        _LOOPS | Affects.TUNING,
+        None,
+        values.schedule,
+        "Fix one choice that the tuner would make, as tuning.schedule names it. Repeatable.",
+        metavar="KEY=VALUE",
+        gathers=True,
+    )
     block_shape: tuple[tuple[int, ...], ...] | None = _key(
+        _LOOPS,
         None,
         values.block_shapes,
         "Cache block sizes, two or three a level, for every loop nest; repeated, one a nest.",
@@ -130,28 +217,43 @@ class Case:
         gathers=True,
     )
     autotune: str = _one_of(
-        "aggressive", AUTOTUNE_LEVELS, "How hard to search for block shapes.", short="-a"
+        _LOOPS, "aggressive", AUTOTUNE_LEVELS, "How hard to search for block shapes.", short="-a"
     )
     padding: int | None = _key(
-        None, values.integer(0), "Extra cache lines at the end of each array row.", metavar="N"
+        _SPEED | Affects.TUNABLE,
+        None,
+        values.integer(0),
+        "Extra cache lines at the end of each array row.",
+        metavar="N",
     )
     compiler: str | None = _key(
-        None, values.text, "The C compiler. Default: gcc, or else the first found.", metavar="NAME"
+        _PLACE,
+        None,
+        values.text,
+        "The C compiler. Default: gcc, or else the first found.",
+        metavar="NAME",
     )
-    cflags: str | None = _key(None, values.text, "Further compiler flags.", metavar="FLAGS")
+    cflags: str | None = _key(
+        _SPEED | Affects.TUNABLE, None, values.text, "Further compiler flags.", metavar="FLAGS"
+    )
     device: str | None = _one_of(
+        _PLACE,
         None,
         ("cpu", "gpu", "emulated"),
         "Where kernels run; emulated is the GPU code on the host. Default: cpu.",
     )
     threads: int | None = _key(
+        _LOOPS,
         None,
         values.integer(1),
         "OpenMP threads a rank. Default: the node's cores, shared out among its ranks.",
         metavar="N",
     )
-    mpi_mode: str | None = _one_of(None, MPI_MODES, "Devito's halo exchange. Default: basic.")
+    mpi_mode: str | None = _one_of(
+        _LOOPS | Affects.TUNABLE, None, MPI_MODES, "How halos are exchanged. Default: basic."
+    )
     topology: tuple[int, ...] | None = _key(
+        _LOOPS | Affects.TUNABLE,
         None,
         values.per_axis(values.integer(1)),
         "Ranks along each axis. Default: as even as the rank count allows.",
@@ -159,15 +261,23 @@ class Case:
         spaced=True,
     )
     memory: int | None = _key(
+        _SPEED,
         None,
         values.byte_count,
         "What a gradient's arrays may take on a node, such as 4GB. Default: 70% of what is free.",
         metavar="SIZE",
     )
-    repeats: int = _key(3, values.integer(1), "Timed runs.", metavar="N")
-    warmup: bool = _key(True, values.switch, "Take a few untimed steps first.")
-    save_traces: bool = _key(False, values.switch, "Store the receiver data with the record.")
-    arch: str = _key("unknown", values.text, "A free label for the machine.", metavar="LABEL")
+    repeats: int = _key(Affects.RECORD, 3, values.integer(1), "Timed runs.", metavar="N")
+    warmup: bool = _key(Affects.TIMING, True, values.switch, "Take a few untimed steps first.")
+    save_traces: bool = _key(
+        Affects.RECORD, False, values.switch, "Store the receiver data with the record."
+    )
+    save_fields: bool = _key(
+        Affects.RECORD, False, values.switch, "Store the final wavefields or the gradients too."
+    )
+    arch: str = _key(
+        Affects.LABEL, "unknown", values.text, "A free label for the machine.", metavar="LABEL"
+    )
 
     def __post_init__(self) -> None:
         for name in KEYS:
@@ -212,6 +322,11 @@ KEYS: dict[str, Key] = {field.name: field.metadata["key"] for field in dataclass
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Case)}
 
 
+def keys_affecting(what: Affects) -> tuple[str, ...]:
+    """The keys that have a say in any of `what`."""
+    return tuple(name for name, key in KEYS.items() if key.affects & what)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -239,12 +354,18 @@ def read_value(name: str, value: object) -> Any:
 def _plain(value: object) -> object:
     if isinstance(value, tuple):
         return [_plain(member) for member in value]
-    return dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return {name: _plain(member) for name, member in value.items()}
+    return value
 
 
 def _words(value: Any, key: Key) -> list[str]:
     if isinstance(value, Mapping):
-        return [f"{name}={path}" for name, path in value.items()]
+        return [f"{name}={_joined(member)}" for name, member in value.items()]
     if key.spaced:
-        return [",".join(map(str, sizes)) for sizes in (value if key.gathers else [value])]
+        return [_joined(sizes) for sizes in (value if key.gathers else [value])]
     return [str(value)]
+
+
+def _joined(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -12,9 +12,21 @@ INTERRUPTED = "interrupted; results already written are kept"
 
 
 class SeisbenchError(Exception):
-    """Anything that seisbench explains itself, without a traceback."""
+    """Anything that seisbench explains itself, without a traceback.
+
+    Give the remedy apart from the cause where a caller may have a better one to offer.
+    """
 
     exit_code = EXIT_CANNOT_RUN
+
+    def __init__(self, cause: str = "", remedy: str = "", see_doctor: bool = False) -> None:
+        self.cause, self.remedy = cause, remedy
+        super().__init__(self.without_referral + ", or run seisbench doctor" * see_doctor)
+
+    @property
+    def without_referral(self) -> str:
+        """The message as `seisbench doctor` itself gives it."""
+        return "; ".join(filter(None, (self.cause, self.remedy)))
 
 
 class InputError(SeisbenchError):

@@ -9,6 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Status = Literal["ok", "invalid", "failed", "skipped"]
 Verdict = Literal["passed", "failed", "skipped"]
+Way = Literal["to_device", "to_host"]
+
+TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
+"""How far two programs for the same discrete problem may differ, in a trace or a norm."""
 
 
 def new_id() -> str:
@@ -60,6 +64,7 @@ class Machine(Part):
     ranks: int = 1
     threads: int | None = Field(None, description="OpenMP threads a rank")
     device: str = "cpu"
+    backend: str | None = Field(None, description="Who wrote the tuned variant's loops")
     nodes: int = 1
     hosts: list[str] = []
     cpu: str | None = None
@@ -76,11 +81,16 @@ class Machine(Part):
     job_id: str | None = Field(None, description="Slurm's job")
     node_list: str | None = Field(None, description="Slurm's nodes")
 
+    @property
+    def uses_host_caches(self) -> bool:
+        """Whether `cache_bytes` says anything about the run's speed."""
+        return self.device == "cpu"
+
 
 class Trial(Part):
     """One candidate that a tuner timed."""
 
-    nest: str = Field(description="The loop nest, or the tunable that `tune` varied")
+    nest: str = Field(description="The stage, the schedule's key, or the tunable of `tune`")
     choice: str = Field(description="A block shape such as 16x8, or the tunable's value")
     samples_s: list[float] = Field(description="Seconds a time step")
     rejected: str | None = None
@@ -88,7 +98,9 @@ class Trial(Part):
 
 class Tuning(Part):
     origin: Literal["default", "explicit", "searched", "remembered"] = "default"
-    block_shapes: dict[str, list[int]] = Field({}, description="By loop nest")
+    block_shapes: dict[str, list[int]] = Field({}, description="By stage")
+    schedule: dict[str, int | list[int]] = Field({}, description="As --schedule takes it")
+    chosen: dict[str, int] = Field({}, description="What the tuner changed, besides block shapes")
     remembered: dict[str, Any] = Field({}, description="Case keys set by a remembered winner")
     trials: list[Trial] = []
     gain: float | None = Field(None, description="The winner's speed over the defaults")
@@ -110,7 +122,7 @@ class Gradient(Part):
 
 class Transfer(Part):
     field: str
-    direction: Literal["to_device", "to_host"]
+    direction: Way
     bytes: int
     seconds: float
     rank: int = 0
@@ -135,7 +147,7 @@ class Roofline(Part):
 
 
 class InputFile(Part):
-    path: str
+    path: str = Field(description="Empty for an array that was given in Python")
     sha256: str
     read_as: str = Field("", description="Format, byte order and unit")
 
@@ -166,6 +178,7 @@ class Record(Part):
     machine: Machine = Machine()
     phases_s: dict[str, float] = Field({}, description="setup, lowering, compiling, tuning, ...")
     sections_s: dict[str, float] = Field({}, description="stencil, sources, receivers, halo, ...")
+    halo_s: dict[str, float] = Field({}, description="pack, wait and unpack, which make up halo")
     tuning: Tuning = Tuning()
     inputs: dict[str, InputFile] = {}
     gradient: Gradient | None = None

@@ -55,6 +55,14 @@ def positive(value: object) -> float:
     return result
 
 
+def word(value: object) -> str:
+    """A name in lower case, with underscores for hyphens."""
+    name = text(value).strip().lower().replace("-", "_")
+    if not (name.isidentifier() and name.isascii()):
+        raise ValueError(f"needs a name of letters, digits and underscores, not {value!r:.60}")
+    return name
+
+
 def integer(least: int) -> Reader[int]:
     def read(value: object) -> int:
         result = number(value)
@@ -68,22 +76,22 @@ def integer(least: int) -> Reader[int]:
 
 
 def switch(value: object) -> bool:
-    word = str(value).strip().lower()
-    if word in ("true", "yes", "on", "1"):
+    spelling = str(value).strip().lower()
+    if spelling in ("true", "yes", "on", "1"):
         return True
-    if word in ("false", "no", "off", "0"):
+    if spelling in ("false", "no", "off", "0"):
         return False
     raise ValueError(f"must be true or false, not {value!r:.60}")
 
 
 def choice(*choices: str) -> Reader[str]:
     def read(value: object) -> str:
-        word = str(value).strip().lower().replace("-", "_")
-        if word == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false
+        given = str(value).strip().lower().replace("-", "_")
+        if given == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false
             return "off"
-        if word not in choices:
-            raise ValueError(f"cannot be {value!r:.60}; {suggestion(word, choices)}")
-        return word
+        if given not in choices:
+            raise ValueError(f"cannot be {value!r:.60}; {suggestion(given, choices)}")
+        return given
 
     return read
 
@@ -91,7 +99,7 @@ def choice(*choices: str) -> Reader[str]:
 def items(value: object) -> list[Any]:
     """The members of a list, or of text such as `256 256`, `256x256` or `256,256`."""
     if isinstance(value, str):
-        return [word for word in re.split(r"[\s,xX×]+", value.strip().strip("[]()")) if word]
+        return list(filter(None, re.split(r"[\s,xX×]+", value.strip().strip("[]()"))))
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -178,11 +186,32 @@ def model_files(value: object) -> dict[str, str]:
     for name, path in pairs:
         if not path:
             raise ValueError(f"takes NAME=FILE, such as vp=model.npy, not {name!r:.60}")
-        field = choice(*FIELD_NAMES)(name)
+        field = word(name)  # a plug-in may have fields of its own, so planning checks the name
         if field in files:
             raise ValueError(f"names {field} twice; give each field one file")
         files[field] = path
     return files
+
+
+def schedule(value: object) -> dict[str, int | tuple[int, ...]]:
+    """Whole numbers and block shapes by name, from a mapping or from `KEY=VALUE` texts."""
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        entries = value if isinstance(value, list | tuple) else [value]
+        pairs = [text(entry).partition("=")[::2] for entry in entries]
+    if not pairs or not all(items(given) for _, given in pairs):
+        raise ValueError("takes KEY=VALUE, such as prefetch_bytes=0 or forward0=16x8")
+    fixed: dict[str, int | tuple[int, ...]] = {}
+    for name, given in pairs:
+        key, members = word(name), items(given)
+        if key in fixed:
+            raise ValueError(f"names {key} twice; give each key one value")
+        try:
+            fixed[key] = integer(0)(members[0]) if len(members) == 1 else block_shapes([members])[0]
+        except ValueError as error:
+            raise ValueError(f"{key} {error}") from None
+    return dict(sorted(fixed.items()))
 
 
 def split_opt(opt: str) -> tuple[str, dict[str, Any]]:

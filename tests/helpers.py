@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from seisbench import Case
-from seisbench.backend.devito_settings import devito_settings
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.lowered import graph_for
+from seisbench.backends.opening import backend_class, open_backend
+from seisbench.compiler.devito_settings import devito_settings
+from seisbench.results.store import load_all
 from seisbench.runtime.world import World
 
 BIN = Path(sys.executable).parent
@@ -53,8 +55,21 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def device_of(case):
+    return open_backend(case, World()).device
+
+
+def source_of(plan):
+    """The C of a plan's back end, which needs no device to write."""
+    return backend_class(plan.offers[0]).write(plan, graph_for(plan)).source
+
+
+def load_checks(*paths):
+    return load_all(*paths)[1]
+
+
 @contextmanager
 def plain_devito():
     """Devito's kernels leave denormals flushed, which `threads` undoes for the other tests."""
-    with Runtime(Case(problem="acoustic"), World()).threads(), devito_settings(language="C"):
+    with device_of(Case(problem="acoustic")).team.threads(), devito_settings(language="C"):
         yield

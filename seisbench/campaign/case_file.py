@@ -40,7 +40,9 @@ class Origin:
             return {field: self._path(path) for field, path in value.items()}
         names_a_plugin = name == "problem" and value.endswith(".py")
         names_positions = name == "receivers" and isinstance(value, str) and value != "none"
-        return self._path(value) if names_a_plugin or names_positions else value
+        return (
+            self._path(value) if names_a_plugin or names_positions or name == "wavelet" else value
+        )
 
     def _path(self, path: str) -> str:
         home = path.startswith("~/")
@@ -75,6 +77,13 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     stored = dict(record.case)
     if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
+    if record.tuning.chosen:
+        stored["schedule"] = {**(stored.get("schedule") or {}), **record.tuning.chosen}
+    if arrays := [name for name, given in record.inputs.items() if not given.path]:
+        raise InputError(
+            f"run {record.id} took {' and '.join(arrays)} from Python, which {path} does not hold; "
+            "repeat it with seisbench.simulate"
+        )
     _warn_of_changed_inputs(record)
     origin = Origin(Path(), allow_plugins)
     keys = {}

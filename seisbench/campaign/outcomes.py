@@ -9,7 +9,7 @@ from seisbench.campaign.preflight import Planned
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 from seisbench.planning.plan import plan_case
 from seisbench.record import Machine, Record, Status
-from seisbench.results.store import Output, load
+from seisbench.results.store import Output, Run, load
 
 
 def stored(output: Path) -> dict[str, Record]:
@@ -41,7 +41,7 @@ def record_skips(planned: Sequence[Planned], found: dict[str, Record], output: O
         if (earlier := found.get(item.launch.stamp.key)) is None or earlier.status == "failed"
     }
     if skips:
-        output.add_all((record, {}) for record in skips.values())
+        output.add_all(map(Run, skips.values()))
         found |= skips
 
 

@@ -13,6 +13,8 @@ from seisbench.planning.plan import Plan, plan_case
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.text import counted, size, value_text
 
+_NAME_FILES = ("receivers", "wavelet")
+
 
 @dataclass(frozen=True)
 class Planned:
@@ -51,7 +53,7 @@ def _place_of(message: str, config: Config, launch: Launch) -> str:
     for name, key in KEYS.items():
         value = getattr(launch.case, name)
         if place := config.places.get((name, repr(value))):
-            files = value.values() if name == "field" else [value] if name == "receivers" else []
+            files = value.values() if name == "field" else [value] * (name in _NAME_FILES)
             words = [flag(name), repr(value), *map(str, files), *filter(None, [key.short])]
             mentions += [(message.index(word), place) for word in words if _names(message, word)]
     return min(mentions)[1] if mentions else str(config.path)

@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -23,7 +23,7 @@ from seisbench.campaign.supervisor import SIGNAL_OFFSET
 from seisbench.errors import CannotRunError, InputError, SeisbenchError
 from seisbench.planning.memory import PROCESS_BYTES
 from seisbench.record import Record
-from seisbench.results.store import Output, Traces, load, load_traces
+from seisbench.results.store import Output, Run, load, open_run
 
 Prefix = Callable[[Launch], list[str]]
 """Gives the words that go before `seisbench run`: a launcher and its options."""
@@ -53,27 +53,28 @@ class LaunchRunner:
         progress = Progress(launches, console)
         with _stopping_on_sigterm():
             for launch in launches:
-                with progress.running(launch):
-                    record, traces = self._run_one(launch)
-                progress.report(launch, record)  # first, in case the disk is full
-                self.output.add(record, traces)
-                records[launch.stamp.key] = record
+                with ExitStack() as until_stored:
+                    with progress.running(launch):
+                        run = self._run_one(launch, until_stored)
+                    progress.report(launch, run.record)  # first, in case the disk is full
+                    self.output.add(*run)
+                records[launch.stamp.key] = run.record
         return records
 
-    def _run_one(self, launch: Launch) -> tuple[Record, Traces]:
+    def _run_one(self, launch: Launch, until_stored: ExitStack) -> Run:
         try:
             command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
         except CannotRunError as error:
-            return unrun_record(launch, "failed", str(error)), {}
-        with _private_folder(self.output, launch.stamp.key) as folder:
-            file = folder / "run.h5"
-            outcome = run_command([*command, "-o", str(file)], self.timeout_s)
-            with suppress(InputError):  # the launch wrote nothing that can be read
-                for record in load(file):
-                    return _stamped(record, launch), load_traces(file, record.id)
+            return Run(unrun_record(launch, "failed", str(error)))
+        file = until_stored.enter_context(_private_folder(self.output, launch.stamp.key)) / "run.h5"
+        outcome = run_command([*command, "-o", str(file)], self.timeout_s)
+        with suppress(InputError):  # the launch wrote nothing that can be read
+            for record in load(file):
+                run = until_stored.enter_context(open_run(file, record))
+                return run._replace(record=_stamped(record, launch))
         if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
             time.sleep(_WAIT_FOR_SIGTERM_S)
-        return _failure(launch, outcome, command), {}
+        return Run(_failure(launch, outcome, command))
 
 
 def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:

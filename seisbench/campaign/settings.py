@@ -18,7 +18,7 @@ Settings = dict[str, Any]
 Axes = dict[str, list[Any]]
 """Several values a key."""
 
-_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "receivers")
+_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "receivers", "wavelet", "schedule")
 
 
 class SettingsReader:

@@ -12,7 +12,7 @@ from seisbench.errors import EXIT_CANNOT_RUN
 
 
 @click.command(epilog="Example: mpirun -n 4 seisbench doctor --device gpu")
-@case_options(only=("compiler", "cflags", "device", "threads"))
+@case_options(only=("compiler", "cflags", "device", "backend", "threads"))
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON array.")
 def command(as_json: bool, **parameters: Any) -> int:
     """Try the compiler, OpenMP, MPI, binding, the cache and GPUs, and say how to mend each.

@@ -1,8 +1,7 @@
 """What the commands that time a case have in common: progress, storing, printing."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import click
 from rich.text import Text
@@ -10,6 +9,7 @@ from rich.text import Text
 from seisbench.cli.interrupts import interruptible
 from seisbench.earth.file_model import FileModel
 from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
+from seisbench.measure.run import Measurement
 from seisbench.planning.plan import Plan
 from seisbench.record import Record
 from seisbench.results import export
@@ -62,10 +62,9 @@ class Reporter:
 
         yield announce
 
-    def add(self, record: Record, traces: Mapping[str, Any] = {}) -> None:
-        self._records.append(record)
-        saved = traces if record.case["save_traces"] else {}
-        self._world.from_root(lambda: self._output.add(record, saved) if self._output else None)
+    def add(self, measurement: Measurement) -> None:
+        self._records.append(measurement.record)
+        measurement.store(self._world, self._output)
 
     @contextmanager
     def printing(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog="Example: mpirun -n 4 seisbench roofline --threads 8")
-@case_options(only=("compiler", "cflags", "device", "threads"))
+@case_options(only=("compiler", "cflags", "device", "backend", "threads"))
 @click.option(
     "--repeats",
     "samples",
@@ -29,18 +29,19 @@ def command(samples: int, as_json: bool, **flags: Any) -> int:
     Launch it as you launch `run`. Later runs on the same kind of machine, ranks, threads and
     device then report their share of the roofline and what bounds them.
     """
-    from seisbench.backend.runtime import Runtime
+    from seisbench.backends.opening import open_backend
     from seisbench.measure.roofline import measure_roofs, remember_roofs
     from seisbench.planning.environment import with_environment
     from seisbench.runtime.world import current_world
 
-    case = Case(problem="acoustic", **typed_flags(flags))  # a runtime ignores the problem
+    case = Case(problem="acoustic", **typed_flags(flags))  # a device ignores the problem
     world = current_world()
     with world.ending_together():
-        runtime = Runtime(world.from_root(lambda: with_environment(case, os.environ)), world)
-        roofs = measure_roofs(runtime, samples)
+        asked = world.from_root(lambda: with_environment(case, os.environ))
+        device = open_backend(asked, world).device
+        roofs = measure_roofs(device, samples)
         world.from_root(lambda: _print(roofs, as_json))
-        remember_roofs(runtime, roofs)
+        remember_roofs(device, roofs)
     return 0
 
 

@@ -1,6 +1,7 @@
 """seisbench run: time one case, or each combination of repeated flags."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -31,11 +32,11 @@ REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 @click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
-    from seisbench.backend.device.marks import marking
     from seisbench.cli.dry_run import print_plans
     from seisbench.cli.reporting import Reporter
     from seisbench.measure import dumps
     from seisbench.measure.prepare import check_memory, prepare
+    from seisbench.runtime.marks import marking
     from seisbench.runtime.world import current_world
 
     world = current_world()
@@ -72,14 +73,17 @@ def _measure_variants(
 ) -> "Measurement":
     """The reference goes first, so that the tuned record can say how it compares."""
     from seisbench.measure.pairing import against
-    from seisbench.measure.run import measure
+    from seisbench.measure.run import Wanted, measure
 
     reference = None
+    wanted = Wanted(
+        traces=len(variants) > 1, buffer_norms=buffer_norms, each_transfer=each_transfer
+    )
     for each in sorted(variants, key=lambda each: each.asked.variant != "reference"):
-        want_traces = each.asked.save_traces or len(variants) > 1
         with reporter.progress(each.plan) as announce:
-            result = measure(each, world, announce, want_traces, buffer_norms, each_transfer)
-        reporter.add(against(result, reference) if reference else result.record, result.traces)
+            result = measure(each, world, announce, wanted)
+        reporter.add(replace(result, record=against(result, reference)) if reference else result)
+        result = replace(result, fields={})  # lest they count in the next case's memory
         if each.asked.variant == "reference":
             reference = result
     return result

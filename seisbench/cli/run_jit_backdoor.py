@@ -46,7 +46,7 @@ def command(source_file: Path | None, **parameters: Any) -> int:
         reporter = Reporter(world, parameters["output"], parameters["as_json"])
         with reporter.printing():
             with reporter.progress(prepared.plan) as announce:
-                records = time_edit(prepared, path, world, announce)
-            for record in records:
-                reporter.add(record)
+                sides = time_edit(prepared, path, world, announce)
+            for side in sides:
+                reporter.add(side)
         return reporter.exit_status

@@ -14,7 +14,7 @@ from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_
 def command(**parameters: Any) -> int:
     """Search every tunable for a case and remember the best.
 
-    It tries topologies, halo modes, Devito's options, padding, compiler flags and block shapes,
+    It tries topologies, halo modes, Devito's options, padding, compiler flags and schedules,
     except those that a flag fixes. `run` then uses the winner for the same case on this machine.
     """
     import statistics
@@ -48,5 +48,5 @@ def command(**parameters: Any) -> int:
             ]
             if world.is_root:
                 print_columns(columns, make_console(stderr=parameters["as_json"]))
-            reporter.add(result.record, result.traces)
+            reporter.add(result)
         return reporter.exit_status

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Iterator
 
+from seisbench.backends.diagnosis import Diagnosis
+from seisbench.backends.opening import backend_class
 from seisbench.case import Case
-from seisbench.doctor import gpus, host, ranks
-from seisbench.doctor.finding import Finding
+from seisbench.doctor import host, ranks
 from seisbench.launch_env import launcher_size
 from seisbench.planning.environment import with_environment
+from seisbench.planning.offers import all_offers, device_for, offers_on_device
 from seisbench.runtime.world import World
 
 
-def examine(case: Case, world: World) -> Iterator[Finding]:
-    """Collective. Of the case, only the compiler, its flags, the threads and the device count."""
+def examine(case: Case, world: World) -> Iterator[Diagnosis]:
+    """Collective. Only the case's compiler, flags, threads, device and back end matter."""
     case = world.from_root(lambda: with_environment(case, os.environ))
-    # With a GPU, --compiler names the one that offloads, and the host's is found as usual.
-    on_host = case.replace(compiler=None, cflags=None) if case.device == "gpu" else case
+    case = on_host = case.replace(device=device_for(case))
+    if not offers_on_device(case)[0].uses_host_compiler:  # the host's is then found as usual
+        on_host = case.replace(compiler=None, cflags=None)
 
     found = world.from_root(lambda: list(host.check_compiler(on_host)))
     yield from found
@@ -27,7 +30,5 @@ def examine(case: Case, world: World) -> Iterator[Finding]:
             yield from ranks.check_launchers(on_host.compiler)
     yield host.check_binding(case, world)
     yield host.check_cache(world)
-    found = world.from_root(lambda: list(gpus.check_gpus(case)))
-    yield from found
-    if case.device in ("gpu", "emulated") and all(each.verdict != "failed" for each in found):
-        yield from gpus.check_device(case, world)
+    for offer in all_offers():
+        yield from backend_class(offer).examine(case, world)

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from seisbench.backends.diagnosis import Diagnosis
 from seisbench.campaign.launchers import PYTHON, Launcher, find_launcher, run_command
-from seisbench.doctor.finding import Finding
-from seisbench.doctor.host import without_referral
 from seisbench.errors import CannotRunError
 from seisbench.runtime.toolchain import cpu_toolchain, load_library, with_mpi
 from seisbench.runtime.world import World, current_world, mpi_library
@@ -24,25 +23,27 @@ _PATIENCE_S = 60
 _TRIAL_RANKS = 2
 
 
-def check_world(world: World, compiler: str | None) -> Finding:
+def check_world(world: World, compiler: str | None) -> Diagnosis:
     """Whether a kernel that calls MPI compiles, and finds itself in this job."""
     try:
         toolchain = world.from_root(lambda: with_mpi(cpu_toolchain(compiler, None)))
         seen = load_library(world, toolchain, _COUNT_RANKS, {}, "MPI check").ranks()
     except CannotRunError as error:
-        return Finding("MPI", "failed", without_referral(error))
+        return Diagnosis("MPI", "failed", error.without_referral)
     if seen != world.size:
         mend = f"set MPICC to the mpicc of {mpi_library()}"
-        return Finding("MPI", "failed", f"a kernel sees {seen} of {world.size} ranks; {mend}")
-    return Finding("MPI", "ok", f"{mpi_library()} joins {world.size} ranks, and kernels link to it")
+        return Diagnosis("MPI", "failed", f"a kernel sees {seen} of {world.size} ranks; {mend}")
+    return Diagnosis(
+        "MPI", "ok", f"{mpi_library()} joins {world.size} ranks, and kernels link to it"
+    )
 
 
-def check_launchers(compiler: str | None) -> Iterator[Finding]:
+def check_launchers(compiler: str | None) -> Iterator[Diagnosis]:
     """The one that seisbench would use, and the one that typing mpirun would give."""
     try:
         own = find_launcher()
     except CannotRunError as error:
-        yield Finding("MPI", "absent", str(error))
+        yield Diagnosis("MPI", "absent", str(error))
         return
     yield _try(own, compiler)
     typed = shutil.which("mpirun")
@@ -50,17 +51,17 @@ def check_launchers(compiler: str | None) -> Iterator[Finding]:
         finding = _try(find_launcher(typed), compiler)
         if finding.verdict != "ok":
             mend = f"put {Path(own.words[0]).parent} first on the PATH"
-            yield Finding("MPI", "warning", f"{finding.detail.partition('; ')[0]}; {mend}")
+            yield Diagnosis("MPI", "warning", f"{finding.detail.partition('; ')[0]}; {mend}")
 
 
-def _try(launcher: Launcher, compiler: str | None) -> Finding:
+def _try(launcher: Launcher, compiler: str | None) -> Diagnosis:
     program = [*PYTHON, "-m", __name__, *filter(None, [compiler])]
     outcome = run_command(launcher.command(program, _TRIAL_RANKS, threads=1), _PATIENCE_S)
     answers = [line for line in outcome.stdout.splitlines() if line.startswith('{"check"')]
     if not answers:
         cause = f"{launcher.words[0]} did not start {_TRIAL_RANKS} ranks ({outcome.reason})"
-        return Finding("MPI", "failed", f"{cause}; name one that does in SEISBENCH_LAUNCHER")
-    finding = Finding(**json.JSONDecoder().raw_decode(answers[0])[0])
+        return Diagnosis("MPI", "failed", f"{cause}; name one that does in SEISBENCH_LAUNCHER")
+    finding = Diagnosis(**json.JSONDecoder().raw_decode(answers[0])[0])
     return replace(finding, detail=f"{launcher.words[0]}: {finding.detail}")
 
 
@@ -68,10 +69,10 @@ def _answer(compiler: str | None = None) -> None:
     try:
         world = current_world()
     except CannotRunError as error:
-        world, finding = World(), Finding("MPI", "failed", str(error))
+        world, finding = World(), Diagnosis("MPI", "failed", str(error))
     else:
         alone = "it starts ranks that do not find each other; use the MPI library's own mpirun"
-        finding = check_world(world, compiler) if world.comm else Finding("MPI", "failed", alone)
+        finding = check_world(world, compiler) if world.comm else Diagnosis("MPI", "failed", alone)
     if world.is_root:
         print(json.dumps(asdict(finding)), flush=True)
 

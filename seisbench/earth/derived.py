@@ -1,10 +1,15 @@
 """The rule that gives every other field from vp, for presets and for files alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
 from seisbench.earth.model import Array, Fields
+from seisbench.errors import InputError
+
+Rule = float | Callable[[Array], Array]
+"""A field's value, or how it follows from vp."""
+Rules = Mapping[str, Rule]
 
 WATER_VP = 1.5
 _SLOWEST_SOLID_VP = 1.51
@@ -34,6 +39,17 @@ RULES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def complete(given: Fields, names: Iterable[str]) -> Fields:
-    """The named fields: as given, or else derived from vp."""
-    return {name: given[name] if name in given else RULES[name](given["vp"]) for name in names}
+def complete(given: Fields, names: Iterable[str], own: Rules) -> Fields:
+    """The named fields: as given, or else derived from vp, by a plug-in's `own` rules first."""
+    return {name: given[name] if name in given else _derived(name, given, own) for name in names}
+
+
+def _derived(name: str, given: Fields, own: Rules) -> Array:
+    rule = own.get(name, RULES.get(name))
+    if rule is None:
+        raise InputError(
+            f"the equation needs a field {name} that this model lacks; give --field {name}=FILE, "
+            f"or state own_fields = {{{name!r}: VALUE}} in its class"
+        )
+    value = rule(given["vp"]) if callable(rule) else rule
+    return np.zeros_like(given["vp"]) + value

@@ -10,7 +10,7 @@ import numpy as np
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import StoredArray, pieces
 from seisbench.earth.model import Array, Box, Fields
-from seisbench.earth.quantities import QUANTITIES
+from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError
 
 _LARGEST_VS_OVER_VP = math.sqrt(3) / 2  # where the bulk modulus reaches 0
@@ -28,9 +28,9 @@ class Scan(NamedTuple):
     most: float
 
 
-def scan(request: Request, array: StoredArray) -> Scan:
-    """The unit and range of one file, whose every value is checked."""
-    name, quantity = request.field, QUANTITIES[request.field]
+def scan(name: str, array: StoredArray, request: Request | None) -> Scan:
+    """The unit and range of one field, whose every value is checked. Only a file has a request."""
+    quantity = quantity_of(name)
 
     def refuse(at: Extreme, mend: str) -> InputError:
         return InputError(
@@ -53,12 +53,12 @@ def scan(request: Request, array: StoredArray) -> Scan:
         raise refuse(least, f"it must be above 0, so mend it or check that this is a {name} model")
     if quantity.least == 0 and least.value < 0:
         raise refuse(least, "it must be at least 0, which marks a fluid")
-    unit = request.unit or quantity.unit_for(least.value, most.value)
+    unit = (request.unit if request else None) or quantity.unit_for(least.value, most.value)
     if unit is None:
         worst = most if quantity.unit_for(most.value, most.value) is None else least
         spans = " or ".join(range_text(*quantity.span(u), u) for u in quantity.recognised)
         mend = f"all values must lie within {spans}, not {range_text(least.value, most.value)}"
-        if quantity.units:
+        if request and quantity.units:
             mend += f": mend them, or name the unit, as in {request.example(quantity.units[-1])}"
         raise refuse(worst, mend)
     return Scan(unit, least.value, most.value)

@@ -1,6 +1,5 @@
 """Reading positions from .npy, or from a table as editors and spreadsheets save it."""
 
-import codecs
 import re
 from array import array
 from collections.abc import Sequence
@@ -12,13 +11,12 @@ import numpy as np
 from seisbench.earth.formats.flat import is_npy, open_npy
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
+from seisbench.earth.text_table import cells_of, is_number, lines_of, number_in
 from seisbench.errors import InputError
 
-_COMMENT = re.compile(r"#|%|!|//")
 _UNIT = re.compile(r"\s*[(\[].*?[)\]]|_m\b")
 _NOT_METRES = re.compile(r"[(\[_](km|ft|feet)\b")
 _AXES = {2: ("x", "z"), 3: ("x", "y", "z")}
-_LONGEST_LINE = 10_000
 
 
 def read_positions(name: str, ndim: int) -> Array:
@@ -51,60 +49,28 @@ def _from_text(path: Path, ndim: int) -> Array:
     header = ""
     width = 0
     columns: Sequence[int] = ()
-    with path.open(encoding=_encoding(path), errors="replace") as text:
-        for count, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), 1):
-            if "\0" in line or len(line) == _LONGEST_LINE:
-                raise InputError(f"{path} is not a table; give one position a line, or a .npy file")
-            cells = _cells(_COMMENT.split(line, maxsplit=1)[0])
-            if not width and not any(map(_is_number, cells)):
-                header = line.lower() if cells or _names_axes(line.lower(), ndim) else header
-                continue
-            if not cells:
-                continue
-            if not width:
-                width, columns = len(cells), _columns(path, header, len(cells), ndim)
-            try:
-                if len(cells) != width:
-                    raise ValueError
-                numbers.extend([_number(cells[column]) for column in columns])
-            except ValueError:
-                raise InputError(
-                    f"{path} line {count}: {line.strip()!r:.60} is not a position; give "
-                    f"{' '.join(_AXES[ndim])} on every line, and start a comment with #"
-                ) from None
+    for count, line, cells in lines_of(path, "position"):
+        if not width and not any(map(is_number, cells)):
+            header = line.lower() if cells or _names_axes(line.lower(), ndim) else header
+            continue
+        if not cells:
+            continue
+        if not width:
+            width, columns = len(cells), _columns(path, header, len(cells), ndim)
+        try:
+            if len(cells) != width:
+                raise ValueError
+            numbers.extend([number_in(cells[column]) for column in columns])
+        except ValueError:
+            raise InputError(
+                f"{path} line {count}: {line.strip()!r:.60} is not a position; give "
+                f"{' '.join(_AXES[ndim])} on every line, and start a comment with #"
+            ) from None
     return np.array(numbers).reshape(-1, len(columns) or ndim)
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return "utf-16" if wide else "utf-8-sig"
-
-
-def _cells(line: str) -> list[str]:
-    line = line.rstrip().rstrip(",;")
-    if ";" in line or ("\t" in line.strip() and ",\t" not in line):
-        # Where another mark parts the cells, a comma is a decimal comma.
-        cells = line.replace(",", ".").split(";" if ";" in line else None)
-    else:
-        cells = line.split("," if "," in line else None)
-    return [cell.strip().strip("\"'") for cell in cells]
-
-
-def _number(cell: str) -> float:
-    return float(cell.lower().replace("d", "e"))  # Fortran writes 1.5D+03
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        _number(cell)
-    except ValueError:
-        return False
-    return True
-
-
 def _names(header: str) -> list[str]:
-    names = _cells(_UNIT.sub("", header.lstrip("#%!/ ")))
+    names = cells_of(_UNIT.sub("", header.lstrip("#%!/ ")))
     return ["z" if name == "depth" else name for name in names]
 
 

@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from seisbench.earth.derived import complete
+from seisbench.earth.derived import Rules, complete
 from seisbench.earth.model import Box, Fields, Model
 from seisbench.earth.noise import noise
 
@@ -31,6 +31,7 @@ class LayeredModel(Model):
     shape: tuple[int, ...]
     names: Sequence[str]
     layers: Sequence[Mapping[str, float]]
+    own: Rules = field(default_factory=dict)
 
     def read(self, box: Box) -> Fields:
         layer = np.minimum(np.array(box[-1]) // (self.shape[-1] // 3), len(self.layers) - 1)
@@ -42,7 +43,7 @@ class LayeredModel(Model):
 
     def _table(self) -> Fields:
         given = {name: np.array([layer[name] for layer in self.layers]) for name in self.layers[0]}
-        return complete(given, self.names)
+        return complete(given, self.names, self.own)
 
 
 @dataclass
@@ -51,11 +52,17 @@ class RandomModel(Model):
 
     shape: tuple[int, ...]
     names: Sequence[str]
+    own: Rules = field(default_factory=dict)
 
     def read(self, box: Box) -> Fields:
-        ranges = {name: RANDOM_RANGES[name] for name in self.names}
-        return {name: low + (high - low) * noise(name, box) for name, (low, high) in ranges.items()}
+        ranges = self._ranges().items()
+        drawn = {name: low + (high - low) * noise(name, box) for name, (low, high) in ranges}
+        return complete(drawn, self.names, self.own)
 
     def survey(self) -> Iterator[Fields]:
-        corners = np.array(list(itertools.product(*(RANDOM_RANGES[name] for name in self.names))))
-        yield dict(zip(self.names, corners.T, strict=True))
+        ranges = self._ranges()
+        corners = np.array(list(itertools.product(*ranges.values())))
+        yield complete(dict(zip(ranges, corners.T, strict=True)), self.names, self.own)
+
+    def _ranges(self) -> dict[str, tuple[float, float]]:
+        return {name: span for name, span in RANDOM_RANGES.items() if name in ("vp", *self.names)}

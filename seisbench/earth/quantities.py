@@ -67,3 +67,10 @@ QUANTITIES: Mapping[str, Quantity] = {
     "theta": _ANGLE,
     "phi": _ANGLE,
 }
+
+_ANY_NUMBER = Quantity(-math.inf, math.inf, positive=False)
+
+
+def quantity_of(field: str) -> Quantity:
+    """A plug-in's own field may hold any finite values, and has no unit to convert."""
+    return QUANTITIES.get(field, _ANY_NUMBER)

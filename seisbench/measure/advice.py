@@ -29,4 +29,4 @@ def advice(
 
 def fits_in_cache(metrics: Metrics, machine: Machine) -> bool:
     cache_bytes = (machine.cache_bytes or 0) * machine.nodes
-    return machine.device == "cpu" and (metrics.working_set_bytes or 0) <= cache_bytes
+    return machine.uses_host_caches and (metrics.working_set_bytes or 0) <= cache_bytes

@@ -1,18 +1,19 @@
-"""Choosing block shapes by successive halving, on the run's own arrays, within a time budget."""
+"""Ranking a workload's candidate schedules by successive halving, within a time budget."""
 
 import math
 import statistics
 import time
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
-from seisbench.measure.blocks import Shape, candidates
-from seisbench.planning.plan import Plan
+from seisbench.case import Case
+from seisbench.compiler.schedule import Candidates, Choice, Schedule
 from seisbench.record import Trial, Tuning
 from seisbench.runtime.world import World
 
 BUDGETS_S = {"basic": 2.0, "aggressive": 6.0, "max": 30.0}
 
+_SHARE_OF_A_CHOICE = 0.15
 _SHORTEST_SAMPLE_S = 0.005
 _MOST_STEPS = 50
 _ROUNDS = 7
@@ -20,82 +21,141 @@ _CLOSE = 1.2
 _FINALISTS = 3
 _LEAST_GAIN = 1.02
 
+Options = Mapping[str, Sequence[Choice]]
+"""The values to try for some keys of a schedule."""
+
 
 class Tunable(Protocol):
-    blocks: dict[str, Shape]
+    schedule: Schedule
+
+    def candidates(self) -> Candidates: ...
+
+    def use(self, schedule: Schedule) -> None: ...
 
     def trial(self, steps: int) -> dict[str, float]: ...
 
 
-def autotune(runner: Tunable, plan: Plan, world: World) -> Tuning:
-    """Sets `runner.blocks`, the same on every rank."""
-    if plan.case.block_shape or plan.case.autotune == "off" or not runner.blocks:
-        return settled(runner, origin="explicit" if plan.case.block_shape else "default")
-    shapes, defaults = candidates(plan), runner.blocks
-    if plan.case.device != "cpu":  # each tile is compiled when first used, which is no trial
-        for shape in shapes:
-            runner.blocks = dict.fromkeys(defaults, shape)
-            runner.trial(1)
-        runner.blocks = defaults
-    return search(runner, shapes, BUDGETS_S[plan.case.autotune], world)
+class Found(NamedTuple):
+    trials: list[Trial]
+    gain: float
 
 
-def settled(runner: Tunable, **facts: object) -> Tuning:
-    return Tuning.model_validate({"block_shapes": runner.blocks, **facts})
+def autotune(workload: Tunable, case: Case, world: World) -> Tuning:
+    """Leaves the workload with the winner, which is the same on every rank."""
+    first, fixed = workload.schedule, case.schedule or {}
+    searches: list[tuple[Options, float]] = []
+    if not case.block_shape and case.autotune != "off":
+        searches = _searches(workload, fixed)
+    if not searches:
+        is_explicit = case.block_shape or fixed.keys() & first.entries().keys()
+        return settled(first, origin="explicit" if is_explicit else "default")
+    found = []
+    for options, share in searches:
+        _compile_each(workload, options)
+        found.append(search(workload, options, share * BUDGETS_S[case.autotune], world))
+    return settled(
+        workload.schedule,
+        origin="searched",
+        trials=[trial for each in found for trial in each.trials],
+        gain=math.prod(each.gain for each in found),
+        chosen=changed_choices(first, workload.schedule),
+    )
 
 
-def steps_a_sample(runner: Tunable, world: World) -> int:
+def settled(schedule: Schedule, **facts: object) -> Tuning:
+    return Tuning.model_validate(
+        {"block_shapes": schedule.blocks, "schedule": schedule.entries(), **facts}
+    )
+
+
+def changed_choices(before: Schedule, after: Schedule) -> dict[str, int]:
+    return {key: value for key, value in after.choices.items() if value != before.choices[key]}
+
+
+def steps_a_sample(workload: Tunable, world: World) -> int:
     """Enough for the clock and the threads' start not to matter. Also warms the caches."""
-    runner.trial(1)
-    step_s = max(world.allgather(sum(runner.trial(1).values())))
+    workload.trial(1)
+    step_s = max(world.allgather(sum(workload.trial(1).values())))
     return min(math.ceil(_SHORTEST_SAMPLE_S / max(step_s, 1e-9)), _MOST_STEPS)
 
 
 def search(
-    runner: Tunable,
-    shapes: list[Shape],
+    workload: Tunable,
+    options: Options,
     budget_s: float,
     world: World,
     clock: Callable[[], float] = time.perf_counter,
-) -> Tuning:
-    """Each loop nest has its own timer, so one trial tries a candidate for every nest at once."""
-    start, defaults = clock(), dict(runner.blocks)
-    steps = steps_a_sample(runner, world)
-    samples: dict[str, dict[Shape, list[float]]] = {nest: {} for nest in defaults}
-    alive = {nest: list(dict.fromkeys([first, *shapes])) for nest, first in defaults.items()}
+) -> Found:
+    """Each stage has its own timer, so one trial tries a block shape for every stage at once.
 
-    def typical(nest: str) -> Callable[[Shape], float]:
-        return lambda shape: statistics.median(samples[nest][shape])
+    Any other key is judged by the whole step, and so must be searched alone.
+    """
+    start, base = clock(), workload.schedule
+    defaults = {key: base.entries()[key] for key in options}
+    steps = steps_a_sample(workload, world)
+    samples: dict[str, dict[Choice, list[float]]] = {key: {} for key in options}
+    alive = {key: list(dict.fromkeys([defaults[key], *options[key]])) for key in options}
+
+    def typical(key: str) -> Callable[[Choice], float]:
+        return lambda value: statistics.median(samples[key][value])
 
     for round_ in range(_ROUNDS):
         for place in range(max(map(len, alive.values()))):
-            runner.blocks = {nest: field[place % len(field)] for nest, field in alive.items()}
-            results = world.allgather((runner.trial(steps), clock() - start))
-            for nest, shape in runner.blocks.items():
-                slowest = max(seconds[nest] for seconds, _ in results) / steps
-                samples[nest].setdefault(shape, []).append(slowest)
+            tried = {key: field[place % len(field)] for key, field in alive.items()}
+            workload.use(base.changed(tried))
+            results = world.allgather((workload.trial(steps), clock() - start))
+            for key, value in tried.items():
+                slowest = max(timers.get(key, sum(timers.values())) for timers, _ in results)
+                samples[key].setdefault(value, []).append(slowest / steps)
             spent = max(elapsed for _, elapsed in results) / budget_s
             if spent > (1.0 if round_ else 0.4):  # most of the time is for telling the best apart
                 break
-        for nest, field in alive.items():
-            ranked = sorted((shape for shape in field if shape in samples[nest]), key=typical(nest))
-            close = [s for s in ranked if typical(nest)(s) <= _CLOSE * typical(nest)(ranked[0])]
+        for key, field in alive.items():
+            ranked = sorted((value for value in field if value in samples[key]), key=typical(key))
+            close = [v for v in ranked if typical(key)(v) <= _CLOSE * typical(key)(ranked[0])]
             best = ranked[: max(_FINALISTS, min(len(close), len(ranked) // 2))]
-            alive[nest] = list(dict.fromkeys([defaults[nest], *best]))
+            alive[key] = list(dict.fromkeys([defaults[key], *best]))
         if spent > 1:
             break
 
-    runner.blocks = {}
-    for nest, default in defaults.items():
-        # One sample proves nothing, so only a shape that was timed again can win.
-        repeated = [shape for shape in alive[nest] if len(samples[nest][shape]) > 1]
-        winner = min(repeated, key=typical(nest), default=default)
-        clear = typical(nest)(default) > _LEAST_GAIN * typical(nest)(winner)
-        runner.blocks[nest] = winner if clear else default
+    winners = {}
+    for key, default in defaults.items():
+        # One sample proves nothing, so only a value that was timed again can win.
+        repeated = [value for value in alive[key] if len(samples[key][value]) > 1]
+        winner = min(repeated, key=typical(key), default=default)
+        clear = typical(key)(default) > _LEAST_GAIN * typical(key)(winner)
+        winners[key] = winner if clear else default
+    workload.use(base.changed(winners))
     trials = [
-        Trial(nest=nest, choice="x".join(map(str, shape)), samples_s=seconds)
-        for nest, tried in samples.items()
-        for shape, seconds in tried.items()
+        Trial(nest=key, choice=_spelt(value), samples_s=seconds)
+        for key, timed in samples.items()
+        for value, seconds in timed.items()
     ]
-    before, after = (sum(typical(n)(s) for n, s in b.items()) for b in (defaults, runner.blocks))
-    return settled(runner, origin="searched", trials=trials, gain=before / after)
+    before, after = (sum(typical(k)(v) for k, v in each.items()) for each in (defaults, winners))
+    return Found(trials, before / after)
+
+
+def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[tuple[Options, float]]:
+    """Each open choice and then the open block shapes, with their shares of the budget."""
+    candidates = workload.candidates()
+    searches: list[tuple[Options, float]] = [
+        ({key: values}, _SHARE_OF_A_CHOICE)
+        for key, values in candidates.choices.items()
+        if key not in fixed
+    ]
+    if stages := [stage for stage in workload.schedule.blocks if stage not in fixed]:
+        left = 1 - _SHARE_OF_A_CHOICE * len(searches)
+        searches.append((dict.fromkeys(stages, candidates.blocks), left))
+    return searches
+
+
+def _compile_each(workload: Tunable, options: Options) -> None:
+    """Compiling is no trial, so it comes before the clock starts."""
+    base = workload.schedule
+    for values in zip(*options.values(), strict=True):
+        workload.use(base.changed(dict(zip(options, values, strict=True))))
+    workload.use(base)
+
+
+def _spelt(value: Choice) -> str:
+    return str(value) if isinstance(value, int) else "x".join(map(str, value))

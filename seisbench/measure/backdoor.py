@@ -1,22 +1,25 @@
 """Timing a user's edit of a kernel's C against the original."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-from seisbench.backend.build import program_for
+from seisbench.backends.lowered import graph_for
+from seisbench.backends.opening import backend_class
 from seisbench.errors import CannotRunError, InputError
 from seisbench.measure.pairing import against
 from seisbench.measure.prepare import Prepared
-from seisbench.measure.run import Announce, Measurement, open_bench
+from seisbench.measure.run import Announce, Measurement, Wanted, open_bench
 from seisbench.measure.samples import Samples
-from seisbench.measure.tuned import TunedRunner
-from seisbench.measure.verdict import TRACE_TOLERANCE, furthest_norm, worst_trace
-from seisbench.record import Record
+from seisbench.measure.verdict import furthest_norm, worst_trace
+from seisbench.planning.plan import Plan
+from seisbench.record import TRACE_TOLERANCE, Record
 from seisbench.runtime.world import World
+from seisbench.solver.tuned import TunedWorkload
 
 
 def write_source(prepared: Prepared, path: Path) -> None:
-    source = program_for(prepared.plan).source
+    source = _source(prepared.plan)
     try:
         with path.open("x") as file:
             file.write(source)
@@ -24,41 +27,52 @@ def write_source(prepared: Prepared, path: Path) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}; choose another --file") from None
 
 
-def time_edit(prepared: Prepared, path: Path, world: World, announce: Announce) -> list[Record]:
-    """The original's record and the edit's. They share their arrays, and take turns."""
-    edit = world.from_root(lambda: _read_edit(prepared, path))
+def time_edit(
+    prepared: Prepared, path: Path, world: World, announce: Announce
+) -> list[Measurement]:
+    """The original's measurement and the edit's. They share their arrays, and take turns."""
+    edit = world.from_root(lambda: _read_edit(prepared.plan, path))
     with open_bench(prepared, world, announce) as bench:
-        runner = bench.runner
-        assert isinstance(runner, TunedRunner)
+        workload, repeats = bench.workload, prepared.plan.case.repeats
+        assert isinstance(workload, TunedWorkload)
+        propagator = workload.propagator
+        codes = [propagator.code, dataclasses.replace(propagator.code, source=edit)]
         try:
-            libraries = [runner.kernel.library, runner.compile(edit)]
+            propagator.use(workload.schedule, codes[1])
         except CannotRunError as error:
-            cause = str(error).partition("; check")[0].replace("kernel.c", str(path))
-            raise InputError(f"{cause}; mend the edit") from None
-        samples = [Samples(), Samples()]
-        traces: list[dict[str, Any]] = [{}, {}]
-        for repeat in range(prepared.plan.case.repeats):
+            raise InputError(error.cause.replace("kernel.c", str(path)), "mend the edit") from None
+        samples, sides = [Samples(), Samples()], []
+        for repeat in range(repeats):
             for side, name in enumerate(("the original", "the edit")):
                 announce(f"{name}, repeat {repeat + 1}")
-                runner.kernel.library = libraries[side]
-                samples[side].take(runner, world)
-                if repeat == 0:
-                    traces[side] = runner.traces()
-        original, edited = (
-            Measurement(bench.record(s), t, {}) for s, t in zip(samples, traces, strict=True)
-        )
-    return world.from_root(lambda: [original.record, _judged(edited, original, path)])
+                propagator.use(workload.schedule, codes[side])
+                samples[side].take(workload, world)
+                if repeat == repeats - 1:
+                    sides.append(_own_copy(bench.measurement(samples[side], Wanted(traces=True))))
+    original, edited = sides
+    judged = world.from_root(lambda: _judged(edited, original, path))
+    return [original, dataclasses.replace(edited, record=judged)]
 
 
-def _read_edit(prepared: Prepared, path: Path) -> str:
+def _source(plan: Plan) -> str:
+    return backend_class(plan.offers[0]).write(plan, graph_for(plan)).source
+
+
+def _own_copy(measurement: Measurement) -> Measurement:
+    fields = measurement.fields.items()
+    copies = {name: dataclasses.replace(each, array=each.array.copy()) for name, each in fields}
+    return dataclasses.replace(measurement, fields=copies)
+
+
+def _read_edit(plan: Plan, path: Path) -> str:
     try:
         edit = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    heading = program_for(prepared.plan).source.partition("\n")[0]
+    heading = _source(plan).partition("\n")[0]
     if heading not in edit:
         raise InputError(
-            f"{path} was written for another case, as it lacks the line {heading}; "
+            f"{path} was written for another case or release, as it lacks the line {heading}; "
             "repeat the flags that wrote it, or choose another --file"
         )
     return edit

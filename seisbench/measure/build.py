@@ -1,64 +1,52 @@
-"""The runner for a plan."""
+"""The workload for a plan."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from seisbench.backend.device.device import Device
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.opening import open_backend
+from seisbench.backends.protocol import Backend
 from seisbench.errors import CannotRunError
-from seisbench.measure.blocks import explicit_blocks
-from seisbench.measure.phases import Phases
-from seisbench.measure.runner import Inputs, Runner
-from seisbench.measure.tuned import TunedRunner
 from seisbench.planning.memory import PROCESS_BYTES
 from seisbench.planning.plan import Plan, with_memory
+from seisbench.reference import reference_workload
+from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
+from seisbench.solver.tuned import TunedGradient, TunedWorkload
+from seisbench.solver.workload import Inputs, Workload
 from seisbench.text import size
 
-_DEFAULT_INPUTS = Inputs()
+NO_INPUTS = Inputs()
 
 
 @dataclass(frozen=True)
 class Answer:
-    """Whole, on rank 0; empty elsewhere."""
+    """Whole traces and whole padded grids on rank 0; both are empty elsewhere."""
 
     traces: dict[str, NDArray[Any]]
     fields: dict[str, NDArray[Any]]
 
 
-def build_runner(
-    plan: Plan, runtime: Runtime, phases: Phases, inputs: Inputs = _DEFAULT_INPUTS
-) -> Runner:
-    runner: Runner
-    if runtime.gpu:
-        plan = _fitted(plan, runtime.gpu, runtime.world)
+def build_workload(
+    plan: Plan, backend: Backend, world: World, phases: Phases, inputs: Inputs = NO_INPUTS
+) -> Workload:
     if plan.case.variant == "reference":
-        from seisbench.measure.reference import reference_runner
-
-        runner = reference_runner(plan, runtime, phases, inputs)
-    elif plan.checkpointing:
-        from seisbench.measure.gradient import GradientRunner
-
-        runner = GradientRunner(plan, runtime, phases, inputs)
-    else:
-        runner = TunedRunner(plan, runtime, phases, inputs)
-    if plan.case.block_shape:
-        runner.blocks = explicit_blocks(plan.case.block_shape, list(runner.blocks))
-    return runner
+        return reference_workload(plan, backend.device, world, phases, inputs)
+    if backend.device.room_bytes is not None:
+        plan = _fitted(plan, backend.device.room_bytes, world)
+    kind = TunedGradient if plan.checkpointing else TunedWorkload
+    return kind(plan, backend, world, phases, inputs)
 
 
-def _fitted(plan: Plan, gpu: Device, world: World) -> Plan:
-    """With a gradient's checkpoints divided anew, for the device's memory."""
-    room = gpu.room_bytes()
-    if room is None:
-        return plan
+def _fitted(plan: Plan, room: int, world: World) -> Plan:
+    """The plan with a gradient's checkpoints divided anew, for the device's own memory."""
     if plan.checkpointing:
         plan = world.from_root(partial(with_memory, plan, world.nodes, max(room, 1)))
     need = plan.memory_bytes // plan.ranks - PROCESS_BYTES
-    if plan.case.variant == "tuned" and need > room:
+    if need > room:
         raise CannotRunError(
             f"this case needs about {size(need)} a rank on a GPU that has {size(room)} for it; "
             "use a smaller grid or more GPUs"
@@ -66,11 +54,9 @@ def _fitted(plan: Plan, gpu: Device, world: World) -> Plan:
     return plan
 
 
-def solve(plan: Plan, world: World, inputs: Inputs = _DEFAULT_INPUTS) -> Answer:
+def solve(plan: Plan, world: World, inputs: Inputs = NO_INPUTS) -> Answer:
     """Run once, untuned and untimed, for the answer alone. For small grids."""
-    runner = build_runner(plan, Runtime(plan.case, world), Phases(), inputs)
-    try:
-        runner.execute()
-        return Answer(runner.traces(), runner.fields())
-    finally:
-        runner.close()
+    backend = open_backend(plan.case, world)
+    with closing(build_workload(plan, backend, world, Phases(), inputs)) as workload:
+        workload.execute()
+        return Answer(workload.traces(), workload.fields())

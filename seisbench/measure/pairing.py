@@ -3,8 +3,8 @@
 import math
 
 from seisbench.measure.run import Measurement
-from seisbench.measure.verdict import TRACE_TOLERANCE, worst_trace
-from seisbench.record import Record
+from seisbench.measure.verdict import worst_trace
+from seisbench.record import TRACE_TOLERANCE, Record
 
 
 def against(new: Measurement, base: Measurement) -> Record:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from seisbench.case import Case
@@ -10,7 +11,7 @@ from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import free_bytes
 from seisbench.planning.plan import Plan, plan_case
-from seisbench.runtime.cores import place
+from seisbench.runtime.cores import Placement, place
 from seisbench.runtime.world import World
 from seisbench.text import size
 
@@ -18,26 +19,34 @@ from seisbench.text import size
 @dataclass(frozen=True)
 class Prepared:
     asked: Case
-    """With the environment's say, and still open where the user left it open."""
+    """The case with the environment's say, and still open where the user left it open."""
     plan: Plan
     tuning_key: str
     winner: Winner | None
+    placement: Placement
+    """This rank's own."""
 
 
-def prepare(case: Case, world: World) -> Prepared:
+def prepare(
+    case: Case, world: World, planner: Callable[[Case, int, int], Plan] = plan_case
+) -> Prepared:
+    """Only rank 0 calls `planner`, with the case, the ranks and the nodes."""
     asked = world.from_root(lambda: with_environment(case, os.environ))
-    threads, nodes = place(world, asked.threads).threads, world.nodes
+    placement, nodes = place(world, asked.threads), world.nodes
 
-    def decide() -> Prepared:
-        plan = plan_case(asked, world.size, nodes)
-        key = winner_key(asked, plan, threads, nodes)
+    def decide() -> tuple[Plan, str, Winner | None]:
+        plan = planner(asked, world.size, nodes)
+        key = winner_key(asked, plan, placement.threads, nodes)
         winner = recall(key, asked)
         if winner and winner.changes:
-            plan = plan_case(asked.replace(**winner.changes), world.size, nodes)
-        plan = dataclasses.replace(plan, case=plan.case.replace(threads=threads))
-        return Prepared(asked, plan, key, winner)
+            plan = planner(asked.replace(**winner.changes), world.size, nodes)
+        return (
+            dataclasses.replace(plan, case=plan.case.replace(threads=placement.threads)),
+            key,
+            winner,
+        )
 
-    return world.from_root(decide)
+    return Prepared(asked, *world.from_root(decide), placement)
 
 
 def check_memory(plan: Plan, world: World) -> None:

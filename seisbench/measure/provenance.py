@@ -12,26 +12,27 @@ from pathlib import Path
 import psutil
 
 from seisbench import __version__
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.protocol import Device
 from seisbench.earth.file_model import FileModel
 from seisbench.earth.input_file import checksum, stamp
-from seisbench.measure.runner import Runner
 from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Machine
 from seisbench.runtime import cores
+from seisbench.solver.workload import Workload
 
 _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
 
 
-def machine(runtime: Runtime, runner: Runner) -> Machine:
-    world, placement = runtime.world, runtime.placement
+def machine(device: Device, workload: Workload) -> Machine:
+    world, placement = device.team.job, device.team.placement
     host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
     places = world.allgather((host, _cpu_list(placement.cpus or cores.allowed_cpus())))
     hosts = list(dict.fromkeys(host for host, _ in places))
     return Machine(
         ranks=world.size,
         threads=placement.threads,
-        device=runtime.device,
+        device=device.kind,
+        backend=workload.backend_name,
         nodes=max(world.nodes, len(hosts)),
         hosts=hosts,
         cpu=cores.cpu_name(),
@@ -40,9 +41,9 @@ def machine(runtime: Runtime, runner: Runner) -> Machine:
         memory_bytes=psutil.virtual_memory().total,
         affinity=[cpus for _, cpus in places],
         os=platform.platform(),
-        compiler=runner.compiler,
-        compiler_flags=runner.compiler_flags,
-        mpi_library=runtime.toolchain.mpi_library,
+        compiler=workload.toolchain.version,
+        compiler_flags=workload.toolchain.description,
+        mpi_library=device.team.mpi_toolchain.mpi_library,
         versions={
             "seisbench": __version__,
             "python": platform.python_version(),
@@ -58,6 +59,8 @@ def input_files(plan: Plan) -> dict[str, InputFile]:
     inputs = {name: InputFile(**file._asdict()) for name, file in files.items()}
     if isinstance(path := plan.case.receivers, str) and path != "none":
         inputs["receivers"] = InputFile(path=path, sha256=checksum(stamp(path)))
+    if path := plan.case.wavelet:
+        inputs["wavelet"] = InputFile(path=path, sha256=checksum(stamp(path)))
     return inputs
 
 
@@ -75,7 +78,7 @@ def peak_memory_bytes() -> int:
 
 
 def _cpu_list(cpus: tuple[int, ...]) -> str:
-    """As in 0-3,8."""
+    """The CPUs in Linux's notation, such as 0-3,8."""
     firsts = [cpu for cpu in cpus if cpu - 1 not in cpus]
     lasts = [cpu for cpu in cpus if cpu + 1 not in cpus]
     return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))

@@ -4,34 +4,32 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from seisbench.backend.build import generator_version
-from seisbench.backend.device.cards import visible_cards
-from seisbench.case import AUTOTUNE_LEVELS, Case
+from seisbench.backends.lowered import generator_version
+from seisbench.backends.opening import backend_class
+from seisbench.case import AUTOTUNE_LEVELS, Affects, Case, keys_affecting
 from seisbench.planning.plan import Plan
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
 
-TUNABLE_KEYS = ("opt", "padding", "cflags", "mpi_mode", "topology")
 LEVELS = (*AUTOTUNE_LEVELS, "tune")
-
-_WORK = ("problem", "operator", "variant", "shape", "nbl", "space_order", "time_order", "dtype")
 
 
 class Winner(BaseModel):
     level: str
     """How hard it was searched for."""
     changes: dict[str, Any] = {}
-    blocks: dict[str, tuple[int, ...]]
+    """The keys of the case that `tune` set."""
+    schedule: dict[str, int | tuple[int, ...]]
     gain: float | None = None
 
 
 def winner_key(asked: Case, plan: Plan, threads: int, nodes: int) -> str:
     """A tunable that the user fixed is part of the key, so no winner can override it."""
     return cache.key_of(
-        [getattr(plan.case, name) for name in (*_WORK, "device", "compiler")],
-        [getattr(asked, name) for name in TUNABLE_KEYS],
+        [getattr(plan.case, name) for name in keys_affecting(Affects.TUNING)],
+        [getattr(asked, name) for name in keys_affecting(Affects.TUNABLE)],
         [cpu_identity(), plan.ranks, threads, nodes, generator_version()],
-        [card.name for card in visible_cards()[:1]] if plan.case.device == "gpu" else [],
+        backend_class(plan.offers[0]).hardware(plan.case),
     )
 
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.protocol import Device
 from seisbench.errors import CannotRunError
 from seisbench.planning.layout import CACHE_LINE, PAGE
 from seisbench.planning.memory import free_bytes
@@ -36,15 +37,12 @@ STREAMS = {
     "update": Stream("a = s*a + b", arrays=2, reads=2),
     "gather": Stream("a = b*c + d - a", arrays=4, reads=4),
 }
-C_TYPES = {"float32": "float", "float64": "double"}
 
 _SAMPLE_S = 0.03
 _TIMES_THE_CACHE = 16
 _LEAST_NODE_BYTES = 2**29
-_GPU_BYTES = 2**31
 _ROUNDS = 2**12
 _GROWTH = 2.0**-20
-_GPU_TASKS = 2**22
 _TASKS_A_THREAD = 512
 
 
@@ -55,10 +53,10 @@ class Burst:
     """This rank's bytes or operations in one call."""
 
 
-def load_kernels(runtime: Runtime, dtype: str) -> ctypes.CDLL:
-    source = (c_source("offload.h") if runtime.gpu else "") + c_source("roofline.c")
+def load_kernels(device: Device, dtype: str) -> ctypes.CDLL:
+    source = device.roof_bench().preamble + c_source("measure", "roofline.c")
     defines, description = {"real": C_TYPES[dtype]}, f"roofline kernels, {dtype}"
-    library = load_library(runtime.world, runtime.toolchain, source, defines, description)
+    library = load_library(device.team.job, device.toolchain, source, defines, description)
     for name in ("touch", *STREAMS):
         getattr(library, name).argtypes = (ctypes.c_void_p, ctypes.c_size_t)
     library.flops_a_round.restype = ctypes.c_long
@@ -67,37 +65,30 @@ def load_kernels(runtime: Runtime, dtype: str) -> ctypes.CDLL:
     return library
 
 
-def buffer_bytes(runtime: Runtime) -> int:
+def buffer_bytes(device: Device) -> int:
     """This rank's share of a buffer far larger than the caches that the node's threads can use."""
-    threads, cpus = runtime.placement.threads, runtime.placement.node_cpus
-    ranks = runtime.world.node.size
+    threads, cpus = device.team.placement.threads, device.team.placement.node_cpus
+    ranks = device.team.job.node.size
     reach = min(cache_bytes(cpus) or 0, (cache_bytes(cpus[:1]) or 0) * ranks * threads)
-    wanted = max(_TIMES_THE_CACHE * reach, _LEAST_NODE_BYTES) // ranks
-    if runtime.device == "gpu":
-        wanted = _GPU_BYTES
+    of_the_host = max(_TIMES_THE_CACHE * reach, _LEAST_NODE_BYTES) // ranks
+    wanted = device.roof_bench().own_memory_bytes or of_the_host
     # Each thread's arrays are whole cache lines, and an odd multiple, so they share no cache sets.
     unit = threads * CACHE_LINE * math.lcm(*(stream.arrays for stream in STREAMS.values()))
     sets = PAGE // CACHE_LINE
-    return max(runtime.world.allgather(unit * (wanted // unit // sets * sets + sets + 1)))
+    return max(device.team.job.allgather(unit * (wanted // unit // sets * sets + sets + 1)))
 
 
 @contextmanager
 def bandwidth_bursts(
-    runtime: Runtime, library: ctypes.CDLL, nbytes: int
+    device: Device, library: ctypes.CDLL, nbytes: int
 ) -> Iterator[dict[str, Burst]]:
-    world = runtime.world
-    if runtime.gpu:
-        obtain, release = runtime.gpu.library.device_allocate, runtime.gpu.library.device_free
-    else:
-        obtain, release = library.obtain, library.release
-        obtain.argtypes, obtain.restype = (ctypes.c_size_t,), ctypes.c_void_p
-        release.argtypes = (ctypes.c_void_p,)
+    world, bench = device.team.job, device.roof_bench()
     need = nbytes * world.node.size
-    fits = runtime.device == "gpu" or need <= free_bytes()
-    buffer = obtain(nbytes) if fits else None
+    fits = bench.own_memory_bytes or need <= free_bytes()
+    buffer = bench.obtain(nbytes) if fits else None
     try:
         if not all(world.allgather(bool(buffer))):
-            where = "a node's GPUs" if runtime.device == "gpu" else "a node"
+            where = "a node's GPUs" if bench.own_memory_bytes else "a node"
             raise CannotRunError(
                 f"measuring the bandwidth needs {size(need)} on {where}, to get past the caches; "
                 "free some memory, or ask the scheduler for more"
@@ -111,11 +102,11 @@ def bandwidth_bursts(
         }
     finally:
         if buffer:
-            release(buffer)
+            bench.release(buffer)
 
 
-def arithmetic_burst(runtime: Runtime, library: ctypes.CDLL) -> Burst:
-    tasks = _GPU_TASKS if runtime.device == "gpu" else _TASKS_A_THREAD * runtime.placement.threads
+def arithmetic_burst(device: Device, library: ctypes.CDLL) -> Burst:
+    tasks = device.roof_bench().tasks or _TASKS_A_THREAD * device.team.placement.threads
     return Burst(
         partial(library.multiply_add, tasks, _ROUNDS, _GROWTH),
         tasks * _ROUNDS * library.flops_a_round(),

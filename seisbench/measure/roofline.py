@@ -7,12 +7,13 @@ from typing import Literal, Self
 import psutil
 from pydantic import BaseModel
 
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.protocol import Device
 from seisbench.measure import roof_kernels
 from seisbench.measure.advice import fits_in_cache
 from seisbench.record import Machine, Metrics, Roofline, spread
 from seisbench.runtime import cache
-from seisbench.runtime.cores import cpu_identity, cpu_name
+from seisbench.runtime.cores import cpu_identity
 from seisbench.runtime.toolchain import c_source
 from seisbench.text import counted
 
@@ -32,7 +33,7 @@ class Rate(BaseModel):
 
 
 class Roofs(BaseModel):
-    """Of all ranks together."""
+    """What all the ranks reach together."""
 
     processor: str
     device: str
@@ -41,11 +42,11 @@ class Roofs(BaseModel):
     threads: int
     buffer_bytes: int
     bandwidth_gbytes_per_s: float
-    """That of the fastest kernel."""
+    """The rate of the fastest kernel."""
     gbytes_per_s: dict[str, Rate]
-    """By kernel."""
+    """The rate of each bandwidth kernel."""
     gflops_per_s: dict[str, Rate]
-    """By precision."""
+    """The peak in each precision."""
     warnings: list[str] = []
 
     @property
@@ -54,21 +55,19 @@ class Roofs(BaseModel):
         return f"{ranks} on {counted(self.nodes, 'node')}, device {self.device}"
 
 
-def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
-    world = runtime.world
-    libraries = {dtype: roof_kernels.load_kernels(runtime, dtype) for dtype in roof_kernels.C_TYPES}
-    nbytes = roof_kernels.buffer_bytes(runtime)
+def measure_roofs(device: Device, repeats: int) -> Roofs:
+    world = device.team.job
+    libraries = {dtype: roof_kernels.load_kernels(device, dtype) for dtype in C_TYPES}
+    nbytes = roof_kernels.buffer_bytes(device)
     with (
-        runtime.threads(),
-        roof_kernels.bandwidth_bursts(runtime, libraries["float64"], nbytes) as streams,
+        device.team.threads(),
+        roof_kernels.bandwidth_bursts(device, libraries["float64"], nbytes) as streams,
     ):
-        sums = {
-            name: roof_kernels.arithmetic_burst(runtime, lib) for name, lib in libraries.items()
-        }
+        sums = {name: roof_kernels.arithmetic_burst(device, lib) for name, lib in libraries.items()}
         samples = roof_kernels.sample_rates(streams | sums, world, repeats)
     rates = {name: Rate.of(each) for name, each in samples.items()}
     fastest = max((rates[name] for name in streams), key=lambda rate: rate.best)
-    warnings = [*runtime.warnings, world.from_root(cache.trouble)]
+    warnings = [*device.warnings, world.from_root(cache.trouble)]
     noise = max(rate.spread or 0 for rate in (fastest, *(rates[name] for name in sums)))
     if noise > _NOISY:
         warnings.append(
@@ -76,11 +75,11 @@ def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
             "or raise --repeats"
         )
     return Roofs(
-        processor=_processor(runtime),
-        device=runtime.device,
+        processor=device.name,
+        device=device.kind,
         nodes=world.nodes,
         ranks=world.size,
-        threads=runtime.placement.threads,
+        threads=device.team.placement.threads,
         buffer_bytes=nbytes * world.size,
         bandwidth_gbytes_per_s=fastest.best,
         gbytes_per_s={name: rates[name] for name in streams},
@@ -89,14 +88,14 @@ def measure_roofs(runtime: Runtime, repeats: int) -> Roofs:
     )
 
 
-def remember_roofs(runtime: Runtime, roofs: Roofs) -> None:
-    key, payload = _key(runtime), roofs.model_dump_json().encode()
-    runtime.world.from_root(lambda: cache.put("roofline", key, payload, roofs.team))
+def remember_roofs(device: Device, roofs: Roofs) -> None:
+    key, payload = _key(device), roofs.model_dump_json().encode()
+    device.team.job.from_root(lambda: cache.put("roofline", key, payload, roofs.team))
 
 
-def recall_roofs(runtime: Runtime) -> Roofs | None:
-    key = _key(runtime)
-    entry = runtime.world.from_root(lambda: cache.get("roofline", key))
+def recall_roofs(device: Device) -> Roofs | None:
+    key = _key(device)
+    entry = device.team.job.from_root(lambda: cache.get("roofline", key))
     return Roofs.model_validate_json(entry.payload) if entry else None
 
 
@@ -128,23 +127,19 @@ def roofline_advice(roofline: Roofline | None) -> Iterator[str]:
         )
 
 
-def _processor(runtime: Runtime) -> str:
-    return runtime.gpu.card.name if runtime.gpu else cpu_name()
-
-
-def _key(runtime: Runtime) -> str:
+def _key(device: Device) -> str:
     """No host name, so that one measurement serves all of a cluster's like nodes."""
-    world, placement = runtime.world, runtime.placement
+    world, placement = device.team.job, device.team.placement
     busy_cores = min(len(placement.node_cpus), world.node.size * placement.threads)
     memory_gib = math.ceil(psutil.virtual_memory().total / 2**30)
     return cache.key_of(
-        [cpu_identity(), memory_gib, runtime.device, _processor(runtime)],
+        [cpu_identity(), memory_gib, device.kind, device.name],
         [
             world.nodes,
             world.size,
             placement.threads,
             busy_cores,
-            runtime.gpu and runtime.gpu.sharers,
+            device.sharers,
         ],
-        c_source("roofline.c"),
+        c_source("measure", "roofline.c"),
     )

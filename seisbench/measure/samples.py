@@ -1,31 +1,31 @@
-"""Timed repeats of a runner, and the figures that follow from them."""
+"""Timed repeats of a workload, and the figures that follow from them."""
 
 import math
 import statistics
 from dataclasses import dataclass, field
 
 from seisbench.measure.energy import metered
-from seisbench.measure.runner import Runner, Timing
 from seisbench.planning.plan import Plan
 from seisbench.record import Metrics, spread
 from seisbench.runtime.world import World
+from seisbench.solver.workload import Timing, Workload
 
 
 @dataclass
 class Samples:
     timings: list[list[Timing]] = field(default_factory=list)
-    """By repeat, then by rank."""
+    """There is a list for each repeat, with an entry for each rank."""
     field_norms: list[dict[str, float]] = field(default_factory=list)
     trace_norms: list[dict[str, float]] = field(default_factory=list)
     watts: list[float | None] = field(default_factory=list)
     """What the processors drew, by repeat."""
 
-    def take(self, runner: Runner, world: World) -> None:
+    def take(self, workload: Workload, world: World) -> None:
         with metered(world) as power:
-            self.timings.append(world.allgather(runner.execute()))
+            self.timings.append(world.allgather(workload.execute()))
         self.watts.append(power.watts)
-        self.field_norms.append(runner.field_norms())
-        self.trace_norms.append(runner.trace_norms())
+        self.field_norms.append(workload.field_norms())
+        self.trace_norms.append(workload.trace_norms())
 
     @property
     def seconds(self) -> list[float]:
@@ -33,9 +33,9 @@ class Samples:
         return [max(rank.seconds for rank in ranks) for ranks in self.timings]
 
     @property
-    def gpu_watts(self) -> list[float | None]:
-        """What all the GPUs drew, by repeat."""
-        repeats = ([rank.gpu_watts for rank in ranks] for ranks in self.timings)
+    def device_watts(self) -> list[float | None]:
+        """What all the devices drew, by repeat."""
+        repeats = ([rank.device_watts for rank in ranks] for ranks in self.timings)
         return [None if None in ranks else sum(filter(None, ranks)) for ranks in repeats]
 
     @property
@@ -53,11 +53,11 @@ class Samples:
         last = {**self.trace_norms[-1], **self.field_norms[-1]}
         return {name: norm if math.isfinite(norm) else None for name, norm in last.items()}
 
-    def metrics(self, plan: Plan, runner: Runner) -> Metrics:
+    def metrics(self, plan: Plan, workload: Workload, has_own_meter: bool) -> Metrics:
         time_s = statistics.median(self.seconds)
         rate = plan.points * plan.steps / time_s / 1e9
         computing = [rank.seconds - rank.sections_s.get("halo", 0.0) for rank in self.middle]
-        watts = list(filter(None, self.gpu_watts if plan.case.device == "gpu" else self.watts))
+        watts = list(filter(None, self.device_watts if has_own_meter else self.watts))
         return Metrics(
             steps=plan.steps,
             dt_ms=plan.dt,
@@ -65,9 +65,9 @@ class Samples:
             time_s=time_s,
             spread=spread(self.seconds),
             gpts_per_s=rate,
-            gflops_per_s=rate * runner.cost.flops,
-            oi=runner.cost.flops / runner.cost.traffic_bytes,
-            gbytes_per_s=rate * runner.cost.traffic_bytes,
+            gflops_per_s=rate * workload.cost.flops,
+            oi=workload.cost.flops / workload.cost.traffic_bytes,
+            gbytes_per_s=rate * workload.cost.traffic_bytes,
             energy_nj_per_point=statistics.median(watts) / rate if watts else None,
             imbalance=max(computing) / statistics.fmean(computing) - 1,
         )

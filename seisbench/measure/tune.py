@@ -1,28 +1,31 @@
-"""Searching the tunables that need a new build, one at a time, then the block shapes."""
+"""Searching the tunables that need a new build, one at a time, then the schedule."""
 
 import dataclasses
 import gc
 import statistics
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.opening import open_backend
 from seisbench.case import Case
+from seisbench.compiler.schedule import Schedule
 from seisbench.earth.noise import noise
 from seisbench.errors import SeisbenchError
 from seisbench.measure.autotune import autotune, steps_a_sample
-from seisbench.measure.build import build_runner
-from seisbench.measure.phases import Phases
+from seisbench.measure.build import build_workload
 from seisbench.measure.prepare import Prepared, check_memory, prepare
 from seisbench.measure.remembered import Winner, remember
 from seisbench.measure.run import Announce, Measurement, measure
-from seisbench.measure.runner import Inputs
 from seisbench.measure.verdict import ROUNDING, furthest_norm
 from seisbench.planning.decomposition import topologies
+from seisbench.planning.offers import is_offered
 from seisbench.record import Trial, Tuning
 from seisbench.runtime.cores import cpu_identity
+from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
+from seisbench.solver.workload import Inputs
 from seisbench.text import value_text
 
 _CHECKED_STEPS = 10
@@ -37,6 +40,7 @@ class _Contender:
     samples_s: list[float]
     norms: dict[str, float]
     tuning: Tuning
+    schedule: Schedule
 
     @property
     def step_s(self) -> float:
@@ -51,21 +55,22 @@ def tune(case: Case, world: World, announce: Announce) -> Measurement:
     for key, value in _alternatives(prepared):
         best = search.challenge(best, key, value)
 
-    announce("block shapes")
+    announce("the schedule")
     final = search.time(best.changes, "max")
+    trials = [*search.trials, *final.tuning.trials]
     defaults = search.time({}, "off")
     if search.wrong(final) or defaults.step_s < final.step_s:
         final = defaults
     winner = Winner(
         level="tune",
         changes=final.changes,
-        blocks=final.tuning.block_shapes,
+        schedule=final.schedule.entries(),
         gain=defaults.step_s / final.step_s,
     )
     world.from_root(lambda: remember(prepared.tuning_key, winner, prepared.plan))
 
-    result = measure(prepare(case, world), world, announce, want_traces=case.save_traces)
-    found = {"origin": "searched", "trials": [*search.trials, *final.tuning.trials]}
+    result = measure(prepare(case, world), world, announce)
+    found = {"origin": "searched", "trials": trials}
     tuning = result.record.tuning.model_copy(update=found)
     return dataclasses.replace(result, record=result.record.model_copy(update={"tuning": tuning}))
 
@@ -106,41 +111,40 @@ class _Search:
     def time(self, changes: dict[str, Any], level: str) -> _Contender:
         world = self._world
         gc.collect()
-        plan = prepare(self._case.replace(**changes, autotune="off"), world).plan
-        plan = dataclasses.replace(plan, case=plan.case.replace(autotune=level))
+        prepared = prepare(self._case.replace(**changes, autotune="off"), world)
+        plan = dataclasses.replace(prepared.plan, case=prepared.plan.case.replace(autotune=level))
         check_memory(plan, world)
         # From noise, so that in a few steps every point and every halo bears on the answer.
         inputs = Inputs(initial=noise if plan.case.variant == "tuned" else None)
-        runner = build_runner(plan, Runtime(plan.case, world), Phases(), inputs)
-        try:
-            tuning = autotune(runner, plan, world)
-            steps = steps_a_sample(runner, world)
+        backend = open_backend(plan.case, world, prepared.placement)
+        with closing(build_workload(plan, backend, world, Phases(), inputs)) as workload:
+            tuning = autotune(workload, plan.case, world)
+            steps = steps_a_sample(workload, world)
             samples = [
-                max(world.allgather(sum(runner.trial(steps).values()))) / steps
+                max(world.allgather(sum(workload.trial(steps).values()))) / steps
                 for _ in range(_SAMPLES)
             ]
-            runner.execute()
-            return _Contender(changes, samples, runner.field_norms() | runner.trace_norms(), tuning)
-        finally:
-            runner.close()
+            workload.execute()
+            norms = workload.field_norms() | workload.trace_norms()
+            return _Contender(changes, samples, norms, tuning, workload.schedule)
 
 
 def _alternatives(prepared: Prepared) -> Iterator[tuple[str, object]]:
-    """For each tunable that the user left open."""
-    plan = prepared.plan
-    on_cpu, ours = plan.case.device == "cpu", plan.case.variant == "tuned"
+    """Other values for each tunable that the user left open, where a back end takes them."""
+    plan, asked, offer = prepared.plan, prepared.asked, prepared.plan.offers[0]
+    ours = plan.case.variant == "tuned"
     layouts = [each for each in topologies(plan.ranks, plan.setting.ndim) if each != plan.topology]
     layouts.sort(key=lambda sizes: sizes[-1])  # long rows suit the vector loops
-    flags = ["-funroll-loops", *["-DPREFETCH_BYTES=0", "-DPREFETCH_BYTES=1024"] * ours]
-    if "avx512f" in cpu_identity():
-        flags.append("-DVECTOR_BYTES=32" if ours else "-mprefer-vector-width=256")
+    flags = ["-funroll-loops"]
+    if "avx512f" in cpu_identity() and not (ours and "vector_bytes" in offer.choices):
+        flags.append("-mprefer-vector-width=256")
     options: dict[str, list[Any]] = {
         "topology": layouts[:_MOST_TOPOLOGIES],
-        "mpi_mode": ["diag2", "overlap2", "full"] * (plan.ranks > 1 and on_cpu),
-        "opt": ["('advanced', {'cire-rotate': True})", "advanced-fsg"] * on_cpu,
+        "mpi_mode": ["diag2", "overlap2", "full"] * (plan.ranks > 1),
+        "opt": ["('advanced', {'cire-rotate': True})", "advanced-fsg"] * offer.uses_host_compiler,
         "padding": [1, 3] * ours,
-        "cflags": flags * on_cpu,
+        "cflags": flags * offer.uses_host_compiler,
     }
     for key, values in options.items():
-        if getattr(prepared.asked, key) is None:
-            yield from ((key, value) for value in values)
+        if getattr(asked, key) is None:
+            yield from ((key, v) for v in values if is_offered(asked.replace(**{key: v})))

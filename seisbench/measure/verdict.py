@@ -12,8 +12,6 @@ Norms = Mapping[str, float]
 
 ROUNDING = {"float32": 1e-4, "float64": 1e-10}
 """How far the norms of one computation may move when only the order of its sums changes."""
-TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
-"""Between two programs for the same discrete problem."""
 
 _QUIET_TRACE = 1e-3
 _COLUMNS_AT_ONCE = 4096
@@ -27,7 +25,7 @@ class Verdict:
 
 
 def judge(fields: Sequence[Norms], traces: Sequence[Norms], dtype: str) -> Verdict:
-    """From the norms of each repeat."""
+    """Judge a run by the norms of each of its repeats."""
     checked = ["all values finite", "a field is not zero"]
     checked += ["repeats agree"] * (len(fields) > 1)
     repeats = [{**a, **b} for a, b in zip(fields, traces, strict=True)]

@@ -19,6 +19,7 @@ _FOURTH_ORDER_GAIN = 1.73  # just under √3
 
 class Acoustic(SecondOrderEquation):
     time_orders = (2, 4)
+    displaced_perturbation = True
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
         "adjoint": {"u": "v"},
         "perturbed": {"u": "U"},

@@ -1,14 +1,15 @@
 """What a wave equation states. It knows nothing of timing, MPI, devices or files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Fields
+from seisbench.earth.model import Array, Fields
 from seisbench.physics.scheme import Expr, Scheme
 
 Role = Literal["forward", "adjoint", "background", "perturbed", "gradient"]
@@ -19,7 +20,7 @@ class Setting:
     """The discretisation. Lengths are in m, times in ms, frequencies in kHz."""
 
     shape: tuple[int, ...]
-    """With the absorbing layer."""
+    """The grid's points along each axis, absorbing layer included."""
     spacing: tuple[float, ...]
     nbl: int
     space_order: int
@@ -53,10 +54,17 @@ class Tap:
 
 
 class WaveEquation(ABC):
-    """Enough for `-op forward`. A step reads the receivers, updates, then adds the source."""
+    """Enough for `-op forward` and `-op adjoint`.
+
+    A step reads the receivers, makes its updates, then adds the source.
+    """
 
     needs: ClassVar[tuple[str, ...]] = ("vp",)
     """The model fields that it uses."""
+    own_fields: ClassVar[Mapping[str, float | Callable[[Array], Array]]] = {}
+    """For each of `needs` that seisbench does not know: its value, or a rule that gives it from
+    vp. It serves wherever no file, and no entry in `layers` or `constant`, gives the field.
+    """
     second_order: ClassVar[bool] = True
     """Whether wavefields keep the step before; else the system is first order in time."""
     time_orders: ClassVar[tuple[int, ...]] = (2,)
@@ -69,6 +77,10 @@ class WaveEquation(ABC):
     """Output names that differ from `label`'s rule."""
     same_as: ClassVar[str | None] = None
     """For a plug-in: the built-in problem whose exact solutions `seisbench test` holds it to."""
+    displaced_perturbation: ClassVar[bool] = False
+    """Whether the jacobian's default input is moved by the space order along each axis. Devito's
+    `benchmark.py` does that by mistake for two problems, and results must compare with its own.
+    """
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
@@ -99,6 +111,31 @@ class WaveEquation(ABC):
     @abstractmethod
     def receivers(self) -> dict[str, list[Tap]]:
         """What each kind of trace sums."""
+
+    def adjoint_step(self, s: Scheme) -> None:
+        """The transpose of `step`, on adjoint wavefields of the same names.
+
+        Where an equation leaves this out, the transpose is derived from `step`.
+        """
+        raise NotImplementedError
+
+    def adjoint_sources(self) -> dict[str, list[Tap]]:
+        """Where each kind of trace enters the wavefields of `adjoint_step`."""
+        return self.receivers()
+
+    def adjoint_receiver(self) -> list[Tap]:
+        """What `srca` sums of the wavefields of `adjoint_step`."""
+        return [tap for tap in self.source() if tap.field in self.fields()]
+
+    def greens_function(
+        self, medium: Mapping[str, float], offsets: Array, omega: NDArray[Any]
+    ) -> dict[str, NDArray[Any]]:
+        """For a plug-in: the exact traces of a unit impulse at a point of a uniform medium.
+
+        `offsets` has a row for each receiver. `omega` is a column of complex angular frequencies,
+        with time as exp(iωt). Each kind of trace is shaped (frequency, receiver).
+        """
+        raise NotImplementedError
 
     def reach(self) -> int:
         """The furthest neighbour that one `update` reads, through anything kept: the halo."""
@@ -132,15 +169,11 @@ class WaveEquation(ABC):
 
 
 class LinearisedEquation(WaveEquation):
-    """Adds the adjoint, the jacobian and the gradient.
+    """Adds the jacobian and the gradient.
 
     The jacobian is `step` on perturbed wavefields plus `scatter`. The gradient is `adjoint_step`
     plus `correlate`, the transpose of `scatter`; and then `gradient`, the transpose of `perturb`.
     """
-
-    @abstractmethod
-    def adjoint_step(self, s: Scheme) -> None:
-        """The transpose of `step`, on adjoint wavefields of the same names."""
 
     @abstractmethod
     def memos(self) -> list[str]:
@@ -154,21 +187,20 @@ class LinearisedEquation(WaveEquation):
     def scatter(self, s: Scheme) -> dict[str, Expr]:
         """What the perturbation adds to each perturbed wavefield's update."""
 
-    @abstractmethod
     def correlate(self, s: Scheme) -> dict[str, Expr]:
         """What a step adds to the image of each array of `perturb`.
 
         Wavefields are the adjoint ones as the last `update` of `adjoint_step` finds them.
+        So the two go together: without an `adjoint_step`, this is derived from `scatter`.
         """
+        raise NotImplementedError
 
     @abstractmethod
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         """By parameter. Each value may depend on the images at its point and one point behind."""
 
-    def adjoint_sources(self) -> dict[str, list[Tap]]:
-        """Where each kind of trace enters the adjoint wavefields."""
-        return self.receivers()
 
-    def adjoint_receiver(self) -> list[Tap]:
-        """What `srca` sums."""
-        return [tap for tap in self.source() if tap.field in self.fields()]
+def states(equation: type[WaveEquation], method: str) -> bool:
+    """Whether an equation has its own version of one of the optional methods."""
+    inherited = (getattr(base, method, None) for base in (WaveEquation, LinearisedEquation))
+    return getattr(equation, method, None) not in (None, *inherited)

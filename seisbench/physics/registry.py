@@ -5,10 +5,16 @@ import importlib
 import importlib.metadata
 import inspect
 import sys
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
+
+from seisbench.earth.derived import Rule
+from seisbench.earth.model import Array
+from seisbench.earth.quantities import QUANTITIES
 from seisbench.errors import InputError, suggestion
 from seisbench.physics.equation import WaveEquation
 
@@ -26,6 +32,26 @@ def find_equation(problem: str) -> type[WaveEquation]:
         return _from_file(path, path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read the plug-in {problem}: {error.strerror}") from None
+
+
+def own_rules(problem: str) -> dict[str, Rule]:
+    """How a plug-in's own fields are come by where a model does not give them."""
+    kind = find_equation(problem)
+    stated = {**kind.layers[0], **kind.constant}
+    rules: dict[str, Rule] = {name: stated[name] for name in stated.keys() - QUANTITIES.keys()}
+    return rules | {name: _OwnRule(problem, name) for name in kind.own_fields}
+
+
+@dataclass(frozen=True)
+class _OwnRule:
+    """Names a plug-in's rule, since the rule itself cannot be sent to another rank."""
+
+    problem: str
+    field: str
+
+    def __call__(self, vp: Array) -> Array:
+        rule = find_equation(self.problem).own_fields[self.field]
+        return np.asarray(rule(vp) if callable(rule) else rule)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What an equation writes its update with. The backend supplies it, on Devito's DSL."""
+"""What an equation writes its update with. The compiler supplies it, on Devito's DSL."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -46,8 +46,17 @@ class Scheme(Protocol):
     def keep(self, *exprs: Expr) -> list[Expr]:
         """Compute once, in one pass, what the next `update` goes on to differentiate."""
 
-    def update(self, new: Mapping[str, Expr], remember: Mapping[str, Expr] = ...) -> None:
-        """One sweep of the grid, which gives wavefields new values, all at once.
+    def update(
+        self,
+        new: Mapping[str, Expr],
+        remember: Mapping[str, Expr] = ...,
+        region: Mapping[int, slice] = ...,
+    ) -> None:
+        """One stage: a pass over the grid that gives wavefields new values, all at once.
 
         `remember` gives the memos, which are stored only for a jacobian or a gradient.
+
+        `region` confines the stage to a slice along some axes of the padded grid, as in
+        `{0: slice(-4, None)}`. Such a stage corrects the wavefields where they are: it makes no
+        new time level, so `previous` stays as it was.
         """

@@ -21,6 +21,7 @@ from seisbench.physics.weights import second_order_bound
 
 class TTI(SecondOrderEquation):
     needs = ("vp", "epsilon", "delta", "theta", "phi")
+    displaced_perturbation = True
     constant: ClassVar[Mapping[str, float]] = {
         "vp": 1.5,
         "epsilon": 0.3,

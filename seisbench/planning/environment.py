@@ -22,7 +22,8 @@ def with_environment(case: Case, environ: Mapping[str, str]) -> Case:
     """Fill in what the case leaves open."""
     changes: dict[str, Any] = {}
     for variable, key, value in _settings(environ):
-        if getattr(case, key) is None and key not in changes:
+        is_open = getattr(case, key) is None and not (key == "device" and case.backend)
+        if is_open and key not in changes:
             try:
                 changes[key] = read_value(key, value)
             except InputError as error:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from seisbench.planning.axes import Triple, in_3d
+
 CACHE_LINE = 64
 PAGE = 4096
 _SETS = PAGE // CACHE_LINE  # of a first-level cache
@@ -32,6 +34,15 @@ class Layout:
     @cached_property
     def strides(self) -> tuple[int, ...]:
         return tuple(math.prod(self.allocated[axis + 1 :]) for axis in range(len(self.shape)))
+
+    @property
+    def kernel_strides(self) -> Triple:
+        return in_3d(self.strides, 0)
+
+    @property
+    def origin(self) -> int:
+        """Where the rank's first own point lies in an array."""
+        return self.halo * sum(self.strides)
 
     @property
     def size(self) -> int:

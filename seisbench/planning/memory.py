@@ -31,13 +31,13 @@ class ArrayCounts:
     """All but a gradient's checkpoints and history."""
 
 
-def count_arrays(equation: WaveEquation, case: Case, devito_loops: bool) -> ArrayCounts:
+def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -> ArrayCounts:
     point = {name: np.full((1,) * equation.setting.ndim, 2.0) for name in equation.needs}
     parameters = equation.parameters(point)
     medium = {**point, **parameters}
     state = len(equation.fields()) * (2 if equation.second_order else 1)
     fixed = state + len(equation.coefficients(medium))
-    if devito_loops:
+    if keeps_whole_arrays:
         fixed += len(equation.fields()) + equation.setting.ndim  # an allowance for what is kept
     if not isinstance(equation, LinearisedEquation) or "jacobian" not in case.operator:
         return ArrayCounts(state, 0, fixed)

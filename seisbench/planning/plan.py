@@ -2,23 +2,28 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from seisbench.case import DEFAULT_SHAPE, Case
 from seisbench.earth.acquisition import receiver_count, source_position
-from seisbench.earth.file_model import open_model
+from seisbench.earth.file_model import FileModel, open_model
 from seisbench.earth.input_file import absolute
-from seisbench.earth.model import Model
+from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
+from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
-from seisbench.physics.registry import find_equation
+from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
 from seisbench.planning.checkpoints import Checkpointing, divide
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.layout import Layout
+from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
 from seisbench.planning.support import check_axes, check_supported
 from seisbench.planning.time_axis import TimeAxis, time_axis
@@ -31,7 +36,7 @@ class Plan:
     """Small enough to send to every rank."""
 
     case: Case
-    """With the model, grid, source, device, halo mode and topology filled in."""
+    """The case, with its model, grid, source, device, halo mode and topology filled in."""
     model: Model
     setting: Setting
     time: TimeAxis
@@ -39,13 +44,26 @@ class Plan:
     receiver_count: int
     vp_varies: bool
     warnings: tuple[str, ...]
+    offers: tuple[Offer, ...]
+    """The back ends that can take it, the preferred first."""
+    given_wavelet: Array | None = None
+    """The user's wavelet, one value a trace sample."""
     memory_bytes: int = 0
     """The estimated peak, of all ranks."""
     checkpointing: Checkpointing | None = None
 
-    @property
+    @cached_property
     def equation(self) -> WaveEquation:
         return find_equation(self.case.problem)(self.setting)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A plug-in's class cannot be sent, so each rank makes its own equation."""
+        return {name: value for name, value in vars(self).items() if name != "equation"}
+
+    @property
+    def wavelet(self) -> Array:
+        given = self.given_wavelet
+        return self.time.ricker(self.case.f0) if given is None else given
 
     @property
     def steps(self) -> int:
@@ -63,11 +81,6 @@ class Plan:
     def ranks(self) -> int:
         return math.prod(self.topology)
 
-    @property
-    def devito_loops(self) -> bool:
-        """Whether Devito's compiler writes the loops of a tuned case, in place of our own."""
-        return self.case.device != "cpu" or self.case.opt != "advanced"
-
     def layout(self, coordinates: Shape | None = None) -> Layout:
         """Of the rank at these coordinates; by default the first, which is the largest."""
         box = owned_box(self.setting.shape, self.topology, coordinates or (0,) * self.setting.ndim)
@@ -75,17 +88,27 @@ class Plan:
         return Layout(tuple(map(len, box)), self.equation.reach(), itemsize, self.case.padding or 0)
 
 
-def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
-    """Raises InputError for anything that can be refused without running."""
+def plan_case(
+    case: Case,
+    ranks: int = 1,
+    nodes: int = 1,
+    arrays: Mapping[str, ArrayLike] = {},
+    wavelet: Wavelet | None = None,
+) -> Plan:
+    """Raises InputError for anything that can be refused without running.
+
+    `arrays` and `wavelet` take the place of the case's own model fields and wavelet.
+    """
     kind = find_equation(case.problem)
     check_supported(case, kind)
-    warnings = []
+    offers = offers_for(case)
+    warnings = offers[0].review(case)
     if case.space_order < kind.least_space_order:
         least = kind.least_space_order
         warnings.append(f"{case.problem} starts at space order {least}, so -so {least} is used")
         case = case.replace(space_order=least)
 
-    model = _model(case, kind)
+    model = _model(case, kind, arrays)
     ndim = len(model.shape)
     check_axes(case, ndim)
     spacing = ((case.spacing or (DEFAULT_SPACING,)) * ndim)[:ndim]
@@ -104,25 +127,28 @@ def plan_case(case: Case, ranks: int = 1, nodes: int = 1) -> Plan:
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()
     topology = choose_topology(case.topology, ranks, padded, halo)
+    files = (case.field or {}).items()
     case = case.replace(
         problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
         shape=model.shape,
         spacing=spacing,
         source=source_position(case.source, model.shape, spacing).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
-        field=case.field and {name: _absolute(path) for name, path in case.field.items()},
-        model=None if case.field else case.model or kind.default_model,
+        field={name: _absolute(path) for name, path in files if name not in arrays} or None,
+        wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
+        model=None if case.field or arrays else case.model or kind.default_model,
         opt=case.opt or "advanced",
-        device=case.device or "cpu",
+        device=device_for(case),
         mpi_mode=case.mpi_mode or "basic",
         topology=topology,
     )
     time = time_axis(case, interval, kind.second_order)
     warnings += kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
-    return with_memory(
-        Plan(case, model, setting, time, topology, receivers, vp_varies, (*warnings,)), nodes
-    )
+    plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (*warnings,), offers)
+    if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
+        plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
+    return with_memory(plan, nodes)
 
 
 def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> Plan:
@@ -134,7 +160,7 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
         return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces)
 
-    counts = memory.count_arrays(equation, case, plan.devito_loops)
+    counts = memory.count_arrays(equation, case, plan.offers[0].keeps_whole_arrays)
     fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
     if case.operator != "jacobian_adjoint":
         return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks)
@@ -157,14 +183,18 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     )
 
 
-def _model(case: Case, kind: type[WaveEquation]) -> Model:
+def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:
+    own = own_rules(case.problem)
+    if arrays:
+        return FileModel(case.field or {}, kind.needs, case.shape, own, arrays)
     if case.field:
-        return open_model(case.field, kind.needs, case.shape)
+        return open_model(case.field, kind.needs, case.shape, own)
     shape = case.shape or DEFAULT_SHAPE
     preset = case.model or kind.default_model
     if preset == "random":
-        return RandomModel(shape, kind.needs)
-    return LayeredModel(shape, kind.needs, kind.layers if preset == "layered" else [kind.constant])
+        return RandomModel(shape, kind.needs, own)
+    layers = kind.layers if preset == "layered" else [kind.constant]
+    return LayeredModel(shape, kind.needs, layers, own)
 
 
 def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], bool]:

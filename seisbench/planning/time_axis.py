@@ -19,13 +19,13 @@ class TimeAxis:
     steps: int
     first: int
     interval: float
-    """Between the wavelet's samples, in ms. Two of Devito's examples step by less."""
+    """Between the Ricker wavelet's samples, in ms. Two of Devito's examples step by less."""
 
     @property
     def samples(self) -> int:
         return self.first + self.steps + 1
 
-    def wavelet(self, f0_hz: float) -> Array:
+    def ricker(self, f0_hz: float) -> Array:
         return ricker(self.interval * np.arange(self.samples, dtype=np.float64), f0_hz)
 
 

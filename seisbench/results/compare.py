@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seisbench.errors import InputError
-from seisbench.record import Record
+from seisbench.record import TRACE_TOLERANCE, Record
 from seisbench.results import keys
 from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT, LaunchSpeed, Ratio, speed_ratio
 from seisbench.text import figure, value_text
 
-# The tolerances within which the variants and the decompositions must agree on a trace.
-NORM_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 _ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
 _PLACES = ("threads", "device", "arch", "cpu", "nodes")
 
@@ -150,6 +148,7 @@ def _circumstances(record: Record) -> dict[str, str]:
         "GPU driver": machine.gpu and machine.gpu.driver,
         **machine.versions,
         "block shapes": list(record.tuning.block_shapes.values()),
+        "the tuner's choices": record.tuning.chosen,
         "remembered tuning": record.tuning.remembered,
         "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
     }
@@ -173,7 +172,7 @@ def _differences(base: list[Record], new: list[Record], but: str | None) -> list
 def _moved_norms(base: list[Record], new: list[Record]) -> list[str]:
     if len({keys.settings_of(side[0], keys.SIMULATION) for side in (base, new)}) > 1:
         return []  # two different simulations have no answer in common
-    tolerance = NORM_TOLERANCE.get(keys.text_of(base[0], "dtype"), NORM_TOLERANCE["float32"])
+    tolerance = TRACE_TOLERANCE.get(keys.text_of(base[0], "dtype"), TRACE_TOLERANCE["float32"])
     lines = []
     for name in base[0].norms:
         old, fresh = (

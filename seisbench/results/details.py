@@ -54,7 +54,10 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     yield "norms", [f"{name} {figure(norm, 7) or 'not finite'}" for name, norm in norms]
     yield "checked", record.checked
     for name, file in record.inputs.items():
-        yield "input", [f"{name}={file.path}", file.read_as, f"sha256 {file.sha256[:12]}"]
+        yield (
+            "input",
+            [f"{name}={file.path or 'an array'}", file.read_as, f"sha256 {file.sha256[:12]}"],
+        )
     nodes = counted(machine.nodes, "node") if machine.nodes > 1 else ""
     yield "machine", [machine.cpu or "", nodes, _if("job {}", machine.job_id or "")]
     if gpu := machine.gpu:
@@ -62,7 +65,7 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
         yield "gpu", [gpu.name or "", gpu.architecture or "", gpu.toolchain or "", used]
         for name, figures in gpu.kernels.items():
             yield "", [name, *(f"{n} {what.replace('_', ' ')}" for what, n in figures.items())]
-    yield "compiler", [machine.compiler or ""]
+    yield "compiler", [machine.compiler or "", _if("back end {}", machine.backend or "")]
     if machine.ranks > 1:
         topology = _if("topology {}", value_text(record.case.get("topology")))
         mode = _if("mode {}", value_text(record.case.get("mpi_mode")))
@@ -83,6 +86,7 @@ def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     sections = _seconds(record.sections_s, metrics.time_s)
     imbalance = percent(metrics.imbalance, 1) if record.machine.ranks > 1 else ""
     yield "sections", [*sections, _if("imbalance between ranks {}", imbalance)]
+    yield "halo", _seconds(record.halo_s)
     if roof := record.roofline:
         roofs = f"{figure(roof.bandwidth_gbytes_per_s)} GB/s, {figure(roof.peak_gflops_per_s)}"
         share = f"{percent(roof.share)} of attainable ({roofs} GFLOP/s)"
@@ -109,7 +113,7 @@ def _tuning(record: Record) -> list[str]:
     return [
         tuning.origin + (f" ({counted(len(tuning.trials), 'trial')})" if tuning.trials else ""),
         *(f"{nest} {value_text(shape)}" for nest, shape in tuning.block_shapes.items()),
-        *(f"{key} {value_text(value)}" for key, value in tuning.remembered.items()),
+        *(f"{key} {value_text(v)}" for key, v in (tuning.chosen | tuning.remembered).items()),
         _if("{} the defaults", times(tuning.gain)),
     ]
 

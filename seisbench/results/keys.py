@@ -5,17 +5,14 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from seisbench import case
-from seisbench.case import KEYS
+from seisbench.case import KEYS, Affects, keys_affecting
 from seisbench.record import Record
 from seisbench.text import value_text
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
-SIMULATION = (
-    *("problem", "operator", "shape", "space_order", "time_order", "dtype", "nbl", "steps", "tn"),
-    *("model", "field", "spacing", "dt", "f0", "source", "receivers"),
-)
+SIMULATION = keys_affecting(Affects.ANSWER)
 """These decide the answer. All other keys decide only how fast it comes."""
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
@@ -23,14 +20,14 @@ LEADING = (
     *("problem", "operator", "variant", "shape", "space_order", "time_order", "dtype", "device"),
     *("ranks", "threads", "arch"),
 )
-# These say how a run is recorded, not what runs.
-_CLERICAL = ("repeats", "save_traces")
+_CLERICAL = keys_affecting(Affects.RECORD)
 SETTINGS = (*LEADING, *(key for key in KEYS if key not in LEADING + _CLERICAL), "nodes", "cpu")
 
 _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "ranks": lambda record: record.machine.ranks,
     "threads": lambda record: record.machine.threads or record.case.get("threads"),
     "device": lambda record: record.case.get("device") or record.machine.device,
+    "backend": lambda record: _backend(record),
     "nodes": lambda record: record.machine.nodes,
     "cpu": lambda record: record.machine.cpu,
     "job_id": lambda record: record.machine.job_id,
@@ -38,6 +35,7 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "campaign": lambda record: record.campaign and record.campaign.name,
     "launch": lambda record: record.campaign and record.campaign.launch,
 }
+_FILES = {"receivers", "wavelet"}
 _TUNED = ("searched", "remembered")
 _PHRASES = {
     "space_order": "order {}",
@@ -85,9 +83,11 @@ def setting_of(record: Record, key: str) -> Any:
     tuning = record.tuning
     if key in tuning.remembered or (key == "block_shape" and tuning.origin in _TUNED):
         return None
-    if key == "field" and record.inputs and isinstance(files := record.case.get(key), dict):
-        return {name: _content(record, name) for name in sorted(files)}
-    if key == "receivers" and key in record.inputs:
+    if key == "backend" and "opt" in tuning.remembered:
+        return "vector"
+    if key == "field" and (names := sorted(record.inputs.keys() - _FILES)):
+        return {name: _content(record, name) for name in names}
+    if key in _FILES and key in record.inputs:
         return _content(record, key)
     if key == "tn" and record.case.get("steps"):
         return None
@@ -99,7 +99,21 @@ def settings_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
 
 
 def _content(record: Record, name: str) -> str:
-    return f"sha256:{record.inputs[name].sha256[:12]}" if name in record.inputs else "?"
+    return f"sha256:{record.inputs[name].sha256[:12]}"
+
+
+def _backend(record: Record) -> str | None:
+    """Records that name no back end had the one that followed from `--opt` or the toolchain."""
+    machine, asked = record.machine, record.case
+    if asked.get("variant") == "reference":
+        return None
+    if named := machine.backend or asked.get("backend"):
+        return str(named)
+    if machine.gpu:
+        return "openacc" if "OpenACC" in (machine.gpu.toolchain or "") else "openmp"
+    if value_of(record, "device") != "cpu":
+        return None
+    return "vector" if asked.get("opt") in (None, "advanced") else "devito"
 
 
 def telling_keys(

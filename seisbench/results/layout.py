@@ -5,9 +5,10 @@ what seisbench reads, because one dataset loads far faster than a hundred attrib
 """
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote
 
 import h5py
@@ -22,6 +23,8 @@ CHECKS = "checks"
 _SIGNATURE = np.bytes_("seisbench")
 _JSON = "json"
 _TRACES = "traces"
+_FIELDS = "fields"
+_POINTS_A_SLAB = 2**21
 _OPTIONS = {
     "libver": ("v108", "v110"),  # compact groups, yet open to the HDF5 of old clusters
     "locking": False,  # a file is never changed in place, and many file systems have no locks
@@ -34,6 +37,24 @@ _BEST_COMPRESSION = 1100  # deflate cannot exceed 1032 to 1
 
 class LayoutError(Exception):
     """The content is not what seisbench writes. The message follows the file's name."""
+
+
+class Field(Protocol):
+    """A grid that may be too large to hold, and so is read a run of x-planes at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, planes: slice, /) -> NDArray[Any]: ...
+
+
+def slabs(field: Field) -> Iterator[slice]:
+    count, *plane = field.shape
+    thickness = max(1, _POINTS_A_SLAB // max(1, math.prod(plane)))
+    return (slice(start, min(start + thickness, count)) for start in range(0, count, thickness))
 
 
 def create(path: Path) -> None:
@@ -74,7 +95,10 @@ def names(group: h5py.Group) -> list[str]:
 
 
 def write_entry(
-    parent: h5py.Group, entry: Mapping[str, Any], traces: Mapping[str, ArrayLike]
+    parent: h5py.Group,
+    entry: Mapping[str, Any],
+    traces: Mapping[str, ArrayLike],
+    fields: Mapping[str, Field],
 ) -> None:
     """Store a record or a check under its id, unless it is already there."""
     name = link_name(entry["id"])
@@ -84,7 +108,14 @@ def write_entry(
     group[_JSON] = np.bytes_(json.dumps(entry, separators=(",", ":")))
     for trace_name, data in traces.items():
         group.require_group(_TRACES).create_dataset(link_name(trace_name), data=data)
-    _write_mapping(group, {key: entry[key] for key in entry if key not in (_JSON, _TRACES)})
+    for field_name, field in fields.items():
+        stored = group.require_group(_FIELDS).create_dataset(
+            link_name(field_name), field.shape, field.dtype
+        )
+        for planes in slabs(field):
+            stored[planes] = field[planes]
+    taken = (_JSON, _TRACES, _FIELDS)
+    _write_mapping(group, {key: entry[key] for key in entry if key not in taken})
 
 
 def read_entry(parent: h5py.Group, name: str) -> Any:
@@ -92,11 +123,25 @@ def read_entry(parent: h5py.Group, name: str) -> Any:
 
 
 def read_traces(parent: h5py.Group, name: str) -> dict[str, NDArray[Any]]:
+    return {trace: _read(data, "fiu") for trace, data in _datasets(parent, name, _TRACES).items()}
+
+
+def open_fields(parent: h5py.Group, name: str) -> dict[str, Field]:
+    """They can be read for as long as the file is open."""
+    fields = _datasets(parent, name, _FIELDS)
+    for data in fields.values():
+        _check(data, "f")
+        if not data.shape:
+            raise LayoutError("holds a field that has no axes")
+    return {field: h5py.Dataset(data) for field, data in fields.items()}
+
+
+def _datasets(parent: h5py.Group, name: str, kind: str) -> dict[str, Any]:
     run = _member(parent.id, name)
-    if not run.links.exists(_TRACES.encode()):
+    if not run.links.exists(kind.encode()):
         return {}
-    group = h5py.Group(_member(run, _TRACES))
-    return {unquote(trace): _read(_member(group.id, trace), "fiu") for trace in names(group)}
+    group = h5py.Group(_member(run, kind))
+    return {unquote(member): _member(group.id, member) for member in names(group)}
 
 
 def link_name(key: str) -> str:
@@ -161,15 +206,19 @@ def _member(parent: Any, name: str) -> Any:
 
 
 def _read(dataset: Any, kinds: str) -> NDArray[Any]:
+    _check(dataset, kinds)
+    data = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, data)
+    return data
+
+
+def _check(dataset: Any, kinds: str) -> None:
     storage = dataset.get_create_plist()
     if storage.get_external_count() or storage.get_layout() == h5py.h5d.VIRTUAL:
         raise LayoutError("keeps data in other files, which seisbench does not read")
     if {storage.get_filter(i)[0] for i in range(storage.get_nfilters())} - _BUILT_IN_FILTERS:
         raise LayoutError("needs an HDF5 plug-in; repack it with h5repack -f GZIP=4")
-    dtype, shape = dataset.dtype, dataset.shape
+    dtype = dataset.dtype
     claimed_bytes = dataset.get_space().get_simple_extent_npoints() * dtype.itemsize
     if dtype.kind not in kinds or claimed_bytes > _BEST_COMPRESSION * dataset.get_storage_size():
         raise LayoutError("holds a dataset of the wrong type or size")
-    data = np.empty(shape, dtype)
-    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, data)
-    return data

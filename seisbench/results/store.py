@@ -2,12 +2,13 @@
 
 import json
 import logging
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import h5py
 import numpy as np
@@ -23,18 +24,28 @@ Entry = TypeVar("Entry", Record, CheckResult)
 Stored = Record | CheckResult
 Location = str | os.PathLike[str]
 Traces = Mapping[str, ArrayLike]
+Fields = Mapping[str, layout.Field]
 
 SUFFIXES = (".h5", ".hdf5")
 # Each add copies the file, so the cost grows with the square of its size. Once the copies sum to
 # this, a folder's output goes on in a fresh file.
 MOST_COPIED_BYTES = 2 * 10**9
 _KINDS: dict[str, type[Stored]] = {layout.RUNS: Record, layout.CHECKS: CheckResult}
+_NO_ARRAYS: Mapping[str, Any] = {}
 _ENTRY_ROOM_BYTES = 64 * 1024
 _ROOM_PER_CHARACTER = 16
 # What h5py, json and pydantic raise on bytes that are not what they should be.
 _DAMAGE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, MemoryError)
 
 _log = logging.getLogger(__name__)
+
+
+class Run(NamedTuple):
+    """A record with the arrays that are stored beside it."""
+
+    record: Record
+    traces: Traces = _NO_ARRAYS
+    fields: Fields = _NO_ARRAYS
 
 
 def load(*paths: Location) -> list[Record]:
@@ -45,11 +56,6 @@ def load(*paths: Location) -> list[Record]:
     return [record for record, _ in _of_kind(Record, _gather(paths, [layout.RUNS]))]
 
 
-def load_checks(*paths: Location) -> list[CheckResult]:
-    """The rows that `seisbench test` stored, oldest first."""
-    return [check for check, _ in _of_kind(CheckResult, _gather(paths, [layout.CHECKS]))]
-
-
 def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
     """The runs, each with the file that holds it, and the checks."""
     found = _gather(paths, list(_KINDS))
@@ -58,16 +64,42 @@ def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckRes
 
 def load_traces(path: Location, id: str) -> dict[str, NDArray[Any]]:
     """The receiver data of one run, shaped (time, receiver); empty if none were saved."""
-    name = layout.link_name(id)
+    with _runs_holding(path, id) as (file, runs), _explained(file):
+        return layout.read_traces(runs, layout.link_name(id))
+
+
+def load_fields(path: Location, id: str) -> dict[str, NDArray[Any]]:
+    """The final wavefields or gradients of one run, whole; empty if none were saved."""
+    with _runs_holding(path, id) as (file, runs), _explained(file):
+        fields = layout.open_fields(runs, layout.link_name(id))
+        return {name: field[:] for name, field in fields.items()}
+
+
+@contextmanager
+def open_run(path: Location, record: Record) -> Iterator[Run]:
+    """A stored run with its arrays, to add to another file. Fields are read as they are copied."""
+    name = layout.link_name(record.id)
+    with _runs_holding(path, record.id) as (file, runs):
+        with _explained(file):
+            run = Run(record, layout.read_traces(runs, name), layout.open_fields(runs, name))
+        yield run
+
+
+@contextmanager
+def _runs_holding(path: Location, id: str) -> Iterator[tuple[Path, h5py.Group]]:
     problems = []
     for file in _result_files([path]):
-        try:
-            with _explained(file), layout.open_file(file) as opened:
-                runs = layout.section(opened, layout.RUNS)
-                if runs is not None and runs.id.links.exists(name.encode()):
-                    return layout.read_traces(runs, name)
-        except InputError as error:
-            problems.append(error)
+        with ExitStack() as stack:
+            try:
+                with _explained(file):
+                    runs = layout.section(stack.enter_context(layout.open_file(file)), layout.RUNS)
+                    if runs is None or not runs.id.links.exists(layout.link_name(id).encode()):
+                        continue
+            except InputError as error:
+                problems.append(error)
+                continue
+            yield file, runs
+            return
     raise problems[0] if problems else InputError(printable(f"{path} holds no run {id}"))
 
 
@@ -81,15 +113,15 @@ class Output:
         self._in_folder = in_folder
         self._copied_bytes = 0
 
-    def add(self, record: Record, traces: Traces | None = None) -> None:
-        self.add_all([(record, traces or {})])
+    def add(
+        self, record: Record, traces: Traces | None = None, fields: Fields = _NO_ARRAYS
+    ) -> None:
+        self.add_all([Run(record, traces or {}, fields)])
 
     def add_checks(self, results: Iterable[CheckResult]) -> None:
         self.add_all([], results)
 
-    def add_all(
-        self, runs: Iterable[tuple[Record, Traces]], checks: Iterable[CheckResult] = ()
-    ) -> None:
+    def add_all(self, runs: Iterable[Run], checks: Iterable[CheckResult] = ()) -> None:
         """Add many in one write. An id that the file already holds is left as it is."""
         if self._in_folder and self._copied_bytes > MOST_COPIED_BYTES:
             self.path, self._copied_bytes = _new_file_in(self.path.parent), 0
@@ -97,7 +129,7 @@ class Output:
             with atomic.draft_of(self.path, shared=not self._in_folder) as draft:
                 self._copied_bytes += draft.stat().st_size
                 _append(draft, layout.RUNS, runs)
-                _append(draft, layout.CHECKS, ((check, {}) for check in checks))
+                _append(draft, layout.CHECKS, ((check, {}, {}) for check in checks))
         except (OSError, RuntimeError, layout.LayoutError) as error:
             raise CannotRunError(
                 printable(
@@ -136,7 +168,13 @@ def merge(paths: Sequence[Location], target: Location) -> tuple[int, int]:
     runs, checks = load_all(*paths)
     if not runs and not checks:
         raise InputError(printable(f"no results in {', '.join(map(str, paths))}; nothing to merge"))
-    output.add_all(((record, load_traces(file, record.id)) for record, file in runs), checks)
+
+    def opened() -> Iterator[Run]:
+        for record, file in runs:
+            with open_run(file, record) as run:
+                yield run
+
+    output.add_all(opened(), checks)
     return len(runs), len(checks)
 
 
@@ -144,19 +182,20 @@ def _new_file_in(folder: Path) -> Path:
     return folder / f"{new_id()}.h5"
 
 
-def _append(draft: Path, section: str, entries: Iterable[tuple[Stored, Traces]]) -> None:
+def _append(draft: Path, section: str, entries: Iterable[tuple[Stored, Traces, Fields]]) -> None:
     # HDF5 can crash when a write fails half-way, so room is claimed before it is needed.
     if not draft.stat().st_size:
         atomic.reserve(draft, _ENTRY_ROOM_BYTES)
         layout.create(draft)
-    for entry, traces in entries:
+    for entry, traces, fields in entries:
         mapping = entry.model_dump()
         room = _ENTRY_ROOM_BYTES + _ROOM_PER_CHARACTER * len(json.dumps(mapping))
         # The index of a big group doubles now and then, which its share of the file covers.
         room += min(draft.stat().st_size // 64, 2**22)
+        room += sum(math.prod(field.shape) * field.dtype.itemsize for field in fields.values())
         atomic.reserve(draft, room + sum(np.asarray(data).nbytes for data in traces.values()))
         with layout.open_file(draft, "r+") as file:
-            layout.write_entry(layout.section(file, section), mapping, traces)
+            layout.write_entry(layout.section(file, section), mapping, traces, fields)
 
 
 def _result_files(paths: Iterable[Location]) -> list[Path]:

@@ -89,6 +89,8 @@ def _set_up(record: Record) -> tuple[str, ...]:
         "compiler",
         "cflags",
         "padding",
+        "backend",
+        "schedule",
     )
     opt, mode = settings_of(record, ("opt", "mpi_mode"))
     return (*settings_of(record, where), opt or "advanced", mode or "basic")

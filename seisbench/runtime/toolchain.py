@@ -82,9 +82,9 @@ def version_of(command: str) -> str:
     return next(filter(None, output_of([command, "--version"]).splitlines()), command)
 
 
-def c_source(name: str) -> str:
-    """A file of `backend/c`."""
-    return (resources.files("seisbench.backend") / "c" / name).read_text()
+def c_source(package: str, *names: str) -> str:
+    """Hand-written C files of one of our packages, joined."""
+    return "".join((resources.files(f"seisbench.{package}") / name).read_text() for name in names)
 
 
 def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> bytes:
@@ -99,12 +99,13 @@ def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, obj
             if result.returncode == 0:
                 return Path(folder, "kernel.so").read_bytes() + _MESSAGES + result.stderr.encode()
     except OSError as error:
-        raise CannotRunError(f"compiling failed ({error}); check --compiler and TMPDIR") from None
+        raise CannotRunError(f"compiling failed ({error})", "check --compiler and TMPDIR") from None
     lines = result.stderr.splitlines()
     cause = next((line for line in lines if "error" in line), lines[0] if lines else "no message")
     raise CannotRunError(
-        f"{Path(toolchain.command).name} failed: {cause.strip()}; check --compiler and --cflags, "
-        "or run seisbench doctor"
+        f"{Path(toolchain.command).name} failed: {cause.strip()}",
+        "check --compiler and --cflags",
+        see_doctor=True,
     )
 
 
@@ -143,8 +144,9 @@ def load_library(
         return _open(entry.path)
     except OSError as error:
         raise CannotRunError(
-            f"a kernel does not load ({error}); point SEISBENCH_CACHE at a folder that allows "
-            "programs, or run seisbench doctor"
+            f"a kernel does not load ({error})",
+            "point SEISBENCH_CACHE at a folder that allows programs",
+            see_doctor=True,
         ) from None
 
 

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from numpy.typing import NDArray
 
@@ -55,6 +55,11 @@ class World:
         """Everyone's value on rank 0; nothing elsewhere."""
         return list(self.comm.gather(value) or []) if self.comm else [value]
 
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value, on every rank."""
+        shared: T = self.comm.bcast(value) if self.comm else value
+        return shared
+
     def add_up(self, array: NDArray[Any]) -> None:
         """Replace a contiguous array by its sum over the ranks."""
         if self.comm:
@@ -86,10 +91,10 @@ class World:
                     error if isinstance(error, SeisbenchError) else CannotRunError(explain(error))
                 )
         self.sleeping_barrier()
-        shared: T | SeisbenchError = self.comm.bcast(outcome)
+        shared: Any = self.broadcast(outcome)
         if isinstance(shared, SeisbenchError):
             raise cause or shared
-        return shared
+        return cast(T, shared)
 
     @contextmanager
     def those_with(self, key: Hashable) -> Iterator["World"]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seisbench.case import Case
-from seisbench.measure.runner import Inputs
+from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver

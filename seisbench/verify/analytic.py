@@ -10,7 +10,7 @@ from seisbench.earth.model import Array
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
-from seisbench.verify.uniform import MEDIUM, Shot, solved_as
+from seisbench.verify.uniform import MEDIUM, UniformShot, solved_as
 
 # Points a wavelength at orders 2, 4 and higher, and steps a period; by number of axes.
 _POINTS = {2: (64, 24, 16), 3: (20, 14, 10)}
@@ -30,7 +30,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     problem, ndim = solved_as(case.problem), solver.plan(case).setting.ndim
     points, steps = _POINTS[ndim][min(case.space_order // 2, 3) - 1], _STEPS[ndim]
     subject = _SUBJECTS.get(problem, "Green's function")
-    shot = Shot(case, ndim, points, steps)
+    shot = UniformShot(case, ndim, points, steps)
     yield _worst(subject, shot, solver)
     if problem == "tti":
         yield from _thomsen_speeds(shot, solver)
@@ -39,14 +39,14 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
         if case.variant == "reference":
             yield Finding(subject, detail="Devito's solvers start only from rest")
         else:
-            yield _worst(subject, Shot(case, ndim, points, steps, force=True), solver)
+            yield _worst(subject, UniformShot(case, ndim, points, steps, force=True), solver)
 
 
-def _worst(subject: str, shot: Shot, solver: Solver) -> Finding:
+def _worst(subject: str, shot: UniformShot, solver: Solver) -> Finding:
     return Finding(subject, *max(shot.misfits(solver), key=lambda m: m.error / m.tolerance))
 
 
-def _thomsen_speeds(shot: Shot, solver: Solver) -> Iterator[Finding]:
+def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
     """From the lag between two receivers in line with the source."""
     vp, theta, phi = _THOMSEN["vp"], _THOMSEN["theta"], _THOMSEN["phi"]
     azimuth = np.array([math.cos(phi), math.sin(phi)] if len(shot.spacing) == 3 else [1.0])

@@ -1,17 +1,14 @@
-"""One check of one case, and what it finds."""
+"""One kind of check on one case, and what it finds."""
 
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.case import DEFAULTS, KEYS, Case, flag
+from seisbench.case import DEFAULTS, KEYS, Affects, Case, flag, keys_affecting
 from seisbench.text import value_text
 
 CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence")
-CONFIGURATION_KEYS = ("opt", "autotune", "block_shape", "threads", "mpi_mode", "topology")
-"""With one of these typed, a quick sweep checks that configuration and adds none of its own."""
-_OTHER_WAYS = ("padding", "device", "variant")
 STEPS = 100
 """Enough for a wave to cross the small grids."""
 
@@ -36,7 +33,7 @@ class Check:
     @property
     def configuration(self) -> str:
         """The flags that say how the case is run, not what it is."""
-        keys = [key for key in (*CONFIGURATION_KEYS, *_OTHER_WAYS) if key in self.flags]
+        keys = [key for key in keys_affecting(Affects.SPEED) if key in self.flags]
         return " ".join(f"{KEYS[k].short or flag(k)} {value_text(self.flags[k])}" for k in keys)
 
     @property

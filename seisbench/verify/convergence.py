@@ -8,7 +8,7 @@ from seisbench.case import Case
 from seisbench.physics.registry import find_equation
 from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
-from seisbench.verify.uniform import Shot, solved_as
+from seisbench.verify.uniform import UniformShot, solved_as
 
 # Points a wavelength at orders 2, 4, 6 and higher: few enough that the error is that of space.
 _POINTS = (16, 8, 6, 4)
@@ -24,7 +24,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     points = _POINTS[min(order // 2, len(_POINTS)) - 1]
 
     def error(order: int, finer: int = 1) -> float:
-        shot = Shot(
+        shot = UniformShot(
             case.replace(space_order=order), ndim, points, finer * _STEPS[ndim], finer=finer
         )
         return max(shot.misfits(solver)).error

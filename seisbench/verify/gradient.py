@@ -9,9 +9,9 @@ import numpy as np
 from seisbench.case import Case
 from seisbench.earth.model import Fields
 from seisbench.errors import UnsupportedError
-from seisbench.measure.runner import Inputs
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import Plan
+from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import largest_difference

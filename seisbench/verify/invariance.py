@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from seisbench.case import Case
-from seisbench.measure.runner import Inputs
+from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import judged, largest_difference
@@ -22,8 +22,8 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     )
     found = solver.solve(plan, inputs)
     # Where the case is itself the baseline, the other code generator is what is independent.
-    place = (plan.case.opt, case.dtype, plan.case.device, plan.ranks)
-    opt = "advanced" if place == ("noop", "float64", "cpu", 1) else "noop"
+    place = (plan.case.opt, case.dtype, plan.offers[0].uses_host_compiler, plan.ranks)
+    opt = "advanced" if place == ("noop", "float64", True, 1) else "noop"
     difference = solver.world.from_root(
         lambda: largest_difference(plan, found, solve_plainly(plan.case, inputs, opt=opt))
     )

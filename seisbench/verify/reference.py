@@ -5,8 +5,8 @@ from importlib.util import find_spec
 
 from seisbench.case import Case
 from seisbench.errors import UnsupportedError
-from seisbench.measure.runner import Inputs
 from seisbench.planning.plan import plan_case
+from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import Difference, judged, largest_difference
@@ -31,8 +31,7 @@ def _require_a_solver(case: Case) -> None:
     try:
         plan_case(case.replace(variant="reference", topology=None))
     except UnsupportedError as error:
-        cause, _, _mend = str(error).partition(";")
-        raise UnsupportedError(cause) from None
+        raise UnsupportedError(error.cause) from None
     if case.time_order == 4 and "jacobian" in case.operator:
         raise UnsupportedError("Devito's jacobian is not exact at time order 4")
     if not find_spec("pytest"):

@@ -6,9 +6,8 @@ from seisbench.case import Case
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.noise import noise
 from seisbench.measure.build import Answer
-from seisbench.measure.inputs import model_fields
-from seisbench.measure.runner import Pattern
 from seisbench.planning.plan import Plan
+from seisbench.solver.medium import Pattern, on_padded_grid
 from seisbench.verify.solver import Solver
 
 _RECEIVERS = 48
@@ -70,7 +69,11 @@ def random_change(plan: Plan, size: float = 1.0) -> Pattern:
     equation = plan.equation
 
     def change(name: str, box: Box) -> Array:
-        return size * centred_noise(name, box) * equation.parameters(model_fields(plan, box))[name]
+        return (
+            size
+            * centred_noise(name, box)
+            * equation.parameters(on_padded_grid(plan.model, plan.setting.nbl, box))[name]
+        )
 
     return change
 
@@ -80,7 +83,7 @@ def along_change(plan: Plan, gradient: Answer) -> float:
     box, change = tuple(map(range, plan.setting.shape)), random_change(plan)
     return sum(
         product(gradient.fields[plan.equation.label("gradient", name)], change(name, box))
-        for name in plan.equation.parameters(model_fields(plan, box))
+        for name in plan.equation.parameters(on_padded_grid(plan.model, plan.setting.nbl, box))
     )
 
 

@@ -6,18 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.case import DEFAULTS, OPERATORS, Case
+from seisbench.case import DEFAULTS, OPERATORS, Affects, Case, keys_affecting
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.plan import plan_case
+from seisbench.planning.support import fixed_blocks
 from seisbench.runtime.cores import allowed_cores
-from seisbench.verify.check import CHECKS, CONFIGURATION_KEYS, Check
+from seisbench.verify.check import CHECKS, Check
 from seisbench.verify.variations import variations
 
 # Uneven, so that no two axes, blocks or ranks are alike, and no row is whole vectors.
 _SHAPES = {2: (35, 49), 3: (11, 13, 17)}
-_TIMING_KEYS = ("repeats", "warmup", "save_traces")
+_TIMING_KEYS = keys_affecting(Affects.TIMING | Affects.RECORD)
 _EXACT = ("analytic", "convergence")
 _LINEAR = ("adjoint", "gradient")
 # The operator under which a check is listed, for each operator that it says something about.
@@ -115,7 +116,8 @@ def _flags(
     if kind in _LISTED_AS:
         axes["operator"] = list(filter(None, map(_LISTED_AS[kind].get, axes["operator"])))
 
-    is_configured = any(key in selection.flags for key in CONFIGURATION_KEYS)
+    # With one of these typed, a quick test checks that configuration and adds none of its own.
+    is_configured = any(key in selection.flags for key in keys_affecting(Affects.LOOPS))
     for values in itertools.product(*axes.values()):
         mapping = Case.from_mapping(dict(zip(axes, values, strict=True))).to_mapping()
         flags = {key: mapping[key] for key in axes}
@@ -130,12 +132,12 @@ def _flags(
 
 
 def _ndim(flags: Mapping[str, Any]) -> int | None:
-    """As the typed flags imply it."""
+    """The number of axes, if the typed flags imply one."""
     if "field" in flags:
         keys = {key: flags[key] for key in ("problem", "field", "shape") if key in flags}
         return plan_case(Case.from_mapping(keys)).setting.ndim
     counts = [len(flags.get(key, ())) for key in ("shape", "source", "topology", "spacing")]
-    counts += [3 for sizes in flags.get("block_shape", ()) if len(sizes) % 3 == 0]
+    counts += [3 for sizes in fixed_blocks(Case.from_mapping(flags)) if len(sizes) % 3 == 0]
     return next((count for count in counts if count > 1), None)
 
 

@@ -1,24 +1,25 @@
 """Running the cases that a check compares."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from seisbench.backend.runtime import Runtime
-from seisbench.case import Case
+from seisbench.backends.opening import open_backend
+from seisbench.case import DEFAULTS, Affects, Case, keys_affecting
 from seisbench.earth.model import Array
 from seisbench.measure.autotune import autotune
-from seisbench.measure.build import Answer, build_runner, solve
-from seisbench.measure.phases import Phases
+from seisbench.measure.build import Answer, build_workload, solve
 from seisbench.measure.provenance import machine
-from seisbench.measure.runner import Inputs
+from seisbench.planning.offers import offers_on_device
 from seisbench.planning.plan import Plan, plan_case
 from seisbench.record import Machine
+from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
+from seisbench.solver.workload import Inputs
 
 
 class Solver:
@@ -37,16 +38,12 @@ class Solver:
 
     def solve(self, plan: Plan, inputs: Inputs) -> Answer:
         """On all the ranks. Each gets the traces, and rank 0 the fields too."""
-        runtime = Runtime(plan.case, self.world)
-        runner = build_runner(plan, runtime, Phases(), inputs)
-        try:
-            autotune(runner, plan, self.world)
-            runner.execute()
-            self.machine = self.machine or machine(runtime, runner)
-            traces = runner.traces()
-            return Answer(self.world.from_root(lambda: traces), runner.fields())
-        finally:
-            runner.close()
+        backend = open_backend(plan.case, self.world)
+        with closing(build_workload(plan, backend, self.world, Phases(), inputs)) as workload:
+            autotune(workload, plan.case, self.world)
+            workload.execute()
+            self.machine = self.machine or machine(backend.device, workload)
+            return Answer(self.world.broadcast(workload.traces()), workload.fields())
 
     def receiver_file(self, positions: Array) -> str:
         """Each rank writes its own, as nodes need not share a temporary folder."""
@@ -63,9 +60,8 @@ def open_solver(world: World) -> Iterator[Solver]:
 
 def solve_plainly(case: Case, inputs: Inputs, **changes: str) -> Answer:
     """In this process alone, on one thread of the CPU, in float64, with nothing tuned."""
-    untuned = dict.fromkeys(("topology", "mpi_mode", "block_shape", "padding", "cflags", "memory"))
-    compiler = case.compiler if case.device in (None, "cpu") else None
-    plain = case.replace(
-        **untuned, **changes, compiler=compiler, device="cpu", threads=1, dtype="float64"
-    )
+    untuned = {key: DEFAULTS[key] for key in keys_affecting(Affects.SPEED) if key != "variant"}
+    if offers_on_device(case)[0].uses_host_compiler:
+        untuned["compiler"] = case.compiler
+    plain = case.replace(**{**untuned, **changes, "threads": 1, "dtype": "float64"})
     return solve(plan_case(plain), World(), inputs)

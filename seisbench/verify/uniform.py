@@ -11,10 +11,11 @@ from seisbench.case import Case
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.presets import LayeredModel
-from seisbench.errors import UnsupportedError
-from seisbench.measure.runner import Inputs
-from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.physics.equation import states
+from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.plan import Plan
+from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.difference import receiver_place
 from seisbench.verify.green import Green, Spectrum
@@ -41,6 +42,7 @@ _NEAREST, _FURTHEST, _FURTHEST_FROM_FORCE = 1.2, 2.0, 1.5
 _FORCE_WIDTH = math.sqrt(2) / (2 * math.pi)  # gives the spectrum of the wavelet
 _DIRECTIONS = np.array([(0, 0, 1), (4, 2, 5), (-5, 1, 2), (-3, -4, -4), (2, -3, -5)])
 _NBL = 5
+_ITS_OWN = "its own"
 _PADDING, _WRAP_ROUND = 4, 1e-6
 _HIGHEST = 6  # times the peak frequency, where the spectrum is down to 1e-13
 
@@ -54,14 +56,21 @@ class Misfit(NamedTuple):
 
 
 def solved_as(problem: str) -> str:
-    """The built-in problem whose exact solutions hold for this one."""
-    known = problem if problem in BUILT_IN else find_equation(problem).same_as
-    if known not in BUILT_IN:
-        raise UnsupportedError("no exact solution is known; a plug-in can name one in `same_as`")
-    return known
+    """The built-in problem whose exact solutions hold for this one, unless it has its own."""
+    equation = find_equation(problem)
+    if problem in BUILT_IN:
+        return problem
+    if states(equation, "greens_function"):
+        return _ITS_OWN
+    if equation.same_as not in BUILT_IN:
+        raise UnsupportedError(
+            "no exact solution is known; a plug-in can define `greens_function`, or name a "
+            "built-in problem in `same_as`"
+        )
+    return equation.same_as
 
 
-class Shot:
+class UniformShot:
     """`points` a wavelength and `steps` a period: of the P wave, or for a force the S wave."""
 
     def __init__(
@@ -95,7 +104,10 @@ class Shot:
             steps=math.ceil((periods + (0 if self.force else _DELAY)) * self.period / self.dt),
         )
         plan = solver.plan(case)
-        plan = replace(plan, model=LayeredModel(plan.model.shape, plan.equation.needs, [medium]))
+        uniform = LayeredModel(
+            plan.model.shape, plan.equation.needs, [medium], own_rules(case.problem)
+        )
+        plan = replace(plan, model=uniform)
         times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
         wavelet = ricker(times, case.f0) * (not self.force)
         inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)
@@ -158,7 +170,8 @@ class Shot:
             # A source is added to one cell; a first-order system takes it between two steps.
             source = self._wavelet_spectrum(omega) * self.spacing.prod()
             source *= 1 if plan.equation.second_order else half_step
-            spectra = {name: source * values for name, values in green.of_source().items()}
+            impulse = _own_response(plan, offsets, omega) or green.of_source()
+            spectra = {name: source * values for name, values in impulse.items()}
         if "rec2" in spectra:
             spectra["rec2"] = spectra["rec2"] * half_step  # velocities are half a step behind
         undo = np.exp(decay * self.dt * np.arange(samples))[:, None] / self.dt
@@ -180,3 +193,17 @@ class Shot:
             error = error + frequency * self.dt / self.period / (2 * MEDIUM["qs"])
         radians = 2 * np.pi * frequency * np.linalg.norm(offsets, axis=1) / self.wavelength
         return np.asarray(radians * error)
+
+
+def _own_response(plan: Plan, offsets: Array, omega: Spectrum) -> dict[str, Spectrum]:
+    if solved_as(plan.case.problem) != _ITS_OWN:
+        return {}
+    point = plan.model.read((range(1),) * plan.setting.ndim)
+    medium = {name: values.item() for name, values in point.items()}
+    response = plan.equation.greens_function(medium, offsets, omega)
+    kinds, shape = plan.equation.receivers(), (len(omega), len(offsets))
+    if not response or any(k not in kinds or np.shape(v) != shape for k, v in response.items()):
+        raise InputError(
+            f"greens_function must give {' or '.join(kinds)}, shaped (frequency, receiver)"
+        )
+    return response

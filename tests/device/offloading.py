@@ -6,7 +6,7 @@ import numpy as np
 from helpers import require
 
 from seisbench import Case
-from seisbench.backend.device.toolchains import HOST, OFFLOADERS, installed
+from seisbench.backends.offload.toolchains import HOST, OFFLOADERS, installed
 from seisbench.measure.build import solve
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.world import World

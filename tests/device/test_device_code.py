@@ -5,11 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from helpers import source_of
 from offloading import clang, offloader, small
 
 from seisbench import Case
-from seisbench.backend.build import device_macros, program_for
-from seisbench.backend.device.resources import kernel_resources
+from seisbench.backends.offload.backend import tile_macros
+from seisbench.backends.offload.resources import kernel_resources
 from seisbench.errors import UnsupportedError
 from seisbench.planning.plan import plan_case
 
@@ -21,8 +22,8 @@ LANGUAGES = {
 
 def source_and_macros(case, ranks=1):
     plan = plan_case(case.replace(device="gpu"), ranks)
-    macros = device_macros(plan.layout(), (2, 4, 32)[-plan.setting.ndim :])
-    source = program_for(plan).source.replace("#include <mpi.h>", "")
+    macros = tile_macros(plan.layout(), (2, 4, 32)[-plan.setting.ndim :])
+    source = source_of(plan)
     return source, [f"-D{name}={value}" for name, value in macros.items()]
 
 
@@ -75,13 +76,11 @@ def test_compiles_for_sm_90_with_64_bit_addresses(problem):
 
 
 def test_an_index_past_two_to_the_31_does_not_wrap():
-    """The kernel's own array type, at the far corner of a 1400³ grid."""
+    """The kernel's own index, at the far corner of a 1400³ grid."""
     source, macros = source_and_macros(Case(problem="acoustic", shape=(1400,) * 3, space_order=8))
-    declaration = re.search(r"real \(\*restrict w_u\)\S*", source)[0]
-    corner = 'int x = NX, y = NY, z = NZ; printf("%td", &w_u[x][y][z] - &w_u[0][0][0]);'
-    program = (
-        f"#include <stdio.h>\ntypedef float real; int main() {{ {declaration} = 0; {corner} }}"
-    )
+    index = re.search(r"const long i = .*;", source)[0]
+    corner = f'int x = NX, y = NY, z = NZ; {index} printf("%ld", i);'
+    program = f"#include <stdio.h>\nint main() {{ {corner} }}"
     subprocess.run(["gcc", *macros, "-x", "c", "-"], input=program, text=True, check=True)
     layout = plan_case(Case(problem="acoustic", shape=(1400,) * 3, space_order=8)).layout()
     assert int(subprocess.check_output("./a.out")) == 1420 * sum(layout.strides) > 2**31

@@ -12,20 +12,21 @@ from helpers import cli, launch
 from offloading import clang, emulated
 
 from seisbench import run
-from seisbench.backend.device.marks import marking
-from seisbench.backend.device.nvml import Sensors
-from seisbench.measure.device_facts import gpu
+from seisbench.backends.offload.nvml import Sensors
 from seisbench.measure.prepare import prepare
-from seisbench.measure.run import measure, open_bench
+from seisbench.measure.run import Wanted, measure, open_bench
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.marks import marking
 from seisbench.runtime.world import World
 
 FLAGS = "-P acoustic -d 21 23 -n 4 -so 4 --dtype float64 --steps 50 --repeats 1 --device emulated"
 
 
 def copies(case):
-    return measure(prepare(case, World()), World(), want_each_transfer=True).record.transfers
+    return measure(
+        prepare(case, World()), World(), wanted=Wanted(each_transfer=True)
+    ).record.transfers
 
 
 def test_no_field_is_copied_inside_the_time_loop():
@@ -109,12 +110,11 @@ def test_profile_marks_each_phase(monkeypatch):
 def test_energy_is_the_cards_mean_power_over_the_rate(monkeypatch):
     """An emulated run, beside a counter that rises by 300 J a second."""
     monkeypatch.setattr(Sensors, "energy_j", lambda self: 300 * time.perf_counter())
-    monkeypatch.setattr("seisbench.backend.device.device._SHORTEST_METERED_S", 0)
+    monkeypatch.setattr("seisbench.backends.offload.device._SHORTEST_METERED_S", 0)
     world, samples = World(), Samples()
     prepared = prepare(emulated(steps=500), world)
     with open_bench(prepared, world, lambda _phase: None) as bench:
-        samples.take(bench.runner, world)
-        plan = plan_case(emulated(steps=500, device="gpu"))
-        metrics = samples.metrics(plan, bench.runner)
-        bench.runtime.device = "gpu"
-        assert gpu(bench.runtime, metrics).energy_j == pytest.approx(300 * metrics.time_s, rel=0.2)
+        samples.take(bench.workload, world)
+        bench.device.has_own_meter = True
+        record = bench.record(samples)
+    assert record.machine.gpu.energy_j == pytest.approx(300 * record.metrics.time_s, rel=0.2)

@@ -5,12 +5,12 @@ from helpers import run_json
 from offloading import answer, assert_same, clang, emulated, small
 
 from seisbench import run
-from seisbench.backend.device.memory import DeviceMemory
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.offload.twins import DeviceMemory
+from seisbench.backends.opening import open_backend
 from seisbench.errors import CannotRunError
-from seisbench.measure.build import build_runner
-from seisbench.measure.phases import Phases
+from seisbench.measure.build import build_workload
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
 
 CUBE = {"shape": (9, 10, 11), "source": (70, 90, 50), "nbl": 2, "steps": 20}
@@ -69,18 +69,16 @@ def test_a_missing_copy_would_show(monkeypatch):
 
 def test_kernels_never_see_the_hosts_arrays():
     plan = plan_case(emulated("tti"))
-    runner = build_runner(plan, Runtime(plan.case, World()), Phases())
-    runner.execute()
-    before = runner.field_norms() | runner.trace_norms()
-    for name in runner.program.arrays:
-        runner.kernel.array(name)[:] = float("nan")
-    for matrix in runner.ports.matrices:
-        matrix.weight[:] = float("nan")
-    for table in runner.ports.tables.values():
-        table[:] = float("nan")
-    runner.execute()
-    assert runner.field_norms() | runner.trace_norms() == before
-    runner.close()
+    workload = build_workload(plan, open_backend(plan.case, World()), World(), Phases())
+    workload.execute()
+    before = workload.field_norms() | workload.trace_norms()
+    twins = workload.propagator.memory._twins.values()
+    assert len(twins) > len(workload.propagator.code.arrays)
+    for twin in twins:
+        twin.on_host.view("uint8")[:] = 255  # NaN as a value, and −1 as an index
+    workload.execute()
+    assert workload.field_norms() | workload.trace_norms() == before
+    workload.close()
 
 
 @pytest.mark.parametrize(

@@ -34,13 +34,15 @@ int nvmlDeviceGetTotalEnergyConsumption(long handle, long *mj) { *mj = 2500; ret
 TAKE_DEVICES = """
 import json
 from seisbench import Case
-from seisbench.backend.device import device, search
+from seisbench.backends.offload import device, search
+from seisbench.runtime.cores import place
 from seisbench.runtime.world import current_world
 device.working_toolchain = lambda _card, *flags: search.working_toolchain(search.EMULATED, *flags)
 world = current_world()
-own = device.Device(Case(problem="acoustic", device="gpu", compiler={compiler!r}), world)
+case = Case(problem="acoustic", device="gpu", compiler={compiler!r})
+own = device.OffloadDevice(case, world, place(world, None))
 sensors = own.sensors
-facts = dict(bus=own.card.bus_id, warnings=own.warnings, room=own.room_bytes(), driver=sensors.driver())
+facts = dict(bus=own.card.bus_id, warnings=own.own_warnings, room=own.room_bytes, driver=sensors.driver())
 by_rank = world.gather(dict(facts, memory=sensors.memory(), energy=sensors.energy_j()))
 if world.is_root:
     print(json.dumps(by_rank))

@@ -7,7 +7,7 @@ from helpers import cli, require
 from offloading import clang, emulated, small
 
 from seisbench import run
-from seisbench.measure.reference.blocking import opt_for
+from seisbench.backends.offload.devito_target import device_options
 from seisbench.planning.plan import plan_case
 
 REFERENCE = {"variant": "reference", "repeats": 1, "warmup": False}
@@ -38,7 +38,7 @@ def test_an_mpi_that_is_not_gpu_aware_is_refused():
 def test_indices_widen_and_tiles_turn_round():
     def options(**changes):
         case = small(**REFERENCE, device="gpu", model="constant", source=None, **changes)
-        return opt_for(plan_case(case))[1]
+        return device_options(plan_case(case))
 
     assert options(shape=(512,) * 3, block_shape=[(2, 4, 32)]) == {"par-tile": (32, 4, 2)}
     assert options(shape=(900,) * 3) == {"index-mode": "int64"}

@@ -10,15 +10,15 @@ import pytest
 from devito_oracle import devitos, operator_case, ours, relative_error, small_case, trace_error
 from helpers import cli, run_json
 
-from seisbench.backend.runtime import Runtime
+from seisbench.backends.opening import open_backend
 from seisbench.earth.noise import noise
 from seisbench.errors import CannotRunError, InputError
-from seisbench.measure.build import build_runner, solve
-from seisbench.measure.phases import Phases
-from seisbench.measure.reference.blocking import block_arguments
-from seisbench.measure.runner import Inputs
+from seisbench.measure.build import build_workload, solve
 from seisbench.planning.plan import plan_case
+from seisbench.reference.blocking import block_arguments
+from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
+from seisbench.solver.workload import Inputs
 
 # Cases whose answers the comparison with the tuned variant has already paid for.
 SHARED = {
@@ -34,19 +34,21 @@ SHARED = {
 
 def reference(case):
     plan = plan_case(case.replace(variant="reference"))
-    return closing(build_runner(plan, Runtime(plan.case, World()), Phases(), Inputs()))
+    return closing(
+        build_workload(plan, open_backend(plan.case, World()), World(), Phases(), Inputs())
+    )
 
 
 @pytest.mark.parametrize("case", SHARED.values(), ids=SHARED)
 def test_a_repeat_gives_what_benchmark_py_gives(case):
     expected, tolerance = devitos(case), {"float32": 1e-4, "float64": 1e-9}[case.dtype]
-    with reference(case) as runner:
-        runner.trial(3)
-        runner.execute()
-        timing = runner.execute()
-        found = {**runner.traces(), **runner.fields()}
-        norms = {**runner.trace_norms(), **runner.field_norms()}
-        assert runner.buffer_norms() == pytest.approx(expected.dumped_norms, rel=tolerance)
+    with reference(case) as workload:
+        workload.trial(3)
+        workload.execute()
+        timing = workload.execute()
+        found = {**workload.traces(), **workload.fields()}
+        norms = {**workload.trace_norms(), **workload.field_norms()}
+        assert workload.buffer_norms() == pytest.approx(expected.dumped_norms, rel=tolerance)
     for name, values in {**expected.traces, **expected.fields}.items():
         assert relative_error(found[name], values) < tolerance, name
         assert norms[name] == pytest.approx(np.linalg.norm(values.astype(float)), rel=tolerance)
@@ -71,23 +73,24 @@ def test_given_inputs_drive_both_variants_alike(operator):
         solve(plan_case(case.replace(variant=variant)), World(), inputs)
         for variant in ("tuned", "reference")
     )
-    for name, values in (tuned.traces or tuned.fields).items():
-        assert relative_error((found.traces or found.fields)[name], values) < 1e-9
+    gradients = tuned.fields if operator == "jacobian_adjoint" else {}
+    for name, values in (tuned.traces | gradients).items():
+        assert relative_error((found.traces | found.fields)[name], values) < 1e-9
 
 
 def test_blocks_timers_and_counts_of_a_3d_run():
     case = small_case("acoustic", 3)
-    with reference(case.replace(block_shape=[(8, 12, 64, 4, 3, 8)], threads=2)) as runner:
-        assert runner.blocks == {"nest0": (8, 12, 64, 4, 3, 8)}
-        assert "z0_blk1_size" in str(runner.timed.operator)
-        assert runner.trial(2)["nest0"] > 0
+    with reference(case.replace(block_shape=[(8, 12, 64, 4, 3, 8)], threads=2)) as workload:
+        assert workload.schedule.blocks == {"nest0": (8, 12, 64, 4, 3, 8)}
+        assert "z0_blk1_size" in str(workload.timed.operator)
+        assert workload.trial(2)["nest0"] > 0
         start = time.perf_counter()
-        timing = runner.execute()
+        timing = workload.execute()
         assert timing.seconds < time.perf_counter() - start
-        assert trace_error(runner.traces()["rec"], devitos(case).traces["rec"]) < 1e-9
+        assert trace_error(workload.traces()["rec"], devitos(case).traces["rec"]) < 1e-9
         # Thirteen points in the Laplacian; u is read and written, and vp and the damping are read.
-        assert 13 < runner.cost.flops < 50
-        assert 4 * 8 <= runner.cost.traffic_bytes < 6 * 8
+        assert 13 < workload.cost.flops < 50
+        assert 4 * 8 <= workload.cost.traffic_bytes < 6 * 8
     timed = {name for name, seconds in timing.sections_s.items() if seconds > 0}
     assert timed == {"stencil", "sources", "receivers"}
     assert np.float32(1e-40) * np.float32(2) > 0, "denormals are still being flushed"
@@ -133,9 +136,6 @@ def test_an_option_that_devito_does_not_know_is_refused():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("examples")]:
-        monkeypatch.delitem(sys.modules, name)
-    monkeypatch.delitem(sys.modules, "seisbench.measure.reference.solvers", raising=False)
     monkeypatch.setitem(sys.modules, "pytest", None)
     with pytest.raises(CannotRunError, match=r"pytest.*seisbench\[reference\]"):
         reference(small_case("acoustic"))

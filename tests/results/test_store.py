@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import cli, require
+from helpers import cli, load_checks, require
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from made_up import check, full_record, record, stored
@@ -17,7 +17,7 @@ import seisbench
 from seisbench.errors import InputError
 from seisbench.record import Record, new_id
 from seisbench.results import store
-from seisbench.results.store import load, load_checks, load_traces, open_output
+from seisbench.results.store import load, load_traces, open_output
 
 FORMAT_1 = Path(__file__).with_name("format-1.h5")
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 from helpers import launch
 
+from seisbench import run
 from seisbench.case import Case
 from seisbench.measure import energy
-from seisbench.measure.run import run
-from seisbench.measure.tuned import TunedRunner
 from seisbench.runtime.world import World
+from seisbench.solver.tuned import TunedWorkload
 
 RANGE_J = 1000
 ZONES = {
@@ -95,9 +95,9 @@ def test_one_unreadable_package_gives_no_reading():
 
 
 def test_a_record_holds_power_times_time_a_point(monkeypatch):
-    execute, counts = TunedRunner.execute, iter([950, 1030, 1330])
+    execute, counts = TunedWorkload.execute, iter([950, 1030, 1330])
     monkeypatch.setattr(
-        TunedRunner, "execute", lambda self: set_counters(next(counts)) or execute(self)
+        TunedWorkload, "execute", lambda self: set_counters(next(counts)) or execute(self)
     )
     metrics = run(Case(problem="acoustic", shape=(40, 40), steps=5, autotune="off")).metrics
     joules = 80 * metrics.time_s  # the median of 50, 80 and 300 W

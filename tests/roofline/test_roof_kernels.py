@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, launch, require
+from helpers import ROOT, device_of, launch, require
 
-from seisbench.backend.runtime import Runtime
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.measure import roof_kernels
@@ -22,8 +21,8 @@ CLANG = shutil.which("clang") or shutil.which("clang-19")
 
 
 @pytest.fixture(scope="module")
-def runtime():
-    return Runtime(Case(problem="acoustic", threads=2), World())
+def device():
+    return device_of(Case(problem="acoustic", threads=2))
 
 
 def noise(count):
@@ -55,19 +54,20 @@ def check_multiply_adds(library):
 
 
 @pytest.mark.parametrize("name", STREAMS)
-def test_a_bandwidth_kernel_moves_the_bytes_counted(runtime, name):
-    with runtime.threads():
-        check_stream(load_kernels(runtime, "float64"), name, stretches=2)
+def test_a_bandwidth_kernel_moves_the_bytes_counted(device, name):
+    with device.team.threads():
+        check_stream(load_kernels(device, "float64"), name, stretches=2)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_arithmetic_kernel_does_the_operations_counted(runtime, dtype):
-    with runtime.threads():
-        check_multiply_adds(load_kernels(runtime, dtype))
+def test_the_arithmetic_kernel_does_the_operations_counted(device, dtype):
+    with device.team.threads():
+        check_multiply_adds(load_kernels(device, dtype))
 
 
 def check_build(compiler, flags, on_device):
-    source = c_source("offload.h") * on_device + c_source("roofline.c")
+    preamble = ("backends.offload", "offload.h") if on_device else ("runtime", "c/vector_width.h")
+    source = c_source(*preamble) + c_source("measure", "roofline.c")
     library = load_library(World(), cpu_toolchain(compiler, flags), source, {"real": "double"}, "")
     for name in STREAMS:
         check_stream(library, name, stretches=1)
@@ -103,13 +103,13 @@ def test_a_rate_is_the_amount_over_the_time(monkeypatch):
     assert rates == {"brief": pytest.approx([5, 5]), "long": pytest.approx([3, 3])}
 
 
-def test_the_buffer_grows_with_the_cache(runtime, monkeypatch):
+def test_the_buffer_grows_with_the_cache(device, monkeypatch):
     monkeypatch.setattr(roof_kernels, "cache_bytes", lambda cpus: 10**9)
-    assert roof_kernels.buffer_bytes(runtime) >= 16 * 10**9
+    assert roof_kernels.buffer_bytes(device) >= 16 * 10**9
 
 
-def test_too_little_memory_is_refused(runtime, monkeypatch):
+def test_too_little_memory_is_refused(device, monkeypatch):
     monkeypatch.setattr(roof_kernels, "free_bytes", lambda: 10**6)
-    bursts = roof_kernels.bandwidth_bursts(runtime, load_kernels(runtime, "float64"), 2 * 10**6)
+    bursts = roof_kernels.bandwidth_bursts(device, load_kernels(device, "float64"), 2 * 10**6)
     with pytest.raises(CannotRunError, match=r"needs 2\.00 MB on a node"), bursts:
         pass

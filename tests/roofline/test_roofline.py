@@ -5,7 +5,6 @@ import json
 import pytest
 from helpers import cli, run_json
 
-from seisbench.backend.runtime import Runtime
 from seisbench.case import Case
 from seisbench.measure.roofline import Rate, Roofs, recall_roofs, roofline_advice, under_roofs
 from seisbench.record import Machine, Metrics

@@ -31,8 +31,8 @@ def test_a_harmless_edit_passes_and_a_wrong_one_fails(operator):
 def test_a_file_that_does_not_fit_is_refused_and_left_alone():
     command = f"run-jit-backdoor {SMALL} --file mine.c"
     cli(command, ranks=2)
-    edit("mine.c", "double lap", "dubble lap")
+    edit("mine.c", "struct box b;", "dubble b;")
     assert "mine.c:" in cli(command, ranks=2, status=2).stderr
-    for other in ("-so 4", "-s 10", "--topology 1 2"):
+    for other in ("-so 4", "-s 10", "--opt noop"):
         assert "another case" in cli(f"{command} {other}", ranks=2, status=2).stderr
     assert "dubble" in Path("mine.c").read_text()

@@ -1,6 +1,8 @@
+import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT, cli, run_json
 
@@ -49,7 +51,11 @@ def test_an_entry_point(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "flags", "words"),
     [
-        ("", "", "-op adjoint", "only the forward operator"),
+        ("", "", "-op jacobian", "only the forward and adjoint operators"),
+        ("2 * u -", "2 * u * u -", "-op adjoint", "not linear in its wavefields"),
+        ("2 * u -", "1 + 2 * u -", "-op adjoint", "a term that no wavefield multiplies"),
+        ("u.laplace})", "u.laplace}, region={0: 3})", "", "cannot have the region"),
+        ("    def fields", '    needs = ("vp", "gamma")\n    def fields', "", "--field gamma=FILE"),
         ("", "", "--variant reference", "Devito has no solver"),
         ("def fields", "def feilds", "", "must also define fields"),
         ("class Scalar", "clas Scalar", "", "fails to import"),
@@ -60,3 +66,51 @@ def test_an_entry_point(tmp_path):
 )
 def test_mistakes_are_named(old, new, flags, words):
     assert words in cli(f"run {plugin(old, new)} {GRID} {flags}", status=2).stderr
+
+
+def test_a_plugin_with_only_a_step_has_the_built_in_adjoint():
+    ours, built_in = run_json(f"{plugin()} -P acoustic -op adjoint {GRID}")
+    assert ours["norms"]["srca"] == pytest.approx(built_in["norms"]["srca"], rel=1e-10)
+
+
+def with_gamma(statement):
+    """Waves travel at gamma times vp."""
+    plugin("    def fields", f'    needs = ("vp", "gamma")\n    {statement}\n\n    def fields')
+    text = (
+        Path("scalar.py").read_text().replace('* medium["vp"]', '* medium["vp"] * medium["gamma"]')
+    )
+    Path("scalar.py").write_text(text)
+    return f"-P scalar.py {GRID} --dt 2"
+
+
+@pytest.mark.parametrize(
+    ("statement", "flags"),
+    [
+        ("", "--field vp=fast.npy --field gamma=half.npy"),
+        ('own_fields = {"gamma": 0.5}', "--field vp=fast.npy"),
+        ('own_fields = {"gamma": lambda vp: 1.5 / vp}', "--model random"),
+        ('constant = {"vp": 3.0, "gamma": 0.5}', "--model constant"),
+    ],
+)
+def test_a_model_field_of_its_own(statement, flags):
+    np.save("fast.npy", np.full((40, 30), 3.0))
+    np.save("half.npy", np.full((40, 30), 0.5))
+    (expected,) = run_json(f"-P acoustic {GRID} --dt 2 --model constant")
+    (found,) = run_json(f"{with_gamma(statement)} {flags}", ranks=2)
+    assert found["norms"] == pytest.approx(expected["norms"], rel=1e-10)
+
+
+@pytest.mark.parametrize(("gamma", "verdict"), [('medium["gamma"]', "passed"), ("1", "failed")])
+def test_an_exact_solution_of_its_own(gamma, verdict):
+    with_gamma('own_fields = {"gamma": 0.97}')
+    with Path("scalar.py").open("a") as file:
+        file.write(
+            "\n    def greens_function(self, medium, offsets, omega):\n"
+            "        from scipy.special import hankel2\n"
+            "        distance = (offsets**2).sum(axis=1) ** 0.5\n"
+            f"        k = omega / (medium['vp'] * {gamma})\n"
+            "        return {'rec': -0.25j * hankel2(0, k * distance)}\n"
+        )
+    flags = "test -P scalar.py -d 35 49 -so 4 --check analytic --ranks 1 --json"
+    (row,) = json.loads(cli(flags, status=int(verdict == "failed")).stdout)
+    assert row["verdict"] == verdict

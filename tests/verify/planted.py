@@ -2,37 +2,35 @@
 
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 
-from seisbench.backend.kernel import Kernel
+from seisbench.backends.vector.backend import VectorBackend
 from seisbench.cli import main
-from seisbench.measure import traces, tuned
-
-
-def edit_kernels(pattern, replacement, where):
-    """Libraries are cached by their source, so an edited one is never taken for the real one."""
-    real = tuned.program_for
-
-    def program_for(plan):
-        program = real(plan)
-        if not where(plan):
-            return program
-        source, count = re.subn(pattern, replacement, program.source)
-        assert count, f"nothing in the kernel matches {pattern}"
-        return program.model_copy(update={"source": source})
-
-    tuned.program_for = program_for
+from seisbench.compiler import sequence
+from seisbench.runtime.time_loop import TimeLoops
+from seisbench.solver import traces, tuned
 
 
 def coefficient():
-    """The outer weight along x at order 4, 1/(12 × 20²), in the default loops only."""
-    pattern = r"0\.000208333\d*|2\.08333\d*e-0?4"
-    edit_kernels(pattern, "2.10416667e-4", lambda plan: not plan.devito_loops)
+    """The outer weight along x at order 4, 1/(12 × 20²), in the default loops only.
+
+    Libraries are cached by their source, so an edited one is never taken for the real one.
+    """
+    real = VectorBackend.write
+
+    def write(plan, graph):
+        code = real(plan, graph)
+        source, count = re.subn(r"0\.000208333\d*|2\.08333\d*e-0?4", "2.10416667e-4", code.source)
+        assert count, "the weight is not in the kernel"
+        return replace(code, source=source)
+
+    VectorBackend.write = staticmethod(write)
 
 
 def halo():
-    edit_kernels(r"haloupdate\d+\(run->[^;]*;", ";", lambda plan: plan.ranks > 1)
+    sequence._MODES["basic"] = sequence._Mode(lambda _reads, _axes: [])
 
 
 def source():
@@ -46,7 +44,7 @@ def source():
 
 
 def swap(ranks=1):
-    real = tuned.TunedRunner.traces
+    real = tuned.TunedWorkload.traces
 
     def swapped(self):
         found = real(self)
@@ -55,7 +53,7 @@ def swap(ranks=1):
                 values[:, [1, 3]] = values[:, [3, 1]]
         return found
 
-    tuned.TunedRunner.traces = swapped
+    tuned.TunedWorkload.traces = swapped
 
 
 def swap_under_mpi():
@@ -63,20 +61,20 @@ def swap_under_mpi():
 
 
 def nan():
-    real = tuned.TunedRunner.execute
+    real = tuned.TunedWorkload.execute
 
     def execute(self):
         timing = real(self)
-        if self.runtime.world.rank == 1:
-            self.outputs()["u"][self.domain.layout.owned][3, 20] = np.nan
+        if self.propagator.world.rank == 1:
+            self.outputs()["u"].array[self.propagator.domain.layout.owned][3, 20] = np.nan
         return timing
 
-    tuned.TunedRunner.execute = execute
+    tuned.TunedWorkload.execute = execute
 
 
 def zero():
-    real = Kernel.call
-    Kernel.call = lambda self, loop, first, _last, **more: real(self, loop, first, first, **more)
+    real = TimeLoops.take_steps
+    TimeLoops.take_steps = lambda self, loop, _steps, listening: real(self, loop, range(0))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from helpers import cli
+from helpers import cli, load_checks
 
 from seisbench.physics.registry import BUILT_IN
-from seisbench.results.store import load_checks
 
 ONE_CASE = "test -P acoustic -d 35 49 -so 4 --check invariance --opt advanced"
 

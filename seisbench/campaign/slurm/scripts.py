@@ -10,6 +10,7 @@ from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import PYTHON, Launcher
 from seisbench.campaign.slurm import job as worker
 from seisbench.campaign.slurm.site import Site
+from seisbench.planning.offers import needs_gpus
 from seisbench.results.keys import group_by
 
 
@@ -26,7 +27,7 @@ class Job:
 
 
 def group_jobs(placed: Sequence[Launch]) -> list[Job]:
-    groups = group_by(placed, lambda launch: (launch.nodes, launch.case.device == "gpu"))
+    groups = group_by(placed, lambda launch: (launch.nodes, needs_gpus(launch.case)))
     return [Job(*allocation, groups[allocation]) for allocation in sorted(groups)]
 
 

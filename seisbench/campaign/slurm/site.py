@@ -14,6 +14,7 @@ from seisbench import values
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.yaml_file import read_yaml
 from seisbench.errors import InputError
+from seisbench.planning.offers import needs_gpus
 from seisbench.text import counted
 
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
@@ -55,7 +56,7 @@ def guess_site(launches: Sequence[Launch]) -> Site:
 
 def place(launch: Launch, site: Site) -> Launch:
     """The launch with its ranks a node and its threads decided: as few nodes as hold it."""
-    on_gpus = launch.case.device == "gpu"
+    on_gpus = needs_gpus(launch.case)
     if on_gpus and not site.gpus_per_node:
         raise InputError("the campaign has GPU cases; add gpus_per_node to the site file")
     threads = launch.case.threads

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from seisbench.earth.input_file import Stamp, absolute, stamp
-from seisbench.earth.quantities import QUANTITIES
+from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError, suggestion
 
 
@@ -25,7 +25,7 @@ class Request:
         end = next((end for end in ends if os.access(absolute(text[:end]), os.F_OK)), ends[-1])
         file = stamp(text[:end])
         words = [word.strip() for word in text[end + 1 :].split(",") if word.strip()]
-        units = [word for word in words if _spelling(word) in QUANTITIES[field].units]
+        units = [word for word in words if _spelling(word) in quantity_of(field).units]
         if len(units) > 1:
             raise InputError(f"{file.path} is given both {units[0]} and {units[1]}; keep one")
         unit = _spelling(units[0]) if units else None
@@ -37,7 +37,7 @@ class Request:
         chosen: dict[str, str] = {}
         for word in map(_spelling, self.words):
             if word not in group_of:
-                known = [*group_of, *QUANTITIES[self.field].units]
+                known = [*group_of, *quantity_of(self.field).units]
                 mend = suggestion(word, known) if known else "leave it out"
                 raise InputError(f"{self.file.path} cannot be read as {word!r:.60}; {mend}")
             if (first := chosen.setdefault(group_of[word], word)) != word:

@@ -1,0 +1,160 @@
+"""Running a case from Python. Under MPI every rank makes the same call."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from seisbench.case import Case
+from seisbench.earth.array_model import ArrayModel
+from seisbench.earth.given import array_checksum, finite_array
+from seisbench.earth.wavelet import Wavelet
+from seisbench.errors import InputError, suggestion
+from seisbench.measure.prepare import prepare
+from seisbench.measure.run import Measurement, Wanted, measure
+from seisbench.planning.plan import Plan, plan_case
+from seisbench.record import InputFile, Record
+from seisbench.results.layout import Field
+from seisbench.results.store import Location, Output, open_output
+from seisbench.runtime.world import World, current_world
+from seisbench.solver.fields import read_whole, serve
+from seisbench.solver.medium import Medium
+from seisbench.solver.workload import Inputs
+
+Named = Mapping[str, ArrayLike] | ArrayLike
+"""Arrays by name, or the array alone where only one name is possible."""
+
+_DEFAULT_OUTPUT = "results"
+
+
+@dataclass(frozen=True)
+class Result:
+    """Every rank gets the record. The arrays are on rank 0, and are empty elsewhere."""
+
+    record: Record
+    traces: dict[str, NDArray[Any]]
+    """Each is shaped (sample, receiver). A gradient gives those of its forward pass."""
+    fields: dict[str, NDArray[Any]]
+    """The final wavefields or the gradients, on the physical grid, under their names in `norms`."""
+
+
+def run(case: Case, output: Location | None = None) -> Record:
+    """Time a case on all the ranks of this job; each must call it, and each gets the record.
+
+    The run is stored in `output`, a folder or a .h5 file. Without one it is stored only if the
+    case asks to save traces or fields, and then in the folder `results`.
+    """
+    world = current_world()
+    with world.ending_together():
+        prepared, store = prepare(case, world), _opened(case, output, world)
+        measurement = measure(prepared, world)
+        measurement.store(world, store)
+        return measurement.record
+
+
+def simulate(
+    case: Case,
+    model: Mapping[str, ArrayLike] | None = None,
+    wavelet: ArrayLike | Location | None = None,
+    data: Named | None = None,
+    *,
+    perturbation: Named | None = None,
+    output: Location | None = None,
+) -> Result:
+    """Like `run`, with arrays in and out. Only rank 0's arrays are read.
+
+    `model` gives fields on the physical grid, depth last, in place of the case's preset or files.
+    `wavelet` is what `--wavelet` takes, or the array that such a file would hold. `data` is what
+    the adjoint or the gradient sends back, shaped (sample, receiver). `perturbation` is the change
+    of parameters that the jacobian is applied to, on the physical grid.
+    """
+    if isinstance(wavelet, str | os.PathLike):
+        case, wavelet = case.replace(wavelet=wavelet), None
+
+    def planner(case: Case, ranks: int, nodes: int) -> Plan:
+        if not isinstance(model, Mapping | None):
+            raise InputError("model must name its fields", 'give model={"vp": array}')
+        given = None if wavelet is None else Wavelet.of("wavelet", wavelet)
+        return plan_case(case, ranks, nodes, model or {}, given)
+
+    world = current_world()
+    with world.ending_together():
+        prepared = prepare(case, world, planner)
+        plan, store = prepared.plan, _opened(case, output, world)
+        inputs = world.from_root(lambda: _inputs(plan, data, perturbation))
+        measured = measure(prepared, world, wanted=Wanted(traces=True, fields=True), inputs=inputs)
+        measured = _with_checksums(measured, plan, inputs)
+        measured.store(world, store)
+        fields: dict[str, NDArray[Any]] = {}
+
+        def gather(served: Mapping[str, Field]) -> None:
+            fields.update((name, read_whole(field)) for name, field in served.items())
+
+        serve(measured.fields, plan.setting.nbl, world, gather)
+        return Result(measured.record, measured.traces, fields)
+
+
+def _opened(case: Case, output: Location | None, world: World) -> Output | None:
+    """Before the run, so that a place that cannot be written costs no time."""
+
+    def opened() -> Output | None:
+        saves = case.save_traces or case.save_fields
+        return open_output(output or _DEFAULT_OUTPUT) if output or saves else None
+
+    store = world.from_root(opened)
+    return store if world.is_root else None
+
+
+def _inputs(plan: Plan, data: Named | None, perturbation: Named | None) -> Inputs:
+    operator, inputs = plan.case.operator, Inputs()
+    if data is not None:
+        if "adjoint" not in operator:
+            raise InputError(f"{operator} takes no data", "use adjoint or jacobian_adjoint")
+        shape = (plan.time.samples, plan.receiver_count)
+        traces = _checked("data", data, plan.equation.receivers(), shape, "(sample, receiver)")
+        inputs = dataclasses.replace(inputs, data=traces)
+    if perturbation is not None:
+        if operator != "jacobian":
+            raise InputError(f"{operator} takes no perturbation", "use jacobian")
+        names, grid = Medium(plan.equation, plan.model).parameter_names, plan.model.shape
+        changes = _checked("perturbation", perturbation, names, grid, "the model's shape")
+        inputs = dataclasses.replace(inputs, perturbation=ArrayModel(grid, changes))
+    return inputs
+
+
+def _checked(
+    what: str, given: Named, names: Collection[str], shape: tuple[int, ...], meaning: str
+) -> dict[str, NDArray[Any]]:
+    """An array for each name; those that are left out are zero."""
+    if not isinstance(given, Mapping):
+        if len(names) != 1:
+            raise InputError(f"{what} must name its arrays", f"give a dict of {', '.join(names)}")
+        given = dict.fromkeys(names, given)
+    arrays = dict.fromkeys(names, np.broadcast_to(0.0, shape))
+    for name, values in given.items():
+        if name not in names:
+            raise InputError(f"{what} cannot have {name!r:.60}", suggestion(str(name), names))
+        arrays[name] = finite_array(f"{what}[{name!r}]", values)
+        if arrays[name].shape != shape:
+            raise InputError(
+                f"{what}[{name!r}] has shape {arrays[name].shape}", f"give {meaning}, {shape}"
+            )
+    return arrays
+
+
+def _with_checksums(measured: Measurement, plan: Plan, inputs: Inputs) -> Measurement:
+    """So that runs on different arrays are never taken for the same case."""
+    given: dict[str, list[NDArray[Any]]] = {}
+    if plan.given_wavelet is not None and not plan.case.wavelet:
+        given["wavelet"] = [plan.given_wavelet]
+    if inputs.data:
+        given["data"] = list(inputs.data.values())
+    if isinstance(inputs.perturbation, ArrayModel):
+        given["perturbation"] = list(inputs.perturbation.arrays.values())
+    sums = {name: InputFile(path="", sha256=array_checksum(*each)) for name, each in given.items()}
+    record = measured.record.model_copy(update={"inputs": measured.record.inputs | sums})
+    return dataclasses.replace(measured, record=record)

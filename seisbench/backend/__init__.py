@@ -1,1 +1,0 @@
-"""From equations to running kernels: the MPI world, toolchains, lowering and the cache."""

@@ -1,0 +1,99 @@
+"""Printing C: what the back ends that write it have in common."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seisbench.backends.lowered import title
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.expressions import Expressions
+from seisbench.planning.plan import Plan
+from seisbench.runtime.cache import key_of
+from seisbench.runtime.toolchain import c_source
+from seisbench.text import printable
+
+C_TYPES = {"float32": "float", "float64": "double"}
+
+
+def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
+    """The first line names the case and the interface, so that a foreign edit can be refused."""
+    interface, names = c_source("runtime", "c/run.h"), [f"ARRAY_{array}" for array in arrays]
+    heading = printable(f"{title(plan)} {author}").replace("*/", "* /")
+    return [
+        f"/* {heading}, interface {key_of(interface, names)[:8]} */",
+        "#define _POSIX_C_SOURCE 200809L",
+        f"typedef {C_TYPES[plan.case.dtype]} real;",
+        f"enum {{ {', '.join(names)} }};",
+        interface,
+    ]
+
+
+def block(head: str, lines: Iterable[str]) -> Iterator[str]:
+    yield f"{head} {{".lstrip()
+    yield from (f"  {line}" for line in lines)
+    yield "}"
+
+
+def plus(number: int, unit: str = "") -> str:
+    """` + 2*unit`, or nothing for 0."""
+    if number == 0:
+        return ""
+    size = f"{abs(number)}*{unit}" if unit else str(abs(number))
+    return f" {'-' if number < 0 else '+'} {size.removeprefix('1*')}"
+
+
+def worth_naming(
+    expressions: Expressions, roots: Sequence[int], is_hoisted: Callable[[int], bool]
+) -> tuple[int, ...]:
+    """The nodes that get a variable, operands first.
+
+    Those are the ones used twice, the ones that move out of the loop, and the roots, which must
+    all be computed before any is stored.
+    """
+    needed, uses = expressions.needed(roots), Counter([*roots, *roots])
+    for number in needed:
+        for operand in expressions[number].operands:
+            uses[operand] += 2 if is_hoisted(operand) and not is_hoisted(number) else 1
+    return tuple(n for n in needed if uses[n] > 1 and expressions[n].op not in ("number", "scalar"))
+
+
+@dataclass
+class Arithmetic:
+    """Prints nodes as scalar C. A back end says how a load is spelt."""
+
+    expressions: Expressions
+    dtype: str
+    named: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self._names = {number: f"t{place}" for place, number in enumerate(self.named)}
+        self._suffix = "f" * (self.dtype == "float32")
+
+    def definition(self, number: int, c_type: str) -> str:
+        return f"const {c_type} {self._names[number]} = {self._spelt_out(number)};"
+
+    def text(self, number: int) -> str:
+        return self._names.get(number) or self._spelt_out(number)
+
+    def load(self, number: int) -> str:
+        raise NotImplementedError
+
+    def call(self, number: int) -> str:
+        node = self.expressions[number]
+        function = "GREATER" if node.op == "max" else node.op + self._suffix
+        return f"{function}({', '.join(map(self.text, node.operands))})"
+
+    def _spelt_out(self, number: int) -> str:
+        node = self.expressions[number]
+        if node.op == "number":
+            value = np.dtype(self.dtype).type(node.value)
+            return np.format_float_scientific(value, trim="0") + self._suffix
+        if node.op == "scalar":
+            return node.name
+        if node.op == "load":
+            return self.load(number)
+        if node.op in ("+", "-", "*", "/"):
+            return f"({self.text(node.operands[0])} {node.op} {self.text(node.operands[1])})"
+        return self.call(number)

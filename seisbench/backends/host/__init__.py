@@ -1,0 +1,1 @@
+"""What the back ends that run on the CPU share."""

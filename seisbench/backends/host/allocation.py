@@ -1,0 +1,69 @@
+"""Arrays for kernels: aligned, staggered against each other, and first touched by the threads."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from seisbench.errors import CannotRunError
+from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
+from seisbench.record import Way
+from seisbench.runtime.team import Team
+
+# Kernels read whole vectors, which may start before a row or end after it.
+_SLACK = 4 * CACHE_LINE
+# Arrays are walked in step, and would otherwise fight for the same cache sets.
+_STAGGER = PAGE + 5 * CACHE_LINE
+_STAGGERED_PLACES = 32
+
+
+class HostMemory:
+    """A `Memory` in which kernels use the very arrays that Python holds."""
+
+    reachable_by_mpi = True
+
+    def __init__(self, team: Team, align_owned: bool) -> None:
+        """Our own loops want each row's first owned point aligned; Devito's, the array's start."""
+        self._library = team.library
+        self._align_owned = align_owned
+        self._places = itertools.cycle(range(_STAGGERED_PLACES))
+
+    def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+        span = _STAGGER * _STAGGERED_PLACES if layout.nbytes > 2**22 else PAGE
+        try:
+            raw = np.empty(layout.nbytes + span + 2 * _SLACK, np.uint8)  # NumPy asks for huge pages
+        except MemoryError:
+            raise CannotRunError("out of memory; use a smaller grid or more nodes") from None
+        self._library.fill(raw.ctypes.data, None, raw.nbytes)
+        lead = layout.halo * layout.itemsize if self._align_owned else 0
+        start = _SLACK + (next(self._places) * _STAGGER - raw.ctypes.data - _SLACK - lead) % span
+        return raw[start : start + layout.nbytes].view(dtype).reshape(layout.allocated)
+
+    def zero(self, array: NDArray[Any]) -> None:
+        self._library.fill(array.ctypes.data, None, array.nbytes)
+
+    def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
+        self._library.fill(to.ctypes.data, source.ctypes.data, to.nbytes)
+
+    def address(self, array: NDArray[Any]) -> int:
+        return int(array.ctypes.data)
+
+    def share(self, array: NDArray[Any]) -> None:
+        pass
+
+    def release(self, array: NDArray[Any]) -> None:
+        pass
+
+    def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        pass
+
+    def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        pass
+
+    def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,108 @@
+"""The CPU as a device, and the part of a back end that is the same for all that run on it."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from seisbench.backends.diagnosis import Diagnosis
+from seisbench.backends.libraries import Libraries
+from seisbench.backends.protocol import Code, Device, Draw, RoofBench
+from seisbench.case import Case
+from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.schedule import Schedule
+from seisbench.planning.plan import Plan
+from seisbench.planning.support import block_levels
+from seisbench.record import Metrics
+from seisbench.runtime.cores import Placement, cpu_name
+from seisbench.runtime.domain import Domain
+from seisbench.runtime.team import Team
+from seisbench.runtime.time_loop import TimeLoops
+from seisbench.runtime.toolchain import Toolchain, c_source, load_library
+from seisbench.runtime.world import World
+
+
+class Cpu:
+    """A `Device`."""
+
+    kind = "cpu"
+    room_bytes: int | None = None
+    sharers: int | None = None
+    has_own_meter = False
+
+    def __init__(self, team: Team) -> None:
+        self.name, self.team, self.toolchain = cpu_name(), team, team.toolchain
+        self.warnings = list(team.warnings)
+
+    def drawing(self) -> AbstractContextManager[Draw]:
+        return nullcontext(Draw())
+
+    def description(self, metrics: Metrics) -> None:
+        return None
+
+    def transfers(self, want_each: bool) -> None:
+        return None
+
+    def roof_bench(self) -> RoofBench:
+        obtain, release = self.team.library.obtain, self.team.library.release
+        obtain.argtypes, obtain.restype = (ctypes.c_size_t,), ctypes.c_void_p
+        release.argtypes = (ctypes.c_void_p,)
+        return RoofBench(c_source("runtime", "c/vector_width.h"), obtain, release)
+
+    def devito_target(self, plan: Plan) -> "_CpuTarget":
+        return _CpuTarget(plan)
+
+
+class _CpuTarget:
+    """A `DevitoTarget`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.keywords: Mapping[str, str] = {"language": "openmp"}
+        self.arguments: Mapping[str, int] = {}
+
+    def options(self) -> dict[str, Any]:
+        shapes = [block_levels(sizes) for sizes in self._plan.case.block_shape or ()]
+        options: dict[str, Any] = {"blocklevels": max(map(len, shapes))} if shapes else {}
+        if any(len(levels[0]) == self._plan.setting.ndim for levels in shapes):
+            options["blockinner"] = True
+        return options
+
+    def toolchain(self, devitos: Toolchain) -> Toolchain:
+        return devitos
+
+    def load(self, source: str, toolchain: Toolchain, world: World) -> ctypes.CDLL:
+        return load_library(world, toolchain, source, {}, "reference variant")
+
+    def applying(
+        self, sizes: Mapping[str, int], written: Sequence[str], untimed_s: Callable[[], float]
+    ) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+class CpuBackend:
+    """One library holds all the stages, and block shapes are only its arguments."""
+
+    def __init__(self, case: Case, job: World, placement: Placement) -> None:
+        self.device: Device = Cpu(Team(job, placement, case.compiler, case.cflags))
+        self._libraries = Libraries(self.device.toolchain)
+
+    @staticmethod
+    def hardware(case: Case) -> str:
+        return ""
+
+    @staticmethod
+    def examine(case: Case, job: World) -> Iterator[Diagnosis]:
+        """The host's compiler and threads are examined for every back end alike."""
+        return iter(())
+
+    def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
+        raise NotImplementedError
+
+    def install(
+        self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
+    ) -> None:
+        library = self._libraries.get(code, self.macros(schedule, domain), domain)
+        loops.bind_primitives(library)
+        for stage in graph.stages:
+            loops.bind_stage(stage.name, library, schedule.blocks.get(stage.name))

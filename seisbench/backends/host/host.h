@@ -1,0 +1,31 @@
+/* Sources, receivers and the packing of halos on the CPU. This follows run.h. */
+#include <math.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+void accumulate(const struct sparse *m, void *target, const void *source)
+{
+  real *restrict to = target;
+  const real *restrict from = source, *weight = m->weight;
+  const long rows = m->rows, *row = m->row, *start = m->start, *column = m->column;
+#pragma omp parallel for schedule(static) if (rows > 512)
+  for (long r = 0; r < rows; r++) {
+    real sum = 0;
+    for (long j = start[r]; j < start[r + 1]; j++)
+      sum += weight[j] * from[column[j]];
+    to[row[r]] += sum;
+  }
+}
+
+void move_piece(const struct piece *p, void *array, void *message, int packing)
+{
+  const long nx = p->size[0], ny = p->size[1], nz = p->size[2];
+#pragma omp parallel for collapse(2) schedule(static) if (nx * ny * nz > 8192)
+  for (long x = 0; x < nx; x++)
+    for (long y = 0; y < ny; y++) {
+      real *there = (real *)array + p->start + x * p->stride[0] + y * p->stride[1];
+      real *here = (real *)message + p->packed + (x * ny + y) * nz;
+      memcpy(packing ? here : there, packing ? there : here, nz * sizeof(real));
+    }
+}

@@ -1,0 +1,89 @@
+"""Step graphs and generated code, through the cache. A hit spares even the import of Devito."""
+
+import hashlib
+import math
+import pickle
+from collections.abc import Callable
+from functools import cache as once
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+import seisbench
+from seisbench.case import Affects, keys_affecting
+from seisbench.compiler.devito_settings import import_devito
+from seisbench.compiler.graph import StepGraph
+from seisbench.errors import InputError, SeisbenchError
+from seisbench.physics.equation import Setting, WaveEquation
+from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.planning.plan import Plan
+from seisbench.runtime import cache
+
+T = TypeVar("T")
+
+_GENERATORS = ("physics", "compiler", "backends", "runtime/c")
+
+
+def graph_for(plan: Plan) -> StepGraph:
+    def build(equation: WaveEquation) -> StepGraph:
+        from seisbench.compiler.lowering import lower
+
+        return lower(equation, plan.case.operator).graph
+
+    return through_devito(plan, "step graph", build)
+
+
+def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) -> T:
+    """`what` must tell apart all that `build` depends on, besides the keys that affect the graph.
+
+    A plug-in's code is unknown, so it is lowered every time, and sees its whole setting.
+    """
+    if plan.case.problem not in BUILT_IN:
+        import_devito()
+        try:
+            return build(plan.equation)
+        except SeisbenchError:
+            raise
+        except Exception as error:
+            message = f"the plug-in {plan.case.problem} fails to lower: {error!r}"
+            raise InputError(message) from error
+    hashed = {name: getattr(plan.case, name) for name in keys_affecting(Affects.GRAPH)}
+    key = cache.key_of(hashed, what, generator_version())
+    entry = cache.get("source", key)
+    if entry is None:
+        import_devito()
+        payload = pickle.dumps(build(_equation_from(hashed)))
+        entry = cache.put("source", key, payload, f"{title(plan)}: {what}")
+    # The cache is this user's alone, and libraries are loaded from it too.
+    built: T = pickle.loads(entry.payload)
+    return built
+
+
+def title(plan: Plan) -> str:
+    case, spacing = plan.case, "x".join(f"{step:.10g}" for step in plan.setting.spacing)
+    return (
+        f"{case.problem} {case.operator} {plan.setting.ndim}-D order {case.space_order} "
+        f"time order {case.time_order} {spacing} m {case.dtype}"
+    )
+
+
+@once
+def generator_version() -> str:
+    """A digest of all the code that has a say in a kernel."""
+    package, digest = Path(seisbench.__file__).parent, hashlib.sha256()
+    digest.update(metadata.version("devito").encode())
+    for path in sorted(path for folder in _GENERATORS for path in (package / folder).rglob("*")):
+        if path.suffix in (".py", ".c", ".h"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _equation_from(hashed: dict[str, Any]) -> WaveEquation:
+    """Lowering sees only what is hashed, so no entry can be stale. The rest is poisoned."""
+    setting = Setting(
+        shape=(0,) * len(hashed["spacing"]),
+        f0=math.nan,
+        dt=math.nan,
+        **{name: hashed[name] for name in Setting.__annotations__.keys() & hashed.keys()},
+    )
+    return find_equation(hashed["problem"])(setting)

@@ -1,0 +1,52 @@
+"""The account of what one rank holds on its device, and of what it copies there and back."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from seisbench.record import Transfer, Transfers, Way
+from seisbench.runtime.marks import mark
+from seisbench.runtime.world import World
+
+
+class Ledger:
+    def __init__(self, rank: int) -> None:
+        self.bytes_held = 0
+        self._rank = rank
+        self._copies: list[Transfer] = []
+        self._staged: dict[tuple[str, Way], Transfer] = {}
+
+    @contextmanager
+    def copying(self, field: str, way: Way, nbytes: int) -> Iterator[None]:
+        start = time.perf_counter()
+        with mark(f"{field} {way}"):
+            yield
+        self.count(field, way, nbytes, time.perf_counter() - start)
+
+    def count(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
+        self._copies.append(
+            Transfer(field=field, direction=way, bytes=nbytes, seconds=seconds, rank=self._rank)
+        )
+
+    def count_staged(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
+        """These come at every step, so they are added up."""
+        before = self._staged.get((field, way))
+        self._staged[field, way] = Transfer(
+            field=field,
+            direction=way,
+            bytes=nbytes + (before.bytes if before else 0),
+            seconds=seconds + (before.seconds if before else 0),
+            rank=self._rank,
+            in_time_loop=True,
+        )
+
+    def of_all_ranks(self, job: World, want_each: bool) -> Transfers:
+        """The bytes are those of all ranks, and the seconds those of the slowest."""
+        by_rank = job.allgather([*self._copies, *self._staged.values()])
+        copies = [copy for own in by_rank for copy in own]
+        return Transfers(
+            to_device_bytes=sum(copy.bytes for copy in copies if copy.direction == "to_device"),
+            to_host_bytes=sum(copy.bytes for copy in copies if copy.direction == "to_host"),
+            seconds=max(sum(copy.seconds for copy in own) for own in by_rank),
+            each=copies if want_each else [],
+        )

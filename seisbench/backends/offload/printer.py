@@ -1,0 +1,64 @@
+"""A stage as C, in the terms of `offload.h`: one kernel a statement, and one thread a point."""
+
+from collections.abc import Iterator
+
+from seisbench.backends.c_text import Arithmetic, block, plus, worth_naming
+from seisbench.compiler.arrays import WHOLE_AXIS
+from seisbench.compiler.graph import Stage, Statement
+from seisbench.planning.axes import X, Y, Z
+
+_SIGNATURE = "(const struct run *run, struct box b)"
+
+
+def print_stage(stage: Stage, dtype: str) -> Iterator[str]:
+    kernels = {f"{stage.name}_pass{n}": each for n, each in enumerate(stage.statements)}
+    for name, statement in kernels.items():
+        body = [*_bounds(stage, statement), *_kernel(stage, statement, dtype)]
+        yield from block(f"static void {name}{_SIGNATURE}", body)
+    yield from block(f"void {stage.name}{_SIGNATURE}", (f"{name}(run, b);" for name in kernels))
+
+
+def _bounds(stage: Stage, statement: Statement) -> Iterator[str]:
+    """Constant where they can be, as a thread finds its point by dividing by them.
+
+    No halo mode of this back end gives a stage less than the rank's share of its region.
+    """
+    for axis, letter in enumerate("xyz"):
+        low, high = statement.extent(axis)
+        if stage.region[axis] == WHOLE_AXIS:
+            yield f"enum {{ {letter}_m = {low}, {letter}_M = N{letter.upper()}{plus(high - 1)} }};"
+        else:
+            first, last = f"b.lo[{axis}]{plus(low)}", f"b.hi[{axis}]{plus(high - 1)}"
+            yield f"const int {letter}_m = {first}, {letter}_M = {last};"
+
+
+def _kernel(stage: Stage, statement: Statement, dtype: str) -> Iterator[str]:
+    expressions, roots = stage.expressions, list(statement.values.values())
+    arrays = sorted(
+        {*statement.values, *(load.array for load in expressions.loads(roots))}, key=str
+    )
+    for name in expressions.scalars(roots):
+        yield f"const real {name} = run->{name};"
+    for array in arrays:
+        start = "ORIGIN" if array.axis is None else "HALO"
+        yield f"real *restrict {array} = (real *)run->array[ARRAY_{array}] + {start};"
+    point = _Point(expressions, dtype, worth_naming(expressions, roots, lambda _: False))
+    yield f"EACH_POINT({', '.join(map(str, arrays))})"
+    yield from block(
+        "",
+        [
+            "const long i = x*(long)SX + y*(long)SY + z;",
+            *(point.definition(number, "real") for number in point.named),
+            *(f"{array}[i] = {point.text(root)};" for array, root in statement.values.items()),
+        ],
+    )
+    yield "END_POINTS"
+
+
+class _Point(Arithmetic):
+    def load(self, number: int) -> str:
+        array, offset = self.expressions[number].array, self.expressions[number].offset
+        assert array
+        if array.axis is not None:
+            return f"{array}[{'xyz'[array.axis]}{plus(offset[array.axis])}]"
+        return f"{array}[i{plus(offset[X], 'SX')}{plus(offset[Y], 'SY')}{plus(offset[Z])}]"

@@ -1,0 +1,28 @@
+"""Starting the first back end that works for a case."""
+
+from pkgutil import resolve_name
+
+from seisbench.backends.protocol import Backend
+from seisbench.case import Case
+from seisbench.errors import CannotRunError
+from seisbench.planning.offers import Offer, device_for, offers_for
+from seisbench.runtime.cores import Placement, place
+from seisbench.runtime.world import World
+
+
+def backend_class(offer: Offer) -> type[Backend]:
+    found: type[Backend] = resolve_name(offer.implementation)
+    return found
+
+
+def open_backend(case: Case, job: World, placement: Placement | None = None) -> Backend:
+    """Collective over the whole job, among whose ranks it shares out the cores and the devices."""
+    case = case.replace(device=device_for(case))
+    placement = placement or place(job, case.threads)
+    failures = []
+    for offer in offers_for(case):
+        try:
+            return backend_class(offer)(case, job, placement)
+        except CannotRunError as failure:
+            failures.append(failure)
+    raise failures[0]

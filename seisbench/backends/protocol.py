@@ -1,0 +1,144 @@
+"""What the rest of seisbench asks of a back end, and of the device that it runs on."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from seisbench.backends.diagnosis import Diagnosis
+from seisbench.case import Case
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.schedule import Candidates, Schedule
+from seisbench.planning.plan import Plan
+from seisbench.record import Gpu, Metrics, Transfers
+from seisbench.runtime.buffers import Memory
+from seisbench.runtime.cores import Placement
+from seisbench.runtime.domain import Domain
+from seisbench.runtime.team import Team
+from seisbench.runtime.time_loop import TimeLoops
+from seisbench.runtime.toolchain import Toolchain
+from seisbench.runtime.world import World
+
+
+@dataclass(frozen=True)
+class Code:
+    """A step graph's stages as one text, which depends on neither the grid's size nor the ranks."""
+
+    source: str
+    arrays: tuple[GridArray, ...]
+    """The graph's, and any that the back end wants for kept values, as the text numbers them."""
+    flops: Mapping[str, int]
+    """Each stage's operations a point."""
+    blocked: tuple[str, ...]
+    """The stages that take a block shape."""
+
+
+@dataclass
+class Draw:
+    watts: float | None = None
+    """This rank's share of the mean power, once the block that measured it has ended."""
+
+
+@dataclass(frozen=True)
+class RoofBench:
+    """What the kernels of `roofline.c` need in order to run on a device."""
+
+    preamble: str
+    obtain: Callable[[int], int | None]
+    release: Callable[[int], None]
+    own_memory_bytes: int | None = None
+    """The buffer to stream through, unless the device shares the host's memory and caches."""
+    tasks: int | None = None
+    """How many fill the device, unless it runs on the host's threads."""
+
+
+class DevitoTarget(Protocol):
+    """How Devito's own Operators, which the reference variant times, get onto a device."""
+
+    keywords: Mapping[str, str]
+    """For building an Operator."""
+    arguments: Mapping[str, int]
+    """For applying it."""
+
+    def options(self) -> dict[str, Any]:
+        """What Devito needs besides `--opt` in order to honour `-bs`."""
+
+    def toolchain(self, devitos: Toolchain) -> Toolchain:
+        """Given the one that Devito would use on the host."""
+
+    def load(self, source: str, toolchain: Toolchain, world: World) -> ctypes.CDLL: ...
+
+    def applying(
+        self, sizes: Mapping[str, int], written: Sequence[str], untimed_s: Callable[[], float]
+    ) -> AbstractContextManager[None]:
+        """Around each run of an Operator whose arrays have these sizes in bytes."""
+
+
+class Device(Protocol):
+    """Where one rank's kernels run. Methods that give facts are collective over the job."""
+
+    kind: str
+    """The value of `--device`, for the record."""
+    name: str
+    team: Team
+    toolchain: Toolchain
+    warnings: list[str]
+    room_bytes: int | None
+    """What a rank's arrays may take, where the device has a known memory of its own."""
+    sharers: int | None
+    """The ranks on this device, where each is meant to have its own."""
+    has_own_meter: bool
+    """Whether `drawing` gives its power, which is otherwise read from the host's counters."""
+
+    def drawing(self) -> AbstractContextManager[Draw]: ...
+
+    def description(self, metrics: Metrics) -> Gpu | None: ...
+
+    def transfers(self, want_each: bool) -> Transfers | None: ...
+
+    def roof_bench(self) -> RoofBench: ...
+
+    def devito_target(self, plan: Plan) -> DevitoTarget: ...
+
+
+class Backend(Protocol):
+    """It writes the stages of a step graph, compiles them, and owns the memory that they use.
+
+    The time loop, its timers and the halo exchange are the runtime's, and the same for all.
+    """
+
+    name: str
+    device: Device
+
+    def __init__(self, case: Case, job: World, placement: Placement) -> None:
+        """Collective. Raises CannotRunError, on every rank, if it does not work here."""
+
+    @staticmethod
+    def hardware(case: Case) -> str:
+        """What a remembered schedule holds for, besides the host. It must be quick."""
+
+    @staticmethod
+    def examine(case: Case, job: World) -> Iterator[Diagnosis]:
+        """For `seisbench doctor`, whether or not the case asks for this back end. Collective."""
+
+    @staticmethod
+    def write(plan: Plan, graph: StepGraph) -> Code:
+        """It needs no device."""
+
+    def default_schedule(self, plan: Plan, code: Code) -> Schedule: ...
+
+    def candidates(self, plan: Plan) -> Candidates:
+        """For the case's level of `--autotune`."""
+
+    def memory(self) -> Memory:
+        """A new one, for the arrays of one propagator."""
+
+    def install(
+        self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
+    ) -> None:
+        """Compile whatever the schedule needs that is not yet loaded, and bind it to the loops.
+
+        Collective over the domain.
+        """

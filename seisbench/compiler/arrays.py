@@ -1,0 +1,87 @@
+"""The arrays that a step reads and writes, and the regions on which it does so."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from seisbench.planning.axes import in_3d
+
+Span = tuple[int | None, int | None]
+"""The start and the stop of a slice of one axis of the padded grid."""
+Region = tuple[Span, Span, Span]
+
+WHOLE_AXIS: Span = (None, None)
+WHOLE_GRID: Region = (WHOLE_AXIS,) * 3
+
+
+class Role(StrEnum):
+    """What an array holds. The value starts the array's name in generated code."""
+
+    FORWARD = "w"
+    PERTURBED = "dw"
+    ADJOINT = "aw"
+    COEFFICIENT = "c"
+    PERTURBATION = "dc"
+    MEMO = "memo"
+    IMAGE = "image"
+    PROFILE = "p"
+    WINDOW = "window"
+    """A profile that is 1 in a span and 0 outside it."""
+    KEPT = "kept"
+
+
+WAVEFIELDS = (Role.FORWARD, Role.PERTURBED, Role.ADJOINT)
+_FILLED_FROM_THE_MODEL = (Role.COEFFICIENT, Role.PERTURBATION, Role.PROFILE, Role.WINDOW)
+
+
+@dataclass(frozen=True)
+class GridArray:
+    role: Role
+    name: str
+    """The equation's own name for it."""
+    before: bool = False
+    """Whether it is a wavefield's earlier time level."""
+    axis: int | None = None
+    """For a 1-D array, the kernel's axis along which it runs."""
+    span: Span = WHOLE_AXIS
+    """For a window, where it is 1."""
+
+    def __str__(self) -> str:
+        """Its name in generated code."""
+        suffix = "_before" if self.before else "" if self.axis is None else f"_{'xyz'[self.axis]}"
+        return f"{self.role.value}_{self.name}{suffix}"
+
+    @property
+    def needs_exchange(self) -> bool:
+        """Each rank fills the halo of the others itself, from the model."""
+        return self.role not in _FILLED_FROM_THE_MODEL
+
+    def in_role(self, role: Role) -> "GridArray":
+        return replace(self, role=role)
+
+    def earlier(self) -> "GridArray":
+        return replace(self, before=True)
+
+
+def window(axis: int, span: Span) -> GridArray:
+    name = "_to_".join("end" if bound is None else str(bound).replace("-", "m") for bound in span)
+    return GridArray(Role.WINDOW, name, axis=axis, span=span)
+
+
+def points_of(span: Span, size: int) -> range:
+    """The indices of a span on an axis of this size."""
+    return range(size)[slice(*span)]
+
+
+def share_of_grid(region: Region, shape: tuple[int, ...]) -> float:
+    return math.prod(map(len, map(points_of, region, in_3d(shape, 1)))) / math.prod(shape)
+
+
+def widened(span: Span, margin: int) -> Span:
+    """A span with `margin` more points at each end, as far as the grid goes."""
+    start, stop = span
+    if start is not None:
+        start = start - margin if start < 0 else max(start - margin, 0)
+    if stop is not None:
+        stop = None if stop < 0 <= stop + margin else stop + margin
+    return start, stop

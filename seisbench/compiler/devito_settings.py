@@ -1,0 +1,60 @@
+"""The one place that imports Devito and sets its global configuration."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from seisbench.errors import CannotRunError, InputError
+
+NEWEST_TRIED = "4.8.23"
+
+# The case decides all of these; Devito would read them again, its own way.
+_ALREADY_READ = ("DEVITO_MPI", "DEVITO_LANGUAGE", "DEVITO_ARCH", "DEVITO_PLATFORM", "DEVITO_OPT")
+
+
+@cache
+def import_devito() -> Any:
+    hidden = {name: os.environ.pop(name) for name in _ALREADY_READ if name in os.environ}
+    try:
+        import devito
+    finally:
+        os.environ.update(hidden)
+    return devito
+
+
+@contextmanager
+def devito_settings(**settings: Any) -> Iterator[None]:
+    """Inside, Devito has these settings, is quiet, and is otherwise as it comes."""
+    level = os.environ.get("DEVITO_LOGGING", "ERROR")
+    defaults = {"mpi": False, "language": "openmp", "autopadding": False, "log_level": level}
+    with import_devito().switchconfig(**{**defaults, **settings}), warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # SymPy's, about Devito's own use of it
+        yield
+
+
+@contextmanager
+def private_parts_for(feature: str, instead: str) -> Iterator[None]:
+    """Around code that uses more than Devito's public interface, which any release may change."""
+    try:
+        yield
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        raise CannotRunError(
+            f"{feature} cannot run on Devito {metadata.version('devito')}, in which a private part "
+            f"that it needs has changed ({error!r:.120})",
+            f"{instead}, or pip install 'devito=={NEWEST_TRIED}'",
+        ) from error
+
+
+@contextmanager
+def refusing_opt() -> Iterator[None]:
+    """Around the building of an Operator with the user's options."""
+    from devito.exceptions import InvalidOperator
+
+    try:
+        yield
+    except (InvalidOperator, ValueError, TypeError) as error:
+        raise InputError(f"Devito refuses --opt: {error}") from None

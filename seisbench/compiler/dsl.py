@@ -1,0 +1,148 @@
+"""Between Devito's symbolic language and our expressions. Only its public parts are used."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import sympy
+from devito import Constant, Derivative, Function, Grid, Max
+
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.expressions import Expressions, Node, Term
+from seisbench.errors import InputError
+from seisbench.physics.equation import Setting
+from seisbench.physics.scheme import Expr
+from seisbench.planning.axes import in_3d, kernel_axes
+
+_ANY_SIZE = 64  # no generated code depends on it
+_C_FUNCTIONS = {"Abs": "fabs", **{name: name for name in ("sin", "cos", "tan", "exp", "log")}}
+_SYMPY_FUNCTIONS = {"sqrt": sympy.sqrt, **{c: getattr(sympy, s) for s, c in _C_FUNCTIONS.items()}}
+
+
+class Symbols:
+    """A Devito Function for each array of one operator. They never hold data."""
+
+    def __init__(self, setting: Setting, halo: int) -> None:
+        dtype = np.dtype(setting.dtype).type
+        self.grid = Grid((_ANY_SIZE,) * setting.ndim, dtype=dtype)
+        self.spacing = dict(zip(self.grid.spacing_symbols, setting.spacing, strict=True))
+        self.scalars = {name: Constant(name=name, dtype=dtype) for name in ("dt", "f0")}
+        self.dimensions = dict(zip(kernel_axes(setting.ndim), self.grid.dimensions, strict=True))
+        """Devito's dimension for each of the kernel's axes that the grid has."""
+        self.arrays: dict[str, GridArray] = {}
+        """The array behind each Function's name."""
+        self.expressions = Expressions()
+        self._order = (setting.space_order, halo, halo)
+        self._functions: dict[GridArray, Expr] = {}
+        self._nodes: dict[Expr, int] = {}
+
+    def function(self, array: GridArray) -> Expr:
+        if array not in self._functions:
+            name = str(array)
+            if not (name.isidentifier() and name.isascii()):
+                raise InputError(
+                    f"{array.name!r} cannot name an array", "use letters, digits and underscores"
+                )
+            if self.arrays.setdefault(name, array) != array:
+                raise InputError(f"two arrays would both be called {name}", "rename one")
+            along: dict[str, Any] = {}
+            if array.axis is not None:
+                along = {"dimensions": (self.dimensions[array.axis],), "shape": (_ANY_SIZE,)}
+            self._functions[array] = Function(
+                name=name, grid=self.grid, space_order=self._order, **along
+            )
+        return self._functions[array]
+
+    def node(self, expr: Expr) -> int:
+        """A Devito expression as one of `expressions`, with its derivatives written out."""
+        expr = sympy.sympify(expr)
+        if expr not in self._nodes:
+            self._nodes[expr] = self._convert(expr)
+        return self._nodes[expr]
+
+    def expr(self, root: int) -> Expr:
+        """The way back, for values that were derived on the graph."""
+        found: dict[int, Expr] = {}
+        for number in self.expressions.needed([root]):
+            node = self.expressions[number]
+            found[number] = self._revert(node, *(found[each] for each in node.operands))
+        return found[root]
+
+    def _convert(self, expr: Expr) -> int:
+        expressions = self.expressions
+        if isinstance(expr, Derivative):
+            return self.node(expr.evaluate)
+        if isinstance(expr, Function) and expr.name in self.arrays:
+            return self._load(expr)
+        if isinstance(expr, Constant) and expr.name in self.scalars:
+            return expressions.scalar(expr.name)
+        if expr.is_Add:
+            return expressions.weighted_sum(map(self._term, _open_laplacians(expr.args)))
+        weight, factors = self._split(expr)
+        if expr.is_Mul or not factors:
+            return expressions.product([*map(self.node, factors)], weight)
+        if expr.is_Pow and expr.exp.is_Number and float(2 * expr.exp).is_integer():
+            return expressions.power(self.node(expr.base), float(expr.exp))
+        if isinstance(expr, sympy.Max):
+            return expressions.maximum(map(self.node, expr.args))
+        if type(expr).__name__ in _C_FUNCTIONS:
+            return expressions.function(_C_FUNCTIONS[type(expr).__name__], self.node(expr.args[0]))
+        raise InputError(f"an update cannot use {expr!s:.60}", "compute it in `coefficients`")
+
+    def _load(self, function: Expr) -> int:
+        offset = dict.fromkeys(self.grid.dimensions, 0)
+        for dimension, index in zip(function.dimensions, function.indices, strict=True):
+            apart = (index - dimension).subs(dimension.spacing, 1)
+            if not apart.is_Number or apart != int(apart):
+                raise InputError(
+                    f"an update reads {function} between points", "use s.ahead or s.behind"
+                )
+            offset[dimension] = int(apart)
+        return self.expressions.load(self.arrays[function.name], in_3d([*offset.values()], 0))
+
+    def _term(self, expr: Expr) -> Term:
+        weight, factors = self._split(expr)
+        return weight, self.expressions.product([*map(self.node, factors)])
+
+    def _split(self, expr: Expr) -> tuple[float, tuple[Expr, ...]]:
+        """A product's numeric weight, grid spacings included, and its other factors."""
+        weights, factors = [1.0], []
+        for factor in expr.args if expr.is_Mul else (expr,):
+            base, exponent = factor.args if factor.is_Pow else (factor, 1)
+            if factor.is_number:
+                weights.append(float(factor))
+            elif base in self.spacing:
+                weights.append(self.spacing[base] ** float(exponent))
+            else:
+                factors.append(factor)
+        return math.prod(sorted(weights)), tuple(factors)
+
+    def _revert(self, node: Node, *operands: Expr) -> Expr:
+        if node.array:
+            moves = ((d, node.offset[axis]) for axis, d in self.dimensions.items())
+            return self.function(node.array).subs({d: d + n * d.spacing for d, n in moves if n})
+        match node.op:
+            case "number":
+                return sympy.Float(node.value, 17)
+            case "scalar":
+                return self.scalars[node.name]
+            case "+":
+                return operands[0] + operands[1]
+            case "-":
+                return operands[0] - operands[1]
+            case "*":
+                return operands[0] * operands[1]
+            case "/":
+                return operands[0] / operands[1]
+            case "max":
+                return Max(*operands)
+        return _SYMPY_FUNCTIONS[node.op](*operands)
+
+
+def _open_laplacians(terms: Iterable[Expr]) -> Iterator[Expr]:
+    """Derivatives of one expression, written out so that their stencils can share weights."""
+    subjects = [term.expr for term in terms if isinstance(term, Derivative)]
+    for term in terms:
+        shares = isinstance(term, Derivative) and subjects.count(term.expr) > 1
+        yield from sympy.Add.make_args(term.evaluate) if shares else [term]

@@ -1,0 +1,191 @@
+"""The step graph: what each time loop of an operator computes, in what order, and from what."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from seisbench.compiler.arrays import WHOLE_GRID, GridArray, Region, Role
+from seisbench.compiler.expressions import HERE, Expressions, Offset, added
+from seisbench.errors import InputError
+
+T = TypeVar("T")
+
+Values = Mapping[GridArray, int]
+"""For each array, the node that gives its new value."""
+Reads = Mapping[GridArray, frozenset[Offset]]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Values that are all computed before any is stored."""
+
+    values: Values
+    points: frozenset[Offset]
+    """Where it must have been computed, for its stage to update one point."""
+
+    def extent(self, axis: int) -> tuple[int, int]:
+        along = [point[axis] for point in self.points]
+        return min(along), max(along)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass over a region: the values that it keeps, and then its update."""
+
+    name: str
+    expressions: Expressions
+    kept: tuple[Statement, ...]
+    update: Statement
+    region: Region
+    reads: Reads
+    """The grid-sized arrays that it reads, directly or through what it keeps, and where."""
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return (*self.kept, self.update)
+
+    @property
+    def roots(self) -> list[int]:
+        return [root for statement in self.statements for root in statement.values.values()]
+
+    @property
+    def arrays(self) -> set[GridArray]:
+        """All that it touches, but for its kept values."""
+        loaded = (load.array for load in self.expressions.loads(self.roots))
+        return {array for array in (*loaded, *self.update.values) if array.role != Role.KEPT}
+
+    @property
+    def flops(self) -> int:
+        return sum(self.expressions.flops(each.values.values()) for each in self.statements)
+
+    @property
+    def streams(self) -> int:
+        """Arrays read, plus arrays written."""
+        return len(self.reads) + len(self.update.values)
+
+    def reach(self, profiles_too: bool = False) -> int:
+        """The halo that it needs, if each statement is computed on a box."""
+        return max(
+            (
+                abs(end + load.offset[axis])
+                for each in self.statements
+                for load in self.expressions.loads(each.values.values())
+                if profiles_too or load.array.axis is None
+                for axis in range(3)
+                for end in each.extent(axis)
+            ),
+            default=0,
+        )
+
+
+@dataclass(frozen=True)
+class Port:
+    """A sparse matrix between one array and one kind of trace."""
+
+    trace: str
+    array: GridArray
+    taps: Literal["source", "receivers", "adjoint_sources", "adjoint_receiver"]
+    """The equation's method that gives its taps."""
+    into_grid: bool
+    scales: frozenset[GridArray]
+    """The coefficients that weigh it."""
+
+
+@dataclass(frozen=True)
+class Swap:
+    """A wavefield's new values have overwritten its earlier level, so the two change places."""
+
+    array: GridArray
+
+
+@dataclass(frozen=True)
+class Recall:
+    """From here on, the memos are those of this step in the gradient's history."""
+
+
+@dataclass(frozen=True)
+class Fetch:
+    """Fills halos that the solver itself goes on to read."""
+
+    reads: Reads
+
+
+Item = Stage | Port | Swap | Recall | Fetch
+
+
+@dataclass(frozen=True)
+class TimeLoop:
+    body: tuple[Item, ...]
+    backwards: bool = False
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [item for item in self.body if isinstance(item, Stage)]
+
+
+@dataclass(frozen=True)
+class StepGraph:
+    loops: Mapping[str, TimeLoop]
+    ndim: int
+    dtype: str
+    halo: int
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return self._all(Stage)
+
+    @cached_property
+    def ports(self) -> list[Port]:
+        return list(dict.fromkeys(self._all(Port)))
+
+    @cached_property
+    def arrays(self) -> tuple[GridArray, ...]:
+        found = {array for stage in self.stages for array in stage.arrays}
+        found.update(array for port in self.ports for array in (port.array, *port.scales))
+        found.update(a for swap in self._all(Swap) for a in (swap.array, swap.array.earlier()))
+        return tuple(sorted(found, key=str))
+
+    def arrays_of(self, *roles: Role) -> list[GridArray]:
+        return [array for array in self.arrays if array.role in roles]
+
+    def _all(self, kind: type[T]) -> list[T]:
+        items = (item for loop in self.loops.values() for item in loop.body)
+        return [item for item in items if isinstance(item, kind)]
+
+
+def make_stage(
+    name: str,
+    expressions: Expressions,
+    values: Values,
+    keepable: Sequence[Values],
+    region: Region = WHOLE_GRID,
+) -> Stage:
+    """Of `keepable`, in which each may read those before it, only what is used is kept."""
+    reads: dict[GridArray, set[Offset]] = defaultdict(set)
+
+    def follow(root: int, points: set[Offset]) -> None:
+        for array, offset in expressions.loads([root]):
+            if array.axis is None:
+                reads[array].update(added(point, offset) for point in points)
+
+    for root in values.values():
+        follow(root, {HERE})
+    kept: list[Statement] = []
+    for group in reversed(keepable):
+        wanted = {array: reads.pop(array) for array in group if array in reads}
+        for array, points in wanted.items():
+            follow(group[array], points)
+        if wanted:
+            everywhere = frozenset().union(*wanted.values())
+            kept.insert(0, Statement({array: group[array] for array in wanted}, everywhere))
+    for array in values:
+        if reads.get(array, set()) - {HERE}:
+            raise InputError(
+                f"one update both changes {array.name} in place and reads its neighbours",
+                "split it in two",
+            )
+    frozen = {array: frozenset(reads[array]) for array in sorted(reads, key=str)}
+    update = Statement(values, frozenset([HERE]))
+    return Stage(name, expressions, tuple(kept), update, region, frozen)

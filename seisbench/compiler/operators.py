@@ -1,0 +1,161 @@
+"""The four operators, assembled once for every equation, as time loops."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+from seisbench.compiler.arrays import WHOLE_GRID, GridArray, Role
+from seisbench.compiler.dsl import Symbols
+from seisbench.compiler.graph import Fetch, Item, Port, Recall, Stage, Swap, TimeLoop, make_stage
+from seisbench.compiler.tracing import Formulas, Tracer
+from seisbench.compiler.transpose import transposed
+from seisbench.errors import InputError
+from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation, states
+from seisbench.physics.scheme import Expr
+from seisbench.planning.axes import in_3d
+
+Step = list[Stage | Swap]
+
+
+class Operators:
+    def __init__(self, equation: WaveEquation, symbols: Symbols, keeps_derivatives: bool) -> None:
+        # Planning has refused the jacobian and the gradient for an equation that is not one.
+        self._equation = cast(LinearisedEquation, equation)
+        self._symbols, self._keeps_derivatives = symbols, keeps_derivatives
+        self.formulas: dict[str, Formulas] = {}
+        """For each stage that the equation wrote, all that it keeps and updates."""
+
+    def time_loops(self, operator: str) -> dict[str, TimeLoop]:
+        if operator == "adjoint":
+            return {"adjoint": TimeLoop(self._adjoint("adjoint", correlating=False), True)}
+        if operator == "jacobian":
+            background = self._background("record", remembering=True)
+            perturbed = self._perturbed(self._tracer(Role.PERTURBED), "perturbed")
+            return {
+                "jacobian": TimeLoop((*self._receivers(Role.PERTURBED), *background, *perturbed))
+            }
+        listening = self._receivers(Role.FORWARD)
+        loops = {"forward": TimeLoop((*listening, *self._background("forward", remembering=False)))}
+        if operator == "jacobian_adjoint":
+            recording = self._background("record", remembering=True)
+            loops["record"] = TimeLoop((Recall(), *listening, *recording))
+            loops["reverse"] = TimeLoop(
+                (Recall(), *self._adjoint("reverse", correlating=True)), True
+            )
+            loops["images"] = TimeLoop((self._images_behind(loops["reverse"]),))
+        return loops
+
+    def _background(self, name: str, remembering: bool) -> list[Item]:
+        s = self._tracer(Role.FORWARD)
+        self._equation.step(s)
+        memos = [
+            {GridArray(Role.MEMO, key): value for key, value in update.remember.items()}
+            for update in s.updates
+        ]
+        taps, fields = self._equation.source(), self._equation.fields()
+        for tap in taps:
+            if tap.field not in (*fields, *(memo.name for each in memos for memo in each)):
+                raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
+        ports = _ports("src", Role.FORWARD, "source", (t for t in taps if t.field in fields), True)
+        if not remembering:
+            return [*self._stages(s, name), *ports]
+        ports += _ports(
+            "src", Role.MEMO, "source", (t for t in taps if t.field not in fields), True
+        )
+        return [*self._stages(s, name, besides=dict(enumerate(memos))), *ports]
+
+    def _perturbed(self, s: Tracer, name: str) -> Step:
+        self._equation.step(s)
+        return self._stages(s, name, scattered=self._equation.scatter(s))
+
+    def _adjoint(self, name: str, correlating: bool) -> tuple[Item, ...]:
+        equation = self._equation
+        if states(type(equation), "adjoint_step"):
+            step = self._stated_adjoint(name, correlating)
+            heard, fed = "adjoint_receiver", "adjoint_sources"
+        else:
+            step = self._derived_adjoint(name, correlating)
+            heard, fed = "source", "receivers"
+        taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
+        listening = [] if correlating else _ports("srca", Role.ADJOINT, heard, taps, False)
+        kinds = getattr(equation, fed)().items()
+        feeding = [p for trace, each in kinds for p in _ports(trace, Role.ADJOINT, fed, each, True)]
+        return (*listening, *step, *feeding)
+
+    def _stated_adjoint(self, name: str, correlating: bool) -> Step:
+        s = self._tracer(Role.ADJOINT)
+        self._equation.adjoint_step(s)
+        terms = self._equation.correlate(s) if correlating else {}
+        images = {GridArray(Role.IMAGE, key): term for key, term in terms.items()}
+        sums = {image: self._symbols.function(image) + term for image, term in images.items()}
+        everywhere = [n for n, update in enumerate(s.updates) if update.region == WHOLE_GRID]
+        return self._stages(s, name, besides={max(everywhere, default=0): sums})
+
+    def _derived_adjoint(self, name: str, correlating: bool) -> Step:
+        s = Tracer(self._equation, self._symbols, Role.PERTURBED, keeps_derivatives=True)
+        if correlating:
+            return transposed(self._perturbed(s, "perturbed"), name)
+        self._equation.step(s)
+        return transposed(self._stages(s, "perturbed"), name)
+
+    def _images_behind(self, reverse: TimeLoop) -> Fetch:
+        """An equation's `gradient` may read each image one point behind."""
+        corners = itertools.product((0, -1), repeat=self._equation.setting.ndim)
+        behind = frozenset(in_3d(corner, 0) for corner in corners)
+        written = (array for stage in reverse.stages for array in stage.update.values)
+        return Fetch({array: behind for array in written if array.role == Role.IMAGE})
+
+    def _stages(
+        self,
+        s: Tracer,
+        name: str,
+        besides: Mapping[int, Formulas] = {},
+        scattered: Mapping[str, Expr] = {},
+    ) -> Step:
+        """`besides` gives further arrays to write, by the number of the update."""
+        if not s.updates:
+            raise InputError("the equation's step makes no update", "call s.update in it")
+        node, step = self._symbols.node, Step()
+        keepable = [{array: node(value) for array, value in group.items()} for group in s.kept]
+        for number, (new, _, region) in enumerate(s.updates):
+            everywhere = region == WHOLE_GRID
+            advances = everywhere and self._equation.second_order
+            formulas = dict(besides.get(number, {}))
+            for field, value in new.items():
+                target = s.wavefield(field).earlier() if advances else s.wavefield(field)
+                formulas[target] = value + scattered.get(field, 0) if everywhere else value
+            values = {array: node(value) for array, value in formulas.items()}
+            stage = make_stage(
+                f"{name}{number}", self._symbols.expressions, values, keepable, region
+            )
+            self._check_reach(stage)
+            self.formulas[stage.name] = {
+                a: v for each in (*s.kept, formulas) for a, v in each.items()
+            }
+            step += [stage, *(Swap(s.wavefield(field)) for field in new if advances)]
+        return step
+
+    def _check_reach(self, stage: Stage) -> None:
+        if stage.reach() > self._equation.reach():
+            raise InputError(
+                f"an update reads {stage.reach()} points away, so `reach` must return that, not "
+                f"{self._equation.reach()}"
+            )
+
+    def _receivers(self, role: Role) -> list[Port]:
+        kinds = self._equation.receivers().items()
+        return [p for trace, taps in kinds for p in _ports(trace, role, "receivers", taps, False)]
+
+    def _tracer(self, role: Role) -> Tracer:
+        return Tracer(self._equation, self._symbols, role, self._keeps_derivatives)
+
+
+def _ports(trace: str, role: Role, method: Any, taps: Iterable[Tap], into_grid: bool) -> list[Port]:
+    scales: dict[str, set[GridArray]] = {}
+    for tap in taps:
+        named = [GridArray(Role.COEFFICIENT, tap.scale)] if isinstance(tap.scale, str) else []
+        scales.setdefault(tap.field, set()).update(named)
+    return [
+        Port(trace, GridArray(role, field), method, into_grid, frozenset(arrays))
+        for field, arrays in scales.items()
+    ]

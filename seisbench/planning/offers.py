@@ -1,0 +1,139 @@
+"""Which back ends can take a case.
+
+Each folder of `seisbench/backends` states an `OFFER` in its `__init__.py`, which imports nothing
+heavy. So a case can be planned or refused on a login node, and no list of back ends is kept.
+"""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+
+from seisbench.case import MPI_MODES, Case
+from seisbench.errors import InputError, UnsupportedError, suggestion
+
+_PACKAGE = "seisbench.backends"
+_DEFAULT_DEVICE = "cpu"
+
+
+def _accept(_case: Case) -> list[str]:
+    return []
+
+
+@dataclass(frozen=True)
+class Offer:
+    names: tuple[str, ...]
+    """What `--backend` calls it."""
+    devices: tuple[str, ...]
+    """The values of `--device` that it serves. Naming the back end alone chooses the first."""
+    preference: int
+    """Among back ends that can take a case, the lowest that works is used."""
+    implementation: str
+    """Its `Backend` class, as `module:name`."""
+    choices: Mapping[str, range | tuple[int, ...]] = field(default_factory=dict)
+    """The keys of its schedules besides block shapes, with the values that each can take."""
+    halo_modes: tuple[str, ...] = MPI_MODES
+    keeps_whole_arrays: bool = False
+    """Whether kept values take grid-sized arrays, which the memory estimate must count."""
+    uses_host_compiler: bool = True
+    """Whether `--compiler` and `--opt` are about code for the host."""
+    review: Callable[[Case], list[str]] = _accept
+    """Raises UnsupportedError for a case that it cannot take, and returns any warnings."""
+
+
+@cache
+def all_offers() -> tuple[Offer, ...]:
+    folders = (
+        each for each in pkgutil.iter_modules(import_module(_PACKAGE).__path__) if each.ispkg
+    )
+    modules = (import_module(f"{_PACKAGE}.{folder.name}") for folder in folders)
+    offers = (module.OFFER for module in modules if hasattr(module, "OFFER"))
+    return tuple(sorted(offers, key=lambda offer: offer.preference))
+
+
+def device_for(case: Case) -> str:
+    return case.device or (_named(case.backend).devices[0] if case.backend else _DEFAULT_DEVICE)
+
+
+def needs_gpus(case: Case) -> bool:
+    """Whether a scheduler must be asked for them."""
+    return device_for(case) == "gpu"
+
+
+def offers_on_device(case: Case) -> list[Offer]:
+    """Those that `--backend` and `--device` leave, the preferred first."""
+    device = device_for(case)
+    serving = [offer for offer in all_offers() if device in offer.devices]
+    if not case.backend:
+        return serving
+    if _named(case.backend) not in serving:
+        names = " or ".join(name for offer in serving for name in offer.names)
+        raise UnsupportedError(
+            f"--backend {case.backend} does not run with --device {device}; use --backend {names}"
+        )
+    return [_named(case.backend)]
+
+
+def offers_for(case: Case) -> tuple[Offer, ...]:
+    """Those that can take the whole case, the preferred first."""
+    able, refusals = [], []
+    for offer in offers_on_device(case):
+        try:
+            offer.review(case)
+            _check_halo_mode(offer, case)
+            _check_choices(offer, case)
+        except UnsupportedError as refusal:
+            refusals.append(refusal)
+        else:
+            able.append(offer)
+    if not able:
+        raise refusals[0]
+    return tuple(able)
+
+
+def is_offered(case: Case) -> bool:
+    try:
+        return bool(offers_for(case))
+    except UnsupportedError:
+        return False
+
+
+def _named(name: str) -> Offer:
+    known = {each: offer for offer in all_offers() for each in offer.names}
+    if name not in known:
+        raise InputError(f"--backend cannot be {name!r:.60}; {suggestion(name, known)}")
+    return known[name]
+
+
+def _check_halo_mode(offer: Offer, case: Case) -> None:
+    if case.mpi_mode not in (None, *offer.halo_modes):
+        raise UnsupportedError(
+            f"--device {device_for(case)} has no halo mode {case.mpi_mode}; use --mpi-mode "
+            + " or ".join(offer.halo_modes)
+        )
+
+
+def _check_choices(offer: Offer, case: Case) -> None:
+    """A stage's name is checked later, since only lowering knows the stages."""
+    known = dict.fromkeys(key for each in all_offers() for key in each.choices)
+    for key, value in (case.schedule or {}).items():
+        if key not in known:
+            if isinstance(value, tuple):
+                continue
+            raise InputError(
+                f"--schedule has no key {key!r:.60} that takes one number; "
+                + suggestion(key, known)
+            )
+        if case.variant == "reference":
+            continue
+        name = case.backend or offer.names[0]
+        if key not in offer.choices:
+            raise UnsupportedError(f"the {name} back end has no choice of {key}; drop it")
+        if value not in (allowed := offer.choices[key]):
+            values = " or ".join(map(str, allowed))
+            if isinstance(allowed, range):
+                values = f"{allowed[0]} to {allowed[-1]}"
+            raise UnsupportedError(
+                f"the {name} back end cannot take --schedule {key}={value}; use {values}"
+            )

@@ -1,0 +1,126 @@
+"""One of Devito's example solvers, on the model, source and receivers of a plan."""
+
+import math
+from typing import Any
+
+import numpy as np
+from devito import Function, Grid
+from examples.seismic import AcquisitionGeometry, SeismicModel
+from examples.seismic.acoustic import AcousticWaveSolver
+from examples.seismic.elastic import ElasticWaveSolver
+from examples.seismic.model import PhysicalDomain
+from examples.seismic.self_adjoint import SaIsoAcousticWaveSolver, setup_w_over_q
+from examples.seismic.tti import AnisotropicWaveSolver
+from examples.seismic.viscoelastic import ViscoelasticWaveSolver
+
+from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.model import Box, Fields
+from seisbench.errors import UnsupportedError
+from seisbench.planning.decomposition import thinnest
+from seisbench.planning.plan import Plan
+from seisbench.reference.arrays import Arrays
+from seisbench.runtime.world import World
+from seisbench.solver.medium import Change, Medium
+
+
+def _attenuation(function: Any, nbl: int) -> None:
+    """As Devito's self-adjoint example has it: Q falls from 1000 to 0.1, at 10 Hz."""
+    setup_w_over_q(function, 2 * math.pi * 0.01, 0.1, 1000.0, nbl)
+
+
+# The solver, its kind of absorbing layer, and what Devito calls its model's arrays.
+_SOLVERS: dict[str, tuple[Any, Any, tuple[str, ...]]] = {
+    "acoustic": (AcousticWaveSolver, "damp", ("vp",)),
+    "acoustic_sa": (SaIsoAcousticWaveSolver, _attenuation, ("vp", "b")),
+    "tti": (AnisotropicWaveSolver, "damp", ("vp", "epsilon", "delta", "theta", "phi")),
+    "elastic": (ElasticWaveSolver, "mask", ("lam", "mu", "b")),
+    "viscoelastic": (ViscoelasticWaveSolver, "mask", ("lam", "mu", "b", "qp", "qs")),
+}
+_BUILDERS = {
+    "forward": ("op_fwd",),
+    "adjoint": ("op_adj",),
+    "jacobian": ("op_born", "op_jac"),
+    "jacobian_adjoint": ("op_grad", "op_jacadj"),
+}
+
+
+def build_solver(plan: Plan, world: World, shift: Change | None, **options: Any) -> Any:
+    """`options` go to each of its Operators."""
+    case = plan.case
+    if thinnest(plan.setting.shape, plan.topology) < case.nbl:
+        raise UnsupportedError(
+            f"Devito's solvers crash where a subdomain is thinner than --nbl {case.nbl}; "
+            "use fewer ranks, a larger grid or a thinner layer"
+        )
+    model = _model(plan, world, shift)
+    receivers = receiver_positions(case.receivers, plan.model.shape, plan.setting.spacing)
+    # Half an interval short, so that rounding cannot add a sample.
+    end = (plan.time.samples - 1.5) * plan.time.interval
+    geometry = AcquisitionGeometry(
+        model, receivers, np.array(case.source), 0.0, end, src_type="Ricker", f0=plan.setting.f0
+    ).resample(plan.time.interval)
+    if case.problem == "acoustic":
+        options["kernel"] = f"OT{case.time_order}"
+    return _SOLVERS[case.problem][0](model, geometry, space_order=case.space_order, **options)
+
+
+def build_operator(solver: Any, operator: str, **options: Any) -> Any:
+    builder = next(name for name in _BUILDERS[operator] if hasattr(solver, name))
+    return getattr(solver, builder)(**options)
+
+
+def _model(plan: Plan, world: World, shift: Change | None) -> Any:
+    case, setting = plan.case, plan.setting
+    _, layer, names = _SOLVERS[case.problem]
+    names = tuple(name for name in names if name != "phi" or setting.ndim == 3)
+    medium = Medium(plan.equation, plan.model, shift)
+
+    def read(box: Box) -> Fields:
+        return _in_devitos_terms(medium.read(box))
+
+    # Given arrays, every rank would hold the whole model. So it starts as scalars.
+    corner = read((range(1),) * setting.ndim)
+    given = {name: corner[name].item() for name in {*names, "vp", "vs"} & corner.keys()}
+    grid = _grid(plan, world)
+    model = SeismicModel(
+        origin=(0.0,) * setting.ndim,
+        spacing=setting.spacing,
+        shape=plan.model.shape,
+        space_order=case.space_order,
+        nbl=case.nbl,
+        dtype=grid.dtype,
+        bcs=layer,
+        grid=grid,
+        **given,
+    )
+    # Devito's constant models stay scalars, except in its self-adjoint example.
+    if case.model != "constant" or case.problem == "acoustic_sa" or shift:
+        for name in names:
+            mean = "safe_harmonic" if name == "mu" else "arithmetic"
+            function = Function(name=name, grid=grid, space_order=case.space_order, avg_mode=mean)
+            setattr(model, name, function)
+        Arrays(plan, world).fill({name: getattr(model, name) for name in names}, read)
+    return model
+
+
+def _grid(plan: Plan, world: World) -> Any:
+    setting = plan.setting
+    real, spacing = np.dtype(setting.dtype).type, np.array(setting.spacing)
+    return Grid(
+        shape=setting.shape,
+        extent=tuple(spacing * (np.array(setting.shape) - 1)),
+        origin=[real(-setting.nbl * step) for step in spacing],
+        dtype=real,
+        subdomains=(PhysicalDomain(setting.space_order),),
+        comm=world.comm,
+        topology=plan.topology,
+    )
+
+
+def _in_devitos_terms(medium: Fields) -> Fields:
+    fields = dict(medium)
+    if "m" in fields:
+        fields["vp"] = fields["m"] ** -0.5
+    if "rho" in fields:
+        fields["b"] = 1 / fields["rho"]
+    return fields

@@ -1,0 +1,71 @@
+"""What the runtime and the solver need of a back end's memory."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from seisbench.planning.layout import CACHE_LINE, Layout
+from seisbench.record import Way
+
+
+class Memory(Protocol):
+    """Python holds every array on the host. Kernels may see a twin of it somewhere else."""
+
+    reachable_by_mpi: bool
+    """Whether MPI takes the addresses that kernels use."""
+
+    def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+        """A grid of zeros. Like `zero` and `copy`, call it inside `Team.threads`."""
+
+    def share(self, array: NDArray[Any]) -> None:
+        """Make room, where kernels run, for a contiguous array that was not allocated here."""
+
+    def release(self, array: NDArray[Any]) -> None:
+        """Give that room back."""
+
+    def address(self, array: NDArray[Any]) -> int:
+        """Where kernels find an array, or a view of its start."""
+
+    def zero(self, array: NDArray[Any]) -> None: ...
+
+    def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None: ...
+
+    def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Let kernels see what Python wrote. The names are for the account of copies."""
+
+    def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Let Python see what kernels wrote."""
+
+    def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
+        """Add to that account the halos that the time loop sent through the host."""
+
+    def close(self) -> None:
+        """Give back what the garbage collector does not know of."""
+
+
+class Buffer:
+    """Room for a table whose size changes from shot to shot. It grows only when it must."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._bytes: NDArray[np.uint8] | None = None
+
+    def shaped(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """What it holds is left over from before."""
+        nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+        if self._bytes is None or nbytes > len(self._bytes):
+            if self._bytes is not None:
+                self._memory.release(self._bytes)
+            self._bytes = np.zeros(max(nbytes, CACHE_LINE), np.uint8)
+            self._memory.share(self._bytes)
+        return self._bytes[:nbytes].view(dtype).reshape(shape)
+
+    def holding(self, name: str, values: NDArray[Any]) -> int:
+        """Where kernels find a copy of these values."""
+        table = self.shaped(values.shape, values.dtype)
+        table[:] = values
+        self._memory.upload({name: table})
+        return self._memory.address(table)

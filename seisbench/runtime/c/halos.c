@@ -1,0 +1,108 @@
+/* The halo exchange of every back end, on persistent requests. It follows run.h. */
+#include <time.h>
+
+static double now(void)
+{
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return t.tv_sec + 1e-9 * t.tv_nsec;
+}
+
+struct primitives {
+  accumulate_function *accumulate;
+  move_function *move_piece;
+  copy_function *copy_to_host, *copy_to_device;
+};
+
+struct message {
+  const struct piece *piece;
+  long pieces, values, bytes;
+  void *packed;  /* where kernels run */
+  void *staged;  /* on the host; null where MPI can reach `packed` */
+  int peer, tag;
+};
+
+/* Messages that are in flight together: those to receive, then those to send. */
+struct round {
+  const struct message *message;
+  void *request, *status;
+  int receives, sends;
+  long times;
+  double to_host_s, to_device_s;
+};
+
+static void move_pieces(const struct primitives *do_, const struct message *m, void **array,
+                        int packing)
+{
+  for (const struct piece *p = m->piece; p < m->piece + m->pieces; p++)
+    do_->move_piece(p, array[p->array], m->packed, packing);
+}
+
+static void pack(const struct primitives *do_, struct round *r, void **array)
+{
+  r->times++;
+  for (const struct message *m = r->message + r->receives; m < r->message + r->receives + r->sends; m++) {
+    move_pieces(do_, m, array, 1);
+    if (m->staged) {
+      const double start = now();
+      do_->copy_to_host(m->staged, m->packed, m->bytes);
+      r->to_host_s += now() - start;
+    }
+  }
+}
+
+static void unpack(const struct primitives *do_, struct round *r, void **array)
+{
+  for (const struct message *m = r->message; m < r->message + r->receives; m++) {
+    if (m->staged) {
+      const double start = now();
+      do_->copy_to_device(m->packed, m->staged, m->bytes);
+      r->to_device_s += now() - start;
+    }
+    move_pieces(do_, m, array, 0);
+  }
+}
+
+#ifdef WITH_MPI
+#include <mpi.h>
+
+long request_bytes(void) { return sizeof(MPI_Request); }
+long status_bytes(void) { return sizeof(MPI_Status); }
+
+void open_round(struct round *r, const MPI_Comm *comm)
+{
+  MPI_Request *request = r->request;
+  for (int n = 0; n < r->receives + r->sends; n++) {
+    const struct message *m = r->message + n;
+    const MPI_Datatype type = m->bytes == m->values * (long)sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+    void *buffer = m->staged ? m->staged : m->packed;
+    if (n < r->receives)
+      MPI_Recv_init(buffer, m->values, type, m->peer, m->tag, *comm, request + n);
+    else
+      MPI_Send_init(buffer, m->values, type, m->peer, m->tag, *comm, request + n);
+  }
+}
+
+void close_round(struct round *r)
+{
+  for (int n = 0; n < r->receives + r->sends; n++)
+    MPI_Request_free((MPI_Request *)r->request + n);
+}
+
+static void start_receiving(struct round *r) { MPI_Startall(r->receives, r->request); }
+static void start_sending(struct round *r) { MPI_Startall(r->sends, (MPI_Request *)r->request + r->receives); }
+static void wait_for(struct round *r) { MPI_Waitall(r->receives + r->sends, r->request, r->status); }
+
+static void poll_round(const struct run *run)
+{
+  struct round *r = run->in_flight;
+  int done;
+  MPI_Testall(r->receives + r->sends, r->request, &done, r->status);
+}
+
+#else  /* A lone process has no rounds, and needs no MPI library. */
+static void start_receiving(struct round *r) {}
+static void start_sending(struct round *r) {}
+static void wait_for(struct round *r) {}
+static void poll_round(const struct run *run) {}
+#endif

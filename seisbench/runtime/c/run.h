@@ -1,0 +1,30 @@
+/* What the time loop and a back end's kernels agree on. A 2-D grid is one point wide in y. */
+
+/* The points from `lo` up to, but without, `hi`, counted from the rank's first own point. */
+struct box { int lo[3], hi[3]; };
+
+struct run {
+  void **array;                      /* each array's start, as the steps so far have swapped them */
+  const int (*block)[3];             /* the current stage's outer and inner block shape */
+  void (*poll)(const struct run *);  /* if set, the first thread calls it between blocks */
+  void *in_flight;
+  double dt, f0;
+};
+
+/* A matrix in compressed rows, between an array and one step's row of a table of traces. */
+struct sparse {
+  long rows, step_bytes;
+  const long *row, *start, *column;
+  const void *weight;
+  char *trace;
+};
+
+/* A box of one array, and its place in a message. Sizes and places are counted in values. */
+struct piece { long array, size[3], stride[2], start, packed; };
+
+/* A back end's library has a stage_function for each stage, `accumulate` and `move_piece`. Where
+   MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. */
+typedef void stage_function(const struct run *, struct box);
+typedef void accumulate_function(const struct sparse *, void *to, const void *from);
+typedef void move_function(const struct piece *, void *array, void *message, int packing);
+typedef void copy_function(void *to, void *from, unsigned long bytes);

@@ -1,0 +1,95 @@
+/* What the harness does to the OpenMP threads, and with them, outside a kernel. */
+#define _GNU_SOURCE
+#include <omp.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+static const unsigned long FLUSH_TO_ZERO = 0x8040;
+static unsigned long float_mode(void) { return _mm_getcsr(); }
+static void set_float_mode(unsigned long mode) { _mm_setcsr(mode); }
+#elif defined(__aarch64__)
+static const unsigned long FLUSH_TO_ZERO = 1ul << 24;
+static unsigned long float_mode(void)
+{
+  unsigned long mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void set_float_mode(unsigned long mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+static const unsigned long FLUSH_TO_ZERO = 0;
+static unsigned long float_mode(void) { return 0; }
+static void set_float_mode(unsigned long mode) { (void)mode; }
+#endif
+
+static unsigned long saved_mode;
+static __thread cpu_set_t saved_cpus;
+
+/* Denormals are flushed on every thread: the front of a wave is full of them, and they are slow.
+   Returns the threads that OpenMP really gave. */
+int take_threads(int threads, const int *cpus)
+{
+  int given = 0;
+  saved_mode = float_mode();
+  /* Also outside the region: LLVM's OpenMP gives each region the mode that it was entered in. */
+  set_float_mode(saved_mode | FLUSH_TO_ZERO);
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
+#pragma omp parallel reduction(+ : given)
+  {
+    given++;
+    sched_getaffinity(0, sizeof saved_cpus, &saved_cpus);
+#pragma omp barrier
+    set_float_mode(saved_mode | FLUSH_TO_ZERO);
+    if (cpus) {
+      cpu_set_t own;
+      CPU_ZERO(&own);
+      CPU_SET(cpus[omp_get_thread_num()], &own);
+      sched_setaffinity(0, sizeof own, &own);
+    }
+  }
+  return given;
+}
+
+void release_threads(void)
+{
+  set_float_mode(saved_mode);
+#pragma omp parallel
+  {
+    set_float_mode(saved_mode);
+    sched_setaffinity(0, sizeof saved_cpus, &saved_cpus);
+  }
+}
+
+/* Copies, or zeroes where `from` is null. Each thread takes one stretch, so that a first touch
+   spreads the pages over the NUMA nodes. */
+void fill(char *to, const char *from, size_t bytes)
+{
+#pragma omp parallel if (bytes > 1 << 18)
+  {
+    const size_t parts = omp_get_num_threads(), part = omp_get_thread_num();
+    const size_t start = bytes * part / parts, length = bytes * (part + 1) / parts - start;
+    if (from)
+      memcpy(to + start, from + start, length);
+    else
+      memset(to + start, 0, length);
+  }
+}
+
+int vector_bytes(void) { return VECTOR_BYTES; }
+
+/* Untouched memory on huge pages, as a run's arrays have them. */
+void *obtain(size_t bytes)
+{
+  void *buffer;
+  if (posix_memalign(&buffer, 1 << 21, bytes))
+    return NULL;
+  madvise(buffer, bytes, MADV_HUGEPAGE);
+  return buffer;
+}
+
+void release(void *buffer) { free(buffer); }

@@ -1,0 +1,84 @@
+"""One rank's part of the grid, and its neighbours."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from seisbench.compiler.arrays import Region, points_of
+from seisbench.earth.model import Box
+from seisbench.planning.axes import Triple, X, Y, Z, in_3d
+from seisbench.planning.decomposition import owned_box
+from seisbench.planning.layout import CACHE_LINE
+from seisbench.planning.plan import Plan
+from seisbench.runtime.world import World
+
+_POINTS_A_SLAB = 2**19
+
+
+class Domain:
+    """`world` is the ranks that share this grid, which may be a part of the job."""
+
+    def __init__(self, plan: Plan, world: World, halo: int) -> None:
+        self.world, self.shape = world, plan.setting.shape
+        coordinates = tuple(map(int, np.unravel_index(world.rank, plan.topology)))
+        self.box = owned_box(self.shape, plan.topology, coordinates)
+        """Its own points, as indices of the padded grid."""
+        self.layout = dataclasses.replace(plan.layout(coordinates), halo=halo)
+        self.extent = in_3d(self.layout.shape, 1)
+        """How many points it owns along each of the kernel's axes."""
+        self._topology, self._coordinates = in_3d(plan.topology, 1), in_3d(coordinates, 0)
+        self.split_axes = tuple(axis for axis in (X, Y, Z) if self._topology[axis] > 1)
+
+    def neighbour(self, side: Triple) -> int | None:
+        place = np.add(self._coordinates, side)
+        if (place < 0).any() or (place >= self._topology).any():
+            return None
+        return int(np.ravel_multi_index(tuple(place), self._topology))
+
+    def local(self, box: Box) -> tuple[slice, ...]:
+        """Where a box of the global grid lies in this rank's arrays."""
+        origins = (own.start - self.layout.halo for own in self.box)
+        return tuple(slice(s.start - o, s.stop - o) for s, o in zip(box, origins, strict=True))
+
+    def own_part_of(self, region: Region) -> Box:
+        """In the kernel's axes, counted from this rank's first point. It may be empty."""
+        own = in_3d(self.box, range(1))
+        shared = overlap(tuple(map(points_of, region, in_3d(self.shape, 1))), own)
+        return tuple(
+            range(s.start - o.start, s.stop - o.start) for s, o in zip(shared, own, strict=True)
+        )
+
+    def core_and_rims(self) -> tuple[Box, list[Box]]:
+        """The points that need no halo, and the rest, counted as `own_part_of` counts them."""
+        core, rims = [range(size) for size in self.extent], []
+        for axis, size in enumerate(self.extent):
+            # Rows are cut at whole cache lines, where vectors start.
+            unit = CACHE_LINE // self.layout.itemsize if axis == Z else 1
+            start, stop = 0, size
+            if self._coordinates[axis] > 0:
+                start = min(-(-self.layout.halo // unit) * unit, size)
+            if self._coordinates[axis] < self._topology[axis] - 1:
+                stop = max((size - self.layout.halo) // unit * unit, start)
+            for rim in (range(start), range(stop, size)):
+                rims.append((*core[:axis], rim, *core[axis + 1 :]))
+            core[axis] = range(start, stop)
+        return tuple(core), rims
+
+
+def grown(box: Box, margin: int) -> Box:
+    return tuple(range(span.start - margin, span.stop + margin) for span in box)
+
+
+def overlap(first: Box, second: Box) -> Box:
+    pairs = zip(first, second, strict=True)
+    return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
+
+
+def slabs(box: Box) -> Iterator[Box]:
+    """A box in pieces that are small enough to compute on in NumPy."""
+    first, *rest = box
+    thickness = max(4, _POINTS_A_SLAB // math.prod(map(len, rest)))
+    for start in range(first.start, first.stop, thickness):
+        yield (range(start, min(start + thickness, first.stop)), *rest)

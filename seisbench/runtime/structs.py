@@ -1,0 +1,89 @@
+"""The structs of `c/`, as ctypes has them."""
+
+from ctypes import Structure, c_double, c_int, c_long, c_void_p
+from typing import Any
+
+
+def _fields(kind: Any, *names: str) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, kind) for name in names)
+
+
+class CBox(Structure):
+    _fields_ = _fields(c_int * 3, "lo", "hi")
+
+
+class CRun(Structure):
+    _fields_ = (
+        *_fields(c_void_p, "array", "block", "poll", "in_flight"),
+        *_fields(c_double, "dt", "f0"),
+    )
+
+
+class CSparse(Structure):
+    _fields_ = (
+        *_fields(c_long, "rows", "step_bytes"),
+        *_fields(c_void_p, "row", "start", "column", "weight", "trace"),
+    )
+
+
+class CPiece(Structure):
+    _fields_ = (
+        ("array", c_long),
+        ("size", c_long * 3),
+        ("stride", c_long * 2),
+        *_fields(c_long, "start", "packed"),
+    )
+
+
+PRIMITIVES = ("accumulate", "move_piece", "copy_to_host", "copy_to_device")
+
+
+class CPrimitives(Structure):
+    _fields_ = _fields(c_void_p, *PRIMITIVES)
+
+
+class CMessage(Structure):
+    _fields_ = (
+        ("piece", c_void_p),
+        *_fields(c_long, "pieces", "values", "bytes"),
+        *_fields(c_void_p, "packed", "staged"),
+        *_fields(c_int, "peer", "tag"),
+    )
+
+
+class CRound(Structure):
+    _fields_ = (
+        *_fields(c_void_p, "message", "request", "status"),
+        *_fields(c_int, "receives", "sends"),
+        ("times", c_long),
+        *_fields(c_double, "to_host_s", "to_device_s"),
+    )
+
+
+class CStage(Structure):
+    _fields_ = (("update", c_void_p), ("block", c_int * 6), ("timer", c_int))
+
+
+class CAction(Structure):
+    _fields_ = (
+        *_fields(c_int, "kind", "array", "other"),
+        ("box", CBox),
+        *_fields(c_void_p, "port", "stage", "round"),
+    )
+
+
+class CLoop(Structure):
+    _fields_ = (("action", c_void_p), *_fields(c_int, "actions", "backwards"))
+
+
+class CState(Structure):
+    _fields_ = (
+        ("run", CRun),
+        ("primitives", CPrimitives),
+        *_fields(c_void_p, "timer", "history"),
+        ("memos", c_int),
+    )
+
+
+def c_array(kind: Any, values: list[Any]) -> Any:
+    return (kind * len(values))(*values)

@@ -1,0 +1,125 @@
+"""Wavefields and gradients that are spread over the ranks, and gathering them a slab at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.model import Box
+from seisbench.results.layout import Field, slabs
+from seisbench.runtime.domain import Domain, overlap
+from seisbench.runtime.world import World
+
+
+@dataclass(frozen=True)
+class SpreadField:
+    """This rank's array of one field. Every method is collective."""
+
+    domain: Domain
+    array: NDArray[Any]
+    is_gradient: bool = False
+    """A gradient also has values one point past the grid's far faces; see `gradient_box`."""
+
+    def norm(self) -> float:
+        planes = np.atleast_3d(self.array[self.domain.layout.owned].T).T
+        with np.errstate(over="ignore", invalid="ignore"):
+            own = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
+        return float(np.sqrt(sum(self.domain.world.allgather(own))))
+
+    def whole(self) -> NDArray[Any] | None:
+        """The padded grid, on rank 0."""
+        return self._gathered(tuple(map(range, self.domain.shape)))
+
+    def physical(self, planes: range, nbl: int) -> NDArray[Any] | None:
+        """Some x-planes of the physical grid, on rank 0.
+
+        The absorbing layer repeats the model's edge, so a gradient's values there are added to the
+        edge's. That makes it the derivative with respect to the model as the user gave it.
+        """
+        inner = [range(nbl, size - nbl) for size in self.domain.shape]
+        wanted = (inner[0][planes.start : planes.stop], *inner[1:])
+        if not self.is_gradient:
+            return self._gathered(wanted)
+        box = tuple(
+            range(0 if s.start == nbl else s.start, size + 1 if s.stop == size - nbl else s.stop)
+            for s, size in zip(wanted, self.domain.shape, strict=True)
+        )
+        values = self._gathered(box)
+        for axis, (kept, span) in enumerate(zip(wanted, box, strict=True)):
+            starts = [0, *(index - span.start for index in kept[1:])]
+            values = values if values is None else np.add.reduceat(values, starts, axis)
+        return values
+
+    def _gathered(self, box: Box) -> NDArray[Any] | None:
+        own = overlap(box, gradient_box(self.domain) if self.is_gradient else self.domain.box)
+        values = self.array[self.domain.local(own)] if all(own) else None
+        parts = self.domain.world.gather((own, values))
+        if not parts:
+            return None
+        gathered = np.empty(tuple(map(len, box)), self.array.dtype)
+        for part, values in parts:
+            if values is not None:
+                pairs = zip(part, box, strict=True)
+                gathered[tuple(slice(p.start - b.start, p.stop - b.start) for p, b in pairs)] = (
+                    values
+                )
+        return gathered
+
+
+def gradient_box(domain: Domain) -> Box:
+    """The rank's points, and any next beyond the grid: a coefficient may read one point ahead."""
+    pairs = zip(domain.box, domain.shape, strict=True)
+    return tuple(range(span.start, span.stop + (span.stop == size)) for span, size in pairs)
+
+
+@dataclass(frozen=True)
+class _Served:
+    """A `Field` on rank 0, whose planes the other ranks stand ready to send."""
+
+    name: str
+    field: SpreadField
+    nbl: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(size - 2 * self.nbl for size in self.field.domain.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.field.array.dtype
+
+    def __getitem__(self, planes: slice, /) -> NDArray[Any]:
+        _, span = self.field.domain.world.broadcast((self.name, range(self.shape[0])[planes]))
+        values = self.field.physical(span, self.nbl)
+        assert values is not None
+        return values
+
+
+def serve(
+    fields: Mapping[str, SpreadField],
+    nbl: int,
+    world: World,
+    read: Callable[[Mapping[str, Field]], None],
+) -> None:
+    """Rank 0 calls `read`, which may slice the fields on the physical grid. Collective."""
+
+    def on_root() -> None:
+        try:
+            read({name: _Served(name, field, nbl) for name, field in fields.items()})
+        finally:
+            if fields:
+                world.broadcast(None)
+
+    request: tuple[str, range] | None = None
+    while fields and not world.is_root and (request := world.broadcast(request)):
+        fields[request[0]].physical(request[1], nbl)
+    world.from_root(on_root)
+
+
+def read_whole(field: Field) -> NDArray[Any]:
+    values = np.empty(field.shape, field.dtype)
+    for planes in slabs(field):
+        values[planes] = field[planes]
+    return values

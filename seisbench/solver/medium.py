@@ -1,0 +1,71 @@
+"""The model as an equation sees it, and the filling of a rank's arrays a slab at a time."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.errors import InputError
+from seisbench.physics.equation import WaveEquation
+from seisbench.runtime.domain import Domain, grown, slabs
+
+Pattern = Callable[[str, Box], Array]
+"""Values by name in a box of the padded grid; they need only broadcast to its shape."""
+Change = Pattern | Model
+"""Of each parameter. A model is on the physical grid, and goes on past it as the model does."""
+
+
+def on_padded_grid(model: Model, nbl: int, box: Box) -> Fields:
+    return model.read_extended(tuple(range(span.start - nbl, span.stop - nbl) for span in box))
+
+
+class Medium:
+    """The model's fields and the equation's parameters, in any box of the padded grid.
+
+    Past that grid they are those of its edge, and no pattern changes them.
+    """
+
+    def __init__(self, equation: WaveEquation, model: Model, shift: Change | None = None) -> None:
+        self._equation, self._model, self._shift = equation, model, shift
+        corner = (range(1),) * equation.setting.ndim
+        self.parameter_names = list(equation.parameters(model.read(corner)))
+
+    def read(self, box: Box) -> Fields:
+        fields = on_padded_grid(self._model, self._equation.setting.nbl, box)
+        parameters = self._equation.parameters(fields)
+        if self._shift:
+            shifts = self.changes(self._shift, box)
+            parameters = {name: values + shifts[name] for name, values in parameters.items()}
+        return {**fields, **parameters}
+
+    def changes(self, change: Change, box: Box) -> Fields:
+        if isinstance(change, Model):
+            return on_padded_grid(change, self._equation.setting.nbl, box)
+        return {name: self._inside(change(name, box), box) for name in self.parameter_names}
+
+    def _inside(self, values: Array, box: Box) -> Array:
+        for index, size in zip(np.ix_(*box), self._equation.setting.shape, strict=True):
+            values = values * ((index >= 0) & (index < size))
+        return values
+
+
+def fill(
+    arrays: Mapping[str, NDArray[Any]], domain: Domain, where: Box, compute: Callable[[Box], Fields]
+) -> None:
+    """`compute` is given a box with a margin of one point, which it may spoil."""
+    for slab in slabs(where):
+        box = grown(slab, 1)
+        computed = compute(box)
+        for name, array in arrays.items():
+            if name not in computed:
+                raise InputError(f"the equation reads an array {name!r} that it never computes")
+            values = np.broadcast_to(computed[name], tuple(map(len, box)))
+            array[domain.local(slab)] = values[(slice(1, -1),) * len(box)]
+
+
+def fill_with_halo(
+    arrays: Mapping[str, NDArray[Any]], domain: Domain, compute: Callable[[Box], Fields]
+) -> None:
+    fill(arrays, domain, grown(domain.box, domain.layout.halo), compute)

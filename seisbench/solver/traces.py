@@ -1,0 +1,103 @@
+"""One shot's traces on one rank, and the sparse matrices that join them to the grid."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.compiler.graph import Port
+from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.model import Array
+from seisbench.physics.equation import Tap
+from seisbench.planning.plan import Plan
+from seisbench.runtime.buffers import Buffer, Memory
+from seisbench.runtime.domain import Domain
+from seisbench.runtime.structs import CSparse
+from seisbench.solver.points import Points
+
+AT_THE_SOURCE = ("src", "srca")
+
+
+@dataclass(frozen=True)
+class Shot:
+    """Positions are in metres, depth last."""
+
+    source: Array
+    receivers: Array
+    """A row for each."""
+    wavelet: Array
+    """One value a trace sample."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
+        return cls(np.array(plan.case.source), receivers, plan.wavelet)
+
+
+class Traces:
+    """Its tables are kept from shot to shot, and grow only for a shot that needs more room here."""
+
+    def __init__(
+        self, plan: Plan, domain: Domain, ports: Mapping[Port, CSparse], memory: Memory
+    ) -> None:
+        self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
+        self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
+        self._points: dict[str, Points] = {}
+        self.tables: dict[str, NDArray[Any]] = {}
+        """Each kind of trace, shaped (sample, point near this rank)."""
+        self.recorded = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
+
+    def place(self, shot: Shot) -> None:
+        """The tables are then zero. Collective."""
+        for name in dict.fromkeys(port.trace for port in self._ports):
+            positions = shot.source[None] if name in AT_THE_SOURCE else shot.receivers
+            taps = [tap for port in self._ports if port.trace == name for tap in self._taps(port)]
+            points = self._points[name] = Points(self._domain, self._plan.setting, positions, taps)
+            shape = (self._plan.time.samples, len(points.numbers))
+            self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
+            self._memory.zero(self.tables[name])
+
+    def weigh(self, coefficient: Callable[[str], NDArray[Any]]) -> None:
+        """Make the matrices, which depend on the shot and on the model."""
+        for port, struct in self._ports.items():
+            matrix = self._points[port.trace].matrix(self._taps(port), coefficient, port.into_grid)
+            for part, values in vars(matrix).items():
+                name = f"{port.trace} at {port.array}: {part}s"
+                setattr(struct, part, self._buffers[port, part].holding(name, values))
+            table = self.tables[port.trace]
+            struct.rows, struct.step_bytes = len(matrix.row), table.shape[1] * table.itemsize
+            struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
+
+    def set(self, data: Mapping[str, Array]) -> None:
+        """From (sample, receiver) in global order, or one column for all receivers."""
+        for name, values in data.items():
+            numbers = self._points[name].numbers
+            self.tables[name][:] = values if values.shape[1] == 1 else values[:, numbers]
+            self._memory.upload({name: self.tables[name]})
+
+    def clear_recorded(self) -> None:
+        for name in self.recorded:
+            self._memory.zero(self.tables[name])
+
+    def complete(self) -> None:
+        """Bring what was recorded to the host, and add up the traces that span ranks."""
+        for name in self.recorded:
+            self._memory.download({name: self.tables[name]})
+            self._points[name].complete(self.tables[name])
+
+    def norms(self) -> dict[str, float]:
+        return {name: self._points[name].norm(self.tables[name]) for name in self.recorded}
+
+    def whole(self, tables: Mapping[str, NDArray[Any]] = {}) -> dict[str, NDArray[Any]]:
+        """The recorded traces, or earlier copies of their tables, in global order on rank 0."""
+        held = {**self.tables, **tables}
+        found = {name: self._points[name].whole(held[name]) for name in self.recorded}
+        return {name: traces for name, traces in found.items() if traces is not None}
+
+    def _taps(self, port: Port) -> list[Tap]:
+        taps = getattr(self._plan.equation, port.taps)()
+        of_trace = taps[port.trace] if isinstance(taps, dict) else taps
+        return [tap for tap in of_trace if tap.field == port.array.name]

@@ -1,0 +1,168 @@
+"""The tuned variant as a workload: a propagator, given the plan's model and shot."""
+
+import dataclasses
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from seisbench.backends.protocol import Backend
+from seisbench.compiler.arrays import Role, share_of_grid
+from seisbench.compiler.schedule import Candidates, Schedule
+from seisbench.physics.equation import Role as OutputRole
+from seisbench.planning.plan import Plan
+from seisbench.record import Gradient
+from seisbench.runtime.phases import Phases, add_to
+from seisbench.runtime.time_loop import HALO_TIMERS
+from seisbench.runtime.world import World
+from seisbench.solver.fields import SpreadField
+from seisbench.solver.gradient import AdjointState
+from seisbench.solver.perturbation import default_perturbation
+from seisbench.solver.propagator import Propagator, Timers
+from seisbench.solver.traces import Shot
+from seisbench.solver.workload import Cost, Inputs, Timing, Workload
+
+_OUTPUTS: dict[str, dict[Role, OutputRole]] = {
+    "forward": {Role.FORWARD: "forward"},
+    "adjoint": {Role.ADJOINT: "adjoint"},
+    "jacobian": {Role.FORWARD: "background", Role.PERTURBED: "perturbed"},
+}
+
+
+class TunedWorkload(Workload):
+    """Forward, adjoint and jacobian, each of which is one time loop."""
+
+    def __init__(
+        self, plan: Plan, backend: Backend, world: World, phases: Phases, inputs: Inputs
+    ) -> None:
+        self.plan, self.inputs, self._backend = plan, inputs, backend
+        self.propagator = propagator = Propagator(plan, backend, world, phases)
+        with phases("setup"):
+            shot, operator = Shot.of(plan), plan.case.operator
+            if inputs.wavelet is not None:
+                shot = dataclasses.replace(shot, wavelet=inputs.wavelet)
+            propagator.set_model(plan.model, inputs.shift)
+            propagator.set_shot(shot)
+            if operator == "jacobian":
+                propagator.set_perturbation(inputs.perturbation or default_perturbation(plan))
+            if operator == "adjoint":
+                reversed_wavelet = dict.fromkeys(
+                    plan.equation.receivers(), shot.wavelet[::-1, None]
+                )
+                propagator.set_data(inputs.data or reversed_wavelet)
+
+        self.schedule, self.cost = propagator.schedule, self.cost_of({plan.case.operator: 1})
+        grids = [array for array in propagator.code.arrays if array.axis is None]
+        self.working_set_bytes = len(grids) * propagator.domain.layout.nbytes
+        self.toolchain, self.backend_name = backend.device.toolchain, backend.name
+
+    def candidates(self) -> Candidates:
+        return self._backend.candidates(self.plan)
+
+    def use(self, schedule: Schedule) -> None:
+        self.propagator.use(schedule)
+        self.schedule = schedule
+
+    def trial(self, steps: int) -> dict[str, float]:
+        propagator, seconds = self.propagator, Timers()
+        loops = [name for name, loop in propagator.graph.loops.items() if loop.stages]
+        with propagator.team.threads():
+            for loop in loops * steps:
+                add_to(seconds, propagator.take_steps(loop, range(1)))
+        return seconds
+
+    def execute(self) -> Timing:
+        propagator = self.propagator
+        with propagator.team.threads():
+            propagator.reset(self.inputs.initial)
+            with self._backend.device.drawing() as draw:
+                propagator.world.barrier()
+                timers = propagator.take_steps(self.plan.case.operator, range(self.plan.steps))
+        propagator.traces.complete()
+        propagator.memory.download({name: field.array for name, field in self.outputs().items()})
+        return self.timing(timers, device_watts=draw.watts)
+
+    def outputs(self) -> dict[str, SpreadField]:
+        equation, propagator = self.plan.equation, self.propagator
+        return {
+            equation.label(label, name): SpreadField(propagator.domain, buffers[name])
+            for role, label in _OUTPUTS[self.plan.case.operator].items()
+            for buffers in [propagator.buffers(role)]
+            for name in equation.fields()
+            if name in buffers
+        }
+
+    def trace_norms(self) -> dict[str, float]:
+        return self.propagator.traces.norms()
+
+    def traces(self) -> dict[str, NDArray[Any]]:
+        return self.propagator.traces.whole()
+
+    def close(self) -> None:
+        self.propagator.close()
+
+    def timing(self, timers: Timers, **more: Any) -> Timing:
+        others = dict(timers)
+        stencil = sum(others.pop(stage.name) for stage in self.propagator.graph.stages)
+        halo = {name: others.pop(name) for name in HALO_TIMERS}
+        sections = {"stencil": stencil, **others, "halo": sum(halo.values())}
+        return Timing(sections, halo_s=halo, **more)
+
+    def cost_of(self, passes: Mapping[str, float]) -> Cost:
+        """`passes` says how many times each time loop goes through the steps."""
+        propagator, flops, streams = self.propagator, 0.0, 0.0
+        for name, loop in propagator.graph.loops.items():
+            for stage in loop.stages:
+                times = passes.get(name, 0) * share_of_grid(stage.region, self.plan.setting.shape)
+                flops += times * propagator.code.flops[stage.name]
+                streams += times * stage.streams
+        return Cost(flops, streams * propagator.domain.layout.itemsize)
+
+
+class TunedGradient(TunedWorkload):
+    def __init__(
+        self, plan: Plan, backend: Backend, world: World, phases: Phases, inputs: Inputs
+    ) -> None:
+        super().__init__(plan, backend, world, phases, inputs)
+        assert plan.checkpointing
+        self._checkpoints = plan.checkpointing.checkpoints
+        with phases("setup"):
+            self._adjoint_state = AdjointState(self.propagator, plan.checkpointing)
+
+    def execute(self) -> Timing:
+        propagator = self.propagator
+        propagator.reset(self.inputs.initial)
+        with self._backend.device.drawing() as draw:
+            propagator.world.barrier()
+            passes = self._adjoint_state.correlate(self.inputs.data)
+        start = time.perf_counter()
+        self._adjoint_state.finish()
+        finishing = time.perf_counter() - start
+
+        again = {loop: steps / self.plan.steps for loop, steps in passes.recomputed_steps.items()}
+        self.cost = self.cost_of({**again, "reverse": 1})
+        gradient = Gradient(
+            strategy="checkpoints" if self._checkpoints else "history",
+            forward_s=sum(passes.forward.values()),
+            recompute_s=sum(passes.recompute.values()),
+            backward_s=sum(passes.backward.values()),
+            recompute_factor=1 + sum(again.values()),
+            checkpoints=self._checkpoints,
+            bytes_held=sum(propagator.world.allgather(self._adjoint_state.bytes_held)),
+        )
+        add_to(passes.backward, passes.recompute)
+        once_s = {"gradient": finishing}
+        return self.timing(
+            passes.backward, once_s=once_s, gradient=gradient, device_watts=draw.watts
+        )
+
+    def outputs(self) -> dict[str, SpreadField]:
+        gradients = self._adjoint_state.gradients.items()
+        return {self.plan.equation.label("gradient", name): field for name, field in gradients}
+
+    def trace_norms(self) -> dict[str, float]:
+        return {}
+
+    def traces(self) -> dict[str, NDArray[Any]]:
+        return self._adjoint_state.modelled_traces()

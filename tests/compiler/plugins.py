@@ -1,0 +1,78 @@
+"""Plug-ins that the tests of the compiler write to files."""
+
+from pathlib import Path
+
+_HEAD = """
+import numpy as np
+from seisbench.physics import LinearisedEquation, Tap, WaveEquation
+from seisbench.physics.weights import second_order_bound
+
+
+class Mine(WaveEquation):
+    def stable_step(self, peak):
+        return 0.4 * second_order_bound(self.setting, peak["vp"])
+
+    def coefficients(self, medium):
+        return {"c": (self.setting.dt * medium["vp"]) ** 2, "k": 0.1 * medium["vp"]}
+
+    def profiles(self, axis, index):
+        return {"ramp": 1 + 0.01 * index}
+
+    def source(self):
+        return [Tap("u", scale="c")]
+
+    def receivers(self):
+        return {"rec": [Tap(name) for name in self.fields()]}
+"""
+
+BODIES = {
+    # The transpose reads the coefficient twice as far away as the step reads anything.
+    "far_coefficient": """
+    def fields(self):
+        return ["u"]
+
+    def step(self, s):
+        u, c = s.field("u"), s.coefficient("c")
+        drift = s.ahead(c, 0) * s.ahead(s.profile("ramp", 0) * u, 0)
+        s.update({"u": 2 * u - s.previous("u") + c * u.laplace + drift})
+""",
+    "two_updates": """
+    def fields(self):
+        return ["u", "v"]
+
+    def step(self, s):
+        u, v, c, k = s.field("u"), s.field("v"), s.coefficient("c"), s.coefficient("k")
+        s.update({"u": 2 * u - s.previous("u") + c * (u.laplace + 0.2 * s.previous("v").laplace)})
+        (steady,) = s.keep(k * c)
+        flux = s.ahead(steady * u, -1) / s.maximum(k, 0.25)
+        s.update({"v": 1.9 * v - 0.95 * s.previous("v") + 0.5 * c * v.laplace + 0.01 * flux})
+""",
+    "regions": """
+    def fields(self):
+        return ["u", "v"]
+
+    def reach(self):
+        return self.setting.space_order
+
+    def step(self, s):
+        u, v, c = s.field("u"), s.field("v"), s.coefficient("c")
+        s.update({"u": 2 * u - s.previous("u") + c * u.laplace})
+        (slope,) = s.keep(s.coefficient("k") * s.ahead(u, -1))
+        s.update({"v": 0.5 * v + s.behind(slope, -1) + s.ahead(u, 0)}, region={-1: slice(3, 21)})
+        s.update({"u": 0.9 * u + 0.05 * v}, region={0: slice(-17, -2), -1: slice(None, -9)})
+""",
+}
+
+
+def plugin(name):
+    Path(f"{name}.py").write_text(_HEAD + BODIES[name])
+    return f"{name}.py"
+
+
+def without_its_adjoint(problem, base):
+    Path("derived.py").write_text(
+        f"from seisbench.physics import WaveEquation, {problem}\n"
+        f"class Derived({problem}.{base}):\n"
+        "    adjoint_step = WaveEquation.adjoint_step\n"
+    )
+    return "derived.py"

@@ -1,0 +1,164 @@
+"""The Python interface as a user has it."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, cli, launch
+
+import seisbench
+from seisbench import Case, SeisbenchError, simulate
+from seisbench.results.store import load_fields, load_traces
+
+SHAPE, STEPS, RECEIVERS = (23, 19), 80, 6
+CASE = Case(
+    problem="acoustic",
+    nbl=4,
+    space_order=4,
+    dtype="float64",
+    dt=1.5,
+    steps=STEPS,
+    f0=25,
+    source=(205, 133),
+    receivers=RECEIVERS,
+    autotune="off",
+    repeats=1,
+)
+VP = np.random.default_rng(0).uniform(2, 3, SHAPE)
+
+
+def random(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def dot(first, second):
+    return sum(np.vdot(first[name], second[name]) for name in first)
+
+
+def check_dot_product(problem):
+    case, model = CASE.replace(problem=problem), {"vp": VP}
+    wavelet = random(STEPS + (2 if problem == "acoustic" else 1))
+    traces = simulate(case, model, wavelet).traces
+    data = {name: random(*values.shape) / values.std() for name, values in traces.items()}
+    back = simulate(case.replace(operator="adjoint"), model, data=data or None).traces
+    if traces:
+        assert dot(traces, data) == pytest.approx(back["srca"][:, 0] @ wavelet, rel=1e-11)
+
+
+def check_gradient(problem):
+    """Against a central difference, with every point changed, those on the edges too."""
+    case = CASE.replace(problem=problem)
+    if problem == "acoustic":
+        start, names = {"m": VP**-2}, {"m": "grad"}
+    else:
+        start = {"lam": VP**2, "mu": VP**2 / 2, "rho": 1 + VP / 3}
+        names = {name: f"grad_{name}" for name in start}
+
+    def model(at):
+        if problem == "acoustic":
+            return {"vp": at["m"] ** -0.5}
+        vp, vs = ((modulus / at["rho"]) ** 0.5 for modulus in (at["lam"] + 2 * at["mu"], at["mu"]))
+        return {"vp": vp, "vs": vs, "rho": at["rho"]}
+
+    def misfit(size):
+        moved = {name: start[name] + size * change[name] for name in start}
+        traces = simulate(case, model(moved)).traces
+        return dot(traces, traces) / 2
+
+    change = {
+        name: values * random(*SHAPE, 3)[..., n] for n, (name, values) in enumerate(start.items())
+    }
+    residual = simulate(case, model(start)).traces
+    result = simulate(
+        case.replace(operator="jacobian_adjoint"), model(start), data=residual or None
+    )
+    difference = (misfit(1e-5) - misfit(-1e-5)) / 2e-5
+    slope = simulate(case.replace(operator="jacobian"), model(start), perturbation=change).traces
+    if result.fields:
+        derivative = dot(change, {name: result.fields[names[name]] for name in start})
+        assert derivative == pytest.approx(difference, rel=1e-6)
+        assert derivative == pytest.approx(dot(slope, residual), rel=1e-10)
+
+
+@pytest.mark.parametrize("problem", ["acoustic", "elastic"])
+def test_dot_product(problem):
+    check_dot_product(problem)
+
+
+@pytest.mark.parametrize("problem", ["acoustic", "elastic"])
+def test_the_gradient_is_the_misfits_derivative(problem):
+    check_gradient(problem)
+
+
+def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
+    code = f"from {Path(__file__).stem} import *; check_dot_product('elastic'); check_gradient('elastic')"
+    launch([sys.executable, "-c", code], ranks=4, env={"PYTHONPATH": str(ROOT / "tests")})
+
+
+@pytest.mark.parametrize("operator", ["forward", "jacobian_adjoint"])
+def test_the_reference_gives_the_same_arrays(operator):
+    tuned, reference = (
+        simulate(CASE.replace(operator=operator, variant=variant), {"vp": VP}, random(STEPS + 2))
+        for variant in ("tuned", "reference")
+    )
+    for name, values in (tuned.traces | tuned.fields).items():
+        found = (reference.traces | reference.fields)[name]
+        assert np.abs(found - values).max() < 1e-8 * np.abs(values).max()
+
+
+def test_an_array_is_the_same_model_as_its_file_in_any_unit():
+    np.save("vp.npy", VP)
+    from_file = simulate(CASE.replace(field={"vp": "vp.npy"}))
+    given = simulate(CASE.replace(model="layered"), {"vp": 1000 * VP})
+    assert given.fields["u"].shape == SHAPE
+    np.testing.assert_allclose(given.fields["u"], from_file.fields["u"], rtol=0, atol=1e-10)
+    assert not Path("results").exists()
+
+
+def test_a_field_is_the_physical_grid_with_depth_last():
+    """A receiver on a node reads that node; the last sample that it takes is one step old."""
+    np.savetxt("one.txt", [[17 * 20, 3 * 20]])
+    case = CASE.replace(receivers="one.txt")
+    field = simulate(case, {"vp": VP}).fields["u"]
+    trace = simulate(case.replace(steps=STEPS + 1), {"vp": VP}).traces["rec"]
+    assert field[17, 3] == trace[-2, 0] != 0
+
+
+def test_run_stores_what_it_is_asked_to_save():
+    case = CASE.replace(shape=SHAPE)
+    expected = simulate(case)
+    seisbench.run(case)
+    assert not Path("results").exists()
+    record = seisbench.run(case.replace(save_traces=True))
+    assert (load_traces("results", record.id)["rec"] == expected.traces["rec"]).all()
+    record = seisbench.run(case.replace(save_fields=True), output="mine.h5")
+    assert (load_fields("mine.h5", record.id)["u"] == expected.fields["u"]).all()
+    assert not load_traces("mine.h5", record.id)
+
+
+def test_a_run_on_arrays_is_not_replayed_without_them():
+    record = simulate(CASE, {"vp": VP}, output="out.h5").record
+    assert record.inputs["vp"].sha256 != simulate(CASE, {"vp": VP + 0.1}).record.inputs["vp"].sha256
+    assert "took vp from Python" in cli("run --config out.h5", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("operator", "arguments", "words"),
+    [
+        ("forward", {"model": VP}, "model must name its fields"),
+        ("forward", {"model": {"vpp": VP}}, "did you mean vp"),
+        ("forward", {"model": {"vp": VP[0]}}, "two or three axes"),
+        ("forward", {"model": {"vp": VP - 2.5}}, "must be above 0"),
+        ("forward", {"model": {"vp": VP.astype(complex)}}, "real numbers"),
+        ("forward", {"wavelet": np.ones(5)}, "5 values but the traces have 82"),
+        ("forward", {"data": np.ones((82, 6))}, "forward takes no data"),
+        ("adjoint", {"data": np.ones((6, 82))}, r"give \(sample, receiver\), \(82, 6\)"),
+        ("adjoint", {"data": {"rec1": np.ones((82, 6))}}, "did you mean rec"),
+        ("adjoint", {"data": np.full((82, 6), np.nan)}, "give finite values"),
+        ("jacobian", {"perturbation": {"vp": VP}}, "choose from m"),
+    ],
+)
+def test_mistakes_are_named(operator, arguments, words):
+    with pytest.raises(SeisbenchError, match=words):
+        simulate(CASE.replace(operator=operator), **{"model": {"vp": VP}, **arguments})
