@@ -3,6 +3,9 @@
 
 The tuned variant has its default flags. The reference gets the same threads and binding, a model
 held in arrays, and the best block shape of a wider search, which is made once and remembered.
+
+With --against, the other side is the tuned variant of an earlier commit, and both have their
+default flags. Start that without mpirun, and give --ranks.
 """
 
 import itertools
@@ -11,26 +14,31 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import two_commits
 
 from seisbench import Case, load
+from seisbench.case import DEFAULTS
 from seisbench.errors import UnsupportedError
 from seisbench.measure.autotune import BUDGETS_S
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Bench, open_bench
 from seisbench.measure.samples import Samples
-from seisbench.measure.verdict import furthest_norm
+from seisbench.measure.verdict import Norms, furthest_norm
+from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.reference_memory import REFERENCE_PROBLEMS
 from seisbench.record import spread
 from seisbench.runtime.world import World, current_world
 from seisbench.text import value_text
 
 HEADING = (
-    "| problem | operator | order | tuned GPts/s | reference GPts/s | ratio | ratio's range "
-    "| norms differ | reference's blocks |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
+    "| problem | operator | order | tuned GPts/s | {} GPts/s | ratio | ratio's range "
+    "| norms differ | {} |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
 )
+MEMORY_HEADING = "| problem | tuned GB | reference GB | ratio |\n|---|--:|--:|--:|"
 
 
 def alternate(benches: Sequence[Bench], world: World, rounds: int) -> list[Samples]:
@@ -46,18 +54,42 @@ def compare_speed(case: Case, world: World, rounds: int) -> tuple[float, str]:
     with ExitStack() as stack:
         benches = [stack.enter_context(open_bench(each, world, lambda _: None)) for each in both]
         tuned, reference = alternate(benches, world, rounds)
-        blocks = value_text(list(benches[1].runner.blocks.values()))
-    ratios = [slow / fast for fast, slow in zip(tuned.seconds, reference.seconds, strict=True)]
-    updates = both[0].plan.points * both[0].plan.steps / 1e9
+        blocks = value_text(list(benches[1].workload.schedule.blocks.values()))
+    updates = both[0].plan.points * both[0].plan.steps
+    norms = tuned.field_norms[-1], reference.field_norms[-1]
+    return row_of(case, updates, [tuned.seconds, reference.seconds], norms, blocks)
+
+
+def compare_commits(case: Case, earlier: Path, ranks: int, rounds: int) -> tuple[float, str]:
+    given = case.replace(repeats=rounds).to_mapping().items()
+    keys = {name: value for name, value in given if value != DEFAULTS[name] or name == "repeats"}
+    new, old = two_commits.take_turns([two_commits.CHECKOUT, earlier], keys, ranks)
+    updates = new["metrics"]["points"] * new["metrics"]["steps"]
+    blocks = " / ".join(value_text([*r["tuning"]["block_shapes"].values()]) for r in (new, old))
+    seconds = [new["samples_s"], old["samples_s"]]
+    return row_of(case, updates, seconds, (new["norms"], old["norms"]), blocks)
+
+
+def row_of(
+    case: Case, updates: int, seconds: list[list[float]], norms: tuple[Norms, Norms], blocks: str
+) -> tuple[float, str]:
+    """The first side's speed over the second's, and a row of the table."""
+    ratios = [second / first for first, second in zip(*seconds, strict=True)]
     rates = [
-        f"{updates / statistics.median(side.seconds):.3f} ±{(spread(side.seconds) or 0) / 2:.0%}"
-        for side in (tuned, reference)
+        f"{updates / statistics.median(side) / 1e9:.3f} ±{(spread(side) or 0) / 2:.0%}"
+        for side in seconds
     ]
-    _, difference = furthest_norm(tuned.field_norms[-1], reference.field_norms[-1])
-    ratio = statistics.median(ratios)
+    ratio, (_, difference) = statistics.median(ratios), furthest_norm(*norms)
     cells = [case.problem, case.operator, case.space_order, *rates, f"{ratio:.2f}"]
     cells += [f"{min(ratios):.2f} to {max(ratios):.2f}", f"{difference:.0e}", blocks]
     return ratio, f"| {' | '.join(map(str, cells))} |"
+
+
+def compare_starts(earlier: Path, commit: str, rounds: int) -> str:
+    flags = ["-P", "tti", "-so", "8"]
+    both = two_commits.start_seconds([two_commits.CHECKOUT, earlier], flags, rounds)
+    new, old = (f"{statistics.median(s):.2f} s ({min(s):.2f} to {max(s):.2f})" for s in both)
+    return f"a warm run {' '.join(flags)}: {new}, and {old} at {commit}"
 
 
 def peak_memory(case: Case) -> int:
@@ -70,7 +102,7 @@ def peak_memory(case: Case) -> int:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.option("-P", "problems", multiple=True, default=REFERENCE_PROBLEMS)
+@click.option("-P", "problems", multiple=True, help="Default: all that the other side has.")
 @click.option("-op", "operators", multiple=True, default=["forward"])
 @click.option("-so", "orders", multiple=True, default=[8])
 @click.option("--size", default=256, help="Points along each axis.")
@@ -78,6 +110,9 @@ def peak_memory(case: Case) -> int:
 @click.option("--rounds", default=5)
 @click.option("--search", default=BUDGETS_S["max"], help="Seconds for the reference's blocks.")
 @click.option("--memory", is_flag=True, help="Compare peak memory, not speed.")
+@click.option("--model", default="layered")
+@click.option("--against", metavar="COMMIT", help="Compare with this commit, not the reference.")
+@click.option("--ranks", default=1, help="The ranks of each side, with --against.")
 def main(
     problems: list[str],
     operators: list[str],
@@ -87,16 +122,26 @@ def main(
     rounds: int,
     search: float,
     memory: bool,
+    model: str,
+    against: str | None,
+    ranks: int,
 ) -> None:
+    if against and memory:
+        raise click.UsageError("--against compares speed; drop it, or drop --memory")
     BUDGETS_S["max"] = search
+    problems = problems or list(BUILT_IN if against else REFERENCE_PROBLEMS)
     world, ratios = current_world(), []
     say = click.echo if world.is_root else lambda _: None
-    say("| problem | tuned GB | reference GB | ratio |\n|---|--:|--:|--:|" if memory else HEADING)
-    with world.ending_together():
+    names = (against, "blocks, now / then") if against else ("reference", "reference's blocks")
+    say(MEMORY_HEADING if memory else HEADING.format(*names))
+    with world.ending_together(), ExitStack() as stack:
+        earlier = stack.enter_context(two_commits.checked_out(against)) if against else None
         for operator, order, problem in itertools.product(operators, orders, problems):
             case = Case(problem=problem, operator=operator, space_order=order, steps=steps)
-            case = case.replace(shape=(size,) * 3, model="layered")
-            if memory:
+            case = case.replace(shape=(size,) * 3, model=model)
+            if earlier:
+                ratio, row = compare_commits(case, earlier, ranks, rounds)
+            elif memory:
                 ours, theirs = (
                     peak_memory(case.replace(variant=v)) for v in ("tuned", "reference")
                 )
@@ -109,6 +154,8 @@ def main(
                     continue
             ratios.append(ratio)
             say(row)
+        if earlier and against:
+            say(f"\n{compare_starts(earlier, against, rounds)}")
     if ratios:
         say(f"\ngeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 

@@ -34,7 +34,11 @@ def test_both_variants_run_on_two_ranks_with_the_oldest_release(tmp_path):
     assert len(records) == 6
     for record in records:
         assert (record["machine"]["versions"]["devito"], record["machine"]["ranks"]) == (OLDEST, 2)
-        assert record["norms"] == pytest.approx(expected[record["case"]["problem"]], rel=1e-6)
+        norms, is_ours = expected[record["case"]["problem"]], record["case"]["variant"] == "tuned"
+        assert record["status"] == "ok"
+        assert is_ours != any("unlike later releases" in line for line in record["warnings"])
+        if is_ours or record["case"]["problem"] == "acoustic":  # its staggered grid has changed
+            assert record["norms"] == pytest.approx(norms, rel=1e-10 if is_ours else 1e-6)
     assert f"devito: {OLDEST} -> " in cli("compare oldest.h5 results", status=None).stdout
 
 

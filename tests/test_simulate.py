@@ -92,7 +92,8 @@ def test_the_gradient_is_the_misfits_derivative(problem):
 
 
 def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
-    code = f"from {Path(__file__).stem} import *; check_dot_product('elastic'); check_gradient('elastic')"
+    code = f"from {Path(__file__).stem} import *; "
+    code += "check_dot_product('elastic'); check_gradient('elastic')"
     launch([sys.executable, "-c", code], ranks=4, env={"PYTHONPATH": str(ROOT / "tests")})
 
 

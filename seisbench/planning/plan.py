@@ -22,6 +22,7 @@ from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
 from seisbench.planning.checkpoints import Checkpointing, divide
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
+from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
@@ -103,6 +104,8 @@ def plan_case(
     check_supported(case, kind)
     offers = offers_for(case)
     warnings = offers[0].review(case)
+    if case.variant == "reference":
+        warnings += filter(None, [why_the_reference_differs()])
     if case.space_order < kind.least_space_order:
         least = kind.least_space_order
         warnings.append(f"{case.problem} starts at space order {least}, so -so {least} is used")

@@ -17,6 +17,7 @@ from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.model import Box, Fields
 from seisbench.errors import UnsupportedError
 from seisbench.planning.decomposition import thinnest
+from seisbench.planning.devito_release import devito_release
 from seisbench.planning.plan import Plan
 from seisbench.reference.arrays import Arrays
 from seisbench.runtime.world import World
@@ -96,11 +97,17 @@ def _model(plan: Plan, world: World, shift: Change | None) -> Any:
     # Devito's constant models stay scalars, except in its self-adjoint example.
     if case.model != "constant" or case.problem == "acoustic_sa" or shift:
         for name in names:
-            mean = "safe_harmonic" if name == "mu" else "arithmetic"
-            function = Function(name=name, grid=grid, space_order=case.space_order, avg_mode=mean)
-            setattr(model, name, function)
+            setattr(model, name, _function(name, grid, case.space_order))
         Arrays(plan, world).fill({name: getattr(model, name) for name in names}, read)
     return model
+
+
+def _function(name: str, grid: Any, space_order: int) -> Any:
+    """Averaged between nodes as this release's own model would have it."""
+    old = devito_release() < (4, 8, 21)
+    mean = "arithmetic" if name != "mu" else "harmonic" if old else "safe_harmonic"
+    marked = {"parameter": True} if old else {}
+    return Function(name=name, grid=grid, space_order=space_order, avg_mode=mean, **marked)
 
 
 def _grid(plan: Plan, world: World) -> Any:

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from seisbench.case import Case
 from seisbench.errors import UnsupportedError
+from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.plan import plan_case
 from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
@@ -34,5 +35,7 @@ def _require_a_solver(case: Case) -> None:
         raise UnsupportedError(error.cause) from None
     if case.time_order == 4 and "jacobian" in case.operator:
         raise UnsupportedError("Devito's jacobian is not exact at time order 4")
+    if reason := why_the_reference_differs():
+        raise UnsupportedError(reason)
     if not find_spec("pytest"):
         raise UnsupportedError("Devito's solvers need pip install 'seisbench[reference]'")

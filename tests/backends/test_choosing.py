@@ -77,7 +77,7 @@ def test_planning_loads_neither_devito_nor_mpi_through_a_back_end():
     """Offers are found at run time, where import-linter cannot follow."""
     code = (
         "import sys, seisbench.planning.offers as offers; assert len(offers.all_offers()) >= 3; "
-        "assert not [n for n in sys.modules if n.startswith(('devito', 'mpi4py', 'seisbench.runtime'))]"
+        "assert not {'devito', 'mpi4py', 'seisbench.runtime'} & sys.modules.keys()"
     )
     launch([sys.executable, "-c", code])
 

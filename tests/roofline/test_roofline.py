@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from helpers import cli, run_json
+from helpers import cli, device_of, run_json
 
 from seisbench.case import Case
 from seisbench.measure.roofline import Rate, Roofs, recall_roofs, roofline_advice, under_roofs
 from seisbench.record import Machine, Metrics
-from seisbench.runtime.world import World
 
 SMALL = "-P acoustic -d 40 40 --steps 5 -a off --repeats 1"
 ROOFS = Roofs(
@@ -84,7 +83,7 @@ def test_a_device_has_roofs_of_its_own(tmp_path, monkeypatch):
     (record,) = run_json(SMALL, "--device", "emulated")
     measured = json.loads(result.stdout)["bandwidth_gbytes_per_s"]
     assert record["roofline"]["bandwidth_gbytes_per_s"] == measured
-    assert recall_roofs(Runtime(Case(problem="acoustic", threads=1), World())) is None
+    assert recall_roofs(device_of(Case(problem="acoustic", threads=1))) is None
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_file_with_the_ricker_wavelet_gives_the_default_run(problem):
 
 TABLES = {
     "plain": "0 0\n2 1.5\n4 -3\n6 0\n",
-    "spreadsheet": "\ufeffSource 7\r\n\r\nTime (ms);Amplitude\r\n0;0\r\n2;1,5\r\n4;-3\r\n6;0\r\n;\r\n",
+    "spreadsheet": "\ufeffShot\r\n\r\nTime (ms);Value\r\n0;0\r\n2;1,5\r\n4;-3\r\n6;0\r\n;\r\n",
     "fortran": "# t, a\n0.0D0, 0\n2.0D0, 1.5D0 ! peak\n4, -3\n6, 0\n",
     "values alone": "0\n1.5\n-3\n0\n0\n",
 }

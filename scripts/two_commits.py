@@ -1,0 +1,98 @@
+"""This checkout against an earlier commit, turn about, for `benchmark.py --against`.
+
+Each side is a process that builds, tunes and warms its case, and then waits before every repeat
+for its turn. So the repeats alternate as closely as those of two variants in one process do.
+Run as a script, this file is one such side.
+"""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+@contextmanager
+def checked_out(commit: str) -> Iterator[Path]:
+    archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True)
+    if archive.returncode:
+        sys.exit(f"error: git has no commit {commit} here; name one that git log shows")
+    with TemporaryDirectory(prefix="seisbench-") as folder:
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
+        yield Path(folder)
+
+
+def take_turns(trees: Sequence[Path], keys: dict[str, Any], ranks: int) -> list[dict[str, Any]]:
+    """The record of each tree's run of a case. Each goes first in every other round."""
+    launcher = [str(Path(sys.executable).with_name("mpirun")), "-n", str(ranks)] * (ranks > 1)
+    command = [*launcher, sys.executable, __file__, json.dumps(keys)]
+    with ExitStack() as stack:
+        sides = []
+        for tree in trees:
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            side = subprocess.Popen(command, env=_importing(tree), text=True, **pipes)
+            sides.append(stack.enter_context(side))
+            _answer(side)  # it is built before the next starts, so that each tunes undisturbed
+        last = {}
+        for round_ in range(keys["repeats"]):
+            for side in sides[:: -1 if round_ % 2 else 1]:
+                print(file=side.stdin, flush=True)
+                last[side] = _answer(side)
+        return [json.loads(last[side]) for side in sides]
+
+
+def start_seconds(trees: Sequence[Path], flags: Sequence[str], rounds: int) -> list[list[float]]:
+    """The wall time of each tree's whole `seisbench run`, after one that fills the cache."""
+    seconds: list[list[float]] = [[] for _ in trees]
+    with TemporaryDirectory() as output:
+        command = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "-o", output]
+        for _ in range(1 + rounds):
+            for tree, taken in zip(trees, seconds, strict=True):
+                start = time.perf_counter()
+                subprocess.run(command, env=_importing(tree), check=True, capture_output=True)
+                taken.append(time.perf_counter() - start)
+    return [taken[1:] for taken in seconds]
+
+
+def _importing(tree: Path) -> dict[str, str]:
+    return {**os.environ, "PYTHONPATH": str(tree)}
+
+
+def _answer(side: subprocess.Popen[str]) -> str:
+    assert side.stdout
+    return side.stdout.readline() or sys.exit("error: one side ended early, as it said above")
+
+
+def _be_a_side(keys: dict[str, Any]) -> None:
+    from seisbench import Case
+    from seisbench.measure.prepare import prepare
+    from seisbench.measure.run import measure
+
+    if Path(os.environ["PYTHONPATH"], "seisbench/runtime").is_dir():
+        from seisbench.runtime.world import current_world
+    else:  # the first release
+        from seisbench.backend.world import current_world
+
+    world = current_world()
+
+    def wait_for_turn(phase: str) -> None:
+        if phase.startswith("repeat"):
+            world.from_root(lambda: input("ready\n"))
+
+    record = measure(prepare(Case(**keys), world), world, wait_for_turn).record
+    if world.is_root:
+        print(record.model_dump_json())
+
+
+if __name__ == "__main__":
+    _be_a_side(json.loads(sys.argv[1]))
