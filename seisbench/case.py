@@ -210,7 +210,7 @@ class Case:
         _LOOPS,
         None,
         values.block_shapes,
-        "Cache block sizes, two or three a level, for every loop nest; repeated, one a nest.",
+        "Cache block sizes, two or three a level, for every stage; repeated, one a stage.",
         short="-bs",
         metavar="SIZES",
         spaced=True,

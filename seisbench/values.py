@@ -158,7 +158,7 @@ def byte_count(value: object) -> int:
 
 
 def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
-    """One shape for all loop nests, or a list with one a nest."""
+    """One shape for all stages, or a list with one a stage."""
     if value and isinstance(value, list | tuple) and all(len(items(one)) > 1 for one in value):
         shapes = [items(member) for member in value]
     else:
@@ -169,7 +169,7 @@ def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
                 f"takes two or three sizes a level, for one or two levels, not {len(shape)} sizes"
             )
     if len({len(shape) for shape in shapes}) > 1:
-        raise ValueError("needs the same number of sizes for every loop nest")
+        raise ValueError("needs the same number of sizes for every stage")
     return tuple(tuple(integer(1)(size) for size in shape) for shape in shapes)
 
 

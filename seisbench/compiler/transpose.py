@@ -196,8 +196,9 @@ class _Pullback:
         offsets: dict[int, set[Offset]] = defaultdict(set)
         for share in shares:
             offsets[share.node].add(share.offset)
+        together = {}
         for node, places in offsets.items():
             if len(places) > 1 and self._expressions[node].operands and node not in self._kept:
                 array = GridArray(Role.KEPT, f"t{len(self._kept)}")
-                self.keepable.append({array: node})
-                self._kept[node] = self._expressions.load(array)
+                together[array], self._kept[node] = node, self._expressions.load(array)
+        self.keepable.append(together)  # in one statement, as they have much in common

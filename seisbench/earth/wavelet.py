@@ -13,11 +13,13 @@ from seisbench.earth.formats.flat import is_npy, open_npy
 from seisbench.earth.given import finite_array
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.text_table import is_number, lines_of, number_in
+from seisbench.earth.text_table import cells_of, is_number, lines_of, number_in
 from seisbench.errors import InputError
 
 _FORMS = "give a column of times in ms and a column of values, or the values alone"
 _OTHER_UNIT = re.compile(r"[(\[_/]\s*(s|secs?|seconds?|us|µs)\b|^\W*(s|secs?|seconds?)\b")
+_UNIT = re.compile(r"\s*[(\[].*?[)\]]")
+_TIME, _VALUE = re.compile(r"time|t(_ms)?$|ms$"), re.compile(r"amp|value|wavelet")
 _NEAR_AN_END = 1e-6  # of the span: room for times that were saved as float32
 
 
@@ -83,18 +85,32 @@ def _read(file: Stamp) -> Wavelet:
 
 def _from_text(path: Path) -> list[list[float]]:
     rows: list[list[float]] = []
+    header: list[str] = []
+    columns, width = list[int](), 0
     for count, line, cells in lines_of(path, "sample"):
-        if not rows and not (cells and all(map(is_number, cells))):
+        if not rows and not any(map(is_number, cells)):
             if unit := _OTHER_UNIT.search(line.lower()):
                 raise InputError(f"{path} gives times in {unit[1] or unit[2]}; convert them to ms")
-            if not (cells and is_number(cells[0])):
-                continue
+            header = cells_of(_UNIT.sub("", line.lower().lstrip("#%!/ "))) or header
+            continue
         if not any(cells):
             continue
-        if not all(map(is_number, cells)) or (rows and len(cells) != len(rows[0])):
+        if not rows:
+            columns, width = _columns(header, len(cells)), len(cells)
+        if len(cells) != width or not all(is_number(cells[column]) for column in columns):
             raise InputError(
                 f"{path} line {count}: {line.strip()!r:.60} is not a sample; {_FORMS}, and start "
                 "a comment with #"
             )
-        rows.append([number_in(cell) for cell in cells])
+        rows.append([number_in(cells[column]) for column in columns])
+    if not rows:
+        raise InputError(f"{path} holds no samples; {_FORMS}")
     return rows
+
+
+def _columns(header: list[str], width: int) -> list[int]:
+    """Those that the header calls the times and the values, or else all of them."""
+    named = [[n for n, name in enumerate(header) if kind.match(name)] for kind in (_TIME, _VALUE)]
+    if len(header) == width and all(len(columns) == 1 for columns in named):
+        return [columns[0] for columns in named]
+    return list(range(width))

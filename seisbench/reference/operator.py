@@ -38,7 +38,7 @@ class TimedOperator:
             for name, s in self._sections.items()
         }
         self.block_sizes: dict[str, dict[tuple[int, int], str]] = {}
-        """By loop nest, then by level and axis: the argument that sets it."""
+        """For each loop nest, the argument that sets the block size at each level and axis."""
         found = filter(None, map(_BLOCK_SIZE.fullmatch, self._parameters))
         for match in sorted(found, key=lambda match: (int(match[2]), match[3], match[1])):
             nest = self.block_sizes.setdefault(f"nest{match[2]}", {})

@@ -115,6 +115,7 @@ TABLES = {
     "plain": "0 0\n2 1.5\n4 -3\n6 0\n",
     "spreadsheet": "\ufeffShot\r\n\r\nTime (ms);Value\r\n0;0\r\n2;1,5\r\n4;-3\r\n6;0\r\n;\r\n",
     "fortran": "# t, a\n0.0D0, 0\n2.0D0, 1.5D0 ! peak\n4, -3\n6, 0\n",
+    "named columns": "note,amplitude,time_ms\na,0,0\nb,1.5,2\nc,-3,4\nd,0,6\n",
     "values alone": "0\n1.5\n-3\n0\n0\n",
 }
 
@@ -131,6 +132,7 @@ def test_wavelets_as_people_save_them(text):
         ("time (s),value\n0,0\n0.1,1\n", "gives times in s"),
         ("0 0\n0.004 1\n0.008 0\n", "give its times in ms"),
         ("0 0\n1 2\n-1 4\n", "put the times first"),
+        ("n/a 0\n2 1\n4 0\n6 0\n", "line 1"),
         ("0 0\n2 one\n", "line 2"),
         ("0 0\n2 nan\n4 0", "give finite values"),
         ("0 0 0\n2 1 1\n4 0 0\n", r"shape \(3, 3\)"),

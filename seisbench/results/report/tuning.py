@@ -39,7 +39,7 @@ def tuning(records: Sequence[Record]) -> list[Chart]:
         (_heat_map if _is_grid(speeds) else _ranking)(axes, speeds)
         axes.set_title(style.wrapped(title, 52))
     caption = (
-        "The speed of each candidate as a share of the fastest, for each loop nest or tunable. "
+        "The speed of each candidate as a share of the fastest, for each stage or tunable. "
         "Darker is faster; a blank was not tried. Where all are alike, tuning matters little."
     )
     caption += style.only_first(MOST_PANELS, len(searches), "searches")
