@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from seisbench.record import Record, new_id
-from seisbench.results.store import load, open_output
+from seisbench.results.store import Run, load, open_output
 
 REPEATS = 3
 
@@ -22,7 +22,7 @@ REPEATS = 3
 def fill(folder: Path, originals: list[Record], count: int, a_file: int) -> None:
     copies = (run.model_copy(update={"id": new_id()}) for run in itertools.cycle(originals))
     for _ in range(count // a_file):
-        open_output(folder).add_all((run, {}) for run in itertools.islice(copies, a_file))
+        open_output(folder).add_all(map(Run, itertools.islice(copies, a_file)))
 
 
 def show_seconds(folder: Path, count: int) -> float:

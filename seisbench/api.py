@@ -76,7 +76,7 @@ def simulate(
         case, wavelet = case.replace(wavelet=wavelet), None
 
     def planner(case: Case, ranks: int, nodes: int) -> Plan:
-        if not isinstance(model, Mapping | None):
+        if model is not None and not (isinstance(model, Mapping) and model):
             raise InputError("model must name its fields", 'give model={"vp": array}')
         given = None if wavelet is None else Wavelet.of("wavelet", wavelet)
         return plan_case(case, ranks, nodes, model or {}, given)
@@ -156,5 +156,8 @@ def _with_checksums(measured: Measurement, plan: Plan, inputs: Inputs) -> Measur
     if isinstance(inputs.perturbation, ArrayModel):
         given["perturbation"] = list(inputs.perturbation.arrays.values())
     sums = {name: InputFile(path="", sha256=array_checksum(*each)) for name, each in given.items()}
-    record = measured.record.model_copy(update={"inputs": measured.record.inputs | sums})
+    every = measured.record.inputs | sums
+    # No command line can repeat a run on arrays.
+    command = measured.record.command if all(each.path for each in every.values()) else ""
+    record = measured.record.model_copy(update={"inputs": every, "command": command})
     return dataclasses.replace(measured, record=record)

@@ -14,7 +14,7 @@ WHOLE_AXIS: Span = (None, None)
 WHOLE_GRID: Region = (WHOLE_AXIS,) * 3
 
 
-class Role(StrEnum):
+class ArrayRole(StrEnum):
     """What an array holds. The value starts the array's name in generated code."""
 
     FORWARD = "w"
@@ -30,13 +30,18 @@ class Role(StrEnum):
     KEPT = "kept"
 
 
-WAVEFIELDS = (Role.FORWARD, Role.PERTURBED, Role.ADJOINT)
-_FILLED_FROM_THE_MODEL = (Role.COEFFICIENT, Role.PERTURBATION, Role.PROFILE, Role.WINDOW)
+WAVEFIELDS = (ArrayRole.FORWARD, ArrayRole.PERTURBED, ArrayRole.ADJOINT)
+_FILLED_FROM_THE_MODEL = (
+    ArrayRole.COEFFICIENT,
+    ArrayRole.PERTURBATION,
+    ArrayRole.PROFILE,
+    ArrayRole.WINDOW,
+)
 
 
 @dataclass(frozen=True)
 class GridArray:
-    role: Role
+    role: ArrayRole
     name: str
     """The equation's own name for it."""
     before: bool = False
@@ -56,7 +61,7 @@ class GridArray:
         """Each rank fills the halo of the others itself, from the model."""
         return self.role not in _FILLED_FROM_THE_MODEL
 
-    def in_role(self, role: Role) -> "GridArray":
+    def in_role(self, role: ArrayRole) -> "GridArray":
         return replace(self, role=role)
 
     def earlier(self) -> "GridArray":
@@ -65,7 +70,7 @@ class GridArray:
 
 def window(axis: int, span: Span) -> GridArray:
     name = "_to_".join("end" if bound is None else str(bound).replace("-", "m") for bound in span)
-    return GridArray(Role.WINDOW, name, axis=axis, span=span)
+    return GridArray(ArrayRole.WINDOW, name, axis=axis, span=span)
 
 
 def points_of(span: Span, size: int) -> range:

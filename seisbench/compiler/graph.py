@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from seisbench.compiler.arrays import WHOLE_GRID, GridArray, Region, Role
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Region
 from seisbench.compiler.expressions import HERE, Expressions, Offset, added
 from seisbench.errors import InputError
 
@@ -54,7 +54,7 @@ class Stage:
     def arrays(self) -> set[GridArray]:
         """All that it touches, but for its kept values."""
         loaded = (load.array for load in self.expressions.loads(self.roots))
-        return {array for array in (*loaded, *self.update.values) if array.role != Role.KEPT}
+        return {array for array in (*loaded, *self.update.values) if array.role != ArrayRole.KEPT}
 
     @property
     def flops(self) -> int:
@@ -147,7 +147,7 @@ class StepGraph:
         found.update(a for swap in self._all(Swap) for a in (swap.array, swap.array.earlier()))
         return tuple(sorted(found, key=str))
 
-    def arrays_of(self, *roles: Role) -> list[GridArray]:
+    def arrays_of(self, *roles: ArrayRole) -> list[GridArray]:
         return [array for array in self.arrays if array.role in roles]
 
     def _all(self, kind: type[T]) -> list[T]:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from seisbench.compiler.arrays import WHOLE_GRID, GridArray, Role
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.dsl import Symbols
 from seisbench.compiler.graph import Fetch, Item, Port, Recall, Stage, Swap, TimeLoop, make_stage
 from seisbench.compiler.tracing import Formulas, Tracer
@@ -30,11 +30,13 @@ class Operators:
             return {"adjoint": TimeLoop(self._adjoint("adjoint", correlating=False), True)}
         if operator == "jacobian":
             background = self._background("record", remembering=True)
-            perturbed = self._perturbed(self._tracer(Role.PERTURBED), "perturbed")
+            perturbed = self._perturbed(self._tracer(ArrayRole.PERTURBED), "perturbed")
             return {
-                "jacobian": TimeLoop((*self._receivers(Role.PERTURBED), *background, *perturbed))
+                "jacobian": TimeLoop(
+                    (*self._receivers(ArrayRole.PERTURBED), *background, *perturbed)
+                )
             }
-        listening = self._receivers(Role.FORWARD)
+        listening = self._receivers(ArrayRole.FORWARD)
         loops = {"forward": TimeLoop((*listening, *self._background("forward", remembering=False)))}
         if operator == "jacobian_adjoint":
             recording = self._background("record", remembering=True)
@@ -46,27 +48,37 @@ class Operators:
         return loops
 
     def _background(self, name: str, remembering: bool) -> list[Item]:
-        s = self._tracer(Role.FORWARD)
+        s = self._tracer(ArrayRole.FORWARD)
         self._equation.step(s)
         memos = [
-            {GridArray(Role.MEMO, key): value for key, value in update.remember.items()}
+            {GridArray(ArrayRole.MEMO, key): value for key, value in update.remember.items()}
             for update in s.updates
         ]
         taps, fields = self._equation.source(), self._equation.fields()
         for tap in taps:
             if tap.field not in (*fields, *(memo.name for each in memos for memo in each)):
                 raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
-        ports = _ports("src", Role.FORWARD, "source", (t for t in taps if t.field in fields), True)
+        ports = _ports(
+            "src", ArrayRole.FORWARD, "source", (t for t in taps if t.field in fields), True
+        )
         if not remembering:
             return [*self._stages(s, name), *ports]
         ports += _ports(
-            "src", Role.MEMO, "source", (t for t in taps if t.field not in fields), True
+            "src", ArrayRole.MEMO, "source", (t for t in taps if t.field not in fields), True
         )
         return [*self._stages(s, name, besides=dict(enumerate(memos))), *ports]
 
     def _perturbed(self, s: Tracer, name: str) -> Step:
         self._equation.step(s)
-        return self._stages(s, name, scattered=self._equation.scatter(s))
+        scattered = self._equation.scatter(s)
+        for field in scattered:
+            regions = {update.region for update in s.updates if field in update.new}
+            if regions and WHOLE_GRID not in regions:
+                raise InputError(
+                    f"`scatter` adds to {field}, which is updated only on a region",
+                    "update it on the whole grid, with a coefficient that is zero elsewhere",
+                )
+        return self._stages(s, name, scattered=scattered)
 
     def _adjoint(self, name: str, correlating: bool) -> tuple[Item, ...]:
         equation = self._equation
@@ -77,22 +89,24 @@ class Operators:
             step = self._derived_adjoint(name, correlating)
             heard, fed = "source", "receivers"
         taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
-        listening = [] if correlating else _ports("srca", Role.ADJOINT, heard, taps, False)
+        listening = [] if correlating else _ports("srca", ArrayRole.ADJOINT, heard, taps, False)
         kinds = getattr(equation, fed)().items()
-        feeding = [p for trace, each in kinds for p in _ports(trace, Role.ADJOINT, fed, each, True)]
+        feeding = [
+            p for trace, each in kinds for p in _ports(trace, ArrayRole.ADJOINT, fed, each, True)
+        ]
         return (*listening, *step, *feeding)
 
     def _stated_adjoint(self, name: str, correlating: bool) -> Step:
-        s = self._tracer(Role.ADJOINT)
+        s = self._tracer(ArrayRole.ADJOINT)
         self._equation.adjoint_step(s)
         terms = self._equation.correlate(s) if correlating else {}
-        images = {GridArray(Role.IMAGE, key): term for key, term in terms.items()}
+        images = {GridArray(ArrayRole.IMAGE, key): term for key, term in terms.items()}
         sums = {image: self._symbols.function(image) + term for image, term in images.items()}
         everywhere = [n for n, update in enumerate(s.updates) if update.region == WHOLE_GRID]
         return self._stages(s, name, besides={max(everywhere, default=0): sums})
 
     def _derived_adjoint(self, name: str, correlating: bool) -> Step:
-        s = Tracer(self._equation, self._symbols, Role.PERTURBED, keeps_derivatives=True)
+        s = Tracer(self._equation, self._symbols, ArrayRole.PERTURBED, keeps_derivatives=True)
         if correlating:
             return transposed(self._perturbed(s, "perturbed"), name)
         self._equation.step(s)
@@ -103,7 +117,7 @@ class Operators:
         corners = itertools.product((0, -1), repeat=self._equation.setting.ndim)
         behind = frozenset(in_3d(corner, 0) for corner in corners)
         written = (array for stage in reverse.stages for array in stage.update.values)
-        return Fetch({array: behind for array in written if array.role == Role.IMAGE})
+        return Fetch({array: behind for array in written if array.role == ArrayRole.IMAGE})
 
     def _stages(
         self,
@@ -142,18 +156,20 @@ class Operators:
                 f"{self._equation.reach()}"
             )
 
-    def _receivers(self, role: Role) -> list[Port]:
+    def _receivers(self, role: ArrayRole) -> list[Port]:
         kinds = self._equation.receivers().items()
         return [p for trace, taps in kinds for p in _ports(trace, role, "receivers", taps, False)]
 
-    def _tracer(self, role: Role) -> Tracer:
+    def _tracer(self, role: ArrayRole) -> Tracer:
         return Tracer(self._equation, self._symbols, role, self._keeps_derivatives)
 
 
-def _ports(trace: str, role: Role, method: Any, taps: Iterable[Tap], into_grid: bool) -> list[Port]:
+def _ports(
+    trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool
+) -> list[Port]:
     scales: dict[str, set[GridArray]] = {}
     for tap in taps:
-        named = [GridArray(Role.COEFFICIENT, tap.scale)] if isinstance(tap.scale, str) else []
+        named = [GridArray(ArrayRole.COEFFICIENT, tap.scale)] if isinstance(tap.scale, str) else []
         scales.setdefault(tap.field, set()).update(named)
     return [
         Port(trace, GridArray(role, field), method, into_grid, frozenset(arrays))

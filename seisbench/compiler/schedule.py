@@ -44,6 +44,8 @@ class Candidates:
 
     blocks: Sequence[Block]
     choices: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    blocks_are_compiled: bool = False
+    """Whether each block shape is code of its own, as each value of a choice is."""
 
 
 def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from devito import Derivative, Max
 
-from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, GridArray, Region, Role, Span
+from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray, Region, Span
 from seisbench.compiler.dsl import Symbols
 from seisbench.errors import InputError
 from seisbench.physics.equation import WaveEquation
@@ -27,7 +27,7 @@ class Tracer:
     """A `physics.Scheme` on the wavefields of one role."""
 
     def __init__(
-        self, equation: WaveEquation, symbols: Symbols, role: Role, keeps_derivatives: bool
+        self, equation: WaveEquation, symbols: Symbols, role: ArrayRole, keeps_derivatives: bool
     ) -> None:
         self.dt, self.f0 = symbols.scalars["dt"], symbols.scalars["f0"]
         self.role = role
@@ -50,17 +50,17 @@ class Tracer:
         return self._symbols.function(self.wavefield(name).earlier())
 
     def coefficient(self, name: str) -> Expr:
-        return self._symbols.function(GridArray(Role.COEFFICIENT, name))
+        return self._symbols.function(GridArray(ArrayRole.COEFFICIENT, name))
 
     def profile(self, name: str, axis: int) -> Expr:
         along = kernel_axes(self._equation.setting.ndim)[axis]
-        return self._symbols.function(GridArray(Role.PROFILE, name, axis=along))
+        return self._symbols.function(GridArray(ArrayRole.PROFILE, name, axis=along))
 
     def perturbation(self, name: str) -> Expr:
-        return self._symbols.function(GridArray(Role.PERTURBATION, name))
+        return self._symbols.function(GridArray(ArrayRole.PERTURBATION, name))
 
     def memo(self, name: str) -> Expr:
-        return self._symbols.function(GridArray(Role.MEMO, name))
+        return self._symbols.function(GridArray(ArrayRole.MEMO, name))
 
     def ahead(self, expr: Expr, axis: int, order: int | None = None) -> Expr:
         return self._staggered(expr, axis, order, 1)
@@ -79,7 +79,7 @@ class Tracer:
         if not self._keeps_derivatives and all(expr.has(Derivative) for expr in exprs):
             return list(exprs)
         count = sum(map(len, self.kept))
-        self.kept.append({GridArray(Role.KEPT, str(n)): e for n, e in enumerate(exprs, count)})
+        self.kept.append({GridArray(ArrayRole.KEPT, str(n)): e for n, e in enumerate(exprs, count)})
         return [self._symbols.function(array) for array in self.kept[-1]]
 
     def update(

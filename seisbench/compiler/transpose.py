@@ -14,9 +14,9 @@ from seisbench.compiler.arrays import (
     WAVEFIELDS,
     WHOLE_AXIS,
     WHOLE_GRID,
+    ArrayRole,
     GridArray,
     Region,
-    Role,
     widened,
     window,
 )
@@ -24,7 +24,7 @@ from seisbench.compiler.expressions import HERE, Expressions, Offset, Term, oppo
 from seisbench.compiler.graph import Stage, Swap, Values, make_stage
 from seisbench.errors import UnsupportedError
 
-_INPUTS = (*WAVEFIELDS, Role.PERTURBATION)
+_INPUTS = (*WAVEFIELDS, ArrayRole.PERTURBATION)
 _REMEDY = "use -op forward, or write an adjoint_step"
 
 
@@ -53,20 +53,23 @@ def _leapfrog(stage: Stage, name: str) -> Stage:
     """u⁺ = B u + D u⁻ has the adjoint v⁺ = Bᵀ v + Dᵀ v⁻, which is one stage again."""
     pullback, load = _Pullback(stage), stage.expressions.load
     written = stage.update.values
-    of_now = pullback.of({a: load(GridArray(Role.ADJOINT, a.name)) for a in written})
+    of_now = pullback.of({a: load(GridArray(ArrayRole.ADJOINT, a.name)) for a in written})
     of_before = pullback.of({a: load(_adjoint(a)) for a in written})
     values = {}
     for earlier in written:
         now = GridArray(earlier.role, earlier.name)
         terms = [*of_now.get(now, []), *of_before.get(earlier, [])]
         values[_adjoint(earlier)] = stage.expressions.weighted_sum(terms)
-    images = {a: terms for a, terms in of_now.items() if a.role == Role.PERTURBATION}
+    images = {a: terms for a, terms in of_now.items() if a.role == ArrayRole.PERTURBATION}
     values |= _added_to(stage.expressions, images)
     return make_stage(name, stage.expressions, values, pullback.keepable)
 
 
 def _in_place(stage: Stage, names: Iterator[str]) -> list[Stage]:
-    """What the stage only read gathers from what it wrote, before that is itself replaced."""
+    """First add to the adjoints of the arrays that the stage only reads; then replace the others.
+
+    The first part reads the neighbours of what the second changes, so they are two stages.
+    """
     expressions, pullback, written = stage.expressions, _Pullback(stage), stage.update.values
     spreads = any(stage.reads[a] != {HERE} for a in stage.reads if a.role in _INPUTS)
     # Points beside a region gather too, but only from those inside it.
@@ -100,7 +103,9 @@ def _added_to(
 
 
 def _adjoint(array: GridArray) -> GridArray:
-    return array.in_role(Role.IMAGE if array.role == Role.PERTURBATION else Role.ADJOINT)
+    return array.in_role(
+        ArrayRole.IMAGE if array.role == ArrayRole.PERTURBATION else ArrayRole.ADJOINT
+    )
 
 
 def _swap(swap: Swap) -> Swap:
@@ -199,6 +204,6 @@ class _Pullback:
         together = {}
         for node, places in offsets.items():
             if len(places) > 1 and self._expressions[node].operands and node not in self._kept:
-                array = GridArray(Role.KEPT, f"t{len(self._kept)}")
+                array = GridArray(ArrayRole.KEPT, f"t{len(self._kept)}")
                 together[array], self._kept[node] = node, self._expressions.load(array)
         self.keepable.append(together)  # in one statement, as they have much in common

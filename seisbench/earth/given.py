@@ -10,6 +10,8 @@ from seisbench.errors import InputError
 
 
 def real_array(name: str, given: ArrayLike) -> NDArray[Any]:
+    if np.ma.is_masked(given):
+        raise InputError(f"{name} has masked values; fill them first")
     try:
         values = np.asarray(given)
     except ValueError:

@@ -35,6 +35,12 @@ class Tunable(Protocol):
     def trial(self, steps: int) -> dict[str, float]: ...
 
 
+class _Search(NamedTuple):
+    options: Options
+    share_of_budget: float
+    is_compiled: bool
+
+
 class Found(NamedTuple):
     trials: list[Trial]
     gain: float
@@ -43,15 +49,16 @@ class Found(NamedTuple):
 def autotune(workload: Tunable, case: Case, world: World) -> Tuning:
     """Leaves the workload with the winner, which is the same on every rank."""
     first, fixed = workload.schedule, case.schedule or {}
-    searches: list[tuple[Options, float]] = []
+    searches: list[_Search] = []
     if not case.block_shape and case.autotune != "off":
         searches = _searches(workload, fixed)
     if not searches:
         is_explicit = case.block_shape or fixed.keys() & first.entries().keys()
         return settled(first, origin="explicit" if is_explicit else "default")
     found = []
-    for options, share in searches:
-        _compile_each(workload, options)
+    for options, share, is_compiled in searches:
+        if is_compiled:
+            _compile_each(workload, options)
         found.append(search(workload, options, share * BUDGETS_S[case.autotune], world))
     return settled(
         workload.schedule,
@@ -135,25 +142,27 @@ def search(
     return Found(trials, before / after)
 
 
-def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[tuple[Options, float]]:
-    """Each open choice and then the open block shapes, with their shares of the budget."""
+def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[_Search]:
+    """Each open choice and then the open block shapes."""
     candidates = workload.candidates()
-    searches: list[tuple[Options, float]] = [
-        ({key: values}, _SHARE_OF_A_CHOICE)
+    searches = [
+        _Search({key: values}, _SHARE_OF_A_CHOICE, is_compiled=True)
         for key, values in candidates.choices.items()
         if key not in fixed
     ]
     if stages := [stage for stage in workload.schedule.blocks if stage not in fixed]:
         left = 1 - _SHARE_OF_A_CHOICE * len(searches)
-        searches.append((dict.fromkeys(stages, candidates.blocks), left))
+        options = dict.fromkeys(stages, candidates.blocks)
+        searches.append(_Search(options, left, candidates.blocks_are_compiled))
     return searches
 
 
 def _compile_each(workload: Tunable, options: Options) -> None:
-    """Compiling is no trial, so it comes before the clock starts."""
+    """Compiling and a first launch are no trial, so they come before the clock starts."""
     base = workload.schedule
     for values in zip(*options.values(), strict=True):
         workload.use(base.changed(dict(zip(options, values, strict=True))))
+        workload.trial(1)
     workload.use(base)
 
 

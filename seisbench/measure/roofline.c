@@ -2,6 +2,7 @@
    vector_width.h on a CPU, and offload.h on a device. */
 #ifndef IN_PARALLEL
 #include <omp.h>
+#include <stddef.h>
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 

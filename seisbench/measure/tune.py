@@ -77,7 +77,9 @@ def tune(case: Case, world: World, announce: Announce) -> Measurement:
 
 class _Search:
     def __init__(self, prepared: Prepared, world: World, announce: Announce) -> None:
-        self._case = prepared.asked.replace(steps=min(prepared.plan.steps, _CHECKED_STEPS))
+        # A wavelet's file need not suit so few steps, and has no say in their speed.
+        steps = min(prepared.plan.steps, _CHECKED_STEPS)
+        self._case = prepared.asked.replace(steps=steps, wavelet=None)
         self._world, self._announce = world, announce
         announce("the defaults")
         self.defaults = self.time({}, "basic")

@@ -12,7 +12,7 @@ import numpy as np
 
 from seisbench.earth.damping import Indices, inverse_q
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import LinearisedEquation, Role, Tap
+from seisbench.physics.equation import LinearisedEquation, Role, Tap, states
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_order_bound, staggered_bound
 
@@ -100,4 +100,6 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return {"contrast": s.field("u") * s.memo("force")}
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:
-        return {"vp": 2 * image["contrast"] / (medium["vp"] * self.coefficients(medium)["g"])}
+        # The written adjoint, and so its image, is scaled by g; a derived one is not.
+        scale = self.coefficients(medium)["g"] if states(type(self), "adjoint_step") else 1
+        return {"vp": 2 * image["contrast"] / (medium["vp"] * scale)}

@@ -80,6 +80,7 @@ class WaveEquation(ABC):
     displaced_perturbation: ClassVar[bool] = False
     """Whether the jacobian's default input is moved by the space order along each axis. Devito's
     `benchmark.py` does that by mistake for two problems, and results must compare with its own.
+    A plug-in has no counterpart there, so for one this is ignored.
     """
 
     def __init__(self, setting: Setting) -> None:

@@ -37,7 +37,7 @@ def find_equation(problem: str) -> type[WaveEquation]:
 def own_rules(problem: str) -> dict[str, Rule]:
     """How a plug-in's own fields are come by where a model does not give them."""
     kind = find_equation(problem)
-    stated = {**kind.layers[0], **kind.constant}
+    stated = {**next(iter(kind.layers), {}), **kind.constant}
     rules: dict[str, Rule] = {name: stated[name] for name in stated.keys() - QUANTITIES.keys()}
     return rules | {name: _OwnRule(problem, name) for name in kind.own_fields}
 

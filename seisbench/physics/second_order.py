@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import LinearisedEquation, Tap
+from seisbench.physics.equation import LinearisedEquation, Tap, states
 from seisbench.physics.scheme import Expr, Scheme
 
 
@@ -65,4 +65,6 @@ class SecondOrderEquation(LinearisedEquation):
         return {"contrast": sum(s.field(name) * s.memo(f"{name}_tt") for name in self.fields())}
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:
-        return {"m": -image["contrast"] / self.setting.dt**2}
+        # The written adjoint, and so its image, is scaled by c; a derived one is not.
+        scaled = states(type(self), "adjoint_step")
+        return {"m": -image["contrast"] / (self.setting.dt**2 if scaled else medium["m"])}

@@ -119,11 +119,11 @@ def _check_choices(offer: Offer, case: Case) -> None:
     known = dict.fromkeys(key for each in all_offers() for key in each.choices)
     for key, value in (case.schedule or {}).items():
         if key not in known:
-            if isinstance(value, tuple):
+            if isinstance(value, tuple) and key[-1].isdigit():
                 continue
             raise InputError(
-                f"--schedule has no key {key!r:.60} that takes one number; "
-                + suggestion(key, known)
+                f"--schedule has no key {key!r:.60} for such a value; a block shape goes with a "
+                "stage, as in forward0=16x8, and for a number, " + suggestion(key, known)
             )
         if case.variant == "reference":
             continue

@@ -26,7 +26,7 @@ from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
-from seisbench.planning.support import check_axes, check_supported
+from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
 from seisbench.planning.time_axis import TimeAxis, time_axis
 
 DEFAULT_SPACING = 20.0
@@ -103,9 +103,11 @@ def plan_case(
     kind = find_equation(case.problem)
     check_supported(case, kind)
     offers = offers_for(case)
-    warnings = offers[0].review(case)
+    warnings = offers[0].review(case) + inherited_adjoint_warnings(case, kind)
     if case.variant == "reference":
         warnings += filter(None, [why_the_reference_differs()])
+        if case.schedule:
+            warnings.append("the reference variant has no schedule, so --schedule was not used")
     if case.space_order < kind.least_space_order:
         least = kind.least_space_order
         warnings.append(f"{case.problem} starts at space order {least}, so -so {least} is used")

@@ -84,7 +84,7 @@ def setting_of(record: Record, key: str) -> Any:
     if key in tuning.remembered or (key == "block_shape" and tuning.origin in _TUNED):
         return None
     if key == "backend" and "opt" in tuning.remembered:
-        return "vector"
+        return value_of(record, key) and (record.case.get(key) or "vector")
     if key == "field" and (names := sorted(record.inputs.keys() - _FILES)):
         return {name: _content(record, name) for name in names}
     if key in _FILES and key in record.inputs:

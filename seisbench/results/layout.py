@@ -51,7 +51,7 @@ class Field(Protocol):
     def __getitem__(self, planes: slice, /) -> NDArray[Any]: ...
 
 
-def slabs(field: Field) -> Iterator[slice]:
+def runs_of_planes(field: Field) -> Iterator[slice]:
     count, *plane = field.shape
     thickness = max(1, _POINTS_A_SLAB // max(1, math.prod(plane)))
     return (slice(start, min(start + thickness, count)) for start in range(0, count, thickness))
@@ -112,7 +112,7 @@ def write_entry(
         stored = group.require_group(_FIELDS).create_dataset(
             link_name(field_name), field.shape, field.dtype
         )
-        for planes in slabs(field):
+        for planes in runs_of_planes(field):
             stored[planes] = field[planes]
     taken = (_JSON, _TRACES, _FIELDS)
     _write_mapping(group, {key: entry[key] for key in entry if key not in taken})

@@ -24,7 +24,7 @@ Entry = TypeVar("Entry", Record, CheckResult)
 Stored = Record | CheckResult
 Location = str | os.PathLike[str]
 Traces = Mapping[str, ArrayLike]
-Fields = Mapping[str, layout.Field]
+SavedFields = Mapping[str, layout.Field]
 
 SUFFIXES = (".h5", ".hdf5")
 # Each add copies the file, so the cost grows with the square of its size. Once the copies sum to
@@ -45,7 +45,7 @@ class Run(NamedTuple):
 
     record: Record
     traces: Traces = _NO_ARRAYS
-    fields: Fields = _NO_ARRAYS
+    fields: SavedFields = _NO_ARRAYS
 
 
 def load(*paths: Location) -> list[Record]:
@@ -114,7 +114,7 @@ class Output:
         self._copied_bytes = 0
 
     def add(
-        self, record: Record, traces: Traces | None = None, fields: Fields = _NO_ARRAYS
+        self, record: Record, traces: Traces | None = None, fields: SavedFields = _NO_ARRAYS
     ) -> None:
         self.add_all([Run(record, traces or {}, fields)])
 
@@ -182,7 +182,9 @@ def _new_file_in(folder: Path) -> Path:
     return folder / f"{new_id()}.h5"
 
 
-def _append(draft: Path, section: str, entries: Iterable[tuple[Stored, Traces, Fields]]) -> None:
+def _append(
+    draft: Path, section: str, entries: Iterable[tuple[Stored, Traces, SavedFields]]
+) -> None:
     # HDF5 can crash when a write fails half-way, so room is claimed before it is needed.
     if not draft.stat().st_size:
         atomic.reserve(draft, _ENTRY_ROOM_BYTES)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.compiler.arrays import GridArray, Role
+from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.exchanges import Round
 from seisbench.compiler.graph import Port, Recall, StepGraph, Swap
 from seisbench.compiler.schedule import Block
@@ -52,7 +52,7 @@ class TimeLoops:
     ) -> None:
         self._domain, self._memory, self._runtime = domain, memory, team.library
         self._slots = {array: slot for slot, array in enumerate(arrays)}
-        self._memos = graph.arrays_of(Role.MEMO)
+        self._memos = graph.arrays_of(ArrayRole.MEMO)
         self._addresses = np.zeros(len(arrays), np.uintp)
         self._buffers: dict[int, NDArray[Any]] = {}
         self._timer_names = [*_TIMERS, *(stage.name for stage in graph.stages)]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.model import Box
-from seisbench.results.layout import Field, slabs
+from seisbench.results.layout import Field, runs_of_planes
 from seisbench.runtime.domain import Domain, overlap
 from seisbench.runtime.world import World
 
@@ -120,6 +120,6 @@ def serve(
 
 def read_whole(field: Field) -> NDArray[Any]:
     values = np.empty(field.shape, field.dtype)
-    for planes in slabs(field):
+    for planes in runs_of_planes(field):
         values[planes] = field[planes]
     return values

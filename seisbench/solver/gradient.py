@@ -14,7 +14,7 @@ from checkpoint_schedules import Copy, EndForward, Forward, Move, Reverse, Stora
 from checkpoint_schedules import MultistageCheckpointSchedule as BinomialSchedule
 from numpy.typing import NDArray
 
-from seisbench.compiler.arrays import Role
+from seisbench.compiler.arrays import ArrayRole
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.checkpoints import Checkpointing
@@ -41,8 +41,8 @@ class AdjointState:
     def __init__(self, propagator: Propagator, division: Checkpointing) -> None:
         self._propagator, self._division = propagator, division
         graph, new_grid = propagator.graph, propagator.new_grid
-        self._state_arrays = graph.arrays_of(Role.FORWARD)
-        state, memos = len(self._state_arrays), len(graph.arrays_of(Role.MEMO))
+        self._state_arrays = graph.arrays_of(ArrayRole.FORWARD)
+        state, memos = len(self._state_arrays), len(graph.arrays_of(ArrayRole.MEMO))
         propagator.loops.bind_history([new_grid() for _ in range(division.chunk * memos)])
         self._checkpoints = [
             [new_grid() for _ in range(state)] for _ in range(division.checkpoints)
@@ -74,7 +74,7 @@ class AdjointState:
         propagator, domain = self._propagator, self._propagator.domain
         equation = cast(LinearisedEquation, propagator.plan.equation)
         propagator.take_steps("images", range(1))
-        images = propagator.buffers(Role.IMAGE)
+        images = propagator.buffers(ArrayRole.IMAGE)
         propagator.memory.download({f"image of {name}": image for name, image in images.items()})
 
         def gradient(box: Box) -> Fields:

@@ -17,8 +17,8 @@ _PLANE_STRENGTH, _PLANE_DEPTH = 0.1, 25
 def default_perturbation(plan: Plan) -> Pattern:
     """Where `benchmark.py` really puts it, so that results compare."""
     pattern, order = _intended_perturbation(plan), plan.setting.space_order
-    # Its Operators expect no halo round dm, and it gives them one. That would move dm out of a tiny
-    # grid altogether. A plug-in has no counterpart there, whichever class it derives from.
+    # Two of Devito's Operators expect no halo round dm, and benchmark.py gives them one. On a tiny
+    # grid that would move dm out altogether.
     moved = plan.case.problem in BUILT_IN and plan.equation.displaced_perturbation
     if not (moved and min(plan.setting.shape) > 2 * order):
         return pattern

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.protocol import Backend, Code
-from seisbench.compiler.arrays import WAVEFIELDS, GridArray, Role, points_of
+from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Schedule, blocks_asked_for
 from seisbench.earth.model import Array, Box, Fields, Model
@@ -72,7 +72,7 @@ class Propagator:
             raise InputError(f"the model has shape {model.shape}, not {self.plan.model.shape}")
         self.medium, self._has_model = Medium(self.plan.equation, model, shift), True
         coefficients = self.plan.equation.coefficients
-        self._fill(Role.COEFFICIENT, lambda box: coefficients(self.medium.read(box)))
+        self._fill(ArrayRole.COEFFICIENT, lambda box: coefficients(self.medium.read(box)))
         if self._perturbation:
             self.set_perturbation(self._perturbation)
         self._weigh_ports()
@@ -82,7 +82,8 @@ class Propagator:
         self._perturbation, medium = change, self.medium
         perturb = cast(LinearisedEquation, self.plan.equation).perturb
         self._fill(
-            Role.PERTURBATION, lambda box: perturb(medium.read(box), medium.changes(change, box))
+            ArrayRole.PERTURBATION,
+            lambda box: perturb(medium.read(box), medium.changes(change, box)),
         )
 
     def set_shot(self, shot: Shot) -> None:
@@ -91,18 +92,18 @@ class Propagator:
             self.traces.place(shot)
         self._has_shot = True
         self._weigh_ports()
-        if "src" in self.traces.tables:
+        if "src" in self.traces.fed:
             self.traces.set({"src": shot.wavelet[:, None]})
 
     def set_data(self, data: Mapping[str, Array]) -> None:
         """What the adjoint sends back: by kind of trace, (sample, receiver) in global order."""
-        self.traces.set(data)
+        self.traces.set({name: data[name] for name in data if name in self.traces.fed})
 
     def reset(self, initial: Pattern | None = None) -> None:
         """Back to rest, or to a state given by each wavefield array's name in generated code."""
         assert self._has_model and self._has_shot, "a propagator needs a model and a shot"
         with self.team.threads():
-            for array in self.graph.arrays_of(*WAVEFIELDS, Role.IMAGE):
+            for array in self.graph.arrays_of(*WAVEFIELDS, ArrayRole.IMAGE):
                 self.memory.zero(self.loops.buffer(array))
             self.traces.clear_recorded()
         if initial:
@@ -126,7 +127,7 @@ class Propagator:
     def jacobian(self) -> Timers:
         return self._from_rest("jacobian")
 
-    def buffers(self, role: Role) -> dict[str, NDArray[Any]]:
+    def buffers(self, role: ArrayRole) -> dict[str, NDArray[Any]]:
         """The arrays of a role by the equation's names; for wavefields, the newest level."""
         return {a.name: self.loops.buffer(a) for a in self.graph.arrays_of(role) if not a.before}
 
@@ -153,7 +154,7 @@ class Propagator:
         for array in self.code.arrays:
             if array.axis is not None:
                 self.loops.bind(array, self._profile(array))
-            elif not (array.role == Role.MEMO and self.plan.checkpointing):
+            elif not (array.role == ArrayRole.MEMO and self.plan.checkpointing):
                 self.loops.bind(array, self.new_grid())  # a gradient's memos are its history
 
     def _profile(self, array: GridArray) -> NDArray[Any]:
@@ -161,7 +162,7 @@ class Propagator:
         own, halo = self.domain.box[axis], self.domain.layout.halo
         index = np.arange(own.start - halo, own.stop + halo)
         values: Any
-        if array.role == Role.WINDOW:
+        if array.role == ArrayRole.WINDOW:
             inside = points_of(array.span, self.domain.shape[axis])
             values = (index >= inside.start) & (index < inside.stop)
         elif (values := self.plan.equation.profiles(axis, index).get(array.name)) is None:
@@ -172,13 +173,13 @@ class Propagator:
         self.memory.upload({str(array): profile})
         return profile
 
-    def _fill(self, role: Role, compute: Callable[[Box], Fields]) -> None:
+    def _fill(self, role: ArrayRole, compute: Callable[[Box], Fields]) -> None:
         fill_with_halo(self.buffers(role), self.domain, compute)
         self.memory.upload({str(a): self.loops.buffer(a) for a in self.graph.arrays_of(role)})
 
     def _weigh_ports(self) -> None:
         if self._has_model and self._has_shot:
-            self.traces.weigh(self.buffers(Role.COEFFICIENT).__getitem__)
+            self.traces.weigh(self.buffers(ArrayRole.COEFFICIENT).__getitem__)
 
 
 def _named(name: str, pattern: Pattern) -> Callable[[Box], Fields]:

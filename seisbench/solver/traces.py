@@ -48,6 +48,7 @@ class Traces:
         self._points: dict[str, Points] = {}
         self.tables: dict[str, NDArray[Any]] = {}
         """Each kind of trace, shaped (sample, point near this rank)."""
+        self.fed = {port.trace for port in ports if port.into_grid}
         self.recorded = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
 
     def place(self, shot: Shot) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seisbench.backends.protocol import Backend
-from seisbench.compiler.arrays import Role, share_of_grid
+from seisbench.compiler.arrays import ArrayRole, share_of_grid
 from seisbench.compiler.schedule import Candidates, Schedule
-from seisbench.physics.equation import Role as OutputRole
+from seisbench.physics.equation import Role
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
 from seisbench.runtime.phases import Phases, add_to
@@ -23,10 +23,10 @@ from seisbench.solver.propagator import Propagator, Timers
 from seisbench.solver.traces import Shot
 from seisbench.solver.workload import Cost, Inputs, Timing, Workload
 
-_OUTPUTS: dict[str, dict[Role, OutputRole]] = {
-    "forward": {Role.FORWARD: "forward"},
-    "adjoint": {Role.ADJOINT: "adjoint"},
-    "jacobian": {Role.FORWARD: "background", Role.PERTURBED: "perturbed"},
+_OUTPUTS: dict[str, dict[ArrayRole, Role]] = {
+    "forward": {ArrayRole.FORWARD: "forward"},
+    "adjoint": {ArrayRole.ADJOINT: "adjoint"},
+    "jacobian": {ArrayRole.FORWARD: "background", ArrayRole.PERTURBED: "perturbed"},
 }
 
 
@@ -47,9 +47,7 @@ class TunedWorkload(Workload):
             if operator == "jacobian":
                 propagator.set_perturbation(inputs.perturbation or default_perturbation(plan))
             if operator == "adjoint":
-                reversed_wavelet = dict.fromkeys(
-                    plan.equation.receivers(), shot.wavelet[::-1, None]
-                )
+                reversed_wavelet = dict.fromkeys(propagator.traces.fed, shot.wavelet[::-1, None])
                 propagator.set_data(inputs.data or reversed_wavelet)
 
         self.schedule, self.cost = propagator.schedule, self.cost_of({plan.case.operator: 1})

@@ -97,6 +97,7 @@ class UniformShot:
             nbl=_NBL,
             model="constant",
             field=None,
+            wavelet=None,
             source=source.tolist(),
             receivers=solver.receiver_file(source + offsets),
             f0=1000 / self.period,

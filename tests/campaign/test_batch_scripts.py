@@ -50,7 +50,7 @@ def test_what_a_node_cannot_hold_is_refused(given, message):
 
 
 def test_a_time_with_colons_is_not_read_as_a_number_in_base_60():
-    Path("site.yaml").write_text("Cores-Per-YamlNode: '8'\ntime: 1:30:00\nmodules: gcc/12 mpich")
+    Path("site.yaml").write_text("Cores-Per-Node: '8'\ntime: 1:30:00\nmodules: gcc/12 mpich")
     assert read_site(Path("site.yaml")) == Site(8, time="1:30:00", modules=("gcc/12", "mpich"))
 
 

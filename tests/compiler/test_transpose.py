@@ -1,6 +1,7 @@
 """Derived adjoints, against the hand-written ones and against the identity that defines them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,10 +58,28 @@ def test_the_derived_adjoint_hears_what_the_written_one_does(problem, changes):
     assert_close(derived.traces, written.traces)
 
 
-@pytest.mark.parametrize("problem", ["elastic", "viscoacoustic"])
-def test_the_derived_gradient_is_the_written_one(problem):
-    written, derived = both(problem, operator="jacobian_adjoint")
+@pytest.mark.parametrize(("problem", "time_order"), [*((p, 2) for p in CLASSES), ("acoustic", 4)])
+def test_the_derived_gradient_is_the_written_one(problem, time_order):
+    written, derived = both(problem, operator="jacobian_adjoint", time_order=time_order)
     assert_close(derived.fields, written.fields)
+
+
+def test_an_inherited_adjoint_of_a_changed_step_gets_a_warning_whose_remedy_works():
+    text = (
+        "from seisbench.physics import WaveEquation, acoustic\n"
+        "class Mine(acoustic.Acoustic):\n"
+        "    def step(self, s):\n"
+        "        super().step(s)\n"
+        "        s.update({'u': 0.5 * s.field('u')}, region={1: slice(0, 14)})\n"
+    )
+    case = CASE.replace(problem="mine.py", operator="adjoint")
+    flags = "test -P mine.py -d 35 29 --check adjoint --ranks 1"
+    Path("mine.py").write_text(text)
+    assert "keeps the adjoint_step of Acoustic" in plan_case(case).warnings[0]
+    cli(flags, status=1)
+    Path("mine.py").write_text(text + "    adjoint_step = WaveEquation.adjoint_step\n")
+    assert not plan_case(case).warnings
+    assert "2 passed" in cli(flags).stdout
 
 
 def test_the_adjoint_of_a_leapfrog_step_moves_no_more_memory_than_the_step():

@@ -52,7 +52,7 @@ def test_each_operator_matches_in_float32(problem, operator):
     case = operator_case(problem, operator)
     found, expected = ours(case), devitos(case)
     # A gradient's answer is a field; that of every other operator, traces.
-    results = found.traces or found.fields
+    results = found.fields if operator == "jacobian_adjoint" else found.traces
     assert len(results) == 1
     for name, values in results.items():
         assert relative_error(values, {**expected.fields, **expected.traces}[name]) < 1e-4

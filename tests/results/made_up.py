@@ -2,7 +2,7 @@
 
 from seisbench.case import Case
 from seisbench.record import CheckResult, Record, spread
-from seisbench.results.store import open_output
+from seisbench.results.store import Run, open_output
 
 POINTS = 10**7
 STEPS = 100
@@ -93,5 +93,5 @@ def full_record():
 
 
 def stored(path, *records, checks=(), traces=None):
-    open_output(path).add_all([(each, traces or {}) for each in records], checks)
+    open_output(path).add_all([Run(each, traces or {}) for each in records], checks)
     return path

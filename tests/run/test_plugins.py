@@ -114,3 +114,17 @@ def test_an_exact_solution_of_its_own(gamma, verdict):
     flags = "test -P scalar.py -d 35 49 -so 4 --check analytic --ranks 1 --json"
     (row,) = json.loads(cli(flags, status=int(verdict == "failed")).stdout)
     assert row["verdict"] == verdict
+
+
+def test_receivers_that_the_adjoint_does_not_take_and_no_layers():
+    Path("odd.py").write_text(
+        "from seisbench.physics import Tap, acoustic\n"
+        "class Odd(acoustic.Acoustic):\n"
+        "    layers, default_model = (), 'constant'\n"
+        "    def receivers(self):\n"
+        "        return {'rec': [Tap('u')], 'slope': [Tap('u', behind=1)]}\n"
+        "    def adjoint_receiver(self):\n"
+        "        return [Tap('u')]\n"
+    )
+    ours, built_in = run_json(f"-P odd.py -P acoustic -op adjoint --model constant {GRID}")
+    assert ours["norms"] == pytest.approx(built_in["norms"], rel=1e-12)

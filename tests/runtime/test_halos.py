@@ -11,7 +11,7 @@ from helpers import ROOT, launch, run_json
 from seisbench import Case
 from seisbench.backends.opening import open_backend
 from seisbench.case import MPI_MODES
-from seisbench.compiler.arrays import GridArray, Role
+from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.exchanges import at_once, axis_by_axis
 from seisbench.compiler.expressions import Expressions
 from seisbench.compiler.graph import Fetch, StepGraph, TimeLoop, make_stage
@@ -22,7 +22,7 @@ from seisbench.runtime.domain import Domain
 from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.world import current_world
 
-U, V = GridArray(Role.FORWARD, "u"), GridArray(Role.FORWARD, "v")
+U, V = GridArray(ArrayRole.FORWARD, "u"), GridArray(ArrayRole.FORWARD, "v")
 HALO = 7
 READS = {
     U: frozenset(itertools.product((-HALO, 0, HALO), repeat=3)),
@@ -33,7 +33,7 @@ READS = {
 def copying_stage(reads):
     expressions = Expressions()
     loads = [(1.0, expressions.load(array, at)) for array in reads for at in reads[array]]
-    values = {GridArray(Role.FORWARD, "sum"): expressions.weighted_sum(loads)}
+    values = {GridArray(ArrayRole.FORWARD, "sum"): expressions.weighted_sum(loads)}
     return make_stage("sum0", expressions, values, [])
 
 
@@ -73,7 +73,7 @@ def test_faces_edges_and_corners_arrive_at_any_depth(mode):
 
 
 def test_only_what_is_read_travels():
-    reads = {V: READS[V], GridArray(Role.COEFFICIENT, "c"): READS[U]}
+    reads = {V: READS[V], GridArray(ArrayRole.COEFFICIENT, "c"): READS[U]}
     (messages,) = at_once(reads, [0, 1])
     boxes = {m.side: [len(span) for span in m.pieces[0].halo(m.side, (9, 9, 9))] for m in messages}
     assert boxes == {

@@ -11,6 +11,7 @@ from helpers import ROOT, launch
 from seisbench import Case
 from seisbench.backends import libraries
 from seisbench.backends.opening import open_backend
+from seisbench.earth.noise import noise
 from seisbench.measure.build import solve
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import plan_case
@@ -94,3 +95,19 @@ def test_groups_of_a_job_take_different_shots_on_different_cores(ranks):
     code = f"from {Path(__file__).stem} import shots_in_groups; shots_in_groups()"
     folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
     launch([sys.executable, "-c", code], ranks=ranks, env={"PYTHONPATH": folders}, timeout=120)
+
+
+def test_the_adjoint_and_the_jacobian_follow_a_new_model():
+    for operator in ("adjoint", "jacobian"):
+        first, second = (plan_case(case.replace(operator=operator)) for case in (FIRST, SECOND))
+        inputs = Inputs(data={"rec": np.ones((second.time.samples, 4))}, perturbation=noise)
+        with closing(Propagator(first, open_backend(first.case, World()), World())) as propagator:
+            propagator.set_model(first.model)
+            propagator.set_perturbation(inputs.perturbation)
+            propagator.set_model(second.model)
+            propagator.set_shot(Shot.of(second))
+            propagator.set_data(inputs.data)
+            getattr(propagator, operator)()
+            ((name, found),) = propagator.traces.whole().items()
+        assert found.any()
+        assert (found == solve(second, World(), inputs).traces[name]).all()

@@ -32,7 +32,10 @@ class DevitoBackend(CpuBackend):
             return write_stages(equation, plan.case.operator, graph, opt, levels)
 
         stages = through_devito(plan, author, build)
-        head = [*preamble(plan, author, stages.arrays), c_source("backends", "host/host.h")]
+        head = [
+            *preamble(plan, author, stages.arrays),
+            c_source("backends", "host/host.h", "ports.h"),
+        ]
         return dataclasses.replace(stages, source="\n".join([*head, stages.source]))
 
     def default_schedule(self, plan: Plan, code: Code) -> Schedule:

@@ -1,22 +1,10 @@
-/* Sources, receivers and the packing of halos on the CPU. This follows run.h. */
+/* The packing of halos on the CPU. This follows run.h. */
 #include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
-void accumulate(const struct sparse *m, void *target, const void *source)
-{
-  real *restrict to = target;
-  const real *restrict from = source, *weight = m->weight;
-  const long rows = m->rows, *row = m->row, *start = m->start, *column = m->column;
-#pragma omp parallel for schedule(static) if (rows > 512)
-  for (long r = 0; r < rows; r++) {
-    real sum = 0;
-    for (long j = start[r]; j < start[r + 1]; j++)
-      sum += weight[j] * from[column[j]];
-    to[row[r]] += sum;
-  }
-}
+#define EACH_ROW_AT_ONCE _Pragma("omp parallel for schedule(static) if (rows > 512)")
 
 void move_piece(const struct piece *p, void *array, void *message, int packing)
 {

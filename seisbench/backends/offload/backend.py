@@ -47,7 +47,7 @@ class OffloadBackend:
         kept = {array for stage in graph.stages for each in stage.kept for array in each.values}
         arrays = (*graph.arrays, *sorted(kept, key=str))
         lines = preamble(plan, "offload", arrays)
-        lines += [c_source("backends.offload", "offload.h", "primitives.h")]
+        lines += [c_source("backends", "offload/offload.h", "offload/primitives.h", "ports.h")]
         for stage in graph.stages:
             lines += print_stage(stage, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
@@ -57,7 +57,7 @@ class OffloadBackend:
         return Schedule(dict.fromkeys(code.blocked, tiles(plan.setting.ndim)[0]), {"time_tile": 1})
 
     def candidates(self, plan: Plan) -> Candidates:
-        return Candidates(tiles(plan.setting.ndim, plan.case.autotune))
+        return Candidates(tiles(plan.setting.ndim, plan.case.autotune), blocks_are_compiled=True)
 
     def memory(self) -> DeviceMemory:
         return DeviceMemory(self._device)

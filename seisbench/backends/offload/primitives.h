@@ -1,22 +1,9 @@
-/* Sources, receivers and the packing of halos on a device. This follows run.h and offload.h. */
+/* The packing and staging of halos on a device. This follows run.h and offload.h. */
 #include <math.h>
 
 #define ORIGIN (HALO * (SX + SY + 1L))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
-
-void accumulate(const struct sparse *m, void *target, const void *source)
-{
-  real *to = target;
-  const real *from = source, *weight = m->weight;
-  const long rows = m->rows, *row = m->row, *start = m->start, *column = m->column;
-  IN_PARALLEL(1, to, from, row, start, column, weight)
-  for (long r = 0; r < rows; r++) {
-    real sum = 0;
-    for (long j = start[r]; j < start[r + 1]; j++)
-      sum += weight[j] * from[column[j]];
-    to[row[r]] += sum;
-  }
-}
+#define EACH_ROW_AT_ONCE IN_PARALLEL(1, to, from, row, start, column, weight)
 
 void move_piece(const struct piece *p, void *array, void *message, int packing)
 {

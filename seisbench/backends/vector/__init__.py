@@ -1,8 +1,17 @@
 """The default on a CPU: explicit vectors along rows, in blocks that march along x."""
 
+import re
+
 from seisbench.case import Case
 from seisbench.errors import UnsupportedError
 from seisbench.planning.offers import Offer
+
+_MACRO_FLAG = re.compile(r"-D\s*(PREFETCH_BYTES|VECTOR_BYTES)=(\d+)")
+
+
+def set_by_cflags(case: Case) -> dict[str, int]:
+    """`--cflags=-DVECTOR_BYTES=32` is another spelling of `--schedule vector_bytes=32`."""
+    return {name.lower(): int(value) for name, value in _MACRO_FLAG.findall(case.cflags or "")}
 
 
 def _review(case: Case) -> list[str]:
@@ -11,6 +20,9 @@ def _review(case: Case) -> list[str]:
             "--opt is for Devito's compiler, which the vector back end does not use",
             "drop one of them, or use --backend devito",
         )
+    for key, value in set_by_cflags(case).items():
+        if (case.schedule or {}).get(key, value) != value:
+            raise UnsupportedError(f"--schedule and --cflags disagree on {key}", "drop one of them")
     return []
 
 

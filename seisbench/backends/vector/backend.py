@@ -1,13 +1,12 @@
 """The vector back end's schedules, and how its text is put together."""
 
-import re
-
 from seisbench.backends.c_text import preamble
 from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.host.blocks import Sizes, candidate_blocks, default_block
 from seisbench.backends.host.cpu import CpuBackend
 from seisbench.backends.libraries import layout_macros
 from seisbench.backends.protocol import Code
+from seisbench.backends.vector import set_by_cflags
 from seisbench.backends.vector.marching import march
 from seisbench.backends.vector.printer import print_march
 from seisbench.compiler.graph import StepGraph
@@ -20,7 +19,6 @@ from seisbench.runtime.toolchain import c_source
 _SIZES = Sizes((64, 16, 1024, 32, 128, 8), (48, 24, 96, 12, 6, 192))
 _PREFETCH_BYTES = (384, 0, 1024)
 _AVX512_BYTES = 64
-_MACRO_FLAG = re.compile(r"-D(PREFETCH_BYTES|VECTOR_BYTES)=(\d+)")
 
 
 class VectorBackend(CpuBackend):
@@ -29,7 +27,7 @@ class VectorBackend(CpuBackend):
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
         lines = preamble(plan, "vector", graph.arrays)
-        lines += [c_source("backends", "host/host.h", "vector/vector.h")]
+        lines += [c_source("backends", "host/host.h", "ports.h", "vector/vector.h")]
         for stage in graph.stages:
             lines += print_march(march(stage), graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
@@ -42,7 +40,7 @@ class VectorBackend(CpuBackend):
             "prefetch_bytes": _PREFETCH_BYTES[0],
         }
         blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
-        return Schedule(blocks, choices | self._set_by_cflags())
+        return Schedule(blocks, choices | set_by_cflags(plan.case))
 
     def candidates(self, plan: Plan) -> Candidates:
         """Each choice costs a compilation, so only the longest search tries them."""
@@ -52,7 +50,7 @@ class VectorBackend(CpuBackend):
             if self.device.team.library.vector_bytes() == _AVX512_BYTES:
                 choices["vector_bytes"] = (_AVX512_BYTES, _AVX512_BYTES // 2)
         still_open = {
-            key: each for key, each in choices.items() if key not in self._set_by_cflags()
+            key: each for key, each in choices.items() if key not in set_by_cflags(plan.case)
         }
         return Candidates(candidate_blocks(plan, _SIZES), still_open)
 
@@ -63,8 +61,3 @@ class VectorBackend(CpuBackend):
         """Ranks that differ only in x share a library."""
         sizes = {k: n for k, n in layout_macros(domain.layout).items() if k not in ("NX", "NY")}
         return sizes | {k.upper(): schedule.choices[k] for k in ("vector_bytes", "prefetch_bytes")}
-
-    def _set_by_cflags(self) -> dict[str, int]:
-        """`--cflags=-DVECTOR_BYTES=32` is another spelling of `--schedule vector_bytes=32`."""
-        found = filter(None, map(_MACRO_FLAG.fullmatch, self.device.team.users_flags))
-        return {match[1].lower(): int(match[2]) for match in found}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from seisbench.backends.c_text import worth_naming
-from seisbench.compiler.arrays import WHOLE_AXIS, GridArray, Role
+from seisbench.compiler.arrays import WHOLE_AXIS, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Load
 from seisbench.compiler.graph import Stage, Statement
 from seisbench.planning.axes import X, Y, Z
@@ -54,7 +54,7 @@ class March:
 
 
 class _Touch(NamedTuple):
-    """Of two touches of an array, the greater meets new memory first."""
+    """A load or a store, ordered so that the greatest is the first to reach a new row of memory."""
 
     plane: int
     earliness: int
@@ -109,7 +109,7 @@ def _first_touches(stage: Stage) -> dict[Load, int]:
     first: dict[GridArray, _Touch] = {}
     for place, statement in enumerate(stage.statements):
         for array, (dx, dy, _) in _touches(stage, statement):
-            if array.role != Role.KEPT:
+            if array.role != ArrayRole.KEPT:
                 touch = _Touch(statement.extent(X)[1] + dx, -place, dx, dy)
                 first[array] = max(touch, first.get(array, touch))
     in_order = ((array, first[array]) for array in sorted(first, key=str))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seisbench.backends.c_text import Arithmetic, block, plus
 from seisbench.backends.vector.marching import March, Ring, Rows
-from seisbench.compiler.arrays import GridArray, Role
+from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import Offset
 from seisbench.planning.axes import X, Y, Z
 
@@ -61,7 +61,10 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     inside = [f"PREFETCH({array}, {_index(offset)});" for array, offset in rows.prefetches]
     inside += [vectors.definition(n, "vec") for n in rows.named if not vectors.is_scalar(n)]
     for array, root in rows.statement.values.items():
-        row, value = _ring_row(array, 0) if array.role == Role.KEPT else array, vectors.vector(root)
+        row, value = (
+            _ring_row(array, 0) if array.role == ArrayRole.KEPT else array,
+            vectors.vector(root),
+        )
         masked = f"store_within({row}, z, b.lo[2], b.hi[2], {value});"
         inside.append(masked if rows.edge == "mask" else f"AT({row}, z) = {value};")
 
@@ -100,7 +103,7 @@ class _Vectors(Arithmetic):
         assert array
         if array.axis in (X, Y):
             return f"{array}[{'xy'[array.axis]}{plus(offset[array.axis])}]"
-        if array.role == Role.KEPT:
+        if array.role == ArrayRole.KEPT:
             return (
                 f"AT({_ring_row(array, offset[X])}, z{plus(offset[Y], 'PITCH')}{plus(offset[Z])})"
             )
