@@ -27,23 +27,20 @@ class Operators:
 
     def time_loops(self, operator: str) -> dict[str, TimeLoop]:
         if operator == "adjoint":
-            return {"adjoint": TimeLoop(self._adjoint("adjoint", correlating=False), True)}
+            adjoint = self._adjoint("adjoint", correlating=False)
+            return {"adjoint": TimeLoop(adjoint, backwards=True)}
         if operator == "jacobian":
+            listening = self._receivers(ArrayRole.PERTURBED)
             background = self._background("record", remembering=True)
             perturbed = self._perturbed(self._tracer(ArrayRole.PERTURBED), "perturbed")
-            return {
-                "jacobian": TimeLoop(
-                    (*self._receivers(ArrayRole.PERTURBED), *background, *perturbed)
-                )
-            }
+            return {"jacobian": TimeLoop((*listening, *background, *perturbed))}
         listening = self._receivers(ArrayRole.FORWARD)
         loops = {"forward": TimeLoop((*listening, *self._background("forward", remembering=False)))}
         if operator == "jacobian_adjoint":
             recording = self._background("record", remembering=True)
+            correlating = self._adjoint("reverse", correlating=True)
             loops["record"] = TimeLoop((Recall(), *listening, *recording))
-            loops["reverse"] = TimeLoop(
-                (Recall(), *self._adjoint("reverse", correlating=True)), True
-            )
+            loops["reverse"] = TimeLoop((Recall(), *correlating), backwards=True)
             loops["images"] = TimeLoop((self._images_behind(loops["reverse"]),))
         return loops
 
@@ -58,14 +55,10 @@ class Operators:
         for tap in taps:
             if tap.field not in (*fields, *(memo.name for each in memos for memo in each)):
                 raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
-        ports = _ports(
-            "src", ArrayRole.FORWARD, "source", (t for t in taps if t.field in fields), True
-        )
+        ports = _ports("src", ArrayRole.FORWARD, "source", [t for t in taps if t.field in fields])
         if not remembering:
             return [*self._stages(s, name), *ports]
-        ports += _ports(
-            "src", ArrayRole.MEMO, "source", (t for t in taps if t.field not in fields), True
-        )
+        ports += _ports("src", ArrayRole.MEMO, "source", [t for t in taps if t.field not in fields])
         return [*self._stages(s, name, besides=dict(enumerate(memos))), *ports]
 
     def _perturbed(self, s: Tracer, name: str) -> Step:
@@ -89,12 +82,10 @@ class Operators:
             step = self._derived_adjoint(name, correlating)
             heard, fed = "source", "receivers"
         taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
-        listening = [] if correlating else _ports("srca", ArrayRole.ADJOINT, heard, taps, False)
+        listening = _ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
         kinds = getattr(equation, fed)().items()
-        feeding = [
-            p for trace, each in kinds for p in _ports(trace, ArrayRole.ADJOINT, fed, each, True)
-        ]
-        return (*listening, *step, *feeding)
+        feeding = [p for trace, each in kinds for p in _ports(trace, ArrayRole.ADJOINT, fed, each)]
+        return (*step, *feeding) if correlating else (*listening, *step, *feeding)
 
     def _stated_adjoint(self, name: str, correlating: bool) -> Step:
         s = self._tracer(ArrayRole.ADJOINT)
@@ -158,14 +149,15 @@ class Operators:
 
     def _receivers(self, role: ArrayRole) -> list[Port]:
         kinds = self._equation.receivers().items()
-        return [p for trace, taps in kinds for p in _ports(trace, role, "receivers", taps, False)]
+        ports = (_ports(trace, role, "receivers", taps, into_grid=False) for trace, taps in kinds)
+        return list(itertools.chain(*ports))
 
     def _tracer(self, role: ArrayRole) -> Tracer:
         return Tracer(self._equation, self._symbols, role, self._keeps_derivatives)
 
 
 def _ports(
-    trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool
+    trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool = True
 ) -> list[Port]:
     scales: dict[str, set[GridArray]] = {}
     for tap in taps:

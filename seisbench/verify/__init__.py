@@ -1,1 +1,1 @@
-"""The correctness sweep: one module a kind of check."""
+"""`seisbench test`: one module a kind of check."""

@@ -17,7 +17,7 @@ STEPS = 100
 class Check:
     kind: str
     flags: Mapping[str, Any]
-    """The case keys that were typed or that the sweep chose, as JSON holds them."""
+    """The case keys that were typed or that the test chose, as JSON holds them."""
     ranks: int
 
     @property
@@ -40,11 +40,11 @@ class Check:
     def command(self) -> str:
         """Runs this check and no other."""
         words = ["seisbench", "test", "--check", self.kind, "--ranks", str(self.ranks)]
-        # Naming a configuration keeps the sweep from adding its own.
+        # Naming a configuration keeps the test from adding its own.
         flags = {"opt": "advanced", **self.flags}
         words += Case.from_mapping(flags).to_arguments()
         for name, value in flags.items():
-            if value == DEFAULTS[name]:  # `run`'s default, which need not be the sweep's
+            if value == DEFAULTS[name]:  # `run`'s default, which need not be the test's
                 words += [KEYS[name].short or flag(name), str(value)]
         return shlex.join(words)
 

@@ -1,4 +1,4 @@
-"""The sweep's rows as JUnit XML, which CI systems read."""
+"""A test's rows as JUnit XML, which CI systems read."""
 
 from collections.abc import Sequence
 from pathlib import Path

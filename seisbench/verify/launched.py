@@ -1,4 +1,4 @@
-"""Checks on ranks that the sweep launches itself. Run as a module, this is what those ranks run."""
+"""Checks on ranks that the test launches itself. Run as a module, this is what those ranks run."""
 
 import dataclasses
 import json

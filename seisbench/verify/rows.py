@@ -1,4 +1,4 @@
-"""The sweep's rows as lines, printed one at a time."""
+"""A test's rows as lines, printed one at a time."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

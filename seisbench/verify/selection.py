@@ -1,4 +1,4 @@
-"""Which checks a sweep holds. A typed flag replaces the sweep's own choice for that key."""
+"""Which checks a test holds. A typed flag replaces the test's own choice for that key."""
 
 import itertools
 import json

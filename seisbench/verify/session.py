@@ -1,4 +1,4 @@
-"""A whole sweep: its rank counts in turn, with each row printed and stored as it comes."""
+"""A whole test: its rank counts in turn, with each row printed and stored as it comes."""
 
 import os
 import time
