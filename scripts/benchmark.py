@@ -4,8 +4,8 @@
 The tuned variant has its default flags. The reference gets the same threads and binding, a model
 held in arrays, and the best block shape of a wider search, which is made once and remembered.
 
-With --against, the other side is the tuned variant of an earlier commit, and both have their
-default flags. Start that without mpirun, and give --ranks.
+With --against, the other side is the tuned variant of an earlier commit, with the same flags.
+Start that without mpirun, and give --ranks.
 """
 
 import itertools
@@ -111,6 +111,7 @@ def peak_memory(case: Case) -> int:
 @click.option("--search", default=BUDGETS_S["max"], help="Seconds for the reference's blocks.")
 @click.option("--memory", is_flag=True, help="Compare peak memory, not speed.")
 @click.option("--model", default="layered")
+@click.option("-a", "autotune", default="aggressive", help="With off, two commits get like blocks.")
 @click.option("--against", metavar="COMMIT", help="Compare with this commit, not the reference.")
 @click.option("--ranks", default=1, help="The ranks of each side, with --against.")
 def main(
@@ -123,6 +124,7 @@ def main(
     search: float,
     memory: bool,
     model: str,
+    autotune: str,
     against: str | None,
     ranks: int,
 ) -> None:
@@ -138,7 +140,7 @@ def main(
         earlier = stack.enter_context(two_commits.checked_out(against)) if against else None
         for operator, order, problem in itertools.product(operators, orders, problems):
             case = Case(problem=problem, operator=operator, space_order=order, steps=steps)
-            case = case.replace(shape=(size,) * 3, model=model)
+            case = case.replace(shape=(size,) * 3, model=model, autotune=autotune)
             if earlier:
                 ratio, row = compare_commits(case, earlier, ranks, rounds)
             elif memory:
