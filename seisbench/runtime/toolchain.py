@@ -155,9 +155,24 @@ def _open(path: Path) -> ctypes.CDLL:
     libm, float_mode = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(_FENV_BYTES)
     libm.fegetenv(float_mode)
     try:
-        return ctypes.CDLL(str(path.absolute()))
+        return ctypes.CDLL(str(path.absolute()), _binding())
     finally:
         libm.fesetenv(float_mode)
+
+
+def _binding() -> int:
+    """LLVM's offloading makes its OpenMP global, where it would capture gcc's kernels.
+
+    They would then miss the threads that were set up for them. A preloaded OpenMP stays in charge.
+    """
+    return os.RTLD_DEEPBIND if _openmp_is_global() and not _OPENMP_WAS_PRELOADED else os.RTLD_LOCAL
+
+
+def _openmp_is_global() -> bool:
+    return hasattr(ctypes.CDLL(None), "omp_get_max_threads")
+
+
+_OPENMP_WAS_PRELOADED = _openmp_is_global()
 
 
 def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> str:

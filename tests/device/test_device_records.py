@@ -118,3 +118,22 @@ def test_energy_is_the_cards_mean_power_over_the_rate(monkeypatch):
         bench.device.has_own_meter = True
         record = bench.record(samples)
     assert record.machine.gpu.energy_j == pytest.approx(300 * record.metrics.time_s, rel=0.2)
+
+
+AFTER_AN_EMULATED_RUN = """
+import seisbench
+from seisbench.backends.opening import open_backend
+from seisbench.runtime.toolchain import load_library
+from seisbench.runtime.world import World
+
+team = open_backend(seisbench.Case(problem="acoustic", threads=2), World()).device.team
+seisbench.run(seisbench.Case(**{case!r}))
+source = "int omp_get_max_threads(void); int threads(void) {{ return omp_get_max_threads(); }}"
+with team.threads():
+    assert load_library(World(), team.toolchain, source, {{}}, "").threads() == 2
+"""
+
+
+def test_a_cpu_kernel_keeps_its_threads_after_an_emulated_run():
+    script = AFTER_AN_EMULATED_RUN.format(case=emulated(repeats=1).to_mapping())
+    launch([sys.executable, "-c", script])
