@@ -198,6 +198,7 @@ class CheckResult(Part):
     error: float | None = Field(None, description="None where skipped or not finite")
     tolerance: float | None = None
     detail: str = Field("", description="Where it failed, or why it was skipped")
+    crashed: bool = Field(False, description="It applies but did not run; its verdict is skipped")
     command: str = Field("", description="Repeats this check alone")
     seconds: float = 0.0
     case: dict[str, Any]
