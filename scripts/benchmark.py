@@ -23,14 +23,15 @@ import two_commits
 from seisbench import Case, load
 from seisbench.case import DEFAULTS
 from seisbench.errors import UnsupportedError
+from seisbench.measure import pairing
 from seisbench.measure.autotune import BUDGETS_S
 from seisbench.measure.prepare import prepare
-from seisbench.measure.run import Bench, open_bench
+from seisbench.measure.run import Bench, Wanted, open_bench
 from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import Norms, furthest_norm
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.reference_memory import REFERENCE_PROBLEMS
-from seisbench.record import spread
+from seisbench.record import Record, spread
 from seisbench.runtime.world import World, current_world
 from seisbench.text import value_text
 
@@ -49,15 +50,26 @@ def alternate(benches: Sequence[Bench], world: World, rounds: int) -> list[Sampl
     return samples
 
 
+def check_agreement(benches: Sequence[Bench], samples: Sequence[Samples], world: World) -> None:
+    """A ratio counts only on the terms of `run`: a certified kernel, and the same answer."""
+    wanted = Wanted(traces=True, sketches=True)
+    new, base = (bench.measurement(s, wanted) for bench, s in zip(benches, samples, strict=True))
+    record, disagreement = pairing.against(new, base, world)
+    if not record.metrics.speedup:
+        why = new.record.reason or base.record.reason or disagreement
+        raise click.ClickException(f"{record.case['problem']} has no fair ratio: {why}")
+
+
 def compare_speed(case: Case, world: World, rounds: int) -> tuple[float, str]:
     both = [prepare(case, world), prepare(case.replace(variant="reference", autotune="max"), world)]
     with ExitStack() as stack:
         benches = [stack.enter_context(open_bench(each, world, lambda _: None)) for each in both]
         tuned, reference = alternate(benches, world, rounds)
+        check_agreement(benches, [tuned, reference], world)
         blocks = value_text(list(benches[1].workload.schedule.blocks.values()))
     updates = both[0].plan.points * both[0].plan.steps
     norms = tuned.field_norms[-1], reference.field_norms[-1]
-    return row_of(case, updates, [tuned.seconds, reference.seconds], norms, blocks)
+    return row_of(case, updates, [tuned.totals_s, reference.totals_s], norms, blocks)
 
 
 def compare_commits(case: Case, earlier: Path, ranks: int, rounds: int) -> tuple[float, str]:
@@ -66,7 +78,7 @@ def compare_commits(case: Case, earlier: Path, ranks: int, rounds: int) -> tuple
     new, old = two_commits.take_turns([two_commits.CHECKOUT, earlier], keys, ranks)
     updates = new["metrics"]["points"] * new["metrics"]["steps"]
     blocks = " / ".join(value_text([*r["tuning"]["block_shapes"].values()]) for r in (new, old))
-    seconds = [new["samples_s"], old["samples_s"]]
+    seconds = [Record.model_validate(record).totals_s for record in (new, old)]
     return row_of(case, updates, seconds, (new["norms"], old["norms"]), blocks)
 
 

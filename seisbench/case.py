@@ -269,6 +269,9 @@ class Case:
     )
     repeats: int = _key(Affects.RECORD, 3, values.integer(1), "Timed runs.", metavar="N")
     warmup: bool = _key(Affects.TIMING, True, values.switch, "Take a few untimed steps first.")
+    certify: bool = _key(
+        Affects.RECORD, True, values.switch, "Check the timed kernel against NumPy, untimed."
+    )
     save_traces: bool = _key(
         Affects.RECORD, False, values.switch, "Store the receiver data with the record."
     )

@@ -46,8 +46,12 @@ class Metrics(Part):
     working_set_bytes: int | None = Field(None, description="Bytes that all ranks touch a step")
     wall_s: float | None = Field(None, description="The whole call")
     energy_nj_per_point: float | None = Field(None, description="From RAPL or NVML, if readable")
+    total_s: float | None = Field(None, description="All of a gradient's work; else time_s")
+    total_gpts_per_s: float | None = Field(None, description="points × steps / total_s / 1e9")
     speedup: float | None = Field(None, description="Over the reference run beside this one")
+    speedup_range: list[float] | None = Field(None, description="Least and greatest of a repeat")
     trace_error: float | None = Field(None, description="Worst trace against that reference")
+    field_error: float | None = Field(None, description="Worst field or gradient against it")
 
 
 class Gpu(Part):
@@ -111,13 +115,27 @@ class Gradient(Part):
     forward_s: float
     recompute_s: float
     backward_s: float
+    finish_s: float = Field(0.0, description="Turning round, and from images to gradients")
     recompute_factor: float = Field(description="Forward steps taken / steps; 1 with the history")
     checkpoints: int = 0
     bytes_held: int = Field(description="History or checkpoints of all ranks")
+    totals_s: list[float] = Field([], description="All of the work, in each repeat")
 
     @property
     def total_s(self) -> float:
-        return self.forward_s + self.recompute_s + self.backward_s
+        return self.forward_s + self.recompute_s + self.backward_s + self.finish_s
+
+
+class Certificate(Part):
+    """The timed kernel against NumPy in float64, after a few steps from noise."""
+
+    error: float | None = Field(description="The worst value's; None where not finite")
+    tolerance: float
+    seconds: float
+    loops: list[str] = Field([], description="The time loops that were checked")
+    steps: int | None = Field(None, description="Of each loop")
+    points: int | None = Field(None, description="Grid points that were worked out again")
+    samples: int | None = Field(None, description="Samples of traces that were worked out again")
 
 
 class Transfer(Part):
@@ -182,9 +200,26 @@ class Record(Part):
     tuning: Tuning = Tuning()
     inputs: dict[str, InputFile] = {}
     gradient: Gradient | None = None
+    certificate: Certificate | None = None
     transfers: Transfers | None = None
     roofline: Roofline | None = None
     campaign: Campaign | None = None
+
+    @property
+    def totals_s(self) -> list[float]:
+        """All the work of each repeat. For a gradient, `samples_s` is only the way back."""
+        if not self.gradient:
+            return self.samples_s
+        # The first release stored the rest of a gradient's work for its median repeat alone.
+        rest = self.gradient.forward_s + self.phases_s.get("gradient", 0.0)
+        return self.gradient.totals_s or [sample + rest for sample in self.samples_s]
+
+    @property
+    def total_s(self) -> float | None:
+        """The median of `totals_s`, on which every speed that is shown rests."""
+        if not (self.gradient and self.totals_s):
+            return self.metrics.time_s
+        return statistics.median(self.totals_s)
 
 
 class CheckResult(Part):

@@ -11,7 +11,7 @@ from rich.text import Text
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.record import Record
 from seisbench.results.console import print_lines
-from seisbench.results.keys import phrase
+from seisbench.results.keys import phrase, speed_of
 from seisbench.text import figure, printable, value_text
 
 
@@ -42,7 +42,7 @@ class Progress:
     def report(self, launch: Launch, record: Record) -> None:
         result = f"{record.status}: {record.reason}"
         if record.status == "ok":
-            result = f"{figure(record.metrics.gpts_per_s)} GPts/s"
+            result = f"{figure(speed_of(record))} GPts/s"
         left = self._left.total()
         line = f"[{self._total - left}/{self._total}] {self._label(launch)}: {result}"
         if left:

@@ -101,7 +101,7 @@ def command(
 
 def _gate(comparison: "Comparison", least: float) -> int:
     """A gate must not pass because a case gave no speed to judge."""
-    slower = sum(pair.ratio.high < least for pair in comparison.pairs)
+    slower = sum(pair.has_speedup and pair.ratio.high < least for pair in comparison.pairs)
     statuses = {record.status for record in comparison.uncounted_new}
     if slower:
         why, status = (
@@ -110,6 +110,8 @@ def _gate(comparison: "Comparison", least: float) -> int:
         )
     elif "invalid" in statuses:
         why, status = "wrong answer: a new run is invalid", EXIT_WRONG_ANSWER
+    elif not all(pair.has_speedup for pair in comparison.pairs):
+        why, status = "wrong answer: the variants disagree", EXIT_WRONG_ANSWER
     elif "failed" in statuses:
         why, status = "incomplete: a new run failed", EXIT_CANNOT_RUN
     elif not comparison.pairs:

@@ -32,18 +32,21 @@ class Reporter:
         world.from_root(lambda: self._open(output))
 
     @contextmanager
-    def progress(self, plan: Plan) -> Iterator[Callable[[str], None]]:
-        """Gives a function to announce each phase: a spinner on a terminal, lines in a log."""
-        with interruptible(speak=self._world.is_root), self._announcer(plan) as announce:
+    def progress(self, *plans: Plan) -> Iterator[Callable[[str], None]]:
+        """Gives a function to announce each phase: a spinner on a terminal, lines in a log.
+
+        The plans are variants of one case.
+        """
+        with interruptible(speak=self._world.is_root), self._announcer(plans) as announce:
             yield announce
 
     @contextmanager
-    def _announcer(self, plan: Plan) -> Iterator[Callable[[str], None]]:
+    def _announcer(self, plans: Sequence[Plan]) -> Iterator[Callable[[str], None]]:
         if not self._world.is_root:
             yield lambda _phase: None
             return
-        case = plan.case
-        title = f"{case.problem} {case.operator} ({case.variant})"
+        plan, case = plans[0], plans[0].case
+        title = f"{case.problem} {case.operator} ({' and '.join(p.case.variant for p in plans)})"
         work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
         team = f"{counted(plan.ranks, 'rank')} of {counted(case.threads or 1, 'thread')}"
         notes = plan.model.notes if isinstance(plan.model, FileModel) else []

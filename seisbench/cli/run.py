@@ -71,22 +71,32 @@ def _measure_variants(
     buffer_norms: bool,
     each_transfer: bool,
 ) -> "Measurement":
-    """The reference goes first, so that the tuned record can say how it compares."""
-    from seisbench.measure.pairing import against
+    """Returns the last measurement, without its fields, lest they count in the next's memory."""
+    from seisbench.measure.pairing import measure_in_turn, over_reference
     from seisbench.measure.run import Wanted, measure
 
-    reference = None
+    named = {each.asked.variant: each for each in variants}
+    both = len(named) > 1
     wanted = Wanted(
-        traces=len(variants) > 1, buffer_norms=buffer_norms, each_transfer=each_transfer
+        traces=both, sketches=both, buffer_norms=buffer_norms, each_transfer=each_transfer
     )
-    for each in sorted(variants, key=lambda each: each.asked.variant != "reference"):
-        with reporter.progress(each.plan) as announce:
-            result = measure(each, world, announce, wanted)
-        reporter.add(replace(result, record=against(result, reference)) if reference else result)
-        result = replace(result, fields={})  # lest they count in the next case's memory
-        if each.asked.variant == "reference":
-            reference = result
-    return result
+
+    def alone(prepared: "Prepared") -> "Measurement":
+        with reporter.progress(prepared.plan) as announce:
+            return measure(prepared, world, announce, wanted)
+
+    def kept(measurement: "Measurement") -> "Measurement":
+        reporter.add(measurement)
+        return replace(measurement, fields={})
+
+    if not both:
+        return [kept(alone(each)) for each in variants][-1]
+    reference, tuned = named["reference"], named["tuned"]
+    with reporter.progress(reference.plan, tuned.plan) as announce:
+        results = measure_in_turn(reference, tuned, world, announce, wanted)
+    base = kept(results.pop(0))
+    new = results[0] if results else alone(tuned)
+    return kept(over_reference(new, base, world, took_turns=bool(results)))
 
 
 def _check_dumps(summary: str | None, norms: str | None, cases: int) -> None:

@@ -1,20 +1,19 @@
 """Warnings about a run that was right but may mislead. Each gives the number and the next step."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
-from seisbench.record import Machine, Metrics
+from seisbench.record import Machine, Metrics, spread
 from seisbench.text import size
 
 _NOISY = 0.1
 
 
-def advice(
-    plan: Plan, metrics: Metrics, machine: Machine, trace_norms: Mapping[str, float]
-) -> Iterator[str]:
-    if metrics.spread is not None and metrics.spread > _NOISY:
+def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> Iterator[str]:
+    if (scatter := spread(samples.totals_s) or 0) > _NOISY:
         yield (
-            f"the repeats differ by {metrics.spread:.0%}; quieten the machine, or raise --repeats "
+            f"the repeats differ by {scatter:.0%}; quieten the machine, or raise --repeats "
             "and --steps"
         )
     if fits_in_cache(metrics, machine):
@@ -22,7 +21,7 @@ def advice(
             f"the {size(metrics.working_set_bytes)} of arrays fit in the cache, so this overstates "
             "a real survey's speed; try -d 256 256 256"
         )
-    silent = [name for name, norm in trace_norms.items() if norm == 0]
+    silent = [name for name, norm in samples.trace_norms[-1].items() if norm == 0]
     if silent and plan.receiver_count:
         yield f"{' and '.join(silent)} heard nothing in {plan.steps} steps; run for longer"
 

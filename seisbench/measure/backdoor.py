@@ -11,11 +11,12 @@ from seisbench.measure.pairing import against
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Announce, Measurement, Wanted, open_bench
 from seisbench.measure.samples import Samples
-from seisbench.measure.verdict import furthest_norm, worst_trace
 from seisbench.planning.plan import Plan
-from seisbench.record import TRACE_TOLERANCE, Record
+from seisbench.record import Record
 from seisbench.runtime.world import World
 from seisbench.solver.tuned import TunedWorkload
+
+_COMPARED = Wanted(traces=True, sketches=True)
 
 
 def write_source(prepared: Prepared, path: Path) -> None:
@@ -41,17 +42,17 @@ def time_edit(
             propagator.use(workload.schedule, codes[1])
         except CannotRunError as error:
             raise InputError(error.cause.replace("kernel.c", str(path)), "mend the edit") from None
+        certified = [bench.certified, bench.certify()]
         samples, sides = [Samples(), Samples()], []
         for repeat in range(repeats):
             for side, name in enumerate(("the original", "the edit")):
-                announce(f"{name}, repeat {repeat + 1}")
                 propagator.use(workload.schedule, codes[side])
-                samples[side].take(workload, world)
+                bench.repeat(samples[side], f"{name}, ")
                 if repeat == repeats - 1:
-                    sides.append(_own_copy(bench.measurement(samples[side], Wanted(traces=True))))
+                    bench.certified = certified[side]
+                    sides.append(_own_copy(bench.measurement(samples[side], _COMPARED)))
     original, edited = sides
-    judged = world.from_root(lambda: _judged(edited, original, path))
-    return [original, dataclasses.replace(edited, record=judged)]
+    return [original, dataclasses.replace(edited, record=_judged(edited, original, path, world))]
 
 
 def _source(plan: Plan) -> str:
@@ -78,21 +79,15 @@ def _read_edit(plan: Plan, path: Path) -> str:
     return edit
 
 
-def _judged(edited: Measurement, original: Measurement, path: Path) -> Record:
-    record = against(edited, original)
+def _judged(edited: Measurement, original: Measurement, path: Path, world: World) -> Record:
+    record, disagreement = against(edited, original, world)
     changes: dict[str, Any] = {
         "case": {**record.case, "variant": "edited"},
         "checked": [*record.checked, "same answer as the original"],
-        "warnings": edited.record.warnings,
     }
-    if record.status == original.record.status == "ok":
-        name, change = furthest_norm(_finite(record), _finite(original.record))
-        error = max(change, worst_trace(edited.traces, original.traces) or 0)
-        if error > TRACE_TOLERANCE[record.case["dtype"]]:
-            what = f"the norm of {name}" if error == change else "a trace"
-            changes |= {"status": "invalid", "reason": f"{path} changes {what} by {error:.1e}"}
+    if disagreement:
+        reason = f"{path} changes {disagreement.what} by {disagreement.error:.1e}"
+        changes |= {"status": "invalid", "reason": reason}
+    elif record.reason and original.record.status == "ok":
+        changes["reason"] = f"{path} changes the answer: {record.reason}"
     return record.model_copy(update=changes)
-
-
-def _finite(record: Record) -> dict[str, float]:
-    return {name: norm for name, norm in record.norms.items() if norm is not None}

@@ -2,12 +2,8 @@
 
 import os
 import platform
-import re
-import resource
 import socket
-from contextlib import suppress
 from importlib import metadata
-from pathlib import Path
 
 import psutil
 
@@ -62,19 +58,6 @@ def input_files(plan: Plan) -> dict[str, InputFile]:
     if path := plan.case.wavelet:
         inputs["wavelet"] = InputFile(path=path, sha256=checksum(stamp(path)))
     return inputs
-
-
-def forget_peak_memory() -> None:
-    """So that a case is not charged for the one before it."""
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")
-
-
-def peak_memory_bytes() -> int:
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
-            return 1024 * int(found[1])
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def _cpu_list(cpus: tuple[int, ...]) -> str:

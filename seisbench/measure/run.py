@@ -1,8 +1,7 @@
-"""One case, from start to record: build, tune, warm up, time, check."""
+"""One case, from start to record: build, tune, certify, warm up, time, check."""
 
 import gc
 import shlex
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -12,10 +11,13 @@ from numpy.typing import NDArray
 
 from seisbench.backends.opening import open_backend
 from seisbench.case import Case
+from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
 from seisbench.measure.advice import advice
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.build import NO_INPUTS, build_workload
+from seisbench.measure.footprint import Footprint, resident_bytes
+from seisbench.measure.growth import feed_of
 from seisbench.measure.prepare import Prepared, check_memory
 from seisbench.measure.remembered import Winner, remember
 from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roofs
@@ -29,6 +31,7 @@ from seisbench.runtime.marks import mark
 from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World
 from seisbench.solver.fields import SpreadField, serve
+from seisbench.solver.tuned import TunedWorkload
 from seisbench.solver.workload import Inputs
 
 Announce = Callable[[str], None]
@@ -42,6 +45,7 @@ class Wanted:
 
     traces: bool = False
     fields: bool = False
+    sketches: bool = False
     buffer_norms: bool = False
     each_transfer: bool = False
 
@@ -56,6 +60,10 @@ class Measurement:
     """They are on rank 0 alone."""
     fields: dict[str, SpreadField] = field(default_factory=dict)
     buffer_norms: dict[str, float] = field(default_factory=dict)
+    sketches: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Of this rank's part of each field."""
+    share_left: float = 1.0
+    """The final wavefield's norm, over all that the source fed into it."""
 
     def store(self, world: World, output: Output | None) -> None:
         """With the arrays that its case says to save. Collective; only rank 0 has an output."""
@@ -75,63 +83,90 @@ def measure(
     wanted: Wanted = _NOTHING_MORE,
     inputs: Inputs = NO_INPUTS,
 ) -> Measurement:
-    case = prepared.plan.case
     with open_bench(prepared, world, announce, inputs) as bench:
         samples = Samples()
-        for repeat in range(case.repeats):
-            announce(f"repeat {repeat + 1} of {case.repeats}")
-            with mark(f"repeat {repeat + 1}"):
-                samples.take(bench.workload, world)
+        for _ in range(prepared.plan.case.repeats):
+            bench.repeat(samples)
         return bench.measurement(samples, wanted)
 
 
 @contextmanager
 def open_bench(
-    prepared: Prepared, world: World, announce: Announce, inputs: Inputs = NO_INPUTS
+    prepared: Prepared,
+    world: World,
+    announce: Announce,
+    inputs: Inputs = NO_INPUTS,
+    beside: "Bench | None" = None,
 ) -> Iterator["Bench"]:
+    """`beside` is a bench that is open already, and whose memory is not this one's."""
     gc.collect()  # the case before may still hold its arrays
     check_memory(prepared.plan, world)
-    provenance.forget_peak_memory()
-    bench = Bench(prepared, world, Phases(announce), inputs)
+    at_start = beside.bytes_at_start if beside else resident_bytes()
+    bench = Bench(prepared, world, announce, inputs, at_start)
     with closing(bench.workload):
         yield bench
 
 
 class Bench:
-    """A case that is built, tuned and warm."""
+    """A case that is built, tuned, certified and warm."""
 
-    def __init__(self, prepared: Prepared, world: World, phases: Phases, inputs: Inputs) -> None:
-        self._start = time.perf_counter()
-        self._prepared, self._world, self._phases = prepared, world, phases
-        plan = prepared.plan
-        with phases("compiling"):
-            backend = open_backend(plan.case, world, prepared.placement)
-        self.device = backend.device
-        self.workload = build_workload(plan, backend, world, phases, inputs)
-        self.tuning = self._tune()
-        if plan.case.warmup:
-            with phases("warmup"):
-                self.workload.trial(_WARM_UP_STEPS)
+    def __init__(
+        self, prepared: Prepared, world: World, announce: Announce, inputs: Inputs, at_start: int
+    ) -> None:
+        self._prepared, self._world, self._announce = prepared, world, announce
+        self.bytes_at_start, self._footprint = at_start, Footprint(at_start)
+        plan, phases = prepared.plan, Phases(announce)
+        self._phases = phases
+        with self._footprint.counting():
+            with phases("compiling"):
+                backend = open_backend(plan.case, world, prepared.placement)
+            self.device = backend.device
+            self.workload = build_workload(plan, backend, world, phases, inputs)
+            with phases("setup"):
+                self._feed = world.from_root(lambda: feed_of(plan, inputs))
+            self.tuning = self._tune()
+            self.certified = self.certify()
+            if plan.case.warmup:
+                with phases("warmup"):
+                    self.workload.trial(_WARM_UP_STEPS)
+
+    def certify(self) -> Certified | None:
+        """The kernel that the workload has now. It loses the results of any repeat before."""
+        workload = self.workload
+        if not (self._prepared.plan.case.certify and isinstance(workload, TunedWorkload)):
+            return None
+        with self._phases("certifying"):
+            return certify(workload.propagator, workload.longest_calls)
+
+    def repeat(self, samples: Samples, whose: str = "") -> None:
+        """Time the workload once more."""
+        number = len(samples.timings) + 1
+        self._announce(f"{whose}repeat {number} of {self._prepared.plan.case.repeats}")
+        with self._footprint.counting(), mark(f"repeat {number}"):
+            samples.take(self.workload, self._world)
 
     def measurement(self, samples: Samples, wanted: Wanted) -> Measurement:
         """The arrays are those of the last execution."""
         case, workload = self._prepared.plan.case, self.workload
+        sketched = workload.outputs() if wanted.sketches else {}
         return Measurement(
             self.record(samples, wanted.each_transfer),
             workload.traces() if wanted.traces or case.save_traces else {},
             workload.outputs() if wanted.fields or case.save_fields else {},
             workload.buffer_norms() if wanted.buffer_norms else {},
+            {name: field.sketch() for name, field in sketched.items()},
+            self._feed.share_left(samples.field_norms[-1]),
         )
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
         plan, world, workload, device = self._prepared.plan, self._world, self.workload, self.device
-        sizes = world.allgather((provenance.peak_memory_bytes(), workload.working_set_bytes))
+        sizes = world.allgather((self._footprint.peak_bytes, workload.working_set_bytes))
         peak, working_set = map(sum, zip(*sizes, strict=True))
         metrics = samples.metrics(plan, workload, device.has_own_meter).model_copy(
             update={
                 "peak_memory_bytes": peak,
                 "working_set_bytes": working_set,
-                "wall_s": time.perf_counter() - self._start,
+                "wall_s": self._footprint.wall_s,
             }
         )
         machine = provenance.machine(device, workload)
@@ -140,12 +175,12 @@ class Bench:
         roofline = None
         if roofs:
             roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
-        verdict = judge(samples.field_norms, samples.trace_norms, plan.case.dtype)
+        verdict = judge(samples, plan, self._feed, self.certified)
         warnings = [
             *plan.warnings,
             *device.warnings,
             cache.trouble(),
-            *advice(plan, metrics, machine, samples.trace_norms[-1]),
+            *advice(plan, metrics, machine, samples),
             *roofline_advice(roofline),
         ]
         record = Record(
@@ -164,7 +199,8 @@ class Bench:
             halo_s=samples.typical.halo_s,
             tuning=self.tuning,
             inputs=world.from_root(lambda: provenance.input_files(plan)),
-            gradient=samples.typical.gradient,
+            gradient=samples.gradient,
+            certificate=self.certified.certificate if self.certified else None,
             transfers=device.transfers(want_each_transfer),
             roofline=roofline,
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from seisbench.measure.energy import metered
 from seisbench.planning.plan import Plan
-from seisbench.record import Metrics, spread
+from seisbench.record import Gradient, Metrics, spread
 from seisbench.runtime.world import World
 from seisbench.solver.workload import Timing, Workload
 
@@ -17,6 +17,8 @@ class Samples:
     """There is a list for each repeat, with an entry for each rank."""
     field_norms: list[dict[str, float]] = field(default_factory=list)
     trace_norms: list[dict[str, float]] = field(default_factory=list)
+    forward_norms: dict[str, float] = field(default_factory=dict)
+    """Of the last repeat's forward pass, for a gradient."""
     watts: list[float | None] = field(default_factory=list)
     """What the processors drew, by repeat."""
 
@@ -26,11 +28,21 @@ class Samples:
         self.watts.append(power.watts)
         self.field_norms.append(workload.field_norms())
         self.trace_norms.append(workload.trace_norms())
+        self.forward_norms = workload.forward_norms()
 
     @property
     def seconds(self) -> list[float]:
         """A repeat takes as long as its slowest rank."""
         return [max(rank.seconds for rank in ranks) for ranks in self.timings]
+
+    @property
+    def totals_s(self) -> list[float]:
+        return [max(rank.total_s for rank in ranks) for ranks in self.timings]
+
+    @property
+    def gradient(self) -> Gradient | None:
+        gradient = self.typical.gradient
+        return gradient and gradient.model_copy(update={"totals_s": self.totals_s})
 
     @property
     def device_watts(self) -> list[float | None]:
@@ -54,7 +66,7 @@ class Samples:
         return {name: norm if math.isfinite(norm) else None for name, norm in last.items()}
 
     def metrics(self, plan: Plan, workload: Workload, has_own_meter: bool) -> Metrics:
-        time_s = statistics.median(self.seconds)
+        time_s, total_s = statistics.median(self.seconds), statistics.median(self.totals_s)
         rate = plan.points * plan.steps / time_s / 1e9
         computing = [rank.seconds - rank.sections_s.get("halo", 0.0) for rank in self.middle]
         watts = list(filter(None, self.device_watts if has_own_meter else self.watts))
@@ -65,6 +77,8 @@ class Samples:
             time_s=time_s,
             spread=spread(self.seconds),
             gpts_per_s=rate,
+            total_s=total_s,
+            total_gpts_per_s=plan.points * plan.steps / total_s / 1e9,
             gflops_per_s=rate * workload.cost.flops,
             oi=workload.cost.flops / workload.cost.traffic_bytes,
             gbytes_per_s=rate * workload.cost.traffic_bytes,

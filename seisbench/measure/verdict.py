@@ -1,19 +1,25 @@
 """Whether an answer can be right, and how far two answers are apart."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.certificate.certify import Certified
+from seisbench.measure.growth import Feed
+from seisbench.measure.samples import Samples
+from seisbench.planning.plan import Plan
+
 Norms = Mapping[str, float]
 
 ROUNDING = {"float32": 1e-4, "float64": 1e-10}
 """How far the norms of one computation may move when only the order of its sums changes."""
 
-_QUIET_TRACE = 1e-3
+QUIET = 1e-3
+"""A trace or a field under this share of the largest is judged by that share, not by itself."""
 _COLUMNS_AT_ONCE = 4096
 
 
@@ -24,19 +30,29 @@ class Verdict:
     checked: list[str]
 
 
-def judge(fields: Sequence[Norms], traces: Sequence[Norms], dtype: str) -> Verdict:
-    """Judge a run by the norms of each of its repeats."""
-    checked = ["all values finite", "a field is not zero"]
-    checked += ["repeats agree"] * (len(fields) > 1)
-    repeats = [{**a, **b} for a, b in zip(fields, traces, strict=True)]
+def judge(samples: Samples, plan: Plan, feed: Feed, certified: Certified | None) -> Verdict:
+    """Judge a run by its certificate, and by the norms of each of its repeats."""
+    fields = samples.field_norms
+    checked = ["all values finite", "a field is not zero", "no growth beyond the source"]
+    checked += ["repeats agree"] * (len(fields) > 1) + ["certificate"] * bool(certified)
+    if certified and certified.reason:
+        return Verdict(certified.reason, checked)
+    repeats = [{**a, **b} for a, b in zip(fields, samples.trace_norms, strict=True)]
     broken = [name for norms in repeats for name in norms if not math.isfinite(norms[name])]
     if broken:
-        return Verdict(f"{broken[0]} is not finite; if the scheme is unstable, lower --dt", checked)
+        reason = f"{broken[0]} is not finite, so the run is unstable; {plan.growth_remedy}"
+        return Verdict(reason, checked)
     if not any(fields[0].values()):
         return Verdict("every field is zero; check the source, or run for longer", checked)
+    if excess := feed.excess(samples.forward_norms or fields[-1]):
+        reason = (
+            f"the norm of {excess[0]} grew to {excess[1]:.1e} from a source that can feed only "
+            f"{feed.norm:.1e}, so the run is unstable; {plan.growth_remedy}"
+        )
+        return Verdict(reason, checked)
     for later in repeats[1:]:
         name, change = furthest_norm(later, repeats[0])
-        if change > ROUNDING[dtype]:
+        if change > ROUNDING[plan.case.dtype]:
             reason = f"{name} changed by {change:.1e} between repeats; run seisbench test here"
             return Verdict(reason, checked)
     return Verdict("", checked)
@@ -61,7 +77,7 @@ def trace_errors(traces: NDArray[Any], expected: NDArray[Any]) -> NDArray[np.flo
             wanted = expected[:, some].astype(float)
             errors[some] = np.linalg.norm(traces[:, some] - wanted, axis=0)
             norms[some] = np.linalg.norm(wanted, axis=0)
-        scales = np.maximum(norms, _QUIET_TRACE * norms.max(initial=0))
+        scales = np.maximum(norms, QUIET * norms.max(initial=0))
         relative = np.where(errors == 0, 0.0, errors / scales)
     return np.where(np.isnan(relative), np.inf, relative)
 

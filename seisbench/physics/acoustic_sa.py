@@ -12,12 +12,12 @@ import numpy as np
 
 from seisbench.earth.damping import Indices, inverse_q
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import LinearisedEquation, Role, Tap, states
+from seisbench.physics.equation import LayerRisk, LinearisedEquation, Role, Tap, states
+from seisbench.physics.layer_stability import OUTER_POINTS, growth_at_a_face
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_order_bound, staggered_bound
 
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
-_STEPS_BEFORE_GROWTH_SHOWS = 100
 
 
 class SelfAdjointAcoustic(LinearisedEquation):
@@ -44,17 +44,19 @@ class SelfAdjointAcoustic(LinearisedEquation):
         step = self.stable_step(peak)
         return self.setting.round_step(step), self.setting.round_step(2 * step)
 
-    def cautions(self, peak: Mapping[str, float], steps: int) -> list[str]:
-        # The outermost points are stable while dt · loss + (dt / bound)² is at most 1.
-        loss = _OMEGA * inverse_q(np.array([0]), 1, self.setting.nbl)[0] / 2
-        bound = staggered_bound(self.setting, peak["vp"])
-        longest = 2 / (loss + math.hypot(loss, 2 / bound))
-        if self.setting.dt <= longest or steps <= _STEPS_BEFORE_GROWTH_SHOWS:
-            return []
-        return [
-            f"the absorbing layer of acoustic_sa may blow up at {self.setting.dt:.3g} ms a step, "
-            f"as Devito's does; give --dt {math.floor(100 * longest) / 100:g}"
-        ]
+    def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
+        # A point is stable while dt · rate / 2 + (dt / bound)² is at most 1.
+        grid, bound = self.setting, staggered_bound(self.setting, peak["vp"])
+        rates = _OMEGA * inverse_q(np.arange(OUTER_POINTS), 2**30, grid.nbl)
+        longest = 2 / (rates[0] / 2 + math.hypot(rates[0] / 2, 2 / bound))
+        if not longest < grid.dt < bound:
+            return None
+        courants = tuple(corner_vp * grid.dt / spacing for spacing in grid.spacing)
+        return LayerRisk(
+            growth_at_a_face(tuple(grid.dt * rates), courants, grid.space_order),
+            cap=2 * (1 - (grid.dt / bound) ** 2),
+            remedy=f"--dt {math.floor(100 * longest) / 100 or longest:.3g}",
+        )
 
     def parameters(self, medium: Fields) -> Fields:
         return {"vp": medium["vp"]}
@@ -64,7 +66,8 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid = self.setting
-        return {"loss": grid.dt * _OMEGA * inverse_q(index, grid.shape[axis], grid.nbl)}
+        loss = grid.dt * _OMEGA * inverse_q(index, grid.shape[axis], grid.nbl)
+        return {"loss": np.minimum(loss, grid.layer_cap)}
 
     def step(self, s: Scheme) -> None:
         u, axes = s.field("u"), self.setting.axes

@@ -1,5 +1,6 @@
 """What a wave equation states. It knows nothing of timing, MPI, devices or files."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Setting:
     dtype: str
     f0: float
     dt: float
+    layer_cap: float = math.inf
+    """The most that the absorbing layer may take in a step, along one axis; see `LayerRisk`."""
 
     @property
     def ndim(self) -> int:
@@ -51,6 +54,18 @@ class Tap:
     """A number, or the name of a coefficient."""
     behind: int | None = None
     """Stands for the field's derivative half a point behind, along this axis."""
+
+
+@dataclass(frozen=True)
+class LayerRisk:
+    """An absorbing layer that damps so hard that it may blow up."""
+
+    growth: float
+    """What the worst mode is multiplied by in a step."""
+    cap: float
+    """A `Setting.layer_cap` under which it is stable."""
+    remedy: str
+    """The flag that makes it stable as it is, such as --nbl 20."""
 
 
 class WaveEquation(ABC):
@@ -154,6 +169,10 @@ class WaveEquation(ABC):
     def cautions(self, peak: Mapping[str, float], steps: int) -> list[str]:
         """Warnings about a run of this many steps."""
         return []
+
+    def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
+        """None where the layer is surely stable. `corner_vp` is the fastest corner's."""
+        return None
 
     def parameters(self, medium: Fields) -> Fields:
         """What the jacobian perturbs, from the model's fields."""

@@ -3,17 +3,21 @@
 The velocity along an axis lies half a point ahead along it; a shear stress, along both its axes.
 """
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
 from math import prod
 
 import numpy as np
 
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Array, Fields
-from seisbench.physics.equation import LinearisedEquation
+from seisbench.physics.equation import LayerRisk, LinearisedEquation
+from seisbench.physics.layer_stability import OUTER_POINTS, growth_in_a_corner
 from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.weights import staggered_bound
 
 AXIS_NAMES = "xyz"
+_LEAST_STABLE_MASK = -1 / 3  # at the longest stable step; a shorter one allows down to -1
 
 
 def average(values: Array, axes: Iterable[int], direction: int = 1) -> Array:
@@ -40,10 +44,32 @@ class StaggeredEquation(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid, size = self.setting, self.setting.shape[axis]
-        here, next_ = (sponge(i, size, grid.nbl, grid.spacing[axis]) for i in (index, index + 1))
+        here, next_ = (
+            np.minimum(sponge(i, size, grid.nbl, grid.spacing[axis]), grid.layer_cap)
+            for i in (index, index + 1)
+        )
         # The mask is 0 past the grid, which halves its mean at the last point.
         edge = np.where((index == size - 1) & (grid.nbl > 0), 0.5, 1.0)
         return {"damping": here, "half_damping": (here + next_) / 2, "half_edge": edge}
+
+    def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
+        grid = self.setting
+
+        def dampings(nbl: int, points: int) -> list[Array]:
+            return [sponge(np.arange(points), 2**30, nbl, spacing) for spacing in grid.spacing]
+
+        def is_safe(nbl: int) -> bool:
+            return bool(1 - np.sum(dampings(nbl, 1)) >= _LEAST_STABLE_MASK)
+
+        if is_safe(grid.nbl) or grid.dt > staggered_bound(grid, corner_vp) / 0.95:
+            return None
+        profiles = tuple(map(tuple, dampings(grid.nbl, OUTER_POINTS)))
+        courants = tuple(corner_vp * grid.dt / spacing for spacing in grid.spacing)
+        return LayerRisk(
+            growth_in_a_corner(profiles, courants, grid.space_order),
+            cap=1 / grid.ndim,
+            remedy=f"--nbl {bisect_left(range(2**30), True, lo=grid.nbl, key=is_safe)}",
+        )
 
     def mask(self, s: Scheme, *staggered: int) -> Expr:
         """What is left of a value after a step's damping, half a point ahead along these axes."""

@@ -1,6 +1,7 @@
 """Dividing a gradient's spare memory between checkpoints and stored history."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 
@@ -22,9 +23,10 @@ class Checkpointing:
         """Forward steps / steps, under the optimal binomial schedule (Griewank and Walther)."""
         if self.chunks == 1:
             return 1.0
-        slots, sweeps = self.checkpoints, 1
-        while math.comb(slots + sweeps, slots) < self.chunks:
-            sweeps += 1
+        slots, most = self.checkpoints, 1
+        while math.comb(slots + most, slots) < self.chunks:
+            most *= 2
+        sweeps = bisect_left(range(most), self.chunks, 1, key=lambda n: math.comb(slots + n, slots))
         return 1 + sweeps - math.comb(slots + sweeps, slots + 1) / self.chunks
 
     def arrays(self, state: int, memos: int) -> int:

@@ -20,12 +20,14 @@ from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
+from seisbench.planning.cautions import cautions
 from seisbench.planning.checkpoints import Checkpointing, divide
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
+from seisbench.planning.stability import check_scales, steadied
 from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
 from seisbench.planning.time_axis import TimeAxis, time_axis
 
@@ -47,6 +49,8 @@ class Plan:
     warnings: tuple[str, ...]
     offers: tuple[Offer, ...]
     """The back ends that can take it, the preferred first."""
+    growth_remedy: str
+    """What to try if the run blows up."""
     given_wavelet: Array | None = None
     """The user's wavelet, one value a trace sample."""
     memory_bytes: int = 0
@@ -102,6 +106,7 @@ def plan_case(
     """
     kind = find_equation(case.problem)
     check_supported(case, kind)
+    check_scales(case)
     offers = offers_for(case)
     warnings = offers[0].review(case) + inherited_adjoint_warnings(case, kind)
     if case.variant == "reference":
@@ -121,13 +126,11 @@ def plan_case(
     setting = Setting(
         padded, spacing, case.nbl, case.space_order, case.time_order, case.dtype, case.f0 / 1e3, 0.0
     )
-    peak, vp_varies = _survey(kind(setting), model)
-    step, interval = kind(setting).step_and_interval(peak)
+    peak, vp_varies, slowest = _survey(kind(setting), model)
+    stable_step, interval = kind(setting).step_and_interval(peak)
+    step = stable_step
     if case.dt:
-        given = float(np.dtype(case.dtype).type(case.dt))
-        if given > step:
-            warnings.append(f"--dt {case.dt:g} is over the stable step of {step:.4g} ms; lower it")
-        step = interval = given
+        step = interval = float(np.dtype(case.dtype).type(case.dt))
     setting = dataclasses.replace(setting, dt=step)
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()
@@ -148,12 +151,14 @@ def plan_case(
         topology=topology,
     )
     time = time_axis(case, interval, kind.second_order)
-    warnings += kind(setting).cautions(peak, time.steps)
+    setting, of_stability, remedy = steadied(kind(setting), model, peak, stable_step, time.steps)
+    warnings += of_stability + kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
-    plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (*warnings,), offers)
+    plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (), offers, remedy)
     if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
-    return with_memory(plan, nodes)
+    plan = with_memory(plan, nodes)
+    return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 
 
 def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> Plan:
@@ -161,6 +166,7 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
+    traces += plan.ranks * plan.time.wavelet_bytes
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
         return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces)
@@ -202,15 +208,18 @@ def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]
     return LayeredModel(shape, kind.needs, layers, own)
 
 
-def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], bool]:
-    """The equation's peaks, and whether vp varies."""
+def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], bool, float]:
+    """The equation's peaks, whether vp varies, and the speed of the slowest wave."""
     peak: dict[str, float] = {}
     speeds: set[float] = set()
+    slowest_shear = math.inf
     for piece in model.survey():
         speeds |= {piece["vp"].min(), piece["vp"].max()}
+        if "vs" in piece:
+            slowest_shear = np.min(piece["vs"], where=piece["vs"] > 0, initial=slowest_shear)
         for name, values in equation.peaks(piece).items():
             peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
-    return peak, len(speeds) > 1
+    return peak, len(speeds) > 1, float(min(slowest_shear, *speeds))
 
 
 def _names_file(receivers: int | str | None) -> bool:

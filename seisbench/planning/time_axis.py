@@ -11,6 +11,8 @@ from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.values import LARGEST_INTEGER
 
+_ARRAYS_FOR_A_WAVELET = 5
+
 
 @dataclass(frozen=True)
 class TimeAxis:
@@ -24,6 +26,11 @@ class TimeAxis:
     @property
     def samples(self) -> int:
         return self.first + self.steps + 1
+
+    @property
+    def wavelet_bytes(self) -> int:
+        """At the peak, while it is computed. Each rank has its own."""
+        return _ARRAYS_FOR_A_WAVELET * 8 * self.samples
 
     def ricker(self, f0_hz: float) -> Array:
         return ricker(self.interval * np.arange(self.samples, dtype=np.float64), f0_hz)

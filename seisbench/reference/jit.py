@@ -13,9 +13,11 @@ from typing import Any
 from devito.arch import Device as Accelerator
 from devito.arch.compiler import ClangCompiler, GNUCompiler, OneapiCompiler, compiler_registry
 
+from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.protocol import Device
 from seisbench.compiler.devito_settings import devito_settings
 from seisbench.planning.plan import Plan
+from seisbench.reference.allocator import Allocator
 from seisbench.reference.guard import private_parts
 from seisbench.runtime.toolchain import Toolchain, load_library
 from seisbench.runtime.world import World
@@ -30,6 +32,8 @@ class DevitoJit:
     def __init__(self, plan: Plan, device: Device, world: World) -> None:
         self._team, self._world = device.team, world
         self.target = device.devito_target(plan)
+        self.memory = HostMemory(device.team, align_owned=False)
+        self._allocator = Allocator(self.memory, plan.setting.ndim)
         host = self._team.mpi_toolchain
         self._halo_mode = plan.case.mpi_mode if world.comm else False
         self._compiler = self._compiler_class(host)
@@ -53,7 +57,7 @@ class DevitoJit:
             autotuning="off",
         )
         # Leaving `threads` also undoes the flush to zero that -ffast-math turns on as it loads.
-        with self._team.threads(), private_parts(), settings:
+        with self._team.threads(), private_parts(), settings, self._allocator.as_default():
             yield
 
     def _load(self, source: str, is_set_up: bool) -> ctypes.CDLL:

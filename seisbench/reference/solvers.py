@@ -1,6 +1,7 @@
 """One of Devito's example solvers, on the model, source and receivers of a plan."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from examples.seismic.tti import AnisotropicWaveSolver
 from examples.seismic.viscoelastic import ViscoelasticWaveSolver
 
 from seisbench.earth.acquisition import receiver_positions
-from seisbench.earth.model import Box, Fields
+from seisbench.earth.model import Array, Box, Fields
 from seisbench.errors import UnsupportedError
 from seisbench.planning.decomposition import thinnest
 from seisbench.planning.devito_release import devito_release
@@ -62,7 +63,10 @@ def build_solver(plan: Plan, world: World, shift: Change | None, **options: Any)
     ).resample(plan.time.interval)
     if case.problem == "acoustic":
         options["kernel"] = f"OT{case.time_order}"
-    return _SOLVERS[case.problem][0](model, geometry, space_order=case.space_order, **options)
+    solver = _SOLVERS[case.problem][0](model, geometry, space_order=case.space_order, **options)
+    if math.isfinite(plan.setting.layer_cap):  # only now, as a solver may compute its layer again
+        Arrays(plan, world).fill({"damp": model.damp}, lambda box: {"damp": _layer(plan, box)})
+    return solver
 
 
 def build_operator(solver: Any, operator: str, **options: Any) -> Any:
@@ -100,6 +104,16 @@ def _model(plan: Plan, world: World, shift: Change | None) -> Any:
             setattr(model, name, _function(name, grid, case.space_order))
         Arrays(plan, world).fill({name: getattr(model, name) for name in names}, read)
     return model
+
+
+def _layer(plan: Plan, box: Box) -> Array:
+    """The capped absorbing layer of the tuned variant, as Devito's `damp` holds it."""
+    indices = np.ix_(*box)
+    profiles = [plan.equation.profiles(axis, index.ravel()) for axis, index in enumerate(indices)]
+    if plan.case.problem == "acoustic_sa":
+        return np.array(reduce(np.maximum, np.ix_(*(each["loss"] for each in profiles))) / plan.dt)
+    inside = ((i >= 0) & (i < size) for i, size in zip(indices, plan.setting.shape, strict=True))
+    return np.array((1 - sum(np.ix_(*(each["damping"] for each in profiles)))) * math.prod(inside))
 
 
 def _function(name: str, grid: Any, space_order: int) -> Any:

@@ -8,7 +8,6 @@ import devito
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.host.blocks import DEVITOS_SIZES, candidate_blocks
 from seisbench.backends.protocol import Device
 from seisbench.compiler.devito_settings import refusing_opt
@@ -49,7 +48,6 @@ class ReferenceWorkload(Workload):
         self.plan, self.device, self.world, self.inputs = plan, device, world, inputs
         self.jit = DevitoJit(plan, device, world)
         self.arrays = Arrays(plan, world)
-        self.memory = HostMemory(device.team, align_owned=False)
         self.toolchain = self.jit.toolchain
         self._phases = phases
         with self.jit.session():
@@ -164,7 +162,7 @@ class ReferenceWorkload(Workload):
     def run(self, operator: TimedOperator, functions: dict[str, Any]) -> None:
         """All steps, from rest."""
         for name in functions.keys() & operator.written:
-            self.memory.zero(local_array(functions[name]))
+            self.jit.memory.zero(local_array(functions[name]))
         self.apply(operator, functions, self.plan.steps)
 
     def apply(self, operator: TimedOperator, functions: dict[str, Any], steps: int) -> None:
@@ -235,6 +233,11 @@ class ReferenceGradient(ReferenceWorkload):
         )
         once = {"hoisted": self._forward.once_s() + self.timed.once_s()}
         return Timing(sections, once, gradient, draw.watts)
+
+    def forward_norms(self) -> dict[str, float]:
+        last, equation = self.plan.time.samples - 1, self.plan.equation
+        histories = {name: self._forward.functions[name] for name in equation.fields()}
+        return {name: self.arrays.field(f, last, False).norm() for name, f in histories.items()}
 
     def output_functions(self) -> dict[str, Any]:
         name = self.plan.equation.label("gradient", self.parameter())

@@ -31,6 +31,16 @@ class Pair:
     differences: list[str]
     moved_norms: list[str]
 
+    @property
+    def has_speedup(self) -> bool:
+        """One variant is faster than another only where they give the same answer."""
+        variants = {keys.text_of(side[0], "variant") for side in (self.base, self.new)}
+        return len(variants) == 1 or variants_agree(self.base, self.new)
+
+    @property
+    def verdict(self) -> str:
+        return self.ratio.verdict if self.has_speedup else "answers differ"
+
 
 @dataclass
 class Comparison:
@@ -87,6 +97,17 @@ def compare_by(
     return result
 
 
+def variants_agree(base: list[Record], new: list[Record]) -> bool:
+    """By their norms and, where they ran in one call, by their traces and fields."""
+    metrics = (record.metrics for record in (*base, *new))
+    errors = [error or 0 for each in metrics for error in (each.trace_error, each.field_error)]
+    return not _moved_norms(base, new) and max(errors) <= _tolerance(base[0])
+
+
+def _tolerance(record: Record) -> float:
+    return TRACE_TOLERANCE.get(keys.text_of(record, "dtype"), TRACE_TOLERANCE["float32"])
+
+
 def _held_equal(key: str) -> Sequence[str]:
     """What must match under `--by key` even where it seems only to follow from that key."""
     if key in keys.SIMULATION:  # an order or a shape brings its own time step and source
@@ -127,7 +148,7 @@ def _matched(
 
 def _pair(base: list[Record], new: list[Record], rule: Rule, but: str | None = None) -> Pair:
     old, fresh = (
-        [LaunchSpeed(keys.speed_of(record) or 0, record.samples_s) for record in side]
+        [LaunchSpeed(keys.speed_of(record) or 0, record.totals_s) for record in side]
         for side in (base, new)
     )
     ratio = speed_ratio(old, fresh, rule.confidence, rule.min_effect)
@@ -172,8 +193,7 @@ def _differences(base: list[Record], new: list[Record], but: str | None) -> list
 def _moved_norms(base: list[Record], new: list[Record]) -> list[str]:
     if len({keys.settings_of(side[0], keys.SIMULATION) for side in (base, new)}) > 1:
         return []  # two different simulations have no answer in common
-    tolerance = TRACE_TOLERANCE.get(keys.text_of(base[0], "dtype"), TRACE_TOLERANCE["float32"])
-    lines = []
+    tolerance, lines = _tolerance(base[0]), []
     for name in base[0].norms:
         old, fresh = (
             [norm for record in side if (norm := record.norms.get(name)) is not None]

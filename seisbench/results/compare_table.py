@@ -1,6 +1,7 @@
 """A comparison as a table, and as JSON."""
 
 import json
+import statistics
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -31,13 +32,17 @@ def comparison_json(comparison: Comparison, rule: Rule) -> str:
     def case(launches: list[Record]) -> dict[str, object]:
         return {"case": launches[0].case, "ranks": launches[0].machine.ranks, "ids": ids(launches)}
 
+    def side(launches: list[Record], speed: float) -> dict[str, object]:
+        rate = statistics.geometric_mean(record.metrics.gpts_per_s or 0 for record in launches)
+        return {**case(launches), "gpts_per_s": rate, "total_gpts_per_s": speed}
+
     pairs = [
         {
-            "base": {**case(pair.base), "gpts_per_s": pair.ratio.base},
-            "new": {**case(pair.new), "gpts_per_s": pair.ratio.new},
-            "ratio": pair.ratio.value,
-            "interval": [pair.ratio.low, pair.ratio.high],
-            "verdict": pair.ratio.verdict,
+            "base": side(pair.base, pair.ratio.base),
+            "new": side(pair.new, pair.ratio.new),
+            "ratio": pair.ratio.value if pair.has_speedup else None,
+            "interval": [pair.ratio.low, pair.ratio.high] if pair.has_speedup else None,
+            "verdict": pair.verdict,
             "min_effect": rule.min_effect if _is_lone(pair) else None,
             "differences": pair.differences,
             "moved_norms": pair.moved_norms,
@@ -66,15 +71,15 @@ def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
         moves = [" -> ".join(keys.text_of(s[0], by) for s in (p.base, p.new)) for p in pairs]
         columns.append(Column(keys.heading(by), moves))
     ratios = [pair.ratio for pair in pairs]
-    intervals = [f"{figure(ratio.low)} to {figure(ratio.high)}" for ratio in ratios]
+    intervals = [f"{figure(p.ratio.low)} to {figure(p.ratio.high)}" * p.has_speedup for p in pairs]
     return [
         *columns,
         Column("launches", [f"{len(pair.base)}, {len(pair.new)}" for pair in pairs], True),
         Column("base", [figure(ratio.base) for ratio in ratios], True),
         Column("new", [figure(ratio.new) for ratio in ratios], True),
-        Column("ratio", [times(ratio.value) for ratio in ratios], True),
+        Column("ratio", [times(pair.ratio.value) * pair.has_speedup for pair in pairs], True),
         Column(f"{100 * rule.confidence:g}% interval", intervals, True),
-        Column("verdict", [ratio.verdict for ratio in ratios]),
+        Column("verdict", [pair.verdict for pair in pairs]),
     ]
 
 
@@ -84,6 +89,8 @@ def _is_lone(pair: Pair) -> bool:
 
 def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
     lines = ["base and new are in GPts/s; a ratio above 1 means that new is faster"]
+    if any(pair.base[0].gradient for pair in pairs):
+        lines.append("a gradient's speed covers all its work, the forward pass included")
     if any(map(_is_lone, pairs)):
         lines += [
             "with one launch a side, the interval comes from the repeats, widened by a minimum "

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import Console
 
-from seisbench.record import Record
+from seisbench.record import Certificate, Gradient, Record
 from seisbench.results.console import print_lines
-from seisbench.text import counted, figure, percent, printable, size, times, value_text
+from seisbench.results.keys import speed_of
+from seisbench.text import counted, figure, percent, printable, size, small, times, value_text
 
-_LABEL_WIDTH = 11
+_LABEL_WIDTH = 12
 _TERMINAL_WIDTH = 100
 
 
@@ -53,6 +54,8 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     norms = record.norms.items()
     yield "norms", [f"{name} {figure(norm, 7) or 'not finite'}" for name, norm in norms]
     yield "checked", record.checked
+    if record.certificate:
+        yield "certificate", _certificate(record.certificate)
     for name, file in record.inputs.items():
         yield (
             "input",
@@ -74,6 +77,8 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
 
 def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     metrics = record.metrics
+    if record.gradient:
+        yield from _gradient_facts(record, record.gradient)
     yield "repeats", [f"{figure(sample, 4)} s" for sample in record.samples_s]
     rates = [
         _if("{} GPts/s", figure(metrics.gpts_per_s)),
@@ -91,19 +96,34 @@ def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
         roofs = f"{figure(roof.bandwidth_gbytes_per_s)} GB/s, {figure(roof.peak_gflops_per_s)}"
         share = f"{percent(roof.share)} of attainable ({roofs} GFLOP/s)"
         yield "roofline", [share, f"bound by {roof.bound}", "fits in cache" * roof.in_cache]
-    if gradient := record.gradient:
-        stages = {
-            "total": gradient.total_s,
-            "forward": gradient.forward_s,
-            "recompute": gradient.recompute_s,
-            "backward": gradient.backward_s,
-        }
-        yield "gradient", _seconds(stages)
-        kept = "the whole history"
-        if gradient.strategy == "checkpoints":
-            kept = counted(gradient.checkpoints, "checkpoint")
-        factor = f"recomputation factor {gradient.recompute_factor:.2f}"
-        yield "", [f"{kept} in {size(gradient.bytes_held)}", factor]
+
+
+def _gradient_facts(record: Record, gradient: Gradient) -> Iterator[tuple[str, list[str]]]:
+    total = f"{figure(record.total_s)} s in all"
+    yield "gradient", [total, _if("{} GPts/s", figure(speed_of(record)))]
+    passes = {
+        "forward": gradient.forward_s,
+        "recompute": gradient.recompute_s,
+        "backward": gradient.backward_s,
+        "finish": gradient.finish_s,
+    }
+    yield "", _seconds(passes)
+    kept = "the whole history"
+    if gradient.strategy == "checkpoints":
+        kept = counted(gradient.checkpoints, "checkpoint")
+    factor = f"recomputation factor {gradient.recompute_factor:.2f}"
+    yield "", [f"{kept} in {size(gradient.bytes_held)}", factor]
+    yield "", ["the repeats, rates and sections below are those of the way back"]
+
+
+def _certificate(certificate: Certificate) -> list[str]:
+    error = small(certificate.error) or "not finite"
+    return [
+        f"error {error} of {small(certificate.tolerance)} allowed",
+        f"{counted(certificate.points or 0, 'point')} and "
+        f"{counted(certificate.samples or 0, 'trace sample')} against NumPy",
+        f"{figure(certificate.seconds)} s",
+    ]
 
 
 def _tuning(record: Record) -> list[str]:

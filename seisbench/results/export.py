@@ -19,6 +19,7 @@ _TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each")
 _SPEED_COLUMNS = (
     *("metrics.time_s", "metrics.spread", "metrics.gpts_per_s", "metrics.gflops_per_s"),
     *("metrics.gbytes_per_s", "metrics.speedup", "metrics.energy_nj_per_point", "samples_s"),
+    *("metrics.total_s", "metrics.total_gpts_per_s"),
     *("sections_s.", "roofline.", "gradient."),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")

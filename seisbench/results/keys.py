@@ -62,9 +62,13 @@ def text_of(record: Record, key: str) -> str:
 
 
 def speed_of(record: Record) -> float | None:
-    """GPts/s, if the run's answer was right."""
-    speed = record.metrics.gpts_per_s
-    return speed if record.status == "ok" and speed is not None and speed > 0 else None
+    """GPts/s over all of the run's work, if its answer was right."""
+    speed, time_s = record.metrics.gpts_per_s, record.metrics.time_s
+    if record.status != "ok" or speed is None or speed <= 0:
+        return None
+    if record.gradient and time_s and record.total_s:
+        return speed * time_s / record.total_s
+    return speed
 
 
 def short_id(record: Record) -> str:

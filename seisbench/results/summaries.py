@@ -39,6 +39,11 @@ class Score:
     value: float | None
     why_not: str = ""
 
+    @property
+    def is_certified(self) -> bool:
+        """The reference variant has no certificate, and neither had the first release."""
+        return all(record.certificate for record in self.records)
+
 
 def median_speed(records: Sequence[Record]) -> float:
     return statistics.median(speed for record in records if (speed := speed_of(record)))
@@ -132,12 +137,19 @@ def _suite(record: Record) -> str:
 
 
 def _score(suite: str, records: list[Record]) -> Score:
-    cases = group_by(records, lambda record: settings_of(record, SIMULATION)).values()
+    # A launch that declined its certificate does not count. It can still show a wrong answer.
+    counting = [r for r in records if r.case.get("certify") is not False or not speed_of(r)]
+    cases = group_by(counting, lambda record: settings_of(record, SIMULATION)).values()
     wrong = sum(not all(map(speed_of, launches)) for launches in cases)
     expected = records[-1].campaign and records[-1].campaign.suite_cases
     if wrong:
         return Score(suite, records, None, f"{counted(wrong, 'case')} gave a wrong answer")
+    if len(cases) != expected and len(counting) < len(records):
+        return Score(suite, records, None, "it needs the certificate; run it without certify: off")
     if len(cases) != expected:
         why_not = f"{counted(len(cases), 'valid case')} here, and the suite has {expected}"
         return Score(suite, records, None, why_not if expected else "its size is not recorded")
-    return Score(suite, records, statistics.geometric_mean(map(median_speed, cases)))
+    certified = [[record for record in launches if record.certificate] for launches in cases]
+    chosen = certified if all(certified) else cases
+    value = statistics.geometric_mean(map(median_speed, chosen))
+    return Score(suite, [record for launches in chosen for record in launches], value)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from rich.console import Console
 
-from seisbench.record import CheckResult, Record
+from seisbench.record import CheckResult, Record, spread
 from seisbench.results import keys, summaries
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
@@ -14,7 +14,7 @@ from seisbench.text import counted, figure, percent, small, times
 __all__ = ["make_console", "print_details", "print_runs"]
 
 WIDTH = 100
-_DROPPED_FIRST = ("OI", "GFLOP/s", "started", "time s")
+_DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s")
 _MOST_IDS_A_NOTE = 4
 
 
@@ -32,13 +32,13 @@ def print_runs(records: Sequence[Record], console: Console) -> None:
     print_lines(filter(None, [keys.common_label(records, but=shown)]), console)
     print_columns(columns, console)
     print_lines(score_lines(records), console, "bold")
-    print_lines(_reasons(records), console)
+    print_lines(_about_gradients(records) + _reasons(records), console)
     print_lines(_warnings(records), console, "yellow")
 
 
 def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None:
     """How the stored correctness checks went, with each one that failed."""
-    verdicts = Counter(check.verdict for check in checks)
+    verdicts = Counter("crashed" if check.crashed else check.verdict for check in checks)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print_lines([f"{counted(len(checks), 'correctness check')}: {tally}"], console)
     failures = (
@@ -68,17 +68,14 @@ def score_lines(records: Sequence[Record]) -> list[str]:
         if score.value is None:
             lines.append(f"no score for {name}: {score.why_not}")
         else:
-            emulated = (
-                ", emulated" if keys.text_of(score.records[0], "device") == "emulated" else ""
-            )
-            lines.append(
-                f"score of {name}: {figure(score.value)} GPts/s (geometric mean{emulated})"
-            )
+            marks = ", emulated" * (keys.text_of(score.records[0], "device") == "emulated")
+            marks += ", uncertified" * (not score.is_certified)
+            lines.append(f"score of {name}: {figure(score.value)} GPts/s (geometric mean{marks})")
     return lines
 
 
 def note_lines(records: Sequence[Record]) -> list[str]:
-    return _reasons(records) + _warnings(records)
+    return _about_gradients(records) + _reasons(records) + _warnings(records)
 
 
 def _naming_columns(records: Sequence[Record]) -> list[Column]:
@@ -121,14 +118,16 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
 
     beside_reference = any(record.metrics.speedup for record in records)
     return [
-        column("time s", lambda r: figure(r.metrics.time_s)),
-        column("gradient s", lambda r: figure(r.gradient.total_s) if r.gradient else ""),
-        column("GPts/s", lambda r: figure(r.metrics.gpts_per_s)),
-        column("spread", lambda r: percent(r.metrics.spread, 1) or "n/a"),
+        column("time s", lambda r: figure(r.total_s)),
+        column("GPts/s", lambda r: figure(keys.speed_of(r))),
+        column("spread", lambda r: percent(_spread(r), 1) or "n/a"),
+        column("back s", lambda r: figure(r.metrics.time_s) if r.gradient else ""),
         column("GFLOP/s", lambda r: figure(r.metrics.gflops_per_s)),
         column("OI", lambda r: figure(r.metrics.oi)),
         column("speed-up", lambda r: times(r.metrics.speedup)),
+        column("range", lambda r: "-".join(f"{x:.2f}" for x in r.metrics.speedup_range or ())),
         Column("rec diff", [small(record.metrics.trace_error) for record in records], True),
+        Column("field diff", [small(record.metrics.field_error) for record in records], True),
         column(
             "scaling" if beside_reference else "speed-up",
             lambda r: times(gain(r)) if r.id in bases else "",
@@ -140,10 +139,20 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
     ]
 
 
+def _spread(record: Record) -> float | None:
+    return spread(record.totals_s) if record.gradient else record.metrics.spread
+
+
 def _bound(record: Record) -> str:
     if record.roofline is None:
         return ""
     return record.roofline.bound + (" (in cache)" if record.roofline.in_cache else "")
+
+
+def _about_gradients(records: Sequence[Record]) -> list[str]:
+    if not any(record.gradient and record.status == "ok" for record in records):
+        return []
+    return ["a gradient's time and GPts/s cover all its work, the forward pass included"]
 
 
 def _reasons(records: Sequence[Record]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,6 +42,9 @@ class Memory(Protocol):
 
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
         """Add to that account the halos that the time loop sent through the host."""
+
+    def unaccounted(self) -> AbstractContextManager[None]:
+        """Copies inside are a check's and not the run's, so that account leaves them out."""
 
     def close(self) -> None:
         """Give back what the garbage collector does not know of."""

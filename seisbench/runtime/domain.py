@@ -76,9 +76,9 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
 
 
-def slabs(box: Box) -> Iterator[Box]:
+def slabs(box: Box, points: int = _POINTS_A_SLAB, least_planes: int = 4) -> Iterator[Box]:
     """A box in pieces that are small enough to compute on in NumPy."""
     first, *rest = box
-    thickness = max(4, _POINTS_A_SLAB // math.prod(map(len, rest)))
+    thickness = max(least_planes, points // math.prod(map(len, rest)))
     for start in range(first.start, first.stop, thickness):
         yield (range(start, min(start + thickness, first.stop)), *rest)

@@ -84,6 +84,10 @@ class TimeLoops:
         self._history = np.array([*map(self._memory.address, memos)], np.uintp), memos
         self._state.history = self._history[0].ctypes.data
 
+    def memo_in_history(self, memo: GridArray, step: int) -> NDArray[Any]:
+        """`step` counts from the first of a call."""
+        return self._history[1][step * len(self._memos) + self._memos.index(memo)]
+
     def bind_stage(self, name: str, library: ctypes.CDLL, block: Block | None) -> None:
         """An axis that the block shape leaves out, or a stage that has none, is not cut."""
         shape = self._domain.layout.shape

@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.model import Box
+from seisbench.earth.noise import noise
 from seisbench.results.layout import Field, runs_of_planes
 from seisbench.runtime.domain import Domain, overlap
 from seisbench.runtime.world import World
+
+_SUMS_A_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,16 @@ class SpreadField:
         with np.errstate(over="ignore", invalid="ignore"):
             own = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
         return float(np.sqrt(sum(self.domain.world.allgather(own))))
+
+    def sketch(self) -> NDArray[np.float64]:
+        """This rank's rows, each as a few sums with random signs.
+
+        The sketches of two fields are about as far apart as the fields, and far smaller.
+        """
+        signs = np.sign(noise("sketch", (range(_SUMS_A_ROW), self.domain.box[-1])) - 0.5)
+        weights, planes = signs / _SUMS_A_ROW**0.5, self.array[self.domain.layout.owned]
+        with np.errstate(all="ignore"):
+            return np.array([np.einsum("...z,sz->...s", plane, weights) for plane in planes])
 
     def whole(self) -> NDArray[Any] | None:
         """The padded grid, on rank 0."""

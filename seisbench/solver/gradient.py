@@ -29,6 +29,7 @@ class Passes:
     """What one gradient took."""
 
     forward: Timers
+    turning: Timers
     recompute: Timers
     backward: Timers
     recomputed_steps: Counter[str]
@@ -56,6 +57,8 @@ class AdjointState:
             for name in propagator.medium.parameter_names
         }
         """By parameter, once `finish` has been called."""
+        self.forward_norms: dict[str, float] = {}
+        """Of the wavefields that the source feeds, at the end of the forward pass."""
         self._modelled: dict[str, NDArray[Any]] = {}
 
     def correlate(self, data: Mapping[str, Array] | None = None) -> Passes:
@@ -63,7 +66,7 @@ class AdjointState:
 
         What is sent back is `data`, or else, as in `benchmark.py`, the forward run's own traces.
         """
-        passes = Passes({}, {}, {}, Counter())
+        passes = Passes({}, {}, {}, {}, Counter())
         with self._propagator.team.threads():
             for totals, timers in self._follow_schedule(passes, data or {}):
                 add_to(totals, timers)
@@ -107,7 +110,8 @@ class AdjointState:
                 yield totals, take_steps(loop, steps, listening=first_time)
                 passes.recomputed_steps[loop] += 0 if first_time else len(steps)
             elif isinstance(action, EndForward):
-                self._turn_round(data)
+                yield passes.turning, self._turn_round(data)
+                self._note_forward_norms()
                 totals, first_time = passes.recompute, False
             elif isinstance(action, Copy | Move):
                 yield totals, self._copy(self._state(), saved[action.n])
@@ -134,13 +138,25 @@ class AdjointState:
             self._propagator.memory.copy(*pair)
         return {"checkpoints": time.perf_counter() - start}
 
-    def _turn_round(self, data: Mapping[str, Array]) -> None:
+    def _turn_round(self, data: Mapping[str, Array]) -> Timers:
         """The tables that the receivers filled now feed the adjoint."""
-        propagator, traces = self._propagator, self._propagator.traces
+        start, propagator, traces = time.perf_counter(), self._propagator, self._propagator.traces
         traces.complete()
         self._modelled = {name: traces.tables[name].copy() for name in data}
         propagator.memory.upload({n: traces.tables[n] for n in traces.recorded if n not in data})
         propagator.set_data(data)
+        return {"traces": time.perf_counter() - start}
+
+    def _note_forward_norms(self) -> None:
+        """Before recomputation overwrites the wavefields. This is a check, and is not timed."""
+        propagator = self._propagator
+        fed = {tap.field for tap in propagator.plan.equation.source()}
+        buffers = {n: b for n, b in propagator.buffers(ArrayRole.FORWARD).items() if n in fed}
+        with propagator.memory.unaccounted():
+            propagator.memory.download(buffers)
+        self.forward_norms = {
+            name: SpreadField(propagator.domain, buffer).norm() for name, buffer in buffers.items()
+        }
         propagator.world.barrier()
 
 

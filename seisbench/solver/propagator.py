@@ -52,7 +52,7 @@ class Propagator:
         self.traces = Traces(plan, self.domain, self.loops.ports, self.memory)
         self.medium = Medium(plan.equation, plan.model)
         self._has_model = self._has_shot = False
-        self._perturbation: Change | None = None
+        self.perturbation: Change | None = None
 
         default = backend.default_schedule(plan, self.code)
         fixed = blocks_asked_for(plan.case, self.code.blocked) | dict(plan.case.schedule or {})
@@ -73,13 +73,13 @@ class Propagator:
         self.medium, self._has_model = Medium(self.plan.equation, model, shift), True
         coefficients = self.plan.equation.coefficients
         self._fill(ArrayRole.COEFFICIENT, lambda box: coefficients(self.medium.read(box)))
-        if self._perturbation:
-            self.set_perturbation(self._perturbation)
+        if self.perturbation:
+            self.set_perturbation(self.perturbation)
         self._weigh_ports()
 
     def set_perturbation(self, change: Change) -> None:
         """What the jacobian is applied to."""
-        self._perturbation, medium = change, self.medium
+        self.perturbation, medium = change, self.medium
         perturb = cast(LinearisedEquation, self.plan.equation).perturb
         self._fill(
             ArrayRole.PERTURBATION,

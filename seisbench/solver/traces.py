@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
 from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array
-from seisbench.physics.equation import Tap
+from seisbench.physics.equation import Tap, WaveEquation
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
@@ -55,7 +56,8 @@ class Traces:
         """The tables are then zero. Collective."""
         for name in dict.fromkeys(port.trace for port in self._ports):
             positions = shot.source[None] if name in AT_THE_SOURCE else shot.receivers
-            taps = [tap for port in self._ports if port.trace == name for tap in self._taps(port)]
+            ports = (port for port in self._ports if port.trace == name)
+            taps = [tap for port in ports for tap in taps_of(self._plan.equation, port)]
             points = self._points[name] = Points(self._domain, self._plan.setting, positions, taps)
             shape = (self._plan.time.samples, len(points.numbers))
             self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
@@ -64,7 +66,8 @@ class Traces:
     def weigh(self, coefficient: Callable[[str], NDArray[Any]]) -> None:
         """Make the matrices, which depend on the shot and on the model."""
         for port, struct in self._ports.items():
-            matrix = self._points[port.trace].matrix(self._taps(port), coefficient, port.into_grid)
+            taps = taps_of(self._plan.equation, port)
+            matrix = self._points[port.trace].matrix(taps, coefficient, port.into_grid)
             for part, values in vars(matrix).items():
                 name = f"{port.trace} at {port.array}: {part}s"
                 setattr(struct, part, self._buffers[port, part].holding(name, values))
@@ -98,7 +101,12 @@ class Traces:
         found = {name: self._points[name].whole(held[name]) for name in self.recorded}
         return {name: traces for name, traces in found.items() if traces is not None}
 
-    def _taps(self, port: Port) -> list[Tap]:
-        taps = getattr(self._plan.equation, port.taps)()
-        of_trace = taps[port.trace] if isinstance(taps, dict) else taps
-        return [tap for tap in of_trace if tap.field == port.array.name]
+    def numbers(self, name: str) -> Indices:
+        """Which source or receiver each column of a table belongs to."""
+        return self._points[name].numbers
+
+
+def taps_of(equation: WaveEquation, port: Port) -> list[Tap]:
+    taps = getattr(equation, port.taps)()
+    of_trace = taps[port.trace] if isinstance(taps, dict) else taps
+    return [tap for tap in of_trace if tap.field == port.array.name]

@@ -55,6 +55,11 @@ class TunedWorkload(Workload):
         self.working_set_bytes = len(grids) * propagator.domain.layout.nbytes
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
 
+    @property
+    def longest_calls(self) -> dict[str, int]:
+        """Each time loop that is timed, with the most steps that one call of it takes."""
+        return {self.plan.case.operator: self.plan.steps}
+
     def candidates(self) -> Candidates:
         return self._backend.candidates(self.plan)
 
@@ -128,6 +133,12 @@ class TunedGradient(TunedWorkload):
         with phases("setup"):
             self._adjoint_state = AdjointState(self.propagator, plan.checkpointing)
 
+    @property
+    def longest_calls(self) -> dict[str, int]:
+        assert self.plan.checkpointing
+        loops = ["forward"] * bool(self._checkpoints) + ["record", "reverse"]
+        return dict.fromkeys(loops, self.plan.checkpointing.chunk)
+
     def execute(self) -> Timing:
         propagator = self.propagator
         propagator.reset(self.inputs.initial)
@@ -145,6 +156,7 @@ class TunedGradient(TunedWorkload):
             forward_s=sum(passes.forward.values()),
             recompute_s=sum(passes.recompute.values()),
             backward_s=sum(passes.backward.values()),
+            finish_s=sum(passes.turning.values()) + finishing,
             recompute_factor=1 + sum(again.values()),
             checkpoints=self._checkpoints,
             bytes_held=sum(propagator.world.allgather(self._adjoint_state.bytes_held)),
@@ -158,6 +170,9 @@ class TunedGradient(TunedWorkload):
     def outputs(self) -> dict[str, SpreadField]:
         gradients = self._adjoint_state.gradients.items()
         return {self.plan.equation.label("gradient", name): field for name, field in gradients}
+
+    def forward_norms(self) -> dict[str, float]:
+        return self._adjoint_state.forward_norms
 
     def trace_norms(self) -> dict[str, float]:
         return {}

@@ -48,6 +48,11 @@ class Timing:
     def seconds(self) -> float:
         return sum(self.sections_s.values())
 
+    @property
+    def total_s(self) -> float:
+        """For a gradient, `seconds` is only the way back."""
+        return self.gradient.total_s if self.gradient else self.seconds
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -108,6 +113,10 @@ class Workload(ABC):
 
     def field_norms(self) -> dict[str, float]:
         return {name: field.norm() for name, field in self.outputs().items()}
+
+    def forward_norms(self) -> dict[str, float]:
+        """For a gradient: by wavefield, the norms at the end of its forward pass."""
+        return {}
 
     def fields(self) -> dict[str, NDArray[Any]]:
         """The outputs on the whole padded grid, on rank 0; empty elsewhere. For small grids."""

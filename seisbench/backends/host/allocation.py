@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seisbench.errors import CannotRunError
 from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
 from seisbench.runtime.team import Team
@@ -31,15 +31,18 @@ class HostMemory:
         self._places = itertools.cycle(range(_STAGGERED_PLACES))
 
     def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
-        span = _STAGGER * _STAGGERED_PLACES if layout.nbytes > 2**22 else PAGE
-        try:
-            raw = np.empty(layout.nbytes + span + 2 * _SLACK, np.uint8)  # NumPy asks for huge pages
-        except MemoryError:
-            raise CannotRunError("out of memory; use a smaller grid or more nodes") from None
-        self._library.fill(raw.ctypes.data, None, raw.nbytes)
         lead = layout.halo * layout.itemsize if self._align_owned else 0
+        array = self.untouched(layout.nbytes, lead).view(dtype).reshape(layout.allocated)
+        self.zero(array)
+        return array
+
+    def untouched(self, nbytes: int, lead: int = 0) -> NDArray[np.uint8]:
+        """The byte at `lead` starts a cache line."""
+        span = _STAGGER * _STAGGERED_PLACES if nbytes > 2**22 else PAGE
+        raw = np.empty(nbytes + span + 2 * _SLACK, np.uint8)  # NumPy asks for huge pages
         start = _SLACK + (next(self._places) * _STAGGER - raw.ctypes.data - _SLACK - lead) % span
-        return raw[start : start + layout.nbytes].view(dtype).reshape(layout.allocated)
+        raw[start - _SLACK : start] = raw[start + nbytes : start + nbytes + _SLACK] = 0
+        return raw[start : start + nbytes]
 
     def zero(self, array: NDArray[Any]) -> None:
         self._library.fill(array.ctypes.data, None, array.nbytes)
@@ -64,6 +67,9 @@ class HostMemory:
 
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
         pass
+
+    def unaccounted(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def close(self) -> None:
         pass

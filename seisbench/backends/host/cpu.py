@@ -72,7 +72,9 @@ class _CpuTarget:
         return devitos
 
     def load(self, source: str, toolchain: Toolchain, world: World) -> ctypes.CDLL:
-        return load_library(world, toolchain, source, {}, "reference variant")
+        source += "\n" + c_source("backends", "host/huge_pages.c")
+        renamed = {"posix_memalign": "on_huge_pages"}
+        return load_library(world, toolchain, source, renamed, "reference variant")
 
     def applying(
         self, sizes: Mapping[str, int], written: Sequence[str], untimed_s: Callable[[], float]

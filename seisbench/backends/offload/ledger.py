@@ -23,6 +23,14 @@ class Ledger:
             yield
         self.count(field, way, nbytes, time.perf_counter() - start)
 
+    @contextmanager
+    def unaccounted(self) -> Iterator[None]:
+        before = list(self._copies), dict(self._staged)
+        try:
+            yield
+        finally:
+            self._copies, self._staged = before
+
     def count(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
         self._copies.append(
             Transfer(field=field, direction=way, bytes=nbytes, seconds=seconds, rank=self._rank)

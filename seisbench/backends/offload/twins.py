@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,9 @@ class DeviceMemory:
 
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
         self._ledger.count_staged(name, way, nbytes, seconds)
+
+    def unaccounted(self) -> AbstractContextManager[None]:
+        return self._ledger.unaccounted()
 
     def close(self) -> None:
         self._release()

@@ -3,7 +3,8 @@
 import re
 
 from seisbench.case import Case
-from seisbench.errors import UnsupportedError
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.planning.layout import CACHE_LINE
 from seisbench.planning.offers import Offer
 
 _MACRO_FLAG = re.compile(r"-D\s*(PREFETCH_BYTES|VECTOR_BYTES)=(\d+)")
@@ -19,6 +20,12 @@ def _review(case: Case) -> list[str]:
         raise UnsupportedError(
             "--opt is for Devito's compiler, which the vector back end does not use",
             "drop one of them, or use --backend devito",
+        )
+    width = set_by_cflags(case).get("vector_bytes", CACHE_LINE)
+    if case.variant == "tuned" and not (width and CACHE_LINE % width == 0):
+        raise InputError(
+            f"-DVECTOR_BYTES={width} does not divide a row's alignment of {CACHE_LINE} bytes",
+            "give 16, 32 or 64",
         )
     for key, value in set_by_cflags(case).items():
         if (case.schedule or {}).get(key, value) != value:

@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from seisbench.record import Record
 from seisbench.results import keys
+from seisbench.results.compare import variants_agree
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.results.summaries import median_speed
@@ -47,7 +48,7 @@ def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
     drawing, axes = _rows(shown, 0.14 + 0.2 * most)
     for row, label in enumerate(shown):
         side_by_side = sorted(rows[label], key=lambda case: _variant(case) != "tuned")
-        reference = [median_speed(case) for case in side_by_side if _variant(case) == "reference"]
+        reference = [case for case in side_by_side if _variant(case) == "reference"]
         for place, launches in enumerate(side_by_side):
             y = row + (place - (len(side_by_side) - 1) / 2) * 0.76 / most
             _speed_bar(axes, y, 0.72 / most, launches, reference, logarithmic)
@@ -63,9 +64,11 @@ def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
         "Billions of grid points updated a second: the median, with a whisker from the "
         "slowest launch to the fastest or, where a case has one launch, over its repeats."
     )
+    if any(record.gradient for record in records):
+        caption += " A gradient's speed covers all its work, the forward pass included."
     if len(present) > 1:
         _legend(drawing, {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items()})
-        caption += " In brackets, the speed-up over the reference."
+        caption += " In brackets, the speed-up over the reference, where their answers agree."
     return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))
 
 
@@ -113,13 +116,13 @@ def _speed_bar(
     y: float,
     height: float,
     launches: list[Record],
-    reference: list[float],
+    reference: list[list[Record]],
     as_dot: bool,
 ) -> None:
     speed = median_speed(launches)
     speeds = [keys.speed_of(record) or 0 for record in launches]
-    if len(launches) == 1 and (time_s := launches[0].metrics.time_s):
-        speeds += [speed * time_s / sample for sample in launches[0].samples_s if sample > 0]
+    if len(launches) == 1 and (total_s := launches[0].total_s):
+        speeds += [speed * total_s / sample for sample in launches[0].totals_s if sample > 0]
     whisker = [[speed - min(speeds)], [max(speeds) - speed]]
     colour = _VARIANT_COLOURS.get(_variant(launches), style.COLOURS[1])
     look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
@@ -128,8 +131,8 @@ def _speed_bar(
     else:
         axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
     text = figure(speed)
-    if reference and _variant(launches) == "tuned":
-        text += f"  ({times(speed / reference[0])})"
+    if reference and _variant(launches) == "tuned" and variants_agree(reference[0], launches):
+        text += f"  ({times(speed / median_speed(reference[0]))})"
     axes.annotate(text, (max(speeds), y), (6, 0), textcoords="offset points", va="center", size=9)
 
 

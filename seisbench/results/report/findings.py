@@ -42,6 +42,8 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
         )
     elif records:
         yield f"Every run gave a valid answer ({counted(len(records), 'run')})."
+    if certified := sum(bool(r.certificate and r.status == "ok") for r in records):
+        yield f"The timed kernel passed its certificate in {counted(certified, 'run')}."
     if emulated := sum(keys.text_of(record, "device") == "emulated" for record in records):
         yield f"The GPU is emulated in {counted(emulated, 'run')}: those speeds are the host's."
 
@@ -60,7 +62,11 @@ def _range(records: Sequence[Record]) -> Iterator[str]:
 def _against_reference(records: Sequence[Record]) -> Iterator[str]:
     if len({keys.text_of(record, "variant") for record in records}) < 2:
         return
-    pairs = compare_by(records, "variant").pairs
+    every = compare_by(records, "variant").pairs
+    pairs = [pair for pair in every if pair.has_speedup]
+    if differing := len(every) - len(pairs):
+        cases = counted(differing, "case")
+        yield f"The two variants' answers disagree in {cases}, so no speed-up is given there."
     if not pairs:
         return
     ratios = [pair.ratio.value for pair in pairs]
@@ -72,8 +78,6 @@ def _against_reference(records: Sequence[Record]) -> Iterator[str]:
         tally = ", ".join(f"{word} in {counted(n, 'case')}" for word, n in verdicts.most_common())
         detail = f"geometric mean, from {times(min(ratios))} to {times(max(ratios))}; {tally}"
     yield f"The tuned operators run at {mean} the speed of Devito's examples ({detail})."
-    if moved := sum(bool(pair.moved_norms) for pair in pairs):
-        yield f"The two variants' norms disagree in {counted(moved, 'case')}."
 
 
 def _roofline(records: Sequence[Record]) -> Iterator[str]:

@@ -1,0 +1,72 @@
+"""Where a rank's results are worked out again: few points, but some of every kind."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from seisbench.certificate.program import Program
+from seisbench.certificate.truth import Truth, inside
+from seisbench.compiler.schedule import Block
+from seisbench.earth.model import Box
+from seisbench.runtime.domain import grown, overlap
+
+_CHECKED_WHOLE = 40_000  # points; so few cost less at once than as samples
+_CORNER = 4
+_POINTS_INSIDE = 4096
+_POINTS_AT_ONCE = 2**17
+_OFF_CENTRE = 0.41  # presets have their interfaces, and the source, at simple fractions
+
+
+def sampled_boxes(program: Program, truth: Truth, own: Box, block: Block | None) -> list[Box]:
+    """`own` is the rank's points."""
+    boxes = list(_round_ports(program, truth, own))
+    if math.prod(map(len, own)) <= _CHECKED_WHOLE:
+        return [own, *(box for box in boxes if overlap(box, own) != box)]
+    physical = overlap(own, grown(truth.grid, -truth.plan.setting.nbl))
+    spot = [span[int(_OFF_CENTRE * len(span))] for span in (physical if all(physical) else own)]
+    boxes += [*_corners(own), *_lines(own, spot, program.reach), _among_blocks(own, spot, block)]
+    return list(dict.fromkeys(boxes))
+
+
+def box_at(point: Sequence[int]) -> Box:
+    return tuple(range(index, index + 1) for index in point)
+
+
+def _corners(own: Box) -> Iterator[Box]:
+    """Between them they read the halo of every face, edge and corner, or the grid's outside."""
+    return itertools.product(*((span[:_CORNER], span[-_CORNER:]) for span in own))
+
+
+def _lines(own: Box, spot: Sequence[int], reach: int) -> Iterator[Box]:
+    """One along each axis crosses every block's edge and each face's absorbing layer.
+
+    They are cut in pieces, so that the memory does not grow with the grid.
+    """
+    length = max(_POINTS_AT_ONCE // (2 * reach + 1) ** (len(own) - 1) - 2 * reach, 2 * reach)
+    point = box_at(spot)
+    for axis, span in enumerate(own):
+        for start in range(0, len(span), length):
+            yield (*point[:axis], span[start : start + length], *point[axis + 1 :])
+
+
+def _among_blocks(own: Box, spot: Sequence[int], block: Block | None) -> Box:
+    """Round a corner at which blocks meet, and large enough to hold several spikes."""
+    half = round(_POINTS_INSIDE ** (1 / len(own))) // 2
+    centre = list(spot)
+    for axis, (span, size) in enumerate(zip(own, block or (), strict=False)):
+        centre[axis] = min(span[size::size], key=lambda n: abs(n - spot[axis]), default=spot[axis])
+    return overlap(tuple(range(index - half, index + half) for index in centre), own)
+
+
+def _round_ports(program: Program, truth: Truth, own: Box) -> Iterator[Box]:
+    """The first, the middle and the last of each kind of source and receiver near this rank."""
+    reaches: dict[str, int] = {}
+    for port in {tapping.port for tapping in program.tappings}:
+        reaches[port.trace] = max(reaches.get(port.trace, 0), truth.reach(port))
+    for trace, reach in sorted(reaches.items()):
+        cells = truth.cells(trace)
+        near = cells[inside(cells, grown(own, reach))]
+        for row in np.unique(np.linspace(0, len(near) - 1, min(len(near), 3)).astype(int)):
+            yield overlap(grown(box_at(near[row]), reach), truth.grid)

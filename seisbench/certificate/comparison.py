@@ -1,0 +1,153 @@
+"""One rank's results against NumPy's."""
+
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seisbench.certificate.arithmetic import Sized
+from seisbench.certificate.boxes import box_at, sampled_boxes
+from seisbench.certificate.program import Program, Slot, Tapping
+from seisbench.certificate.replay import Heard, Replay
+from seisbench.certificate.seeds import Seeds
+from seisbench.certificate.state import State
+from seisbench.certificate.truth import Truth, inside
+from seisbench.compiler.arrays import ArrayRole
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Array, Box
+from seisbench.runtime.domain import grown, overlap
+from seisbench.solver.propagator import Propagator
+
+_UNDERFLOW = 1e-25  # kernels flush what is far below this to zero
+_RECEIVERS_HEARD_FIRST = 4096
+_ROLES = {
+    ArrayRole.PERTURBED: "the perturbed ",
+    ArrayRole.ADJOINT: "the adjoint ",
+    ArrayRole.MEMO: "the stored ",
+    ArrayRole.IMAGE: "the image of ",
+}
+
+
+class Difference(NamedTuple):
+    """The greater is the one to tell of. A skipped point is the cause of the errors round it."""
+
+    is_skipped: bool = False
+    error: float = 0.0
+    where: str = ""
+
+
+@dataclass
+class Findings:
+    differences: list[Difference] = field(default_factory=list)
+    """The worst of each array in each box, and of each kind of trace."""
+    points: int = 0
+    samples: int = 0
+
+
+class Comparison:
+    """Making one compares. The kernel has taken the program's steps from the seeds."""
+
+    def __init__(
+        self, propagator: Propagator, program: Program, truth: Truth, seeds: Seeds, state: State
+    ) -> None:
+        self._propagator, self._program = propagator, program
+        self._truth, self._seeds, self._state = truth, seeds, state
+        self._own, self.findings = propagator.domain.box, Findings()
+        block = propagator.schedule.blocks.get(program.updates[0].stage.name)
+        boxes = sampled_boxes(program, truth, self._own, block)
+        if self._own not in boxes:
+            boxes += map(box_at, state.suspects())
+        for box in boxes:
+            self._compare_box(box)
+        self._compare_traces(self._first_samples())
+
+    def _compare_box(self, box: Box) -> None:
+        replay = Replay(self._program, self._truth, self._seeds, box)
+        self._compare_traces(replay.heard)
+        if all(own := overlap(box, self._own)):
+            self.findings.points += math.prod(map(len, own))
+            for slot in self._program.slots:
+                self._compare_array(slot, own, replay.result(slot, own))
+
+    def _compare_array(self, slot: Slot, box: Box, expected: Sized) -> None:
+        found = self._state.values(slot, box)
+        errors = _errors(found, expected)
+        place = np.unravel_index(errors.argmax(), errors.shape)
+        is_skipped = bool(found[place] == self._seeds.in_box(str(slot), box)[place])
+        point = tuple(span[index] for span, index in zip(box, place, strict=True))
+        what = "was not updated" if is_skipped else _against(found[place], expected.value[place])
+        name = _ROLES.get(slot.array.role, "") + slot.array.name
+        where = f"{name} at point {point}{self._surroundings(point)} {what}"
+        self.findings.differences.append(Difference(is_skipped, float(errors[place]), where))
+
+    def _compare_traces(self, heard: Heard) -> None:
+        traces, first = self._propagator.traces, self._propagator.plan.time.first
+        for (name, step), (numbers, expected) in heard.items():
+            if not (owned := inside(self._truth.cells(name)[numbers], self._own)).any():
+                continue
+            numbers, expected = numbers[owned], Sized(*(part[owned] for part in expected))
+            held, found = traces.numbers(name), np.zeros(len(numbers))
+            rows = np.isin(numbers, held)
+            found[rows] = traces.tables[name][first + step, np.searchsorted(held, numbers[rows])]
+            errors = _errors(found, expected)
+            worst = errors.argmax()
+            what = _against(found[worst], expected.value[worst])
+            where = f"trace {numbers[worst]} of {name} {what}"
+            self.findings.differences.append(Difference(False, float(errors[worst]), where))
+            self.findings.samples += len(numbers)
+
+    def _first_samples(self) -> Heard:
+        """Before the first update receivers hear only seeds, so many can be checked cheaply."""
+        by_trace: dict[tuple[str, int], list[Tapping]] = defaultdict(list)
+        for each in itertools.takewhile(lambda o: isinstance(o, Tapping), self._program.operations):
+            assert isinstance(each, Tapping)
+            by_trace[each.port.trace, each.step].append(each)
+        heard: Heard = {}
+        for (name, step), tappings in by_trace.items():
+            if any(each.port.into_grid or each.port.scales for each in tappings):
+                continue
+            numbers = self._spread_of_receivers(name, step)
+            sums = Sized(*np.zeros((2, len(numbers))))
+            for tapping in tappings:
+                for terms in self._truth.terms(tapping.port, numbers):
+                    seeded = self._seeds.at_nodes(str(tapping.slot), terms.node)
+                    rows = np.searchsorted(numbers, terms.number)
+                    sums.value[:] += np.bincount(rows, terms.weight * seeded, len(numbers))
+                    sums.size[:] += np.bincount(rows, terms.size * abs(seeded), len(numbers))
+            heard[name, step] = numbers, sums
+        return heard
+
+    def _spread_of_receivers(self, name: str, step: int) -> Indices:
+        """Some from all over this rank, and any that heard nothing."""
+        traces, first = self._propagator.traces, self._propagator.plan.time.first
+        own = np.flatnonzero(inside(self._truth.cells(name), self._own))
+        heard = traces.numbers(name)[traces.tables[name][first + step] != 0]
+        silent = own[~np.isin(own, heard)]
+        spread = np.linspace(0, len(own) - 1, min(len(own), _RECEIVERS_HEARD_FIRST)).astype(int)
+        return np.union1d(own[spread], silent[:_RECEIVERS_HEARD_FIRST])
+
+    def _surroundings(self, point: tuple[int, ...]) -> str:
+        """What is special about a point, as a clue to the fault."""
+        truth, node, near = self._truth, np.array([point]), self._program.reach
+        round_it = overlap(grown(box_at(point), near), truth.grid)
+        fed = {tapping.port.trace for tapping in self._program.tappings if tapping.port.into_grid}
+        clues = {
+            "at a source": any(inside(truth.cells(n), grown(box_at(point), 2)).any() for n in fed),
+            "in the absorbing layer": not inside(node, grown(truth.grid, -truth.plan.setting.nbl)),
+            "near another rank": overlap(round_it, self._own) != round_it,
+        }
+        found = " and ".join(clue for clue, holds in clues.items() if holds)
+        return f", {found}," if found else ""
+
+
+def _errors(found: Any, expected: Sized) -> Array:
+    with np.errstate(all="ignore"):
+        errors = abs(found - expected.value) / (expected.size + _UNDERFLOW)
+    return np.where(np.isnan(errors), np.inf, errors)
+
+
+def _against(found: float, expected: float) -> str:
+    return f"is {found:.7g}, and should be {expected:.7g}"

@@ -1,0 +1,111 @@
+"""A few steps of one time loop, written out in order, on arrays that no longer change places."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from seisbench.certificate.arithmetic import Formula
+from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
+from seisbench.compiler.graph import Port, Recall, Stage, Statement, Swap, TimeLoop
+from seisbench.earth.model import Box
+from seisbench.planning.axes import kernel_axes
+
+_STATE = (*WAVEFIELDS, ArrayRole.MEMO, ArrayRole.IMAGE)
+
+
+class Slot(NamedTuple):
+    """A piece of memory, known by the array that it holds before the first step."""
+
+    array: GridArray
+    in_history: int | None = None
+    """For a gradient's memo, which step of the call it belongs to."""
+
+    def __str__(self) -> str:
+        return str(self.array) + ("" if self.in_history is None else f" {self.in_history}")
+
+
+@dataclass(frozen=True)
+class Update:
+    stage: Stage
+    slots: Mapping[GridArray, Slot]
+    margin: int = 0
+    """How far round a box it must be computed, for the last step to be right inside that box."""
+
+    @property
+    def written(self) -> tuple[Slot, ...]:
+        return tuple(self.slots[array] for array in self.stage.update.values)
+
+    def region(self, grid: Box) -> Box:
+        pairs = zip(kernel_axes(len(grid)), grid, strict=True)
+        return tuple(points_of(self.stage.region[axis], len(span)) for axis, span in pairs)
+
+
+@dataclass(frozen=True)
+class Tapping:
+    port: Port
+    slot: Slot
+    step: int
+
+
+class Program:
+    def __init__(self, operations: Sequence[Update | Tapping]) -> None:
+        self.operations = operations
+        self.updates = [each for each in operations if isinstance(each, Update)]
+        self.tappings = [each for each in operations if isinstance(each, Tapping)]
+        used = [slot for update in self.updates for slot in update.slots.values()]
+        self.slots = sorted({*used, *(tapping.slot for tapping in self.tappings)}, key=str)
+        """All the state that it reads or writes."""
+        stages = {update.stage.name: update.stage for update in self.updates}
+        reaches = {name: stage.reach(profiles_too=True) for name, stage in stages.items()}
+        self.halo = max(reaches.values())
+        """How far one update reads."""
+        self.reach = max(each.margin + reaches[each.stage.name] for each in self.updates)
+        """How far beyond a box all its steps read."""
+        self._formulas = {
+            id(statement): Formula(stage.expressions, statement.values.values())
+            for stage in stages.values()
+            for statement in stage.statements
+        }
+
+    def formula(self, statement: Statement) -> Formula:
+        return self._formulas[id(statement)]
+
+
+def unrolled(loop: TimeLoop, steps: range) -> Program:
+    moved: dict[GridArray, Slot] = {}
+    in_history: int | None = None
+
+    def slot(array: GridArray) -> Slot:
+        return moved.get(array, Slot(array, in_history if array.role == ArrayRole.MEMO else None))
+
+    operations: list[Update | Tapping] = []
+    for step in reversed(steps) if loop.backwards else steps:
+        for item in loop.body:
+            if isinstance(item, Stage):
+                slots = {array: slot(array) for array in item.arrays if array.role in _STATE}
+                operations.append(Update(item, slots))
+            elif isinstance(item, Port):
+                operations.append(Tapping(item, slot(item.array), step))
+            elif isinstance(item, Swap):
+                newer, older = item.array, item.array.earlier()
+                moved[newer], moved[older] = slot(older), slot(newer)
+            elif isinstance(item, Recall):
+                in_history = step - steps.start
+    return Program(_with_margins(operations))
+
+
+def _with_margins(operations: list[Update | Tapping]) -> tuple[Update | Tapping, ...]:
+    """From the last update back, each must cover all that the later ones read of it."""
+    needed: dict[Slot, int] = defaultdict(int)
+    backwards = []
+    for operation in reversed(operations):
+        if isinstance(operation, Update):
+            margin = max(needed[slot] for slot in operation.written)
+            for array, slot in operation.slots.items():
+                offsets = operation.stage.reads.get(array, ())
+                furthest = max((abs(apart) for offset in offsets for apart in offset), default=0)
+                needed[slot] = max(needed[slot], margin + furthest)
+            operation = replace(operation, margin=margin)
+        backwards.append(operation)
+    return tuple(reversed(backwards))

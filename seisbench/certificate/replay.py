@@ -1,0 +1,176 @@
+"""A program's steps in NumPy, on one box of the padded grid. It knows nothing of ranks or blocks.
+
+It starts from the seeds on all the points that bear on the box, and so needs no halo exchange.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seisbench.certificate.arithmetic import Sized
+from seisbench.certificate.program import Program, Slot, Tapping, Update
+from seisbench.certificate.seeds import Seeds
+from seisbench.certificate.truth import Terms, Truth, inside
+from seisbench.compiler.arrays import ArrayRole, GridArray
+from seisbench.compiler.expressions import HERE, Node, Offset
+from seisbench.compiler.graph import Statement
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Array, Box, Fields
+from seisbench.planning.axes import kernel_axes
+from seisbench.runtime.domain import grown, overlap
+
+Heard = dict[tuple[str, int], tuple[Indices, Sized]]
+"""By kind of trace and step: some receivers' numbers, and their samples."""
+
+
+class Patch(NamedTuple):
+    """Values on a box. Along an axis on which they do not vary, there may be just one."""
+
+    box: Box
+    values: Sized
+
+    def on(self, box: Box, offset: tuple[int, ...] = HERE) -> Sized:
+        """A view of the values at that offset from each point of a box."""
+        axes = zip(box, self.box, offset, self.values.value.shape, strict=False)
+        window = tuple(
+            slice(span.start + by - own.start, span.stop + by - own.start) if n > 1 else slice(1)
+            for span, own, by, n in axes
+        )
+        return Sized(self.values.value[window], self.values.size[window])
+
+    def places(self, nodes: Indices) -> tuple[Indices, ...]:
+        axes = zip(nodes.T, self.box, self.values.value.shape, strict=True)
+        return tuple((index - own.start) * (n > 1) for index, own, n in axes)
+
+
+class Replay:
+    """Making one takes the steps."""
+
+    def __init__(self, program: Program, truth: Truth, seeds: Seeds, box: Box) -> None:
+        self._program, self._truth, self._seeds, self._box = program, truth, seeds, box
+        self._axes = kernel_axes(len(box))
+        self._cone = overlap(grown(box, program.reach), grown(truth.grid, program.halo))
+        # NumPy is quick only along long rows, so the box's longest axis is made contiguous.
+        self._order = np.argsort([len(span) for span in box], kind="stable")
+        self._from_the_model: dict[GridArray, Patch] = {}
+        self._grids: dict[ArrayRole, Fields] = {}
+        self._state = {slot: self._seeded(slot) for slot in program.slots}
+        self.heard: Heard = {}
+        """Of the receivers that touch the grid only inside the box."""
+        self._listeners = self._listening(program)
+        with np.errstate(all="ignore"):
+            for operation in program.operations:
+                if isinstance(operation, Update):
+                    self._update(operation)
+                elif operation.port.into_grid:
+                    self._feed(operation)
+                else:
+                    self._listen(operation)
+
+    def result(self, slot: Slot, box: Box) -> Sized:
+        return self._state[slot].on(box)
+
+    def _update(self, update: Update) -> None:
+        stage = update.stage
+        region = update.region(self._truth.grid)
+        target = overlap(grown(self._box, update.margin), region)
+        if not all(target):
+            return
+        patches = {array: self._state[slot] for array, slot in update.slots.items()}
+        for statement in stage.statements:
+            pairs = zip(target, map(statement.extent, self._axes), strict=True)
+            box = tuple(range(span.start + low, span.stop + high) for span, (low, high) in pairs)
+            for array, values in self._evaluate(statement, box, patches).items():
+                if array.role == ArrayRole.KEPT:
+                    patches[array] = self._zeros()
+                stored = patches[array].on(box)
+                stored.value[...], stored.size[...] = values
+
+    def _evaluate(
+        self, statement: Statement, box: Box, patches: Mapping[GridArray, Patch]
+    ) -> dict[GridArray, Sized]:
+        def leaf(node: Node) -> Sized:
+            if node.array is None:
+                return Sized.exact(np.float64(getattr(self._truth.plan.setting, node.name)))
+            patch = patches.get(node.array) or self._of_the_model(node.array)
+            return patch.on(box, self._along_own_axes(node.offset))
+
+        # A value that is just a load is a view, which storing another value might change.
+        results = (Sized(*map(np.array, r)) for r in self._program.formula(statement)(leaf))
+        return dict(zip(statement.values, results, strict=True))
+
+    def _feed(self, tapping: Tapping) -> None:
+        port, patch = tapping.port, self._state[tapping.slot]
+        near = inside(self._truth.cells(port.trace), grown(self._cone, self._truth.reach(port)))
+        for terms in self._truth.terms(port, np.flatnonzero(near)):
+            terms = _only(terms, inside(terms.node, self._cone))
+            fed = self._seeds.of_trace(port.trace, tapping.step, terms.number) * self._scale(terms)
+            np.add.at(patch.values.value, patch.places(terms.node), terms.weight * fed)
+            np.add.at(patch.values.size, patch.places(terms.node), terms.size * abs(fed))
+
+    def _listen(self, tapping: Tapping) -> None:
+        port, patch = tapping.port, self._state[tapping.slot]
+        numbers = self._listeners[port.trace]
+        zeros = numbers, Sized(*np.zeros((2, len(numbers))))
+        _, sums = self.heard.setdefault((port.trace, tapping.step), zeros)
+        for terms in self._truth.terms(port, numbers):
+            places, scale = patch.places(terms.node), self._scale(terms)
+            rows = np.searchsorted(numbers, terms.number)
+            np.add.at(sums.value, rows, terms.weight * scale * patch.values.value[places])
+            np.add.at(sums.size, rows, terms.size * abs(scale) * patch.values.size[places])
+
+    def _listening(self, program: Program) -> dict[str, Indices]:
+        ports = {tapping.port for tapping in program.tappings if not tapping.port.into_grid}
+        listeners = {
+            trace: np.flatnonzero(inside(self._truth.cells(trace), self._box))
+            for trace in {port.trace for port in ports}
+        }
+        for port in ports:
+            for terms in self._truth.terms(port, listeners[port.trace]):
+                straying = terms.number[~inside(terms.node, self._box)]
+                listeners[port.trace] = np.setdiff1d(listeners[port.trace], straying)
+        return listeners
+
+    def _scale(self, terms: Terms) -> Any:
+        if terms.scale is None:
+            return 1.0
+        patch = self._of_the_model(terms.scale)
+        return patch.values.value[patch.places(terms.node)]
+
+    def _of_the_model(self, array: GridArray) -> Patch:
+        if array not in self._from_the_model:
+            if array.axis is not None:
+                values = self._truth.profile(array, self._cone)
+            else:
+                if array.role not in self._grids:
+                    self._grids[array.role] = self._truth.grids(array.role, self._cone)
+                values = self._grids[array.role].pop(array.name)
+            self._from_the_model[array] = Patch(self._cone, Sized.exact(self._laid_out(values)))
+        return self._from_the_model[array]
+
+    def _seeded(self, slot: Slot) -> Patch:
+        """Beyond the grid, the state is zero."""
+        patch, within = self._zeros(), overlap(self._cone, self._truth.grid)
+        seeded = patch.on(within)
+        seeded.value[...] = self._seeds.in_box(str(slot), within)
+        np.abs(seeded.value, out=seeded.size)
+        return patch
+
+    def _zeros(self) -> Patch:
+        shape = [len(self._cone[axis]) for axis in self._order]
+        parts = (np.zeros(shape).transpose(np.argsort(self._order)) for _ in Sized._fields)
+        return Patch(self._cone, Sized(*parts))
+
+    def _laid_out(self, values: Array) -> Array:
+        turned = np.ascontiguousarray(values.transpose(self._order))
+        return turned.transpose(np.argsort(self._order))
+
+    def _along_own_axes(self, offset: Offset) -> tuple[int, ...]:
+        return offset if len(self._axes) == len(offset) else tuple(offset[a] for a in self._axes)
+
+
+def _only(terms: Terms, kept: Any) -> Terms:
+    return terms._replace(
+        number=terms.number[kept], node=terms.node[kept], weight=terms.weight[kept]
+    )

@@ -1,0 +1,95 @@
+"""The most that a stable run's wavefield can hold, given what is fed into it.
+
+No mode of a stable scheme grows, so a wavefield is at most the sum of all that was added to it. A
+scheme of second order in time adds to the rate of change, so there the input is integrated first.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from seisbench.certificate.truth import Truth
+from seisbench.compiler.arrays import ArrayRole
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Array
+from seisbench.physics.equation import Role, Tap, states
+from seisbench.physics.weights import staggered_weights
+from seisbench.planning.plan import Plan
+from seisbench.solver.medium import Medium
+from seisbench.solver.workload import Inputs
+
+ALLOWANCE = 100.0
+"""For contrasts of impedance, over which a wave's amplitude changes though its energy does not."""
+
+_ROLES: dict[str, Role] = {"adjoint": "adjoint", "jacobian": "background"}
+_PLACES_LOOKED_AT = 16
+_COLUMNS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Feed:
+    norm: float
+    """Of all that the run adds."""
+    fields: tuple[str, ...]
+    """Those that it is added to, as the run's norms name them. Others may have other units."""
+
+    def excess(self, norms: Mapping[str, float]) -> tuple[str, float] | None:
+        """A field and its norm, if the run has outgrown its source, as then all of them do."""
+        fed = [(name, norms[name]) for name in self.fields if name in norms]
+        if fed and all(norm > ALLOWANCE * self.norm for _, norm in fed):
+            return max(fed, key=lambda pair: pair[1])
+        return None
+
+    def share_left(self, norms: Mapping[str, float]) -> float:
+        """How much of the feed is still in the grid."""
+        left = max((norms[name] for name in self.fields if name in norms), default=0.0)
+        return left / self.norm if left and self.norm else 1.0
+
+
+def feed_of(plan: Plan, inputs: Inputs) -> Feed:
+    equation, operator = plan.equation, plan.case.operator
+    wavelet = (plan.wavelet if inputs.wavelet is None else inputs.wavelet)[:, None]
+    taps, data = {"src": equation.source()}, {"src": wavelet}
+    if operator == "adjoint":
+        is_written = states(type(equation), "adjoint_step")
+        taps = equation.adjoint_sources() if is_written else equation.receivers()
+        backwards = {name: values[::-1] for name, values in (inputs.data or {}).items()}
+        data = backwards or dict.fromkeys(taps, wavelet)
+    truth, total = Truth(plan, Medium(equation, plan.model, inputs.shift), None), 0.0
+    taps = {name: [t for t in each if t.field in equation.fields()] for name, each in taps.items()}
+    for name, values in data.items():
+        cells = truth.cells(name)
+        amounts = np.broadcast_to(_amounts(values, equation.second_order), len(cells))
+        places = np.ravel_multi_index(tuple(cells.T), plan.setting.shape, mode="clip")
+        by_cell = np.bincount(np.unique(places, return_inverse=True)[1], amounts)
+        total += _strength(taps[name], truth, cells) * float(np.linalg.norm(by_cell))
+    fields = dict.fromkeys(tap.field for each in taps.values() for tap in each)
+    if operator == "jacobian_adjoint":
+        return Feed(total, tuple(fields))
+    role = _ROLES.get(operator, "forward")
+    return Feed(total, tuple(equation.label(role, name) for name in fields))
+
+
+def _amounts(traces: Array, second_order: bool) -> Array:
+    """What each column adds over the run."""
+    parts = []
+    for start in range(0, traces.shape[1], _COLUMNS_AT_ONCE):
+        some = traces[:, start : start + _COLUMNS_AT_ONCE]
+        parts.append(abs(some[1:].cumsum(0, float) if second_order else some).sum(0, float))
+    return np.concatenate(parts)
+
+
+def _strength(taps: Sequence[Tap], truth: Truth, cells: Indices) -> float:
+    """The most that the taps multiply a sample by, at a few of their places."""
+    setting, strongest = truth.plan.setting, 0.0
+    difference = 2 * sum(map(abs, staggered_weights(setting.space_order))) / min(setting.spacing)
+    named = any(isinstance(tap.scale, str) for tap in taps)
+    for cell in cells[:: -(-len(cells) // (_PLACES_LOOKED_AT if named else 1))]:
+        box = tuple(range(index, index + 2) for index in cell)
+        coefficients = truth.grids(ArrayRole.COEFFICIENT, box) if named else {}
+        scales = (coefficients[t.scale] if isinstance(t.scale, str) else t.scale for t in taps)
+        gains = (1.0 if tap.behind is None else difference for tap in taps)
+        pairs = zip(scales, gains, strict=True)
+        strongest = max(strongest, sum(float(np.abs(scale).max()) * gain for scale, gain in pairs))
+    return strongest
