@@ -5,8 +5,10 @@ They vary the problem, operator, grid, order, precision, model, layer, source, r
 halo mode, and some run for thousands of steps.
 """
 
+import itertools
 import random
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +16,9 @@ from typing import Any
 import click
 import numpy as np
 
-from seisbench import Case, run
+from seisbench import Case, Record, run
 from seisbench.case import MPI_MODES, OPERATORS
-from seisbench.errors import UnsupportedError
-from seisbench.measure.growth import feed_of
+from seisbench.measure.growth import ALLOWANCE, feed_of
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.world import current_world
@@ -52,36 +53,36 @@ def random_case(seed: int, folder: Path) -> Case:
     return Case(problem=problem, operator=operator, shape=shape, spacing=spacing, **keys, **fixed)
 
 
+def shares_of_the_limits(case: Case, record: Record) -> tuple[float, float]:
+    """A gradient's record has no wavefield, so its growth counts as none."""
+    feed, certificate = feed_of(plan_case(case), Inputs()), record.certificate
+    largest = max(record.norms.get(name, 0.0) for name in feed.fields)
+    return certificate.error / certificate.tolerance, largest / (ALLOWANCE * feed.norm)
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--count", default=300)
 @click.option("--first", default=0, help="The first seed.")
 def main(count: int, first: int) -> None:
-    world, alarms, done = current_world(), 0, 0
+    world, alarms, ratios = current_world(), 0, []
     say = click.echo if world.is_root else lambda _: None
-    worst = {"certificate": 0.0, "growth": 0.0}
     with TemporaryDirectory() as folder:
-        shared = Path(world.broadcast(folder))
-        for seed in range(first, first + count):
-            case = world.from_root(lambda seed=seed: random_case(seed, shared))
-            try:
-                record = run(case)
-            except UnsupportedError as error:
-                say(f"{seed}: not run: {error}")
-                continue
-            done += 1
-            if record.status != "ok":
+        seeds = itertools.count(first)
+        while alarms + len(ratios) < count:
+            seed = next(seeds)
+            case = world.from_root(partial(random_case, seed, Path(folder)))
+            record = run(case)
+            if record.status == "ok":
+                ratios.append(world.from_root(partial(shares_of_the_limits, case, record)))
+            elif not any(record.norms.values()) and "is zero" in record.reason:
+                say(f"{seed}: not counted, as no wave reached a receiver and the gradient is zero")
+            else:
                 alarms += 1
                 say(f"{seed}: {record.reason}\n  {record.command}")
-                continue
-            feed, certificate = feed_of(plan_case(case), Inputs()), record.certificate
-            worst["certificate"] = max(
-                worst["certificate"], certificate.error / certificate.tolerance
-            )
-            if case.operator != "jacobian_adjoint":
-                worst["growth"] = max(worst["growth"], feed.share_left(record.norms))
+    certificate, growth = np.max(ratios, axis=0)
     say(
-        f"{alarms} alarms in {done} cases; the worst certificate used {worst['certificate']:.2g} of "
-        f"its tolerance, and the largest wavefield was {worst['growth']:.2g} of its feed"
+        f"{alarms} alarms in {count} cases; the worst came to {certificate:.2g} of the "
+        f"certificate's tolerance, and to {growth:.2g} of the growth that is allowed"
     )
     sys.exit(bool(alarms))
 

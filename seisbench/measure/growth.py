@@ -37,7 +37,7 @@ class Feed:
     def excess(self, norms: Mapping[str, float]) -> tuple[str, float] | None:
         """A field and its norm, if the run has outgrown its source, as then all of them do."""
         fed = [(name, norms[name]) for name in self.fields if name in norms]
-        if fed and all(norm > ALLOWANCE * self.norm for _, norm in fed):
+        if fed and self.norm and all(norm > ALLOWANCE * self.norm for _, norm in fed):
             return max(fed, key=lambda pair: pair[1])
         return None
 

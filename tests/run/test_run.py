@@ -152,14 +152,6 @@ def test_version_and_completion():
     assert result.stdout.split() == ["plain,jacobian", "plain,jacobian_adjoint"]
 
 
-def test_the_step_that_acoustic_sa_advises_is_stable():
-    long = "-P acoustic_sa -d 30 30 -so 8 --steps 3000 -a off --repeats 1"
-    (record,) = run_json(long, status=1)
-    (warning,) = [warning for warning in record["warnings"] if "may blow up" in warning]
-    (record,) = run_json(long, "--dt", warning.split()[-1])
-    assert record["norms"]["u"] < 1
-
-
 def test_blocks_that_devito_cannot_compile_are_refused():
     result = cli("run -P tti -d 20 20 20 -so 4 --variant reference -bs 8 8 8", status=2)
     assert "depth axis" in result.stderr

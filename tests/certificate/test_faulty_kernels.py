@@ -1,0 +1,110 @@
+"""Faults that a compiler plants in the timed kernel, on grids large enough to be only sampled."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import cli, launch, run_json
+
+HERE = Path(__file__).parent
+CASE = {"shape": (85, 45, 41), "space_order": 8, "autotune": "off", "threads": 1, "steps": 10}
+FLAGS = "-d 85 45 41 -so 8 -a off --steps 10 --repeats 1"
+
+
+@pytest.fixture(scope="module")
+def compiler(tmp_path_factory):
+    path = tmp_path_factory.mktemp("compiler") / "cc"
+    path.write_text(f'#!/bin/sh\nexec {sys.executable} {HERE / "faulty_cc.py"} "$@"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
+def reasons(compiler, faults, ranks=3, **keys):
+    """For no fault, and then for each."""
+    case = {**CASE, "compiler": compiler, "topology": (ranks, 1, 1), **keys}
+    command = [sys.executable, HERE / "each_fault.py", json.dumps(case), json.dumps([{}, *faults])]
+    clean, *found = json.loads(launch(command, ranks).stdout)
+    assert clean == ""
+    return found
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"SKIP_BLOCK": 1, "FAULTY_RANK": 2}, "on rank 2, u at point .* was not updated"),
+        (
+            {"DROP_FACE": 0, "FAULTY_RANK": 1},
+            r"on rank [01], u at point \(3\d, .*near another rank",
+        ),
+        ({"WEIGHT": 0}, "u at point .* is .*, and should be"),
+        ({"DAMPING": 1}, r"u at point \(\d+, \d+, (5\d|60)\), in the absorbing layer"),
+        ({"MOVE_SOURCE": 1}, "on rank 1, u at point"),
+    ],
+    ids=["block", "halo", "weight", "damping", "source"],
+)
+def test_a_plain_run_on_three_ranks_is_invalid_and_says_where(compiler, fault, words):
+    env = {name: str(value) for name, value in fault.items()}
+    flags = f"-P acoustic {FLAGS} --compiler {compiler}"
+    (record,) = run_json(flags, ranks=3, env=env, status=1)
+    assert record["status"] == "invalid"
+    assert re.search(words, record["reason"]), record["reason"]
+    assert record["certificate"]["error"] > record["certificate"]["tolerance"]
+
+
+def test_without_the_certificate_such_a_run_passes(compiler):
+    flags = f"run -P acoustic {FLAGS} --compiler {compiler} --no-certify --json"
+    (record,) = json.loads(cli(flags, ranks=3, env={"WEIGHT": "0"}).stdout)
+    assert (record["status"], record["certificate"]) == ("ok", None)
+    assert "certificate" not in record["checked"]
+
+
+@pytest.mark.parametrize("rank", [0, 1, 2])
+def test_any_one_block_that_is_skipped(compiler, rank):
+    """Each rank has 35 x 65 x 61 points, and so 3 x 4 x 2 blocks."""
+    faults = [{"SKIP_BLOCK": block, "FAULTY_RANK": rank} for block in range(24)]
+    for reason in reasons(compiler, faults, problem="acoustic", block_shape=[(12, 20, 32)]):
+        assert re.search(f"on rank {rank}, u at point .* was not updated", reason), reason
+
+
+def test_a_small_block_of_either_stage_where_water_leaves_stresses_unchanged(compiler):
+    np.save("vp.npy", np.full(CASE["shape"], 2.0))
+    np.save("vs.npy", np.where(np.indices(CASE["shape"])[2] < 30, 0.0, 1.0))
+    faults = [{stage: n} for stage in ("SKIP_BLOCK", "SKIP_LATER_BLOCK") for n in (777, 5003)]
+    keys = {
+        "field": {"vp": "vp.npy", "vs": "vs.npy"},
+        "block_shape": [(2, 2, 16)],
+        "space_order": 4,
+    }
+    for reason in reasons(compiler, faults, ranks=1, problem="elastic", **keys):
+        assert "was not updated" in reason
+
+
+@pytest.mark.parametrize(
+    ("problem", "order", "weights"), [("acoustic", 16, 9), ("tti", 8, 7), ("elastic", 8, 4)]
+)
+def test_every_weight_every_face_and_the_rest(compiler, problem, order, weights):
+    faults = [{"WEIGHT": number} for number in range(weights)]
+    faults += [{"DROP_FACE": side, "FAULTY_RANK": 1} for side in (0, 1)]
+    faults += [{"DAMPING": 1}, {"MOVE_SOURCE": 1}, {"MOVE_RECEIVERS": 1}]
+    found = reasons(compiler, faults, problem=problem, space_order=order)
+    assert [fault for fault, reason in zip(faults, found, strict=True) if not reason] == []
+    assert "trace" in found[-1]
+
+
+@pytest.mark.parametrize("operator", ["adjoint", "jacobian", "jacobian_adjoint"])
+def test_each_loop_of_the_other_operators(compiler, operator):
+    faults = [{"SKIP_BLOCK": 2}, {"WEIGHT": 0}]
+    faults += [{"SKIP_LATER_BLOCK": 2}] * (operator != "adjoint")
+    found = reasons(compiler, faults, ranks=1, problem="acoustic", operator=operator)
+    assert all(found)
+    assert ("reverse steps" in found[-1]) == (operator == "jacobian_adjoint")
+
+
+def test_a_kernel_that_skips_quiet_regions_is_right_on_noise_and_still_invalid(compiler):
+    # Array 4 is the wavefield. At rest the kernel does next to nothing, so noise cannot matter.
+    keys = {"shape": (200, 200, 41), "receivers": "none", "block_shape": [(8, 8)]}
+    (reason,) = reasons(compiler, [{"SKIP_QUIET": 4}], ranks=1, problem="acoustic", **keys)
+    assert "on a wavefield at rest" in reason

@@ -1,0 +1,69 @@
+"""Speeds rest on a gradient's whole work, and a suite's score on certificates."""
+
+import json
+from pathlib import Path
+
+import pytest
+from helpers import cli
+from made_up import record, stored
+
+import seisbench
+from seisbench.results.keys import speed_of
+from seisbench.results.tables import score_lines
+
+CERTIFICATE = {"error": 1e-7, "tolerance": 1e-5, "seconds": 0.1}
+SUITE = {"name": "suite", "key": "k", "suite_version": 1, "suite_cases": 2}
+
+
+def gradient(forward_s):
+    """The way back takes 1 s."""
+    parts = {"strategy": "history", "recompute_s": 0, "backward_s": 1, "recompute_factor": 1}
+    parts |= {"bytes_held": 1, "forward_s": forward_s}
+    parts["totals_s"] = [forward_s + back for back in (0.99, 1, 1.01)]
+    return record(case={"operator": "jacobian_adjoint"}, gradient=parts)
+
+
+def test_tables_and_comparisons_see_a_slower_forward_pass():
+    stored("base.h5", gradient(1.0))
+    stored("new.h5", gradient(3.0))
+    assert "  4.00   0.250  " in cli("show new.h5").stdout
+    (pair,) = json.loads(cli("compare base.h5 new.h5 --json").stdout)["pairs"]
+    assert (pair["ratio"], pair["verdict"]) == (pytest.approx(0.5), "slower")
+    assert (pair["new"]["gpts_per_s"], pair["new"]["total_gpts_per_s"]) == (1.0, 0.25)
+    cli("report new.h5 -o report.html")
+    assert "Throughput is 0.250 GPts/s" in Path("report.html").read_text()
+
+
+def test_a_gradient_of_the_first_release_gets_its_total_too():
+    (old,) = seisbench.load(Path(__file__).with_name("format-1.h5"))
+    assert (old.metrics.time_s, old.gradient.forward_s, old.total_s) == (2.0, 1.0, 3.0)
+    assert speed_of(old) == pytest.approx(1 / 3)
+
+
+def suite(speeds, certify):
+    """None is a run of the first release, which knew no such key."""
+    parts = {"campaign": SUITE, "certificate": CERTIFICATE if certify else None}
+    runs = [
+        record(speed, case={"problem": problem, "certify": bool(certify)}, **parts)
+        for problem, speed in zip(("acoustic", "tti"), speeds, strict=False)
+    ]
+    if certify is None:
+        for run in runs:
+            del run.case["certify"]
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("runs", "line"),
+    [
+        (suite([1, 4], True), ": 2.00 GPts/s (geometric mean)"),
+        (suite([1, 4], None), ": 2.00 GPts/s (geometric mean, uncertified)"),
+        (suite([1, 4], False), ": it needs the certificate; run it without certify: off"),
+        (suite([1, 4], True) + suite([9, 9], False), ": 2.00 GPts/s (geometric mean)"),
+        (suite([9, 9], None) + suite([1, 4], True), ": 2.00 GPts/s (geometric mean)"),
+        (suite([1, 4], None) + suite([1], True), ": 2.00 GPts/s (geometric mean, uncertified)"),
+    ],
+)
+def test_a_score_needs_certificates_and_an_old_one_is_marked(runs, line):
+    (found,) = score_lines(runs)
+    assert found.endswith(line)
