@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from seisbench.case import Case
-from seisbench.errors import InputError, SeisbenchError, UnsupportedError
+from seisbench.errors import InputError, SeisbenchError, UnsupportedError, explain
 from seisbench.planning.environment import with_environment
 from seisbench.record import CheckResult, Machine, Verdict
 from seisbench.runtime.world import World
@@ -31,14 +31,15 @@ class CheckOutcome(BaseModel):
     """The rows of one check."""
 
     rows: list[CheckResult]
-    hindered: bool = False
-    """It applies, but this machine could not run it."""
+
+    @property
+    def hindered(self) -> bool:
+        """It applies, but this machine could not run it."""
+        return any(row.crashed for row in self.rows)
 
 
 def not_run(check: Check, reason: str, hindered: bool) -> CheckOutcome:
-    return CheckOutcome(
-        rows=[_row(check, check.case, Finding("", detail=reason))], hindered=hindered
-    )
+    return CheckOutcome(rows=[_unrun_row(check, check.case, reason, hindered)])
 
 
 def run_check(check: Check, world: World) -> CheckOutcome:
@@ -58,11 +59,14 @@ def run_check(check: Check, world: World) -> CheckOutcome:
         applies = not isinstance(error, UnsupportedError)
         if applies and isinstance(error, InputError):
             raise
-        reason = str(error) if isinstance(error, SeisbenchError) else repr(error)
-        return CheckOutcome(
-            rows=[*rows, _row(check, case, Finding("", detail=reason))], hindered=applies
-        )
+        is_foreseen = isinstance(error, SeisbenchError | MemoryError)
+        reason = explain(error) if is_foreseen else repr(error)
+        rows.append(_unrun_row(check, case, reason, crashed=applies))
     return CheckOutcome(rows=rows)
+
+
+def _unrun_row(check: Check, case: Case, reason: str, crashed: bool) -> CheckResult:
+    return _row(check, case, Finding("", detail=reason)).model_copy(update={"crashed": crashed})
 
 
 def _row(

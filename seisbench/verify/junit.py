@@ -1,5 +1,6 @@
 """A test's rows as JUnit XML, which CI systems read."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
@@ -7,19 +8,20 @@ from xml.etree import ElementTree
 from seisbench.errors import InputError
 from seisbench.record import CheckResult
 from seisbench.text import printable
-from seisbench.verify.rows import case_label, measure
+from seisbench.verify.rows import case_label, measure, shown_verdict
 
 
 def write_junit(rows: Sequence[CheckResult], path: Path) -> None:
+    verdicts = Counter(map(shown_verdict, rows))
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,
         "testsuite",
         name="seisbench test",
         tests=str(len(rows)),
-        failures=str(sum(row.verdict == "failed" for row in rows)),
-        errors="0",
-        skipped=str(sum(row.verdict == "skipped" for row in rows)),
+        failures=str(verdicts["failed"]),
+        errors=str(verdicts["crashed"]),
+        skipped=str(verdicts["skipped"]),
         time=f"{sum(row.seconds for row in rows):.3f}",
     )
     for row in rows:
@@ -30,7 +32,10 @@ def write_junit(rows: Sequence[CheckResult], path: Path) -> None:
             name=printable(f"{case_label(row.case, row.machine.ranks)}: {row.subject}"),
             time=f"{row.seconds:.3f}",
         )
-        if row.verdict == "skipped":
+        if row.crashed:
+            message = printable(row.detail)
+            ElementTree.SubElement(case, "error", message=message).text = printable(row.command)
+        elif row.verdict == "skipped":
             ElementTree.SubElement(case, "skipped", message=printable(row.detail))
         elif row.verdict == "failed":
             message = printable(f"{measure(row)}: {row.detail}")

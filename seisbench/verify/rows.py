@@ -8,12 +8,17 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from seisbench.record import CheckResult, Verdict
+from seisbench.record import CheckResult
 from seisbench.results.console import print_lines
 from seisbench.text import counted, printable, small
 
 _LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:41}  {}"
-_COLOURS: dict[Verdict, str] = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
+_COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow", "crashed": "bold red"}
+
+
+def shown_verdict(row: CheckResult) -> str:
+    """A check that crashed is stored as skipped, but must not pass for one that does not apply."""
+    return "crashed" if row.crashed else row.verdict
 
 
 def case_label(case: Mapping[str, Any], ranks: int) -> str:
@@ -38,21 +43,24 @@ def print_heading(console: Console) -> None:
 
 
 def print_row(row: CheckResult, console: Console) -> None:
-    about = row.subject
+    about, verdict = row.subject, shown_verdict(row)
     if row.verdict == "skipped":
         about = ": ".join(filter(None, (row.subject, row.detail)))
     problem, case = Path(row.case["problem"]).name, case_label(row.case, row.machine.ranks)
-    cells = (row.verdict, _error(row), small(row.tolerance), row.check, problem, case, about)
+    cells = (verdict, _error(row), small(row.tolerance), row.check, problem, case, about)
     line = Text(printable(_LINE.format(*cells)))
-    line.stylize(_COLOURS[row.verdict], 0, len(row.verdict))
+    line.stylize(_COLOURS[verdict], 0, len(verdict))
     console.print(line)
     if row.verdict == "failed":
         print_lines([f"  where:  {row.detail}", f"  repeat: {row.command}"], console)
+    elif row.crashed:
+        print_lines([f"  repeat: {row.command}"], console)
 
 
 def tally(rows: Sequence[CheckResult]) -> str:
-    verdicts = Counter(row.verdict for row in rows)
-    return ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in _COLOURS)
+    verdicts = Counter(map(shown_verdict, rows))
+    shown = (verdict for verdict in _COLOURS if verdicts[verdict] or verdict != "crashed")
+    return ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in shown)
 
 
 def _error(row: CheckResult) -> str:

@@ -57,17 +57,34 @@ def test_the_baseline_itself_is_checked_against_the_other_loops():
     assert 0 < row["error"] < 1e-12
 
 
-def test_what_cannot_run_is_skipped_with_its_reason_and_exit_3():
+def test_what_cannot_run_is_an_error_with_its_reason_and_exit_3():
     (row,) = rows_of(f"{ONE_CASE} --ranks 1 --compiler no-such-cc --junit out.xml", status=3)
-    assert row["verdict"] == "skipped"
+    assert (row["verdict"], row["crashed"]) == ("skipped", True)
     assert "no-such-cc was not found" in row["detail"]
-    assert "no-such-cc" in ElementTree.parse("out.xml").find(".//skipped").get("message")
+    assert "no-such-cc" in ElementTree.parse("out.xml").find(".//error").get("message")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_crash_is_told_apart_from_a_check_that_does_not_apply(ranks):
+    flags = "test -P viscoacoustic -d 35 49 -so 4 --check reference --opt advanced"
+    for command, status, ending, tag in (
+        (f"{ONE_CASE} --compiler no-such-cc", 3, "0 skipped, 1 crashed in", "error"),
+        (flags, 0, "0 failed, 1 skipped in", "skipped"),
+    ):
+        printed = cli(f"{command} --ranks {ranks} --junit out.xml", status=status).stdout
+        assert printed.splitlines()[1].startswith("crashed" if status else "skipped")
+        assert ending in printed
+        suite = ElementTree.parse("out.xml").find("testsuite")
+        assert [each.tag for each in suite.find("testcase")] == [tag]
+        counts = [int(suite.get(name)) for name in ("errors", "skipped", "failures")]
+        assert counts == [tag == "error", tag == "skipped", 0]
 
 
 def test_a_launcher_that_fails_is_not_a_pass():
     (row,) = rows_of(f"{ONE_CASE} --ranks 2", env={"SEISBENCH_LAUNCHER": "false"}, status=3)
     assert (row["verdict"], row["machine"]["ranks"]) == ("skipped", 2)
     assert "the launch ended early" in row["detail"]
+    assert row["crashed"]
 
 
 def test_a_missing_launcher_matters_only_if_ranks_were_asked_for():
