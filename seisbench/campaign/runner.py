@@ -6,7 +6,7 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +14,7 @@ from typing import NoReturn
 import psutil
 from rich.console import Console
 
+from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
 from seisbench.campaign.outcomes import unrun_record
@@ -46,27 +47,30 @@ class LaunchRunner:
     output: Output
     prefix: Prefix
     timeout_s: float | None = None
+    folder: Path | None = None
+    """Where launches write, if the caller has claimed them. A batch job turns no one away."""
 
     def run(self, launches: Sequence[Launch], console: Console) -> dict[str, Record]:
         """The new records, by their launch's key."""
         records = {}
         progress = Progress(launches, console)
-        with _stopping_on_sigterm():
+        claim = claimed_folder(self.output, launches, alone=False)
+        with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:
             for launch in launches:
                 with ExitStack() as until_stored:
                     with progress.running(launch):
-                        run = self._run_one(launch, until_stored)
+                        run = self._run_one(launch, folder, until_stored)
                     progress.report(launch, run.record)  # first, in case the disk is full
                     self.output.add(*run)
                 records[launch.stamp.key] = run.record
         return records
 
-    def _run_one(self, launch: Launch, until_stored: ExitStack) -> Run:
+    def _run_one(self, launch: Launch, folder: Path, until_stored: ExitStack) -> Run:
         try:
             command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
         except CannotRunError as error:
             return Run(unrun_record(launch, "failed", str(error)))
-        file = until_stored.enter_context(_private_folder(self.output, launch.stamp.key)) / "run.h5"
+        file = until_stored.enter_context(_launch_folder(folder / launch.stamp.key)) / "run.h5"
         outcome = run_command([*command, "-o", str(file)], self.timeout_s)
         with suppress(InputError):  # the launch wrote nothing that can be read
             for record in load(file):
@@ -125,15 +129,11 @@ def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
 
 
 @contextmanager
-def _private_folder(output: Output, key: str) -> Iterator[Path]:
-    """Beside the output, where every node can write; named so that a rerun clears its remains."""
-    parent = output.path.parent
-    folder = parent.absolute() / f".launch-{key}-{output.home.name}"
-    shutil.rmtree(folder, ignore_errors=True)
+def _launch_folder(folder: Path) -> Iterator[Path]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True)
     except OSError as error:
-        raise CannotRunError(f"cannot write in {parent}: {error.strerror}") from None
+        raise CannotRunError(f"cannot write in {folder.parent}: {error.strerror}") from None
     try:
         yield folder
     finally:

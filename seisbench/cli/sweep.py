@@ -80,6 +80,7 @@ def command(
     output, a campaign does only what is missing or failed.
     """
     from seisbench.campaign import outcomes
+    from seisbench.campaign.claims import claimed_folder
     from seisbench.campaign.expansion import expand
     from seisbench.campaign.preflight import plan_launches, print_plans
     from seisbench.campaign.runner import LaunchRunner, local_prefix
@@ -95,13 +96,15 @@ def command(
         return 0
 
     store = open_output(output)
-    found = outcomes.stored(Path(output))
-    todo = outcomes.missing(planned, found)
-    runner = LaunchRunner(store, local_prefix(todo, launcher), campaign.timeout_s)
-    outcomes.record_skips(planned, found, store)
-    if done := sum(item.plan is not None for item in planned) - len(todo):
-        click.echo(f"{done} already in {output}, {len(todo)} to run", err=True)
-    found |= runner.run(todo, make_console(stderr=True))
+    # Claimed before the output is read, lest a sweep that is just ending add to it in between.
+    with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
+        found = outcomes.stored(Path(output))
+        todo = outcomes.missing(planned, found)
+        runner = LaunchRunner(store, local_prefix(todo, launcher), campaign.timeout_s, folder)
+        outcomes.record_skips(planned, found, store)
+        if done := sum(item.plan is not None for item in planned) - len(todo):
+            click.echo(f"{done} already in {output}, {len(todo)} to run", err=True)
+        found |= runner.run(todo, make_console(stderr=True))
 
     records = outcomes.records_of(planned, found)
     print_runs(records, console)

@@ -4,8 +4,10 @@ import io
 import json
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
@@ -137,6 +139,73 @@ def test_two_sweeps_into_one_folder_keep_their_own_results():
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: sweep("-o", name), ["x.h5", "y.h5"]))
     assert len({record.id for name in ("x.h5", "y.h5") for record in load(name)}) == 4
+
+
+# As on a file system without locks, and under the host name that is the first argument.
+ELSEWHERE = """
+import errno, fcntl, socket, sys
+def refuse(*_): raise OSError(errno.ENOSYS, "no locks")
+fcntl.flock = refuse
+host = sys.argv.pop(1)
+socket.gethostname = lambda: host
+from seisbench.cli import main; main()
+"""
+
+
+@contextmanager
+def held_sweep(program, output):
+    """A sweep whose launch waits for the file `go`."""
+    Path("gate").write_text(
+        '#!/bin/sh\ncase "$*" in *--version*) exit;; esac\n'
+        'touch waiting; until [ -e go ]; do sleep 0.05; done; shift 2; exec "$@"'
+    )
+    Path("gate").chmod(0o755)
+    command = [*program, "sweep", "study.yaml", "--launcher", "./gate", "-o", output]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not Path("waiting").exists():
+                assert process.poll() is None
+                time.sleep(0.02)
+            yield process
+        finally:
+            Path("go").touch()
+
+
+@pytest.mark.parametrize("output", ["out", "all.h5"])
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_second_sweep_of_a_campaign_is_refused_and_others_go_on(output, elsewhere):
+    study("")
+    Path("other.yaml").write_text(DEFAULTS)
+    program = [sys.executable, "-c", ELSEWHERE, "node7"] if elsewhere else [BIN / "seisbench"]
+    with held_sweep(program, output) as first:
+        (line,) = cli(
+            "sweep", "study.yaml", "-o", Path(output).absolute(), status=2
+        ).stderr.splitlines()
+        assert f"process {first.pid} on " in line
+        assert "is already running this campaign" in line
+        cli("sweep", "other.yaml", "-o", output)
+        sweep("-o", output, "--set", "steps=50")
+    assert first.returncode == 0
+    assert [record.status for record in load(output)] == ["ok"] * 3
+    assert not list(Path().rglob(".launch-*"))
+
+
+def test_sweeps_that_start_together_run_each_case_once():
+    study("sweep: {space_order: [2, 4]}")
+    with ThreadPoolExecutor() as pool:
+        ended = pool.map(lambda _: cli("sweep study.yaml", status=None).returncode, range(3))
+    assert set(ended) - {2} == {0}
+    assert [record.status for record in load("results")] == ["ok"] * 2
+
+
+def test_a_sweep_that_was_killed_on_another_node_is_taken_over():
+    study("")
+    with held_sweep([sys.executable, "-c", ELSEWHERE, "node7"], "out") as first:
+        started = descendants(first)
+        first.kill()
+        psutil.wait_procs(started, timeout=30)
+    assert [record["status"] for record in sweep("-o", "out")[0]] == ["ok"]
+    assert not list(Path().rglob(".launch-*"))
 
 
 def test_a_folder_that_holds_only_a_model_is_an_empty_output():
