@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from seisbench import values
+from seisbench.cli import ctrl_c
 from seisbench.cli.options import (
     CaseCommand,
     case_options,
@@ -89,7 +90,7 @@ def _sweep(
     console = make_console(stderr=parameters["as_json"])
     session = Session(world, console, output)
     if world.size == 1:  # a batch system's time limit then keeps the rows so far
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        signal.signal(signal.SIGTERM, ctrl_c.press)
     if world.is_root:
         print_heading(console)
     try:

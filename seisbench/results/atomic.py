@@ -47,7 +47,8 @@ def write_document(path: Path, content: bytes) -> None:
     """Write a report, a figure or an export, but never over results."""
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
-            path.write_bytes(content)  # /dev/stdout or a pipe, which must not be replaced
+            with suppress(BrokenPipeError):  # its reader wanted no more
+                path.write_bytes(content)  # /dev/stdout or a pipe, which must not be replaced
             return
         if path.exists():
             with path.open("r+b") as old:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
 from seisbench.errors import CannotRunError, InputError
+from seisbench.limits import memory_limits
 from seisbench.record import CheckResult, Record, new_id
 from seisbench.results import atomic, layout
 from seisbench.text import printable
@@ -267,8 +268,12 @@ def _explained(file: Path, mend: str = "") -> Iterator[None]:
 
 
 def _complaint(error: Exception) -> str:
+    if isinstance(error.__context__, KeyboardInterrupt):  # a library passed it on as its own error
+        raise error.__context__
     if isinstance(error, layout.LayoutError):
         return str(error)
+    if isinstance(error, MemoryError) and (limits := memory_limits()):
+        return f"cannot be read within {limits[0]}"
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"

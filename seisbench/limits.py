@@ -1,0 +1,35 @@
+"""`ulimit -v` and `ulimit -d`, which hold for each process alone and count untouched memory too."""
+
+import resource
+from pathlib import Path
+from typing import NamedTuple
+
+# Each limit's option, and the line of the process's status that counts against it.
+_KINDS = {resource.RLIMIT_AS: ("-v", "VmSize:"), resource.RLIMIT_DATA: ("-d", "VmData:")}
+
+
+class Limit(NamedTuple):
+    option: str
+    bytes: int
+    room: int
+    """What this process may still take."""
+
+    def __str__(self) -> str:
+        return f"ulimit {self.option} {self.bytes // 1024}"
+
+
+def memory_limits() -> list[Limit]:
+    """Those that are set, the one with the least room first."""
+    found = []
+    for kind, (option, counter) in _KINDS.items():
+        most = resource.getrlimit(kind)[0]
+        if most != resource.RLIM_INFINITY:
+            found.append(Limit(option, most, max(0, most - _used(counter))))
+    return sorted(found, key=lambda limit: limit.room)
+
+
+def _used(counter: str) -> int:
+    try:
+        return 1024 * int(Path("/proc/self/status").read_text().partition(counter)[2].split()[0])
+    except (OSError, IndexError, MemoryError):
+        return 0
