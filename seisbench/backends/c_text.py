@@ -20,7 +20,7 @@ C_TYPES = {"float32": "float", "float64": "double"}
 def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
     """The first line names the case and the interface, so that a foreign edit can be refused."""
     interface, names = c_source("runtime", "c/run.h"), [f"ARRAY_{array}" for array in arrays]
-    heading = printable(f"{title(plan)} {author}").replace("*/", "* /")
+    heading = _inside_a_comment(f"{title(plan)} {author}")
     return [
         f"/* {heading}, interface {key_of(interface, names)[:8]} */",
         "#define _POSIX_C_SOURCE 200809L",
@@ -28,6 +28,11 @@ def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
         f"enum {{ {', '.join(names)} }};",
         interface,
     ]
+
+
+def _inside_a_comment(text: str) -> str:
+    """Line breaks are spelt out, so no backslash or trigraph can join a star to a slash."""
+    return printable(text).replace("*/", "* /").replace("/*", "/ *")
 
 
 def block(head: str, lines: Iterable[str]) -> Iterator[str]:

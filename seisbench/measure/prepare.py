@@ -2,16 +2,24 @@
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
+from seisbench.limits import memory_limits
 from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.planning.environment import with_environment
-from seisbench.planning.memory import free_bytes
-from seisbench.planning.plan import Plan, plan_case
+from seisbench.planning.memory import (
+    DEFAULT_BUDGET_SHARE,
+    LOWERING_BYTES,
+    PROCESS_BYTES,
+    free_bytes,
+)
+from seisbench.planning.plan import Plan, plan_case, with_memory
 from seisbench.runtime.cores import Placement, place
+from seisbench.runtime.thread_room import new_stack_bytes
 from seisbench.runtime.world import World
 from seisbench.text import size
 
@@ -33,6 +41,7 @@ def prepare(
     """Only rank 0 calls `planner`, with the case, the ranks and the nodes."""
     asked = world.from_root(lambda: with_environment(case, os.environ))
     placement, nodes = place(world, asked.threads), world.nodes
+    budget = min(filter(None, world.allgather(_budget_within_limits(placement))), default=None)
 
     def decide() -> tuple[Plan, str, Winner | None]:
         plan = planner(asked, world.size, nodes)
@@ -40,6 +49,8 @@ def prepare(
         winner = recall(key, asked)
         if winner and winner.changes:
             plan = planner(asked.replace(**winner.changes), world.size, nodes)
+        if budget and plan.checkpointing and not plan.case.memory:
+            plan = with_memory(plan, nodes, budget)
         return (
             dataclasses.replace(plan, case=plan.case.replace(threads=placement.threads)),
             key,
@@ -49,13 +60,47 @@ def prepare(
     return Prepared(asked, *world.from_root(decide), placement)
 
 
+def _budget_within_limits(placement: Placement) -> int | None:
+    """For a gradient's arrays on this rank, where a limit holds each process."""
+    for limit in memory_limits():
+        to_come = new_stack_bytes(placement.threads) + LOWERING_BYTES * (
+            "devito" not in sys.modules
+        )
+        return max(1, int(DEFAULT_BUDGET_SHARE * (limit.room - to_come)))
+    return None
+
+
 def check_memory(plan: Plan, world: World) -> None:
+    _check_node(plan, world)
+    _check_limits(plan, world)
+
+
+def _check_node(plan: Plan, world: World) -> None:
     need = plan.memory_bytes * world.node.size // world.size
     need, free = max(world.allgather((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
     if need > free:
-        mend = "a smaller grid or more nodes"
-        if plan.case.operator == "jacobian_adjoint":
-            mend += ", or " + ("a lower --memory" if plan.checkpointing else "--variant tuned")
+        mend = f"a smaller grid or more nodes{_gradients_mend(plan)}"
         raise CannotRunError(
             f"this case needs about {size(need)} on a node that has {size(free)} free; use {mend}"
         )
+
+
+def _check_limits(plan: Plan, world: World) -> None:
+    """A limit's room already leaves out the process itself, but not the stacks of new threads."""
+    arrays = plan.memory_bytes // world.size - PROCESS_BYTES
+    stacks = new_stack_bytes(plan.case.threads or 1)
+    limits = [limit for each in world.allgather(memory_limits()) for limit in each]
+    limit = min(limits, key=lambda each: each.room, default=None)
+    if limit and arrays + stacks > limit.room:
+        mend = f"a smaller grid or more ranks{_gradients_mend(plan)}"
+        raise CannotRunError(
+            f"this case needs about {size(arrays + stacks)} more in each process, and {limit} "
+            f"leaves {size(limit.room)}",
+            f"raise the limit, or use {'fewer --threads' if stacks > arrays else mend}",
+        )
+
+
+def _gradients_mend(plan: Plan) -> str:
+    if plan.case.operator != "jacobian_adjoint":
+        return ""
+    return ", or " + ("a lower --memory" if plan.checkpointing else "--variant tuned")

@@ -13,6 +13,8 @@ from seisbench.physics.equation import LinearisedEquation, WaveEquation
 
 PROCESS_BYTES = 120 * 2**20
 """Python, NumPy, HDF5 and MPI, on each rank."""
+LOWERING_BYTES = 200 * 2**20
+"""The address space that Devito takes, in a process that finds no step graph in the cache."""
 DEFAULT_BUDGET_SHARE = 0.7
 
 _CGROUP = Path("/sys/fs/cgroup")

@@ -12,7 +12,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,6 +75,16 @@ def put(kind: str, key: str, payload: bytes, description: str) -> Entry:
             f"neither the cache nor the temporary folder can be written ({error.strerror}); "
             "free some space, or set SEISBENCH_CACHE"
         ) from None
+
+
+@contextmanager
+def on_trial(payload: bytes) -> Iterator[Path]:
+    """A file where entries go, which no one else finds and which is not kept."""
+    path = put("library", key_of(os.urandom(16)), payload, "on trial").path
+    try:
+        yield path.absolute()
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def files(kind: str) -> Iterator[tuple[Path, Entry | None]]:

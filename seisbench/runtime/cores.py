@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from seisbench.errors import InputError
 from seisbench.runtime.world import World
 
 _CPUS = Path("/sys/devices/system/cpu")
 _USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+# More than any node has cores. Far more would overflow OpenMP's stack, or use up the process ids.
+_MOST_THREADS = 4096
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Placement:
 def place(world: World, threads: int | None) -> Placement:
     """By default one thread a physical core. Threads are pinned when they fill the cores."""
     mine = allowed_cores()
+    if threads and threads > _MOST_THREADS:
+        raise InputError(
+            f"{threads} threads a rank are over the limit of {_MOST_THREADS}",
+            f"set --threads or OMP_NUM_THREADS to about the number of cores, {len(mine)} here",
+        )
     masks = world.node.allgather(mine)
     users = Counter(core for mask in masks for core in mask)
     share = min(sum(1 / users[core] for core in mine), _cpu_quota() / len(masks))
@@ -78,6 +86,12 @@ def cpu_identity() -> str:
     facts = _cpu_facts()
     keys = ("cpu family", "model", "flags", "Features")
     return " ".join([platform.machine(), cpu_name(), *(facts.get(key, "") for key in keys)])
+
+
+def cpu_features() -> set[str]:
+    """The instruction sets, as Linux names them."""
+    facts = _cpu_facts()
+    return {*facts.get("flags", "").split(), *facts.get("Features", "").split()}
 
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from seisbench.errors import CannotRunError
 from seisbench.runtime.cores import Placement
+from seisbench.runtime.flag_trial import try_flags
+from seisbench.runtime.thread_room import check_threads_start
 from seisbench.runtime.toolchain import (
     c_source,
     cpu_toolchain,
@@ -28,6 +30,8 @@ class Team:
         self.warnings = list(filter(None, job.allgather(placement.warning)))[:1]
         self.users_flags = split_flags(cflags)
         self.toolchain = job.from_root(lambda: cpu_toolchain(compiler, cflags))
+        if cflags:
+            job.from_root(lambda: try_flags(self.toolchain))
         self.mpi_toolchain = self.toolchain
         """For code that calls MPI, if this job has any."""
         if job.comm:
@@ -36,6 +40,7 @@ class Team:
         defines = {"WITH_MPI": 1} if job.comm else {}
         self.library = load_library(job, self.mpi_toolchain, source, defines, "the runtime")
         self.library.fill.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+        check_threads_start(job, self.library, placement.threads)
         self._taken = False
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,9 +14,10 @@ from functools import cache as once
 from importlib import resources
 from pathlib import Path
 
-from seisbench.errors import CannotRunError, InputError
+from seisbench.errors import CannotRunError, InputError, out_of_memory, tells_of_a_limit
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
+from seisbench.runtime.instructions import NATIVE_FLAG, check_instructions
 from seisbench.runtime.world import World, mpi, mpi_library
 
 CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
@@ -26,6 +27,9 @@ _FLAGS = ("-O3", "-fopenmp", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "
 # A library loads with more after its end, so what its compiler said is cached with it.
 _MESSAGES = b"\0the compiler said\0"
 _FENV_BYTES = 256  # more than any platform's fenv_t
+_SHARED_OBJECT = 3  # an ELF file's type
+# Raised when a check is added, so that no library from before it is taken from the cache.
+_CHECKS_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,7 @@ def cpu_toolchain(compiler: str | None, cflags: str | None) -> Toolchain:
     if command is None:
         wanted = f"the compiler {compiler} was not found" if compiler else "no C compiler was found"
         raise CannotRunError(f"{wanted}; install gcc, or name one that is there with --compiler")
-    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
-    return Toolchain(command, version_of(command), (*_FLAGS, native, *split_flags(cflags)))
+    return Toolchain(command, version_of(command), (*_FLAGS, NATIVE_FLAG, *split_flags(cflags)))
 
 
 def with_mpi(toolchain: Toolchain) -> Toolchain:
@@ -74,7 +77,8 @@ def split_flags(cflags: str | None) -> list[str]:
 
 def find_program(name: str) -> str | None:
     """On the PATH, or beside Python in an environment that is not activated."""
-    return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+    found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
+    return found and str(Path(found).absolute())  # compilers run in a folder of their own
 
 
 @once
@@ -88,25 +92,70 @@ def c_source(package: str, *names: str) -> str:
 
 
 def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> bytes:
+    _check_target(toolchain, takes_cxx='extern "C"' in source)
     try:
         with tempfile.TemporaryDirectory(prefix="seisbench-") as folder:
-            Path(folder, "kernel.c").write_text(source)
+            Path(folder, "kernel.c").write_text(source, encoding="utf-8")
             macros = [f"-D{name}={value}" for name, value in defines.items()]
             words = [toolchain.command, *toolchain.flags, *macros, "kernel.c", "-o", "kernel.so"]
             result = subprocess.run(
-                [*words, *toolchain.libraries], cwd=folder, capture_output=True, text=True
+                [*words, *toolchain.libraries],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
             )
             if result.returncode == 0:
-                return Path(folder, "kernel.so").read_bytes() + _MESSAGES + result.stderr.encode()
+                library = _shared_object(Path(folder, "kernel.so"), toolchain)
+                return library + _MESSAGES + result.stderr.encode()
     except OSError as error:
         raise CannotRunError(f"compiling failed ({error})", "check --compiler and TMPDIR") from None
-    lines = result.stderr.splitlines()
+    if tells_of_a_limit(result.stderr):
+        raise CannotRunError(out_of_memory())
+    # That the linker failed says less than the linker did.
+    lines = [line for line in result.stderr.splitlines() if "ld returned" not in line]
     cause = next((line for line in lines if "error" in line), lines[0] if lines else "no message")
     raise CannotRunError(
         f"{Path(toolchain.command).name} failed: {cause.strip()}",
         "check --compiler and --cflags",
         see_doctor=True,
     )
+
+
+def _check_target(toolchain: Toolchain, takes_cxx: bool) -> None:
+    """Refuse the wrong language, and instructions that would end the process with SIGILL."""
+    name, macros = Path(toolchain.command).name, _predefined(toolchain.command, toolchain.flags)
+    if "__cplusplus" in macros and not takes_cxx:
+        mend = "give --compiler a C compiler, such as gcc or clang"
+        if "__cplusplus" not in _predefined(toolchain.command, ()):
+            name, mend = f"with these --cflags, {name}", "drop the flag that chooses the language"
+        raise InputError(f"{name} compiles C++, and the kernels are C", mend)
+    check_instructions(macros, lambda: _predefined(toolchain.command, (NATIVE_FLAG,)))
+
+
+@once
+def _predefined(command: str, flags: tuple[str, ...]) -> dict[str, str]:
+    """The macros that a .c file starts with. Empty if that fails, as compiling then says why."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="seisbench-") as folder:
+            Path(folder, "empty.c").touch()
+            said = output_of([command, "-dM", "-E", *flags, "empty.c"], folder)
+    except OSError:
+        return {}
+    return dict(re.findall(r"^#define (\w+) (.*)$", said, re.MULTILINE))
+
+
+def _shared_object(path: Path, toolchain: Toolchain) -> bytes:
+    content = path.read_bytes() if path.is_file() else b""
+    kind = int.from_bytes(content[16:18], sys.byteorder)
+    if not content.startswith(b"\x7fELF") or kind != _SHARED_OBJECT:
+        raise InputError(
+            f"{Path(toolchain.command).name} made no shared library",
+            "drop from --cflags what stops it before linking, such as -c, -S or -E, "
+            "or check --compiler",
+        )
+    return content
 
 
 def compiler_messages(library: ctypes.CDLL) -> str:
@@ -143,11 +192,12 @@ def load_library(
     try:
         return _open(entry.path)
     except OSError as error:
-        raise CannotRunError(
-            f"a kernel does not load ({error})",
-            "point SEISBENCH_CACHE at a folder that allows programs",
-            see_doctor=True,
-        ) from None
+        mend = "point SEISBENCH_CACHE at a folder that allows programs"
+        if "undefined symbol" in str(error):
+            mend = "check --compiler and --cflags"
+            if world.is_root:
+                entry.path.unlink(missing_ok=True)
+        raise CannotRunError(f"a kernel does not load ({error})", mend, see_doctor=True) from None
 
 
 def _open(path: Path) -> ctypes.CDLL:
@@ -176,7 +226,7 @@ _OPENMP_WAS_PRELOADED = _openmp_is_global()
 
 
 def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object]) -> str:
-    return cache.key_of(source, defines, toolchain, cpu_identity())
+    return cache.key_of(source, defines, toolchain, cpu_identity(), _CHECKS_VERSION)
 
 
 @once
@@ -196,9 +246,16 @@ def _wrapper_flags() -> list[str]:
     )
 
 
-def output_of(words: Sequence[str]) -> str:
+def output_of(words: Sequence[str], folder: str | None = None) -> str:
     try:
-        result = subprocess.run(words, capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            words,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
     except OSError:
         return ""
     return result.stdout + result.stderr if result.returncode == 0 else ""

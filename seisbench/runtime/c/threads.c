@@ -1,6 +1,7 @@
 /* What the harness does to the OpenMP threads, and with them, outside a kernel. */
 #define _GNU_SOURCE
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,34 @@ static void set_float_mode(unsigned long mode) { (void)mode; }
 
 static unsigned long saved_mode;
 static __thread cpu_set_t saved_cpus;
+
+static void *pass_through(void *gate)
+{
+  pthread_mutex_lock(gate);
+  pthread_mutex_unlock(gate);
+  return NULL;
+}
+
+/* How many of `wanted` more threads can exist at once. OpenMP ends the process to say the same. */
+int startable_threads(int wanted, size_t stack_bytes)
+{
+  pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+  pthread_t *threads = malloc(wanted * sizeof *threads);
+  pthread_attr_t attributes;
+  int started = 0;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+  pthread_mutex_lock(&gate);
+  while (threads && started < wanted &&
+         !pthread_create(&threads[started], &attributes, pass_through, &gate))
+    started++;
+  pthread_mutex_unlock(&gate);
+  for (int i = 0; i < started; i++)
+    pthread_join(threads[i], NULL);
+  pthread_attr_destroy(&attributes);
+  free(threads);
+  return started;
+}
 
 /* Denormals are flushed on every thread: the front of a wave is full of them, and they are slow.
    Returns the threads that OpenMP really gave. */
