@@ -39,8 +39,8 @@ def disguised():
         raise RuntimeError("something else") from None
 
 def watch(frame, event, _):
-    name = frame.f_code.co_name
-    if event == "call" and moment == (frame.f_globals.get("__name__") if name == "<module>" else name):
+    name, module = frame.f_code.co_name, frame.f_globals.get("__name__")
+    if event == "call" and moment == (module if name == "<module>" else name):
         sys.settrace(None)
         globals()[how]()
 
