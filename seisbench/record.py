@@ -239,6 +239,11 @@ class CheckResult(Part):
     case: dict[str, Any]
     machine: Machine = Machine()
 
+    @property
+    def outcome(self) -> str:
+        """The verdict, but a check that crashed must not pass for one that does not apply."""
+        return "crashed" if self.crashed else self.verdict
+
 
 def spread(samples: list[float]) -> float | None:
     """The range of the samples over their median; one sample has none."""

@@ -38,6 +38,13 @@ def launch(command, ranks=1, env=None, timeout=240, status=0):
     return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
 
+def call_in(test_file, code, **options):
+    """Run `code` among the names of a test file, in a process of its own or on several ranks."""
+    file = Path(test_file)
+    folders = {"PYTHONPATH": f"{file.parent}:{ROOT / 'tests'}"}
+    launch([sys.executable, "-c", f"from {file.stem} import *; {code}"], env=folders, **options)
+
+
 def cli(*arguments, **options):
     """`seisbench ARGUMENTS`; a lone string is split at spaces."""
     words = arguments[0].split() if len(arguments) == 1 else arguments

@@ -1,11 +1,10 @@
 """The Python interface as a user has it."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, cli, launch
+from helpers import call_in, cli
 
 import seisbench
 from seisbench import Case, SeisbenchError, simulate
@@ -92,9 +91,7 @@ def test_the_gradient_is_the_misfits_derivative(problem):
 
 
 def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
-    code = f"from {Path(__file__).stem} import *; "
-    code += "check_dot_product('elastic'); check_gradient('elastic')"
-    launch([sys.executable, "-c", code], ranks=4, env={"PYTHONPATH": str(ROOT / "tests")})
+    call_in(__file__, "check_dot_product('elastic'); check_gradient('elastic')", ranks=4)
 
 
 @pytest.mark.parametrize("operator", ["forward", "jacobian_adjoint"])

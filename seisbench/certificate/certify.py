@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from seisbench.certificate.comparison import Comparison, Findings
 from seisbench.certificate.program import unrolled
@@ -19,8 +20,8 @@ TOLERANCE = {"float32": 1e-5, "float64": 1e-10}
 """Of a value's error, over what the value would be if none of its terms cancelled."""
 
 _FASTER_AT_REST = 2.0
-_ROUNDS_TO_BE_SURE = 7
-_SHORTEST_TELLING_S = 0.005
+_TRIES_TO_BE_SURE = 12
+_POINTS_WORTH_TIMING = 2_000_000
 _MEND = "check --compiler, --cflags and any edit of the C, and run seisbench test"
 
 
@@ -93,9 +94,10 @@ def _try(
         if any(not tapping.port.into_grid for tapping in program.tappings):
             propagator.traces.complete()
         findings = Comparison(propagator, program, truth, seeds, state).findings
-        gain = _gain_at_rest(
-            on_noise, lambda: seconds_from(state.seed), lambda: seconds_from(state.clear)
-        )
+        gain = None
+        if propagator.plan.points >= _POINTS_WORTH_TIMING:
+            timings = (partial(seconds_from, start) for start in (state.seed, state.put_to_rest))
+            gain = _gain_at_rest(on_noise, *timings)
     state.clear()
     return findings, gain
 
@@ -107,13 +109,10 @@ def _gain_at_rest(
 
     On a busy machine any one timing may be long, so every one on noise must be.
     """
-    quickest, resting = first_on_noise, []
-    for _ in range(_ROUNDS_TO_BE_SURE):
-        if quickest < _SHORTEST_TELLING_S:
-            return None
+    noisy, resting = [first_on_noise], [at_rest()]
+    while min(noisy) > _FASTER_AT_REST * statistics.median(resting):
+        if len(noisy) == _TRIES_TO_BE_SURE:
+            return min(noisy) / statistics.median(resting)
+        noisy.append(on_noise())
         resting.append(at_rest())
-        if quickest < _FASTER_AT_REST * statistics.median(resting):
-            return None
-        quickest = min(quickest, on_noise())
-    gain = quickest / statistics.median(resting)
-    return gain if gain >= _FASTER_AT_REST and quickest >= _SHORTEST_TELLING_S else None
+    return None

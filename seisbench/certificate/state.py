@@ -44,14 +44,11 @@ class State:
 
     def seed(self) -> None:
         """Halos stay zero, so one that is not exchanged shows."""
+        self._write(lambda slot, slab: self._seeds.in_box(str(slot), slab))
 
-        def fill(slab: Box) -> None:
-            for slot in self._buffers:
-                self.values(slot, slab)[...] = self._seeds.in_box(str(slot), slab)
-
-        self.clear()
-        self._for_each_slab(self._domain.box, fill)
-        self._propagator.memory.upload(self._named)
+    def put_to_rest(self) -> None:
+        """Written just as the seeds are, so that the caches are left alike for timing."""
+        self._write(lambda _slot, _slab: 0)
 
     def fetch(self) -> None:
         self._propagator.memory.download(self._named)
@@ -102,6 +99,15 @@ class State:
             yield
         finally:
             put(before)
+
+    def _write(self, values: Callable[[Slot, Box], Any]) -> None:
+        def fill(slab: Box) -> None:
+            for slot in self._buffers:
+                self.values(slot, slab)[...] = values(slot, slab)
+
+        self.clear()
+        self._for_each_slab(self._domain.box, fill)
+        self._propagator.memory.upload(self._named)
 
     def _unchanged(self, slots: tuple[Slot, ...], box: Box) -> list[_Suspect]:
         def likeliest(slab: Box) -> _Suspect | None:

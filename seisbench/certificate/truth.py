@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -38,8 +39,6 @@ class Truth:
     def __init__(self, plan: Plan, medium: Medium, perturbation: Change | None) -> None:
         self.plan, self._medium, self._perturbation = plan, medium, perturbation
         self.grid: Box = tuple(map(range, plan.setting.shape))
-        receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
-        self._receivers = self._in_spacings(receivers)
         self._source = self._in_spacings(np.array([plan.case.source]))
         self._cells: dict[str, Indices] = {}
 
@@ -100,6 +99,11 @@ class Truth:
                 weights = factor * number * shares[which, corner][kept]
                 size = abs(factor * number)
                 yield Terms(numbers[which][kept], (nodes + offset)[kept], weights, size, scale)
+
+    @cached_property
+    def _receivers(self) -> Array:
+        plan, spacing = self.plan, self.plan.setting.spacing
+        return self._in_spacings(receiver_positions(plan.case.receivers, plan.model.shape, spacing))
 
     def _positions(self, trace: str) -> Array:
         return self._source if trace in AT_THE_SOURCE else self._receivers

@@ -147,6 +147,12 @@ class StepGraph:
         found.update(a for swap in self._all(Swap) for a in (swap.array, swap.array.earlier()))
         return tuple(sorted(found, key=str))
 
+    @cached_property
+    def kept(self) -> tuple[GridArray, ...]:
+        """For a back end that holds kept values in whole arrays."""
+        found = {array for stage in self.stages for each in stage.kept for array in each.values}
+        return tuple(sorted(found, key=str))
+
     def arrays_of(self, *roles: ArrayRole) -> list[GridArray]:
         return [array for array in self.arrays if array.role in roles]
 

@@ -38,7 +38,7 @@ def print_runs(records: Sequence[Record], console: Console) -> None:
 
 def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None:
     """How the stored correctness checks went, with each one that failed."""
-    verdicts = Counter("crashed" if check.crashed else check.verdict for check in checks)
+    verdicts = Counter(check.outcome for check in checks)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
     print_lines([f"{counted(len(checks), 'correctness check')}: {tally}"], console)
     failures = (

@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 from seisbench.errors import InputError
 from seisbench.record import CheckResult
 from seisbench.text import printable
-from seisbench.verify.rows import case_label, measure, shown_verdict
+from seisbench.verify.rows import case_label, measure
 
 
 def write_junit(rows: Sequence[CheckResult], path: Path) -> None:
-    verdicts = Counter(map(shown_verdict, rows))
+    verdicts = Counter(row.outcome for row in rows)
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
         root,

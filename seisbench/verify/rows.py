@@ -16,11 +16,6 @@ _LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:41}  {}"
 _COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow", "crashed": "bold red"}
 
 
-def shown_verdict(row: CheckResult) -> str:
-    """A check that crashed is stored as skipped, but must not pass for one that does not apply."""
-    return "crashed" if row.crashed else row.verdict
-
-
 def case_label(case: Mapping[str, Any], ranks: int) -> str:
     words = [
         f"{len(case['shape'])}-D" if case["shape"] else "",
@@ -43,7 +38,7 @@ def print_heading(console: Console) -> None:
 
 
 def print_row(row: CheckResult, console: Console) -> None:
-    about, verdict = row.subject, shown_verdict(row)
+    about, verdict = row.subject, row.outcome
     if row.verdict == "skipped":
         about = ": ".join(filter(None, (row.subject, row.detail)))
     problem, case = Path(row.case["problem"]).name, case_label(row.case, row.machine.ranks)
@@ -58,7 +53,7 @@ def print_row(row: CheckResult, console: Console) -> None:
 
 
 def tally(rows: Sequence[CheckResult]) -> str:
-    verdicts = Counter(map(shown_verdict, rows))
+    verdicts = Counter(row.outcome for row in rows)
     shown = (verdict for verdict in _COLOURS if verdicts[verdict] or verdict != "crashed")
     return ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in shown)
 

@@ -1,11 +1,9 @@
 """Updates on regions, on each back end, against the same steps in NumPy."""
 
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, launch
+from helpers import call_in
 from plugins import plugin
 
 from seisbench import Case
@@ -61,6 +59,4 @@ def check(changes):
 )
 def test_only_the_region_changes(ranks, changes):
     plugin("regions")
-    code = f"from {Path(__file__).stem} import check; check({changes})"
-    folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
-    launch([sys.executable, "-c", code], ranks=ranks, env={"PYTHONPATH": folders}, timeout=120)
+    call_in(__file__, f"check({changes})", ranks=ranks, timeout=120)

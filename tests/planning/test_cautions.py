@@ -47,9 +47,10 @@ def test_a_case_too_small_for_a_gpu():
 
 
 def test_the_longest_gradient_is_planned_at_once_and_its_wavelet_is_counted():
-    flags = "-P acoustic -op jacobian_adjoint -d 20 20 --receivers 1 --steps 2147483647"
-    (plan,) = run_json(flags, "--dry-run", timeout=60)
-    assert plan["memory_bytes"] > 2**31 * (4 + 8)  # the trace, and the wavelet in float64
+    (plan,) = run_json("-P acoustic --receivers none --steps 2147483647 --dry-run")
+    assert plan["memory_bytes"] > 2**31 * 8
+    flags = "-P acoustic -op jacobian_adjoint --steps 2147483647 --dry-run"
+    (plan,) = run_json(flags, timeout=60)
     assert any("recomputation factor" in warning for warning in plan["warnings"])
 
 

@@ -97,7 +97,8 @@ def test_weak_scaling_follows_a_growing_grid_and_keeps_problems_apart():
 
 def of_suite(problem, speed, **parts):
     campaign = {"name": "standard", "key": problem, "suite_version": 1, "suite_cases": 2}
-    return record(speed, case={"problem": problem}, campaign=campaign, **parts)
+    parts |= {"campaign": campaign, "certificate": {"error": 0, "tolerance": 1e-5, "seconds": 0.1}}
+    return record(speed, case={"problem": problem}, **parts)
 
 
 def test_the_score_is_the_geometric_mean_of_each_case_s_median(table):
@@ -131,9 +132,10 @@ def test_two_builds_never_share_a_score():
 
 
 def test_gradient_and_roofline_appear_where_present(table):
-    _, heading, row, _ = table(full_record())
-    assert "gradient s" in heading
-    assert {"4.50", "16%", "memory"} <= set(row.split())
+    _, heading, row, note, _ = table(full_record())
+    assert "back s" in heading
+    assert "all its work" in note
+    assert {"3.00", "2.00", "16%", "memory"} <= set(row.split())
 
 
 def test_details_hold_each_part(capsys):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from helpers import cli
-from made_up import record, stored
+from made_up import check, record, stored
 
 import seisbench
 from seisbench.results.keys import speed_of
@@ -38,6 +38,13 @@ def test_a_gradient_of_the_first_release_gets_its_total_too():
     (old,) = seisbench.load(Path(__file__).with_name("format-1.h5"))
     assert (old.metrics.time_s, old.gradient.forward_s, old.total_s) == (2.0, 1.0, 3.0)
     assert speed_of(old) == pytest.approx(1 / 3)
+
+
+def test_a_check_that_crashed_is_not_shown_as_skipped():
+    stored("checks.h5", checks=[check("skipped", crashed=True), check("passed")])
+    assert "1 crashed" in cli("show checks.h5").stdout
+    cli("report checks.h5 -o report.html")
+    assert "✗ 1 crashed" in Path("report.html").read_text()
 
 
 def suite(speeds, certify):

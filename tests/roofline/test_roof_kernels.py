@@ -2,13 +2,11 @@
 
 import ctypes
 import shutil
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, device_of, launch, require
+from helpers import call_in, device_of, require
 
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
@@ -86,9 +84,7 @@ def check_build(compiler, flags, on_device):
 def test_other_builds_give_the_same_answers_on_the_host(build):
     """In a process of its own, since one holds only one OpenMP library safely."""
     require(build[0], "clang")
-    code = f"from {Path(__file__).stem} import check_build; check_build{build}"
-    folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
-    launch([sys.executable, "-c", code], env={"PYTHONPATH": folders}, timeout=60)
+    call_in(__file__, f"check_build{build}", timeout=60)
 
 
 def test_a_rate_is_the_amount_over_the_time(monkeypatch):

@@ -1,12 +1,10 @@
 """The halo exchange on real ranks, against slices of one global array."""
 
 import itertools
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, launch, run_json
+from helpers import call_in, run_json
 
 from seisbench import Case
 from seisbench.backends.opening import open_backend
@@ -67,9 +65,7 @@ def exchange_and_check(topology, mode):
 
 @pytest.mark.parametrize("mode", ["basic", "diag"])
 def test_faces_edges_and_corners_arrive_at_any_depth(mode):
-    code = f"from {Path(__file__).stem} import *; exchange_and_check((2, 2, 2), {mode!r})"
-    folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
-    launch([sys.executable, "-c", code], ranks=8, env={"PYTHONPATH": folders}, timeout=120)
+    call_in(__file__, f"exchange_and_check((2, 2, 2), {mode!r})", ranks=8, timeout=120)
 
 
 def test_only_what_is_read_travels():

@@ -1,12 +1,10 @@
 """One propagator, many models and shots."""
 
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, launch
+from helpers import call_in
 
 from seisbench import Case
 from seisbench.backends import libraries
@@ -92,9 +90,7 @@ def shots_in_groups():
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_groups_of_a_job_take_different_shots_on_different_cores(ranks):
-    code = f"from {Path(__file__).stem} import shots_in_groups; shots_in_groups()"
-    folders = f"{Path(__file__).parent}:{ROOT / 'tests'}"
-    launch([sys.executable, "-c", code], ranks=ranks, env={"PYTHONPATH": folders}, timeout=120)
+    call_in(__file__, "shots_in_groups()", ranks=ranks, timeout=120)
 
 
 def test_the_adjoint_and_the_jacobian_follow_a_new_model():

@@ -51,8 +51,7 @@ def write_stages(
             lines += block(f"void {stage.name}(const struct run *run, struct box b)", calls)
             flops[stage.name] = sum(part.flops for part in parts)
             blocked += [stage.name] * any(part.has_blocks for part in parts)
-    kept = {array for stage in lowered.graph.stages for each in stage.kept for array in each.values}
-    arrays = (*graph.arrays, *sorted(kept, key=str))
+    arrays = (*graph.arrays, *lowered.graph.kept)
     return Code("\n".join([*lines, ""]), arrays, flops, tuple(blocked))
 
 

@@ -44,8 +44,7 @@ class OffloadBackend:
 
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
-        kept = {array for stage in graph.stages for each in stage.kept for array in each.values}
-        arrays = (*graph.arrays, *sorted(kept, key=str))
+        arrays = (*graph.arrays, *graph.kept)
         lines = preamble(plan, "offload", arrays)
         lines += [c_source("backends", "offload/offload.h", "offload/primitives.h", "ports.h")]
         for stage in graph.stages:

@@ -108,7 +108,7 @@ def _scaling(records: Sequence[Record]) -> Iterator[str]:
 
 def _checks(checks: Sequence[CheckResult]) -> Iterator[str]:
     if checks:
-        verdicts = Counter(check.verdict for check in checks)
-        skipped = f", {verdicts['skipped']} skipped" if verdicts["skipped"] else ""
+        verdicts = Counter(check.outcome for check in checks)
+        unrun = "".join(f", {verdicts[w]} {w}" for w in ("crashed", "skipped") if verdicts[w])
         failed = verdicts["failed"] or "none"
-        yield f"Correctness checks: {verdicts['passed']} passed, {failed} failed{skipped}."
+        yield f"Correctness checks: {verdicts['passed']} passed, {failed} failed{unrun}."

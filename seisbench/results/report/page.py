@@ -87,9 +87,11 @@ def _matrix(checks: Sequence[CheckResult]) -> dict[str, dict[str, tuple[str, str
     matrix: dict[str, dict[str, tuple[str, str]]] = {}
     cells = keys.group_by(checks, lambda check: (str(check.case.get("problem")), check.check))
     for (problem, name), same in cells.items():
-        count = Counter(check.verdict for check in same)
+        count = Counter(check.outcome for check in same)
         if count["failed"]:
             cell = "failed", f"✗ {count['failed']} of {count['failed'] + count['passed']} failed"
+        elif count["crashed"]:
+            cell = "failed", f"✗ {count['crashed']} crashed"
         elif count["passed"]:
             cell = "passed", f"✓ {count['passed']}"
         else:
