@@ -64,7 +64,8 @@ def test_a_missing_copy_would_show(monkeypatch):
         upload(memory, {name: array for name, array in arrays.items() if name != "src"})
 
     monkeypatch.setattr(DeviceMemory, "upload", forgetful)
-    assert run(emulated(repeats=1)).reason.startswith("every field is zero")
+    assert run(emulated(repeats=1, certify=False)).reason.startswith("every field is zero")
+    assert run(emulated(repeats=1)).reason.startswith("certificate failed")
 
 
 def test_kernels_never_see_the_hosts_arrays():

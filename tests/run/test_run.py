@@ -9,7 +9,7 @@ import pytest
 from helpers import cli, launch, run_json
 
 import seisbench
-import seisbench.cli
+from seisbench.cli.group import COMMANDS
 
 SMALL = "-P acoustic -d 40 30 -so 4 --steps 60 -a off"
 
@@ -139,7 +139,7 @@ def test_a_second_start_imports_neither_devito_nor_mpi():
     assert not {"devito", "sympy", "mpi4py"} & modules_after(f"run {SMALL}")
 
 
-@pytest.mark.parametrize("command", ["", *seisbench.cli.COMMANDS])
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_is_light_and_has_an_example(command):
     assert not {"numpy", "pydantic", "rich", "h5py"} & modules_after(f"{command} --help")
     assert "Example" in cli(f"{command} --help").stdout
