@@ -56,8 +56,8 @@ def random_case(seed: int, folder: Path) -> Case:
 def shares_of_the_limits(case: Case, record: Record) -> tuple[float, float]:
     """A gradient's record has no wavefield, so its growth counts as none."""
     feed, certificate = feed_of(plan_case(case), Inputs()), record.certificate
-    largest = max(record.norms.get(name, 0.0) for name in feed.fields)
-    return certificate.error / certificate.tolerance, largest / (ALLOWANCE * feed.norm)
+    least = min(record.norms.get(name, 0.0) for name in feed.fields)
+    return certificate.error / certificate.tolerance, least / (ALLOWANCE * feed.norm)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -22,12 +22,23 @@ _OFF_CENTRE = 0.41  # presets have their interfaces, and the source, at simple f
 def sampled_boxes(program: Program, truth: Truth, own: Box, block: Block | None) -> list[Box]:
     """`own` is the rank's points."""
     boxes = list(_round_ports(program, truth, own))
-    if math.prod(map(len, own)) <= _CHECKED_WHOLE:
+    if is_checked_whole(list(map(len, own))):
         return [own, *(box for box in boxes if overlap(box, own) != box)]
     physical = overlap(own, grown(truth.grid, -truth.plan.setting.nbl))
     spot = [span[int(_OFF_CENTRE * len(span))] for span in (physical if all(physical) else own)]
     boxes += [*_corners(own), *_lines(own, spot, program.reach), _among_blocks(own, spot, block)]
     return list(dict.fromkeys(boxes))
+
+
+def is_checked_whole(shape: Sequence[int]) -> bool:
+    return math.prod(shape) <= _CHECKED_WHOLE
+
+
+def in_pieces(line: Box, axis: int, reach: int) -> Iterator[Box]:
+    """So that the memory does not grow with the grid."""
+    length = max(_POINTS_AT_ONCE // (2 * reach + 1) ** (len(line) - 1) - 2 * reach, 2 * reach)
+    for start in range(0, len(line[axis]), length):
+        yield (*line[:axis], line[axis][start : start + length], *line[axis + 1 :])
 
 
 def box_at(point: Sequence[int]) -> Box:
@@ -40,15 +51,10 @@ def _corners(own: Box) -> Iterator[Box]:
 
 
 def _lines(own: Box, spot: Sequence[int], reach: int) -> Iterator[Box]:
-    """One along each axis crosses every block's edge and each face's absorbing layer.
-
-    They are cut in pieces, so that the memory does not grow with the grid.
-    """
-    length = max(_POINTS_AT_ONCE // (2 * reach + 1) ** (len(own) - 1) - 2 * reach, 2 * reach)
+    """One along each axis crosses every block's edge and each face's absorbing layer."""
     point = box_at(spot)
     for axis, span in enumerate(own):
-        for start in range(0, len(span), length):
-            yield (*point[:axis], span[start : start + length], *point[axis + 1 :])
+        yield from in_pieces((*point[:axis], span, *point[axis + 1 :]), axis, reach)
 
 
 def _among_blocks(own: Box, spot: Sequence[int], block: Block | None) -> Box:

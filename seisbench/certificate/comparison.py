@@ -1,15 +1,14 @@
 """One rank's results against NumPy's."""
 
 import itertools
-import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from seisbench.certificate.arithmetic import Sized
-from seisbench.certificate.boxes import box_at, sampled_boxes
+from seisbench.certificate.boxes import box_at
 from seisbench.certificate.program import Program, Slot, Tapping
 from seisbench.certificate.replay import Heard, Replay
 from seisbench.certificate.seeds import Seeds
@@ -39,16 +38,29 @@ class Difference(NamedTuple):
     where: str = ""
 
 
+_NONE = Difference()
+
+
 @dataclass
 class Findings:
-    differences: list[Difference] = field(default_factory=list)
-    """The worst of each array in each box, and of each kind of trace."""
+    worst: Difference = _NONE
+    worst_skipped: Difference = _NONE
+    """Among the values that are still their seeds."""
     points: int = 0
     samples: int = 0
 
+    def note(self, difference: Difference) -> None:
+        if difference.is_skipped:
+            self.worst_skipped = max(self.worst_skipped, difference)
+        else:
+            self.worst = max(self.worst, difference)
+
+    def to_tell(self, tolerance: float) -> Difference:
+        return self.worst_skipped if self.worst_skipped.error > tolerance else self.worst
+
 
 class Comparison:
-    """Making one compares. The kernel has taken the program's steps from the seeds."""
+    """For a kernel that has taken the program's steps from the seeds."""
 
     def __init__(
         self, propagator: Propagator, program: Program, truth: Truth, seeds: Seeds, state: State
@@ -56,21 +68,22 @@ class Comparison:
         self._propagator, self._program = propagator, program
         self._truth, self._seeds, self._state = truth, seeds, state
         self._own, self.findings = propagator.domain.box, Findings()
-        block = propagator.schedule.blocks.get(program.updates[0].stage.name)
-        boxes = sampled_boxes(program, truth, self._own, block)
-        if self._own not in boxes:
-            boxes += map(box_at, state.suspects())
-        for box in boxes:
-            self._compare_box(box)
-        self._compare_traces(self._first_samples())
 
-    def _compare_box(self, box: Box) -> None:
+    def add_box(self, box: Box) -> None:
+        """Its points, and the receivers among them."""
         replay = Replay(self._program, self._truth, self._seeds, box)
+        replay.take_steps()
         self._compare_traces(replay.heard)
         if all(own := overlap(box, self._own)):
-            self.findings.points += math.prod(map(len, own))
-            for slot in self._program.slots:
-                self._compare_array(slot, own, replay.result(slot, own))
+            results = {slot: replay.result(slot, own) for slot in self._program.slots}
+            defined = np.logical_and.reduce([np.isfinite(each.size) for each in results.values()])
+            self.findings.points += int(defined.sum())
+            for slot, expected in results.items():
+                self._compare_array(slot, own, expected)
+
+    def add_first_samples(self) -> None:
+        """Before the first update receivers hear only seeds, so many can be checked cheaply."""
+        self._compare_traces(self._first_samples())
 
     def _compare_array(self, slot: Slot, box: Box, expected: Sized) -> None:
         found = self._state.values(slot, box)
@@ -81,7 +94,7 @@ class Comparison:
         what = "was not updated" if is_skipped else _against(found[place], expected.value[place])
         name = _ROLES.get(slot.array.role, "") + slot.array.name
         where = f"{name} at point {point}{self._surroundings(point)} {what}"
-        self.findings.differences.append(Difference(is_skipped, float(errors[place]), where))
+        self.findings.note(Difference(is_skipped, float(errors[place]), where))
 
     def _compare_traces(self, heard: Heard) -> None:
         traces, first = self._propagator.traces, self._propagator.plan.time.first
@@ -96,11 +109,10 @@ class Comparison:
             worst = errors.argmax()
             what = _against(found[worst], expected.value[worst])
             where = f"trace {numbers[worst]} of {name} {what}"
-            self.findings.differences.append(Difference(False, float(errors[worst]), where))
+            self.findings.note(Difference(False, float(errors[worst]), where))
             self.findings.samples += len(numbers)
 
     def _first_samples(self) -> Heard:
-        """Before the first update receivers hear only seeds, so many can be checked cheaply."""
         by_trace: dict[tuple[str, int], list[Tapping]] = defaultdict(list)
         for each in itertools.takewhile(lambda o: isinstance(o, Tapping), self._program.operations):
             assert isinstance(each, Tapping)
@@ -144,9 +156,10 @@ class Comparison:
 
 
 def _errors(found: Any, expected: Sized) -> Array:
+    """None where the noise takes a plug-in's function out of its domain."""
     with np.errstate(all="ignore"):
         errors = abs(found - expected.value) / (expected.size + _UNDERFLOW)
-    return np.where(np.isnan(errors), np.inf, errors)
+    return np.where(np.isfinite(expected.size), np.nan_to_num(errors, nan=np.inf, posinf=np.inf), 0)
 
 
 def _against(found: float, expected: float) -> str:

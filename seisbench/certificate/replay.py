@@ -45,8 +45,6 @@ class Patch(NamedTuple):
 
 
 class Replay:
-    """Making one takes the steps."""
-
     def __init__(self, program: Program, truth: Truth, seeds: Seeds, box: Box) -> None:
         self._program, self._truth, self._seeds, self._box = program, truth, seeds, box
         self._axes = kernel_axes(len(box))
@@ -59,8 +57,10 @@ class Replay:
         self.heard: Heard = {}
         """Of the receivers that touch the grid only inside the box."""
         self._listeners = self._listening(program)
+
+    def take_steps(self) -> None:
         with np.errstate(all="ignore"):
-            for operation in program.operations:
+            for operation in self._program.operations:
                 if isinstance(operation, Update):
                     self._update(operation)
                 elif operation.port.into_grid:

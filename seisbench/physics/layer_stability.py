@@ -15,7 +15,7 @@ from seisbench.physics.weights import staggered_weights
 
 OUTER_POINTS = 10
 """The modes that grow live this near the grid's edge."""
-_STEPS = 60
+_STEPS, _LAST_STEPS = 600, 100  # a mode that barely grows takes long to stand out
 
 Profile = tuple[float, ...]
 
@@ -52,7 +52,7 @@ def growth_in_a_corner(
         pressure = mask * (pressure - sum(along(ahead.T, v, i) for i, v in enumerate(velocities)))
         factors.append(float(np.linalg.norm([pressure, *velocities])))
         pressure, *velocities = (each / factors[-1] for each in (pressure, *velocities))
-    return float(np.exp(np.log(factors[_STEPS // 2 :]).mean()))
+    return float(np.exp(np.log(factors[-_LAST_STEPS:]).mean()))
 
 
 def _ahead(size: int, order: int) -> Array:

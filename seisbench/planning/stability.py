@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -15,6 +14,8 @@ from seisbench.physics.equation import Setting, WaveEquation
 
 # The mode that grows starts about ten times fainter for each point of the layer, down to rounding.
 _MOST_HARMLESS_DECADES = 10
+# Near the threshold, the model of the layer is this far from the real one, and this noisy.
+_ERROR_OF_THE_GROWTH, _SURELY_GROWING = 1.05, 1.02
 
 
 class Steadied(NamedTuple):
@@ -42,21 +43,24 @@ def steadied(
 ) -> Steadied:
     """Devito's absorbing layer stays as it is, unless it would blow up within this run."""
     setting, warnings = equation.setting, []
-    remedy = "lower --dt"
+    risk, remedy = equation.layer_risk(peak, _fastest_corner(model)), "lower --dt"
+    harmless = 10 ** (min(setting.nbl, _MOST_HARMLESS_DECADES) / steps)
+    if risk and risk.growth > max(harmless, _SURELY_GROWING):
+        setting = dataclasses.replace(setting, layer_cap=risk.cap)
+        warnings.append(
+            f"Devito's absorbing layer would blow up in this run, growing {risk.growth:.3g} times "
+            f"a step, so its outer points damp less here; to keep Devito's, give {risk.remedy}"
+        )
+    elif risk:
+        remedy = f"for a stable absorbing layer, give {risk.remedy}"
+        if max(risk.growth, 1) * _ERROR_OF_THE_GROWTH > harmless:
+            warnings.append(f"the absorbing layer may blow up in so long a run; give {risk.remedy}")
     if setting.dt > stable_step:
         warnings.append(
             f"--dt {setting.dt:g} is over the stable step of {stable_step:.4g} ms; lower it"
         )
         remedy = f"lower --dt to {stable_step:.4g} or less"
-    if not (risk := equation.layer_risk(peak, _fastest_corner(model))):
-        return Steadied(setting, warnings, remedy)
-    if steps * math.log10(risk.growth) <= min(setting.nbl, _MOST_HARMLESS_DECADES):
-        return Steadied(setting, warnings, f"for a stable absorbing layer, give {risk.remedy}")
-    warnings.append(
-        f"Devito's absorbing layer would blow up in this run, growing {risk.growth:.3g} times a "
-        f"step, so its outer points damp less here; to keep Devito's, give {risk.remedy}"
-    )
-    return Steadied(dataclasses.replace(setting, layer_cap=risk.cap), warnings, remedy)
+    return Steadied(setting, warnings, remedy)
 
 
 def _fastest_corner(model: Model) -> float:

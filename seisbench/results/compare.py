@@ -98,10 +98,12 @@ def compare_by(
 
 
 def variants_agree(base: list[Record], new: list[Record]) -> bool:
-    """By their norms and, where they ran in one call, by their traces and fields."""
-    metrics = (record.metrics for record in (*base, *new))
+    """By their traces and fields where they ran in one call, and else by their norms."""
+    metrics = [record.metrics for record in (*base, *new)]
     errors = [error or 0 for each in metrics for error in (each.trace_error, each.field_error)]
-    return not _moved_norms(base, new) and max(errors) <= _tolerance(base[0])
+    tuned = [r for r in (*base, *new) if keys.text_of(r, "variant") != "reference"]
+    were_compared = all(record.metrics.field_error is not None for record in tuned)
+    return max(errors) <= _tolerance(base[0]) and (were_compared or not _moved_norms(base, new))
 
 
 def _tolerance(record: Record) -> float:

@@ -79,7 +79,11 @@ def _position(part: str, parts: list[str]) -> int:
 
 def _flat_row(record: Record) -> dict[str, Any]:
     hidden = _TOO_LONG_FOR_A_CELL + (() if record.status == "ok" else _SPEED_COLUMNS)
-    flat = _flattened(record.model_dump())
+    # Records of the first release lack the totals, and may hold an unfair speed-up.
+    shown = {"total_s": record.total_s, "speedup": keys.speedup_of(record)}
+    shown["total_gpts_per_s"] = keys.speed_of(record)
+    mapping = record.model_dump()
+    flat = _flattened({**mapping, "metrics": mapping["metrics"] | shown})
     return {name: value for name, value in flat if not name.startswith(hidden)}
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from seisbench import case
 from seisbench.case import KEYS, Affects, keys_affecting
-from seisbench.record import Record
+from seisbench.record import TRACE_TOLERANCE, Record
 from seisbench.text import value_text
 
 T = TypeVar("T")
@@ -69,6 +69,13 @@ def speed_of(record: Record) -> float | None:
     if record.gradient and time_s and record.total_s:
         return speed * time_s / record.total_s
     return speed
+
+
+def speedup_of(record: Record) -> float | None:
+    """The first release also stored one for answers that differ, and for half a gradient's work."""
+    metrics, tolerance = record.metrics, TRACE_TOLERANCE.get(text_of(record, "dtype"), 0.0)
+    is_partial = record.gradient and metrics.total_s is None
+    return None if is_partial or (metrics.trace_error or 0) > tolerance else metrics.speedup
 
 
 def short_id(record: Record) -> str:

@@ -19,10 +19,12 @@ static inline long planted(const char *fault)
 """
 
 EDITS = {
-    # The block of this number, in the first stage or in the others.
+    # The block of this number, in the first stage, in the others, or at one call in four.
     "    struct box b;\n": (
         "    static stage_function *first; first = first ? first : update;\n"
         '    if (n == planted(update == first ? "SKIP_BLOCK" : "SKIP_LATER_BLOCK")) continue;\n'
+        "    static int calls; calls += n == 0;\n"
+        '    if (n == planted("SKIP_EVERY_OTHER_STEP") && calls % 4 == 1) continue;\n'
         "    struct box b;\n"
     ),
     # What arrives for the low face along x, or for the high one.
@@ -36,9 +38,9 @@ EDITS = {
         '  from += planted("MOVE_RECEIVERS") > 0 && rows > 8;\n'
         "  EACH_ROW_AT_ONCE\n"
     ),
-    # A block is left alone while the array of this number is zero at one of its points.
+    # The first stage leaves a block alone while a wavefield is zero at one of its points.
     "    for (int x = b.lo[0]; x < b.hi[0]; x += inner[0])\n": (
-        '    if (planted("SKIP_QUIET") > 0 && ORIGIN(planted("SKIP_QUIET"))[b.lo[0] * (long)SX'
+        '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(QUIET)[b.lo[0] * (long)SX'
         " + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
         "    for (int x = b.lo[0]; x < b.hi[0]; x += inner[0])\n"
     ),
@@ -56,10 +58,15 @@ def edited(source):
     # The damping of the bottom face is 1% too large.
     at_the_bottom = r"(\g<0> * (damped && z > NZ / 2 ? 1.01f : 1.0f))"
     source = re.sub(r"AT\(p_(damping|loss)_z, z\)", at_the_bottom, source)
+    source = source.replace("QUIET)[", re.search(r"ARRAY_a?w_\w+", source)[0] + ")[")
+    # The kept values of the block that starts here along both x and y are not computed.
+    not_kept = "if (b.lo[0] == unkept && b.lo[1] == unkept) continue; "
+    source = re.sub(r"AT\(kept_0_p0, z\) = ", not_kept + r"\g<0>", source)
     source = source.replace(
         "_block(const struct run *run, const struct box b) {",
         "_block(const struct run *run, const struct box b) {"
-        ' const long wrong = planted("WEIGHT"), damped = planted("DAMPING") > 0;',
+        ' const long wrong = planted("WEIGHT"), damped = planted("DAMPING") > 0,'
+        ' unkept = planted("SKIP_KEPT");',
     )
     return SWITCHES + source
 

@@ -61,6 +61,22 @@ def test_an_edit_that_spoils_only_points_which_the_wave_never_reaches_is_caught(
     assert original["certificate"]["error"] < 1e-5 < edited["certificate"]["error"]
 
 
+@pytest.mark.parametrize(
+    ("radicand", "is_certified"), [("1 + 2 * u", True), ("1 - 1e14 * u**2", False)]
+)
+def test_noise_outside_a_plugins_domain_is_no_alarm(radicand, is_certified):
+    Path("mine.py").write_text(
+        "from seisbench.physics import acoustic\n"
+        "class Mine(acoustic.Acoustic):\n"
+        "    def step(self, s):\n"
+        "        u = s.field('u')\n"
+        f"        self.advance(s, {{'u': u.laplace * ({radicand}) ** 0.5}})\n"
+    )
+    case = Case(problem="mine.py", **SMALL)
+    record = seisbench.simulate(case, wavelet=[[0, 1e-12], [1000, 1e-12]]).record
+    assert (record.reason, bool(record.certificate)) == ("", is_certified)
+
+
 def test_it_holds_no_second_copy_of_a_wavefield():
     case = Case(problem="acoustic", shape=(300, 260, 200), space_order=8, steps=2, autotune="off")
     prepared = prepare(case.replace(warmup=False), World())

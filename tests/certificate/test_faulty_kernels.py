@@ -2,12 +2,13 @@
 
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, launch, run_json
+from helpers import cli, launch, require, run_json
 
 HERE = Path(__file__).parent
 CASE = {"shape": (85, 45, 41), "space_order": 8, "autotune": "off", "threads": 1, "steps": 10}
@@ -103,8 +104,33 @@ def test_each_loop_of_the_other_operators(compiler, operator):
     assert ("reverse steps" in found[-1]) == (operator == "jacobian_adjoint")
 
 
-def test_a_kernel_that_skips_quiet_regions_is_right_on_noise_and_still_invalid(compiler):
-    # Array 4 is the wavefield. At rest the kernel does next to nothing, so noise cannot matter.
-    keys = {"shape": (200, 200, 41), "receivers": "none", "block_shape": [(8, 8)]}
-    (reason,) = reasons(compiler, [{"SKIP_QUIET": 4}], ranks=1, problem="acoustic", **keys)
-    assert "on a wavefield at rest" in reason
+@pytest.mark.parametrize(
+    ("problem", "faults"),
+    [
+        ("tti", [{"SKIP_KEPT": start} for start in (16, 32, 48)]),
+        ("elastic", [{"SKIP_EVERY_OTHER_STEP": block} for block in (7, 21, 26)]),
+    ],
+)
+def test_a_skip_that_leaves_no_seed_behind(compiler, problem, faults):
+    keys = {"problem": problem, "space_order": 4, "block_shape": [(16, 16)], "model": "random"}
+    assert all(reasons(compiler, faults, ranks=1, **keys))
+
+
+def test_a_skipped_block_of_kept_values_on_a_device(tmp_path):
+    require(clang := shutil.which("clang-19") or shutil.which("clang"), "clang")
+    skipping = r"s/^    kept_0\[i\] = /if (x \/ 4 == 14 \&\& y \/ 4 == 12) continue; &/"
+    wrapper = tmp_path / "cc"
+    wrapper.write_text(
+        f"#!/bin/sh\n[ -f kernel.c ] && sed -i '{skipping}' kernel.c\nexec {clang} \"$@\"\n"
+    )
+    wrapper.chmod(0o755)
+    (record,) = run_json(f"-P acoustic_sa {FLAGS} --device emulated --compiler {wrapper}", status=1)
+    assert "is nan" in record["reason"]
+
+
+@pytest.mark.parametrize("problem", ["acoustic", "elastic"])
+def test_a_stage_that_skips_quiet_regions_is_right_on_noise_and_still_invalid(compiler, problem):
+    # At rest the stage does next to nothing, so no noise in the timing can hide it.
+    keys = {"shape": (170, 170, 41), "receivers": "none", "block_shape": [(16, 16)]}
+    (reason,) = reasons(compiler, [{"SKIP_QUIET": 1}], 1, problem=problem, space_order=4, **keys)
+    assert re.search("stage forward0 is .* on a wavefield at rest", reason)

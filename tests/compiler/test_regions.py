@@ -1,6 +1,5 @@
 """Updates on regions, on each back end, against the same steps in NumPy."""
 
-
 import numpy as np
 import pytest
 from helpers import call_in

@@ -40,6 +40,16 @@ def test_a_gradient_of_the_first_release_gets_its_total_too():
     assert speed_of(old) == pytest.approx(1 / 3)
 
 
+def test_an_unfair_speed_up_of_the_first_release_is_not_shown():
+    half = gradient(1.0).model_dump()["gradient"]
+    stored("fair.h5", record(metrics={"speedup": 2.05, "trace_error": 1e-6}))
+    stored("half.h5", record(metrics={"speedup": 2.05}, gradient=half))
+    stored("differing.h5", record(metrics={"speedup": 2.05, "trace_error": 0.1}))
+    for file in ("fair.h5", "half.h5", "differing.h5"):
+        for command in ("show", "export --format csv"):
+            assert ("2.05" in cli(f"{command} {file}").stdout) == (file == "fair.h5")
+
+
 def test_a_check_that_crashed_is_not_shown_as_skipped():
     stored("checks.h5", checks=[check("skipped", crashed=True), check("passed")])
     assert "1 crashed" in cli("show checks.h5").stdout

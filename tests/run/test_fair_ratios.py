@@ -87,8 +87,9 @@ def test_a_mirrored_field_has_the_right_norm_and_no_speed_up():
 
 
 def test_a_wavefield_that_has_faded_to_its_rounding_still_agrees():
-    _, tuned = run_json(f"-P elastic -d 60 60 -so 8 -t 4000 --repeats 1 {BOTH}")
-    assert tuned["metrics"]["speedup"]
+    _, tuned = run_json(f"-P elastic -d 40 40 -so 4 -t 30000 --repeats 1 {BOTH}")
+    (pair,) = json.loads(cli("compare results --by variant --json").stdout)["pairs"]
+    assert pair["ratio"] == pytest.approx(tuned["metrics"]["speedup"])
 
 
 def test_a_gradients_total_is_all_its_work_and_gives_the_speed_up():

@@ -79,6 +79,22 @@ def test_the_growth_that_planning_expects_is_what_the_kernel_does(problem, spaci
         assert risk.growth == pytest.approx(growth, rel=0.05)
 
 
+@pytest.mark.parametrize("spacing", [10, 10.2, 10.5])
+def test_a_layer_at_the_threshold_is_left_alone_with_a_warning(spacing):
+    case = Case(problem="elastic", shape=(40, 40), space_order=4, spacing=spacing, nbl=2)
+    plan = plan_case(case.replace(steps=100000))
+    assert plan.setting.layer_cap == math.inf
+    assert advice_in(plan.warnings, "may blow up") == ("--nbl", "3")
+    assert not any("blow up" in warning for warning in plan_case(case.replace(steps=50)).warnings)
+
+
+def test_a_step_over_the_limit_is_blamed_before_the_layer():
+    vp = np.full((40, 40), 2.0)
+    vp[15:25, 15:25] = 4.5
+    case = Case(problem="viscoacoustic", spacing=1.5, dt=0.3, steps=100)
+    assert plan_case(case, arrays={"vp": vp}).growth_remedy.startswith("lower --dt to")
+
+
 @pytest.mark.parametrize("operator", ["forward", "adjoint", "jacobian", "jacobian_adjoint"])
 def test_growth_beyond_the_source_is_invalid_in_both_variants(operator):
     flags = f"-P acoustic -op {operator} -d 60 60 -so 4 --dt 3.6 -t 1000 --dtype float64 {ONCE}"
