@@ -30,11 +30,7 @@ class State:
         self._find_buffers()
 
     def seed(self) -> None:
-        """Halos stay zero, so one that is not exchanged shows.
-
-        Where a back end has whole arrays for kept values they are NaN, so one that is not computed
-        shows too.
-        """
+        """Whole arrays of kept values become NaN, so that one that is not computed shows."""
         self._write(
             lambda slot, slab: (
                 np.nan if slot.array.role == ArrayRole.KEPT else self._seeds.in_box(str(slot), slab)
@@ -89,7 +85,6 @@ class State:
                 self.values(slot, slab)[...] = values(slot, slab)
 
         self._find_buffers()
-        self.clear()
         self.for_each_slab(self._propagator.domain.box, fill)
         self._propagator.memory.upload({str(slot): self._buffers[slot] for slot in self._slots})
 

@@ -42,12 +42,12 @@ def unchanged_points(program: Program, state: State, seeds: Seeds, domain: Domai
 
 
 def row_sums(program: Program, state: State, own: Box) -> Array:
-    """For each array that is written, the sum of the magnitudes along each row."""
+    """For each array that is written, the sum of the squares along each row."""
     slots = sorted({slot for update in program.updates for slot in update.written}, key=str)
 
     def of_slab(slab: Box) -> Array:
-        with np.errstate(all="ignore"):
-            return np.array([abs(state.values(slot, slab)).sum(axis=-1) for slot in slots])
+        arrays = (state.values(slot, slab) for slot in slots)
+        return np.array([np.einsum("...z,...z->...", values, values) for values in arrays])
 
     return np.concatenate(state.for_each_slab(own, of_slab), axis=1)
 

@@ -41,6 +41,7 @@ class Trial:
         propagator, program, state = self._propagator, self._program, self.state
         is_sampled = not is_checked_whole(propagator.plan.layout().shape)
         other_sums = self._sums_in_other_blocks() if is_sampled else None
+        state.clear()  # so that a halo that is not exchanged is zero, and shows
         self._on_noise.append(self._take_steps(state.seed, listening=True))
         state.fetch()
         if any(not tapping.port.into_grid for tapping in program.tappings):
