@@ -21,16 +21,11 @@ _OFF_CENTRE = 0.41  # presets have their interfaces, and the source, at simple f
 
 def sampled_boxes(program: Program, truth: Truth, own: Box, block: Block | None) -> list[Box]:
     """`own` is the rank's points."""
-    physical = overlap(own, grown(truth.grid, -truth.plan.setting.nbl))
-    spot = [span[int(_OFF_CENTRE * len(span))] for span in (physical if all(physical) else own)]
-    boxes = [*_corners(own), *_lines(own, spot, program.reach), _among_blocks(own, spot, block)]
-
-    def points_read(box: Box) -> int:
-        return math.prod(map(len, overlap(grown(box, program.reach), truth.grid)))
-
-    # With a wide stencil on a small grid, one sample may already depend on nearly all of it.
-    if is_checked_whole([*map(len, own)]) or points_read(own) < 1.5 * max(map(points_read, boxes)):
-        boxes = [own]
+    boxes = [own]
+    if not is_checked_whole([*map(len, own)]):
+        physical = overlap(own, grown(truth.grid, -truth.plan.setting.nbl))
+        spot = [span[int(_OFF_CENTRE * len(span))] for span in (physical if all(physical) else own)]
+        boxes = [*_corners(own), *_lines(own, spot, program.reach), _among_blocks(own, spot, block)]
     boxes = list(dict.fromkeys([*boxes, *_round_ports(program, truth, own)]))
     return [a for a in boxes if not any(a != b and overlap(a, b) == a for b in boxes)]
 

@@ -56,6 +56,16 @@ def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
     return receivers * (len(kinds) * samples * np.dtype(setting.dtype).itemsize + 24 * taps)
 
 
+def certificate_bytes(equation: WaveEquation, case: Case) -> int:
+    """What NumPy holds for a rank's largest sample: a box, and all that two steps read round it."""
+    if case.variant == "reference" or not case.certify:
+        return 0
+    reach = equation.reach() * (2 if equation.second_order else 4)
+    points = math.prod(min(16 + 2 * reach, size) for size in equation.setting.shape)
+    counts = count_arrays(equation, case, keeps_whole_arrays=False)
+    return 16 * points * counts.fixed
+
+
 def receiver_list_bytes(ndim: int, receivers: int) -> int:
     """Each rank goes through all the receivers' positions to find its own."""
     return receivers * 8 * (2 * ndim + 1)

@@ -166,15 +166,16 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
-    wavelets = plan.ranks * plan.time.wavelet_bytes  # no part of what --memory holds
+    # These are no part of what --memory holds.
+    besides = plan.ranks * (plan.time.wavelet_bytes + memory.certificate_bytes(equation, case))
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
-        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces + wavelets)
+        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces + besides)
 
     counts = memory.count_arrays(equation, case, plan.offers[0].keeps_whole_arrays)
     fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
     if case.operator != "jacobian_adjoint":
-        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + wavelets)
+        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + besides)
 
     ranks_a_node = math.ceil(plan.ranks / nodes)
     budget = case.memory or int(memory.DEFAULT_BUDGET_SHARE * memory.free_bytes())
@@ -190,7 +191,7 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     schedule = divide(plan.steps, max(spare, least), counts.state, counts.memos)
     held = schedule.arrays(counts.state, counts.memos) * layout.nbytes
     return dataclasses.replace(
-        plan, memory_bytes=(fixed + held) * plan.ranks + wavelets, checkpointing=schedule
+        plan, memory_bytes=(fixed + held) * plan.ranks + besides, checkpointing=schedule
     )
 
 
