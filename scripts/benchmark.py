@@ -22,7 +22,7 @@ import two_commits
 
 from seisbench import Case, load
 from seisbench.case import DEFAULTS
-from seisbench.errors import UnsupportedError
+from seisbench.errors import CannotRunError, UnsupportedError
 from seisbench.measure import pairing
 from seisbench.measure.autotune import BUDGETS_S
 from seisbench.measure.prepare import prepare
@@ -165,6 +165,9 @@ def main(
                 try:
                     ratio, row = compare_speed(case, world, rounds)
                 except UnsupportedError:  # Devito has no such operator
+                    continue
+                except CannotRunError as error:
+                    say(f"| {problem} | {operator} | {order} | {error} |")
                     continue
             ratios.append(ratio)
             say(row)
