@@ -86,6 +86,11 @@ class Plan:
     def ranks(self) -> int:
         return math.prod(self.topology)
 
+    @property
+    def scratch_bytes(self) -> int:
+        """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
+        return self.time.wavelet_bytes + memory.certificate_bytes(self.equation, self.case)
+
     def layout(self, coordinates: Shape | None = None) -> Layout:
         """Of the rank at these coordinates; by default the first, which is the largest."""
         box = owned_box(self.setting.shape, self.topology, coordinates or (0,) * self.setting.ndim)
@@ -166,16 +171,15 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
-    # These are no part of what --memory holds.
-    besides = plan.ranks * (plan.time.wavelet_bytes + memory.certificate_bytes(equation, case))
+    scratch = plan.ranks * plan.scratch_bytes
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
-        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces + besides)
+        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces + scratch)
 
     counts = memory.count_arrays(equation, case, plan.offers[0].keeps_whole_arrays)
     fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
     if case.operator != "jacobian_adjoint":
-        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + besides)
+        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + scratch)
 
     ranks_a_node = math.ceil(plan.ranks / nodes)
     budget = case.memory or int(memory.DEFAULT_BUDGET_SHARE * memory.free_bytes())
@@ -191,7 +195,7 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
     schedule = divide(plan.steps, max(spare, least), counts.state, counts.memos)
     held = schedule.arrays(counts.state, counts.memos) * layout.nbytes
     return dataclasses.replace(
-        plan, memory_bytes=(fixed + held) * plan.ranks + besides, checkpointing=schedule
+        plan, memory_bytes=(fixed + held) * plan.ranks + scratch, checkpointing=schedule
     )
 
 
