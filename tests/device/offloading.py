@@ -6,7 +6,8 @@ import numpy as np
 from helpers import require
 
 from seisbench import Case
-from seisbench.backends.offload.toolchains import HOST, OFFLOADERS, installed
+from seisbench.backends.cards.finding import HOST
+from seisbench.backends.offload.toolchains import OFFLOADERS, installed
 from seisbench.measure.build import solve
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.world import World

@@ -12,7 +12,7 @@ from helpers import cli, launch
 from offloading import clang, emulated
 
 from seisbench import run
-from seisbench.backends.offload.nvml import Sensors
+from seisbench.backends.cards.nvml import Sensors
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Wanted, measure, open_bench
 from seisbench.measure.samples import Samples
@@ -110,7 +110,7 @@ def test_profile_marks_each_phase(monkeypatch):
 def test_energy_is_the_cards_mean_power_over_the_rate(monkeypatch):
     """An emulated run, beside a counter that rises by 300 J a second."""
     monkeypatch.setattr(Sensors, "energy_j", lambda self: 300 * time.perf_counter())
-    monkeypatch.setattr("seisbench.backends.offload.device._SHORTEST_METERED_S", 0)
+    monkeypatch.setattr("seisbench.backends.cards.device._SHORTEST_METERED_S", 0)
     world, samples = World(), Samples()
     prepared = prepare(emulated(steps=500), world)
     with open_bench(prepared, world, lambda _phase: None) as bench:

@@ -5,7 +5,7 @@ from helpers import run_json
 from offloading import answer, assert_same, clang, emulated, small
 
 from seisbench import run
-from seisbench.backends.offload.twins import DeviceMemory
+from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.opening import open_backend
 from seisbench.errors import CannotRunError
 from seisbench.measure.build import build_workload

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from seisbench.backends.c_text import preamble
+from seisbench.backends.cards.finding import visible_cards
+from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.diagnosis import Diagnosis
 from seisbench.backends.libraries import Libraries, layout_macros
-from seisbench.backends.offload.cards import visible_cards
 from seisbench.backends.offload.device import OffloadDevice
 from seisbench.backends.offload.examination import examine
 from seisbench.backends.offload.printer import print_stage
 from seisbench.backends.offload.resources import resources_of
 from seisbench.backends.offload.tiles import Tile, tiles, whole_tile
-from seisbench.backends.offload.twins import DeviceMemory
 from seisbench.backends.protocol import Code, Device
 from seisbench.case import Case
 from seisbench.compiler.graph import StepGraph

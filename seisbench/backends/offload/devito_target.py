@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from seisbench.backends.cards.finding import HOST
 from seisbench.backends.offload.resources import resources_of
 from seisbench.backends.offload.tiles import whole_tile
-from seisbench.backends.offload.toolchains import HOST
 from seisbench.errors import CannotRunError
 from seisbench.planning.plan import Plan
 from seisbench.record import Way

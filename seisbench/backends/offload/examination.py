@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 
+from seisbench.backends.cards.finding import EMULATED, Card, visible_cards, why_no_card
 from seisbench.backends.diagnosis import Diagnosis, Health
-from seisbench.backends.offload.cards import Card, visible_cards, why_no_card
 from seisbench.backends.offload.device import OffloadDevice
-from seisbench.backends.offload.search import EMULATED, attempts
+from seisbench.backends.offload.search import attempts
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.runtime.cores import place

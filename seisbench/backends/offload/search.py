@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import cache as once
 from pathlib import Path
 
-from seisbench.backends.offload.cards import Card, visible_cards, why_no_card
-from seisbench.backends.offload.toolchains import HOST, OFFLOADERS, Offloader, family_of, installed
+from seisbench.backends.cards.finding import EMULATED, Card, visible_cards, why_no_card
+from seisbench.backends.offload.toolchains import OFFLOADERS, Offloader, family_of, installed
 from seisbench.errors import CannotRunError
 from seisbench.runtime.toolchain import Toolchain, built_library, c_source, find_program
-
-EMULATED = Card(HOST, "emulated on the host", "host", "")
 
 _PROBE = "import ctypes, sys; sys.exit(not ctypes.CDLL(sys.argv[1]).device_works())"
 _PROBE_PATIENCE_S = 120

@@ -6,10 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from seisbench.backends.cards.finding import HOST
 from seisbench.runtime.toolchain import Toolchain, find_program, output_of, split_flags, version_of
-
-HOST = "host"
-"""The vendor of an emulated device."""
 
 _CLANGS = ("clang", *(f"clang-{version}" for version in range(23, 15, -1)))
 _GCCS = ("gcc", *(f"gcc-{version}" for version in range(16, 11, -1)))

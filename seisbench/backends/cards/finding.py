@@ -8,6 +8,9 @@ from functools import cache as once
 from pathlib import Path
 from typing import Any
 
+HOST = "host"
+"""The vendor of an emulated device."""
+
 VISIBILITY = (
     "CUDA_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
@@ -30,10 +33,13 @@ class Card:
     bus_id: str | None = None
 
 
+EMULATED = Card(HOST, "emulated on the host", "host", "")
+
+
 @once
 def visible_cards() -> tuple[Card, ...]:
     """From the drivers themselves, which know what Slurm or the user has hidden."""
-    return tuple(_nvidia() or _amd() or _intel())
+    return tuple(nvidia_cards() or _amd() or _intel())
 
 
 def why_no_card() -> str:
@@ -52,7 +58,9 @@ def why_no_card() -> str:
     )
 
 
-def _nvidia() -> list[Card]:
+@once
+def nvidia_cards() -> tuple[Card, ...]:
+    """In CUDA's order. There are none without a driver."""
     cuda = _driver("libcuda.so.1")
     cards = []
     for device in _devices(cuda, "cuInit", "cuDeviceGetCount", "cuDeviceGet"):
@@ -73,7 +81,7 @@ def _nvidia() -> list[Card]:
                 _text(cuda.cuDeviceGetPCIBusId, device),
             )
         )
-    return cards
+    return tuple(cards)
 
 
 def _amd() -> list[Card]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from seisbench.backends.offload.cards import Card
+from seisbench.backends.cards.finding import Card
 
 
 class Sensors:
@@ -12,6 +12,9 @@ class Sensors:
         if card.vendor != "nvidia":
             return
         lacking = "so the record lacks the GPU's driver and energy"
+        if card.bus_id is None:
+            self.trouble = f"the driver gives no PCI address, {lacking}; use --backend cuda"
+            return
         try:
             import pynvml
         except ImportError:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-from seisbench.backends.offload.toolchains import HOST
+from seisbench.backends.cards.finding import HOST
 from seisbench.errors import InputError
 from seisbench.runtime.world import mpi
 
@@ -31,4 +31,5 @@ def mpi_is_gpu_aware(vendor: str) -> bool:
         if name in mpi().Get_library_version():
             return os.environ.get(variable, "0") != "0"
     library = ctypes.CDLL(mpi().__file__)  # through which the MPI that it is linked to is searched
-    return any(library[query]() == 1 for query in _QUERIES[vendor] if hasattr(library, query))
+    queries = _QUERIES.get(vendor, ())
+    return any(library[query]() == 1 for query in queries if hasattr(library, query))

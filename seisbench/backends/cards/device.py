@@ -1,0 +1,137 @@
+"""One rank's card: who shares it, how much room it has, and what the record says of it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from seisbench.backends.cards.aware import SWITCH, mpi_is_gpu_aware
+from seisbench.backends.cards.finding import HOST, Card
+from seisbench.backends.cards.heap import Heap
+from seisbench.backends.cards.ledger import Ledger
+from seisbench.backends.cards.nvml import Sensors
+from seisbench.backends.protocol import Draw
+from seisbench.errors import CannotRunError, InputError
+from seisbench.record import Gpu, Metrics, Transfers
+from seisbench.runtime.team import Team
+from seisbench.runtime.world import World, mpi_library
+from seisbench.values import byte_count
+
+T = TypeVar("T")
+
+MEMORY_LIMIT = "SEISBENCH_DEVICE_MEMORY"
+_SHORTEST_METERED_S = 0.5  # the energy counter moves about ten times a second
+_USABLE_SHARE = 0.9  # kernels, their stacks and MPI take some too
+
+
+class CardDevice:
+    """What of a `Device` is the same in every language. Making one is collective over the job."""
+
+    def __init__(
+        self,
+        kind: str,
+        team: Team,
+        card: Card,
+        heap: Heap,
+        *,
+        number: int,
+        toolchain_name: str,
+        takes_mpi: bool = True,
+    ) -> None:
+        """`takes_mpi` says whether the heap's addresses are real ones, which MPI could use."""
+        self.kind, self.team, self.card, self.heap, self.number = kind, team, card, heap, number
+        self._job = job = team.job
+        self._toolchain_name, self._takes_mpi = toolchain_name, takes_mpi
+        self.name, self.sensors = card.name, Sensors(card)
+        self.has_own_meter = card.vendor != HOST
+
+        # One identity may stand for all the cards of other vendors, so the number tells them apart.
+        own = (card.identity, number * (card.vendor not in ("nvidia", "amd")))
+        on_node = job.node.allgather(own)
+        self._sharers = on_node.count(own)
+        self._is_first_sharer = on_node.index(own) == job.node.rank
+        self.sharers: int | None = self._sharers
+        self.room_bytes = self._room()
+        self.stages_halos = bool(job.comm) and not all(
+            job.allgather(takes_mpi and mpi_is_gpu_aware(card.vendor))
+        )
+        self.ledger = Ledger(job.rank)
+        self.kernels: dict[str, dict[str, int]] = {}
+        """The registers and spills of the kernels that were last installed."""
+        self.own_warnings = list(filter(None, self._warnings(max(job.allgather(self._sharers)))))
+        self.warnings = [*team.warnings, *self.own_warnings]
+
+    @contextmanager
+    def drawing(self) -> Iterator[Draw]:
+        """The first rank on a card gets its whole draw, and the others 0."""
+        draw = Draw()
+        before, start = self.sensors.energy_j(), time.perf_counter()
+        yield draw
+        after, seconds = self.sensors.energy_j(), time.perf_counter() - start
+        if before and after and seconds >= _SHORTEST_METERED_S:
+            draw.watts = (after - before) / seconds * self._is_first_sharer
+
+    def description(self, metrics: Metrics) -> Gpu:
+        memory = self.sensors.memory()
+        used = memory[0] if memory else self.ledger.bytes_held * self._sharers
+        energy_j = None
+        if self.has_own_meter and metrics.energy_nj_per_point and metrics.points and metrics.steps:
+            energy_j = metrics.energy_nj_per_point * metrics.points * metrics.steps / 1e9
+        return Gpu(
+            name=self.card.name,
+            architecture=self.card.architecture,
+            driver=self.sensors.driver(),
+            toolchain=self._toolchain_name,
+            memory_used_bytes=max(self._job.allgather(used)),
+            energy_j=energy_j,
+            kernels=self.kernels,
+        )
+
+    def transfers(self, want_each: bool) -> Transfers:
+        return self.ledger.of_all_ranks(self._job, want_each)
+
+    def _room(self) -> int | None:
+        memory = self.sensors.memory()
+        free = memory[1] if memory else self.card.memory_bytes
+        limits = [free and int(_USABLE_SHARE * free), _memory_limit()]
+        own = [limit // self._sharers for limit in limits if limit is not None]
+        return min((room for each in self._job.allgather(own) for room in each), default=None)
+
+    def _warnings(self, sharers: int) -> Iterator[str | None]:
+        yield self.sensors.trouble
+        if self.card.vendor == HOST:
+            yield "the GPU is emulated on the host, so this checks the code and is no GPU's speed"
+        elif sharers > 1:
+            yield f"{sharers} ranks share one GPU, so this is not its speed; start one rank a GPU"
+        if self.stages_halos and not self._takes_mpi:
+            yield (
+                "MPI cannot reach this back end's buffers, so halos go through the host; for "
+                "speed, use another --backend and a GPU-aware MPI"
+            )
+        elif self.stages_halos:
+            cause = (
+                f"{SWITCH} is 0" if os.environ.get(SWITCH) else f"{mpi_library()} is not GPU-aware"
+            )
+            yield f"{cause}, so halos go through the host; for speed, use a GPU-aware MPI"
+
+
+def on_every_rank(world: World, work: Callable[[], T]) -> T:
+    """If it fails on one rank, all raise that rank's error."""
+    results, failure = [], None
+    try:
+        results.append(work())
+    except CannotRunError as error:
+        failure = str(error)
+    failures = world.allgather(failure)
+    for rank, message in enumerate(failures):
+        if message:
+            raise CannotRunError(message if all(failures) else f"rank {rank}: {message}")
+    return results[0]
+
+
+def _memory_limit() -> int | None:
+    try:
+        return byte_count(os.environ[MEMORY_LIMIT]) if os.environ.get(MEMORY_LIMIT) else None
+    except ValueError as error:
+        raise InputError(f"{MEMORY_LIMIT} {error}") from None
