@@ -31,6 +31,8 @@ class Code:
     """The graph's, and any that the back end wants for kept values, as the text numbers them."""
     flops: Mapping[str, int]
     """Each stage's operations a point."""
+    streams: Mapping[str, int]
+    """The grid-sized arrays that each stage reads from memory, plus those that it writes there."""
     blocked: tuple[str, ...]
     """The stages that take a block shape."""
 

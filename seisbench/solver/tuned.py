@@ -119,7 +119,7 @@ class TunedWorkload(Workload):
             for stage in loop.stages:
                 times = passes.get(name, 0) * share_of_grid(stage.region, self.plan.setting.shape)
                 flops += times * propagator.code.flops[stage.name]
-                streams += times * stage.streams
+                streams += times * propagator.code.streams[stage.name]
         return Cost(flops, streams * propagator.domain.layout.itemsize)
 
 

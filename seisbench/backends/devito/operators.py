@@ -42,7 +42,7 @@ def write_stages(
     }
     lowered = lower(equation, operator, keeps_derivatives=level == "noop", halo=graph.halo)
     lines: list[str] = []
-    flops, blocked = {}, []
+    flops, streams, blocked = {}, {}, []
     with devito_settings(), private_parts_for("--opt or --backend devito", "drop that flag"):
         for stage in lowered.graph.stages:
             parts = [_Part(lowered, stage, each, (level, options)) for each in stage.statements]
@@ -50,9 +50,11 @@ def write_stages(
             calls = (line for part in parts for line in block("", part.call()))
             lines += block(f"void {stage.name}(const struct run *run, struct box b)", calls)
             flops[stage.name] = sum(part.flops for part in parts)
+            # Temporaries that Devito makes inside an Operator are unknown, and left out.
+            streams[stage.name] = stage.streams_apart(stage.statements)
             blocked += [stage.name] * any(part.has_blocks for part in parts)
     arrays = (*graph.arrays, *lowered.graph.kept)
-    return Code("\n".join([*lines, ""]), arrays, flops, tuple(blocked))
+    return Code("\n".join([*lines, ""]), arrays, flops, streams, tuple(blocked))
 
 
 class _Part:

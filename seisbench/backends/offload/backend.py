@@ -50,7 +50,8 @@ class OffloadBackend:
         for stage in graph.stages:
             lines += print_stage(stage, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
-        return Code("\n".join([*lines, ""]), arrays, flops, tuple(flops))
+        streams = {stage.name: stage.streams_apart(stage.statements) for stage in graph.stages}
+        return Code("\n".join([*lines, ""]), arrays, flops, streams, tuple(flops))
 
     def default_schedule(self, plan: Plan, code: Code) -> Schedule:
         return Schedule(dict.fromkeys(code.blocked, tiles(plan.setting.ndim)[0]), {"time_tile": 1})

@@ -31,7 +31,8 @@ class VectorBackend(CpuBackend):
         for stage in graph.stages:
             lines += print_march(march(stage), graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
-        return Code("\n".join([*lines, ""]), graph.arrays, flops, tuple(flops))
+        streams = {stage.name: stage.streams for stage in graph.stages}
+        return Code("\n".join([*lines, ""]), graph.arrays, flops, streams, tuple(flops))
 
     def default_schedule(self, plan: Plan, code: Code) -> Schedule:
         choices = {
