@@ -8,19 +8,34 @@ import pytest
 from helpers import cli, launch
 from offloading import clang, shared_library
 
+from seisbench.backends.cards.finding import Card
+
 DRIVER = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 static int first(void) { return getenv("OWN_CARD") ? atoi(getenv("PMI_RANK")) : 0; }
-int cuInit(int flags) { return 0; }
+int cuInit(int flags) { return atoi(getenv("CARDS")) ? 0 : 100; }
 int cuDeviceGetCount(int *count) { *count = atoi(getenv("CARDS")); return 0; }
 int cuDeviceGet(int *device, int number) { *device = first() + number; return 0; }
 int cuDeviceGetName(char *name, int room, int device) { strcpy(name, "Stand-in H100"); return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 9 : 0; return 0; }
 int cuDeviceGetUuid(char *uuid, int device) { memset(uuid, device + 1, 16); return 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 80000000000; return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 80000000000; return getenv("BROKEN") ? 999 : 0; }
 int cuDeviceGetPCIBusId(char *id, int room, int device) { sprintf(id, "0000:0%d:00.0", device); return 0; }
+/* cuda.bindings finds every other call through this one. */
+int cuGetProcAddress_v2(const char *name, void **call, int version, long flags, void *status)
+{
+#define OFFER(wanted, function) if (!strcmp(name, #wanted)) *call = function;
+  *call = NULL;
+  OFFER(cuInit, cuInit) OFFER(cuDeviceGetCount, cuDeviceGetCount) OFFER(cuDeviceGet, cuDeviceGet)
+  OFFER(cuDeviceGetName, cuDeviceGetName) OFFER(cuDeviceGetAttribute, cuDeviceGetAttribute)
+  OFFER(cuDeviceTotalMem, cuDeviceTotalMem_v2) OFFER(cuDeviceGetPCIBusId, cuDeviceGetPCIBusId)
+  OFFER(cuGetProcAddress, cuGetProcAddress_v2)
+  if (version >= 11040)  /* the version that tells slices apart */
+    OFFER(cuDeviceGetUuid, cuDeviceGetUuid)
+  return *call ? 0 : 500;
+}
 """  # noqa: E501
 NVML = r"""
 #include <string.h>
@@ -69,6 +84,26 @@ def test_no_gpu_is_never_a_silent_cpu_run(nvidia, ranks):
     line = refusal("--device gpu", ranks=ranks, env={**nvidia, "CARDS": "0"})
     assert "shows no GPU" in line
     assert "--device emulated" in line
+
+
+def test_a_card_is_described_as_its_driver_answers(nvidia):
+    script = "from seisbench.backends.cards.finding import *; print(repr(nvidia_cards()[1]))"
+    wanted = Card("nvidia", "Stand-in H100", "sm_90", "02" * 16, 80 * 10**9, "0000:01:00.0")
+    assert launch([sys.executable, "-c", script], env=nvidia).stdout.strip() == repr(wanted)
+
+
+def test_a_failing_call_of_the_driver_is_named(nvidia):
+    line = refusal("--device gpu", env={**nvidia, "BROKEN": "1"})
+    assert "cuDeviceTotalMem with CUDA_ERROR_UNKNOWN; check nvidia-smi" in line
+
+
+def test_a_driver_without_its_bindings_is_explained(nvidia):
+    script = (
+        "import sys; sys.modules['cuda'] = None; from seisbench.backends.cards.finding import *; "
+        "print(nvidia_cards(), why_no_card())"
+    )
+    said = launch([sys.executable, "-c", script], env=nvidia).stdout
+    assert said.startswith("() NVIDIA's driver is here, but cuda-bindings is not")
 
 
 def test_a_variable_that_hides_the_gpus_is_named(nvidia):

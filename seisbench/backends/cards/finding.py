@@ -2,11 +2,14 @@
 
 import ctypes
 import os
-import re
 from dataclasses import dataclass
 from functools import cache as once
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from seisbench.backends.cards import kfd
+from seisbench.errors import CannotRunError
 
 HOST = "host"
 """The vendor of an emulated device."""
@@ -18,7 +21,6 @@ VISIBILITY = (
     "ZE_AFFINITY_MASK",
 )
 
-_COMPUTE_CAPABILITY = (75, 76)  # CUDA's numbers for its major and minor part
 _TEXT_BYTES = 256
 
 
@@ -47,13 +49,20 @@ def why_no_card() -> str:
     hiding = [f"{name}={os.environ[name]}" for name in VISIBILITY if name in os.environ]
     if hiding:
         return f"{hiding[0]} leaves no GPU that a driver knows; mend or unset it"
-    if _driver("libcuda.so.1"):
+    if _is_installed("libcuda.so.1"):
+        if not (find_spec("cuda") and find_spec("cuda.bindings")):
+            return "NVIDIA's driver is here, but cuda-bindings is not; pip install cuda-bindings"
         return (
             "NVIDIA's driver shows no GPU; ask for one (srun --gpus-per-task=1, docker --gpus "
             "all), and check nvidia-smi"
         )
+    if kfd.has_driver():
+        return (
+            "AMD's driver shows no GPU that this user may open; ask for one (srun --gpus-per-task=1"
+            ", docker --device /dev/kfd --device /dev/dri), and join the group render"
+        )
     return (
-        "no GPU driver was found (NVIDIA's libcuda, AMD's libamdhip64, Intel's Level Zero); run on "
+        "no GPU driver was found (NVIDIA's libcuda, AMD's amdgpu, Intel's Level Zero); run on "
         "a GPU node, or install its driver"
     )
 
@@ -61,88 +70,65 @@ def why_no_card() -> str:
 @once
 def nvidia_cards() -> tuple[Card, ...]:
     """In CUDA's order. There are none without a driver."""
-    cuda = _driver("libcuda.so.1")
-    cards = []
-    for device in _devices(cuda, "cuInit", "cuDeviceGetCount", "cuDeviceGet"):
-        capability = (
-            _number(cuda.cuDeviceGetAttribute, ctypes.c_int, part, device)
-            for part in _COMPUTE_CAPABILITY
+    if not _is_installed("libcuda.so.1"):  # which spares a slow import
+        return ()
+    try:
+        from cuda.bindings import driver
+
+        (failure,) = driver.cuInit(0)
+    except (ImportError, RuntimeError):
+        return ()
+    count = 0 if failure else _answer(driver.cuDeviceGetCount)
+    return tuple(_nvidia_card(driver, number) for number in range(count))
+
+
+def _nvidia_card(driver: Any, number: int) -> Card:
+    device, names = _answer(driver.cuDeviceGet, number), driver.CUdevice_attribute
+    major, minor = (
+        _answer(driver.cuDeviceGetAttribute, part, device)
+        for part in (
+            names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
         )
-        uuid = ctypes.create_string_buffer(16)
-        # Only the second version tells the slices of one card apart.
-        getattr(cuda, "cuDeviceGetUuid_v2", cuda.cuDeviceGetUuid)(uuid, device)
-        cards.append(
-            Card(
-                "nvidia",
-                _text(cuda.cuDeviceGetName, device),
-                "sm_{}{}".format(*capability),
-                uuid.raw.hex(),
-                _number(cuda.cuDeviceTotalMem_v2, ctypes.c_size_t, device),
-                _text(cuda.cuDeviceGetPCIBusId, device),
-            )
+    )
+    # Only the second version tells the slices of one card apart. CUDA 13 gives it the plain name.
+    uuid = _answer(getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid), device)
+    name, bus_id = (
+        _answer(query, _TEXT_BYTES, device).partition(b"\0")[0].decode(errors="replace")
+        for query in (driver.cuDeviceGetName, driver.cuDeviceGetPCIBusId)
+    )
+    memory_bytes = _answer(driver.cuDeviceTotalMem, device)
+    return Card("nvidia", name, f"sm_{major}{minor}", uuid.bytes.hex(), memory_bytes, bus_id)
+
+
+def _answer(query: Any, *arguments: Any) -> Any:
+    failure, answer = query(*arguments)
+    if failure:
+        raise CannotRunError(
+            f"NVIDIA's driver fails at {query.__name__} with {failure.name}", "check nvidia-smi"
         )
-    return tuple(cards)
+    return answer
 
 
 def _amd() -> list[Card]:
-    hip = _driver(
-        "libamdhip64.so", f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/libamdhip64.so"
-    )
     return [
-        Card(
-            "amd",
-            _text(hip.hipDeviceGetName, device),
-            _amd_architecture(),
-            _text(hip.hipDeviceGetPCIBusId, device),
-            _number(hip.hipDeviceTotalMem, ctypes.c_size_t, device),
-        )
-        for device in _devices(hip, "hipInit", "hipGetDeviceCount", "hipDeviceGet")
+        Card("amd", node.name, node.architecture, str(node.number), node.memory_bytes, node.bus_id)
+        for node in kfd.visible_nodes()
     ]
-
-
-def _amd_architecture() -> str:
-    """The kernel writes gfx90a as 90010."""
-    for node in sorted(Path("/sys/class/kfd/kfd/topology/nodes").glob("*/properties")):
-        try:
-            found = re.search(r"gfx_target_version ([1-9]\d*)(\d\d)(\d\d)", node.read_text())
-        except OSError:  # a card of another job
-            continue
-        if found:
-            return f"gfx{found[1]}{int(found[2]):x}{int(found[3]):x}"
-    return "native"
 
 
 def _intel() -> list[Card]:
     """SPIR-V suits them all, and only the offload runtime can say how many there are."""
     vendors = Path("/sys/class/drm").glob("renderD*/device/vendor")
-    if _driver("libze_loader.so.1") and any(v.read_text().strip() == "0x8086" for v in vendors):
+    has_driver = _is_installed("libze_loader.so.1")
+    if has_driver and any(vendor.read_text().strip() == "0x8086" for vendor in vendors):
         return [Card("intel", "Intel GPU", "spir64", os.environ.get("ZE_AFFINITY_MASK", ""))]
     return []
 
 
-def _driver(*names: str) -> Any:
-    for name in names:
-        try:
-            return ctypes.CDLL(name)
-        except OSError:
-            continue
-    return None
-
-
-def _devices(driver: Any, start: str, count: str, get: str) -> list[int]:
-    if driver is None or driver[start](0):
-        return []
-    numbers = range(_number(driver[count], ctypes.c_int))
-    return [_number(driver[get], ctypes.c_int, number) for number in numbers]
-
-
-def _number(query: Any, kind: Any, *arguments: int) -> int:
-    answer = kind(0)
-    query(ctypes.byref(answer), *arguments)
-    return int(answer.value)
-
-
-def _text(query: Any, device: int) -> str:
-    answer = ctypes.create_string_buffer(_TEXT_BYTES)
-    query(answer, _TEXT_BYTES, device)
-    return answer.value.decode(errors="replace")
+def _is_installed(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True

@@ -1,7 +1,10 @@
 """One rank's device, as an offload runtime sees it, and the toolchain that reaches it."""
 
+from collections.abc import Sequence
+
 from seisbench.backends.cards.device import CardDevice, on_every_rank
-from seisbench.backends.cards.finding import EMULATED, visible_cards
+from seisbench.backends.cards.finding import EMULATED, HOST, Card, visible_cards
+from seisbench.backends.cards.kfd import misleading_variable
 from seisbench.backends.offload.devito_target import OffloadTarget
 from seisbench.backends.offload.heap import OffloadHeap
 from seisbench.backends.offload.search import first_card, runtime_source, working_toolchain
@@ -31,11 +34,15 @@ class OffloadDevice(CardDevice):
         self.library = load_library(job, self.toolchain, runtime_source(), {}, "device control")
         local_rank = job.node.rank
         number = on_every_rank(job, lambda: self._choose(local_rank))
-        cards = (EMULATED,) if first is EMULATED else visible_cards()
+        cards = self._numbered_cards(job.from_root(lambda: first))
         # Emulated kernels run on the host's threads, which must be those of their own OpenMP.
         team = Team(job, placement, self.toolchain.command if first is EMULATED else None, None)
         card, heap = cards[number % len(cards)], OffloadHeap(self.library)
         super().__init__(kind, team, card, heap, number=number, toolchain_name=str(self.offloader))
+        own = misleading_variable(len(visible_cards())) if card.vendor == "amd" else None
+        if warning := next(filter(None, job.allgather(own)), None):
+            self.own_warnings.append(warning)
+            self.warnings.append(warning)
 
     def roof_bench(self) -> RoofBench:
         sizes = () if self.card is EMULATED else (_ROOF_BYTES, _ROOF_TASKS)
@@ -44,6 +51,14 @@ class OffloadDevice(CardDevice):
 
     def devito_target(self, plan: Plan) -> OffloadTarget:
         return OffloadTarget(plan, self)
+
+    def _numbered_cards(self, compiled_for: Card) -> Sequence[Card]:
+        """A runtime that counts fewer than the driver has left out those of other architectures."""
+        if compiled_for.vendor == HOST:
+            return (EMULATED,)
+        cards = visible_cards()
+        alike = [card for card in cards if card.architecture == compiled_for.architecture]
+        return alike if len(alike) == self.library.device_count() else cards
 
     def _choose(self, local_rank: int) -> int:
         """Slurm may show a rank all of its node's cards, or only its own."""
