@@ -118,6 +118,7 @@ class Gradient(Part):
     finish_s: float = Field(0.0, description="Turning round, and from images to gradients")
     recompute_factor: float = Field(description="Forward steps taken / steps; 1 with the history")
     checkpoints: int = 0
+    checkpoints_on_host: int = Field(0, description="Those for which a device had no room")
     bytes_held: int = Field(description="History or checkpoints of all ranks")
     totals_s: list[float] = Field([], description="All of the work, in each repeat")
 

@@ -44,8 +44,8 @@ def build_workload(
 def _fitted(plan: Plan, room: int, world: World) -> Plan:
     """The plan with a gradient's checkpoints divided anew, for the device's own memory."""
     if plan.checkpointing:
-        plan = world.from_root(partial(with_memory, plan, world.nodes, max(room, 1)))
-    need = plan.memory_bytes // plan.ranks - PROCESS_BYTES - plan.scratch_bytes
+        plan = world.from_root(partial(with_memory, plan, world.nodes, room=room))
+    need = plan.memory_bytes // plan.ranks - PROCESS_BYTES - plan.scratch_bytes - plan.spilled_bytes
     if need > room:
         raise CannotRunError(
             f"this case needs about {size(need)} a rank on a GPU that has {size(room)} for it; "

@@ -177,7 +177,7 @@ class Bench:
             roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
         verdict = judge(samples, plan, self._feed, self.certified)
         warnings = [
-            *plan.warnings,
+            *workload.plan.warnings,
             *device.warnings,
             cache.trouble(),
             *advice(plan, metrics, machine, samples),

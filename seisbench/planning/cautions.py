@@ -21,16 +21,22 @@ _POINTS_TO_FILL_A_GPU = 160**3
 
 def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
-    division = plan.checkpointing
-    if division and (factor := division.recompute_factor) > _ABSURD_RECOMPUTATION:
-        yield (
-            f"the recomputation factor is {factor:,.0f}, as there is room for only "
-            f"{counted(division.checkpoints, 'checkpoint')}; raise --memory, or use more nodes"
-        )
+    yield from recomputation(plan)
     if plan.case.device != "cpu" and (each := plan.points // plan.ranks) < _POINTS_TO_FILL_A_GPU:
         yield (
             f"{counted(each, 'point')} a rank are too few to fill a GPU, so this understates its "
             "speed; give each rank -d 256 256 256 or more"
+        )
+
+
+def recomputation(plan: "Plan") -> Iterator[str]:
+    """It is made again whenever a gradient's memory is divided anew."""
+    division = plan.checkpointing
+    if division and (factor := division.recompute_factor) > _ABSURD_RECOMPUTATION:
+        more = "nodes" if plan.case.device == "cpu" else "GPUs"
+        yield (
+            f"the recomputation factor is {factor:,.0f}, as there is room for only "
+            f"{counted(division.checkpoints, 'checkpoint')}; raise --memory, or use more {more}"
         )
 
 

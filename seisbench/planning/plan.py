@@ -20,8 +20,8 @@ from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
-from seisbench.planning.cautions import cautions
-from seisbench.planning.checkpoints import Checkpointing, divide
+from seisbench.planning.cautions import cautions, recomputation
+from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.layout import Layout
@@ -56,6 +56,10 @@ class Plan:
     memory_bytes: int = 0
     """The estimated peak, of all ranks."""
     checkpointing: Checkpointing | None = None
+    budget_per_rank: int | None = None
+    """What a limit on each process leaves for a gradient's arrays."""
+    spilled_bytes: int = 0
+    """A rank's checkpoints that are on the host, although its kernels run on a device."""
 
     @cached_property
     def equation(self) -> WaveEquation:
@@ -166,8 +170,13 @@ def plan_case(
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 
 
-def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> Plan:
-    """Estimate the peak; a gradient also fits itself to `--memory`, or to the budget given."""
+def with_memory(
+    plan: Plan, nodes: int, budget_per_rank: int | None = None, room: int | None = None
+) -> Plan:
+    """Estimate the peak; a gradient also fits itself to `--memory`, or to the budget given.
+
+    `room` is a rank's share of a device's own memory. Checkpoints beyond it may go to the host.
+    """
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
@@ -183,20 +192,34 @@ def with_memory(plan: Plan, nodes: int, budget_per_rank: int | None = None) -> P
 
     ranks_a_node = math.ceil(plan.ranks / nodes)
     budget = case.memory or int(memory.DEFAULT_BUDGET_SHARE * memory.free_bytes())
+    budget_per_rank = budget_per_rank or plan.budget_per_rank
     each = min(budget // ranks_a_node, budget_per_rank or budget)
     spare = (each - fixed + memory.PROCESS_BYTES) // layout.nbytes
     least = min(counts.state + counts.memos, plan.steps * counts.memos)
-    if spare < least and case.memory and not budget_per_rank:
+    if spare < least and case.memory and not budget_per_rank and room is None:
         need = (fixed - memory.PROCESS_BYTES + least * layout.nbytes + 1) * ranks_a_node
         raise InputError(
             f"--memory {case.memory / 1e6:g}MB cannot hold this gradient and one checkpoint; "
             f"give at least {math.ceil(need / 1e4) / 100:g}MB"
         )
-    schedule = divide(plan.steps, max(spare, least), counts.state, counts.memos)
-    held = schedule.arrays(counts.state, counts.memos) * layout.nbytes
-    return dataclasses.replace(
-        plan, memory_bytes=(fixed + held) * plan.ranks + scratch, checkpointing=schedule
+    spare, sizes = max(spare, least), (counts.state, counts.memos)
+    if room is None:
+        division = divide(plan.steps, spare, *sizes)
+    else:
+        on_device = max((room - fixed + memory.PROCESS_BYTES) // layout.nbytes, counts.memos)
+        if plan.checkpointing and plan.checkpointing.arrays_on_device(*sizes) <= on_device:
+            division = plan.checkpointing
+        else:
+            division = divide_with_host(plan.steps, spare, on_device, *sizes)
+    divided = dataclasses.replace(
+        plan,
+        memory_bytes=(fixed + division.arrays(*sizes) * layout.nbytes) * plan.ranks + scratch,
+        checkpointing=division,
+        budget_per_rank=budget_per_rank,
+        spilled_bytes=division.on_host * counts.state * layout.nbytes,
     )
+    others = [warning for warning in plan.warnings if warning not in recomputation(plan)]
+    return dataclasses.replace(divided, warnings=(*others, *recomputation(divided)))
 
 
 def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:

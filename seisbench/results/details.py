@@ -111,6 +111,8 @@ def _gradient_facts(record: Record, gradient: Gradient) -> Iterator[tuple[str, l
     kept = "the whole history"
     if gradient.strategy == "checkpoints":
         kept = counted(gradient.checkpoints, "checkpoint")
+    if gradient.checkpoints_on_host:
+        kept += f" ({gradient.checkpoints_on_host} on the host)"
     factor = f"recomputation factor {gradient.recompute_factor:.2f}"
     yield "", [f"{kept} in {size(gradient.bytes_held)}", factor]
     yield "", ["the repeats, rates and sections below are those of the way back"]

@@ -21,6 +21,9 @@ class Memory(Protocol):
     def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
         """A grid of zeros. Like `zero` and `copy`, call it inside `Team.threads`."""
 
+    def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+        """A grid that takes no room on a device. Only `copy` may use it, with an allocated one."""
+
     def share(self, array: NDArray[Any]) -> None:
         """Make room, where kernels run, for a contiguous array that was not allocated here."""
 

@@ -23,6 +23,9 @@ from seisbench.solver.fields import SpreadField, gradient_box
 from seisbench.solver.medium import fill
 from seisbench.solver.propagator import Propagator, Timers
 
+# The schedule knows two kinds of storage, and gives the slower the places that it uses least.
+_NEAR, _FAR = StorageType.RAM, StorageType.DISK
+
 
 @dataclass(frozen=True)
 class Passes:
@@ -45,10 +48,17 @@ class AdjointState:
         self._state_arrays = graph.arrays_of(ArrayRole.FORWARD)
         state, memos = len(self._state_arrays), len(graph.arrays_of(ArrayRole.MEMO))
         propagator.loops.bind_history([new_grid() for _ in range(division.chunk * memos)])
-        self._checkpoints = [
-            [new_grid() for _ in range(state)] for _ in range(division.checkpoints)
-        ]
         layout, dtype = propagator.domain.layout, propagator.plan.case.dtype
+        with propagator.team.threads():
+            spilled = [
+                [propagator.memory.spill(layout, dtype) for _ in range(state)]
+                for _ in range(division.on_host)
+            ]
+        near = range(division.checkpoints - division.on_host)
+        self._checkpoints = {
+            _NEAR: [[new_grid() for _ in range(state)] for _ in near],
+            _FAR: spilled,
+        }
         self.bytes_held = division.arrays(state, memos) * layout.nbytes
         self.gradients = {
             name: SpreadField(
@@ -97,13 +107,14 @@ class AdjointState:
         self, passes: Passes, data: Mapping[str, Array]
     ) -> Iterator[tuple[Timers, Timers]]:
         """Do each action, and give the totals that its timers belong to."""
-        take_steps, free = self._propagator.take_steps, list(self._checkpoints)
+        take_steps = self._propagator.take_steps
+        free = {storage: list(places) for storage, places in self._checkpoints.items()}
         saved: dict[int, list[NDArray[Any]]] = {}
         totals, first_time = passes.forward, True
         for action in self._actions():
             if isinstance(action, Forward):
                 if action.write_ics:
-                    saved[action.n0] = free.pop()
+                    saved[action.n0] = free[action.storage].pop()
                     yield totals, self._copy(saved[action.n0], self._state())
                 loop = "record" if action.write_adj_deps else "forward"
                 steps = self._steps(action.n0, action.n1)
@@ -116,13 +127,14 @@ class AdjointState:
             elif isinstance(action, Copy | Move):
                 yield totals, self._copy(self._state(), saved[action.n])
                 if isinstance(action, Move):
-                    free.append(saved.pop(action.n))
+                    free[action.from_storage].append(saved.pop(action.n))
             elif isinstance(action, Reverse):
                 yield passes.backward, take_steps("reverse", self._steps(action.n0, action.n1))
 
     def _actions(self) -> Any:
-        if self._checkpoints:
-            return BinomialSchedule(self._division.chunks, len(self._checkpoints), 0)
+        if self._division.checkpoints:
+            near, far = (len(self._checkpoints[storage]) for storage in (_NEAR, _FAR))
+            return BinomialSchedule(self._division.chunks, near, far)
         return [Forward(0, 1, False, True, StorageType.WORK), EndForward(), Reverse(1, 0, True)]
 
     def _steps(self, first_chunk: int, end_chunk: int) -> range:

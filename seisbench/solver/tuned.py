@@ -129,7 +129,10 @@ class TunedGradient(TunedWorkload):
     ) -> None:
         super().__init__(plan, backend, world, phases, inputs)
         assert plan.checkpointing
-        self._checkpoints = plan.checkpointing.checkpoints
+        self._checkpoints, self._on_host = (
+            plan.checkpointing.checkpoints,
+            plan.checkpointing.on_host,
+        )
         with phases("setup"):
             self._adjoint_state = AdjointState(self.propagator, plan.checkpointing)
 
@@ -159,6 +162,7 @@ class TunedGradient(TunedWorkload):
             finish_s=sum(passes.turning.values()) + finishing,
             recompute_factor=1 + sum(again.values()),
             checkpoints=self._checkpoints,
+            checkpoints_on_host=self._on_host,
             bytes_held=sum(propagator.world.allgather(self._adjoint_state.bytes_held)),
         )
         add_to(passes.backward, passes.recompute)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.earth.model import Array
+from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
 from seisbench.runtime.toolchain import Toolchain
 from seisbench.solver.fields import SpreadField
@@ -66,6 +67,8 @@ class Cost:
 class Workload(ABC):
     """One case, built and ready to run. Every method is collective."""
 
+    plan: Plan
+    """As it runs: a gradient may have been fitted to its device."""
     schedule: Schedule
     cost: Cost
     working_set_bytes: int

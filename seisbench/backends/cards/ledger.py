@@ -24,6 +24,14 @@ class Ledger:
         self.count(field, way, nbytes, time.perf_counter() - start)
 
     @contextmanager
+    def spilling(self, way: Way, nbytes: int) -> Iterator[None]:
+        start = time.perf_counter()
+        with mark(f"checkpoints {way}"):
+            yield
+        seconds = time.perf_counter() - start
+        self.count_staged("checkpoints", way, nbytes, seconds, in_time_loop=False)
+
+    @contextmanager
     def unaccounted(self) -> Iterator[None]:
         before = list(self._copies), dict(self._staged)
         try:
@@ -36,8 +44,10 @@ class Ledger:
             Transfer(field=field, direction=way, bytes=nbytes, seconds=seconds, rank=self._rank)
         )
 
-    def count_staged(self, field: str, way: Way, nbytes: int, seconds: float) -> None:
-        """These come at every step, so they are added up."""
+    def count_staged(
+        self, field: str, way: Way, nbytes: int, seconds: float, in_time_loop: bool = True
+    ) -> None:
+        """These come again and again, so they are added up."""
         before = self._staged.get((field, way))
         self._staged[field, way] = Transfer(
             field=field,
@@ -45,7 +55,7 @@ class Ledger:
             bytes=nbytes + (before.bytes if before else 0),
             seconds=seconds + (before.seconds if before else 0),
             rank=self._rank,
-            in_time_loop=True,
+            in_time_loop=in_time_loop,
         )
 
     def of_all_ranks(self, job: World, want_each: bool) -> Transfers:

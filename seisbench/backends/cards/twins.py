@@ -35,6 +35,8 @@ class DeviceMemory:
         self.reachable_by_mpi = not device.stages_halos
         self._twins: dict[int, _Twin] = {}
         """By the address on the host."""
+        self._spilled: dict[int, NDArray[Any]] = {}
+        """The grids that have no twin, likewise."""
         self._release = weakref.finalize(self, _free, device.heap, self._twins)
         self._release.atexit = False  # the device's runtime may have gone by then
 
@@ -46,6 +48,17 @@ class DeviceMemory:
         twin = self._place(array, _SLACK + -layout.origin * layout.itemsize % _SEGMENT)
         self._heap.zero(twin.allocation, twin.allocated_bytes)
         return array
+
+    def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+        try:
+            grid = self._heap.pinned(layout.nbytes).view(dtype).reshape(layout.allocated)
+        except MemoryError:
+            pinned = size(sum(each.nbytes for each in self._spilled.values()))
+            raise CannotRunError(
+                f"the host could pin only {pinned} for checkpoints", "give a lower --memory"
+            ) from None
+        self._spilled[grid.ctypes.data] = grid
+        return grid
 
     def share(self, array: NDArray[Any]) -> None:
         self._place(array, 0)
@@ -75,7 +88,14 @@ class DeviceMemory:
             self._heap.zero(self.address(array), array.nbytes)
 
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
-        self._heap.copy(self.address(to), self.address(source), to.nbytes)
+        if to.ctypes.data in self._spilled:
+            with self._ledger.spilling("to_host", to.nbytes):
+                self._heap.download(to, self.address(source))
+        elif source.ctypes.data in self._spilled:
+            with self._ledger.spilling("to_device", to.nbytes):
+                self._heap.upload(self.address(to), source)
+        else:
+            self._heap.copy(self.address(to), self.address(source), to.nbytes)
 
     def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         for name, array in arrays.items():
@@ -96,6 +116,7 @@ class DeviceMemory:
         return self._ledger.unaccounted()
 
     def close(self) -> None:
+        self._spilled.clear()
         self._release()
 
     def _place(self, array: NDArray[Any], lead: int) -> _Twin:

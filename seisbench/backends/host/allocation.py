@@ -36,6 +36,9 @@ class HostMemory:
         self.zero(array)
         return array
 
+    def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+        return self.allocate(layout, dtype)
+
     def untouched(self, nbytes: int, lead: int = 0) -> NDArray[np.uint8]:
         """The byte at `lead` starts a cache line."""
         span = _STAGGER * _STAGGERED_PLACES if nbytes > 2**22 else PAGE

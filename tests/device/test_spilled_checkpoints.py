@@ -1,0 +1,145 @@
+"""Checkpoints for which a device has no room."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from checkpoint_schedules import Copy, Forward, Move, MultistageCheckpointSchedule, StorageType
+from helpers import cli
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from offloading import answer, clang, emulated
+
+from seisbench import run
+from seisbench.backends.offload.heap import OffloadHeap
+from seisbench.errors import CannotRunError
+from seisbench.measure.prepare import prepare
+from seisbench.measure.run import Wanted, measure
+from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
+from seisbench.planning.memory import PROCESS_BYTES
+from seisbench.planning.plan import plan_case, with_memory
+from seisbench.runtime.world import World
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+
+
+def scheduled_copies(division):
+    near = division.checkpoints - division.on_host
+    copies = 0
+    for action in MultistageCheckpointSchedule(division.chunks, near, division.on_host):
+        copies += isinstance(action, Forward) and action.storage == StorageType.DISK
+        copies += isinstance(action, Copy | Move) and action.from_storage == StorageType.DISK
+    return copies
+
+
+def gradient(**changes):
+    return emulated(**{"operator": "jacobian_adjoint", "steps": 300, "repeats": 1, **changes})
+
+
+def room_for(case, arrays):
+    """The bytes that hold a gradient's fixed arrays, and this many more."""
+    plan = plan_case(case)
+    grid = plan.layout().nbytes
+    return plan.memory_bytes - PROCESS_BYTES - plan.scratch_bytes + (arrays - plan.steps) * grid
+
+
+@seeded
+@given(st.integers(1, 12), st.integers(1, 150), st.integers(1, 12))
+def test_the_schedule_never_copies_more_than_was_priced(checkpoints, more, on_host):
+    division = Checkpointing(checkpoints + more, 1, checkpoints, min(on_host, checkpoints))
+    assert scheduled_copies(division) <= division.host_copies
+
+
+@pytest.mark.parametrize("division", [Checkpointing(8, 1, 7, 3), Checkpointing(56, 1, 5, 2)])
+def test_the_price_is_exact_for_a_full_schedule(division):
+    assert scheduled_copies(division) == division.host_copies
+
+
+@seeded
+@given(*(st.integers(*ends) for ends in [(1, 3000), (0, 400), (0, 60), (1, 15), (1, 9)]))
+def test_both_budgets_are_kept_and_spilling_never_costs_more(steps, extra, room, state, memos):
+    spare, on_device = state + memos + extra, memos + room
+    division = divide_with_host(steps, spare, on_device, state, memos)
+    assert division.arrays(state, memos) <= spare
+    assert division.arrays_on_device(state, memos) <= on_device
+    if room >= state:
+        alone = divide(steps, min(spare, on_device), state, memos)
+        assert division.cost <= alone.cost
+        assert alone.sweeps > 1 or division == alone
+
+
+def test_checkpoints_spill_only_where_the_copies_pay():
+    # 100 steps a chunk fill the card, and 99 checkpoints go out and back: 198 copies of 25 steps.
+    assert Checkpointing(10000, 100, 99, 99).cost == pytest.approx(1.99 + 0.495)
+    spilled = divide_with_host(10000, 1000, 100, 2, 1)
+    assert spilled.on_host
+    assert spilled.cost <= 1.99 + 0.495 < divide(10000, 100, 2, 1).cost
+    short = divide_with_host(30, 1000, 10, 2, 1)
+    assert (short.sweeps, short.on_host) == (2, 0)
+
+
+@pytest.mark.parametrize("arrays", [2, 9])
+def test_the_gradient_is_the_same_and_its_copies_are_added_up(monkeypatch, arrays):
+    case = gradient()
+    wanted, room = answer(case), room_for(case, arrays)
+    monkeypatch.setenv("SEISBENCH_DEVICE_MEMORY", str(room))
+    plan = with_memory(plan_case(case), 1, room=room)
+    got = measure(prepare(case, World()), World(), wanted=Wanted(each_transfer=True)).record
+    assert got.status == "ok"
+    assert got.gradient.checkpoints_on_host == plan.checkpointing.on_host > 0
+    assert (got.gradient.checkpoints > got.gradient.checkpoints_on_host) == (arrays > 2)
+    assert got.machine.gpu.memory_used_bytes <= room
+    copies = [copy for copy in got.transfers.each if copy.field == "checkpoints"]
+    assert [copy.direction for copy in copies] == ["to_host", "to_device"]
+    each = 2 * plan.layout().nbytes
+    assert sum(copy.bytes for copy in copies) == each * scheduled_copies(plan.checkpointing)
+    for name, values in answer(case).fields.items():
+        assert np.any(values)
+        np.testing.assert_array_equal(values, wanted.fields[name])
+
+
+def test_ranks_spill_and_the_table_says_so():
+    flags = "run -P acoustic -op jacobian_adjoint -d 21 23 -n 4 -so 4 --steps 600 --receivers 2"
+    flags += f" --repeats 1 -a off --device emulated --compiler {clang()}"
+    assert "on the host)" in cli(flags, ranks=2, env={"SEISBENCH_DEVICE_MEMORY": "90kB"}).stdout
+
+
+def test_the_host_takes_no_more_than_memory_or_a_limit_allows():
+    case = gradient(steps=3000)
+    room, budget = room_for(case, 6), room_for(case, 10)
+    assert with_memory(plan_case(case), 1, room=room).checkpointing.arrays(2, 1) > 10
+    for plan in (plan_case(case.replace(memory=budget)), with_memory(plan_case(case), 1, budget)):
+        assert 6 < with_memory(plan, 1, room=room).checkpointing.arrays(2, 1) <= 10
+
+
+def test_memory_that_cannot_be_pinned_is_explained(monkeypatch):
+    def refuse(heap, nbytes):
+        raise MemoryError
+
+    monkeypatch.setenv("SEISBENCH_DEVICE_MEMORY", str(room_for(gradient(), 5)))
+    monkeypatch.setattr(OffloadHeap, "pinned", refuse)
+    with pytest.raises(CannotRunError, match=r"could pin only .* lower --memory"):
+        run(gradient())
+
+
+def test_the_warning_of_recomputation_follows_the_division(monkeypatch):
+    def warned(holder):
+        return [warning for warning in holder.warnings if "recomputation factor" in warning]
+
+    roomy = plan_case(gradient())
+    tight = with_memory(roomy, 1, room_for(gradient(), 3))
+    assert (len(warned(roomy)), len(warned(tight))) == (0, 1)
+    assert not warned(with_memory(tight, 1, room_for(gradient(), 100)))
+
+    case = gradient(memory=room_for(gradient(), 9))
+    assert not warned(plan_case(case))
+    monkeypatch.setenv("SEISBENCH_DEVICE_MEMORY", str(room_for(gradient(), 3)))
+    monkeypatch.setattr("seisbench.planning.checkpoints._STEPS_A_COPY", 10**6)
+    (warning,) = warned(run(case))
+    assert "only 1 checkpoint; raise --memory, or use more GPUs" in warning
+
+
+def test_a_division_that_fits_the_device_is_kept():
+    """`seisbench test` sets one of its own, to compare it with the whole history."""
+    plan = replace(plan_case(gradient()), checkpointing=Checkpointing(300, 30, 2))
+    assert with_memory(plan, 1, room=10**9).checkpointing == plan.checkpointing
