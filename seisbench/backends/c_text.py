@@ -17,12 +17,16 @@ from seisbench.text import printable
 C_TYPES = {"float32": "float", "float64": "double"}
 
 
+def heading(plan: Plan, author: str, interface: Sequence[object]) -> str:
+    """A text's first line names the case and the interface, so that a foreign edit is refused."""
+    case = _inside_a_comment(f"{title(plan)} {author}")
+    return f"/* {case}, interface {key_of(*interface)[:8]} */"
+
+
 def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
-    """The first line names the case and the interface, so that a foreign edit can be refused."""
     interface, names = c_source("runtime", "c/run.h"), [f"ARRAY_{array}" for array in arrays]
-    heading = _inside_a_comment(f"{title(plan)} {author}")
     return [
-        f"/* {heading}, interface {key_of(interface, names)[:8]} */",
+        heading(plan, author, (interface, names)),
         "#define _POSIX_C_SOURCE 200809L",
         f"typedef {C_TYPES[plan.case.dtype]} real;",
         f"enum {{ {', '.join(names)} }};",

@@ -16,6 +16,7 @@ from seisbench.record import Gpu, Metrics, Transfers
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.cores import Placement
 from seisbench.runtime.domain import Domain
+from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.team import Team
 from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.toolchain import Toolchain
@@ -43,11 +44,25 @@ class Draw:
     """This rank's share of the mean power, once the block that measured it has ended."""
 
 
+class RoofKernels(Protocol):
+    """The kernels of `measure/roofline.c` in one precision, or a device's own like them."""
+
+    flops_a_round: int
+
+    def stream(self, name: str, buffer: int, nbytes: int) -> Callable[[], object]: ...
+
+    def multiply_add(self, tasks: int, rounds: int, growth: float) -> Callable[[], object]: ...
+
+    def wait(self) -> None:
+        """Until all that were called have ended."""
+
+
 @dataclass(frozen=True)
 class RoofBench:
-    """What the kernels of `roofline.c` need in order to run on a device."""
+    """What it takes to measure a device's roofs."""
 
-    preamble: str
+    kernels: str | Callable[[str], RoofKernels]
+    """What `roofline.c` must follow, or else what gives the device's own for a precision."""
     obtain: Callable[[int], int | None]
     release: Callable[[int], None]
     own_memory_bytes: int | None = None
@@ -59,6 +74,7 @@ class RoofBench:
 class DevitoTarget(Protocol):
     """How Devito's own Operators, which the reference variant times, get onto a device."""
 
+    team: OpenMpTeam
     keywords: Mapping[str, str]
     """For building an Operator."""
     arguments: Mapping[str, int]
@@ -106,10 +122,7 @@ class Device(Protocol):
 
 
 class Backend(Protocol):
-    """It writes the stages of a step graph, compiles them, and owns the memory that they use.
-
-    The time loop, its timers and the halo exchange are the runtime's, and the same for all.
-    """
+    """It writes the stages of a step graph, compiles them, and owns the memory that they use."""
 
     name: str
     device: Device
@@ -129,13 +142,19 @@ class Backend(Protocol):
     def write(plan: Plan, graph: StepGraph) -> Code:
         """It needs no device."""
 
-    def default_schedule(self, plan: Plan, code: Code) -> Schedule: ...
+    def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
+        """It may compile, so it is collective over `world`, the ranks that share the grid."""
 
-    def candidates(self, plan: Plan) -> Candidates:
+    def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         """For the case's level of `--autotune`."""
 
     def memory(self) -> Memory:
         """A new one, for the arrays of one propagator."""
+
+    def time_loops(
+        self, plan: Plan, graph: StepGraph, code: Code, domain: Domain, memory: Memory
+    ) -> TimeLoops:
+        """New ones, which take no step until `install` has given them kernels."""
 
     def install(
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops

@@ -87,7 +87,7 @@ class Trial:
     def _sums_in_other_blocks(self) -> Array | None:
         """Every schedule gives the same answer, so a fault of one block shows, wherever it is."""
         propagator, timed = self._propagator, self._propagator.schedule
-        if propagator.backend.candidates(propagator.plan).blocks_are_compiled:
+        if propagator.candidates().blocks_are_compiled:
             return None
         shape = propagator.plan.layout().shape
         blocks = {stage: _halved(block, shape) for stage, block in timed.blocks.items()}

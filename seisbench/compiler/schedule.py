@@ -1,6 +1,6 @@
 """How a step graph is carried out. Every schedule gives the same answer, so a tuner may try any."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -46,6 +46,8 @@ class Candidates:
     choices: Mapping[str, Sequence[int]] = field(default_factory=dict)
     blocks_are_compiled: bool = False
     """Whether each block shape is code of its own, as each value of a choice is."""
+    by_stage: Callable[[], Mapping[str, Mapping[Block, str | None]]] | None = None
+    """In place of `blocks`: each stage's own, with any reason not to time one. It may compile."""
 
 
 def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:

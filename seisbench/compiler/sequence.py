@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from seisbench.compiler.exchanges import Round, at_once, axis_by_axis
 from seisbench.compiler.graph import Fetch, Port, Reads, Recall, Stage, Swap, TimeLoop
 
+Part = Literal["whole", "core", "rims"]
+
 
 class _Mode(NamedTuple):
     rounds: Callable[[Reads, Sequence[int]], list[Round]]
@@ -43,12 +45,16 @@ class Finish:
 @dataclass(frozen=True)
 class Compute:
     stage: Stage
-    part: Literal["whole", "core", "rims"]
+    part: Part
     polling: Round | None = None
     """Many MPI libraries move a message only from inside an MPI call."""
 
 
 Action = Port | Swap | Recall | Start | Finish | Compute
+
+
+def rounds_for(reads: Reads, split_axes: Sequence[int], mpi_mode: str) -> list[Round]:
+    return _MODES[mpi_mode].rounds(reads, split_axes)
 
 
 def sequence(loop: TimeLoop, split_axes: Sequence[int], mpi_mode: str) -> Iterator[Action]:

@@ -7,7 +7,7 @@ from seisbench.backends.diagnosis import Diagnosis
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.runtime import cache, cores
-from seisbench.runtime.team import Team
+from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.toolchain import compile_library, cpu_toolchain
 from seisbench.runtime.world import World
 from seisbench.text import counted
@@ -35,7 +35,7 @@ def check_compiler(case: Case) -> Iterator[Diagnosis]:
 def check_threads(case: Case, world: World) -> Diagnosis:
     """Starts as many as a run would."""
     try:
-        team = Team(world, cores.place(world, case.threads), case.compiler, case.cflags)
+        team = OpenMpTeam(world, cores.place(world, case.threads), case.compiler, case.cflags)
         with team.threads():
             started = counted(team.placement.threads, "thread")
     except CannotRunError as error:

@@ -39,6 +39,7 @@ class _Search(NamedTuple):
     options: Options
     share_of_budget: float
     is_compiled: bool
+    dropped: Sequence[Trial] = ()
 
 
 class Found(NamedTuple):
@@ -56,14 +57,17 @@ def autotune(workload: Tunable, case: Case, world: World) -> Tuning:
         is_explicit = case.block_shape or fixed.keys() & first.entries().keys()
         return settled(first, origin="explicit" if is_explicit else "default")
     found = []
-    for options, share, is_compiled in searches:
+    for options, share, is_compiled, _ in searches:
         if is_compiled:
             _compile_each(workload, options)
         found.append(search(workload, options, share * BUDGETS_S[case.autotune], world))
     return settled(
         workload.schedule,
         origin="searched",
-        trials=[trial for each in found for trial in each.trials],
+        trials=[
+            *(t for each in found for t in each.trials),
+            *(t for s in searches for t in s.dropped),
+        ],
         gain=math.prod(each.gain for each in found),
         chosen=changed_choices(first, workload.schedule),
     )
@@ -152,16 +156,26 @@ def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[_Search]:
     ]
     if stages := [stage for stage in workload.schedule.blocks if stage not in fixed]:
         left = 1 - _SHARE_OF_A_CHOICE * len(searches)
-        options = dict.fromkeys(stages, candidates.blocks)
-        searches.append(_Search(options, left, candidates.blocks_are_compiled))
+        offered = dict.fromkeys(stages, dict.fromkeys(candidates.blocks))
+        if candidates.by_stage:
+            offered = {stage: dict(each) for stage, each in candidates.by_stage().items()}
+        options = {stage: [b for b, why in offered[stage].items() if not why] for stage in stages}
+        dropped = [
+            Trial(nest=stage, choice=_spelt(block), samples_s=[], rejected=why)
+            for stage in stages
+            for block, why in offered[stage].items()
+            if why
+        ]
+        searches.append(_Search(options, left, candidates.blocks_are_compiled, dropped))
     return searches
 
 
 def _compile_each(workload: Tunable, options: Options) -> None:
     """Compiling and a first launch are no trial, so they come before the clock starts."""
     base = workload.schedule
-    for values in zip(*options.values(), strict=True):
-        workload.use(base.changed(dict(zip(options, values, strict=True))))
+    for place in range(max(map(len, options.values()))):
+        changes = {key: each[place] for key, each in options.items() if place < len(each)}
+        workload.use(base.changed(changes))
         workload.trial(1)
     workload.use(base)
 

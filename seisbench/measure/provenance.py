@@ -14,6 +14,7 @@ from seisbench.earth.input_file import checksum, stamp
 from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Machine
 from seisbench.runtime import cores
+from seisbench.runtime.world import mpi_library
 from seisbench.solver.workload import Workload
 
 _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
@@ -39,7 +40,7 @@ def machine(device: Device, workload: Workload) -> Machine:
         os=platform.platform(),
         compiler=workload.toolchain.version,
         compiler_flags=workload.toolchain.description,
-        mpi_library=device.team.mpi_toolchain.mpi_library,
+        mpi_library=mpi_library() if world.comm else None,
         versions={
             "seisbench": __version__,
             "python": platform.python_version(),

@@ -1,4 +1,4 @@
-"""Timing the kernels of `roofline.c` on all the ranks at once."""
+"""Timing the kernels that find a machine's roofs, on all the ranks at once."""
 
 import ctypes
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from seisbench.backends.c_text import C_TYPES
-from seisbench.backends.protocol import Device
+from seisbench.backends.protocol import Device, RoofKernels
 from seisbench.errors import CannotRunError
 from seisbench.planning.layout import CACHE_LINE, PAGE
 from seisbench.planning.memory import free_bytes
@@ -51,18 +51,36 @@ class Burst:
     call: Callable[[], object]
     amount: float
     """This rank's bytes or operations in one call."""
+    wait: Callable[[], None] = lambda: None
 
 
-def load_kernels(device: Device, dtype: str) -> ctypes.CDLL:
-    source = device.roof_bench().preamble + c_source("measure", "roofline.c")
-    defines, description = {"real": C_TYPES[dtype]}, f"roofline kernels, {dtype}"
-    library = load_library(device.team.job, device.toolchain, source, defines, description)
-    for name in ("touch", *STREAMS):
-        getattr(library, name).argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-    library.flops_a_round.restype = ctypes.c_long
-    library.multiply_add.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_double)
-    library.multiply_add.restype = ctypes.c_double
-    return library
+class _KernelsInC:
+    """`RoofKernels`."""
+
+    def __init__(self, device: Device, preamble: str, dtype: str) -> None:
+        source = preamble + c_source("measure", "roofline.c")
+        defines, description = {"real": C_TYPES[dtype]}, f"roofline kernels, {dtype}"
+        library = load_library(device.team.job, device.toolchain, source, defines, description)
+        for name in ("touch", *STREAMS):
+            getattr(library, name).argtypes = (ctypes.c_void_p, ctypes.c_size_t)
+        library.flops_a_round.restype = ctypes.c_long
+        library.multiply_add.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_double)
+        library.multiply_add.restype = ctypes.c_double
+        self._library, self.flops_a_round = library, library.flops_a_round()
+
+    def stream(self, name: str, buffer: int, nbytes: int) -> Callable[[], object]:
+        return partial(getattr(self._library, name), buffer, nbytes)
+
+    def multiply_add(self, tasks: int, rounds: int, growth: float) -> Callable[[], object]:
+        return partial(self._library.multiply_add, tasks, rounds, growth)
+
+    def wait(self) -> None:
+        """Each has ended when its call returns."""
+
+
+def load_kernels(device: Device, dtype: str) -> RoofKernels:
+    kernels = device.roof_bench().kernels
+    return _KernelsInC(device, kernels, dtype) if isinstance(kernels, str) else kernels(dtype)
 
 
 def buffer_bytes(device: Device) -> int:
@@ -80,7 +98,7 @@ def buffer_bytes(device: Device) -> int:
 
 @contextmanager
 def bandwidth_bursts(
-    device: Device, library: ctypes.CDLL, nbytes: int
+    device: Device, kernels: RoofKernels, nbytes: int
 ) -> Iterator[dict[str, Burst]]:
     world, bench = device.team.job, device.roof_bench()
     need = nbytes * world.node.size
@@ -93,24 +111,21 @@ def bandwidth_bursts(
                 f"measuring the bandwidth needs {size(need)} on {where}, to get past the caches; "
                 "free some memory, or ask the scheduler for more"
             )
-        library.touch(buffer, nbytes)
+        assert buffer
+        kernels.stream("touch", buffer, nbytes)()
         yield {
-            name: Burst(
-                partial(getattr(library, name), buffer, nbytes), stream.traffic_bytes(nbytes)
-            )
-            for name, stream in STREAMS.items()
+            name: Burst(kernels.stream(name, buffer, nbytes), s.traffic_bytes(nbytes), kernels.wait)
+            for name, s in STREAMS.items()
         }
     finally:
         if buffer:
             bench.release(buffer)
 
 
-def arithmetic_burst(device: Device, library: ctypes.CDLL) -> Burst:
+def arithmetic_burst(device: Device, kernels: RoofKernels) -> Burst:
     tasks = device.roof_bench().tasks or _TASKS_A_THREAD * device.team.placement.threads
-    return Burst(
-        partial(library.multiply_add, tasks, _ROUNDS, _GROWTH),
-        tasks * _ROUNDS * library.flops_a_round(),
-    )
+    call = kernels.multiply_add(tasks, _ROUNDS, _GROWTH)
+    return Burst(call, tasks * _ROUNDS * kernels.flops_a_round, kernels.wait)
 
 
 def sample_rates(bursts: Mapping[str, Burst], world: World, repeats: int) -> dict[str, list[float]]:
@@ -133,5 +148,6 @@ def _seconds(burst: Burst, calls: int, world: World) -> float:
     start = time.perf_counter()
     for _ in range(calls):
         burst.call()
+    burst.wait()
     world.barrier()
     return max(world.allgather(time.perf_counter() - start))

@@ -38,6 +38,10 @@ class Offer:
     """Whether kept values take grid-sized arrays, which the memory estimate must count."""
     uses_host_compiler: bool = True
     """Whether `--compiler` and `--opt` are about code for the host."""
+    runs_c: bool = True
+    """If not, it needs no C compiler, and leaves the reference variant to the device's others."""
+    is_default: Callable[[Case], bool] = lambda _case: True
+    """Whether it may take a case that names no back end."""
     review: Callable[[Case], list[str]] = _accept
     """Raises UnsupportedError for a case that it cannot take, and returns any warnings."""
 
@@ -66,13 +70,15 @@ def offers_on_device(case: Case) -> list[Offer]:
     device = device_for(case)
     serving = [offer for offer in all_offers() if device in offer.devices]
     if not case.backend:
-        return serving
-    if _named(case.backend) not in serving:
+        serving = [offer for offer in serving if offer.is_default(case)]
+    elif _named(case.backend) not in serving:
         names = " or ".join(name for offer in serving for name in offer.names)
         raise UnsupportedError(
             f"--backend {case.backend} does not run with --device {device}; use --backend {names}"
         )
-    return [_named(case.backend)]
+    if case.variant == "reference":
+        serving = [offer for offer in serving if offer.runs_c]
+    return [offer for offer in serving if case.backend in offer.names] or serving
 
 
 def offers_for(case: Case) -> tuple[Offer, ...]:

@@ -30,9 +30,9 @@ class DevitoJit:
     """Where Devito's own Operators are compiled and run."""
 
     def __init__(self, plan: Plan, device: Device, world: World) -> None:
-        self._team, self._world = device.team, world
         self.target = device.devito_target(plan)
-        self.memory = HostMemory(device.team, align_owned=False)
+        self._team, self._world = self.target.team, world
+        self.memory = HostMemory(self._team, align_owned=False)
         self._allocator = Allocator(self.memory, plan.setting.ndim)
         host = self._team.mpi_toolchain
         self._halo_mode = plan.case.mpi_mode if world.comm else False

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seisbench.compiler.arrays import Region, points_of
+from seisbench.compiler.sequence import Part
 from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, X, Y, Z, in_3d
 from seisbench.planning.decomposition import owned_box
@@ -49,6 +50,12 @@ class Domain:
         return tuple(
             range(s.start - o.start, s.stop - o.start) for s, o in zip(shared, own, strict=True)
         )
+
+    def boxes(self, region: Region, part: Part) -> list[Box]:
+        """Those that hold a part of this rank's share of a region. None is empty."""
+        own, (core, rims) = self.own_part_of(region), self.core_and_rims()
+        parts = {"whole": [own], "core": [core], "rims": rims}[part]
+        return [box for each in parts if all(box := overlap(each, own))]
 
     def core_and_rims(self) -> tuple[Box, list[Box]]:
         """The points that need no halo, and the rest, counted as `own_part_of` counts them."""

@@ -1,18 +1,16 @@
 """The buffers and persistent requests of one round of halo messages, for `c/halos.c`."""
 
 import ctypes
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from seisbench.compiler.arrays import GridArray
-from seisbench.compiler.exchanges import Message, Piece, Round, Side
-from seisbench.compiler.expressions import opposite
-from seisbench.planning.axes import Triple
+from seisbench.compiler.exchanges import Round
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
+from seisbench.runtime.parcels import Parcel, name_of, parcels
 from seisbench.runtime.structs import CMessage, CPiece, CRound, c_array
 from seisbench.runtime.world import mpi
 
@@ -30,18 +28,8 @@ class OpenRound:
     ) -> None:
         self._domain, self._slots, self._memory, self._runtime = domain, slots, memory, runtime
         self._held: list[Any] = []
-        self._receives = [
-            self._message(message, Piece.halo, sender)
-            for message in messages
-            if (sender := domain.neighbour(message.side)) is not None
-        ]
-        self._sends = [
-            self._message(message, Piece.rim, receiver)
-            for message in messages
-            if (receiver := domain.neighbour(opposite(message.side))) is not None
-        ]
-        arrays = sorted({str(piece.array) for message in messages for piece in message.pieces})
-        self._name = f"halo of {' and '.join(arrays)}"
+        self._receives, self._sends = ([*map(self._message, p)] for p in parcels(messages, domain))
+        self._name = name_of(messages)
 
         both = [*self._receives, *self._sends]
         self.struct = CRound(
@@ -66,32 +54,24 @@ class OpenRound:
     def close(self) -> None:
         self._runtime.close_round(ctypes.byref(self.struct))
 
-    def _message(
-        self,
-        message: Message,
-        points: Callable[[Piece, Side, Triple], tuple[range, ...]],
-        peer: int,
-    ) -> CMessage:
-        layout, pieces, values = self._domain.layout, [], 0
-        for piece in message.pieces:
-            box = points(piece, message.side, self._domain.extent)
-            start = layout.origin + int(np.dot([span.start for span in box], layout.kernel_strides))
-            size = tuple(map(len, box))
-            slot = self._slots[piece.array]
-            pieces.append(CPiece(slot, size, layout.kernel_strides[:2], start, values))
-            values += math.prod(size)
-        buffer = np.zeros(values * layout.itemsize, np.uint8)
+    def _message(self, parcel: Parcel) -> CMessage:
+        layout = self._domain.layout
+        pieces = [
+            CPiece(self._slots[box.array], box.size, layout.kernel_strides[:2], *box[2:])
+            for box in parcel.boxes
+        ]
+        buffer = np.zeros(parcel.values * layout.itemsize, np.uint8)
         self._held.append(buffer)
         self._memory.share(buffer)
         return CMessage(
             piece=self._hold(c_array(CPiece, pieces)),
             pieces=len(pieces),
-            values=values,
+            values=parcel.values,
             bytes=buffer.nbytes,
             packed=self._memory.address(buffer),
             staged=None if self._memory.reachable_by_mpi else buffer.ctypes.data,
-            peer=peer,
-            tag=int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3))),
+            peer=parcel.peer,
+            tag=parcel.tag,
         )
 
     def _hold(self, memory: Any) -> int:

@@ -1,64 +1,18 @@
-"""One rank's threads and host compiler, which are the same for every back end and both variants."""
+"""One rank's place in the job, and its share of the node's cores."""
 
-import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
-from seisbench.errors import CannotRunError
 from seisbench.runtime.cores import Placement
-from seisbench.runtime.flag_trial import try_flags
-from seisbench.runtime.thread_room import check_threads_start
-from seisbench.runtime.toolchain import (
-    c_source,
-    cpu_toolchain,
-    load_library,
-    split_flags,
-    with_mpi,
-)
 from seisbench.runtime.world import World
-
-_RUNTIME_FILES = ("vector_width.h", "threads.c", "run.h", "halos.c", "time_loop.c")
 
 
 class Team:
     """Cores are shared out over the whole `job`, though a grid may span only some of its ranks."""
 
-    def __init__(
-        self, job: World, placement: Placement, compiler: str | None, cflags: str | None
-    ) -> None:
+    def __init__(self, job: World, placement: Placement) -> None:
         self.job, self.placement = job, placement
         self.warnings = list(filter(None, job.allgather(placement.warning)))[:1]
-        self.users_flags = split_flags(cflags)
-        self.toolchain = job.from_root(lambda: cpu_toolchain(compiler, cflags))
-        if cflags:
-            job.from_root(lambda: try_flags(self.toolchain))
-        self.mpi_toolchain = self.toolchain
-        """For code that calls MPI, if this job has any."""
-        if job.comm:
-            self.mpi_toolchain = job.from_root(lambda: with_mpi(self.toolchain))
-        source = c_source("runtime", *(f"c/{name}" for name in _RUNTIME_FILES))
-        defines = {"WITH_MPI": 1} if job.comm else {}
-        self.library = load_library(job, self.mpi_toolchain, source, defines, "the runtime")
-        self.library.fill.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
-        check_threads_start(job, self.library, placement.threads)
-        self._taken = False
 
-    @contextmanager
-    def threads(self) -> Iterator[None]:
-        """Inside, the OpenMP threads are pinned and flush denormals."""
-        if self._taken:
-            yield
-            return
-        wanted, cpus = self.placement.threads, self.placement.cpus
-        given = self.library.take_threads(wanted, (ctypes.c_int * wanted)(*cpus) if cpus else None)
-        self._taken = True
-        try:
-            if given != wanted:
-                raise CannotRunError(
-                    f"OpenMP gave {given} of {wanted} threads; lower --threads, or raise "
-                    "OMP_THREAD_LIMIT"
-                )
-            yield
-        finally:
-            self._taken = False
-            self.library.release_threads()
+    def threads(self) -> AbstractContextManager[None]:
+        """Around all work on the arrays. A rank that only feeds a card has none to start."""
+        return nullcontext()

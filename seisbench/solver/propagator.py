@@ -10,7 +10,7 @@ from seisbench.backends.lowered import graph_for
 from seisbench.backends.protocol import Backend, Code
 from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import StepGraph
-from seisbench.compiler.schedule import Schedule, blocks_asked_for
+from seisbench.compiler.schedule import Candidates, Schedule, blocks_asked_for
 from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.errors import InputError
 from seisbench.physics.equation import LinearisedEquation
@@ -20,7 +20,6 @@ from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.phases import Phases
-from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.world import World
 from seisbench.solver.medium import Change, Medium, Pattern, fill, fill_with_halo
 from seisbench.solver.traces import Shot, Traces
@@ -46,20 +45,20 @@ class Propagator:
             self.graph, self.code = world.from_root(self._lower)
         self.domain = Domain(plan, world, self.graph.halo)
         self.memory = backend.memory()
-        self.loops = TimeLoops(
-            plan, self.graph, self.code.arrays, self.domain, self.memory, self.team
-        )
+        self.loops = backend.time_loops(plan, self.graph, self.code, self.domain, self.memory)
         self.traces = Traces(plan, self.domain, self.loops.ports, self.memory)
         self.medium = Medium(plan.equation, plan.model)
         self._has_model = self._has_shot = False
         self.perturbation: Change | None = None
 
-        default = backend.default_schedule(plan, self.code)
         fixed = blocks_asked_for(plan.case, self.code.blocked) | dict(plan.case.schedule or {})
         with phases("compiling"):
-            self.use(default.changed(fixed))
+            self.use(backend.default_schedule(plan, self.code, world).changed(fixed))
         with phases("setup"), self.team.threads():
             self._allocate()
+
+    def candidates(self) -> Candidates:
+        return self.backend.candidates(self.plan, self.code, self.world)
 
     def use(self, schedule: Schedule, code: Code | None = None) -> None:
         """Change how the steps are taken, or take them with an edit of `code`. It may compile."""

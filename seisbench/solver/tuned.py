@@ -61,7 +61,7 @@ class TunedWorkload(Workload):
         return {self.plan.case.operator: self.plan.steps}
 
     def candidates(self) -> Candidates:
-        return self._backend.candidates(self.plan)
+        return self.propagator.candidates()
 
     def use(self, schedule: Schedule) -> None:
         self.propagator.use(schedule)

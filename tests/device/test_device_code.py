@@ -9,8 +9,8 @@ from helpers import source_of
 from offloading import clang, offloader, small
 
 from seisbench import Case
+from seisbench.backends.cards.resources import kernel_resources
 from seisbench.backends.offload.backend import tile_macros
-from seisbench.backends.offload.resources import kernel_resources
 from seisbench.errors import UnsupportedError
 from seisbench.planning.plan import plan_case
 

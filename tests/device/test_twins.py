@@ -60,7 +60,7 @@ from seisbench.runtime.cores import place
 from seisbench.runtime.team import Team
 from seisbench.runtime.world import current_world
 world = current_world()
-team, card = Team(world, place(world, 1), None, None), Card("acme", "Acme", "", "")
+team, card = Team(world, place(world, 1)), Card("acme", "Acme", "", "")
 device = CardDevice(
     "gpu", team, card, None, number=world.rank, toolchain_name="", takes_mpi={takes_mpi}
 )

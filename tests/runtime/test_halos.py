@@ -17,7 +17,6 @@ from seisbench.compiler.sequence import sequence
 from seisbench.earth.noise import noise
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.world import current_world
 
 U, V = GridArray(ArrayRole.FORWARD, "u"), GridArray(ArrayRole.FORWARD, "v")
@@ -43,7 +42,7 @@ def exchange_and_check(topology, mode):
     loops = {"halos": TimeLoop((Fetch(READS),)), "sum": TimeLoop((copying_stage(READS),))}
     graph, backend = StepGraph(loops, 3, "float32", HALO), open_backend(plan.case, world)
     code, domain, memory = backend.write(plan, graph), Domain(plan, world, HALO), backend.memory()
-    steps = TimeLoops(plan, graph, code.arrays, domain, memory, backend.device.team)
+    steps = backend.time_loops(plan, graph, code, domain, memory)
     backend.install(graph, code, backend.default_schedule(plan, code), domain, steps)
     for array in READS:
         steps.bind(array, memory.allocate(domain.layout, "float32"))

@@ -67,6 +67,12 @@ def why_no_card() -> str:
     )
 
 
+def why_no_gpu_run() -> str:
+    return (
+        f"--device gpu cannot run: {why_no_card()}; --device emulated runs the GPU code without one"
+    )
+
+
 @once
 def nvidia_cards() -> tuple[Card, ...]:
     """In CUDA's order. There are none without a driver."""

@@ -15,6 +15,7 @@ from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels, fixed_blocks
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
+from seisbench.runtime.world import World
 
 
 class DevitoBackend(CpuBackend):
@@ -38,15 +39,15 @@ class DevitoBackend(CpuBackend):
         ]
         return dataclasses.replace(stages, source="\n".join([*head, stages.source]))
 
-    def default_schedule(self, plan: Plan, code: Code) -> Schedule:
+    def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         blocks = dict.fromkeys(code.blocked, default_block(plan, DEVITOS_SIZES))
         return Schedule(blocks, {"time_tile": 1})
 
-    def candidates(self, plan: Plan) -> Candidates:
+    def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         return Candidates(candidate_blocks(plan, DEVITOS_SIZES))
 
     def memory(self) -> HostMemory:
-        return HostMemory(self.device.team, align_owned=False)
+        return HostMemory(self.team, align_owned=False)
 
     def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
         return {f"ALLOCATED_{axis}": size for axis, size in enumerate(domain.layout.allocated)} | {

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
-from seisbench.runtime.team import Team
+from seisbench.runtime.openmp_team import OpenMpTeam
 
 # Kernels read whole vectors, which may start before a row or end after it.
 _SLACK = 4 * CACHE_LINE
@@ -24,7 +24,7 @@ class HostMemory:
 
     reachable_by_mpi = True
 
-    def __init__(self, team: Team, align_owned: bool) -> None:
+    def __init__(self, team: OpenMpTeam, align_owned: bool) -> None:
         """Our own loops want each row's first owned point aligned; Devito's, the array's start."""
         self._library = team.library
         self._align_owned = align_owned

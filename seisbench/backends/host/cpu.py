@@ -14,8 +14,11 @@ from seisbench.compiler.schedule import Schedule
 from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels
 from seisbench.record import Metrics
+from seisbench.runtime.buffers import Memory
+from seisbench.runtime.compiled_loops import CompiledLoops
 from seisbench.runtime.cores import Placement, cpu_name
 from seisbench.runtime.domain import Domain
+from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.team import Team
 from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.toolchain import Toolchain, c_source, load_library
@@ -30,8 +33,10 @@ class Cpu:
     sharers: int | None = None
     has_own_meter = False
 
-    def __init__(self, team: Team) -> None:
-        self.name, self.team, self.toolchain = cpu_name(), team, team.toolchain
+    def __init__(self, team: OpenMpTeam) -> None:
+        self.name, self.toolchain = cpu_name(), team.toolchain
+        self.team: Team = team
+        self._team = team
         self.warnings = list(team.warnings)
 
     def drawing(self) -> AbstractContextManager[Draw]:
@@ -44,20 +49,20 @@ class Cpu:
         return None
 
     def roof_bench(self) -> RoofBench:
-        obtain, release = self.team.library.obtain, self.team.library.release
+        obtain, release = self._team.library.obtain, self._team.library.release
         obtain.argtypes, obtain.restype = (ctypes.c_size_t,), ctypes.c_void_p
         release.argtypes = (ctypes.c_void_p,)
         return RoofBench(c_source("runtime", "c/vector_width.h"), obtain, release)
 
     def devito_target(self, plan: Plan) -> "_CpuTarget":
-        return _CpuTarget(plan)
+        return _CpuTarget(plan, self._team)
 
 
 class _CpuTarget:
     """A `DevitoTarget`."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, team: OpenMpTeam) -> None:
+        self._plan, self.team = plan, team
         self.keywords: Mapping[str, str] = {"language": "openmp"}
         self.arguments: Mapping[str, int] = {}
 
@@ -86,7 +91,8 @@ class CpuBackend:
     """One library holds all the stages, and block shapes are only its arguments."""
 
     def __init__(self, case: Case, job: World, placement: Placement) -> None:
-        self.device: Device = Cpu(Team(job, placement, case.compiler, case.cflags))
+        self.team = OpenMpTeam(job, placement, case.compiler, case.cflags)
+        self.device: Device = Cpu(self.team)
         self._libraries = Libraries(self.device.toolchain)
 
     @staticmethod
@@ -101,9 +107,15 @@ class CpuBackend:
     def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
         raise NotImplementedError
 
+    def time_loops(
+        self, plan: Plan, graph: StepGraph, code: Code, domain: Domain, memory: Memory
+    ) -> TimeLoops:
+        return CompiledLoops(plan, graph, code.arrays, domain, memory, self.team)
+
     def install(
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
     ) -> None:
+        assert isinstance(loops, CompiledLoops)
         library = self._libraries.get(code, self.macros(schedule, domain), domain)
         loops.bind_primitives(library)
         for stage in graph.stages:

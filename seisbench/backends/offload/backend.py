@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from seisbench.backends.c_text import preamble
 from seisbench.backends.cards.finding import visible_cards
+from seisbench.backends.cards.resources import resources_of
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.diagnosis import Diagnosis
 from seisbench.backends.libraries import Libraries, layout_macros
 from seisbench.backends.offload.device import OffloadDevice
 from seisbench.backends.offload.examination import examine
 from seisbench.backends.offload.printer import print_stage
-from seisbench.backends.offload.resources import resources_of
 from seisbench.backends.offload.tiles import Tile, tiles, whole_tile
 from seisbench.backends.protocol import Code, Device
 from seisbench.case import Case
@@ -19,6 +19,8 @@ from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.planning.axes import in_3d
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
+from seisbench.runtime.buffers import Memory
+from seisbench.runtime.compiled_loops import CompiledLoops
 from seisbench.runtime.cores import Placement
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.time_loop import TimeLoops
@@ -53,19 +55,25 @@ class OffloadBackend:
         streams = {stage.name: stage.streams_apart(stage.statements) for stage in graph.stages}
         return Code("\n".join([*lines, ""]), arrays, flops, streams, tuple(flops))
 
-    def default_schedule(self, plan: Plan, code: Code) -> Schedule:
+    def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         return Schedule(dict.fromkeys(code.blocked, tiles(plan.setting.ndim)[0]), {"time_tile": 1})
 
-    def candidates(self, plan: Plan) -> Candidates:
+    def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         return Candidates(tiles(plan.setting.ndim, plan.case.autotune), blocks_are_compiled=True)
 
     def memory(self) -> DeviceMemory:
         return DeviceMemory(self._device)
 
+    def time_loops(
+        self, plan: Plan, graph: StepGraph, code: Code, domain: Domain, memory: Memory
+    ) -> TimeLoops:
+        return CompiledLoops(plan, graph, code.arrays, domain, memory, self._device.host_team)
+
     def install(
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
     ) -> None:
         """A tile's shape is a constant, so each has a library, from which a stage takes its own."""
+        assert isinstance(loops, CompiledLoops)
         self._device.kernels = {}
         for name, tile in schedule.blocks.items():
             library = self._libraries.get(code, tile_macros(domain.layout, tile), domain)

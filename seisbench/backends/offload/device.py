@@ -14,7 +14,7 @@ from seisbench.errors import CannotRunError
 from seisbench.planning.offers import device_for
 from seisbench.planning.plan import Plan
 from seisbench.runtime.cores import Placement
-from seisbench.runtime.team import Team
+from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.toolchain import c_source, load_library
 from seisbench.runtime.world import World
 
@@ -36,7 +36,10 @@ class OffloadDevice(CardDevice):
         number = on_every_rank(job, lambda: self._choose(local_rank))
         cards = self._numbered_cards(job.from_root(lambda: first))
         # Emulated kernels run on the host's threads, which must be those of their own OpenMP.
-        team = Team(job, placement, self.toolchain.command if first is EMULATED else None, None)
+        team = OpenMpTeam(
+            job, placement, self.toolchain.command if first is EMULATED else None, None
+        )
+        self.host_team = team
         card, heap = cards[number % len(cards)], OffloadHeap(self.library)
         super().__init__(kind, team, card, heap, number=number, toolchain_name=str(self.offloader))
         own = misleading_variable(len(visible_cards())) if card.vendor == "amd" else None

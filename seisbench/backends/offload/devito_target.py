@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seisbench.backends.cards.finding import HOST
-from seisbench.backends.offload.resources import resources_of
+from seisbench.backends.cards.resources import resources_of
 from seisbench.backends.offload.tiles import whole_tile
 from seisbench.errors import CannotRunError
 from seisbench.planning.plan import Plan
@@ -35,7 +35,7 @@ class OffloadTarget:
                 "Devito's solvers hand device addresses to MPI, and this MPI is not GPU-aware; use "
                 "one rank, --variant tuned, or a GPU-aware MPI"
             )
-        self._plan, self._device = plan, device
+        self._plan, self._device, self.team = plan, device, device.host_team
         vendor, language = device.offloader.vendor, device.offloader.language
         self.keywords: Mapping[str, str] = {"platform": _PLATFORMS[vendor], "language": language}
         self.arguments: Mapping[str, int] = {"deviceid": device.number}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache as once
 from pathlib import Path
 
-from seisbench.backends.cards.finding import EMULATED, Card, visible_cards, why_no_card
+from seisbench.backends.cards.finding import EMULATED, Card, visible_cards, why_no_gpu_run
 from seisbench.backends.offload.toolchains import OFFLOADERS, Offloader, family_of, installed
 from seisbench.errors import CannotRunError
 from seisbench.runtime.toolchain import Toolchain, built_library, c_source, find_program
@@ -36,10 +36,7 @@ def first_card(device: str) -> Card:
     if device == "emulated":
         return EMULATED
     if not visible_cards():
-        raise CannotRunError(
-            f"--device gpu cannot run: {why_no_card()}; --device emulated runs the GPU code "
-            "without one"
-        )
+        raise CannotRunError(why_no_gpu_run())
     return visible_cards()[0]
 
 
@@ -54,7 +51,7 @@ def working_toolchain(
     where = "the host" if card is EMULATED else f"the {card.name} ({card.architecture})"
     if not failures:
         known = dict.fromkeys(str(each) for each in OFFLOADERS if each.vendor == card.vendor)
-        asked = " with ".join(filter(None, [compiler, backend or _language()]))
+        asked = " with ".join(filter(None, [compiler, _language(backend)]))
         raise CannotRunError(
             f"{asked} cannot offload to {where}; set --compiler and --backend to one of "
             f"{', '.join(known)}, or drop them"
@@ -71,7 +68,7 @@ def attempts(
     named = compiler and find_program(compiler)
     if compiler and not named:
         raise CannotRunError(f"the compiler {compiler} was not found; mend or drop --compiler")
-    language = backend or _language()
+    language = _language(backend)
     for offloader in sorted(OFFLOADERS, key=lambda each: not named and each.language != "openmp"):
         if offloader.vendor != card.vendor or language not in (None, offloader.language):
             continue
@@ -85,8 +82,9 @@ def attempts(
             yield Attempt(offloader, toolchain, _failure(toolchain))
 
 
-def _language() -> str | None:
-    wanted = os.environ.get("DEVITO_LANGUAGE", "").lower()
+def _language(backend: str | None) -> str | None:
+    """Another back end's name, as the reference variant may bring, leaves it open."""
+    wanted = backend or os.environ.get("DEVITO_LANGUAGE", "").lower()
     return next((language for language in ("openacc", "openmp") if language in wanted), None)
 
 

@@ -14,6 +14,7 @@ from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
+from seisbench.runtime.world import World
 
 # These loops stream along x, and like long runs of memory.
 _SIZES = Sizes((64, 16, 1024, 32, 128, 8), (48, 24, 96, 12, 6, 192))
@@ -34,21 +35,21 @@ class VectorBackend(CpuBackend):
         streams = {stage.name: stage.streams for stage in graph.stages}
         return Code("\n".join([*lines, ""]), graph.arrays, flops, streams, tuple(flops))
 
-    def default_schedule(self, plan: Plan, code: Code) -> Schedule:
+    def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         choices = {
             "time_tile": 1,
-            "vector_bytes": self.device.team.library.vector_bytes(),
+            "vector_bytes": self.team.library.vector_bytes(),
             "prefetch_bytes": _PREFETCH_BYTES[0],
         }
         blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
         return Schedule(blocks, choices | set_by_cflags(plan.case))
 
-    def candidates(self, plan: Plan) -> Candidates:
+    def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         """Each choice costs a compilation, so only the longest search tries them."""
         choices: dict[str, tuple[int, ...]] = {}
         if plan.case.autotune == "max":
             choices["prefetch_bytes"] = _PREFETCH_BYTES
-            if self.device.team.library.vector_bytes() == _AVX512_BYTES:
+            if self.team.library.vector_bytes() == _AVX512_BYTES:
                 choices["vector_bytes"] = (_AVX512_BYTES, _AVX512_BYTES // 2)
         still_open = {
             key: each for key, each in choices.items() if key not in set_by_cflags(plan.case)
@@ -56,7 +57,7 @@ class VectorBackend(CpuBackend):
         return Candidates(candidate_blocks(plan, _SIZES), still_open)
 
     def memory(self) -> HostMemory:
-        return HostMemory(self.device.team, align_owned=True)
+        return HostMemory(self.team, align_owned=True)
 
     def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
         """Ranks that differ only in x share a library."""

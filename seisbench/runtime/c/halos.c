@@ -1,4 +1,4 @@
-/* The halo exchange of every back end, on persistent requests. It follows run.h. */
+/* The halo exchange of the back ends that write C, on persistent requests. It follows run.h. */
 #include <time.h>
 
 static double now(void)

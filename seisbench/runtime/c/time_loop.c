@@ -1,5 +1,5 @@
-/* The time loop of every back end: a table of actions, done in turn at each step. It follows
-   halos.c, and time_loop.py fills in the table. */
+/* The time loop of the back ends that write C: a table of actions, done in turn at each step. It follows
+   halos.c, and compiled_loops.py fills in the table. */
 
 enum kind { SAMPLE, INJECT, SWAP, RECALL, COMPUTE, START, FINISH };
 enum timer { SOURCES, RECEIVERS, PACK, WAIT, UNPACK };  /* one for each stage follows */

@@ -1,0 +1,73 @@
+"""Texts into kernels that are loaded on the card, through the cache."""
+
+import math
+import pickle
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from seisbench.backends.cards.resources import kernel_resources
+from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
+from seisbench.backends.gpu.drivers.protocol import Binary, Compiler, Driver, Function
+from seisbench.runtime import cache
+from seisbench.runtime.cores import allowed_cpus
+from seisbench.runtime.world import World
+
+
+class Built:
+    def __init__(self, driver: Driver, binary: Binary, spills: bool) -> None:
+        self._driver, self._binary = driver, binary
+        self._functions: dict[str, Function] = {}
+        self.resources = kernel_resources(binary.messages)
+        self.spills = spills
+        """On any rank's card, so that all ranks choose alike."""
+
+    def function(self, name: str) -> Function:
+        if name not in self._functions:
+            self._functions[name] = self._driver.load(self._binary, name)
+        return self._functions[name]
+
+
+class Builder:
+    """It holds what it has built, so that going back to a schedule costs nothing."""
+
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+        self._built: dict[tuple[World, str], Built] = {}
+
+    def build(self, texts: Sequence[str], world: World, description: str) -> list[Built]:
+        """Collective. Of the ranks with the same kind of card, one compiles for all."""
+        compiler = self.driver.compiler
+        if missing := [t for t in dict.fromkeys(texts) if (world, t) not in self._built]:
+            with world.those_with(compiler.toolchain) as alike:
+                binaries = alike.from_root(lambda: compile_all(compiler, missing, description))
+            by_rank = world.allgather([spills(binary) for binary in binaries])
+            for text, binary, *on_each in zip(missing, binaries, *by_rank, strict=True):
+                self._built[world, text] = Built(self.driver, binary, any(on_each))
+        return [self._built[world, text] for text in texts]
+
+
+def compile_all(compiler: Compiler, texts: Sequence[str], description: str) -> list[Binary]:
+    def compiled(text: str) -> Binary:
+        key = cache.key_of(text, compiler.toolchain)
+        entry = cache.get("library", key)
+        entry = entry or cache.put(
+            "library", key, pickle.dumps(compiler.compile(text)), description
+        )
+        binary: Binary = pickle.loads(entry.payload)  # the cache is this user's alone
+        return binary
+
+    pool = ThreadPoolExecutor(len(allowed_cpus()))
+    try:
+        return list(pool.map(compiled, texts))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def spills(binary: Binary) -> bool:
+    kernels = kernel_resources(binary.messages).values()
+    return any(size for each in kernels for figure, size in each.items() if "spill" in figure)
+
+
+def blocks_for(count: int) -> tuple[int, int, int]:
+    """For a hand-written kernel, each of whose threads does one of `count` things."""
+    return math.ceil(count / THREADS_OF_A_PRIMITIVE), 1, 1

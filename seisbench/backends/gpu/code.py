@@ -1,0 +1,72 @@
+"""A step graph as one text, and what is put before it to compile one kernel for one tile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from seisbench.backends.c_text import C_TYPES, heading
+from seisbench.backends.gpu.footprint import Footprint, footprint
+from seisbench.backends.gpu.kernels import Division, Kernel, divide
+from seisbench.backends.gpu.printer import print_kernel
+from seisbench.backends.gpu.tiles import Tile
+from seisbench.backends.protocol import Code
+from seisbench.compiler.graph import StepGraph
+from seisbench.planning.plan import Plan
+from seisbench.runtime.toolchain import c_source
+
+THREADS_OF_A_PRIMITIVE = 256
+
+
+@dataclass(frozen=True)
+class NativeCode(Code):
+    divisions: Mapping[str, Division]
+    """By stage."""
+    dtype: str
+    ndim: int
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    def footprint(self, kernel: Kernel, tile: Tile) -> Footprint:
+        return footprint(tile, kernel.stream, self.itemsize)
+
+    def text(self, kernel: Kernel, tile: Tile) -> str:
+        """Nothing in it depends on the grid's size, so one binary serves every grid and rank."""
+        macros = {
+            f"WITH_{kernel.name}": 1,
+            "TILE_Y": tile.rows,
+            "TILE_Z": tile.width,
+            "VALUES": tile.values,
+            "THREADS": self.footprint(kernel, tile).threads,
+        }
+        return _with_macros(self.source, macros)
+
+
+def write(plan: Plan, graph: StepGraph) -> NativeCode:
+    divisions = {stage.name: divide(stage, graph) for stage in graph.stages}
+    kernels = [k for each in divisions.values() for k in (*each.whole, *each.by_component)]
+    arrays = sorted({*graph.arrays, *(a for kernel in kernels for a in kernel.arrays)}, key=str)
+    headers = c_source("backends.gpu", "spellings.h", "tile.h")
+    interface = [headers, *([kernel.name, *map(str, kernel.arrays)] for kernel in kernels)]
+    lines = [heading(plan, "native", interface), f"typedef {C_TYPES[graph.dtype]} real;", headers]
+    for kernel in kernels:
+        lines += [*print_kernel(kernel, graph.dtype), ""]
+    flops = {stage.name: stage.flops for stage in graph.stages}
+    streams = {name: sum(k.stage.streams for k in each.whole) for name, each in divisions.items()}
+    source = "\n".join(lines)
+    return NativeCode(
+        source, tuple(arrays), flops, streams, tuple(flops), divisions, graph.dtype, graph.ndim
+    )
+
+
+def hand_written(name: str, dtype: str, values: int = 1) -> str:
+    """The text of one of this folder's files of kernels."""
+    source = f"typedef {C_TYPES[dtype]} real;\n" + c_source("backends.gpu", "spellings.h", name)
+    return _with_macros(source, {"VALUES": values, "THREADS": THREADS_OF_A_PRIMITIVE})
+
+
+def _with_macros(source: str, macros: Mapping[str, int]) -> str:
+    defined = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    return f'{defined}#line 1 "kernel.c"\n{source}'

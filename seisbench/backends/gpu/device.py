@@ -1,0 +1,84 @@
+"""One rank's card, as CUDA, HIP or OpenCL sees it."""
+
+from functools import partial
+from typing import NoReturn
+
+from seisbench.backends.cards.device import CardDevice, on_every_rank
+from seisbench.backends.cards.finding import EMULATED, visible_cards, why_no_gpu_run
+from seisbench.backends.gpu.building import Builder, Built
+from seisbench.backends.gpu.code import hand_written
+from seisbench.backends.gpu.drivers.choosing import driver_class, languages_to_try
+from seisbench.backends.gpu.drivers.protocol import Driver
+from seisbench.backends.gpu.footprint import Footprint
+from seisbench.backends.gpu.kernels import USUAL_ROOM
+from seisbench.backends.gpu.roofs import NativeRoofKernels
+from seisbench.backends.protocol import RoofBench
+from seisbench.case import Case
+from seisbench.errors import CannotRunError
+from seisbench.planning.offers import device_for
+from seisbench.planning.plan import Plan
+from seisbench.runtime.cores import Placement
+from seisbench.runtime.team import Team
+from seisbench.runtime.toolchain import split_flags
+from seisbench.runtime.world import World
+
+_ROOF_BYTES = 2**31
+_ROOF_TASKS_A_PROCESSOR = 2**15
+
+
+class NativeDevice(CardDevice):
+    """A `Device`. Making one is collective."""
+
+    def __init__(self, case: Case, job: World, placement: Placement) -> None:
+        self.language, number, self.driver = _first_that_works(case, job)
+        self.toolchain, self.builder = self.driver.compiler.toolchain, Builder(self.driver)
+        self.primitives(case.dtype, job)  # which tries the compiler and its flags
+        super().__init__(
+            device_for(case),
+            Team(job, placement),
+            self.driver.card,
+            self.driver,
+            number=number,
+            toolchain_name=self.toolchain.version,
+            takes_mpi=self.driver.takes_mpi,
+        )
+        limits = job.allgather(self.driver.limits)
+        self.processors = min(each.processors for each in limits)
+        self.block_room = Footprint(
+            min(USUAL_ROOM.threads, *(each.threads for each in limits)),
+            min(USUAL_ROOM.shared_bytes, *(each.shared_bytes for each in limits)),
+        )
+        """An emulated card has no more than a real one, so that it takes the same tiles."""
+
+    def primitives(self, dtype: str, world: World) -> Built:
+        text = hand_written("primitives.h", dtype)
+        return self.builder.build([text], world, f"sources, receivers and halos, {dtype}")[0]
+
+    def roof_bench(self) -> RoofBench:
+        kernels = partial(NativeRoofKernels, self.builder, self.team.job)
+        sizes = (_ROOF_BYTES, _ROOF_TASKS_A_PROCESSOR * self.processors)
+        return RoofBench(
+            kernels, self.heap.allocate, self.heap.free, *(() if self.card is EMULATED else sizes)
+        )
+
+    def devito_target(self, plan: Plan) -> NoReturn:
+        raise AssertionError("planning gives the reference variant to a back end that runs C")
+
+
+def _first_that_works(case: Case, job: World) -> tuple[str, int, Driver]:
+    local_rank, failures = job.node.rank, []
+    for language in job.from_root(lambda: languages_to_try(case.backend)):
+        try:
+            return language, *on_every_rank(job, partial(_take, language, case, local_rank))
+        except CannotRunError as failure:
+            failures.append(failure)
+    if not case.backend and not job.from_root(visible_cards):
+        raise CannotRunError(job.from_root(why_no_gpu_run))
+    raise failures[0]
+
+
+def _take(language: str, case: Case, local_rank: int) -> tuple[int, Driver]:
+    """Slurm may show a rank all of its node's cards, or only its own."""
+    kind, is_emulated = driver_class(language), device_for(case) == "emulated"
+    number = local_rank % len(kind.cards(is_emulated))
+    return number, kind(number, is_emulated, split_flags(case.cflags))

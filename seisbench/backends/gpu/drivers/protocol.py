@@ -1,0 +1,109 @@
+"""What the native back end asks of CUDA, HIP and OpenCL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.backends.cards.finding import Card
+from seisbench.backends.cards.heap import Heap
+from seisbench.errors import CannotRunError
+from seisbench.runtime.toolchain import Toolchain
+
+Launch = Callable[[], None]
+"""Puts work on a queue, and returns without waiting for it."""
+Event = Any
+Function = Any
+
+
+class Pointer(NamedTuple):
+    """A kernel's argument that is the start of an allocation."""
+
+    address: int
+
+
+Argument = Pointer | np.int32 | np.int64 | np.float32 | np.float64
+
+
+@dataclass(frozen=True)
+class Limits:
+    threads: int
+    """Of one thread block."""
+    shared_bytes: int
+    """That one thread block may declare."""
+    processors: int
+    """NVIDIA's multiprocessors, or compute units."""
+
+
+class Binary(NamedTuple):
+    image: bytes
+    messages: str
+    """What the compiler said, with each kernel's registers and spills if it gives them."""
+
+
+class Compiler(Protocol):
+    toolchain: Toolchain
+    """It tells apart, in the cache, any two that could give different binaries."""
+
+    def compile(self, source: str) -> Binary:
+        """Any thread may call it. Raises CannotRunError with the compiler's first complaint.
+
+        The text's name in messages is kernel.c.
+        """
+
+
+class Queue(Protocol):
+    """Work that the device does in order. Only `wait` holds up the host."""
+
+    def launcher(
+        self, function: Function, blocks: Sequence[int], threads: int, arguments: Sequence[Argument]
+    ) -> Launch:
+        """`blocks` has three sizes, the fastest first. The result may be called many times."""
+
+    def upload(self, address: int, pinned: NDArray[Any]) -> None: ...
+
+    def download(self, pinned: NDArray[Any], address: int) -> None: ...
+
+    def mark(self) -> Event:
+        """It happens once all that is on this queue has ended."""
+
+    def follow(self, event: Event) -> None:
+        """What comes next on this queue starts after an event of another."""
+
+    def wait(self, event: Event) -> None: ...
+
+    def seconds(self, first: Event, last: Event) -> float:
+        """Both have happened."""
+
+    def capture(self, launches: Sequence[Launch]) -> Launch | None:
+        """One launch for all of these, if the library has graphs. Nothing is run yet."""
+
+
+class Driver(Heap, Protocol):
+    """One card. Whatever goes wrong is a CannotRunError that names the call and the mend."""
+
+    card: Card
+    limits: Limits
+    compiler: Compiler
+    takes_mpi: bool
+    """Whether its addresses are real ones, which a GPU-aware MPI could use."""
+
+    def __init__(self, number: int, emulated: bool, flags: Sequence[str]) -> None:
+        """Takes the card at that place in `cards`. `flags` go to the compiler."""
+
+    @staticmethod
+    def cards(emulated: bool) -> Sequence[Card]:
+        """At least one. It raises if the library or a card is missing, and says what to do."""
+
+    def load(self, binary: Binary, name: str) -> Function: ...
+
+    def queue(self, urgent: bool = False) -> Queue:
+        """A new one. The kernels of an urgent one go ahead of the waiting blocks of others."""
+
+
+def complaint(compiler: str, messages: str) -> CannotRunError:
+    lines = [line.strip() for line in messages.splitlines() if line.strip()] or ["no message"]
+    cause = next((line for line in lines if "error" in line), lines[0])
+    return CannotRunError(f"{compiler} failed: {cause}", "check --cflags", see_doctor=True)

@@ -1,0 +1,88 @@
+"""The pass that divides a stage into kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seisbench.backends.gpu.footprint import Footprint, footprint
+from seisbench.backends.gpu.streaming import Stream, stream
+from seisbench.backends.gpu.tiles import MOST_THREADS, Tile
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.expressions import HERE
+from seisbench.compiler.graph import Stage, Statement, StepGraph, make_stage
+
+# What CUDA, HIP and NVIDIA's OpenCL give any thread block.
+USUAL_ROOM = Footprint(MOST_THREADS, shared_bytes=48 * 1024)
+SMALLEST_TILES = {2: Tile(1, rows=1, width=32, values=1), 3: Tile(1, rows=4, width=16, values=1)}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    stage: Stage
+    """The part of the stage that it computes."""
+    stream: Stream | None
+    """None if no tile can hold its planes. It then reads every value where it lies."""
+    beyond: tuple[tuple[int, int], ...] = ((0, 0),) * 3
+    """How far it goes beyond the stage's box along each axis, to put kept values in memory."""
+
+    @property
+    def arrays(self) -> list[GridArray]:
+        """Its arguments, in order."""
+        own = {array for statement in self.stage.kept for array in statement.values}
+        loaded = {load.array for load in self.stage.expressions.loads(self.stage.roots)}
+        return sorted((loaded - own).union(self.stage.update.values), key=str)
+
+
+@dataclass(frozen=True)
+class Division:
+    """The ways to compute one stage. Each is some kernels, which are launched in turn."""
+
+    whole: tuple[Kernel, ...]
+    by_component: tuple[Kernel, ...]
+    """It needs fewer registers, and reads some arrays again. Empty if there is only one."""
+
+
+def divide(stage: Stage, graph: StepGraph) -> Division:
+    if not _fits(stage, graph):
+        return Division(_by_statement(stage, graph), ())
+    parts = enumerate(_components(stage))
+    kernels = tuple(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts)
+    return Division((Kernel(stage.name, stage, stream(stage)),), kernels * (len(kernels) > 1))
+
+
+def _fits(stage: Stage, graph: StepGraph) -> bool:
+    least = footprint(SMALLEST_TILES[graph.ndim], stream(stage), np.dtype(graph.dtype).itemsize)
+    return not least.excess_over(USUAL_ROOM)
+
+
+def _by_statement(stage: Stage, graph: StepGraph) -> tuple[Kernel, ...]:
+    """Kept values then go to grid-sized arrays."""
+    kernels = []
+    for number, statement in enumerate(stage.statements):
+        alone = Statement(statement.values, frozenset([HERE]))
+        part = Stage(stage.name, stage.expressions, (), alone, stage.region, {})
+        marching = stream(part) if _fits(part, graph) else None
+        beyond = tuple(statement.extent(axis) for axis in range(3))
+        kernels.append(Kernel(f"{stage.name}_pass{number}", part, marching, beyond))
+    return tuple(kernels)
+
+
+def _components(stage: Stage) -> list[Stage]:
+    """New values stay together if they share a derivative, or one needs the other's old value."""
+
+    def only(arrays: list[GridArray]) -> Stage:
+        values = {array: root for array, root in stage.update.values.items() if array in arrays}
+        keepable = [statement.values for statement in stage.kept]
+        return make_stage(stage.name, stage.expressions, values, keepable, stage.region)
+
+    groups: list[tuple[list[GridArray], set[object]]] = []
+    for array, root in stage.update.values.items():
+        loads = stage.expressions.loads([root])
+        ties: set[object] = {x for x in loads if x.array.axis is None and x.offset != HERE}
+        ties |= {array} | (only([array]).reads.keys() & stage.update.values.keys())
+        tied = [group for group in groups if group[1] & ties]
+        groups = [group for group in groups if group not in tied]
+        members = [array, *(member for group in tied for member in group[0])]
+        groups.append((members, ties.union(*(group[1] for group in tied))))
+    return [only(members) for members, _ in groups]

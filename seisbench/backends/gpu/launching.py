@@ -1,0 +1,117 @@
+"""Kernels with their arguments, ready to be put on a queue."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seisbench.backends.cards.twins import DeviceMemory
+from seisbench.backends.gpu.building import Built, blocks_for
+from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
+from seisbench.backends.gpu.drivers.protocol import Argument, Launch, Pointer, Queue
+from seisbench.backends.gpu.kernels import Kernel
+from seisbench.backends.gpu.tiles import Tile
+from seisbench.compiler.arrays import GridArray
+from seisbench.earth.model import Box
+from seisbench.planning.layout import Layout
+from seisbench.planning.plan import Plan
+from seisbench.runtime.parcels import PackedBox
+from seisbench.runtime.structs import CSparse
+
+_MOST_BLOCKS = 65535  # along the two slower axes of a launch
+
+
+class Tiled(NamedTuple):
+    """A kernel that was compiled for a tile."""
+
+    kernel: Kernel
+    tile: Tile
+    threads: int
+    built: Built
+
+
+class Launchers:
+    """For the arrays of one propagator."""
+
+    def __init__(self, plan: Plan, layout: Layout, memory: DeviceMemory, primitives: Built) -> None:
+        self._layout, self._memory, self._primitives = layout, memory, primitives
+        real = np.dtype(plan.case.dtype).type
+        self._scalars = real(plan.dt), real(plan.setting.f0)
+        self._locate_grid = cache(memory.locate)  # a grid is never moved
+        self._clock = np.zeros(1, np.int64)
+        memory.share(self._clock)
+
+    def stencil(
+        self, queue: Queue, tiled: Tiled, box: Box, address: Callable[[GridArray], int]
+    ) -> Launch:
+        kernel, tile, layout = tiled.kernel, tiled.tile, self._layout
+        grown = zip(box, kernel.beyond, strict=True)
+        x, y, z = (range(span.start + low, span.stop + high) for span, (low, high) in grown)
+        march = max(min(tile.march, len(x)), math.ceil(len(x) / _MOST_BLOCKS))
+        lengths = (len(z) + z.start % tile.values, len(y), len(x))
+        blocks = [
+            math.ceil(n / size)
+            for n, size in zip(lengths, (tile.width, tile.rows, march), strict=True)
+        ]
+
+        places = [self._in_grid(address(array)) for array in kernel.arrays]
+        # All grids start equally far into their allocations, and so do all profiles.
+        leads = {a.axis is None: lead for a, (_, lead) in zip(kernel.arrays, places, strict=True)}
+        sx, sy, _ = layout.kernel_strides
+        arguments: list[Any] = [
+            *(pointer for pointer, _ in places),
+            *map(np.int32, (x.start, x.stop, y.start, y.stop, z.start, z.stop, march)),
+            np.int64(sx),
+            np.int32(sy),
+            np.int64(leads[True] + layout.origin),
+            np.int32(leads.get(False, 0) + layout.halo),
+            *self._scalars,
+        ]
+        return queue.launcher(tiled.built.function(kernel.name), blocks, tiled.threads, arguments)
+
+    def set_clock(self, queue: Queue, step: int) -> Launch:
+        return self._primitive(queue, "set_clock", 1, [self._clock_pointer, np.int64(step)])
+
+    def port(
+        self, queue: Queue, matrix: CSparse, grid: int, into_grid: bool, steps_later: int
+    ) -> Launch:
+        """`steps_later` counts from the step that the clock was set to."""
+        itemsize, (table, bytes_in) = self._layout.itemsize, self._memory.locate(matrix.trace)
+        pointer, lead = self._in_grid(grid)
+        array = [pointer, np.int64(lead), np.int64(0)]
+        traces = [Pointer(table), *(np.int64(n // itemsize) for n in (bytes_in, matrix.step_bytes))]
+        arguments: list[Any] = [
+            *(array + traces if into_grid else traces + array),
+            *map(Pointer, (matrix.row, matrix.start, matrix.column, matrix.weight)),
+            np.int64(matrix.rows),
+            self._clock_pointer,
+            np.int64(steps_later),
+        ]
+        return self._primitive(queue, "accumulate", matrix.rows, arguments)
+
+    def move(self, queue: Queue, box: PackedBox, grid: int, parcel: int, packing: bool) -> Launch:
+        pointer, lead = self._in_grid(grid)
+        arguments: list[Any] = [
+            pointer,
+            np.int64(lead + box.start),
+            Pointer(parcel),
+            *map(np.int64, (box.packed, *box.size, *self._layout.kernel_strides[:2])),
+            np.int32(packing),
+        ]
+        return self._primitive(queue, "move_box", math.prod(box.size), arguments)
+
+    @property
+    def _clock_pointer(self) -> Pointer:
+        return Pointer(self._memory.address(self._clock))
+
+    def _in_grid(self, address: int) -> tuple[Pointer, int]:
+        start, nbytes = self._locate_grid(address)
+        return Pointer(start), nbytes // self._layout.itemsize
+
+    def _primitive(
+        self, queue: Queue, name: str, count: int, arguments: Sequence[Argument]
+    ) -> Launch:
+        function = self._primitives.function(name)
+        return queue.launcher(function, blocks_for(count), THREADS_OF_A_PRIMITIVE, arguments)

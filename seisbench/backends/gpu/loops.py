@@ -1,0 +1,180 @@
+"""Time loops on a card. The host plans all the steps of a call, and then runs ahead of the card."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from seisbench.backends.cards.twins import DeviceMemory
+from seisbench.backends.gpu.device import NativeDevice
+from seisbench.backends.gpu.drivers.protocol import Launch, Queue
+from seisbench.backends.gpu.halos import QueuedRound
+from seisbench.backends.gpu.launching import Launchers, Tiled
+from seisbench.backends.gpu.steps import Exchange, Leg, Work, launch_all
+from seisbench.backends.gpu.stopwatch import Stopwatch
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.exchanges import Round
+from seisbench.compiler.graph import Fetch, Port, Recall, Stage, StepGraph, Swap
+from seisbench.compiler.sequence import Part, rounds_for
+from seisbench.planning.plan import Plan
+from seisbench.runtime.domain import Domain
+from seisbench.runtime.time_loop import TimeLoops
+
+# Even, so that a batch leaves each wavefield's levels where it found them, and can be used again.
+_STEPS_A_BATCH = 64
+
+
+class _Batch(NamedTuple):
+    timed: list[Work | Exchange]
+    """The first step, with events between its kernels. With halos, it is every step."""
+    replay: Launch | None
+    """The other steps, as one launch."""
+    addresses_after: NDArray[Any]
+
+
+class QueuedLoops(TimeLoops):
+    def __init__(
+        self,
+        plan: Plan,
+        graph: StepGraph,
+        arrays: Sequence[GridArray],
+        domain: Domain,
+        memory: DeviceMemory,
+        device: NativeDevice,
+    ) -> None:
+        super().__init__(graph, arrays, memory)
+        self._loops, self._domain, driver = graph.loops, domain, device.driver
+        self._main, self._urgent = driver.queue(), driver.queue(urgent=True)
+        primitives = device.primitives(plan.case.dtype, domain.world)
+        self._launchers = Launchers(plan, domain.layout, memory, primitives)
+        readers = (
+            i for loop in graph.loops.values() for i in loop.body if isinstance(i, Stage | Fetch)
+        )
+        mode = plan.case.mpi_mode or "basic"
+        self._rounds_of = {id(i): rounds_for(i.reads, domain.split_axes, mode) for i in readers}
+        self._rounds: dict[Round, QueuedRound] = {
+            messages: QueuedRound(messages, domain, memory, driver)
+            for messages in dict.fromkeys(m for each in self._rounds_of.values() for m in each)
+        }
+        self._kernels: Mapping[str, Sequence[Tiled]] = {}
+        self._batches: dict[Hashable, _Batch] = {}
+        self._pieces: dict[Hashable, Work | Exchange] = {}
+        self._planned_for = b""
+
+    def bind_kernels(self, kernels: Mapping[str, Sequence[Tiled]]) -> None:
+        """Those of each stage, in the order of their launches."""
+        self._kernels = kernels
+        self._forget_plans()
+
+    def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
+        super().bind_history(memos)
+        self._forget_plans()
+
+    def close(self) -> None:
+        self._forget_plans()
+        while self._rounds:
+            self._rounds.popitem()[1].close()
+
+    def _take_steps(self, loop: str, steps: range, listening: bool) -> dict[str, float]:
+        if (ports := b"".join(map(bytes, self.ports.values()))) != self._planned_for:
+            self._forget_plans()
+            self._planned_for = ports
+        in_turn = steps[::-1] if self._loops[loop].backwards else steps
+        parts = [in_turn[n : n + _STEPS_A_BATCH] for n in range(0, len(steps), _STEPS_A_BATCH)]
+        clocks = [self._launchers.set_clock(self._main, part.start) for part in parts]
+        batches = [self._batch(loop, part, steps.start, listening) for part in parts]
+
+        launch_all(clocks[:1])
+        watch = Stopwatch(self._main, self._timer_names)
+        for number, batch in enumerate(batches):
+            if number:
+                clocks[number]()
+            for piece in batch.timed:
+                piece.run(watch)
+            if batch.replay:
+                batch.replay()
+                watch.lap()
+            watch.keep_near(laps=2 * len(batch.timed) + 2)
+        seconds = watch.stop()
+        for each in self._rounds.values():
+            each.count_staging()
+        return seconds
+
+    def _forget_plans(self) -> None:
+        self._batches.clear()
+        self._pieces.clear()
+
+    def _batch(self, loop: str, steps: range, first_of_call: int, listening: bool) -> _Batch:
+        """It moves the arrays on, as taking these steps does."""
+        place_in_history = (steps.start - first_of_call) * (Recall() in self._loops[loop].body)
+        key = loop, len(steps), listening, place_in_history, self._addresses.tobytes()
+        if key not in self._batches:
+            first, *others = (
+                [*self._step(loop, step - steps.start, step - first_of_call, listening)]
+                for step in steps
+            )
+            pieces, replay = [piece for step in others for piece in step], None
+            launches = [each for p in pieces if isinstance(p, Work) for each in p.launches]
+            if launches and not self._rounds:
+                replay, pieces = self._main.capture(launches) or partial(launch_all, launches), []
+            self._batches[key] = _Batch(first + pieces, replay, self._addresses.copy())
+        self._addresses[:] = self._batches[key].addresses_after
+        return self._batches[key]
+
+    def _step(
+        self, loop: str, steps_later: int, in_history: int, listening: bool
+    ) -> Iterator[Work | Exchange]:
+        slots, addresses = self._slots, self._addresses
+        for item in self._loops[loop].body:
+            match item:
+                case Swap():
+                    levels = [slots[item.array], slots[item.array.earlier()]]
+                    addresses[levels] = addresses[levels[::-1]]
+                case Recall():
+                    history = self._history_addresses.reshape(-1, len(self._memos))
+                    addresses[[slots[memo] for memo in self._memos]] = history[in_history]
+                case Port() if self.ports[item].rows and (listening or item.into_grid):
+                    key = item, steps_later, self._address(item.array)
+                    yield self._piece(key, partial(self._port, item, steps_later))
+                case Stage() | Fetch():
+                    yield self._piece((id(item), addresses.tobytes()), partial(self._stage, item))
+
+    def _piece(self, key: Hashable, make: Callable[[], Work | Exchange]) -> Work | Exchange:
+        if key not in self._pieces:
+            self._pieces[key] = make()
+        return self._pieces[key]
+
+    def _port(self, port: Port, steps_later: int) -> Work:
+        matrix, grid = self.ports[port], self._address(port.array)
+        launch = self._launchers.port(self._main, matrix, grid, port.into_grid, steps_later)
+        return Work("sources" if port.into_grid else "receivers", [launch])
+
+    def _stage(self, item: Stage | Fetch) -> Work | Exchange:
+        timer = item.name if isinstance(item, Stage) else "unpack"
+        legs = [
+            Leg(
+                each,
+                each.moves(self._launchers, self._urgent if n else self._main, self._address, True),
+                each.moves(self._launchers, self._urgent, self._address, False),
+            )
+            for n, each in enumerate(map(self._rounds.__getitem__, self._rounds_of[id(item)]))
+        ]
+        if not legs:
+            return Work(timer, self._stencils(item, "whole", self._main))
+        core = Work(timer, self._stencils(item, "core", self._main))
+        return Exchange(
+            self._main, self._urgent, legs, core, self._stencils(item, "rims", self._urgent)
+        )
+
+    def _stencils(self, item: Stage | Fetch, part: Part, queue: Queue) -> list[Launch]:
+        if isinstance(item, Fetch):
+            return []
+        return [
+            self._launchers.stencil(queue, tiled, box, self._address)
+            for box in self._domain.boxes(item.region, part)
+            for tiled in self._kernels[item.name]
+        ]
+
+    def _address(self, array: GridArray) -> int:
+        return int(self._addresses[self._slots[array]])

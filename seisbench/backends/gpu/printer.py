@@ -1,0 +1,228 @@
+"""A kernel as text, in the terms of `spellings.h` and `tile.h`. It decides nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from seisbench.backends.c_text import Arithmetic, block, plus, worth_naming
+from seisbench.backends.gpu.kernels import Kernel
+from seisbench.backends.gpu.margins import NO_MARGIN, Margin
+from seisbench.backends.gpu.streaming import Computation, Plane, Queue, Stream
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.expressions import Load
+from seisbench.compiler.graph import Values
+from seisbench.planning.axes import X, Y, Z
+
+
+def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
+    """Each is compiled alone, with the macro that chooses it."""
+    written = kernel.stage.update.values
+    arrays = (f"GLOBAL {'const ' * (a not in written)}real *__restrict {a}" for a in kernel.arrays)
+    stream = kernel.stream
+    yield f"#ifdef WITH_{kernel.name}"
+    yield f"#define THREAD_MARGIN {_margin(stream.threads if stream else NO_MARGIN)}"
+    yield f"KERNEL {kernel.name}("
+    yield from (f"  {array}," for array in arrays)
+    body = ["FIND_TILE;", "const place me = column_of(THREAD, THREAD_MARGIN);"]
+    body += _marching(stream, dtype) if stream else _plain(kernel, dtype)
+    yield from ("  GEOMETRY)", *block("", body))
+    yield "#endif"
+
+
+def _marching(stream: Stream, dtype: str) -> Iterator[str]:
+    """The loop starts a step early, since each step loads what the next one uses."""
+    first = -stream.run_up - 1
+    yield from _declare_planes(stream)
+    yield from _load_steady_profiles(stream)
+    yield f"long i = corner + (x0{plus(first)}) * sx + me.y * sy + me.z;"
+    for queue in stream.kept:
+        yield f"QUEUE(q_{queue.array}, {_length(queue)});"
+    for queue in stream.loaded:
+        yield from _start_queue(queue, first)
+    yield from block(f"for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype))
+
+
+def _step(stream: Stream, dtype: str) -> Iterator[str]:
+    yield from (f"ADVANCE(q_{queue.array});" for queue in (*stream.kept, *stream.loaded))
+    queues = {queue.array: queue for queue in (*stream.kept, *stream.loaded)}
+    for plane in stream.planes:
+        name, entry = _name(plane), plane.dx - queues[plane.array].planes.low
+        yield f"if ({_near(plane.margin)}) SHARE({name}, spot, q_{plane.array}[{entry}]);"
+        if plane.has_fringe:
+            yield f"EACH_CELL_OF(f_{name}) SHARE({name}, f_{name}_spot[n], f_{name}[n]);"
+    yield from ["BARRIER();"] * bool(stream.planes)
+    yield from _fetch(stream, queues)
+    for computation in stream.computations:
+        yield from _compute(stream, computation, queues, dtype)
+    yield from ["if (BUFFERS == 1) BARRIER();"] * bool(stream.planes)
+
+
+def _declare_planes(stream: Stream) -> Iterator[str]:
+    rows = 0
+    for number, plane in enumerate(stream.planes):
+        yield f"enum {{ {_name(plane)} = {number} * TILE_Y + {rows + plane.margin.rows_before} }};"
+        rows += plane.margin.rows_before + plane.margin.rows_after
+    if stream.planes:
+        widest = stream.widest
+        yield f"PLANES({len(stream.planes)} * TILE_Y + {rows}, {widest.before}, {widest.after});"
+        yield "const int spot = SPOT(me);"
+    for plane in stream.planes:
+        if plane.has_fringe:
+            yield f"FRINGE(f_{_name(plane)}, {_margin(plane.margin)})"
+
+
+def _load_steady_profiles(stream: Stream) -> Iterator[str]:
+    margins: dict[Load, list[Margin]] = defaultdict(list)
+    for each in stream.computations:
+        for load in stream.stage.expressions.loads(each.statement.values.values()):
+            if load.array.axis in (Y, Z):
+                margins[load].append(each.margin)
+    for load, wanted in margins.items():
+        name, near = _steady_name(load), _near(Margin.round_all(wanted))
+        if load.array.axis == Y:
+            yield f"const real {name} = {near} ? {_in_profile(load)} : 0;"
+        else:
+            yield f"cell {name} = zeros();"
+            yield f"if ({near}) EACH_LANE {name}[lane] = {_in_profile(load)};"
+
+
+def _start_queue(queue: Queue, first: int) -> Iterator[str]:
+    """All that the first step would find there, had the march started long before."""
+    name, (low, high) = f"q_{queue.array}", queue.planes
+    if queue.array.axis == X:
+        yield f"real {name}[{_length(queue) + 1}] = {{0}};"
+    else:
+        yield f"QUEUE({name}, {_length(queue)} + {'PREFETCH' if queue.is_read_once else 1});"
+    for dx in range(low, high + 1):
+        if first + dx >= queue.needed.low:
+            value = _value(queue, f"x0{plus(first + dx)}", f"i{plus(dx, 'sx')}")
+            yield f"if ({_near(queue.margin)}) {name}[{dx - low + 1}] = {value};"
+
+
+def _fetch(stream: Stream, queues: dict[GridArray, Queue]) -> Iterator[str]:
+    """All of a step's loads are on their way before anything waits for one."""
+    loads: dict[str, list[str]] = defaultdict(list)
+    for queue in stream.loaded:
+        high = queue.planes.high
+        dx = f"PREFETCH{plus(high)}" if queue.is_read_once else str(high + 1)
+        value = _value(queue, f"x + {dx}", f"i + ({dx}) * sx")
+        condition = f"{_is_needed(queue, dx)} && {_near(queue.margin)}"
+        loads[condition].append(f"NEWEST(q_{queue.array}) = {value};")
+    for plane in stream.planes:
+        if plane.has_fringe:
+            fringe, dx = f"f_{_name(plane)}", str(plane.dx + 1)
+            cell = f"CELL_AT({plane.array}, i + ({dx}) * sx + {fringe}_offset[n])"
+            loads[_is_needed(queues[plane.array], dx)].append(
+                f"EACH_CELL_OF({fringe}) {fringe}[n] = LOAD({cell});"
+            )
+    for condition, lines in loads.items():
+        yield from block(f"if ({condition})", lines)
+
+
+def _compute(
+    stream: Stream, computation: Computation, queues: dict[GridArray, Queue], dtype: str
+) -> Iterator[str]:
+    statement, expressions = computation.statement, stream.stage.expressions
+    named = worth_naming(expressions, list(statement.values.values()), lambda _: False)
+    point = _Streamed(expressions, dtype, named, queues, computation.lead)
+    if statement is stream.stage.update:
+        yield from block(f"if (x >= x0 && {_near(NO_MARGIN)})", _update(point, statement.values))
+        return
+    lines = [point.definition(number, "real") for number in named]
+    lines += [f"NEWEST(q_{a})[lane] = {point.text(root)};" for a, root in statement.values.items()]
+    yield from block(f"if ({_near(computation.margin)}) EACH_LANE", lines)
+
+
+def _update(point: Arithmetic, values: Values) -> Iterator[str]:
+    yield f"cell {', '.join(f'new_{array}' for array in values)};"
+    lines = [point.definition(number, "real") for number in point.named]
+    lines += [f"new_{array}[lane] = {point.text(root)};" for array, root in values.items()]
+    yield from block("EACH_LANE", lines)
+    yield from (f"store({array} + i, new_{array}, me, inside);" for array in values)
+
+
+def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
+    expressions, values = kernel.stage.expressions, kernel.stage.update.values
+    named = worth_naming(expressions, list(values.values()), lambda _: False)
+    update = _update(_InMemory(expressions, dtype, named), values)
+    yield "long i = corner + x0 * sx + me.y * sy + me.z;"
+    yield from block(f"if ({_near(NO_MARGIN)}) for (int x = x0; x < x1; x++, i += sx)", update)
+
+
+class _OnADevice(Arithmetic):
+    def call(self, number: int) -> str:
+        node = self.expressions[number]
+        function = "GREATER" if node.op == "max" else f"MATH({node.op})"
+        return f"{function}({', '.join(map(self.text, node.operands))})"
+
+    def load(self, number: int) -> str:
+        (load,) = self.expressions.loads([number])
+        return self.value_of(load)
+
+    def value_of(self, load: Load) -> str:
+        raise NotImplementedError
+
+
+@dataclass
+class _Streamed(_OnADevice):
+    queues: dict[GridArray, Queue]
+    lead: int
+
+    def value_of(self, load: Load) -> str:
+        array, (dx, dy, dz) = load
+        if array.axis in (Y, Z):
+            return _steady_name(load) + "[lane]" * (array.axis == Z)
+        if dy or dz:
+            return f"BESIDE({_name_at(array, self.lead + dx)}, {dy}, {dz})"
+        entry = self.lead + dx - self.queues[array].planes.low
+        return f"q_{array}[{entry}]" + "[lane]" * (array.axis is None)
+
+
+class _InMemory(_OnADevice):
+    def value_of(self, load: Load) -> str:
+        array, (dx, dy, dz) = load
+        if array.axis is not None:
+            return _in_profile(load)
+        return f"{array}[i + lane{plus(dx, 'sx')}{plus(dy, 'sy')}{plus(dz)}]"
+
+
+def _value(queue: Queue, plane: str, index: str) -> str:
+    if queue.array.axis == X:
+        return f"{queue.array}[profile_origin + {plane}]"
+    return f"LOAD{'_ONCE' * queue.is_read_once}(CELL_AT({queue.array}, {index}))"
+
+
+def _in_profile(load: Load) -> str:
+    axis = load.array.axis
+    assert axis is not None
+    index = ("x", "y0 + me.y", "z0 + me.z + lane")[axis]
+    return f"{load.array}[profile_origin + {index}{plus(load.offset[axis])}]"
+
+
+def _is_needed(queue: Queue, dx: str) -> str:
+    """Nothing is read beyond the planes that the stage needs, which is as deep as the halo."""
+    return f"x + {dx} >= x0{plus(queue.needed.low)} && x + {dx} < x1{plus(queue.needed.high)}"
+
+
+def _length(queue: Queue) -> int:
+    return queue.planes.high - queue.planes.low + 1
+
+
+def _near(margin: Margin) -> str:
+    return f"NEAR({_margin(margin)})"
+
+
+def _margin(margin: Margin) -> str:
+    return "NO_MARGIN" if margin == NO_MARGIN else ", ".join(str(int(size)) for size in margin)
+
+
+def _name(plane: Plane) -> str:
+    return _name_at(plane.array, plane.dx)
+
+
+def _steady_name(load: Load) -> str:
+    return _name_at(load.array, sum(load.offset))
+
+
+def _name_at(array: GridArray, offset: int) -> str:
+    return f"{array}_at_{offset}".replace("-", "m")

@@ -1,0 +1,33 @@
+"""The tiles that are worth trying for a stage, the likeliest first."""
+
+import math
+from collections.abc import Iterator
+
+from seisbench.backends.gpu.kernels import SMALLEST_TILES, Kernel
+from seisbench.backends.gpu.tiles import WIDEST_LOAD_BYTES, Tile
+from seisbench.planning.axes import Triple
+
+# Rows, width and values a thread.
+_SHAPES = {
+    2: [(1, 256, 2), (1, 512, 4), (1, 128, 1), (1, 256, 1), (1, 128, 2), (1, 1024, 4), (1, 64, 1)],
+    3: [(16, 64, 2), (16, 32, 2), (16, 64, 4), (8, 64, 2), (16, 32, 1), (8, 32, 1), (8, 16, 1)],
+}
+_BLOCKS_A_PROCESSOR = 16
+_SHORTEST_MARCH = 8
+
+
+def ranked_shapes(kernel: Kernel, ndim: int, itemsize: int) -> Iterator[Tile]:
+    """Their marches are still open. The last fits any card."""
+    for rows, width, values in _SHAPES[ndim]:
+        if values * itemsize <= WIDEST_LOAD_BYTES:
+            yield Tile(1, rows, width, values)
+    yield SMALLEST_TILES[ndim]
+
+
+def marches(shape: Tile, extent: Triple, processors: int) -> list[Tile]:
+    """Each march pays for filling its queues, but too few of them leave processors idle."""
+    nx, ny, nz = extent
+    tiles = math.ceil(ny / shape.rows) * math.ceil(nz / shape.width)
+    counts = (math.ceil(_BLOCKS_A_PROCESSOR * processors * n / tiles) for n in (1, 2, 0.5))
+    lengths = (max(math.ceil(nx / count), _SHORTEST_MARCH) for count in counts)
+    return [shape._replace(march=length) for length in dict.fromkeys(lengths)]

@@ -1,0 +1,68 @@
+"""A round of halo messages as one rank packs, sends and receives them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.exchanges import Message, Piece, Round, Side
+from seisbench.compiler.expressions import opposite
+from seisbench.planning.axes import Triple
+from seisbench.runtime.domain import Domain
+
+
+class PackedBox(NamedTuple):
+    array: GridArray
+    size: tuple[int, ...]
+    start: int
+    """Where the box starts in the array, in values."""
+    packed: int
+    """Where it starts in the parcel."""
+
+
+@dataclass(frozen=True)
+class Parcel:
+    peer: int
+    tag: int
+    boxes: list[PackedBox]
+    values: int
+
+
+def parcels(messages: Round, domain: Domain) -> tuple[list[Parcel], list[Parcel]]:
+    """Those to receive, and those to send."""
+    receives = [
+        _parcel(message, Piece.halo, sender, domain)
+        for message in messages
+        if (sender := domain.neighbour(message.side)) is not None
+    ]
+    sends = [
+        _parcel(message, Piece.rim, receiver, domain)
+        for message in messages
+        if (receiver := domain.neighbour(opposite(message.side))) is not None
+    ]
+    return receives, sends
+
+
+def name_of(messages: Round) -> str:
+    """For the account of copies."""
+    arrays = sorted({str(piece.array) for message in messages for piece in message.pieces})
+    return f"halo of {' and '.join(arrays)}"
+
+
+def _parcel(
+    message: Message,
+    points: Callable[[Piece, Side, Triple], tuple[range, ...]],
+    peer: int,
+    domain: Domain,
+) -> Parcel:
+    layout, boxes, values = domain.layout, [], 0
+    for piece in message.pieces:
+        box = points(piece, message.side, domain.extent)
+        start = layout.origin + int(np.dot([span.start for span in box], layout.kernel_strides))
+        boxes.append(PackedBox(piece.array, tuple(map(len, box)), start, values))
+        values += math.prod(map(len, box))
+    tag = int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3)))
+    return Parcel(peer, tag, boxes, values)
