@@ -194,8 +194,8 @@ class Case:
         _PLACE,
         None,
         values.word,
-        "Who writes the tuned loops: vector or devito on a CPU, openmp or openacc on a device. "
-        "Default: the first that suits the device and --opt.",
+        "Who writes the tuned loops: vector or devito on a CPU; cuda, hip, opencl, openmp or "
+        "openacc on a device. Default: the first that works, and suits --opt and --compiler.",
         metavar="NAME",
     )
     schedule: Mapping[str, int | tuple[int, ...]] | None = _key(

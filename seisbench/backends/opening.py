@@ -1,11 +1,13 @@
 """Starting the first back end that works for a case."""
 
+from contextlib import suppress
 from pkgutil import resolve_name
 
 from seisbench.backends.protocol import Backend
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.planning.offers import Offer, device_for, offers_for
+from seisbench.planning.plan import Plan
 from seisbench.runtime.cores import Placement, place
 from seisbench.runtime.world import World
 
@@ -26,3 +28,11 @@ def open_backend(case: Case, job: World, placement: Placement | None = None) -> 
         except CannotRunError as failure:
             failures.append(failure)
     raise failures[0]
+
+
+def working_class(plan: Plan) -> type[Backend]:
+    """That of the back end which a run would get here. If none works here, the preferred one."""
+    if len(plan.offers) > 1:
+        with suppress(CannotRunError):
+            return type(open_backend(plan.case, World()))
+    return backend_class(plan.offers[0])

@@ -1,15 +1,17 @@
 """All the checks, in the order in which a run depends on them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from seisbench.backends.diagnosis import Diagnosis
+from seisbench.backends.cards.examination import check_cards
+from seisbench.backends.diagnosis import Diagnosis, Health
 from seisbench.backends.opening import backend_class
 from seisbench.case import Case
 from seisbench.doctor import host, ranks
 from seisbench.launch_env import launcher_size
 from seisbench.planning.environment import with_environment
-from seisbench.planning.offers import all_offers, device_for, offers_on_device
+from seisbench.planning.offers import Offer, all_offers, device_for, needs_gpus, offers_for
 from seisbench.runtime.world import World
 
 
@@ -17,11 +19,12 @@ def examine(case: Case, world: World) -> Iterator[Diagnosis]:
     """Collective. Only the case's compiler, flags, threads, device and back end matter."""
     case = world.from_root(lambda: with_environment(case, os.environ))
     case = on_host = case.replace(device=device_for(case))
-    if not offers_on_device(case)[0].uses_host_compiler:  # the host's is then found as usual
+    if not offers_for(case)[0].uses_host_compiler:  # the host's is then found as usual
         on_host = case.replace(compiler=None, cflags=None)
+    serving, of_backends = _examine_backends(case, world)
 
     found = world.from_root(lambda: list(host.check_compiler(on_host)))
-    yield from found
+    yield from _excused(found, "absent") if serving and not serving.runs_c else found
     if all(finding.verdict == "ok" for finding in found):
         yield host.check_threads(on_host, world)
         if world.comm:
@@ -30,5 +33,23 @@ def examine(case: Case, world: World) -> Iterator[Diagnosis]:
             yield from ranks.check_launchers(on_host.compiler)
     yield host.check_binding(case, world)
     yield host.check_cache(world)
+    cards = world.from_root(lambda: list(check_cards(needs_gpus(case) and not serving)))
+    yield from cards
+    yield from (each for each in of_backends if cards[0].detail not in each.detail)
+
+
+def _examine_backends(case: Case, world: World) -> tuple[Offer | None, list[Diagnosis]]:
+    """The one that would run the case is asked about it, and so are those that are tried before."""
+    serving, found = None, list[Diagnosis]()
     for offer in all_offers():
-        yield from backend_class(offer).examine(case, world)
+        is_asked = not serving and offer in offers_for(case)
+        about = case if is_asked else case.replace(device="cpu", backend=None)
+        own = list(backend_class(offer).examine(about, world))
+        if is_asked and all(each.verdict != "failed" for each in own):
+            serving, found = offer, _excused(found, "warning")
+        found += own
+    return serving, found
+
+
+def _excused(findings: Iterable[Diagnosis], verdict: Health) -> list[Diagnosis]:
+    return [replace(f, verdict=verdict) if f.verdict == "failed" else f for f in findings]

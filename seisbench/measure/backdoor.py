@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from seisbench.backends.lowered import graph_for
-from seisbench.backends.opening import backend_class
+from seisbench.backends.opening import working_class
 from seisbench.errors import CannotRunError, InputError
 from seisbench.measure.pairing import against
 from seisbench.measure.prepare import Prepared
@@ -56,7 +56,7 @@ def time_edit(
 
 
 def _source(plan: Plan) -> str:
-    return backend_class(plan.offers[0]).write(plan, graph_for(plan)).source
+    return working_class(plan).write(plan, graph_for(plan)).source
 
 
 def _own_copy(measurement: Measurement) -> Measurement:
