@@ -94,6 +94,9 @@ class Arithmetic:
         function = "GREATER" if node.op == "max" else node.op + self._suffix
         return f"{function}({', '.join(map(self.text, node.operands))})"
 
+    def quotient(self, above: int, below: int) -> str:
+        return f"({self.text(above)} / {self.text(below)})"
+
     def _spelt_out(self, number: int) -> str:
         node = self.expressions[number]
         if node.op == "number":
@@ -103,6 +106,8 @@ class Arithmetic:
             return node.name
         if node.op == "load":
             return self.load(number)
-        if node.op in ("+", "-", "*", "/"):
+        if node.op == "/":
+            return self.quotient(*node.operands)
+        if node.op in ("+", "-", "*"):
             return f"({self.text(node.operands[0])} {node.op} {self.text(node.operands[1])})"
         return self.call(number)

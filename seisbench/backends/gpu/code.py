@@ -16,6 +16,8 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.toolchain import c_source
 
 THREADS_OF_A_PRIMITIVE = 256
+# Short positions save registers. Under 2**32 there is room for another rank's padding.
+_MOST_FOR_32_BITS = 4 * 10**9
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class NativeCode(Code):
         return footprint(tile, kernel.stream, self.itemsize)
 
     def text(self, kernel: Kernel, tile: Tile) -> str:
-        """Nothing in it depends on the grid's size, so one binary serves every grid and rank."""
+        """The grid's sizes are arguments, so one binary serves all grids and ranks."""
         macros = {
             f"WITH_{kernel.name}": 1,
             "TILE_Y": tile.rows,
@@ -50,7 +52,9 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
     arrays = sorted({*graph.arrays, *(a for kernel in kernels for a in kernel.arrays)}, key=str)
     headers = c_source("backends.gpu", "spellings.h", "tile.h")
     interface = [headers, *([kernel.name, *map(str, kernel.arrays)] for kernel in kernels)]
-    lines = [heading(plan, "native", interface), f"typedef {C_TYPES[graph.dtype]} real;", headers]
+    position = "unsigned" if plan.layout().size < _MOST_FOR_32_BITS else "long"
+    lines = [heading(plan, f"native, {position} positions", interface)]
+    lines += [f"typedef {C_TYPES[graph.dtype]} real;", f"typedef {position} position;", headers]
     for kernel in kernels:
         lines += [*print_kernel(kernel, graph.dtype), ""]
     flops = {stage.name: stage.flops for stage in graph.stages}

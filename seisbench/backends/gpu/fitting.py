@@ -52,10 +52,11 @@ class Fitter:
         return [t for t in dict.fromkeys(ranked) if not all(self._excess(way, t) for way in ways)]
 
     def default_shapes(self) -> dict[str, Tile]:
-        """For each stage, the likeliest that does not spill, or else the smallest."""
+        """For each stage, the likeliest that needs no split and does not spill, or the smallest."""
         left = {stage: self.shapes(stage) for stage in self.code.blocked}
         while True:
-            fits = self.fit((stage, shapes[0]) for stage, shapes in left.items())
+            whole = {(s, each[0]): self.code.divisions[s].whole for s, each in left.items()}
+            fits = self._tried(whole)
             poor = [s for (s, _), fit in fits.items() if fit.objection and len(left[s]) > 1]
             if not poor:
                 return {stage: shapes[0] for stage, shapes in left.items()}

@@ -34,12 +34,14 @@ def _marching(stream: Stream, dtype: str) -> Iterator[str]:
     first = -stream.run_up - 1
     yield from _declare_planes(stream)
     yield from _load_steady_profiles(stream)
-    yield f"long i = corner + (x0{plus(first)}) * sx + me.y * sy + me.z;"
+    yield f"position i = corner + (x0{plus(first)}) * sx + me.y * sy + me.z;"
     for queue in stream.kept:
         yield f"QUEUE(q_{queue.array}, {_length(queue)});"
     for queue in stream.loaded:
         yield from _start_queue(queue, first)
-    yield from block(f"for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype))
+    yield from block(
+        f"MARCHING for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype)
+    )
 
 
 def _step(stream: Stream, dtype: str) -> Iterator[str]:
@@ -154,6 +156,12 @@ class _OnADevice(Arithmetic):
         node = self.expressions[number]
         function = "GREATER" if node.op == "max" else f"MATH({node.op})"
         return f"{function}({', '.join(map(self.text, node.operands))})"
+
+    def quotient(self, above: int, below: int) -> str:
+        top = self.expressions[above]
+        if top.op == "number" and top.value == 1:
+            return f"RECIPROCAL({self.text(below)})"
+        return super().quotient(above, below)
 
     def load(self, number: int) -> str:
         (load,) = self.expressions.loads([number])

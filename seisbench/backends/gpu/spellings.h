@@ -13,9 +13,12 @@
 #define THREAD ((int)get_local_id(0))
 #define BLOCK(letter, number) ((int)get_group_id(number))
 #define MATH(name) name
+#define RECIPROCAL(x) (1 / (x))
 typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define LOAD_ONCE(address) (*(address))
-#define STORE_ONCE(address, value) (*(address) = (value))
+/* Oclgrind stores, and counts, a cell twice over if it has just been put together from lanes. */
+#define STORE_ONCE(address, value) \
+  if (VALUES == 1) *(GLOBAL real *)(address) = (value)[0]; else *(address) = (value) + 0
 
 #elif defined(__HIP__)
 #define KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(THREADS, THREADS))) void
@@ -28,6 +31,7 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define THREAD ((int)__builtin_amdgcn_workitem_id_x())
 #define BLOCK(letter, number) ((int)__builtin_amdgcn_workgroup_id_##letter())
 #define MATH(name) __builtin_elementwise_##name
+#define RECIPROCAL(x) (1 / (x))
 typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define LOAD_ONCE(address) __builtin_nontemporal_load(address)
 #define STORE_ONCE(address, value) __builtin_nontemporal_store(value, address)
@@ -45,6 +49,15 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define THREAD ((int)threadIdx.x)
 #define BLOCK(letter, number) ((int)blockIdx.letter)
 #define MATH(name) name
+/* The steps of CUDA's own exact reciprocal, less its call for denormals, which are flushed anyway. */
+FUNCTION float RECIPROCAL(float x)
+{
+  float near;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(near) : "f"(x));
+  const float error = fmaf(-x, near, 1);
+  return error == error ? fmaf(near, error, near) : near;
+}
+FUNCTION double RECIPROCAL(double x) { return 1 / x; }
 template <int bytes> struct words;
 template <> struct words<4> { typedef int type; };
 template <> struct words<8> { typedef int2 type; };

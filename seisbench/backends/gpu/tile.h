@@ -1,5 +1,13 @@
 /* A thread block's tile of TILE_Y rows of TILE_Z points, and the margins round it. A margin is
    five numbers: rows before and after, points before and after, and whether it has corners. */
+#ifndef TWICE
+#define TWICE 0
+#endif
+#if TWICE
+#define MARCHING _Pragma("unroll 2")
+#else
+#define MARCHING _Pragma("unroll 1")
+#endif
 #ifndef PREFETCH
 #define PREFETCH 1
 #endif
@@ -81,7 +89,7 @@ FUNCTION cell zeros(void)
   return c;
 }
 
-#define CELL_AT(array, i) ((GLOBAL cell *)(array + (i)))
+#define CELL_AT(array, i) ((GLOBAL cell *)(array + (position)(i)))
 #define LOAD(address) (*(address))
 
 /* A queue's last entry is the newest. */
@@ -123,8 +131,9 @@ FUNCTION real beside(IN_SHARED const cell *own, int z)
 
 FUNCTION void store(GLOBAL real *to, cell value, place p, part t)
 {
-  if (p.z >= t.first && p.z + VALUES <= t.end)
+  if (p.z >= t.first && p.z + VALUES <= t.end) {
     STORE_ONCE(CELL_AT(to, 0), value);
-  else
+  } else {
     EACH_LANE if (p.z + lane >= t.first && p.z + lane < t.end) to[lane] = value[lane];
+  }
 }

@@ -1,6 +1,7 @@
 """Any vendor's OpenCL, through pyopencl. On a CPU, as with PoCL, it is an emulated GPU."""
 
 import itertools
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ _VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 _FLAGS = ("-cl-std=CL1.2", "-cl-denorms-are-zero")
 # A buffer has no address, so each is given a made-up one: its number, times this.
 _APART = 2**48
+_ONE_AT_A_TIME = threading.Lock()  # Oclgrind crashes if two threads compile at once
 
 
 class OpenClDriver:
@@ -198,7 +200,8 @@ class _Builder:
 
     def compile(self, source: str) -> Binary:
         try:
-            program = _built(cl.Program(self._context, source), self.toolchain.flags)
+            with _ONE_AT_A_TIME:
+                program = _built(cl.Program(self._context, source), self.toolchain.flags)
         except cl.Error as error:
             raise complaint("OpenCL", str(error)) from None
         log = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
