@@ -62,6 +62,10 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def require_pocl():
+    require(Path("/etc/OpenCL/vendors/pocl.icd").exists(), "PoCL (pocl-opencl-icd)")
+
+
 def device_of(case):
     return open_backend(case, World()).device
 

@@ -66,13 +66,13 @@ class _KernelsInC:
         library.flops_a_round.restype = ctypes.c_long
         library.multiply_add.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_double)
         library.multiply_add.restype = ctypes.c_double
-        self._library, self.flops_a_round = library, library.flops_a_round()
+        self.library, self.flops_a_round = library, library.flops_a_round()
 
     def stream(self, name: str, buffer: int, nbytes: int) -> Callable[[], object]:
-        return partial(getattr(self._library, name), buffer, nbytes)
+        return partial(getattr(self.library, name), buffer, nbytes)
 
     def multiply_add(self, tasks: int, rounds: int, growth: float) -> Callable[[], object]:
-        return partial(self._library.multiply_add, tasks, rounds, growth)
+        return partial(self.library.multiply_add, tasks, rounds, growth)
 
     def wait(self) -> None:
         """Each has ended when its call returns."""

@@ -17,6 +17,10 @@ _PACKAGE = "seisbench.backends"
 _DEFAULT_DEVICE = "cpu"
 
 
+def _always(_case: Case) -> bool:
+    return True
+
+
 def _accept(_case: Case) -> list[str]:
     return []
 
@@ -40,7 +44,7 @@ class Offer:
     """Whether `--compiler` and `--opt` are about code for the host."""
     runs_c: bool = True
     """If not, it needs no C compiler, and leaves the reference variant to the device's others."""
-    is_default: Callable[[Case], bool] = lambda _case: True
+    is_default: Callable[[Case], bool] = _always
     """Whether it may take a case that names no back end."""
     review: Callable[[Case], list[str]] = _accept
     """Raises UnsupportedError for a case that it cannot take, and returns any warnings."""
@@ -72,9 +76,10 @@ def offers_on_device(case: Case) -> list[Offer]:
     if not case.backend:
         serving = [offer for offer in serving if offer.is_default(case)]
     elif _named(case.backend) not in serving:
-        names = " or ".join(name for offer in serving for name in offer.names)
+        *names, last = (name for offer in serving for name in offer.names)
         raise UnsupportedError(
-            f"--backend {case.backend} does not run with --device {device}; use --backend {names}"
+            f"--backend {case.backend} does not run with --device {device}",
+            f"use --backend {', '.join(names)} or {last}",
         )
     if case.variant == "reference":
         serving = [offer for offer in serving if offer.runs_c]

@@ -38,7 +38,7 @@ def test_each_way_of_choosing(flags, environment, expected):
     ("flags", "words"),
     [
         ("--backend vectr", "did you mean vector"),
-        ("--backend vector --device gpu", "use --backend openmp or openacc"),
+        ("--backend vector --device gpu", "use --backend cuda, hip, opencl, openmp or openacc"),
         ("--backend openmp --device cpu", "use --backend vector or devito"),
         ("--backend vector --opt noop", "use --backend devito"),
     ],

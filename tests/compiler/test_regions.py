@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import call_in
+from helpers import call_in, require_pocl
 from plugins import plugin
 
 from seisbench import Case
@@ -54,8 +54,11 @@ def check(changes):
         (3, {"shape": (25, 5, 43), "topology": (1, 1, 3)}),
         (2, {"shape": (25, 43), "backend": "devito"}),
         (2, {"shape": (25, 5, 43), "backend": "openacc", "device": "emulated"}),
+        (3, {"shape": (25, 5, 43), "backend": "opencl", "device": "emulated"}),
     ],
 )
 def test_only_the_region_changes(ranks, changes):
     plugin("regions")
+    if changes.get("backend") == "opencl":
+        require_pocl()
     call_in(__file__, f"check({changes})", ranks=ranks, timeout=120)

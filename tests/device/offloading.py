@@ -3,7 +3,7 @@
 import subprocess
 
 import numpy as np
-from helpers import require
+from helpers import require, require_pocl
 
 from seisbench import Case
 from seisbench.backends.cards.finding import HOST
@@ -43,6 +43,11 @@ def small(problem="acoustic", **changes):
 
 def emulated(problem="acoustic", **changes):
     return small(problem, **{"device": "emulated", "compiler": clang(), **changes})
+
+
+def native(problem="acoustic", **changes):
+    require_pocl()
+    return small(problem, device="emulated", backend="opencl", **changes)
 
 
 def answer(case):

@@ -21,7 +21,7 @@ LANGUAGES = {
 
 
 def source_and_macros(case, ranks=1):
-    plan = plan_case(case.replace(device="gpu"), ranks)
+    plan = plan_case(case.replace(backend="openmp"), ranks)
     macros = tile_macros(plan.layout(), (2, 4, 32)[-plan.setting.ndim :])
     source = source_of(plan)
     return source, [f"-D{name}={value}" for name, value in macros.items()]
@@ -104,7 +104,7 @@ def test_no_host_flag_reaches_a_gpu_build():
 )
 def test_cpu_only_options_are_refused(changes, message):
     with pytest.raises(UnsupportedError, match=message):
-        plan_case(small(device="gpu", **changes))
+        plan_case(small(backend="openmp", **changes))
 
 
 def test_reads_registers_and_spills_from_ptxas():

@@ -54,13 +54,13 @@ def check_multiply_adds(library):
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_bandwidth_kernel_moves_the_bytes_counted(device, name):
     with device.team.threads():
-        check_stream(load_kernels(device, "float64"), name, stretches=2)
+        check_stream(load_kernels(device, "float64").library, name, stretches=2)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_arithmetic_kernel_does_the_operations_counted(device, dtype):
     with device.team.threads():
-        check_multiply_adds(load_kernels(device, dtype))
+        check_multiply_adds(load_kernels(device, dtype).library)
 
 
 def check_build(compiler, flags, on_device):

@@ -58,7 +58,7 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
     for kernel in kernels:
         lines += [*print_kernel(kernel, graph.dtype), ""]
     flops = {stage.name: stage.flops for stage in graph.stages}
-    streams = {name: sum(k.stage.streams for k in each.whole) for name, each in divisions.items()}
+    streams = {name: sum(k.streams for k in each.whole) for name, each in divisions.items()}
     source = "\n".join(lines)
     return NativeCode(
         source, tuple(arrays), flops, streams, tuple(flops), divisions, graph.dtype, graph.ndim

@@ -1,6 +1,7 @@
 """The pass that divides a stage into kernels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,12 +27,20 @@ class Kernel:
     beyond: tuple[tuple[int, int], ...] = ((0, 0),) * 3
     """How far it goes beyond the stage's box along each axis, to put kept values in memory."""
 
-    @property
+    @cached_property
     def arrays(self) -> list[GridArray]:
         """Its arguments, in order."""
+        return sorted(self._loaded.union(self.stage.update.values), key=str)
+
+    @property
+    def streams(self) -> int:
+        """The grid-sized arrays that it reads from memory, plus those that it writes there."""
+        return sum(array.axis is None for array in self._loaded) + len(self.stage.update.values)
+
+    @property
+    def _loaded(self) -> set[GridArray]:
         own = {array for statement in self.stage.kept for array in statement.values}
-        loaded = {load.array for load in self.stage.expressions.loads(self.stage.roots)}
-        return sorted((loaded - own).union(self.stage.update.values), key=str)
+        return {load.array for load in self.stage.expressions.loads(self.stage.roots)} - own
 
 
 @dataclass(frozen=True)

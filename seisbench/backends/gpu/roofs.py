@@ -32,7 +32,9 @@ class NativeRoofKernels:
         return self._launcher(f"sweep_{name}", cells, Pointer(buffer), np.int64(cells))
 
     def multiply_add(self, tasks: int, rounds: int, growth: float) -> Callable[[], object]:
-        sums = self._driver.allocate((tasks + THREADS_OF_A_PRIMITIVE) * self._real.itemsize)
+        self.sums = sums = self._driver.allocate(
+            (tasks + THREADS_OF_A_PRIMITIVE) * self._real.itemsize
+        )
         if not sums:
             raise CannotRunError("the GPU's memory is full", "see what else runs on it")
         weakref.finalize(self, self._driver.free, sums).atexit = False

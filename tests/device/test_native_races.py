@@ -1,0 +1,68 @@
+"""The native GPU kernels under Oclgrind, which sees races, stray accesses and every byte moved."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import BIN, ROOT, launch, require
+
+from seisbench.physics.registry import BUILT_IN
+
+TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
+
+# No tile divides the 9 × 11 × 13 padded points, and there are two tiles or more along each axis.
+UNEVEN = "-d 5 7 9 -n 2 -so 4 --model random --receivers 2 --steps 1 -bs 5 8 8 1 1 2"
+ONCE = "-a off --repeats 1 --no-warmup --no-certify --device emulated --backend opencl"
+
+
+def complaints(command, flags):
+    require(shutil.which("oclgrind"), "Oclgrind")
+    checks = ("--data-races", "--uniform-writes", "--log", "oclgrind.log")
+    words = [*TABLE["OCLGRIND"], *checks, BIN / "seisbench", command, *f"{flags} {ONCE}".split()]
+    done = launch([*words, "--json"], status=None)
+    assert "Oclgrind" in done.stdout and "repeat 1" in done.stderr, done.stderr
+    return Path("oclgrind.log").read_text()
+
+
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_no_race_and_no_stray_access(problem):
+    assert complaints("run", f"-P {problem} {UNEVEN}") == ""
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        f"-P tti -op jacobian_adjoint {UNEVEN}",
+        f"-P elastic -op adjoint {UNEVEN} --schedule split=1",
+        "-P acoustic_sa -op jacobian -d 9 37 -n 2 -so 8 --steps 2 -bs 5 16 1 4",
+    ],
+)
+def test_nor_in_other_operators(flags):
+    assert complaints("run", flags) == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "edited", "complaint"),
+    [
+        ("\n    BARRIER();", "\n", "data race at local memory"),
+        ("\n    if (BUFFERS == 1) BARRIER();", "\n", "data race at local memory"),
+        (" && x + 3 < x1 + 2 && ", " && ", "Invalid read"),
+    ],
+    ids=["first barrier", "second barrier", "end of the march"],
+)
+def test_a_planted_fault_is_caught(line, edited, complaint):
+    flags = f"-P acoustic {UNEVEN} --file edit.c"
+    launch([BIN / "seisbench", "run-jit-backdoor", *f"{flags} {ONCE}".split()])
+    text = Path("edit.c").read_text()
+    assert text.count(line) == 1
+    Path("edit.c").write_text(text.replace(line, edited))
+    assert complaint in complaints("run-jit-backdoor", flags)
+
+
+@pytest.mark.parametrize("problem", BUILT_IN)
+def test_a_forward_step_moves_little_more_than_it_must(problem):
+    require(shutil.which("oclgrind"), "Oclgrind")
+    fits = TABLE["default_kernels"](TABLE["code_of"](problem, "forward"), "sm_90")
+    assert [fit.objection for fit in fits.values()] == [None] * len(fits)
+    assert 1 < TABLE["traffic"](problem, fits) <= 1.5
