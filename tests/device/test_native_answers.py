@@ -36,7 +36,7 @@ def assert_matches_the_cpu(problem, **changes):
         ("acoustic", {"operator": "jacobian_adjoint", "steps": 71}),
         ("acoustic", {**CUBE, "block_shape": [(3, 5, 7)]}),
         ("acoustic_sa", {"operator": "jacobian", "space_order": 8}),
-        ("tti", CUBE),
+        ("tti", {**CUBE, "shape": (9, 15, 31), "block_shape": [(8, 16, 32, 1, 1, 2)]}),
         ("viscoacoustic", {"operator": "adjoint", "steps": 70}),
         ("elastic", {"block_shape": [(3, 5, 1, 1), (8, 12, 1, 2)], "schedule": {"split": 1}}),
     ],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from seisbench.backends.cards.finding import visible_cards
+from seisbench.backends.cards.finding import EMULATED, visible_cards
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.diagnosis import Diagnosis
 from seisbench.backends.gpu.code import NativeCode, write
@@ -106,7 +106,7 @@ class NativeBackend:
         assert isinstance(code, NativeCode)
         heading = code.source.partition("\n")[0].strip("/* ")
         build = partial(self._device.builder.build, world=world, description=heading)
-        return Fitter(code, self._device.block_room, build)
+        return Fitter(code, self._device.block_room, build, self._device.card is EMULATED)
 
     def _blocks(self, plan: Plan, shape: Tile) -> list[Block]:
         tiles = marches(shape, in_3d(plan.layout().shape, 1), self._device.processors)

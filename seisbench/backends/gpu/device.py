@@ -48,7 +48,7 @@ class NativeDevice(CardDevice):
             min(USUAL_ROOM.threads, *(each.threads for each in limits)),
             min(USUAL_ROOM.shared_bytes, *(each.shared_bytes for each in limits)),
         )
-        """An emulated card has no more than a real one, so that it takes the same tiles."""
+        """An emulated card has no more than a real one, so that it refuses the same tiles."""
 
     def primitives(self, dtype: str, world: World) -> Built:
         text = hand_written("primitives.h", dtype)

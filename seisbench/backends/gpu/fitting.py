@@ -29,6 +29,7 @@ class Fitter:
     code: NativeCode
     room: Footprint
     build: Callable[[Sequence[str]], Sequence[Built]]
+    on_host: bool = False
 
     def fit(self, asked: Iterable[Asked], split: bool = False) -> dict[Asked, Fit]:
         """A stage is split where it would not fit whole, or would spill, or if `split` says so."""
@@ -47,7 +48,7 @@ class Fitter:
     def shapes(self, stage: str) -> list[Tile]:
         """The likeliest first, less those that are too large."""
         division = self.code.divisions[stage]
-        ranked = ranked_shapes(division.whole[-1], self.code.ndim, self.code.itemsize)
+        ranked = ranked_shapes(division.whole[-1], self.code.ndim, self.code.itemsize, self.on_host)
         ways = self._ways(stage, split=False)
         return [t for t in dict.fromkeys(ranked) if not all(self._excess(way, t) for way in ways)]
 

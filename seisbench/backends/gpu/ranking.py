@@ -22,6 +22,11 @@ _SHAPES = {
         (8, 16, 1),
     ],
 }
+# A CPU runs a block's threads in turn, and is ten times as fast if all their state is in its cache.
+_SHAPES_ON_A_HOST = {
+    2: [(1, 64, 4), (1, 32, 2), (1, 64, 2), (1, 128, 4)],
+    3: [(3, 32, 4), (3, 16, 2), (6, 16, 2), (6, 32, 4)],
+}
 _BLOCKS_A_PROCESSOR = 16
 _SHORTEST_MARCH = 8
 
@@ -32,10 +37,11 @@ _WARP = 32
 _OTHER_REGISTERS = 30
 
 
-def ranked_shapes(kernel: Kernel, ndim: int, itemsize: int) -> Iterator[Tile]:
+def ranked_shapes(kernel: Kernel, ndim: int, itemsize: int, on_host: bool) -> Iterator[Tile]:
     """Their marches are still open. Those that are sure to spill are not worth compiling."""
-    for tile in (Tile(1, *shape) for shape in _SHAPES[ndim]):
-        if tile.values * itemsize <= WIDEST_LOAD_BYTES and _has_registers(kernel, tile, itemsize):
+    for tile in (Tile(1, *shape) for shape in (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]):
+        is_one_load = tile.values * itemsize <= WIDEST_LOAD_BYTES
+        if is_one_load and (on_host or _has_registers(kernel, tile, itemsize)):
             yield tile
     yield SMALLEST_TILES[ndim]
 
