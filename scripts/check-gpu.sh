@@ -1,31 +1,38 @@
 #!/usr/bin/env bash
-# The whole check on a real GPU: the set-up, the correctness sweep, the card's bandwidth, then each
-# problem's speed beside Devito's own solver. It ends with a Markdown table, and stops at the first
-# step that fails.
+# Compares the programming models on a real GPU. Each back end that works here is checked for its
+# answers, and then timed on every problem. It ends with a Markdown table and the card's roofs, and
+# stops at the first wrong answer.
 #
 #   scripts/check-gpu.sh [FOLDER [FLAGS...]]    FLAGS, such as --compiler clang, go to every step
 #
-# DEVICE, SHAPE, STEPS, PROBLEMS and SWEEP shrink it for a rehearsal.
+# DEVICE, BACKENDS, SHAPE, STEPS, PROBLEMS and SWEEP change what it covers. SWEEP=--full checks all.
 set -euo pipefail
 
 folder=${1:-gpu-check}
 shift || true
 flags=(--device "${DEVICE:-gpu}" "$@")
+read -ra backends <<<"${BACKENDS:-cuda hip opencl openmp openacc}"
 read -ra problems <<<"${PROBLEMS:-acoustic acoustic_sa tti elastic viscoelastic viscoacoustic}"
-read -ra sweep <<<"${SWEEP:---full --ranks 1}"
+read -ra sweep <<<"${SWEEP:---check invariance -so 8 -d 11 13 17}"
 
-seisbench doctor "${flags[@]}"
 mkdir -p "$folder"
-seisbench test "${flags[@]}" "${sweep[@]}" -o "$folder/correctness"
-seisbench roofline "${flags[@]}" | tee "$folder/roofline.txt"
+working=()
+for backend in "${backends[@]}"; do
+    if seisbench doctor --backend "$backend" "${flags[@]}" &>"$folder/doctor-$backend.txt"; then
+        working+=("$backend")
+    else
+        echo "$backend does not work here; see $folder/doctor-$backend.txt"
+    fi
+done
+((${#working[@]})) || exit 3
 
+seisbench roofline --backend "${working[0]}" "${flags[@]}" | tee "$folder/roofline.txt"
 speeds=$(mktemp -u "$folder/speeds-XXXXXX.h5")
-for problem in "${problems[@]}"; do
-    variants=(--variant tuned)
-    [[ $problem == viscoacoustic ]] || variants+=(--variant reference)
-    # An array model, since Devito holds a constant one in scalars and so moves far fewer bytes.
-    seisbench run "${flags[@]}" -P "$problem" "${variants[@]}" --model layered -so 8 \
-        -d "${SHAPE:-512x512x512}" --steps "${STEPS:-200}" -o "$speeds"
+for backend in "${working[@]}"; do
+    chosen=(--backend "$backend" "${flags[@]}" "${problems[@]/#/--problem=}")
+    seisbench test "${chosen[@]}" --ranks 1 "${sweep[@]}" -o "$folder/correctness"
+    seisbench run "${chosen[@]}" -so 8 -d "${SHAPE:-320x320x320}" --steps "${STEPS:-100}" -a basic \
+        -o "$speeds"
 done
 
 echo
