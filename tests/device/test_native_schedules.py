@@ -18,6 +18,7 @@ from seisbench.backends.gpu.kernels import USUAL_ROOM
 from seisbench.backends.gpu.tiles import Tile, tile_of
 from seisbench.errors import CannotRunError
 from seisbench.planning.offers import offers_for
+from seisbench.planning.plan import plan_case
 
 TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
 
@@ -28,7 +29,7 @@ TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
         ({"device": "gpu"}, "", ["cuda", "openmp"]),
         ({"device": "gpu", "mpi_mode": "full"}, "", ["cuda"]),
         ({"device": "gpu", "compiler": "nvc"}, "", ["openmp"]),
-        ({"device": "gpu", "opt": "advanced"}, "", ["openmp"]),
+        ({"device": "gpu", "opt": "noop"}, "", ["openmp"]),
         ({"device": "gpu"}, "openacc", ["openmp"]),
         ({"backend": "hip"}, "openacc", ["cuda"]),
         ({"backend": "cuda", "variant": "reference"}, "", ["openmp"]),
@@ -39,7 +40,9 @@ TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
 def test_the_back_ends_that_are_tried(keys, language, expected, monkeypatch):
     """Each offer goes by its first name here."""
     monkeypatch.setenv("DEVITO_LANGUAGE", language)
-    assert [offer.names[0] for offer in offers_for(Case(problem="acoustic", **keys))] == expected
+    plan = plan_case(Case(problem="acoustic", **keys))
+    assert [offer.names[0] for offer in plan.offers] == expected
+    assert offers_for(plan.case) == plan.offers  # a run asks again, with the defaults filled in
 
 
 @pytest.mark.parametrize(

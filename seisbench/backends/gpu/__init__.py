@@ -12,8 +12,8 @@ from seisbench.planning.support import fixed_blocks
 def _is_default(case: Case) -> bool:
     """A compiler, a language or an option of Devito's asks for offloaded loops."""
     language = os.environ.get("DEVITO_LANGUAGE", "").lower()
-    asks_for_loops = case.compiler or case.opt or "openmp" in language or "openacc" in language
-    return device_for(case) == "gpu" and not asks_for_loops
+    asks_for_loops = case.compiler or "openmp" in language or "openacc" in language
+    return device_for(case) == "gpu" and case.opt in (None, "advanced") and not asks_for_loops
 
 
 def _review(case: Case) -> list[str]:

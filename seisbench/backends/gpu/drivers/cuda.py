@@ -99,7 +99,7 @@ class CudaQueue:
         table = packed(arguments)
         shape = (function, *blocks, threads, 1, 1, 0, self._stream, table.address, 0)
 
-        def launch(_held: object = table) -> None:
+        def launch(_held: object = (table, self)) -> None:
             _call(cuda.cuLaunchKernel, *shape)
 
         return launch

@@ -21,7 +21,9 @@ class Nvrtc:
             _, major, minor = nvrtc.nvrtcVersion()
         except RuntimeError:
             raise CannotRunError("NVRTC was not found", "pip install 'seisbench[cuda]'") from None
-        words = (f"--gpu-architecture={architecture}", *_FLAGS, *flags)
+        # What comes from the driver's own cache comes without its registers and spills.
+        uncached = ["--no-cache"] * ((major, minor) >= (12, 9))
+        words = (f"--gpu-architecture={architecture}", *_FLAGS, *uncached, *flags)
         self.toolchain = Toolchain("nvrtc", f"NVRTC {major}.{minor}", words)
 
     def compile(self, source: str) -> Binary:

@@ -1,6 +1,7 @@
 """Any vendor's OpenCL, through pyopencl. On a CPU, as with PoCL, it is an emulated GPU."""
 
 import itertools
+import os
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
@@ -128,6 +129,8 @@ class OpenClQueue:
         self._driver = driver
         timed = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(driver.context, properties=timed)
+        self._unmarked: Event = None
+        """The last kernel, if nothing has come since. Some drivers time a marker on its arrival."""
         self._copies: list[Any] = []
         """pyopencl waits for a copy to end when its event is dropped."""
 
@@ -142,7 +145,7 @@ class OpenClQueue:
             with _reporting():
                 for place, value in enumerate(values):
                     function.set_arg(place, value)
-                cl.enqueue_nd_range_kernel(self.queue, function, *sizes)
+                self._unmarked = cl.enqueue_nd_range_kernel(self.queue, function, *sizes)
 
         return launch
 
@@ -156,13 +159,14 @@ class OpenClQueue:
 
     def mark(self) -> Event:
         with _reporting():
-            event = cl.enqueue_marker(self.queue)
+            event, self._unmarked = self._unmarked or cl.enqueue_marker(self.queue), None
             self.queue.flush()  # or another queue could wait for it for ever
         return event
 
     def follow(self, event: Event) -> None:
         with _reporting():
             cl.enqueue_barrier(self.queue, [event])
+        self._unmarked = None
 
     def wait(self, event: Event) -> None:
         with _reporting():
@@ -172,6 +176,7 @@ class OpenClQueue:
     def finish(self) -> None:
         self.queue.finish()
         self._copies.clear()
+        self._unmarked = None
 
     def seconds(self, first: Event, last: Event) -> float:
         return float(last.profile.end - first.profile.end) / 1e9
@@ -183,6 +188,7 @@ class OpenClQueue:
         with _reporting():
             event = cl.enqueue_copy(self.queue, to, source, is_blocking=False, **offset)
         self._copies.append(event)
+        self._unmarked = None
 
 
 class _Builder:
@@ -215,6 +221,7 @@ def _built(program: Any, flags: Sequence[str]) -> Any:
 
 def _devices(emulated: bool) -> list[Any]:
     """Those of the first platform that has any, as two platforms may offer the same card."""
+    os.environ.setdefault("CUDA_CACHE_DISABLE", "1")  # or NVIDIA's log lacks the registers
     kind = cl.device_type.CPU if emulated else cl.device_type.GPU
     with suppress(cl.Error):
         for platform in cl.get_platforms():
