@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pkgutil import resolve_name
 
-from seisbench.backends.protocol import Backend
+from seisbench.backends.protocol import Backend, second_choice
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.planning.offers import Offer, device_for, offers_for
@@ -24,9 +24,12 @@ def open_backend(case: Case, job: World, placement: Placement | None = None) -> 
     failures = []
     for offer in offers_for(case):
         try:
-            return backend_class(offer)(case, job, placement)
+            backend = backend_class(offer)(case, job, placement)
         except CannotRunError as failure:
             failures.append(failure)
+        else:
+            backend.device.warnings += [second_choice(backend.name, each) for each in failures]
+            return backend
     raise failures[0]
 
 

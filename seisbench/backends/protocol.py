@@ -11,6 +11,7 @@ from seisbench.case import Case
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule
+from seisbench.errors import CannotRunError
 from seisbench.planning.plan import Plan
 from seisbench.record import Gpu, Metrics, Transfers
 from seisbench.runtime.buffers import Memory
@@ -163,3 +164,8 @@ class Backend(Protocol):
 
         Collective over the domain.
         """
+
+
+def second_choice(name: str, failure: CannotRunError) -> str:
+    """The warning for a back end that runs only because a better one failed."""
+    return f"--backend {name} ran, as the default cannot: {failure}"

@@ -120,8 +120,8 @@ def _named(name: str) -> Offer:
 def _check_halo_mode(offer: Offer, case: Case) -> None:
     if case.mpi_mode not in (None, *offer.halo_modes):
         raise UnsupportedError(
-            f"--device {device_for(case)} has no halo mode {case.mpi_mode}; use --mpi-mode "
-            + " or ".join(offer.halo_modes)
+            f"the {case.backend or offer.names[0]} back end has no halo mode {case.mpi_mode}; "
+            "use --mpi-mode " + " or ".join(offer.halo_modes)
         )
 
 
@@ -140,7 +140,9 @@ def _check_choices(offer: Offer, case: Case) -> None:
             continue
         name = case.backend or offer.names[0]
         if key not in offer.choices:
-            raise UnsupportedError(f"the {name} back end has no choice of {key}; drop it")
+            raise UnsupportedError(
+                f"the {name} back end has no choice of {key}", "drop it, or name another --backend"
+            )
         if value not in (allowed := offer.choices[key]):
             values = " or ".join(map(str, allowed))
             if isinstance(allowed, range):

@@ -47,6 +47,17 @@ BODIES = {
         flux = s.ahead(steady * u, -1) / s.maximum(k, 0.25)
         s.update({"v": 1.9 * v - 0.95 * s.previous("v") + 0.5 * c * v.laplace + 0.01 * flux})
 """,
+    "functions": """
+    def fields(self):
+        return ["u"]
+
+    def step(self, s):
+        from sympy import Abs, cos, exp, log, sin, sqrt, tan
+
+        u, k = s.field("u"), s.coefficient("k")
+        weight = sin(k) * cos(k) * tan(k) * exp(-k) * Abs(log(k)) / sqrt(k)
+        s.update({"u": 2 * u - s.previous("u") + weight * s.coefficient("c") * u.laplace})
+""",
     "regions": """
     def fields(self):
         return ["u", "v"]

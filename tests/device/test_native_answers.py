@@ -45,7 +45,7 @@ def test_matches_the_cpu(problem, changes):
     assert_matches_the_cpu(problem, **changes)
 
 
-@pytest.mark.parametrize("name", ["far_coefficient", "two_updates"])
+@pytest.mark.parametrize("name", ["far_coefficient", "two_updates", "functions"])
 def test_a_plug_in_and_its_derived_adjoint_match_the_cpu(name):
     assert_matches_the_cpu(plugin(name), operator="adjoint", steps=10)
 
@@ -91,7 +91,7 @@ def test_the_host_never_waits_for_the_newest_work(monkeypatch):
     monkeypatch.setattr(OpenClQueue, "mark", marking)
     monkeypatch.setattr(OpenClQueue, "wait", waiting)
     answer(native(steps=640))
-    assert len(marks) == 1 + 10 * 4  # receivers, stencil, sources, and 63 steps as one
+    assert len(marks) == 1 + 10 * 4  # 63 steps as one, and then receivers, stencil and sources
     early = [behind for made, behind in leads if made < len(marks)]
     assert early and min(early) >= 4
 

@@ -12,7 +12,7 @@ from seisbench.backends.gpu.drivers.protocol import Driver
 from seisbench.backends.gpu.footprint import Footprint
 from seisbench.backends.gpu.kernels import USUAL_ROOM
 from seisbench.backends.gpu.roofs import NativeRoofKernels
-from seisbench.backends.protocol import RoofBench
+from seisbench.backends.protocol import RoofBench, second_choice
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.planning.offers import device_for
@@ -30,7 +30,8 @@ class NativeDevice(CardDevice):
     """A `Device`. Making one is collective."""
 
     def __init__(self, case: Case, job: World, placement: Placement) -> None:
-        self.language, number, self.driver = _first_that_works(case, job)
+        failures: list[CannotRunError] = []
+        self.language, number, self.driver = _first_that_works(case, job, failures)
         self.toolchain, self.builder = self.driver.compiler.toolchain, Builder(self.driver)
         self.primitives(case.dtype, job)  # which tries the compiler and its flags
         super().__init__(
@@ -42,6 +43,7 @@ class NativeDevice(CardDevice):
             toolchain_name=self.toolchain.version,
             takes_mpi=self.driver.takes_mpi,
         )
+        self.warnings += [second_choice(self.language, failure) for failure in failures]
         limits = job.allgather(self.driver.limits)
         self.processors = min(each.processors for each in limits)
         self.block_room = Footprint(
@@ -65,8 +67,11 @@ class NativeDevice(CardDevice):
         raise AssertionError("planning gives the reference variant to a back end that runs C")
 
 
-def _first_that_works(case: Case, job: World) -> tuple[str, int, Driver]:
-    local_rank, failures = job.node.rank, []
+def _first_that_works(
+    case: Case, job: World, failures: list[CannotRunError]
+) -> tuple[str, int, Driver]:
+    """It adds to `failures` those of the languages before it."""
+    local_rank = job.node.rank
     for language in job.from_root(lambda: languages_to_try(case.backend)):
         try:
             return language, *on_every_rank(job, partial(_take, language, case, local_rank))

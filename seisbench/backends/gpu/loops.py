@@ -1,5 +1,6 @@
 """Time loops on a card. The host plans all the steps of a call, and then runs ahead of the card."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,15 +22,15 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.time_loop import TimeLoops
 
-# Even, so that a batch leaves each wavefield's levels where it found them, and can be used again.
-_STEPS_A_BATCH = 64
+_MOST_STEPS_A_BATCH = 64
+_MOST_POINTS_A_BATCH = 2**31  # Ctrl-C is heard only between batches
 
 
 class _Batch(NamedTuple):
-    timed: list[Work | Exchange]
-    """The first step, with events between its kernels. With halos, it is every step."""
     replay: Launch | None
-    """The other steps, as one launch."""
+    """All but the last step, as one launch."""
+    timed: list[Work | Exchange]
+    """The last step, with events between its kernels. With halos, it is every step."""
     addresses_after: NDArray[Any]
 
 
@@ -57,6 +58,9 @@ class QueuedLoops(TimeLoops):
             messages: QueuedRound(messages, domain, memory, driver)
             for messages in dict.fromkeys(m for each in self._rounds_of.values() for m in each)
         }
+        # Even, so that a batch leaves the wavefields' levels where it found them, and serves again.
+        most = min(_MOST_POINTS_A_BATCH // math.prod(domain.extent), _MOST_STEPS_A_BATCH)
+        self._steps_a_batch = max(most // 2, 1) * 2
         self._kernels: Mapping[str, Sequence[Tiled]] = {}
         self._batches: dict[Hashable, _Batch] = {}
         self._pieces: dict[Hashable, Work | Exchange] = {}
@@ -81,20 +85,22 @@ class QueuedLoops(TimeLoops):
             self._forget_plans()
             self._planned_for = ports
         in_turn = steps[::-1] if self._loops[loop].backwards else steps
-        parts = [in_turn[n : n + _STEPS_A_BATCH] for n in range(0, len(steps), _STEPS_A_BATCH)]
+        size = self._steps_a_batch
+        parts = [in_turn[n : n + size] for n in range(0, len(steps), size)]
         clocks = [self._launchers.set_clock(self._main, part.start) for part in parts]
         batches = [self._batch(loop, part, steps.start, listening) for part in parts]
 
+        self._domain.world.barrier()  # or a rank's longer planning would count as another's wait
         launch_all(clocks[:1])
         watch = Stopwatch(self._main, self._timer_names)
         for number, batch in enumerate(batches):
             if number:
                 clocks[number]()
-            for piece in batch.timed:
-                piece.run(watch)
             if batch.replay:
                 batch.replay()
                 watch.lap()
+            for piece in batch.timed:
+                piece.run(watch)
             watch.keep_near(laps=2 * len(batch.timed) + 2)
         seconds = watch.stop()
         for each in self._rounds.values():
@@ -110,7 +116,7 @@ class QueuedLoops(TimeLoops):
         place_in_history = (steps.start - first_of_call) * (Recall() in self._loops[loop].body)
         key = loop, len(steps), listening, place_in_history, self._addresses.tobytes()
         if key not in self._batches:
-            first, *others = (
+            *others, last = (
                 [*self._step(loop, step - steps.start, step - first_of_call, listening)]
                 for step in steps
             )
@@ -118,7 +124,7 @@ class QueuedLoops(TimeLoops):
             launches = [each for p in pieces if isinstance(p, Work) for each in p.launches]
             if launches and not self._rounds:
                 replay, pieces = self._main.capture(launches) or partial(launch_all, launches), []
-            self._batches[key] = _Batch(first + pieces, replay, self._addresses.copy())
+            self._batches[key] = _Batch(replay, pieces + last, self._addresses.copy())
         self._addresses[:] = self._batches[key].addresses_after
         return self._batches[key]
 

@@ -154,7 +154,7 @@ def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
 class _OnADevice(Arithmetic):
     def call(self, number: int) -> str:
         node = self.expressions[number]
-        function = "GREATER" if node.op == "max" else f"MATH({node.op})"
+        function = "GREATER" if node.op == "max" else node.op  # overloaded, in all three
         return f"{function}({', '.join(map(self.text, node.operands))})"
 
     def quotient(self, above: int, below: int) -> str:

@@ -12,7 +12,6 @@
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD ((int)get_local_id(0))
 #define BLOCK(letter, number) ((int)get_group_id(number))
-#define MATH(name) name
 #define RECIPROCAL(x) (1 / (x))
 typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define LOAD_ONCE(address) (*(address))
@@ -30,7 +29,6 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
   __builtin_amdgcn_s_barrier(), __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))
 #define THREAD ((int)__builtin_amdgcn_workitem_id_x())
 #define BLOCK(letter, number) ((int)__builtin_amdgcn_workgroup_id_##letter())
-#define MATH(name) __builtin_elementwise_##name
 #define RECIPROCAL(x) (1 / (x))
 typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define LOAD_ONCE(address) __builtin_nontemporal_load(address)
@@ -48,7 +46,6 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define BARRIER() __syncthreads()
 #define THREAD ((int)threadIdx.x)
 #define BLOCK(letter, number) ((int)blockIdx.letter)
-#define MATH(name) name
 /* The steps of CUDA's own exact reciprocal, less its call for denormals, which are flushed anyway. */
 FUNCTION float RECIPROCAL(float x)
 {

@@ -209,7 +209,10 @@ class _Builder:
             with _ONE_AT_A_TIME:
                 program = _built(cl.Program(self._context, source), self.toolchain.flags)
         except cl.Error as error:
-            raise complaint("OpenCL", str(error)) from None
+            said = str(error)
+            if "INVALID_BUILD_OPTIONS" in said:
+                said = f"it does not take the flags {self.toolchain.description}"
+            raise complaint("OpenCL", said) from None
         log = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG)
         return Binary(bytes(program.binaries[0]), log)
 
