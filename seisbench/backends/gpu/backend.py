@@ -92,11 +92,9 @@ class NativeBackend:
         fits = fitter.fit(tiles.items(), split=bool(schedule.choices["split"]))
         for (stage, _), fit in fits.items():
             if not fit.kernels:
-                smaller = " ".join(
-                    map(str, fitter.shapes(stage)[0]._replace(march=64).as_block(graph.ndim))
-                )
                 raise InputError(
-                    f"with this block shape, {stage} {fit.objection}", f"try -bs {smaller}"
+                    f"with this block shape, {stage} {fit.objection}",
+                    "try fewer rows or a smaller width, or drop -bs",
                 )
         loops.bind_kernels({stage: fit.kernels for (stage, _), fit in fits.items()})
         built = (tiled.built for fit in fits.values() for tiled in fit.kernels)

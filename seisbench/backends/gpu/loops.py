@@ -49,11 +49,12 @@ class QueuedLoops(TimeLoops):
         self._main, self._urgent = driver.queue(), driver.queue(urgent=True)
         primitives = device.primitives(plan.case.dtype, domain.world)
         self._launchers = Launchers(plan, domain.layout, memory, primitives)
-        readers = (
-            i for loop in graph.loops.values() for i in loop.body if isinstance(i, Stage | Fetch)
-        )
-        mode = plan.case.mpi_mode or "basic"
-        self._rounds_of = {id(i): rounds_for(i.reads, domain.split_axes, mode) for i in readers}
+        items, mode = (i for loop in graph.loops.values() for i in loop.body), plan.case.mpi_mode
+        self._rounds_of = {
+            id(item): rounds_for(item.reads, domain.split_axes, mode or "basic")
+            for item in items
+            if isinstance(item, Stage | Fetch)
+        }
         self._rounds: dict[Round, QueuedRound] = {
             messages: QueuedRound(messages, domain, memory, driver)
             for messages in dict.fromkeys(m for each in self._rounds_of.values() for m in each)
