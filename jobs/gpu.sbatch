@@ -1,5 +1,5 @@
 #!/bin/bash
-# One rank a GPU. Load the GPU compiler, activate seisbench's environment, then:
+# One rank a GPU. Activate seisbench's environment, with its cuda or hip extra, then:
 #   sbatch --partition=NAME --account=NAME gpu.sbatch [flags of seisbench run]
 #SBATCH --job-name=seisbench-gpu
 #SBATCH --nodes=1

@@ -45,8 +45,8 @@ def test_nor_in_other_operators(flags):
 @pytest.mark.parametrize(
     ("line", "edited", "complaint"),
     [
-        ("\n    BARRIER();", "\n", "data race at local memory"),
-        ("\n    if (BUFFERS == 1) BARRIER();", "\n", "data race at local memory"),
+        ("BARRIER();\n    if", "if", "data race at local memory"),
+        ("BARRIER();\n  }", "}", "data race at local memory"),
         (" && x + 3 < x1 + 2 && ", " && ", "Invalid read"),
     ],
     ids=["first barrier", "second barrier", "end of the march"],

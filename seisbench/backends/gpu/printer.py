@@ -40,7 +40,7 @@ def _marching(stream: Stream, dtype: str) -> Iterator[str]:
     for queue in stream.loaded:
         yield from _start_queue(queue, first)
     yield from block(
-        f"MARCHING for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype)
+        f"NOT_UNROLLED for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype)
     )
 
 
@@ -56,7 +56,7 @@ def _step(stream: Stream, dtype: str) -> Iterator[str]:
     yield from _fetch(stream, queues)
     for computation in stream.computations:
         yield from _compute(stream, computation, queues, dtype)
-    yield from ["if (BUFFERS == 1) BARRIER();"] * bool(stream.planes)
+    yield from ["BARRIER();"] * bool(stream.planes)
 
 
 def _declare_planes(stream: Stream) -> Iterator[str]:
@@ -94,7 +94,7 @@ def _start_queue(queue: Queue, first: int) -> Iterator[str]:
     if queue.array.axis == X:
         yield f"real {name}[{_length(queue) + 1}] = {{0}};"
     else:
-        yield f"QUEUE({name}, {_length(queue)} + {'PREFETCH' if queue.is_read_once else 1});"
+        yield f"QUEUE({name}, {_length(queue) + 1});"
     for dx in range(low, high + 1):
         if first + dx >= queue.needed.low:
             value = _value(queue, f"x0{plus(first + dx)}", f"i{plus(dx, 'sx')}")
@@ -105,15 +105,14 @@ def _fetch(stream: Stream, queues: dict[GridArray, Queue]) -> Iterator[str]:
     """All of a step's loads are on their way before anything waits for one."""
     loads: dict[str, list[str]] = defaultdict(list)
     for queue in stream.loaded:
-        high = queue.planes.high
-        dx = f"PREFETCH{plus(high)}" if queue.is_read_once else str(high + 1)
-        value = _value(queue, f"x + {dx}", f"i + ({dx}) * sx")
+        dx = queue.planes.high + 1
+        value = _value(queue, f"x{plus(dx)}", f"i{plus(dx, 'sx')}")
         condition = f"{_is_needed(queue, dx)} && {_near(queue.margin)}"
         loads[condition].append(f"NEWEST(q_{queue.array}) = {value};")
     for plane in stream.planes:
         if plane.has_fringe:
-            fringe, dx = f"f_{_name(plane)}", str(plane.dx + 1)
-            cell = f"CELL_AT({plane.array}, i + ({dx}) * sx + {fringe}_offset[n])"
+            fringe, dx = f"f_{_name(plane)}", plane.dx + 1
+            cell = f"CELL_AT({plane.array}, i{plus(dx, 'sx')} + {fringe}_offset[n])"
             loads[_is_needed(queues[plane.array], dx)].append(
                 f"EACH_CELL_OF({fringe}) {fringe}[n] = LOAD({cell});"
             )
@@ -207,9 +206,10 @@ def _in_profile(load: Load) -> str:
     return f"{load.array}[profile_origin + {index}{plus(load.offset[axis])}]"
 
 
-def _is_needed(queue: Queue, dx: str) -> str:
+def _is_needed(queue: Queue, dx: int) -> str:
     """Nothing is read beyond the planes that the stage needs, which is as deep as the halo."""
-    return f"x + {dx} >= x0{plus(queue.needed.low)} && x + {dx} < x1{plus(queue.needed.high)}"
+    plane, (low, high) = f"x{plus(dx)}", queue.needed
+    return f"{plane} >= x0{plus(low)} && {plane} < x1{plus(high)}"
 
 
 def _length(queue: Queue) -> int:

@@ -35,10 +35,7 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define STORE_ONCE(address, value) __builtin_nontemporal_store(value, address)
 
 #else
-#ifndef MIN_BLOCKS
-#define MIN_BLOCKS 1
-#endif
-#define KERNEL extern "C" __global__ __launch_bounds__(THREADS, MIN_BLOCKS) void
+#define KERNEL extern "C" __global__ __launch_bounds__(THREADS, 1) void
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
@@ -66,11 +63,6 @@ union cell {
   __device__ real &operator[](int n) { return lane[n]; }
   __device__ real operator[](int n) const { return lane[n]; }
 };
-#ifdef NO_HINTS
-#define LOAD_ONCE(address) (*(address))
-#define STORE_ONCE(address, value) (*(address) = (value))
-#else
 #define LOAD_ONCE(address) cell{__ldcs(&(address)->whole)}
 #define STORE_ONCE(address, value) __stcs(&(address)->whole, (value).whole)
-#endif
 #endif

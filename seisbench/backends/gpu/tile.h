@@ -1,20 +1,7 @@
 /* A thread block's tile of TILE_Y rows of TILE_Z points, and the margins round it. A margin is
    five numbers: rows before and after, points before and after, and whether it has corners. */
-#ifndef TWICE
-#define TWICE 0
-#endif
-#if TWICE
-#define MARCHING _Pragma("unroll 2")
-#else
-#define MARCHING _Pragma("unroll 1")
-#endif
-#ifndef PREFETCH
-#define PREFETCH 1
-#endif
-#ifndef BUFFERS
-#define BUFFERS 1
-#endif
 #define UNROLLED _Pragma("unroll")
+#define NOT_UNROLLED _Pragma("unroll 1")
 #define EACH(n, count) UNROLLED for (int n = 0; n < (count); n++)
 #define EACH_LANE EACH(lane, VALUES)
 #define COUNT(array) ((int)(sizeof array / sizeof *array))
@@ -101,8 +88,7 @@ FUNCTION cell zeros(void)
    Lanes that are not needed may read past the end of a row, so there is a spare row at each end. */
 #define PLANES(rows, before, after) \
   enum { LEFT = CELLS(before), PITCH = LEFT + CELLS(TILE_Z) + CELLS(after) }; \
-  SHARED cell all_planes[BUFFERS][((rows) + 2) * PITCH]
-#define planes all_planes[x & (BUFFERS - 1)]
+  SHARED cell planes[((rows) + 2) * PITCH]
 #define SPOT(p) ((p.y + 1) * PITCH + p.z / VALUES + LEFT)
 #define SHARE(row, spot, value) planes[(row) * PITCH + (spot)] = value
 #define BESIDE(row, dy, dz) beside(planes + (row + dy) * PITCH + spot, lane + dz)
