@@ -1,7 +1,7 @@
 """The GPU code, offloaded to the host, against the CPU's own loops."""
 
 import pytest
-from helpers import run_json
+from helpers import call_in, run_json
 from offloading import answer, assert_same, clang, emulated, small
 
 from seisbench import run
@@ -36,6 +36,16 @@ def test_matches_the_cpu(problem, changes):
 def test_openacc_matches_the_cpu(changes):
     case = small(**changes)
     assert_same(answer(case.replace(device="emulated", compiler="gcc")), answer(case))
+
+
+def cpu_and_then_device():
+    on_cpu = answer(small(compiler=clang()))
+    assert_same(answer(emulated()), on_cpu)
+
+
+def test_offloading_works_after_clang_has_run_on_the_cpu():
+    """In a process that has not offloaded before."""
+    call_in(__file__, "cpu_and_then_device()")
 
 
 def test_a_gradient_fits_its_checkpoints_to_the_device(monkeypatch):

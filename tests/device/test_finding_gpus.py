@@ -112,7 +112,7 @@ def test_a_variable_that_hides_the_gpus_is_named(nvidia):
 
 
 def test_a_card_that_no_compiler_reaches_gets_each_ones_mend(nvidia):
-    line = refusal("--device gpu", env=nvidia)
+    line = refusal("--device gpu --opt noop", env=nvidia)  # which asks for offloaded loops
     assert "no compiler offloads to the Stand-in H100 (sm_90)" in line
     assert all(mend in line for mend in ("HPC SDK", "libomp-19-dev", "gcc-offload-nvptx"))
 

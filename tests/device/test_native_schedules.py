@@ -112,6 +112,7 @@ def test_the_tuner_drops_what_spills_without_timing_it(monkeypatch):
         return built
 
     monkeypatch.setattr(building.Builder, "build", spilling)
+    monkeypatch.setattr("seisbench.measure.prepare.recall", lambda *_: None)
     tuning = run(native(repeats=1, autotune="basic", steps=33)).tuning
     (dropped,) = (trial for trial in tuning.trials if trial.rejected)
     assert (dropped.choice, dropped.samples_s) == ("x".join(map(str, first)), [])

@@ -43,7 +43,7 @@ def exchange_and_check(topology, mode):
     graph, backend = StepGraph(loops, 3, "float32", HALO), open_backend(plan.case, world)
     code, domain, memory = backend.write(plan, graph), Domain(plan, world, HALO), backend.memory()
     steps = backend.time_loops(plan, graph, code, domain, memory)
-    backend.install(graph, code, backend.default_schedule(plan, code), domain, steps)
+    backend.install(graph, code, backend.default_schedule(plan, code, world), domain, steps)
     for array in READS:
         steps.bind(array, memory.allocate(domain.layout, "float32"))
     for repeat in "ab":  # the same requests serve again

@@ -102,7 +102,9 @@ OFFLOADERS = (
         HOST,
         "openmp",
         _CLANGS,
-        f"{_CLANG} -fopenmp-targets={{host}} -DBLOCK_THREADS=omp_get_max_threads()",
+        f"{_CLANG} -fopenmp-targets={{host}} -DBLOCK_THREADS=omp_get_max_threads() "
+        # Named first, it is found even where a kernel for the CPU has already loaded libomp.
+        "-lomptarget",
         _GET_CLANG,
     ),
     Offloader(
