@@ -109,6 +109,12 @@ class Tuning(Part):
     trials: list[Trial] = []
     gain: float | None = Field(None, description="The winner's speed over the defaults")
 
+    @property
+    def choices(self) -> dict[str, Any]:
+        """What a run with these block shapes must also be told, to take this schedule."""
+        tiling = ("time_tile", "fuse") if self.schedule.get("fuse") else ()
+        return self.chosen | {key: self.schedule[key] for key in tiling}
+
 
 class Gradient(Part):
     strategy: Literal["history", "checkpoints"]

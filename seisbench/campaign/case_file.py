@@ -77,8 +77,8 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     stored = dict(record.case)
     if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
-    if record.tuning.chosen:
-        stored["schedule"] = {**(stored.get("schedule") or {}), **record.tuning.chosen}
+    if choices := record.tuning.choices:  # block shapes alone would mean no time tiles
+        stored["schedule"] = {**(stored.get("schedule") or {}), **choices}
     if arrays := [name for name, given in record.inputs.items() if not given.path]:
         raise InputError(
             f"run {record.id} took {' and '.join(arrays)} from Python, which {path} does not hold; "

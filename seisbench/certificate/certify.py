@@ -9,6 +9,7 @@ from seisbench.certificate.comparison import Findings
 from seisbench.certificate.seeds import Seeds
 from seisbench.certificate.trial import Trial
 from seisbench.certificate.truth import Truth
+from seisbench.certificate.whole_tile import tile_fault
 from seisbench.record import Certificate
 from seisbench.solver.propagator import Propagator
 from seisbench.text import counted
@@ -16,6 +17,7 @@ from seisbench.text import counted
 TOLERANCE = {"float32": 1e-5, "float64": 1e-10}
 """Of a value's error, over what the value would be if none of its terms cancelled."""
 
+_STEPS_IN_NUMPY = 2
 _MEND = "check --compiler, --cflags and any edit of the C, and run seisbench test"
 
 
@@ -35,7 +37,9 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
     start, plan, world = time.perf_counter(), propagator.plan, propagator.world
     truth = Truth(plan, propagator.medium, propagator.perturbation)
     seeds = Seeds(plan.case.dtype, plan.setting.shape[-1])
-    count = min(propagator.schedule.choices.get("time_tile", 1) + 1, *longest_calls.values())
+    count = min(_STEPS_IN_NUMPY, *longest_calls.values())
+    tile = propagator.schedule.choices["time_tile"]
+    longest = min(tile + 1, *longest_calls.values())
     steps = range(plan.steps)[-count:]  # the last, so that no table is read at its start alone
     tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []
     for loop in longest_calls:
@@ -48,8 +52,11 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
         faults = [(each.to_tell(tolerance), rank) for rank, each in enumerate(by_rank)]
         fault, rank = max(faults)
         if fault.error > tolerance:
-            place = f" on rank {rank}" * (world.size > 1)
-            reasons.append(f"after {counted(count, f'{loop} step')}{place}, {fault.where}")
+            reasons.append(_reason(loop, count, rank, world.size, fault.where))
+        if tile > 1:
+            own = tile_fault(propagator, loop, range(plan.steps)[-longest:], seeds, tolerance)
+            for rank, what in enumerate(world.allgather(own)):
+                reasons += [_reason(loop, longest, rank, world.size, what)] * bool(what)
         if gain:
             reasons.append(
                 f"stage {gain[0]} is {gain[1]:.1f} times as fast on a wavefield at rest as on "
@@ -63,8 +70,12 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
         tolerance=tolerance,
         seconds=max(world.allgather(time.perf_counter() - start)),
         loops=list(longest_calls),
-        steps=count,
+        steps=longest,
         points=sum(each.points for each in found),
         samples=sum(each.samples for each in found),
     )
     return Certified(certificate, f"certificate failed: {reasons[0]}; {_MEND}" if reasons else "")
+
+
+def _reason(loop: str, steps: int, rank: int, ranks: int, fault: str) -> str:
+    return f"after {counted(steps, f'{loop} step')}{f' on rank {rank}' * (ranks > 1)}, {fault}"

@@ -7,7 +7,9 @@ import numpy as np
 from seisbench.certificate.program import Program, Slot
 from seisbench.certificate.seeds import Seeds
 from seisbench.certificate.state import State
+from seisbench.compiler.schedule import Schedule
 from seisbench.earth.model import Array, Box
+from seisbench.planning.support import block_levels
 from seisbench.runtime.domain import Domain, overlap
 
 _POINTS_A_STAGE = 2
@@ -39,6 +41,16 @@ def unchanged_points(program: Program, state: State, seeds: Seeds, domain: Domai
         found = [each for slots in groups for each in _unchanged(state, seeds, slots, box)]
         points += [each.point for each in sorted(found, reverse=True)[:_POINTS_A_STAGE]]
     return points
+
+
+def in_other_blocks(schedule: Schedule, shape: tuple[int, ...]) -> Schedule:
+    """Of half the size. Rows keep their length, which must suit the vectors."""
+    halved = {}
+    for stage, block in schedule.blocks.items():
+        inner = block_levels(block)[-1]
+        across = (max(min(n, whole) // 2, 1) for n, whole in zip(inner, shape[:-1], strict=False))
+        halved[stage] = (*across, *inner[len(shape) - 1 :])
+    return schedule.changed(halved)
 
 
 def row_sums(program: Program, state: State, own: Box) -> Array:

@@ -1,6 +1,5 @@
 """The steps that the timed kernel takes for one time loop's certificate."""
 
-import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -10,12 +9,10 @@ from seisbench.certificate.comparison import Comparison, Findings
 from seisbench.certificate.program import unrolled
 from seisbench.certificate.seeds import Seeds
 from seisbench.certificate.state import State
-from seisbench.certificate.suspects import odd_rows, row_sums, unchanged_points
+from seisbench.certificate.suspects import in_other_blocks, odd_rows, row_sums, unchanged_points
 from seisbench.certificate.truth import Truth
 from seisbench.compiler.graph import Stage
-from seisbench.compiler.schedule import Block
 from seisbench.earth.model import Array, Box
-from seisbench.planning.support import block_levels
 from seisbench.solver.propagator import Propagator
 
 _FASTER_AT_REST = 2.0
@@ -87,11 +84,9 @@ class Trial:
     def _sums_in_other_blocks(self) -> Array | None:
         """Every schedule gives the same answer, so a fault of one block shows, wherever it is."""
         propagator, timed = self._propagator, self._propagator.schedule
-        if propagator.candidates().blocks_are_compiled:
-            return None
-        shape = propagator.plan.layout().shape
-        blocks = {stage: _halved(block, shape) for stage, block in timed.blocks.items()}
-        propagator.use(dataclasses.replace(timed, blocks=blocks))
+        if timed.choices["time_tile"] > 1 or propagator.candidates().blocks_are_compiled:
+            return None  # `tile_fault` does this for a time tile
+        propagator.use(in_other_blocks(timed, propagator.plan.layout().shape))
         self._take_steps(self.state.seed)
         propagator.use(timed)
         self.state.fetch()
@@ -105,13 +100,6 @@ class Trial:
         timers = self._propagator.take_steps(self._loop, self._steps, listening)
         by_rank = world.allgather([timers[stage.name] for stage in self._stages])
         return np.array(np.max(by_rank, axis=0))
-
-
-def _halved(block: Block, shape: tuple[int, ...]) -> Block:
-    """Rows keep their length, which must suit the vectors."""
-    inner = block_levels(block)[-1]
-    across = (max(min(size, whole) // 2, 1) for size, whole in zip(inner, shape[:-1], strict=False))
-    return (*across, *inner[len(shape) - 1 :])
 
 
 def _calls_functions(stage: Stage) -> bool:

@@ -9,7 +9,10 @@ from seisbench.planning.axes import in_3d
 Span = tuple[int | None, int | None]
 """The start and the stop of a slice of one axis of the padded grid."""
 Region = tuple[Span, Span, Span]
+Margins = tuple[tuple[int, int], ...]
+"""For each of the kernel's axes, a number of points before and one after."""
 
+NO_MARGINS: Margins = ((0, 0),) * 3
 WHOLE_AXIS: Span = (None, None)
 WHOLE_GRID: Region = (WHOLE_AXIS,) * 3
 

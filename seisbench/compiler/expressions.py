@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import reduce
 from typing import NamedTuple
@@ -155,6 +155,24 @@ class Expressions:
                 operands = tuple(moved[operand] for operand in node.operands)
                 moved[number] = self._add(node._replace(operands=operands))
         return moved[root]
+
+    def substituted(self, root: int, others: Mapping[int, int]) -> int:
+        """With other nodes in the place of some, and no arithmetic on 0 or 1."""
+        new = dict(others)
+        for number in self.needed([root]):
+            if number not in new:
+                operands = tuple(new[operand] for operand in self[number].operands)
+                new[number] = self._simplest(self[number]._replace(operands=operands))
+        return new[root]
+
+    def _simplest(self, node: Node) -> int:
+        known = [self[n].value if self[n].op == "number" else None for n in node.operands]
+        match node.op, *known:
+            case ("+" | "-", _, 0) | ("*" | "/", _, 1) | ("*" | "/", 0, _):
+                return node.operands[0]
+            case ("+", 0, _) | ("*", 1, _) | ("*", _, 0):
+                return node.operands[1]
+        return self._add(node)
 
     def _signed_sum(self, terms: list[tuple[bool, int]]) -> tuple[bool, int]:
         (negative, total), *rest = sorted(terms, key=lambda term: (self._ranks[term[1]], term[0]))

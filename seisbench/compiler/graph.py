@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Region
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Margins, Region
 from seisbench.compiler.expressions import HERE, Expressions, Offset, added
 from seisbench.errors import InputError
 
@@ -56,7 +56,7 @@ class Stage:
         loaded = (load.array for load in self.expressions.loads(self.roots))
         return {array for array in (*loaded, *self.update.values) if array.role != ArrayRole.KEPT}
 
-    @property
+    @cached_property
     def flops(self) -> int:
         return sum(self.expressions.flops(each.values.values()) for each in self.statements)
 
@@ -103,6 +103,8 @@ class Port:
     into_grid: bool
     scales: frozenset[GridArray]
     """The coefficients that weigh it."""
+    reach: Margins
+    """How far a trace's points lie from the grid point at or before its position."""
 
 
 @dataclass(frozen=True)

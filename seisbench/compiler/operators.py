@@ -55,10 +55,14 @@ class Operators:
         for tap in taps:
             if tap.field not in (*fields, *(memo.name for each in memos for memo in each)):
                 raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
-        ports = _ports("src", ArrayRole.FORWARD, "source", [t for t in taps if t.field in fields])
+        ports = self._ports(
+            "src", ArrayRole.FORWARD, "source", [t for t in taps if t.field in fields]
+        )
         if not remembering:
             return [*self._stages(s, name), *ports]
-        ports += _ports("src", ArrayRole.MEMO, "source", [t for t in taps if t.field not in fields])
+        ports += self._ports(
+            "src", ArrayRole.MEMO, "source", [t for t in taps if t.field not in fields]
+        )
         return [*self._stages(s, name, besides=dict(enumerate(memos))), *ports]
 
     def _perturbed(self, s: Tracer, name: str) -> Step:
@@ -82,9 +86,11 @@ class Operators:
             step = self._derived_adjoint(name, correlating)
             heard, fed = "source", "receivers"
         taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
-        listening = _ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
+        listening = self._ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
         kinds = getattr(equation, fed)().items()
-        feeding = [p for trace, each in kinds for p in _ports(trace, ArrayRole.ADJOINT, fed, each)]
+        feeding = [
+            p for trace, each in kinds for p in self._ports(trace, ArrayRole.ADJOINT, fed, each)
+        ]
         return (*step, *feeding) if correlating else (*listening, *step, *feeding)
 
     def _stated_adjoint(self, name: str, correlating: bool) -> Step:
@@ -149,21 +155,27 @@ class Operators:
 
     def _receivers(self, role: ArrayRole) -> list[Port]:
         kinds = self._equation.receivers().items()
-        ports = (_ports(trace, role, "receivers", taps, into_grid=False) for trace, taps in kinds)
+        ports = (
+            self._ports(trace, role, "receivers", taps, into_grid=False) for trace, taps in kinds
+        )
         return list(itertools.chain(*ports))
 
     def _tracer(self, role: ArrayRole) -> Tracer:
         return Tracer(self._equation, self._symbols, role, self._keeps_derivatives)
 
-
-def _ports(
-    trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool = True
-) -> list[Port]:
-    scales: dict[str, set[GridArray]] = {}
-    for tap in taps:
-        named = [GridArray(ArrayRole.COEFFICIENT, tap.scale)] if isinstance(tap.scale, str) else []
-        scales.setdefault(tap.field, set()).update(named)
-    return [
-        Port(trace, GridArray(role, field), method, into_grid, frozenset(arrays))
-        for field, arrays in scales.items()
-    ]
+    def _ports(
+        self, trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool = True
+    ) -> list[Port]:
+        by_field: dict[str, list[Tap]] = {}
+        for tap in taps:
+            by_field.setdefault(tap.field, []).append(tap)
+        setting, ports = self._equation.setting, []
+        for field, each in by_field.items():
+            names = (tap.scale for tap in each if isinstance(tap.scale, str))
+            scales = frozenset(GridArray(ArrayRole.COEFFICIENT, name) for name in names)
+            derived = {tap.behind for tap in each}
+            half = setting.space_order // 2
+            reach = [(half, half) if axis in derived else (0, 1) for axis in setting.axes]
+            array = GridArray(role, field)
+            ports.append(Port(trace, array, method, into_grid, scales, in_3d(reach, (0, 0))))
+        return ports

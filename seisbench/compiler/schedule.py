@@ -48,6 +48,8 @@ class Candidates:
     """Whether each block shape is code of its own, as each value of a choice is."""
     by_stage: Callable[[], Mapping[str, Mapping[Block, str | None]]] | None = None
     """In place of `blocks`: each stage's own, with any reason not to time one. It may compile."""
+    together: Sequence[Mapping[str, Choice]] = ()
+    """In place of `blocks`: changes of several keys that bear on each other, as in a time tile."""
 
 
 def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from seisbench.compiler.schedule import Schedule
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
 from seisbench.record import Machine, Metrics, spread
@@ -24,6 +25,16 @@ def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> 
     silent = [name for name, norm in samples.trace_norms[-1].items() if norm == 0]
     if silent and plan.receiver_count:
         yield f"{' and '.join(silent)} heard nothing in {plan.steps} steps; run for longer"
+
+
+def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:
+    asked, taken = (plan.case.schedule or {}).get("time_tile"), schedule.choices.get("time_tile")
+    if None in (asked, taken) or asked == taken:
+        return None
+    return (
+        f"time_tile is {taken}, not {asked}, as the halos are too shallow for more, and none can "
+        "be deeper than a subdomain; use fewer ranks or a larger grid"
+    )
 
 
 def fits_in_cache(metrics: Metrics, machine: Machine) -> bool:

@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from seisbench.case import Case
 from seisbench.compiler.schedule import Candidates, Choice, Schedule
@@ -13,7 +13,9 @@ from seisbench.runtime.world import World
 
 BUDGETS_S = {"basic": 2.0, "aggressive": 6.0, "max": 30.0}
 
+_TOGETHER = "time tile and blocks"
 _SHARE_OF_A_CHOICE = 0.15
+_SHARE_OF_ALL_CHOICES = 0.5
 _SHORTEST_SAMPLE_S = 0.005
 _MOST_STEPS = 50
 _ROUNDS = 7
@@ -21,8 +23,10 @@ _CLOSE = 1.2
 _FINALISTS = 3
 _LEAST_GAIN = 1.02
 
-Options = Mapping[str, Sequence[Choice]]
-"""The values to try for some keys of a schedule."""
+Changes = tuple[tuple[str, Choice], ...]
+Option = Choice | Changes
+Options = Mapping[str, Sequence[Option]]
+"""The values to try for some keys of a schedule, or for several of them together."""
 
 
 class Tunable(Protocol):
@@ -102,18 +106,18 @@ def search(
     Any other key is judged by the whole step, and so must be searched alone.
     """
     start, base = clock(), workload.schedule
-    defaults = {key: base.entries()[key] for key in options}
+    defaults = {key: _present(base, key, each) for key, each in options.items()}
     steps = steps_a_sample(workload, world)
-    samples: dict[str, dict[Choice, list[float]]] = {key: {} for key in options}
+    samples: dict[str, dict[Option, list[float]]] = {key: {} for key in options}
     alive = {key: list(dict.fromkeys([defaults[key], *options[key]])) for key in options}
 
-    def typical(key: str) -> Callable[[Choice], float]:
+    def typical(key: str) -> Callable[[Option], float]:
         return lambda value: statistics.median(samples[key][value])
 
     for round_ in range(_ROUNDS):
         for place in range(max(map(len, alive.values()))):
             tried = {key: field[place % len(field)] for key, field in alive.items()}
-            workload.use(base.changed(tried))
+            workload.use(_changed(base, tried))
             results = world.allgather((workload.trial(steps), clock() - start))
             for key, value in tried.items():
                 slowest = max(timers.get(key, sum(timers.values())) for timers, _ in results)
@@ -136,7 +140,7 @@ def search(
         winner = min(repeated, key=typical(key), default=default)
         clear = typical(key)(default) > _LEAST_GAIN * typical(key)(winner)
         winners[key] = winner if clear else default
-    workload.use(base.changed(winners))
+    workload.use(_changed(base, winners))
     trials = [
         Trial(nest=key, choice=_spelt(value), samples_s=seconds)
         for key, timed in samples.items()
@@ -149,13 +153,15 @@ def search(
 def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[_Search]:
     """Each open choice and then the open block shapes."""
     candidates = workload.candidates()
-    searches = [
-        _Search({key: values}, _SHARE_OF_A_CHOICE, is_compiled=True)
-        for key, values in candidates.choices.items()
-        if key not in fixed
-    ]
-    if stages := [stage for stage in workload.schedule.blocks if stage not in fixed]:
-        left = 1 - _SHARE_OF_A_CHOICE * len(searches)
+    choices = {key: values for key, values in candidates.choices.items() if key not in fixed}
+    share = min(_SHARE_OF_A_CHOICE, _SHARE_OF_ALL_CHOICES / max(len(choices), 1))
+    searches = [_Search({key: values}, share, is_compiled=True) for key, values in choices.items()]
+    left = 1 - share * len(searches)
+    if candidates.together:
+        ways = (tuple(x for x in way.items() if x[0] not in fixed) for way in candidates.together)
+        if len(distinct := list(dict.fromkeys(ways))) > 1:
+            searches.append(_Search({_TOGETHER: distinct}, left, is_compiled=True))
+    elif stages := [stage for stage in workload.schedule.blocks if stage not in fixed]:
         offered = dict.fromkeys(stages, dict.fromkeys(candidates.blocks))
         if candidates.by_stage:
             offered = {stage: dict(each) for stage, each in candidates.by_stage().items()}
@@ -175,10 +181,28 @@ def _compile_each(workload: Tunable, options: Options) -> None:
     base = workload.schedule
     for place in range(max(map(len, options.values()))):
         changes = {key: each[place] for key, each in options.items() if place < len(each)}
-        workload.use(base.changed(changes))
-        workload.trial(1)
+        workload.use(_changed(base, changes))
+        if _TOGETHER not in options:  # few of those differ in their code, and a tile takes long
+            workload.trial(1)
     workload.use(base)
 
 
-def _spelt(value: Choice) -> str:
-    return str(value) if isinstance(value, int) else "x".join(map(str, value))
+def _present(schedule: Schedule, key: str, options: Sequence[Option]) -> Option:
+    entries = schedule.entries()
+    if key == _TOGETHER:
+        return tuple((name, entries[name]) for name, _ in cast(Changes, options[0]))
+    return entries[key]
+
+
+def _changed(schedule: Schedule, options: Mapping[str, Option]) -> Schedule:
+    changes = dict(options)
+    changes.update(cast(Changes, changes.pop(_TOGETHER, ())))
+    return schedule.changed(cast(dict[str, Choice], changes))
+
+
+def _spelt(value: Option) -> str:
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value[0], int):
+        return "x".join(map(str, value))
+    return " ".join(f"{key}={_spelt(each)}" for key, each in value)

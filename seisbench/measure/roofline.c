@@ -68,9 +68,7 @@ enum { WIDTH = sizeof(vec) / sizeof(real) };
 long flops_a_round(void) { return 2 * WIDTH * (CHAINS(COUNT)); }
 
 #ifndef IN_PARALLEL
-#if defined(__clang__) && defined(__AVX512F__)
-__attribute__((noinline, min_vector_width(512))) /* or clang halves the vectors, and spills */
-#endif
+FULL_WIDTH __attribute__((noinline))
 #elif defined(_OPENACC)
 #pragma acc routine seq
 #endif

@@ -13,7 +13,7 @@ from seisbench.backends.opening import open_backend
 from seisbench.case import Case
 from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
-from seisbench.measure.advice import advice
+from seisbench.measure.advice import advice, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.build import NO_INPUTS, build_workload
 from seisbench.measure.footprint import Footprint, resident_bytes
@@ -180,6 +180,7 @@ class Bench:
             *workload.plan.warnings,
             *device.warnings,
             cache.trouble(),
+            shortened_tile(plan, workload.schedule),
             *advice(plan, metrics, machine, samples),
             *roofline_advice(roofline),
         ]

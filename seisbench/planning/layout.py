@@ -20,11 +20,26 @@ class Layout:
     padding: int = 0
     """Extra cache lines a row."""
 
+    ghosts: tuple[tuple[int, int], ...] = ()
+    """By axis, how much deeper the halo is before and after the own points, for time tiles."""
+
+    @cached_property
+    def margins(self) -> tuple[tuple[int, int], ...]:
+        """By axis, all the points before and after the own ones."""
+        ghosts = self.ghosts or ((0, 0),) * len(self.shape)
+        return tuple((self.halo + before, self.halo + after) for before, after in ghosts)
+
     @cached_property
     def allocated(self) -> tuple[int, ...]:
         """Rows are whole cache lines, and no stencil's rows or planes share a cache set."""
-        *outer, row = (size + 2 * self.halo for size in self.shape)
-        lines = math.ceil(row * self.itemsize / CACHE_LINE)
+        *outer, row = (
+            size + sum(ends) for size, ends in zip(self.shape, self.margins, strict=True)
+        )
+        parts = [row]
+        if self.ghosts and any(self.ghosts[-1]):
+            # Vectors overhang at both ends, and must not reach the ghosts of the next row.
+            parts = [self.margins[-1][0], row - self.margins[-1][0]]
+        lines = sum(math.ceil(part * self.itemsize / CACHE_LINE) for part in parts)
         lines += (lines % 16 == 0) + self.padding
         if len(outer) == 2:
             rows = range(outer[1], outer[1] + 8)
@@ -42,7 +57,7 @@ class Layout:
     @property
     def origin(self) -> int:
         """Where the rank's first own point lies in an array."""
-        return self.halo * sum(self.strides)
+        return sum(n * step for (n, _), step in zip(self.margins, self.strides, strict=True))
 
     @property
     def size(self) -> int:
@@ -54,7 +69,15 @@ class Layout:
 
     @property
     def owned(self) -> tuple[slice, ...]:
-        return tuple(slice(self.halo, self.halo + size) for size in self.shape)
+        return tuple(
+            slice(n, n + size) for (n, _), size in zip(self.margins, self.shape, strict=True)
+        )
+
+    @property
+    def held(self) -> tuple[range, ...]:
+        """The own points and their margins, counted from the first own point."""
+        pairs = zip(self.shape, self.margins, strict=True)
+        return tuple(range(-before, size + after) for size, (before, after) in pairs)
 
     def _gap(self, plane_lines: int) -> int:
         """The fewest cache sets between two planes that one stencil reads."""

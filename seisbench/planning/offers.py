@@ -49,6 +49,10 @@ class Offer:
     review: Callable[[Case], list[str]] = _accept
     """Raises UnsupportedError for a case that it cannot take, and returns any warnings."""
 
+    @property
+    def tiles_time(self) -> bool:
+        return len(self.choices.get("time_tile", ())) > 1
+
 
 @cache
 def all_offers() -> tuple[Offer, ...]:

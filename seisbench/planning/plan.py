@@ -24,6 +24,7 @@ from seisbench.planning.cautions import cautions, recomputation
 from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.devito_release import why_the_reference_differs
+from seisbench.planning.ghosts import ghost_depth
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
@@ -95,11 +96,20 @@ class Plan:
         """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
         return self.time.wavelet_bytes + memory.certificate_bytes(self.equation, self.case)
 
+    @cached_property
+    def ghost_depth(self) -> int:
+        return ghost_depth(self.case, self.equation, self.topology, self.offers[0])
+
     def layout(self, coordinates: Shape | None = None) -> Layout:
-        """Of the rank at these coordinates; by default the first, which is the largest."""
+        """Of the rank at these coordinates; by default, as large as the largest."""
         box = owned_box(self.setting.shape, self.topology, coordinates or (0,) * self.setting.ndim)
-        itemsize = np.dtype(self.case.dtype).itemsize
-        return Layout(tuple(map(len, box)), self.equation.reach(), itemsize, self.case.padding or 0)
+        places = coordinates or [int(ranks > 2) for ranks in self.topology]
+        ghosts = tuple(
+            (self.ghost_depth * (place > 0), self.ghost_depth * (place < ranks - 1))
+            for place, ranks in zip(places, self.topology, strict=True)
+        )
+        itemsize, padding = np.dtype(self.case.dtype).itemsize, self.case.padding or 0
+        return Layout(tuple(map(len, box)), self.equation.reach(), itemsize, padding, ghosts)
 
 
 def plan_case(

@@ -75,6 +75,10 @@ class ReferenceWorkload(Workload):
                 add_to(seconds, self.timed.nests_s())
         return seconds
 
+    @property
+    def cost(self) -> Cost:
+        return self._cost
+
     def candidates(self) -> Candidates:
         return Candidates(candidate_blocks(self.plan, DEVITOS_SIZES, cut_rows=False))
 
@@ -193,7 +197,7 @@ class ReferenceWorkload(Workload):
         arguments = self._arguments(self.timed, self.functions, plan.steps)
         flops, values, temporary_bytes = self.timed.counts(arguments)
         updates, itemsize = plan.points * plan.steps, np.dtype(plan.case.dtype).itemsize
-        self.cost = Cost(
+        self._cost = Cost(
             sum(allgather(flops)) / updates, sum(allgather(values)) * itemsize / updates
         )
         grids = [f for f in self.functions.values() if f.is_Function and f.grid]

@@ -171,7 +171,7 @@ def _circumstances(record: Record) -> dict[str, str]:
         "GPU driver": machine.gpu and machine.gpu.driver,
         **machine.versions,
         "block shapes": list(record.tuning.block_shapes.values()),
-        "the tuner's choices": record.tuning.chosen,
+        "the tuner's choices": record.tuning.choices,
         "remembered tuning": record.tuning.remembered,
         "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
     }

@@ -135,7 +135,7 @@ def _tuning(record: Record) -> list[str]:
     return [
         tuning.origin + (f" ({counted(len(tuning.trials), 'trial')})" if tuning.trials else ""),
         *(f"{nest} {value_text(shape)}" for nest, shape in tuning.block_shapes.items()),
-        *(f"{key} {value_text(v)}" for key, v in (tuning.chosen | tuning.remembered).items()),
+        *(f"{key} {value_text(v)}" for key, v in (tuning.choices | tuning.remembered).items()),
         _if("{} the defaults", times(tuning.gain)),
     ]
 

@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round
 from seisbench.compiler.graph import Port, Recall, StepGraph, Swap
-from seisbench.compiler.schedule import Block
-from seisbench.compiler.sequence import Action, Compute, Finish, Start, sequence
-from seisbench.planning.axes import in_3d
+from seisbench.compiler.patches import patch_counts
+from seisbench.compiler.schedule import Block, Schedule
+from seisbench.compiler.sequence import Action, Compute, Finish, Start, rounds_for, sequence
+from seisbench.compiler.time_tiles import Tiles, tile_lengths
+from seisbench.earth.model import Box
+from seisbench.planning.axes import Triple, X, Y, in_3d
+from seisbench.planning.layout import CACHE_LINE
 from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels
 from seisbench.runtime.buffers import Memory
@@ -29,6 +33,7 @@ from seisbench.runtime.structs import (
     CState,
     c_array,
 )
+from seisbench.runtime.tile_tables import TileTable
 from seisbench.runtime.time_loop import TimeLoops
 
 _Kind = IntEnum("_Kind", "SAMPLE INJECT SWAP RECALL COMPUTE START FINISH", start=0)
@@ -51,13 +56,36 @@ class CompiledLoops(TimeLoops):
         self._rounds: dict[Round, OpenRound] = {}
 
         self._state = CState(timer=self._timers.ctypes.data, memos=len(self._memos))
+        self._state.arrays, self._state.timers = len(arrays), len(self._timers)
         run = self._state.run
         run.array, run.dt, run.f0 = self._addresses.ctypes.data, plan.dt, plan.setting.f0
+        run.origin = domain.layout.origin
+        run.patches[:] = patch_counts(domain.extent, team.placement.threads)
+        self._mpi_mode = plan.case.mpi_mode or "basic"
         self._loops: dict[str, tuple[CLoop, Any]] = {}
         for name, loop in graph.loops.items():
-            actions = sequence(loop, domain.split_axes, plan.case.mpi_mode or "basic")
+            actions = sequence(loop, domain.split_axes, self._mpi_mode)
             table = c_array(CAction, [row for action in actions for row in self._rows(action)])
             self._loops[name] = CLoop(ctypes.addressof(table), len(table), loop.backwards), table
+        self._steps_a_tile = 0
+        """0 takes the stages one at a time, each over the whole grid."""
+        self._tiles, self._outer_blocks = Tiles(graph), dict[str, Triple]()
+        self._tables: dict[tuple[object, ...], TileTable] = {}
+
+    def adopt(self, schedule: Schedule) -> Schedule:
+        if "fuse" not in schedule.choices:
+            return schedule
+        steps, domain = schedule.choices["time_tile"], self._domain
+        steps *= steps > 1 or schedule.choices["fuse"]
+        self._steps_a_tile = self._tiles.longest(steps, domain.split_axes, domain.usable_ghosts)
+        steps = self._steps_a_tile
+        return schedule.changed({"time_tile": max(steps, 1), "fuse": int(steps > 0)})
+
+    def streams_a_step(self, loop: str, steps: int) -> float | None:
+        if not self._steps_a_tile:
+            return None
+        lengths = tile_lengths(steps, self._steps_a_tile).items()
+        return sum(self._tiles.of(loop, n).streams * count for n, count in lengths) / steps
 
     def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
         super().bind_history(memos)
@@ -65,13 +93,14 @@ class CompiledLoops(TimeLoops):
 
     def bind_stage(self, name: str, library: ctypes.CDLL, block: Block | None) -> None:
         """An axis that the block shape leaves out, or a stage that has none, is not cut."""
-        shape = self._domain.layout.shape
-        sizes: list[int] = []
-        levels = block_levels(block or shape)
-        for level in (levels[0], levels[-1]):
-            whole = in_3d((*level, *shape[len(level) :]), 1)
-            sizes += map(min, whole, self._domain.extent)
-        self._stages[name].block[:] = sizes
+        levels = block_levels(block or ())
+        whole = tuple(map(len, self._domain.layout.held))
+        whole = (*whole[:-1], whole[-1] + CACHE_LINE)  # a row's first vector may start before it
+        outer, inner = (
+            in_3d([*map(min, level, whole), *whole[len(level) :]], 1)
+            for level in (levels[0], levels[-1])
+        )
+        self._stages[name].block[:], self._outer_blocks[name] = (*outer, *inner), outer
         self._stages[name].update = _address_of(library, name)
 
     def bind_primitives(self, library: ctypes.CDLL) -> None:
@@ -81,24 +110,50 @@ class CompiledLoops(TimeLoops):
 
     def _take_steps(self, loop: str, steps: range, listening: bool) -> dict[str, float]:
         self._timers[:] = 0
-        pointers = map(ctypes.byref, (self._state, self._loops[loop][0]))
-        self._runtime.take_steps(
-            *pointers, ctypes.c_long(steps.start), ctypes.c_long(steps.stop), listening
-        )
+        state, ends = ctypes.byref(self._state), [*map(ctypes.c_long, (steps.start, steps.stop))]
+        if self._steps_a_tile and loop in self._tiles.loops:
+            lengths = tile_lengths(len(steps), self._steps_a_tile)
+            tables, done = [self._table(loop, length) for length in lengths], 0
+            for table, (length, count) in zip(tables, lengths.items(), strict=True):
+                counts = map(ctypes.c_long, (done, count))
+                self._runtime.take_tiles(
+                    state, ctypes.byref(table.struct), *ends, *counts, listening
+                )
+                done += length * count
+        else:
+            self._runtime.take_steps(state, ctypes.byref(self._loops[loop][0]), *ends, listening)
         for each in self._rounds.values():
             each.count_staging()
         return dict(zip(self._timer_names, self._timers.tolist(), strict=True))
 
+    def _table(self, name: str, steps: int) -> TileTable:
+        """Its blocks are the largest that any of its stages has."""
+        loop, domain = self._tiles.loops[name], self._domain
+        size = [
+            max(self._outer_blocks[stage.name][axis] for stage in loop.stages) for axis in (X, Y)
+        ]
+        if (key := (name, steps, *size)) not in self._tables:
+            tile = self._tiles.of(name, steps)
+            rounds = rounds_for(tile.fetches, domain.split_axes, self._mpi_mode)
+            exchange = (kind(messages) for messages in rounds for kind in (Start, Finish))
+            patches, arrays = self._state.run.patches[:], self._state.arrays
+            self._tables[key] = TileTable(tile, exchange, self._rows, domain, patches, size, arrays)
+            self._tables[key].struct.backwards = loop.backwards
+        return self._tables[key]
+
     def close(self) -> None:
+        self._tables.clear()
         while self._rounds:
             self._rounds.popitem()[1].close()
 
-    def _rows(self, action: Action) -> Iterator[CAction]:
+    def _rows(self, action: Action, box: Box = ()) -> Iterator[CAction]:
+        """`box` is where a time tile carries it out."""
         slots = self._slots
         match action:
             case Port():
                 kind = _Kind.INJECT if action.into_grid else _Kind.SAMPLE
-                yield CAction(kind, slots[action.array], port=ctypes.addressof(self.ports[action]))
+                port = ctypes.addressof(self.ports[action])
+                yield CAction(kind, slots[action.array], box=_corners(box), port=port)
             case Swap():
                 yield CAction(_Kind.SWAP, slots[action.array], slots[action.array.earlier()])
             case Recall():
@@ -110,9 +165,8 @@ class CompiledLoops(TimeLoops):
             case Compute():
                 stage = ctypes.addressof(self._stages[action.stage.name])
                 polled = self._round(action.polling) if action.polling else None
-                for box in self._domain.boxes(action.stage.region, action.part):
-                    corners = CBox(tuple(s.start for s in box), tuple(s.stop for s in box))
-                    yield CAction(_Kind.COMPUTE, box=corners, stage=stage, round=polled)
+                for each in [box] if box else self._domain.boxes(action.stage.region, action.part):
+                    yield CAction(_Kind.COMPUTE, box=_corners(each), stage=stage, round=polled)
 
     def _round(self, messages: Round) -> int:
         if messages not in self._rounds:
@@ -123,3 +177,7 @@ class CompiledLoops(TimeLoops):
 
 def _address_of(library: ctypes.CDLL, name: str) -> int | None:
     return ctypes.cast(library[name], ctypes.c_void_p).value
+
+
+def _corners(box: Box) -> CBox:
+    return CBox(tuple(span.start for span in box), tuple(span.stop for span in box))

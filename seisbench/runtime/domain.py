@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from seisbench.compiler.arrays import Region, points_of
+from seisbench.compiler.arrays import NO_MARGINS, Margins, Region, points_of
 from seisbench.compiler.sequence import Part
 from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, X, Y, Z, in_3d
-from seisbench.planning.decomposition import owned_box
+from seisbench.planning.decomposition import owned_box, thinnest
 from seisbench.planning.layout import CACHE_LINE
 from seisbench.planning.plan import Plan
 from seisbench.runtime.world import World
@@ -27,6 +27,14 @@ class Domain:
         self.box = owned_box(self.shape, plan.topology, coordinates)
         """Its own points, as indices of the padded grid."""
         self.layout = dataclasses.replace(plan.layout(coordinates), halo=halo)
+        self.held = tuple(
+            range(own.start + span.start, own.start + span.stop)
+            for own, span in zip(self.box, self.layout.held, strict=True)
+        )
+        """Those and its halos."""
+        self.ghost_depth = plan.ghost_depth
+        self.usable_ghosts = int(min(plan.ghost_depth, thinnest(self.shape, plan.topology) - halo))
+        """A neighbour must own all of a halo, which lowering may have deepened."""
         self.extent = in_3d(self.layout.shape, 1)
         """How many points it owns along each of the kernel's axes."""
         self._topology, self._coordinates = in_3d(plan.topology, 1), in_3d(coordinates, 0)
@@ -40,13 +48,17 @@ class Domain:
 
     def local(self, box: Box) -> tuple[slice, ...]:
         """Where a box of the global grid lies in this rank's arrays."""
-        origins = (own.start - self.layout.halo for own in self.box)
+        origins = (span.start for span in self.held)
         return tuple(slice(s.start - o, s.stop - o) for s, o in zip(box, origins, strict=True))
 
-    def own_part_of(self, region: Region) -> Box:
-        """In the kernel's axes, counted from this rank's first point. It may be empty."""
+    def own_part_of(self, region: Region, beyond: Margins = NO_MARGINS) -> Box:
+        """In the kernel's axes, counted from this rank's first point. It may be empty.
+
+        With `beyond`, it goes that far into the points of other ranks.
+        """
         own = in_3d(self.box, range(1))
-        shared = overlap(tuple(map(points_of, region, in_3d(self.shape, 1))), own)
+        wider = tuple(range(s.start - a, s.stop + b) for s, (a, b) in zip(own, beyond, strict=True))
+        shared = overlap(tuple(map(points_of, region, in_3d(self.shape, 1))), wider)
         return tuple(
             range(s.start - o.start, s.stop - o.start) for s, o in zip(shared, own, strict=True)
         )

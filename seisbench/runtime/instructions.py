@@ -45,6 +45,12 @@ class ForeignInstructionsError(SeisbenchError):
     """Not a CannotRunError, at which other compilers would be tried in vain."""
 
 
+def native_flags() -> list[str]:
+    """Kernels have vectors of a fixed width, so they use SVE only if its width is given."""
+    bits = _sve_bits()
+    return [NATIVE_FLAG, *[f"-msve-vector-bits={bits}"] * (bits in ("256", "512"))]
+
+
 def check_instructions(
     macros: Mapping[str, str], native_macros: Callable[[], Mapping[str, str]]
 ) -> None:
@@ -66,6 +72,10 @@ def beyond_this_cpu(
         if macro in macros and name not in listed and macro not in native_macros()
     ]
     bits = macros.get("__ARM_FEATURE_SVE_BITS", "0")
-    if bits != "0" and _SVE_BYTES.exists() and bits != str(8 * int(_SVE_BYTES.read_text())):
+    if bits != "0" and _sve_bits() not in (None, bits):
         lacking.append(f"sve of {bits} bits")
     return lacking
+
+
+def _sve_bits() -> str | None:
+    return str(8 * int(_SVE_BYTES.read_text())) if _SVE_BYTES.exists() else None

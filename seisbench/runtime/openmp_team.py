@@ -18,7 +18,7 @@ from seisbench.runtime.toolchain import (
 )
 from seisbench.runtime.world import World
 
-_RUNTIME_FILES = ("vector_width.h", "threads.c", "run.h", "halos.c", "time_loop.c")
+_RUNTIME_FILES = ("vector_width.h", "threads.c", "run.h", "halos.c", "time_loop.c", "time_tiles.c")
 
 
 class OpenMpTeam(Team):

@@ -10,8 +10,8 @@ import numpy as np
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Message, Piece, Round, Side
 from seisbench.compiler.expressions import opposite
-from seisbench.planning.axes import Triple
-from seisbench.runtime.domain import Domain
+from seisbench.planning.axes import Triple, in_3d
+from seisbench.runtime.domain import Domain, overlap
 
 
 class PackedBox(NamedTuple):
@@ -60,7 +60,8 @@ def _parcel(
 ) -> Parcel:
     layout, boxes, values = domain.layout, [], 0
     for piece in message.pieces:
-        box = points(piece, message.side, domain.extent)
+        # A deep face carries its edges, which are shallow where the grid ends.
+        box = overlap(points(piece, message.side, domain.extent), in_3d(layout.held, range(1)))
         start = layout.origin + int(np.dot([span.start for span in box], layout.kernel_strides))
         boxes.append(PackedBox(piece.array, tuple(map(len, box)), start, values))
         values += math.prod(map(len, box))

@@ -16,13 +16,19 @@ class CRun(Structure):
     _fields_ = (
         *_fields(c_void_p, "array", "block", "poll", "in_flight"),
         *_fields(c_double, "dt", "f0"),
+        ("origin", c_long),
+        ("patches", c_int * 2),
+        ("pass_", c_long),
+        ("phase", c_int),
     )
 
 
 class CSparse(Structure):
     _fields_ = (
-        *_fields(c_long, "rows", "step_bytes"),
+        *_fields(c_long, "rows", "step_bytes", "weight_bytes"),
         *_fields(c_void_p, "row", "start", "column", "weight", "trace"),
+        *_fields(c_int * 2, "lo", "hi"),
+        ("first_row", c_void_p),
     )
 
 
@@ -35,7 +41,7 @@ class CPiece(Structure):
     )
 
 
-PRIMITIVES = ("accumulate", "move_piece", "copy_to_host", "copy_to_device")
+PRIMITIVES = ("accumulate", "accumulate_alone", "move_piece", "copy_to_host", "copy_to_device")
 
 
 class CPrimitives(Structure):
@@ -81,7 +87,30 @@ class CState(Structure):
         ("run", CRun),
         ("primitives", CPrimitives),
         *_fields(c_void_p, "timer", "history"),
-        ("memos", c_int),
+        *_fields(c_int, "memos", "arrays", "timers"),
+    )
+
+
+class CPhase(Structure):
+    _fields_ = (
+        ("action", CAction),
+        ("step", c_int),
+        *_fields(c_int * 2, "lag", "lead"),
+        ("array", c_void_p),
+    )
+
+
+class CCuts(Structure):
+    _fields_ = _fields(c_void_p, "edge", "first")
+
+
+class CTile(Structure):
+    _fields_ = (
+        ("exchange", CLoop),
+        ("phase", c_void_p),
+        *_fields(c_int, "phases", "steps", "backwards"),
+        ("overrun", c_int * 2),
+        ("cuts", CCuts * 2),
     )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.schedule import Schedule
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.marks import mark
 from seisbench.runtime.structs import CSparse
@@ -46,6 +47,14 @@ class TimeLoops(ABC):
     def memo_in_history(self, memo: GridArray, step: int) -> NDArray[Any]:
         """`step` counts from the first of a call."""
         return self._history[step * len(self._memos) + self._memos.index(memo)]
+
+    def adopt(self, schedule: Schedule) -> Schedule:
+        """The nearest that they can carry out. Call it before binding a schedule's kernels."""
+        return schedule
+
+    def streams_a_step(self, loop: str, steps: int) -> float | None:
+        """The traffic of a call of so many steps, where stages share a pass over memory."""
+        return None
 
     def take_steps(self, loop: str, steps: range, listening: bool = True) -> dict[str, float]:
         """Returns the seconds on each timer. Call it inside `Team.threads`."""

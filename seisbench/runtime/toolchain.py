@@ -17,7 +17,7 @@ from pathlib import Path
 from seisbench.errors import CannotRunError, InputError, out_of_memory, tells_of_a_limit
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
-from seisbench.runtime.instructions import NATIVE_FLAG, check_instructions
+from seisbench.runtime.instructions import NATIVE_FLAG, check_instructions, native_flags
 from seisbench.runtime.world import World, mpi, mpi_library
 
 CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
@@ -50,7 +50,7 @@ def cpu_toolchain(compiler: str | None, cflags: str | None) -> Toolchain:
     if command is None:
         wanted = f"the compiler {compiler} was not found" if compiler else "no C compiler was found"
         raise CannotRunError(f"{wanted}; install gcc, or name one that is there with --compiler")
-    return Toolchain(command, version_of(command), (*_FLAGS, NATIVE_FLAG, *split_flags(cflags)))
+    return Toolchain(command, version_of(command), (*_FLAGS, *native_flags(), *split_flags(cflags)))
 
 
 def with_mpi(toolchain: Toolchain) -> Toolchain:

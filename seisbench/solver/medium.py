@@ -68,4 +68,4 @@ def fill(
 def fill_with_halo(
     arrays: Mapping[str, NDArray[Any]], domain: Domain, compute: Callable[[Box], Fields]
 ) -> None:
-    fill(arrays, domain, grown(domain.box, domain.layout.halo), compute)
+    fill(arrays, domain, domain.held, compute)

@@ -1,7 +1,7 @@
 """Sources and receivers as sparse matrices between a rank's arrays and its share of the traces.
 
-A rank reads and writes only points that it owns, so neither needs a halo. A trace that spans
-ranks is held as partial sums until the time loop is over.
+A rank reads only points that it owns. A trace that spans ranks is held as partial sums until the
+time loop is over. Sources also feed the halos in which a time tile computes.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from seisbench.earth.acquisition import interpolation
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array
+from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Setting, Tap
 from seisbench.physics.weights import staggered_weights
-from seisbench.runtime.domain import Domain
+from seisbench.planning.axes import in_3d
+from seisbench.runtime.domain import Domain, overlap
 
 _Terms = tuple[Indices, Indices, Array]
 """Point, index into an array, weight."""
@@ -32,6 +33,15 @@ class Sparse:
     weight: NDArray[Any]
 
 
+@dataclass(frozen=True)
+class RowIndex:
+    """Where a matrix's rows lie along x and y; see `struct sparse` in `run.h`."""
+
+    lo: tuple[int, ...]
+    hi: tuple[int, ...]
+    first_row: Indices
+
+
 class Points:
     """Those of some positions that touch this rank through any of `taps`."""
 
@@ -41,7 +51,9 @@ class Points:
         self._domain, self._setting, self._total = domain, setting, len(positions)
         reach = 1 + max(setting.space_order // 2 * (tap.behind is not None) for tap in taps)
         index = positions / setting.spacing + setting.nbl
-        low, high = np.array([(span.start, span.stop - 1) for span in domain.box]).T
+        grid = tuple(map(range, domain.shape))
+        self._fed = overlap(domain.held, grid) if domain.ghost_depth else domain.box
+        low, high = np.array([(span.start, span.stop - 1) for span in self._fed]).T
         near = ((index > low - reach) & (index < high + reach)).all(axis=1)
         self.numbers = np.flatnonzero(near)
         self._nodes = interpolation(positions[self.numbers], setting.spacing, setting.nbl)
@@ -56,16 +68,23 @@ class Points:
         taps: Sequence[Tap],
         coefficient: Callable[[str], NDArray[Any]],
         into_grid: bool,
-    ) -> Sparse:
+    ) -> tuple[Sparse, RowIndex]:
         """For taps on one wavefield. Its rows are whichever is written: grid points or traces."""
-        terms = [term for tap in taps for term in self._terms(tap, coefficient)]
+        box = self._fed if into_grid else self._domain.box
+        terms = [term for tap in taps for term in self._terms(tap, coefficient, box)]
         point, index, weight = (np.concatenate(part) for part in zip(*terms, strict=True))
         rows, columns = (index, point) if into_grid else (point, index)
-        order = np.argsort(rows, kind="stable")
+        places = self._places_in_grid(index) if into_grid else self._places_of_points()[:, point]
+        x, y, _ = in_3d(list(places), np.zeros_like(point))
+        lo, hi = ((x.min(), y.min()), (x.max() + 1, y.max() + 1)) if len(x) else ((0, 0), (0, 0))
+        place = (x - lo[0]) * (hi[1] - lo[1]) + y - lo[1]
+        order = np.lexsort((rows, place))
         rows = rows[order]
         starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        weights = weight[order].astype(self._setting.dtype)
-        return Sparse(rows[starts], np.append(starts, len(rows)), columns[order], weights)
+        weights, ends = weight[order].astype(self._setting.dtype), np.append(starts, len(rows))
+        every_place = np.arange(np.prod(np.subtract(hi, lo)) + 1)
+        first_row = np.searchsorted(place[order[starts]], every_place)
+        return Sparse(rows[starts], ends, columns[order], weights), RowIndex(lo, hi, first_row)
 
     def complete(self, trace: NDArray[Any]) -> None:
         """Turn partial sums into the whole value, on every rank that holds a part."""
@@ -92,19 +111,34 @@ class Points:
             traces[:, numbers] = values
         return traces
 
-    def _terms(self, tap: Tap, coefficient: Callable[[str], NDArray[Any]]) -> list[_Terms]:
-        point, node, weight = self._nodes
+    def _places_in_grid(self, index: Indices) -> Indices:
         layout = self._domain.layout
-        local = node - [span.start for span in self._domain.box]
+        places: Indices = np.array(np.unravel_index(index, layout.allocated))
+        places -= [[before] for before, _ in layout.margins]
+        return places
+
+    def _places_of_points(self) -> Indices:
+        """The rank's own point that is nearest to each one's first node."""
+        point, node, _ = self._nodes
+        firsts = node[np.searchsorted(point, np.arange(len(self.numbers)))]
+        local = firsts - [span.start for span in self._domain.box]
+        return np.array(np.clip(local, 0, np.subtract(self._domain.layout.shape, 1)).T, np.int64)
+
+    def _terms(
+        self, tap: Tap, coefficient: Callable[[str], NDArray[Any]], box: Box
+    ) -> list[_Terms]:
+        point, node, weight = self._nodes
+        first, strides = [span.start for span in self._domain.held], self._domain.layout.strides
+        low, high = np.array([(span.start, span.stop) for span in box]).T
         terms = []
         for offset, factor in self._stencil(tap):
-            moved = local + offset
-            owned = ((moved >= 0) & (moved < layout.shape)).all(axis=1)
-            index = (moved[owned] + layout.halo) @ np.array(layout.strides)
+            moved = node + offset
+            inside = ((moved >= low) & (moved < high)).all(axis=1)
+            index = (moved[inside] - first) @ np.array(strides)
             scale = (
                 coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale
             )
-            terms.append((point[owned], index, weight[owned] * factor * scale))
+            terms.append((point[inside], index, weight[inside] * factor * scale))
         return terms
 
     def _stencil(self, tap: Tap) -> list[tuple[Indices, float]]:

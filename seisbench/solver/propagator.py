@@ -62,6 +62,7 @@ class Propagator:
 
     def use(self, schedule: Schedule, code: Code | None = None) -> None:
         """Change how the steps are taken, or take them with an edit of `code`. It may compile."""
+        schedule = self.loops.adopt(schedule)
         self.backend.install(self.graph, code or self.code, schedule, self.domain, self.loops)
         self.schedule, self.code = schedule, code or self.code
 
@@ -158,7 +159,7 @@ class Propagator:
 
     def _profile(self, array: GridArray) -> NDArray[Any]:
         axis = kernel_axes(self.graph.ndim).index(cast(int, array.axis))
-        own, halo = self.domain.box[axis], self.domain.layout.halo
+        own, halo = self.domain.box[axis], self.domain.layout.halo + self.domain.ghost_depth
         index = np.arange(own.start - halo, own.stop + halo)
         values: Any
         if array.role == ArrayRole.WINDOW:

@@ -17,7 +17,7 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.structs import CSparse
-from seisbench.solver.points import Points
+from seisbench.solver.points import Points, RowIndex
 
 AT_THE_SOURCE = ("src", "srca")
 
@@ -47,6 +47,7 @@ class Traces:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._points: dict[str, Points] = {}
+        self._indices: dict[Port, RowIndex] = {}
         self.tables: dict[str, NDArray[Any]] = {}
         """Each kind of trace, shaped (sample, point near this rank)."""
         self.fed = {port.trace for port in ports if port.into_grid}
@@ -67,12 +68,15 @@ class Traces:
         """Make the matrices, which depend on the shot and on the model."""
         for port, struct in self._ports.items():
             taps = taps_of(self._plan.equation, port)
-            matrix = self._points[port.trace].matrix(taps, coefficient, port.into_grid)
+            matrix, index = self._points[port.trace].matrix(taps, coefficient, port.into_grid)
             for part, values in vars(matrix).items():
                 name = f"{port.trace} at {port.array}: {part}s"
                 setattr(struct, part, self._buffers[port, part].holding(name, values))
+            self._indices[port] = index  # only the host reads it
+            struct.lo, struct.hi, struct.first_row = index.lo, index.hi, index.first_row.ctypes.data
             table = self.tables[port.trace]
             struct.rows, struct.step_bytes = len(matrix.row), table.shape[1] * table.itemsize
+            struct.weight_bytes = table.itemsize
             struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
 
     def set(self, data: Mapping[str, Array]) -> None:

@@ -1,8 +1,8 @@
 """The tuned variant as a workload: a propagator, given the plan's model and shot."""
 
 import dataclasses
+import math
 import time
-from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -50,7 +50,8 @@ class TunedWorkload(Workload):
                 reversed_wavelet = dict.fromkeys(propagator.traces.fed, shot.wavelet[::-1, None])
                 propagator.set_data(inputs.data or reversed_wavelet)
 
-        self.schedule, self.cost = propagator.schedule, self.cost_of({plan.case.operator: 1})
+        self.schedule, self._passes = propagator.schedule, {plan.case.operator: 1.0}
+        """How many times each time loop goes through the steps."""
         grids = [array for array in propagator.code.arrays if array.axis is None]
         self.working_set_bytes = len(grids) * propagator.domain.layout.nbytes
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
@@ -65,15 +66,18 @@ class TunedWorkload(Workload):
 
     def use(self, schedule: Schedule) -> None:
         self.propagator.use(schedule)
-        self.schedule = schedule
+        self.schedule = self.propagator.schedule
 
     def trial(self, steps: int) -> dict[str, float]:
+        """It takes whole time tiles, and gives the seconds of `steps` of their steps."""
         propagator, seconds = self.propagator, Timers()
+        tile = min(self.schedule.choices["time_tile"], *self.longest_calls.values())
         loops = [name for name, loop in propagator.graph.loops.items() if loop.stages]
+        calls = math.ceil(steps / tile)
         with propagator.team.threads():
-            for loop in loops * steps:
-                add_to(seconds, propagator.take_steps(loop, range(1)))
-        return seconds
+            for loop in loops * calls:
+                add_to(seconds, propagator.take_steps(loop, range(tile)))
+        return {timer: each * steps / (calls * tile) for timer, each in seconds.items()}
 
     def execute(self) -> Timing:
         propagator = self.propagator
@@ -112,15 +116,23 @@ class TunedWorkload(Workload):
         sections = {"stencil": stencil, **others, "halo": sum(halo.values())}
         return Timing(sections, halo_s=halo, **more)
 
-    def cost_of(self, passes: Mapping[str, float]) -> Cost:
-        """`passes` says how many times each time loop goes through the steps."""
+    @property
+    def cost(self) -> Cost:
         propagator, flops, streams = self.propagator, 0.0, 0.0
-        for name, loop in propagator.graph.loops.items():
-            for stage in loop.stages:
-                times = passes.get(name, 0) * share_of_grid(stage.region, self.plan.setting.shape)
-                flops += times * propagator.code.flops[stage.name]
-                streams += times * propagator.code.streams[stage.name]
+        for name, times in self._passes.items():
+            if not (times and name in propagator.graph.loops):
+                continue
+            stages = propagator.graph.loops[name].stages
+            shares = {s.name: share_of_grid(s.region, self.plan.setting.shape) for s in stages}
+            flops += times * sum(share * propagator.code.flops[s] for s, share in shares.items())
+            apart = sum(share * propagator.code.streams[s] for s, share in shares.items())
+            together = propagator.loops.streams_a_step(name, self._steps_a_call(name))
+            streams += times * (together or apart)
         return Cost(flops, streams * propagator.domain.layout.itemsize)
+
+    def _steps_a_call(self, loop: str) -> int:
+        """A gradient's forward loop may go through several chunks at once."""
+        return self.plan.steps if loop == "forward" else self.longest_calls[loop]
 
 
 class TunedGradient(TunedWorkload):
@@ -153,7 +165,7 @@ class TunedGradient(TunedWorkload):
         finishing = time.perf_counter() - start
 
         again = {loop: steps / self.plan.steps for loop, steps in passes.recomputed_steps.items()}
-        self.cost = self.cost_of({**again, "reverse": 1})
+        self._passes = {**again, "reverse": 1}
         gradient = Gradient(
             strategy="checkpoints" if self._checkpoints else "history",
             forward_s=sum(passes.forward.values()),

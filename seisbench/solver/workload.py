@@ -61,7 +61,7 @@ class Cost:
 
     flops: float
     traffic_bytes: float
-    """Compulsory: each stage reads each of its arrays once, and writes those that it writes."""
+    """Compulsory: each pass over memory reads its arrays once, and writes those that it writes."""
 
 
 class Workload(ABC):
@@ -70,11 +70,15 @@ class Workload(ABC):
     plan: Plan
     """As it runs: a gradient may have been fitted to its device."""
     schedule: Schedule
-    cost: Cost
     working_set_bytes: int
     """What this rank touches in a step."""
     toolchain: Toolchain
     backend_name: str | None = None
+
+    @property
+    @abstractmethod
+    def cost(self) -> Cost:
+        """With the present schedule, and for a gradient, of its last execution."""
 
     @abstractmethod
     def candidates(self) -> Candidates:

@@ -21,6 +21,7 @@ def variations(
     values: dict[str, list[Any]] = {
         "threads": sorted({3, max(cores, 2)} if full else {max(cores, 3)}),
         "block_shape": [[sizes] for sizes in (blocks if full else blocks[:1])],
+        "schedule": [{"time_tile": steps} for steps in ((3, 8) if full else (3,))],
     }
     if ranks > 1:
         # Depth first, as the default splits it last.

@@ -9,8 +9,9 @@ from seisbench.backends.gpu.footprint import Footprint, footprint
 from seisbench.backends.gpu.streaming import Stream, stream
 from seisbench.backends.gpu.tiles import MOST_THREADS, Tile
 from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.components import components
 from seisbench.compiler.expressions import HERE
-from seisbench.compiler.graph import Stage, Statement, StepGraph, make_stage
+from seisbench.compiler.graph import Stage, Statement, StepGraph
 
 # What CUDA, HIP and NVIDIA's OpenCL give any thread block.
 USUAL_ROOM = Footprint(MOST_THREADS, shared_bytes=48 * 1024)
@@ -55,7 +56,7 @@ class Division:
 def divide(stage: Stage, graph: StepGraph) -> Division:
     if not _fits(stage, graph):
         return Division(_by_statement(stage, graph), ())
-    parts = enumerate(_components(stage))
+    parts = enumerate(components(stage))
     kernels = tuple(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts)
     return Division((Kernel(stage.name, stage, stream(stage)),), kernels * (len(kernels) > 1))
 
@@ -75,23 +76,3 @@ def _by_statement(stage: Stage, graph: StepGraph) -> tuple[Kernel, ...]:
         beyond = tuple(statement.extent(axis) for axis in range(3))
         kernels.append(Kernel(f"{stage.name}_pass{number}", part, marching, beyond))
     return tuple(kernels)
-
-
-def _components(stage: Stage) -> list[Stage]:
-    """New values stay together if they share a derivative, or one needs the other's old value."""
-
-    def only(arrays: list[GridArray]) -> Stage:
-        values = {array: root for array, root in stage.update.values.items() if array in arrays}
-        keepable = [statement.values for statement in stage.kept]
-        return make_stage(stage.name, stage.expressions, values, keepable, stage.region)
-
-    groups: list[tuple[list[GridArray], set[object]]] = []
-    for array, root in stage.update.values.items():
-        loads = stage.expressions.loads([root])
-        ties: set[object] = {x for x in loads if x.array.axis is None and x.offset != HERE}
-        ties |= {array} | (only([array]).reads.keys() & stage.update.values.keys())
-        tied = [group for group in groups if group[1] & ties]
-        groups = [group for group in groups if group not in tied]
-        members = [array, *(member for group in tied for member in group[0])]
-        groups.append((members, ties.union(*(group[1] for group in tied))))
-    return [only(members) for members, _ in groups]

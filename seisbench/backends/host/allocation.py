@@ -1,5 +1,6 @@
 """Arrays for kernels: aligned, staggered against each other, and first touched by the threads."""
 
+import ctypes
 import itertools
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from seisbench.compiler.patches import patch_counts
+from seisbench.planning.axes import in_3d
 from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
 from seisbench.runtime.openmp_team import OpenMpTeam
@@ -26,14 +29,20 @@ class HostMemory:
 
     def __init__(self, team: OpenMpTeam, align_owned: bool) -> None:
         """Our own loops want each row's first owned point aligned; Devito's, the array's start."""
-        self._library = team.library
+        self._library, self._threads = team.library, team.placement.threads
         self._align_owned = align_owned
         self._places = itertools.cycle(range(_STAGGERED_PLACES))
 
     def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
-        lead = layout.halo * layout.itemsize if self._align_owned else 0
+        lead = layout.margins[-1][0] * layout.itemsize if self._align_owned else 0
         array = self.untouched(layout.nbytes, lead).view(dtype).reshape(layout.allocated)
-        self.zero(array)
+        if len(layout.shape) == 1:
+            self.zero(array)
+        else:
+            *rows, row = in_3d(layout.allocated, 1)
+            sizes = map(ctypes.c_long, (*rows, row * layout.itemsize))
+            patches = patch_counts(in_3d(layout.shape, 1), self._threads)
+            self._library.touch_first(ctypes.c_void_p(array.ctypes.data), *sizes, *patches)
         return array
 
     def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:

@@ -30,6 +30,9 @@ def _review(case: Case) -> list[str]:
     for key, value in set_by_cflags(case).items():
         if (case.schedule or {}).get(key, value) != value:
             raise UnsupportedError(f"--schedule and --cflags disagree on {key}", "drop one of them")
+    steps = (case.schedule or {}).get("time_tile", 1)
+    if (case.schedule or {}).get("fuse") == 0 and steps != 1:
+        raise InputError("a time tile always fuses its stages", "drop --schedule fuse=0")
     return []
 
 
@@ -38,6 +41,15 @@ OFFER = Offer(
     devices=("cpu",),
     preference=10,
     implementation=f"{__name__}.backend:VectorBackend",
-    choices={"time_tile": (1,), "vector_bytes": (16, 32, 64), "prefetch_bytes": range(2**16 + 1)},
+    choices={
+        "time_tile": range(1, 65),
+        "fuse": (0, 1),
+        "vector_bytes": (16, 32, 64),
+        "jam": range(1, 5),
+        "shuffle": (0, 1),
+        "split": (0, 1),
+        "prefetch_bytes": range(2**16 + 1),
+        "prefetch_rows": range(9),
+    },
     review=_review,
 )

@@ -1,5 +1,9 @@
 """The vector back end's schedules, and how its text is put together."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
 from seisbench.backends.c_text import preamble
 from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.host.blocks import Sizes, candidate_blocks, default_block
@@ -8,18 +12,39 @@ from seisbench.backends.libraries import layout_macros
 from seisbench.backends.protocol import Code
 from seisbench.backends.vector import set_by_cflags
 from seisbench.backends.vector.marching import march
-from seisbench.backends.vector.printer import print_march
+from seisbench.backends.vector.prices import Node
+from seisbench.backends.vector.printer import print_stage
+from seisbench.backends.vector.ranking import Way, ranked_ways
+from seisbench.backends.vector.splitting import split
 from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.interior import plateaus
 from seisbench.compiler.schedule import Candidates, Schedule
+from seisbench.planning.axes import Z
 from seisbench.planning.plan import Plan
+from seisbench.runtime.cores import cache_bytes
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
 from seisbench.runtime.world import World
 
 # These loops stream along x, and like long runs of memory.
 _SIZES = Sizes((64, 16, 1024, 32, 128, 8), (48, 24, 96, 12, 6, 192))
-_PREFETCH_BYTES = (384, 0, 1024)
+# Each of these is a macro. The first value is the default.
+_COMPILED = {
+    "jam": (2, 1, 4),
+    "shuffle": (1, 0),
+    "split": (1, 0),
+    "prefetch_bytes": (384, 0, 1024),
+    "prefetch_rows": (0, 1),
+}
+_WAYS_TO_TRY = {"off": 1, "basic": 4, "aggressive": 8, "max": 24}
 _AVX512_BYTES = 64
+_USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say
+_HEADERS = ("host/host.h", "ports.h", "vector/vector.h", "vector/marching.h", "vector/blocks.h")
+
+
+@dataclass(frozen=True)
+class VectorCode(Code):
+    graph: StepGraph
 
 
 class VectorBackend(CpuBackend):
@@ -28,38 +53,67 @@ class VectorBackend(CpuBackend):
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
         lines = preamble(plan, "vector", graph.arrays)
-        lines += [c_source("backends", "host/host.h", "ports.h", "vector/vector.h")]
+        lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
+        expected = plateaus(graph, plan.equation)
         for stage in graph.stages:
-            lines += print_march(march(stage), graph.dtype)
+            parts = [march(part, expected) for part in split(stage) if part is not stage]
+            lines += print_stage(march(stage, expected), parts, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
         streams = {stage.name: stage.streams for stage in graph.stages}
-        return Code("\n".join([*lines, ""]), graph.arrays, flops, streams, tuple(flops))
+        source = "\n".join([*lines, ""])
+        return VectorCode(source, graph.arrays, flops, streams, tuple(flops), graph)
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
+        blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
         choices = {
             "time_tile": 1,
+            "fuse": 0,
             "vector_bytes": self.team.library.vector_bytes(),
-            "prefetch_bytes": _PREFETCH_BYTES[0],
+            **{key: values[0] for key, values in _COMPILED.items()},
+            **set_by_cflags(plan.case),
         }
-        blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
-        return Schedule(blocks, choices | set_by_cflags(plan.case))
+        return Schedule(blocks, choices).changed(next(iter(self._ways(plan, code, world)), {}))
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         """Each choice costs a compilation, so only the longest search tries them."""
+        assert isinstance(code, VectorCode)
+        ways = self._ways(plan, code, world)[: _WAYS_TO_TRY[plan.case.autotune]]
         choices: dict[str, tuple[int, ...]] = {}
         if plan.case.autotune == "max":
-            choices["prefetch_bytes"] = _PREFETCH_BYTES
+            choices |= _COMPILED
             if self.team.library.vector_bytes() == _AVX512_BYTES:
                 choices["vector_bytes"] = (_AVX512_BYTES, _AVX512_BYTES // 2)
+            if ways or all(split(stage)[0] is stage for stage in code.graph.stages):
+                del choices["split"]
         still_open = {
             key: each for key, each in choices.items() if key not in set_by_cflags(plan.case)
         }
-        return Candidates(candidate_blocks(plan, _SIZES), still_open)
+        return Candidates(candidate_blocks(plan, _SIZES), still_open, together=ways)
 
     def memory(self) -> HostMemory:
         return HostMemory(self.team, align_owned=True)
 
     def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
         """Ranks that differ only in x share a library."""
-        sizes = {k: n for k, n in layout_macros(domain.layout).items() if k not in ("NX", "NY")}
-        return sizes | {k.upper(): schedule.choices[k] for k in ("vector_bytes", "prefetch_bytes")}
+        macros = {k: n for k, n in layout_macros(domain.layout).items() if k not in ("NX", "NY")}
+        macros["GHOSTS"] = domain.ghost_depth
+        macros["ROW_GHOSTS"] = domain.ghost_depth * (Z in domain.split_axes)
+        return macros | {key.upper(): schedule.choices[key] for key in ("vector_bytes", *_COMPILED)}
+
+    def _ways(self, plan: Plan, code: Code, world: World) -> list[Way]:
+        """None for arrays that stay in cache anyway, unless the case asks for tiles."""
+        assert isinstance(code, VectorCode)
+        node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
+        grids = sum(array.axis is None for array in code.arrays)
+        is_cached = grids * plan.layout().nbytes <= node.cache_bytes * (plan.case.threads or 1)
+        if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):
+            return []
+        return ranked_ways(plan, code.graph, node, cast(int, fixed.get("jam", _COMPILED["jam"][0])))
+
+    @cached_property
+    def _node(self) -> Node:
+        """A node's threads share its caches, but none can use more than its own core reaches."""
+        cpus = self.team.placement.node_cpus
+        threads = self.team.job.node.size * self.team.placement.threads
+        share = min((cache_bytes(cpus) or 0) // threads, cache_bytes(cpus[:1]) or 0)
+        return Node(share or _USUAL_CACHE_BYTES, threads)

@@ -1,46 +1,63 @@
-"""The pass that decides how a block of one stage is updated, a plane at a time.
+"""The pass that decides how a block of one stage is updated, a few planes at a time.
 
 What the stage keeps is computed just far enough ahead in x, into a ring of planes, so it never
 leaves the cache and is computed twice only at the block's edges.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from seisbench.backends.c_text import worth_naming
 from seisbench.compiler.arrays import WHOLE_AXIS, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Load
-from seisbench.compiler.graph import Stage, Statement
+from seisbench.compiler.graph import Stage, Statement, Values
+from seisbench.compiler.interior import Interior, Plateaus, interior
 from seisbench.planning.axes import X, Y, Z
 
-_STREAMS_THAT_HARDWARE_FOLLOWS = 4
+_LOADS_WORTH_SHUFFLES = 3
+_MOST_LOADS_TO_JAM = 64
 
-Edge = Literal["spare", "trim", "mask"]
+Edge = Literal["spare", "clear", "mask"]
 
 
 @dataclass(frozen=True)
 class Ring:
     array: GridArray
     planes: int
-    """From the newest that is made to the oldest that is still read."""
+    """From the newest that is made to the oldest that is still read, without any jam."""
     rows: tuple[int, int]
     """How far its planes go beyond the block, before and after it in y."""
 
 
+class Body(NamedTuple):
+    values: Values
+    named: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Rows:
-    """One statement, on the rows of one plane."""
+    """One statement, on the rows of a few planes."""
 
     statement: Statement
     arrays: tuple[GridArray, ...]
     """The grid-sized arrays that it touches."""
-    ring_planes: tuple[tuple[Ring, int], ...]
-    """The planes of rings that it touches, by their distance in x."""
+    rings: dict[Ring, range]
+    """The planes of each ring that it touches, by their distance in x."""
     prefetches: tuple[Load, ...]
-    named: tuple[int, ...]
+    """The rows that come from memory."""
+    leading_rows: tuple[Load, ...]
+    """The others that a stencil along y reaches first. At a block's edge, they are not in cache."""
+    shuffled: frozenset[Load]
+    """The loads along a row that are put together from whole vectors."""
+    jams: bool
+    """Whether the registers can hold several planes' worth of it."""
+    body: Body
+    interior: Interior | None
+    inner_body: Body | None
     edge: Edge
     """What becomes of the lanes beyond a row's end. A ring has room to spare for them. On the
-    grid they are cleared afterwards, or, where a region ends within the row, never stored.
+    grid they are stored as zeros, or, where a region ends within the row, not at all.
     """
 
 
@@ -62,30 +79,56 @@ class _Touch(NamedTuple):
     dy: int
 
 
-def march(stage: Stage) -> March:
+def march(stage: Stage, plateaus: Plateaus) -> March:
     rings = {array: _ring(stage, each, array) for each in stage.kept for array in each.values}
-    first_touches = _first_touches(stage) if stage.streams > _STREAMS_THAT_HARDWARE_FOLLOWS else {}
-    on_grid: Edge = "trim" if stage.region[Z] == WHOLE_AXIS else "mask"
+    first_touches = _first_touches(stage)
+    on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
     rows = []
     for place, statement in enumerate(stage.statements):
-        touched = {(array, offset[X]) for array, offset in _touches(stage, statement)}
-        ring_planes = [(rings[array], dx) for array, dx in touched if array in rings]
+        planes: dict[GridArray, list[int]] = {}
+        for array, offset in sorted(_touches(stage, statement), key=str):
+            planes.setdefault(array, []).append(offset[X])
+        prefetches = tuple(load for load, where in first_touches.items() if where == place)
+        inside = interior(stage.expressions, statement.values, plateaus)
         rows.append(
             Rows(
                 statement,
-                arrays=tuple(sorted({array for array, _ in touched} - rings.keys(), key=str)),
-                ring_planes=tuple(sorted(ring_planes, key=lambda use: (str(use[0].array), use[1]))),
-                prefetches=tuple(load for load, where in first_touches.items() if where == place),
-                named=worth_naming(
-                    stage.expressions,
-                    list(statement.values.values()),
-                    lambda number: not stage.expressions.varies(number),
+                arrays=tuple(array for array in planes if array not in rings),
+                rings={
+                    rings[a]: range(min(dx), max(dx) + 1) for a, dx in planes.items() if a in rings
+                },
+                prefetches=prefetches,
+                leading_rows=tuple(
+                    x for x in _leading_rows(_touches(stage, statement)) if x not in prefetches
                 ),
+                shuffled=_shuffled(_touches(stage, statement)),
+                jams=len(set(_touches(stage, statement))) <= _MOST_LOADS_TO_JAM,
+                body=_body(stage, statement.values),
+                interior=inside,
+                inner_body=_body(stage, inside.values) if inside else None,
                 edge="spare" if statement is not stage.update else on_grid,
             )
         )
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
     return March(stage, lead, tuple(rings.values()), tuple(rows))
+
+
+def _body(stage: Stage, values: Values) -> Body:
+    return Body(values, worth_naming(stage.expressions, list(values.values()), lambda _: False))
+
+
+def _leading_rows(loads: list[Load]) -> list[Load]:
+    furthest: dict[tuple[GridArray, int], int] = {}
+    for array, (dx, dy, _) in loads:
+        if dy > 0 and array.role != ArrayRole.KEPT:
+            furthest[array, dx] = max(dy, furthest.get((array, dx), 0))
+    return [Load(array, (dx, dy, 0)) for (array, dx), dy in furthest.items()]
+
+
+def _shuffled(loads: list[Load]) -> frozenset[Load]:
+    askew = {load for load in loads if load.offset[Z]}
+    in_row = Counter((array, offset[:Z]) for array, offset in askew)
+    return frozenset(x for x in askew if in_row[x.array, x.offset[:Z]] >= _LOADS_WORTH_SHUFFLES)
 
 
 def _touches(stage: Stage, statement: Statement) -> list[Load]:

@@ -1,96 +1,151 @@
 """A march as C, in the terms of `vector.h`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from seisbench.backends.c_text import Arithmetic, block, plus
-from seisbench.backends.vector.marching import March, Ring, Rows
+from seisbench.backends.vector.marching import Body, March, Rows
 from seisbench.compiler.arrays import ArrayRole, GridArray
-from seisbench.compiler.expressions import Offset
+from seisbench.compiler.expressions import HERE, Load
+from seisbench.compiler.interior import level_of
 from seisbench.planning.axes import X, Y, Z
 
 
-def print_march(march: March, dtype: str) -> Iterator[str]:
-    name = march.stage.name
-    statements = (line for rows in march.rows for line in _plane(march, rows, dtype))
-    planes = f"for (int plane = b.lo[0]{plus(-march.lead)}; plane < b.hi[0]; plane++)"
-    yield from block(
-        f"static void {name}_block(const struct run *run, const struct box b)",
-        [*_declarations(march), *block(planes, statements)],
-    )
+def print_stage(whole: March, parts: Sequence[March], dtype: str) -> Iterator[str]:
+    """`parts` are what a schedule may split it into."""
+    name = whole.stage.name
+    head = f"static void {name}_block(const struct run *run, const struct box b)"
+    if parts:
+        yield "#if SPLIT"
+        for number, part in enumerate(parts):
+            yield from _march(f"{name}_part{number}", part, dtype)
+        yield from block(head, (f"{name}_part{n}(run, b);" for n in range(len(parts))))
+        yield "#else"
+    yield from _march(f"{name}_block", whole, dtype)
+    yield from ["#endif"] * bool(parts)
     yield from block(
         f"void {name}(const struct run *run, struct box b)",
         [f"for_each_block(run, {name}_block, b);"],
     )
 
 
-def _declarations(march: March) -> Iterator[str]:
-    stage = march.stage
-    for name in stage.expressions.scalars(stage.roots):
-        yield f"const real {name} = run->{name};"
-    for array in sorted(stage.arrays, key=str):
-        if array.axis is None:
-            yield f"real *const {array}_origin = ORIGIN(ARRAY_{array});"
-        else:
-            yield f"const real *const {array} = PROFILE(ARRAY_{array});"
-    for ring in march.rings:
-        yield f"const int {ring.array}_rows = b.hi[1] - b.lo[1]{plus(ring.rows[1] - ring.rows[0])};"
-    sizes = [f"{ring.planes}L*{ring.array}_rows" for ring in march.rings]
-    start = f"scratch({' + '.join(sizes)})"
-    for ring, size in zip(march.rings, sizes, strict=True):
-        yield f"real *const {ring.array}_ring = {start};"
-        start = f"{ring.array}_ring + {size}*PITCH"
-
-
-def _plane(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    (x_low, x_high), (y_low, y_high) = rows.statement.extent(X), rows.statement.extent(Y)
-    each_row = f"for (int y = b.lo[1]{plus(y_low)}; y < b.hi[1]{plus(y_high)}; y++)"
+def _march(name: str, march: March, dtype: str) -> Iterator[str]:
+    before, calls = [], []
+    if march.rings:
+        before.append(f"HOLD_RINGS({_ring_start(march, None)});")
+    for number, rows in enumerate(march.rows):
+        function, (low, high) = f"{name}_rows{number}", rows.statement.extent(X)
+        yield from block(f"ROWS({function})", _rows(march, rows, dtype))
+        before.append(f"struct span inside{number} = whole_vectors(b);")
+        before += (
+            f"keep_to_level(&inside{number}, PROFILE(ARRAY_{array}){plus(offset[Z])}, "
+            f"{_level(array, value)});"
+            for (array, offset), value in _conditions(rows, [Z])
+        )
+        first = f"b.lo[0]{plus(high)}{plus(low - high, 'starts')}"
+        planes = f"GREATER(plane{plus(high)}, {first}), LEAST(plane + JAM, b.hi[0]){plus(high)}"
+        rings = "rings" if march.rings else "0"
+        calls.append(
+            f"ON_PLANES({function}, {'JAM' if rows.jams else 1}, {rings}, inside{number}, {planes});"
+        )
+    # The run-up is whole jams, so that the updates' jams start at the block's first plane.
+    start = f" - starts*ROUND_UP({march.lead}, JAM)" * bool(march.lead)
     yield from block(
-        f"if (plane >= b.lo[0]{plus(x_low - x_high)})" * (x_high - x_low < march.lead),
-        [f"const int x = plane{plus(x_high)};", *block(each_row, _row(march, rows, dtype))],
+        f"FULL_WIDTH static void {name}(const struct run *run, const struct box b)",
+        [
+            *before,
+            *block(f"for (int plane = b.lo[0]{start}; plane < b.hi[0]; plane += JAM)", calls),
+        ],
+    )
+
+
+def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
+    expressions, roots = march.stage.expressions, rows.statement.values.values()
+    for name in expressions.scalars(roots):
+        yield f"const real {name} = run->{name};"
+    for array in sorted({a for a, _ in expressions.loads(roots) if a.axis is not None}, key=str):
+        yield f"const real *const {array} = PROFILE(ARRAY_{array});"
+    for array in dict.fromkeys(a for (a, _), value in _conditions(rows, [Z]) if value is None):
+        yield f"const real {level_of(array)} = {_level(array, None)};"
+    yield from (f"real *const {a}_plane = ORIGIN(ARRAY_{a}) + x*(long)SX;" for a in rows.arrays)
+    for ring, planes in rows.rings.items():
+        place = f"{_ring_start(march, ring.array)}, {ring.planes}, {', '.join(map(str, ring.rows))}"
+        yield f"RING_PLANES({ring.array}_planes, {planes.start}, {len(planes)}, {place});"
+    low, high = rows.statement.extent(Y)
+    yield from block(
+        f"for (int y = b.lo[1]{plus(low)}; y < b.hi[1]{plus(high)}; y++)", _row(march, rows, dtype)
     )
 
 
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    for array in rows.arrays:
-        yield f"real *restrict const {array} = {array}_origin + x*(long)SX + y*SY;"
-    for ring, dx in rows.ring_planes:
-        yield f"real *restrict const {_ring_row(ring.array, dx)} = {_in_ring(ring, dx)};"
-
-    vectors = _Vectors(march.stage.expressions, dtype, rows.named)
-    yield from (vectors.definition(n, "real") for n in rows.named if vectors.is_scalar(n))
-    inside = [f"PREFETCH({array}, {_index(offset)});" for array, offset in rows.prefetches]
-    inside += [vectors.definition(n, "vec") for n in rows.named if not vectors.is_scalar(n)]
-    for array, root in rows.statement.values.items():
-        row, value = (
-            _ring_row(array, 0) if array.role == ArrayRole.KEPT else array,
-            vectors.vector(root),
-        )
-        masked = f"store_within({row}, z, b.lo[2], b.hi[2], {value});"
-        inside.append(masked if rows.edge == "mask" else f"AT({row}, z) = {value};")
-
-    z_low, z_high = rows.statement.extent(Z)
-    start = "b.lo[2] / W * W" + f" - ROUND_UP({-z_low}, W)" * (z_low < 0)
-    yield from block(f"for (long z = {start}; z < b.hi[2]{plus(z_high)}; z += W)", inside)
-    if rows.edge == "trim":
-        yield from (f"trim({array}, b.hi[2]);" for array in rows.statement.values)
-
-
-def _in_ring(ring: Ring, dx: int) -> str:
-    row = f"y - b.lo[1]{plus(-ring.rows[0])}"
-    return f"RING({ring.array}_ring, {ring.planes}, {ring.array}_rows, x{plus(dx)}, {row})"
+    yield from (f"real *const {array} = {array}_plane + y*SY;" for array in rows.arrays)
+    if rows.prefetches:
+        low, high = rows.statement.extent(Y)
+        yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
+    low, high = rows.statement.extent(Z)
+    yield f"long z = ROUND_DOWN(b.lo[2]{plus(low)}, W);"
+    end, general = f"b.hi[2]{plus(high)}", [*_vector(march, rows, rows.body, dtype, rows.edge)]
+    if not rows.inner_body:
+        yield from block(f"for (; z < {end}; z += W)", general)
+        return
+    tests = [f"{_across_rows(load)} == {value:g}" for load, value in _conditions(rows, [X, Y])]
+    yield "int crosses = inside.lo < inside.hi;"
+    yield from [f"EACH_PLANE crosses &= {' && '.join(tests)};"] * bool(tests)
+    yield from block(
+        f"for (long stop = crosses ? inside.lo : {end};; stop = {end}, crosses = 0)",
+        [
+            *block("for (; z < stop; z += W)", general),
+            "if (!crosses) break;",
+            *block(
+                "for (; z < inside.hi; z += W)",
+                _vector(march, rows, rows.inner_body, dtype, "spare"),
+            ),
+        ],
+    )
 
 
-def _ring_row(array: GridArray, dx: int) -> str:
-    """The pointer to a kept value's row in the plane `dx` away."""
-    return f"{array}_{'m' if dx < 0 else 'p'}{abs(dx)}"
+def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iterator[str]:
+    """All the planes' loads come before any store, so that the planes share them."""
+    vectors = _Vectors(march.stage.expressions, dtype, body.named, rows)
+    lines = [f"PREFETCH({vectors.address(load)});" for load in rows.prefetches]
+    lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
+    lines += [vectors.definition(n, "real" if vectors.is_scalar(n) else "vec") for n in body.named]
+    lines += [f"new_{array}[j] = {vectors.vector(root)};" for array, root in body.values.items()]
+    yield f"vec {', '.join(f'new_{array}[JAM]' for array in body.values)};"
+    yield from block("EACH_PLANE", lines)
+    for array in body.values:
+        place, value = vectors.address(Load(array, HERE)), f"new_{array}[j]"
+        if edge == "mask":
+            yield f"EACH_PLANE store_within({place}, b.lo[2] - z, b.hi[2] - z, {value});"
+        else:
+            cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
+            yield f"EACH_PLANE AT({place}) = {cleared};"
 
 
-def _index(offset: Offset) -> str:
-    return f"z{plus(offset[X], 'SX')}{plus(offset[Y], 'SY')}{plus(offset[Z])}"
+def _conditions(rows: Rows, axes: Sequence[int]) -> list[tuple[Load, float | None]]:
+    found = rows.interior.conditions.items() if rows.interior else ()
+    return [(load, value) for load, value in found if load.array.axis in axes]
 
 
+def _level(array: GridArray, value: float | None) -> str:
+    return f"PROFILE(ARRAY_{array})[middle(b)]" if value is None else f"{value:g}"
+
+
+def _ring_start(march: March, array: GridArray | None) -> str:
+    """In rows; for None, where the last ring ends."""
+    sizes = []
+    for ring in march.rings:
+        if ring.array == array:
+            break
+        sizes.append(f"RING_ROWS({ring.planes}, {ring.rows[0]}, {ring.rows[1]})")
+    return " + ".join(sizes) or "0"
+
+
+@dataclass
 class _Vectors(Arithmetic):
     """What is the same all along a row stays a scalar."""
+
+    rows: Rows
 
     def is_scalar(self, number: int) -> bool:
         return not self.expressions.varies(number)
@@ -98,16 +153,23 @@ class _Vectors(Arithmetic):
     def vector(self, number: int) -> str:
         return f"SPLAT({self.text(number)})" if self.is_scalar(number) else self.text(number)
 
+    def address(self, load: Load) -> str:
+        array, (dx, dy, dz) = load
+        if array.axis == Z:
+            return f"{array} + z{plus(dz)}"
+        if array.role != ArrayRole.KEPT:
+            return f"{array} + z + {_in_brackets('j', dx)}*SX{plus(dy, 'SY')}{plus(dz)}"
+        first = next(dx.start for ring, dx in self.rows.rings.items() if ring.array == array)
+        return f"{array}_planes[j{plus(dx - first)}] + z + {_in_brackets('y', dy)}*PITCH{plus(dz)}"
+
     def load(self, number: int) -> str:
-        array, offset = self.expressions[number].array, self.expressions[number].offset
-        assert array
+        (load,) = self.expressions.loads([number])
+        array, (dx, dy, dz) = load
         if array.axis in (X, Y):
-            return f"{array}[{'xy'[array.axis]}{plus(offset[array.axis])}]"
-        if array.role == ArrayRole.KEPT:
-            return (
-                f"AT({_ring_row(array, offset[X])}, z{plus(offset[Y], 'PITCH')}{plus(offset[Z])})"
-            )
-        return f"AT({array}, {_index(offset)})"
+            return _across_rows(load)
+        if load in self.rows.shuffled:
+            return f"BESIDE({self.address(Load(array, (dx, dy, 0)))}, {dz})"
+        return f"AT({self.address(load)})"
 
     def call(self, number: int) -> str:
         if self.is_scalar(number):
@@ -117,3 +179,12 @@ class _Vectors(Arithmetic):
         if node.op == "max":
             return f"vec_max({operands})"
         return f"EACH({node.op}{self._suffix}, {operands})"
+
+
+def _across_rows(load: Load) -> str:
+    """A profile along x or y."""
+    return f"{load.array}[{'x + j' if load.array.axis == X else 'y'}{plus(sum(load.offset))}]"
+
+
+def _in_brackets(index: str, offset: int) -> str:
+    return f"({index}{plus(offset)})" if offset else index

@@ -9,7 +9,7 @@ static double now(void)
 }
 
 struct primitives {
-  accumulate_function *accumulate;
+  accumulate_function *accumulate, *accumulate_alone;
   move_function *move_piece;
   copy_function *copy_to_host, *copy_to_device;
 };

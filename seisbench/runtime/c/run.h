@@ -9,21 +9,32 @@ struct run {
   void (*poll)(const struct run *);  /* if set, the first thread calls it between blocks */
   void *in_flight;
   double dt, f0;
+  long origin;                       /* where the rank's first own point lies in an array */
+  int patches[2];                    /* along x and y; each thread has one */
+  /* In a time tile, a stage leaves its box to the calling thread. `pass` is then a number that no
+     other tile has had, and `phase` counts the tile's stages. Outside, both are 0. */
+  long pass;
+  int phase;
 };
 
 /* A matrix in compressed rows, between an array and one step's row of a table of traces. */
 struct sparse {
-  long rows, step_bytes;
+  long rows, step_bytes, weight_bytes;
   const long *row, *start, *column;
   const void *weight;
   char *trace;
+  /* For time tiles. Rows are sorted by the x and y of their grid point or receiver, which lie from
+     `lo` up to `hi`. `first_row` has an entry for each such place, and one more. */
+  int lo[2], hi[2];
+  const long *first_row;
 };
 
 /* A box of one array, and its place in a message. Sizes and places are counted in values. */
 struct piece { long array, size[3], stride[2], start, packed; };
 
 /* A back end's library has a stage_function for each stage, `accumulate` and `move_piece`. Where
-   MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. */
+   MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. For time
+   tiles it has `accumulate_alone`, which starts no threads. */
 typedef void stage_function(const struct run *, struct box);
 typedef void accumulate_function(const struct sparse *, void *to, const void *from);
 typedef void move_function(const struct piece *, void *array, void *message, int packing);

@@ -94,8 +94,19 @@ void release_threads(void)
   }
 }
 
-/* Copies, or zeroes where `from` is null. Each thread takes one stretch, so that a first touch
-   spreads the pages over the NUMA nodes. */
+/* Each thread zeroes the rows of its own patch, so that their pages lie on its NUMA node. */
+void touch_first(char *grid, long planes, long rows, long row_bytes, int along_x, int along_y)
+{
+#pragma omp parallel for schedule(static, 1)
+  for (int patch = 0; patch < along_x * along_y; patch++) {
+    const long i = patch / along_y, j = patch % along_y;
+    const long first = rows * j / along_y, end = rows * (j + 1) / along_y;
+    for (long x = planes * i / along_x; x < planes * (i + 1) / along_x; x++)
+      memset(grid + (x * rows + first) * row_bytes, 0, (end - first) * row_bytes);
+  }
+}
+
+/* Copies, or zeroes where `from` is null. Each thread takes one stretch. */
 void fill(char *to, const char *from, size_t bytes)
 {
 #pragma omp parallel if (bytes > 1 << 18)

@@ -22,8 +22,19 @@ struct state {
   struct primitives primitives;
   double *timer;
   void **history;  /* the memos of each step of a call, in turn */
-  int memos;
+  int memos, arrays, timers;
 };
+
+static void rearrange(struct state *s, const struct action *a, long in_history)
+{
+  void **array = s->run.array, *was = array[a->array];
+  if (a->kind == RECALL) {
+    array[a->array] = s->history[in_history * s->memos + a->other];
+  } else {
+    array[a->array] = array[a->other];
+    array[a->other] = was;
+  }
+}
 
 /* Adds the time since the last lap to a timer, so that none goes uncounted. */
 #define LAP(which) do { const double t = now(); s->timer[which] += t - lap; lap = t; } while (0)
@@ -50,14 +61,9 @@ void take_steps(struct state *s, const struct loop *loop, long first, long last,
           LAP(SOURCES);
         }
         break;
-      case SWAP: {
-        void *newer = array[a->other];
-        array[a->other] = array[a->array];
-        array[a->array] = newer;
-        break;
-      }
+      case SWAP:
       case RECALL:
-        array[a->array] = s->history[(step - first) * s->memos + a->other];
+        rearrange(s, a, step - first);
         break;
       case COMPUTE:
         s->run.block = a->stage->block;

@@ -1,0 +1,97 @@
+/* What the text of a march needs besides vectors. */
+#define ORIGIN(name) ((real *)run->array[name] + run->origin)
+#define PROFILE(name) ((const real *)run->array[name] + HALO + GHOSTS)
+
+struct span { long lo, hi; };
+
+/* A statement on the rows of `jam` planes from x on. Those planes share their loads. */
+#define ROWS(name) INLINE void name(const struct run *run, const struct box b, real *rings, \
+  const struct span inside, const int x, const int jam)
+#define EACH_PLANE _Pragma("GCC unroll 8") for (int j = 0; j < jam; j++)
+#define ON_PLANES(rows, jam, rings, inside, from, to) \
+  if (jam > 1 && (to) - (from) == jam) rows(run, b, rings, inside, from, jam); \
+  else for (int x = from; x < (to); x++) rows(run, b, rings, inside, x, 1)
+
+INLINE struct span whole_vectors(struct box b)
+{
+  return (struct span){ROUND_DOWN(b.lo[2] + W - 1, W), ROUND_DOWN(b.hi[2], W)};
+}
+
+INLINE int middle(struct box b) { return (b.lo[2] + b.hi[2]) / 2; }
+
+/* Narrows a span of whole vectors to the first run of them in which a profile has this level. */
+static inline void keep_to_level(struct span *s, const real *profile, real level)
+{
+  long z = s->lo;
+  while (z < s->hi && profile[z] != level)
+    z++;
+  s->lo = z = ROUND_DOWN(z + W - 1, W);
+  while (z < s->hi && profile[z] == level)
+    z++;
+  s->hi = ROUND_DOWN(z, W);
+}
+
+/* Rows that come from memory are asked for some rows early, into the second-level cache, and some
+   bytes early, into the first. After a block's last row comes the first of its next planes. */
+#define PREFETCH(p) do { \
+  if (PREFETCH_ROWS) __builtin_prefetch((p) + ahead, 0, 2); \
+  if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES); \
+} while (0)
+#define PREFETCH_NEAR(p) if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES / 2)
+
+INLINE long rows_ahead(int y, int lo, int hi, int jam)
+{
+  return PREFETCH_ROWS * SY + (y + PREFETCH_ROWS < hi ? 0 : jam * (long)SX - (hi - lo) * (long)SY);
+}
+
+/* Kept values live in rings of planes, one block wide, which stay in the thread's cache. */
+enum {
+  MARGIN = ROUND_UP(HALO, LINE) + ROUND_UP(ROW_GHOSTS, LINE),
+  PITCH = ROUND_UP(NZ + MARGIN, LINE) + MARGIN
+};
+#define RING_ROWS(planes, above, below) ((planes + JAM - 1L) * (b.hi[1] - b.lo[1] + (below) - (above)))
+#define RING_PLANES(name, first, count, start, planes, above, below) \
+  real *name[count + JAM - 1]; \
+  _Pragma("GCC unroll 64") for (int n = 0; n < count + jam - 1; n++) \
+    name[n] = rings + MARGIN + PITCH * ((start) - b.lo[1] - (above) + RING_ROWS(2 - JAM, above, below) * \
+      ((x + (first) + n + (planes + JAM - 1) * (HALO + GHOSTS)) % (planes + JAM - 1)))
+
+struct rings { real *buffer; long rows, pass; struct box last; };
+
+/* Each phase of a time tile has rings of its own. A block that follows on from the last one finds
+   them filled, and needs no run-up. */
+#define HOLD_RINGS(rows) \
+  static __thread struct rings *held_; \
+  static __thread int phases_; \
+  struct rings *const own = rings_of_phase(&held_, &phases_, run->phase, rows); \
+  real *const rings = own->buffer + PITCH; \
+  const int starts = !follows_on(own, run->pass, b)
+
+static struct rings *rings_of_phase(struct rings **held, int *phases, int phase, long rows)
+{
+  if (phase >= *phases) {
+    if (!(*held = realloc(*held, (phase + 1) * sizeof **held)))
+      abort();
+    memset(*held + *phases, 0, (phase + 1 - *phases) * sizeof **held);
+    *phases = phase + 1;
+  }
+  struct rings *own = *held + phase;
+  if (rows > own->rows) {
+    const size_t bytes = (rows + 2) * PITCH * sizeof(real);
+    free(own->buffer);
+    *own = (struct rings){aligned_alloc(64, bytes), rows};
+    if (!own->buffer)
+      abort();
+    memset(own->buffer, 0, bytes);
+  }
+  return own;
+}
+
+static inline int follows_on(struct rings *own, long pass, struct box b)
+{
+  int follows = pass && pass == own->pass && b.lo[0] == own->last.hi[0];
+  for (int d = 1; d < 3; d++)
+    follows &= b.lo[d] == own->last.lo[d] && b.hi[d] == own->last.hi[d];
+  own->pass = pass, own->last = b;
+  return follows;
+}

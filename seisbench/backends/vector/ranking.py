@@ -1,0 +1,86 @@
+"""Time tiles and block shapes for a grid that is larger than the caches, the likeliest first."""
+
+import itertools
+import math
+from collections.abc import Mapping
+
+from seisbench.backends.vector.prices import Across, Node, Prices, Subdomain
+from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.patches import patch_counts
+from seisbench.compiler.schedule import Block, Choice, blocks_asked_for
+from seisbench.compiler.time_tiles import Tiles
+from seisbench.planning.axes import X, Y, in_3d
+from seisbench.planning.ghosts import may_tile_unasked
+from seisbench.planning.plan import Plan
+from seisbench.planning.support import block_levels
+
+Way = dict[str, Choice]
+"""`time_tile`, `fuse`, `split` and every stage's block."""
+
+_STAGE_BY_STAGE = 0
+_TILE_LENGTHS = (1, 2, 3, 4, 6, 8)
+_PLANES = (2, 4, 8, 16, 32, 64)
+_ROWS = (8, 12, 16, 24, 32, 48, 64)
+_BLOCKS_A_THREAD = 4
+# Each further shape of a tile length counts as this much dearer, so the tuner sees several lengths.
+_SAMENESS = 1.02
+
+
+def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]:
+    """They keep to what the case fixes."""
+    layout, threads, tiles = plan.layout(), plan.case.threads or 1, Tiles(graph)
+    extent, ranks = in_3d(layout.shape, 1), in_3d(plan.topology, 1)
+    patches = patch_counts(extent, threads)
+    borders = [patches[axis] - 1 + min(ranks[axis] - 1, 2) for axis in (X, Y)]
+    subdomain = Subdomain(extent, layout.allocated[-1] * layout.itemsize, borders)
+    prices = {name: Prices(loop, node, subdomain, jam) for name, loop in tiles.loops.items()}
+    shapes = list(dict.fromkeys(itertools.product(_PLANES, (min(n, extent[Y]) for n in _ROWS))))
+    small = [
+        s for s in shapes if _BLOCKS_A_THREAD * threads * math.prod(s) <= math.prod(extent[:2])
+    ]
+    given = _given_blocks(plan, graph)
+
+    def priced(loop: str, steps: int) -> list[tuple[float, Across]]:
+        if steps == _STAGE_BY_STAGE:
+            return sorted((prices[loop].stage_by_stage(s), s) for s in small or shapes[:1])
+        return sorted((prices[loop].in_tiles(tiles.of(loop, steps), s), s) for s in shapes)
+
+    def way(steps: int, by_loop: Mapping[str, Across]) -> Way:
+        blocks, splits_well = dict[str, Block](), True
+        for loop, (planes, rows) in by_loop.items():
+            for stage in (each.name for each in tiles.loops[loop].stages):
+                blocks[stage] = given.get(stage, (planes, rows if graph.ndim == 3 else extent[-1]))
+                inner = block_levels(blocks[stage])[-1]
+                across = (inner[0], inner[1] if graph.ndim == 3 else 1)
+                splits_well &= steps > 0 or prices[loop].splits_well(stage, across)
+        tiling = {"time_tile": max(steps, 1), "fuse": int(steps > 0), "split": int(splits_well)}
+        return {**tiling, **blocks}
+
+    ways = []
+    for steps in _lengths(plan, tiles):
+        for place, each in enumerate(zip(*(priced(loop, steps) for loop in prices), strict=True)):
+            by_loop = {loop: shape for loop, (_, shape) in zip(prices, each, strict=True)}
+            ways.append((sum(price for price, _ in each) * _SAMENESS**place, way(steps, by_loop)))
+    ways.sort(key=lambda pair: pair[0])
+    return [each for price, each in ways if price < math.inf] or [ways[0][1]]
+
+
+def _given_blocks(plan: Plan, graph: StepGraph) -> dict[str, Block]:
+    named = {
+        key: each for key, each in (plan.case.schedule or {}).items() if isinstance(each, tuple)
+    }
+    return blocks_asked_for(plan.case, [stage.name for stage in graph.stages]) | named
+
+
+def _lengths(plan: Plan, tiles: Tiles) -> list[int]:
+    fixed = plan.case.schedule or {}
+    asked, must_fuse = fixed.get("time_tile"), fixed.get("fuse") == 1
+    if isinstance(asked, int) and asked > 1:
+        return [asked]
+    longest = 0
+    if may_tile_unasked(plan.case, plan.ranks):
+        split_axes = [axis for axis, ranks in enumerate(in_3d(plan.topology, 1)) if ranks > 1]
+        most = 1 if asked else min(max(_TILE_LENGTHS), plan.steps)
+        longest = tiles.longest(most, split_axes, plan.ghost_depth)
+    lengths = [steps for steps in _TILE_LENGTHS if steps <= max(longest, must_fuse)]
+    return lengths if must_fuse else [_STAGE_BY_STAGE, *lengths]

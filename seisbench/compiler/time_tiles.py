@@ -1,0 +1,255 @@
+"""The pass that turns several steps into one pass over memory.
+
+A tile is the steps' stages and ports in their usual order, as phases. A block of the grid takes all
+the phases before the next block takes any. Each phase does so on the block moved back a little
+along x and y: by its lag. All that it reads has then been written, and all that it overwrites has
+been read, so the arrays are still updated in place.
+"""
+
+import itertools
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from seisbench.compiler.arrays import NO_MARGINS, WHOLE_GRID, ArrayRole, GridArray, Margins
+from seisbench.compiler.expressions import HERE, Offset, added
+from seisbench.compiler.graph import (
+    Port,
+    Reads,
+    Recall,
+    Stage,
+    StepGraph,
+    Swap,
+    TimeLoop,
+    make_stage,
+)
+from seisbench.planning.axes import X, Y
+
+
+class Slot(NamedTuple):
+    """A piece of memory, known by the array that it holds when the tile starts."""
+
+    array: GridArray
+    in_history: int | None = None
+
+
+@dataclass(frozen=True)
+class Phase:
+    item: Stage | Port | Swap | Recall
+    step: int
+    """Counted from the tile's first."""
+    lag: tuple[int, int] = (0, 0)
+    lead: tuple[int, int] = (0, 0)
+    """The lag's mirror image. The borders between threads move on by it, so that no thread needs
+    the work of one before it."""
+    beyond: Margins = NO_MARGINS
+    """How far into its halos a rank computes, so that later phases need no exchange."""
+
+
+class Footprint(NamedTuple):
+    """What all the phases of one block touch of one slot."""
+
+    spread: tuple[int, int]
+    """How much larger than the block that is, along x and y."""
+    streams: int
+    """1 if it is read from memory, and 1 if it is written there."""
+
+
+@dataclass(frozen=True)
+class TimeTile:
+    steps: int
+    phases: tuple[Phase, ...]
+    fetches: Reads
+    """The halos to fill before it starts."""
+    footprints: tuple[Footprint, ...]
+
+    @property
+    def streams(self) -> int:
+        """The grid-sized arrays that it must read from memory, plus those that it writes there."""
+        return sum(each.streams for each in self.footprints)
+
+    def ghost_depth(self, axes: Iterable[int]) -> int:
+        return max((max(p.beyond[axis]) for axis in axes for p in self.phases), default=0)
+
+
+class _Access(NamedTuple):
+    slot: Hashable
+    """A slot, or one step's samples of a kind of trace, to which several ports may add."""
+    reach: Margins
+    writes: bool
+
+
+class _Unrolled(NamedTuple):
+    item: Stage | Port | Swap | Recall
+    step: int
+    slots: dict[GridArray, Slot]
+
+
+def time_tile(loop: TimeLoop, steps: int) -> TimeTile:
+    unrolled = list(_unroll(loop, steps))
+    accesses = [list(_accesses(each)) for each in unrolled]
+    lags, leads = (
+        zip(*(_skews(accesses, axis, side) for axis in (X, Y)), strict=True) for side in (1, 0)
+    )
+    margins, fetches = _redundancy(unrolled)
+    phases = tuple(
+        Phase(each.item, each.step, *more)
+        for each, *more in zip(unrolled, lags, leads, margins, strict=True)
+    )
+    return TimeTile(steps, phases, fetches, tuple(_footprints(phases, accesses)))
+
+
+def tile_lengths(steps: int, longest: int) -> dict[int, int]:
+    """How many tiles of each length take these steps."""
+    counts = {longest: steps // longest, steps % longest: 1}
+    return {length: count for length, count in counts.items() if length and count}
+
+
+class Tiles:
+    """A step graph's tiles, each worked out once."""
+
+    def __init__(self, graph: StepGraph) -> None:
+        self.loops = {name: loop for name, loop in graph.loops.items() if loop.stages}
+        self._known: dict[tuple[str, int], TimeTile] = {}
+
+    def of(self, loop: str, steps: int) -> TimeTile:
+        if (loop, steps) not in self._known:
+            self._known[loop, steps] = time_tile(self.loops[loop], steps)
+        return self._known[loop, steps]
+
+    def longest(self, most: int, split_axes: Sequence[int], ghost_depth: int) -> int:
+        """The most steps for which halos are deep enough. 0 if they cannot even fuse one."""
+
+        def is_too_long(steps: int) -> bool:
+            return any(self.of(n, steps).ghost_depth(split_axes) > ghost_depth for n in self.loops)
+
+        return bisect_left(range(1, most + 1), True, key=is_too_long) if split_axes else most
+
+
+def _unroll(loop: TimeLoop, steps: int) -> Iterator[_Unrolled]:
+    moved: dict[GridArray, Slot] = {}
+    in_history: int | None = None
+
+    def slot(array: GridArray) -> Slot:
+        return moved.get(array, Slot(array, in_history if array.role == ArrayRole.MEMO else None))
+
+    for step, item in itertools.product(range(steps), loop.body):
+        arrays: Iterable[GridArray] = ()
+        match item:
+            case Stage():
+                arrays = (*item.reads, *item.update.values)
+            case Port():
+                arrays = (item.array,)
+            case Swap():
+                newer, older = item.array, item.array.earlier()
+                moved[newer], moved[older] = slot(older), slot(newer)
+            case Recall():
+                in_history = step
+            case _:
+                continue
+        yield _Unrolled(item, step, {array: slot(array) for array in arrays})
+
+
+def _accesses(each: _Unrolled) -> Iterator[_Access]:
+    """A receiver is read whole, by the block that has its position."""
+    item, slots = each.item, each.slots
+    if isinstance(item, Stage):
+        yield from (_Access(slots[a], reach, False) for a, reach in _read_round_a_box(item).items())
+        yield from (_Access(slots[array], NO_MARGINS, True) for array in item.update.values)
+    elif isinstance(item, Port) and item.into_grid:
+        yield _Access(slots[item.array], NO_MARGINS, True)
+    elif isinstance(item, Port):
+        yield _Access(slots[item.array], item.reach, False)
+        yield _Access((item.trace, each.step), NO_MARGINS, True)
+
+
+def _read_round_a_box(stage: Stage) -> dict[GridArray, Margins]:
+    """Each statement is computed on a whole box, and the next block may use all of it."""
+    corners: dict[GridArray, set[Offset]] = defaultdict(set)
+    for statement in stage.statements:
+        low, high = zip(*map(statement.extent, range(3)), strict=True)
+        for array, offset in stage.expressions.loads(statement.values.values()):
+            if array in stage.reads:
+                corners[array] |= {added(offset, low), added(offset, high)}
+    return {array: _reach(offsets) for array, offsets in corners.items()}
+
+
+def _reach(offsets: Iterable[Offset]) -> Margins:
+    return tuple((-min(along), max(along)) for along in zip(HERE, *offsets, strict=True))
+
+
+def _skews(accesses: list[list[_Access]], axis: int, side: int) -> Iterator[int]:
+    """The least lag of each phase for side 1, and the least lead for side 0."""
+    written: dict[Hashable, int] = {}
+    touched: dict[Hashable, int] = defaultdict(int)
+    for each in accesses:
+        after_writes = (written[a.slot] + a.reach[axis][side] for a in each if a.slot in written)
+        skew = max([0, *after_writes, *(touched[a.slot] for a in each if a.writes)])
+        for slot, reach, writes in each:
+            touched[slot] = max(touched[slot], skew + reach[axis][1 - side])
+            if writes:
+                written[slot] = skew
+        yield skew
+
+
+def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], Reads]:
+    """From the last phase back, each must cover all that the later ones read of it."""
+    needed: dict[Slot, Margins] = defaultdict(lambda: NO_MARGINS)
+    stages = {each.item.name: each.item for each in unrolled if isinstance(each.item, Stage)}
+    sources = {name: _sources(stage) for name, stage in stages.items()}
+    margins = []
+    for item, _, slots in reversed(unrolled):
+        wanted = {}
+        if isinstance(item, Stage):
+            wanted = {array: needed[slots[array]] for array in item.update.values}
+            if item.region == WHOLE_GRID:
+                needed.update(dict.fromkeys(map(slots.__getitem__, wanted), NO_MARGINS))
+            for written, read, reach in sources[item.name]:
+                pairs = zip(wanted[written], reach, strict=True)
+                further = tuple((a + c, b + d) for (a, b), (c, d) in pairs)
+                needed[slots[read]] = _widest([needed[slots[read]], further])
+        margins.append(_widest(wanted.values()))
+    fetches = {
+        slot.array: frozenset(
+            (x, y, z) for x, y, z in itertools.product(*((-a, b) for a, b in needed[slot]))
+        )
+        for slot in sorted(needed, key=str)
+        if needed[slot] != NO_MARGINS
+    }
+    return margins[::-1], fetches
+
+
+def _sources(stage: Stage) -> list[tuple[GridArray, GridArray, Margins]]:
+    """What each new value is made from. So an image, which nothing reads, needs no halo."""
+    keepable = [statement.values for statement in stage.kept]
+    return [
+        (written, read, _reach(offsets))
+        for written, root in stage.update.values.items()
+        for read, offsets in make_stage(
+            "", stage.expressions, {written: root}, keepable
+        ).reads.items()
+    ]
+
+
+def _widest(margins: Iterable[Margins]) -> Margins:
+    by_axis = zip(NO_MARGINS, *margins, strict=True)
+    return tuple((max(a for a, _ in each), max(b for _, b in each)) for each in by_axis)
+
+
+def _footprints(phases: Iterable[Phase], accesses: list[list[_Access]]) -> Iterator[Footprint]:
+    """Stages on regions are left out, so the traffic is never too much."""
+    uses: dict[Hashable, list[tuple[Phase, _Access]]] = defaultdict(list)
+    for phase, each in zip(phases, accesses, strict=True):
+        if isinstance(phase.item, Stage) and phase.item.region == WHOLE_GRID:
+            for access in each:
+                uses[access.slot].append((phase, access))
+    for used in uses.values():
+        x, y = (
+            max(p.lag[axis] + a.reach[axis][0] for p, a in used)
+            - min(p.lag[axis] - a.reach[axis][1] for p, a in used)
+            for axis in (X, Y)
+        )
+        writes = [access.writes for _, access in used]
+        yield Footprint((x, y), (not writes[0]) + any(writes))

@@ -1,0 +1,44 @@
+"""How much deeper than one stencil's reach a rank's halos are, so that it can take time tiles."""
+
+import math
+
+from seisbench.case import Case
+from seisbench.physics.equation import WaveEquation
+from seisbench.planning.decomposition import Shape, thinnest
+from seisbench.planning.offers import Offer
+from seisbench.planning.support import fixed_blocks
+
+_OVERLAPPING_MODES = ("overlap", "overlap2", "full")
+
+_MOST_GROWTH = 1.09
+_MOST_STEPS_UNASKED = 8
+
+
+def may_tile_unasked(case: Case, ranks: int) -> bool:
+    """Block shapes are meant for single stages, and overlap for the exchange of a single one."""
+    overlaps = ranks > 1 and case.mpi_mode in _OVERLAPPING_MODES
+    return not (overlaps or fixed_blocks(case) or (case.schedule or {}).get("fuse") == 0)
+
+
+def ghost_depth(case: Case, equation: WaveEquation, topology: Shape, offer: Offer) -> int:
+    """Deep enough for the tile that the case names, or else as deep as costs little memory.
+
+    Only neighbours send halos, so the thinnest subdomain is the limit.
+    """
+    shape, reach = equation.setting.shape, equation.reach()
+    if math.prod(topology) == 1 or case.variant == "reference" or not offer.tiles_time:
+        return 0
+    a_step = reach * (1 if equation.second_order else 2)
+    deepest = int(thinnest(shape, topology)) - reach
+    choices = case.schedule or {}
+    if isinstance(steps := choices.get("time_tile"), int):
+        return max(min(steps * a_step - reach, deepest), 0)
+
+    def growth(depth: int) -> float:
+        axes = zip(shape, topology, strict=True)
+        return math.prod(1 + depth * min(n - 1, 2) / (size / n + 2 * reach) for size, n in axes)
+
+    depths = range(0, min(_MOST_STEPS_UNASKED * a_step - reach, deepest) + 1, max(reach, 1))
+    cheap = [depth for depth in depths if growth(depth) <= _MOST_GROWTH]
+    cheap *= may_tile_unasked(case, math.prod(topology))
+    return max([*cheap, min(a_step - reach, deepest) if choices.get("fuse") else 0, 0])

@@ -1,0 +1,200 @@
+/* Several steps in one pass over memory; see compiler/time_tiles.py. This follows time_loop.c.
+
+   Each thread has a patch, and takes its blocks column by column. A block's number is its place in
+   that order, on a lattice that all threads share. A phase's part of a block needs only blocks that
+   are no further on along x or y. Those of a patch belong to its own thread, or to a later one: as
+   the borders move on with each phase, a thread finishes the start of the next patches. */
+#include <limits.h>
+#include <stdatomic.h>
+
+struct phase {
+  struct action action;
+  int step, lag[2], lead[2];
+  void **array;  /* the arrays as they stand when it comes */
+};
+
+struct cuts { const int *edge, *first; };
+
+struct tile {
+  struct loop exchange;
+  const struct phase *phase;
+  int phases, steps, backwards;
+  int overrun[2];  /* how far past its patch a thread's blocks go */
+  struct cuts cuts[2];
+};
+
+/* What a tile's threads share. Each patch's progress has cache lines of its own. */
+struct pass {
+  const struct state *state;
+  const struct tile *tile;
+  long number, step;
+  int listening;
+  struct progress { _Alignas(128) atomic_long block; } *progress;
+};
+
+enum { SPINS_BEFORE_YIELDING = 2000 };
+
+static int lesser(int a, int b) { return a < b ? a : b; }
+static int greater(int a, int b) { return a > b ? a : b; }
+
+struct rows { long first, end; };
+
+static struct rows rows_in_plane(const struct sparse *m, struct box b, int x)
+{
+  const int width = m->hi[1] - m->lo[1];
+  const int lo = greater(b.lo[1] - m->lo[1], 0), hi = lesser(b.hi[1] - m->lo[1], width);
+  if (x < m->lo[0] || x >= m->hi[0] || lo >= hi)
+    return (struct rows){0, 0};
+  const long *first = m->first_row + (x - m->lo[0]) * (long)width;
+  return (struct rows){first[lo], first[hi]};
+}
+
+/* A block has too short a run of each table for the hardware's prefetcher. */
+static void prefetch_rows(const struct sparse *m, struct box b, int x)
+{
+  const struct rows next = rows_in_plane(m, b, x + 1), later = rows_in_plane(m, b, x + 2);
+  for (long r = later.first; r < later.end; r += 8)
+    __builtin_prefetch(m->start + r), __builtin_prefetch(m->row + r);
+  for (long j = m->start[next.first]; j < m->start[next.end]; j += 8)
+    __builtin_prefetch(m->column + j), __builtin_prefetch((char *)m->weight + j * m->weight_bytes);
+}
+
+/* Returns whether the box had any of the port's rows. */
+static int tap(const struct pass *pass, const struct phase *p, struct box b)
+{
+  const struct sparse *m = p->action.port;
+  const long step = pass->step + (pass->tile->backwards ? -p->step : p->step);
+  void *grid = p->array[p->action.array], *trace = m->trace + step * m->step_bytes;
+  const int feeds = p->action.kind == INJECT;
+  int any = 0;
+  for (int x = greater(b.lo[0], m->lo[0]); x < lesser(b.hi[0], m->hi[0]); x++) {
+    const struct rows rows = rows_in_plane(m, b, x);
+    if (rows.first < rows.end) {
+      prefetch_rows(m, b, x);
+      struct sparse part = *m;
+      part.row += rows.first, part.start += rows.first, part.rows = rows.end - rows.first;
+      pass->state->primitives.accumulate_alone(&part, feeds ? grid : trace, feeds ? trace : grid);
+      any = 1;
+    }
+  }
+  return any;
+}
+
+/* Cuts a box down to a phase's part of a block in a patch. Returns whether anything is left. */
+static int narrow(struct box *b, const struct pass *pass, const struct phase *p, const int patch[2],
+                  const int block[2])
+{
+  for (int d = 0; d < 2; d++) {
+    const int *edge = pass->tile->cuts[d].edge, *first = pass->tile->cuts[d].first;
+    b->lo[d] = greater(b->lo[d], edge[block[d]] - p->lag[d]);
+    b->hi[d] = lesser(b->hi[d], edge[block[d] + 1] - p->lag[d]);
+    if (patch[d] > 0)
+      b->lo[d] = greater(b->lo[d], edge[first[patch[d]]] + p->lead[d]);
+    if (patch[d] + 1 < pass->state->run.patches[d])
+      b->hi[d] = lesser(b->hi[d], edge[first[patch[d] + 1]] + p->lead[d]);
+  }
+  return b->lo[0] < b->hi[0] && b->lo[1] < b->hi[1];
+}
+
+static void take_block(const struct pass *pass, const int patch[2], const int block[2], double *busy)
+{
+  struct run run = pass->state->run;
+  run.pass = pass->number, run.poll = 0;
+  double lap = now();
+  for (const struct phase *p = pass->tile->phase; p < pass->tile->phase + pass->tile->phases; p++) {
+    const struct action *a = &p->action;
+    const int is_port = a->kind == INJECT || (a->kind == SAMPLE && pass->listening);
+    struct box b = a->box;
+    if (!(a->kind == COMPUTE || is_port) || !narrow(&b, pass, p, patch, block))
+      continue;
+    if (a->kind == COMPUTE) {
+      run.array = p->array, run.phase = p - pass->tile->phase, run.block = a->stage->block;
+      a->stage->update(&run, b);
+    } else if (!tap(pass, p, b)) {
+      continue;
+    }
+    const double t = now();
+    busy[a->kind == COMPUTE ? a->stage->timer : a->kind == INJECT ? SOURCES : RECEIVERS] += t - lap;
+    lap = t;
+  }
+}
+
+/* Until every later patch that starts at or before a block has got past that block. */
+static void wait_for_patches(const struct pass *pass, const int patch[2], const int block[2], long number)
+{
+  const struct cuts *cuts = pass->tile->cuts;
+  const int *count = pass->state->run.patches;
+  for (int i = patch[0]; i < count[0] && cuts[0].first[i] <= block[0]; i++)
+    for (int j = patch[1] + (i == patch[0]); j < count[1] && cuts[1].first[j] <= block[1]; j++) {
+      atomic_long *theirs = &pass->progress[i * count[1] + j].block;
+      for (long spins = 0; atomic_load_explicit(theirs, memory_order_acquire) <= number; spins++)
+        if (spins > SPINS_BEFORE_YIELDING)
+          sched_yield();
+    }
+}
+
+static void take_patch(const struct pass *pass, int own, double *busy)
+{
+  const struct cuts *cuts = pass->tile->cuts;
+  const int *count = pass->state->run.patches, patch[2] = {own / count[1], own % count[1]};
+  int end[2], block[2];
+  for (int d = 0; d < 2; d++) {
+    end[d] = cuts[d].first[patch[d] + 1];
+    const int furthest = cuts[d].edge[end[d]] + pass->tile->overrun[d];
+    while (end[d] < cuts[d].first[count[d]] && cuts[d].edge[end[d]] < furthest)
+      end[d]++;
+  }
+  for (block[1] = cuts[1].first[patch[1]]; block[1] < end[1]; block[1]++)
+    for (block[0] = cuts[0].first[patch[0]]; block[0] < end[0]; block[0]++) {
+      const long number = (long)block[1] * cuts[0].first[count[0]] + block[0];
+      atomic_store_explicit(&pass->progress[own].block, number, memory_order_release);
+      wait_for_patches(pass, patch, block, number);
+      take_block(pass, patch, block, busy);
+    }
+  atomic_store_explicit(&pass->progress[own].block, LONG_MAX, memory_order_release);
+}
+
+/* The timers share the tile's wall time, in the proportions of all the threads' work. */
+static void take_tile(struct state *s, const struct tile *tile, long step, long first, int listening)
+{
+  static atomic_long passes;
+  const double start = now();
+  for (const struct phase *p = tile->phase; p < tile->phase + tile->phases; p++)
+    if (p->action.kind == SWAP || p->action.kind == RECALL)
+      rearrange(s, &p->action, step + (tile->backwards ? -p->step : p->step) - first);
+    else
+      memcpy(p->array, s->run.array, s->arrays * sizeof *p->array);
+
+  const int patches = s->run.patches[0] * s->run.patches[1], timers = s->timers;
+  struct progress progress[patches];
+  double busy[timers], total = 0;
+  memset(busy, 0, sizeof busy);
+  for (int n = 0; n < patches; n++)
+    atomic_init(&progress[n].block, 0);
+  const struct pass pass = {s, tile, ++passes, step, listening, progress};
+#pragma omp parallel
+  {
+    double own[timers];
+    memset(own, 0, sizeof own);
+    /* The last first, so that too few threads cannot wait for ever. */
+    for (int n = patches - 1; n >= 0; n--)
+      if (n % omp_get_num_threads() == omp_get_thread_num())
+        take_patch(&pass, n, own);
+#pragma omp critical
+    for (int t = 0; t < timers; t++)
+      busy[t] += own[t], total += own[t];
+  }
+  const double wall = now() - start;
+  for (int t = 0; total > 0 && t < timers; t++)
+    s->timer[t] += wall * busy[t] / total;
+}
+
+/* Of a call from `first` up to `last`, takes `count` tiles after the `done` steps. */
+void take_tiles(struct state *s, const struct tile *tile, long first, long last, long done, long count,
+                int listening)
+{
+  for (; count--; done += tile->steps) {
+    take_steps(s, &tile->exchange, 0, 1, 0);
+    take_tile(s, tile, tile->backwards ? last - 1 - done : first + done, first, listening);
+  }
+}
