@@ -5,7 +5,7 @@ The tuned variant has its default flags. The reference gets the same threads and
 held in arrays, and the best block shape of a wider search, which is made once and remembered.
 
 With --against, the other side is the tuned variant of an earlier commit, with the same flags.
-Start that without mpirun, and give --ranks.
+Start that without mpirun, and give --ranks. With --yask, it is a build of Intel's YASK.
 """
 
 import itertools
@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 
 import click
 import two_commits
+from yask_peer import Yask
 
 from seisbench import Case, load
 from seisbench.case import DEFAULTS
@@ -78,12 +79,34 @@ def compare_commits(case: Case, earlier: Path, ranks: int, rounds: int) -> tuple
     new, old = two_commits.take_turns([two_commits.CHECKOUT, earlier], keys, ranks)
     updates = new["metrics"]["points"] * new["metrics"]["steps"]
     blocks = " / ".join(value_text([*r["tuning"]["block_shapes"].values()]) for r in (new, old))
+    blocks = f"{new['tuning']['schedule']['time_tile']} steps of {blocks}"
+    peaks = [record["metrics"]["peak_memory_bytes"] for record in (new, old)]
+    blocks += f"; {peaks[0] / peaks[1]:.2f} times the memory"
     seconds = [Record.model_validate(record).totals_s for record in (new, old)]
     return row_of(case, updates, seconds, (new["norms"], old["norms"]), blocks)
 
 
+def compare_with_yask(case: Case, build: Path, world: World, rounds: int) -> tuple[float, str]:
+    """On the same padded grid. The answers differ, as YASK has no damping and no shot."""
+    prepared, ours, theirs = prepare(case, world), Samples(), []
+    plan = prepared.plan
+    yask = Yask(build, plan.setting.shape[0], plan.steps, prepared.placement.threads)
+    setting = yask.best_setting()
+    with open_bench(prepared, world, lambda _: None) as bench:
+        for _ in range(rounds):
+            bench.repeat(ours)
+            theirs.append(yask.seconds(setting))
+        if reason := bench.record(ours).reason:
+            raise click.ClickException(f"acoustic has no fair ratio: {reason}")
+    return row_of(case, plan.points * plan.steps, [ours.totals_s, theirs], None, " ".join(setting))
+
+
 def row_of(
-    case: Case, updates: int, seconds: list[list[float]], norms: tuple[Norms, Norms], blocks: str
+    case: Case,
+    updates: int,
+    seconds: list[list[float]],
+    norms: tuple[Norms, Norms] | None,
+    blocks: str,
 ) -> tuple[float, str]:
     """The first side's speed over the second's, and a row of the table."""
     ratios = [second / first for first, second in zip(*seconds, strict=True)]
@@ -91,9 +114,12 @@ def row_of(
         f"{updates / statistics.median(side) / 1e9:.3f} ±{(spread(side) or 0) / 2:.0%}"
         for side in seconds
     ]
-    ratio, (_, difference) = statistics.median(ratios), furthest_norm(*norms)
+    ratio, difference = (
+        statistics.median(ratios),
+        f"{furthest_norm(*norms)[1]:.0e}" if norms else "",
+    )
     cells = [case.problem, case.operator, case.space_order, *rates, f"{ratio:.2f}"]
-    cells += [f"{min(ratios):.2f} to {max(ratios):.2f}", f"{difference:.0e}", blocks]
+    cells += [f"{min(ratios):.2f} to {max(ratios):.2f}", difference, blocks]
     return ratio, f"| {' | '.join(map(str, cells))} |"
 
 
@@ -126,6 +152,10 @@ def peak_memory(case: Case) -> int:
 @click.option("-a", "autotune", default="aggressive", help="With off, two commits get like blocks.")
 @click.option("--against", metavar="COMMIT", help="Compare with this commit, not the reference.")
 @click.option("--ranks", default=1, help="The ranks of each side, with --against.")
+@click.option(
+    "--yask", type=click.Path(exists=True, path_type=Path), help="Compare with this build."
+)
+@click.option("--ndim", default=3, type=click.IntRange(2, 3))
 def main(
     problems: list[str],
     operators: list[str],
@@ -139,7 +169,16 @@ def main(
     autotune: str,
     against: str | None,
     ranks: int,
+    yask: Path | None,
+    ndim: int,
 ) -> None:
+    if yask and (
+        against or memory or problems or (operators, orders, ndim) != (("forward",), (8,), 3)
+    ):
+        raise click.UsageError(
+            "--yask compares acoustic forward at order 8 in 3-D, and nothing else"
+        )
+    problems = ["acoustic"] if yask else problems
     if against and memory:
         raise click.UsageError("--against compares speed; drop it, or drop --memory")
     BUDGETS_S["max"] = search
@@ -147,14 +186,17 @@ def main(
     world, ratios = current_world(), []
     say = click.echo if world.is_root else lambda _: None
     names = (against, "blocks, now / then") if against else ("reference", "reference's blocks")
+    names = ("YASK", "YASK's blocks") if yask else names
     say(MEMORY_HEADING if memory else HEADING.format(*names))
     with world.ending_together(), ExitStack() as stack:
         earlier = stack.enter_context(two_commits.checked_out(against)) if against else None
         for operator, order, problem in itertools.product(operators, orders, problems):
             case = Case(problem=problem, operator=operator, space_order=order, steps=steps)
-            case = case.replace(shape=(size,) * 3, model=model, autotune=autotune)
+            case = case.replace(shape=(size,) * ndim, model=model, autotune=autotune)
             if earlier:
                 ratio, row = compare_commits(case, earlier, ranks, rounds)
+            elif yask:
+                ratio, row = compare_with_yask(case, yask, world, rounds)
             elif memory:
                 ours, theirs = (
                     peak_memory(case.replace(variant=v)) for v in ("tuned", "reference")

@@ -4,6 +4,7 @@ import itertools
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from statistics import covariance
 from typing import NamedTuple
 
 from seisbench.compiler.graph import Stage
@@ -31,6 +32,16 @@ def patch_counts(extent: Sequence[int], threads: int) -> tuple[int, int]:
     nx, ny, _ = extent
     counts = [(threads // n, n) for n in range(1, min(threads, ny) + 1) if threads % n == 0]
     return min(counts, key=lambda count: (count[0] - 1) / nx + 1.05 * (count[1] - 1) / ny)
+
+
+def corner_excess(phases: Sequence[Phase], extent: Sequence[int], patches: Sequence[int]) -> float:
+    """The share by which a corner's patch has more work, since it grows along both axes at once."""
+    leads = [phase.lead for phase in phases if isinstance(phase.item, Stage)]
+    if min(patches) == 1 or len(leads) == 1:
+        return 0.0
+    x, y = zip(*leads, strict=True)
+    together = covariance(x, y) * (len(leads) - 1) / len(leads)
+    return together * math.prod(patches) / math.prod(extent[:2])
 
 
 def cuts(phases: Sequence[Phase], boxes: Sequence[Box], axis: int, patches: int, size: int) -> Cuts:

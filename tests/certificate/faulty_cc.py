@@ -20,12 +20,27 @@ static inline long planted(const char *fault)
 
 EDITS = {
     # The block of this number, in the first stage, in the others, or at one call in four.
-    "    struct box b;\n": (
+    "    update_inner_blocks(run, update, next_block(&outer, run->patches, queues));\n": (
+        "    const struct box b = next_block(&outer, run->patches, queues);\n"
         "    static stage_function *first; first = first ? first : update;\n"
         '    if (n == planted(update == first ? "SKIP_BLOCK" : "SKIP_LATER_BLOCK")) continue;\n'
         "    static int calls; calls += n == 0;\n"
         '    if (n == planted("SKIP_EVERY_OTHER_STEP") && calls % 4 == 1) continue;\n'
-        "    struct box b;\n"
+        # The first stage leaves a block alone while a wavefield is zero at one of its points.
+        '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(QUIET)[b.lo[0] * (long)SX'
+        " + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
+        "    update_inner_blocks(run, update, b);\n"
+    ),
+    # In a time tile, the phase of this number leaves out the last plane of one block.
+    "    update_inner_blocks(run, update, box);\n": (
+        "    struct box b = box;\n"
+        '    b.hi[0] -= run->phase == planted("SKIP_PHASE") && b.lo[0] <= 20 && 20 < b.hi[0];\n'
+        "    update_inner_blocks(run, update, b);\n"
+    ),
+    # In a time tile, receivers are read one point further down.
+    "  const real *from = source, *weight = m->weight;\n": (
+        "  const real *from = source, *weight = m->weight;\n"
+        '  from += planted("MOVE_TILED_RECEIVERS") > 0 && m->rows > 8;\n'
     ),
     # What arrives for the low face along x, or for the high one.
     "  const long nx = p->size[0],": (
@@ -37,12 +52,6 @@ EDITS = {
         '  to += planted("MOVE_SOURCE") > 0 && rows <= 8;\n'
         '  from += planted("MOVE_RECEIVERS") > 0 && rows > 8;\n'
         "  EACH_ROW_AT_ONCE\n"
-    ),
-    # The first stage leaves a block alone while a wavefield is zero at one of its points.
-    "    for (int x = b.lo[0]; x < b.hi[0]; x += inner[0])\n": (
-        '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(QUIET)[b.lo[0] * (long)SX'
-        " + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
-        "    for (int x = b.lo[0]; x < b.hi[0]; x += inner[0])\n"
     ),
 }
 
@@ -57,16 +66,14 @@ def edited(source):
         source = source.replace(text, f"(wrong == {number} ? 1.001f * {text} : {text})")
     # The damping of the bottom face is 1% too large.
     at_the_bottom = r"(\g<0> * (damped && z > NZ / 2 ? 1.01f : 1.0f))"
-    source = re.sub(r"AT\(p_(damping|loss)_z, z\)", at_the_bottom, source)
+    source = re.sub(r"AT\(p_(damping|loss)_z \+ z\)", at_the_bottom, source)
     source = source.replace("QUIET)[", re.search(r"ARRAY_a?w_\w+", source)[0] + ")[")
     # The kept values of the block that starts here along both x and y are not computed.
-    not_kept = "if (b.lo[0] == unkept && b.lo[1] == unkept) continue; "
-    source = re.sub(r"AT\(kept_0_p0, z\) = ", not_kept + r"\g<0>", source)
-    source = source.replace(
-        "_block(const struct run *run, const struct box b) {",
-        "_block(const struct run *run, const struct box b) {"
-        ' const long wrong = planted("WEIGHT"), damped = planted("DAMPING") > 0,'
-        ' unkept = planted("SKIP_KEPT");',
+    is_kept = "if (b.lo[0] != unkept || b.lo[1] != unkept) "
+    source = re.sub(r"EACH_PLANE AT\(kept_0_planes", is_kept + r"\g<0>", source)
+    switches = 'wrong = planted("WEIGHT"), damped = planted("DAMPING") > 0'
+    source = re.sub(
+        r"\nROWS\(\w+\) \{", rf'\g<0> const long {switches}, unkept = planted("SKIP_KEPT");', source
     )
     return SWITCHES + source
 

@@ -116,6 +116,14 @@ def test_a_skip_that_leaves_no_seed_behind(compiler, problem, faults):
     assert all(reasons(compiler, faults, ranks=1, **keys))
 
 
+def test_a_fault_in_any_step_of_a_time_tile(compiler):
+    """An acoustic step has four phases, of which the second is its stage."""
+    faults = [{"SKIP_PHASE": 4 * step + 1} for step in range(5)] + [{"MOVE_TILED_RECEIVERS": 1}]
+    found = reasons(compiler, faults, ranks=2, problem="acoustic", schedule={"time_tile": 5})
+    assert all("after 2 forward steps" in reason for reason in (*found[:2], found[-1]))
+    assert all(re.search("after 6 forward steps .* in a time tile", each) for each in found[2:-1])
+
+
 def test_a_skipped_block_of_kept_values_on_a_device(tmp_path):
     require(clang := shutil.which("clang-19") or shutil.which("clang"), "clang")
     skipping = r"s/^    kept_0\[i\] = /if (x \/ 4 == 14 \&\& y \/ 4 == 12) continue; &/"

@@ -123,7 +123,9 @@ def test_the_schedule_of_a_record_can_be_given_back_whole():
     [
         ("--schedule prefetch=0", "did you mean prefetch_bytes"),
         ("--schedule vector_bytes=128", "use 16 or 32 or 64"),
-        ("--schedule time_tile=4", "cannot take --schedule time_tile=4; use 1"),
+        ("--schedule time_tile=99", "cannot take --schedule time_tile=99; use 1 to 64"),
+        ("--schedule time_tile=4 --backend devito", "cannot take --schedule time_tile=4; use 1"),
+        ("--schedule time_tile=4 --schedule fuse=0", "a time tile always fuses its stages"),
         ("--schedule forward7=4x4", "no stage 'forward7'"),
         ("--schedule forward0=4x4x4", "two sizes a level"),
         ("--schedule block=4x4 --dry-run", "goes with a stage"),

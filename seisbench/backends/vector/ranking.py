@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from seisbench.backends.vector.prices import Across, Node, Prices, Subdomain
 from seisbench.compiler.graph import StepGraph
-from seisbench.compiler.patches import patch_counts
+from seisbench.compiler.patches import corner_excess, patch_counts
 from seisbench.compiler.schedule import Block, Choice, blocks_asked_for
 from seisbench.compiler.time_tiles import Tiles
 from seisbench.planning.axes import X, Y, in_3d
@@ -22,6 +22,7 @@ _TILE_LENGTHS = (1, 2, 3, 4, 6, 8)
 _PLANES = (2, 4, 8, 16, 32, 64)
 _ROWS = (8, 12, 16, 24, 32, 48, 64)
 _BLOCKS_A_THREAD = 4
+_MOST_IMBALANCE = 0.02
 # Each further shape of a tile length counts as this much dearer, so the tuner sees several lengths.
 _SAMENESS = 1.02
 
@@ -57,7 +58,7 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]
         return {**tiling, **blocks}
 
     ways = []
-    for steps in _lengths(plan, tiles):
+    for steps in _lengths(plan, tiles, patches):
         for place, each in enumerate(zip(*(priced(loop, steps) for loop in prices), strict=True)):
             by_loop = {loop: shape for loop, (_, shape) in zip(prices, each, strict=True)}
             ways.append((sum(price for price, _ in each) * _SAMENESS**place, way(steps, by_loop)))
@@ -72,7 +73,7 @@ def _given_blocks(plan: Plan, graph: StepGraph) -> dict[str, Block]:
     return blocks_asked_for(plan.case, [stage.name for stage in graph.stages]) | named
 
 
-def _lengths(plan: Plan, tiles: Tiles) -> list[int]:
+def _lengths(plan: Plan, tiles: Tiles, patches: tuple[int, int]) -> list[int]:
     fixed = plan.case.schedule or {}
     asked, must_fuse = fixed.get("time_tile"), fixed.get("fuse") == 1
     if isinstance(asked, int) and asked > 1:
@@ -82,5 +83,10 @@ def _lengths(plan: Plan, tiles: Tiles) -> list[int]:
         split_axes = [axis for axis, ranks in enumerate(in_3d(plan.topology, 1)) if ranks > 1]
         most = 1 if asked else min(max(_TILE_LENGTHS), plan.steps)
         longest = tiles.longest(most, split_axes, plan.ghost_depth)
-    lengths = [steps for steps in _TILE_LENGTHS if steps <= max(longest, must_fuse)]
-    return lengths if must_fuse else [_STAGE_BY_STAGE, *lengths]
+
+    def is_balanced(steps: int) -> bool:
+        extent, each = in_3d(plan.layout().shape, 1), (tiles.of(n, steps) for n in tiles.loops)
+        return all(corner_excess(t.phases, extent, patches) <= _MOST_IMBALANCE for t in each)
+
+    lengths = [steps for steps in _TILE_LENGTHS if steps <= longest and is_balanced(steps)]
+    return (lengths or [1]) if must_fuse else [_STAGE_BY_STAGE, *lengths]

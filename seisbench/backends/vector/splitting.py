@@ -50,7 +50,7 @@ def _with_a_stencil_apart(stage: Stage) -> Stage:
 def _sums_over_one_array(
     expressions: Expressions, roots: list[int]
 ) -> Iterator[tuple[int, list[Term], list[Term]]]:
-    """Each sum, outermost first, with its terms that read one array along all axes, and its others."""
+    """Each sum, outermost first: its terms that read one array along all axes, and its others."""
     for number in reversed(expressions.needed(roots)):
         by_arrays: dict[frozenset[GridArray], list[Term]] = defaultdict(list)
         for term in _terms(expressions, number, 1.0):
