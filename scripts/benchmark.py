@@ -10,18 +10,15 @@ Start that without mpirun, and give --ranks. With --yask, it is a build of Intel
 
 import itertools
 import statistics
-import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 import two_commits
 from yask_peer import Yask
 
-from seisbench import Case, load
+from seisbench import Case
 from seisbench.case import DEFAULTS
 from seisbench.errors import CannotRunError, UnsupportedError
 from seisbench.measure import pairing
@@ -40,7 +37,7 @@ HEADING = (
     "| problem | operator | order | tuned GPts/s | {} GPts/s | ratio | ratio's range "
     "| norms differ | {} |\n|---|---|--:|--:|--:|--:|--:|--:|---|"
 )
-MEMORY_HEADING = "| problem | tuned GB | reference GB | ratio |\n|---|--:|--:|--:|"
+MEMORY_HEADING = "| problem | tuned GB | {} GB | ratio |\n|---|--:|--:|--:|"
 
 
 def alternate(benches: Sequence[Bench], world: World, rounds: int) -> list[Samples]:
@@ -80,8 +77,6 @@ def compare_commits(case: Case, earlier: Path, ranks: int, rounds: int) -> tuple
     updates = new["metrics"]["points"] * new["metrics"]["steps"]
     blocks = " / ".join(value_text([*r["tuning"]["block_shapes"].values()]) for r in (new, old))
     blocks = f"{new['tuning']['schedule']['time_tile']} steps of {blocks}"
-    peaks = [record["metrics"]["peak_memory_bytes"] for record in (new, old)]
-    blocks += f"; {peaks[0] / peaks[1]:.2f} times the memory"
     seconds = [Record.model_validate(record).totals_s for record in (new, old)]
     return row_of(case, updates, seconds, (new["norms"], old["norms"]), blocks)
 
@@ -130,13 +125,19 @@ def compare_starts(earlier: Path, commit: str, rounds: int) -> str:
     return f"a warm run {' '.join(flags)}: {new}, and {old} at {commit}"
 
 
-def peak_memory(case: Case) -> int:
-    """In a process of its own."""
-    flags = case.replace(autotune="off", repeats=1).to_arguments()
-    with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "seisbench", "run", *flags, "-o", folder]
-        subprocess.run(command, check=True, capture_output=True)
-        return load(folder)[0].metrics.peak_memory_bytes or 0
+def compare_memory(case: Case, earlier: Path | None, ranks: int) -> tuple[float, str]:
+    case = case.replace(autotune="off", repeats=1)
+    other = (
+        (earlier, case) if earlier else (two_commits.CHECKOUT, case.replace(variant="reference"))
+    )
+    ours, theirs = (
+        two_commits.peak_memory(tree, each.to_arguments(), ranks)
+        for tree, each in ((two_commits.CHECKOUT, case), other)
+    )
+    return (
+        ours / theirs,
+        f"| {case.problem} | {ours / 1e9:.2f} | {theirs / 1e9:.2f} | {ours / theirs:.2f} |",
+    )
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -179,30 +180,24 @@ def main(
             "--yask compares acoustic forward at order 8 in 3-D, and nothing else"
         )
     problems = ["acoustic"] if yask else problems
-    if against and memory:
-        raise click.UsageError("--against compares speed; drop it, or drop --memory")
     BUDGETS_S["max"] = search
     problems = problems or list(BUILT_IN if against else REFERENCE_PROBLEMS)
     world, ratios = current_world(), []
     say = click.echo if world.is_root else lambda _: None
     names = (against, "blocks, now / then") if against else ("reference", "reference's blocks")
     names = ("YASK", "YASK's blocks") if yask else names
-    say(MEMORY_HEADING if memory else HEADING.format(*names))
+    say((MEMORY_HEADING if memory else HEADING).format(*names))
     with world.ending_together(), ExitStack() as stack:
         earlier = stack.enter_context(two_commits.checked_out(against)) if against else None
         for operator, order, problem in itertools.product(operators, orders, problems):
             case = Case(problem=problem, operator=operator, space_order=order, steps=steps)
             case = case.replace(shape=(size,) * ndim, model=model, autotune=autotune)
-            if earlier:
+            if memory:
+                ratio, row = compare_memory(case, earlier, ranks)
+            elif earlier:
                 ratio, row = compare_commits(case, earlier, ranks, rounds)
             elif yask:
                 ratio, row = compare_with_yask(case, yask, world, rounds)
-            elif memory:
-                ours, theirs = (
-                    peak_memory(case.replace(variant=v)) for v in ("tuned", "reference")
-                )
-                ratio = ours / theirs
-                row = f"| {problem} | {ours / 1e9:.2f} | {theirs / 1e9:.2f} | {ratio:.2f} |"
             else:
                 try:
                     ratio, row = compare_speed(case, world, rounds)
@@ -213,7 +208,7 @@ def main(
                     continue
             ratios.append(ratio)
             say(row)
-        if earlier and against:
+        if earlier and against and not memory:
             say(f"\n{compare_starts(earlier, against, rounds)}")
     if ratios:
         say(f"\ngeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")

@@ -34,8 +34,7 @@ def checked_out(commit: str) -> Iterator[Path]:
 
 def take_turns(trees: Sequence[Path], keys: dict[str, Any], ranks: int) -> list[dict[str, Any]]:
     """The record of each tree's run of a case. Each goes first in every other round."""
-    launcher = [str(Path(sys.executable).with_name("mpirun")), "-n", str(ranks)] * (ranks > 1)
-    command = [*launcher, sys.executable, __file__, json.dumps(keys)]
+    command = [*_launcher(ranks), sys.executable, __file__, json.dumps(keys)]
     with ExitStack() as stack:
         sides = []
         for tree in trees:
@@ -62,6 +61,21 @@ def start_seconds(trees: Sequence[Path], flags: Sequence[str], rounds: int) -> l
                 subprocess.run(command, env=_importing(tree), check=True, capture_output=True)
                 taken.append(time.perf_counter() - start)
     return [taken[1:] for taken in seconds]
+
+
+def peak_memory(tree: Path, flags: Sequence[str], ranks: int) -> int:
+    """Of a whole `seisbench run`, after one that fills the cache."""
+    with TemporaryDirectory() as output:
+        run = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "--json", "-o", output]
+        for _ in range(2):
+            done = subprocess.run(
+                [*_launcher(ranks), *run], env=_importing(tree), check=True, capture_output=True
+            )
+    return json.loads(done.stdout)[0]["metrics"]["peak_memory_bytes"]
+
+
+def _launcher(ranks: int) -> list[str]:
+    return [str(Path(sys.executable).with_name("mpirun")), "-n", str(ranks)] * (ranks > 1)
 
 
 def _importing(tree: Path) -> dict[str, str]:

@@ -38,6 +38,7 @@ _COMPILED = {
 }
 _WAYS_TO_TRY = {"off": 1, "basic": 4, "aggressive": 8, "max": 24}
 _AVX512_BYTES = 64
+_CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
 _USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say
 _HEADERS = ("host/host.h", "ports.h", "vector/vector.h", "vector/marching.h", "vector/blocks.h")
 
@@ -105,7 +106,8 @@ class VectorBackend(CpuBackend):
         assert isinstance(code, VectorCode)
         node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
         grids = sum(array.axis is None for array in code.arrays)
-        is_cached = grids * plan.layout().nbytes <= node.cache_bytes * (plan.case.threads or 1)
+        room = _CACHES_WORTH_TILING * node.cache_bytes * (plan.case.threads or 1)
+        is_cached = grids * plan.layout().nbytes <= room
         if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):
             return []
         return ranked_ways(plan, code.graph, node, cast(int, fixed.get("jam", _COMPILED["jam"][0])))
