@@ -51,8 +51,8 @@ def test_it_is_stored_and_shown_and_the_reference_has_none():
 def test_an_edit_that_spoils_only_points_which_the_wave_never_reaches_is_caught():
     flags = "run-jit-backdoor -P acoustic -d 400 300 --steps 20 -a off -bs 20 400 --file edit.c"
     cli(flags)
-    text = Path("edit.c").read_text()
-    Path("edit.c").write_text(text.replace("struct box b;", "if (n == 0) continue; struct box b;"))
+    text, walk = Path("edit.c").read_text(), "const struct lattice inner ="
+    Path("edit.c").write_text(text.replace(walk, f"if (b.lo[0] == 0) return; {walk}"))
     original, edited = json.loads(cli(f"{flags} --json", status=1).stdout)
     assert (original["status"], edited["status"]) == ("ok", "invalid")
     assert edited["norms"] == original["norms"]
