@@ -12,6 +12,7 @@ from seisbench.text import value_text
 
 SHAPES = [(x, y) for x in (8, 16, 32, 64) for y in (8, 16, 32, 64)]
 SMALL = "-P elastic -d 200 30 --steps 20"
+COMPILED_CHOICES = {"jam", "shuffle", "split", "prefetch_bytes", "prefetch_rows"}
 
 
 class Simulated:
@@ -104,7 +105,7 @@ def test_winners_are_remembered_and_can_be_bypassed(own_cache):
 
 def test_a_schedule_fixes_one_choice_and_leaves_the_rest_to_the_tuner(own_cache):
     found = tuning("-a max --schedule forward1=6x16 --schedule vector_bytes=16")
-    assert {trial["nest"] for trial in found["trials"]} == {"prefetch_bytes", "forward0"}
+    assert {trial["nest"] for trial in found["trials"]} == {*COMPILED_CHOICES, "forward0"}
     assert found["schedule"].items() >= {"time_tile": 1, "vector_bytes": 16}.items()
     assert found["schedule"]["forward1"] == found["block_shapes"]["forward1"] == [6, 16]
     assert tuning("-a basic")["origin"] == "searched"
@@ -121,7 +122,7 @@ def test_the_schedule_of_a_record_can_be_given_back_whole():
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--schedule prefetch=0", "did you mean prefetch_bytes"),
+        ("--schedule prefetch_byte=0", "did you mean prefetch_bytes"),
         ("--schedule vector_bytes=128", "use 16 or 32 or 64"),
         ("--schedule time_tile=99", "cannot take --schedule time_tile=99; use 1 to 64"),
         ("--schedule time_tile=4 --backend devito", "cannot take --schedule time_tile=4; use 1"),
@@ -150,7 +151,7 @@ def test_tune_searches_what_is_open_and_run_uses_the_winner(own_cache):
     searched = {"defaults", "topology", "mpi_mode", "opt", "cflags", "forward0"}
     # The vector loops' own choices are searched too, unless another back end has won by then.
     nests = {trial["nest"] for trial in trials}
-    assert nests - {"prefetch_bytes", "vector_bytes"} == searched
+    assert nests - {"vector_bytes", *COMPILED_CHOICES} == searched
     assert not [trial for trial in trials if trial["rejected"]]
     (run,) = run_json(flags, ranks=2)
     assert run["tuning"]["origin"] == "remembered"
