@@ -5,6 +5,7 @@ import math
 from seisbench.case import Case
 from seisbench.physics.equation import WaveEquation
 from seisbench.planning.decomposition import Shape, thinnest
+from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer
 from seisbench.planning.support import fixed_blocks
 
@@ -42,3 +43,12 @@ def ghost_depth(case: Case, equation: WaveEquation, topology: Shape, offer: Offe
     cheap = [depth for depth in depths if growth(depth) <= _MOST_GROWTH]
     cheap *= may_tile_unasked(case, math.prod(topology))
     return max([*cheap, min(a_step - reach, deepest) if choices.get("fuse") else 0, 0])
+
+
+def buffer_bytes(layout: Layout, topology: Shape, ghost_depth: int) -> int:
+    """Room to send and to receive the deepest halos of one array."""
+    held = [len(span) for span in layout.held]
+    faces = sum(
+        min(n - 1, 2) * math.prod(held) // size for size, n in zip(held, topology, strict=True)
+    )
+    return 2 * faces * (layout.halo + ghost_depth) * layout.itemsize

@@ -24,7 +24,7 @@ from seisbench.planning.cautions import cautions, recomputation
 from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.devito_release import why_the_reference_differs
-from seisbench.planning.ghosts import ghost_depth
+from seisbench.planning.ghosts import buffer_bytes, ghost_depth
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
@@ -197,6 +197,8 @@ def with_memory(
 
     counts = memory.count_arrays(equation, case, plan.offers[0].keeps_whole_arrays)
     fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
+    if plan.ghost_depth:
+        fixed += buffer_bytes(layout, plan.topology, plan.ghost_depth)
     if case.operator != "jacobian_adjoint":
         return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + scratch)
 

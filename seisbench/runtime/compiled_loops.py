@@ -17,6 +17,7 @@ from seisbench.compiler.sequence import Action, Compute, Finish, Start, rounds_f
 from seisbench.compiler.time_tiles import Tiles, tile_lengths
 from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, X, Y, in_3d
+from seisbench.planning.ghosts import buffer_bytes
 from seisbench.planning.layout import CACHE_LINE
 from seisbench.planning.plan import Plan
 from seisbench.planning.support import block_levels
@@ -54,6 +55,8 @@ class CompiledLoops(TimeLoops):
         self._timers = np.zeros(len(self._timer_names))
         self._stages = {s.name: CStage(timer=self._timer_names.index(s.name)) for s in graph.stages}
         self._rounds: dict[Round, OpenRound] = {}
+        nbytes = buffer_bytes(domain.layout, plan.topology, domain.ghost_depth)
+        self._room_for_tiles = np.zeros(nbytes, np.uint8)  # its pages come only when it is used
 
         self._state = CState(timer=self._timers.ctypes.data, memos=len(self._memos))
         self._state.arrays, self._state.timers = len(arrays), len(self._timers)
@@ -134,7 +137,14 @@ class CompiledLoops(TimeLoops):
         ]
         if (key := (name, steps, *size)) not in self._tables:
             tile = self._tiles.of(name, steps)
-            rounds = rounds_for(tile.fetches, domain.split_axes, self._mpi_mode)
+            # An array at a time, so that the buffers of such deep messages stay small.
+            rounds = [
+                messages
+                for array, offsets in tile.fetches.items()
+                for messages in rounds_for({array: offsets}, domain.split_axes, self._mpi_mode)
+            ]
+            for messages in rounds:
+                self._round(messages, self._room_for_tiles)
             exchange = (kind(messages) for messages in rounds for kind in (Start, Finish))
             patches, arrays = self._state.run.patches[:], self._state.arrays
             self._tables[key] = TileTable(tile, exchange, self._rows, domain, patches, size, arrays)
@@ -168,9 +178,9 @@ class CompiledLoops(TimeLoops):
                 for each in [box] if box else self._domain.boxes(action.stage.region, action.part):
                     yield CAction(_Kind.COMPUTE, box=_corners(each), stage=stage, round=polled)
 
-    def _round(self, messages: Round) -> int:
+    def _round(self, messages: Round, room: NDArray[np.uint8] | None = None) -> int:
         if messages not in self._rounds:
-            parts = (self._domain, self._slots, self._memory, self._runtime)
+            parts = (self._domain, self._slots, self._memory, self._runtime, room)
             self._rounds[messages] = OpenRound(messages, *parts)
         return ctypes.addressof(self._rounds[messages].struct)
 

@@ -2,21 +2,24 @@
 
 import ctypes
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.parcels import Parcel, name_of, parcels
-from seisbench.runtime.structs import CMessage, CPiece, CRound, c_array
+from seisbench.runtime.structs import CMessage, CPiece, CRound, Holder, c_array
 from seisbench.runtime.world import mpi
 
 
 class OpenRound:
-    """All is allocated here, so that the time loop has only to start it and wait."""
+    """All is allocated here, so that the time loop has only to start it and wait.
+
+    Rounds that are given the same `room` pack their messages in it, and so must take turns.
+    """
 
     def __init__(
         self,
@@ -25,9 +28,11 @@ class OpenRound:
         slots: Mapping[GridArray, int],
         memory: Memory,
         runtime: ctypes.CDLL,
+        room: NDArray[np.uint8] | None = None,
     ) -> None:
         self._domain, self._slots, self._memory, self._runtime = domain, slots, memory, runtime
-        self._held: list[Any] = []
+        self._hold, self._room = Holder(), room
+        self._buffers: list[NDArray[np.uint8]] = []
         self._receives, self._sends = ([*map(self._message, p)] for p in parcels(messages, domain))
         self._name = name_of(messages)
 
@@ -60,9 +65,7 @@ class OpenRound:
             CPiece(self._slots[box.array], box.size, layout.kernel_strides[:2], *box[2:])
             for box in parcel.boxes
         ]
-        buffer = np.zeros(parcel.values * layout.itemsize, np.uint8)
-        self._held.append(buffer)
-        self._memory.share(buffer)
+        buffer = self._buffer(parcel.values * layout.itemsize)
         return CMessage(
             piece=self._hold(c_array(CPiece, pieces)),
             pieces=len(pieces),
@@ -74,6 +77,12 @@ class OpenRound:
             tag=parcel.tag,
         )
 
-    def _hold(self, memory: Any) -> int:
-        self._held.append(memory)
-        return ctypes.addressof(memory)
+    def _buffer(self, nbytes: int) -> NDArray[np.uint8]:
+        if self._room is None:
+            self._buffers.append(np.zeros(nbytes, np.uint8))
+            self._memory.share(self._buffers[-1])
+        else:
+            taken = sum(map(len, self._buffers))
+            assert taken + nbytes <= len(self._room)
+            self._buffers.append(self._room[taken : taken + nbytes])
+        return self._buffers[-1]

@@ -1,6 +1,6 @@
 """The structs of `c/`, as ctypes has them."""
 
-from ctypes import Structure, c_double, c_int, c_long, c_void_p
+from ctypes import Structure, addressof, c_double, c_int, c_long, c_void_p
 from typing import Any
 
 
@@ -116,3 +116,14 @@ class CTile(Structure):
 
 def c_array(kind: Any, values: list[Any]) -> Any:
     return (kind * len(values))(*values)
+
+
+class Holder:
+    """Gives the address of a ctypes object, and keeps the object for as long as it lives itself."""
+
+    def __init__(self) -> None:
+        self._held: list[Any] = []
+
+    def __call__(self, memory: Any) -> int:
+        self._held.append(memory)
+        return addressof(memory)

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from seisbench.compiler.arrays import WHOLE_GRID
 from seisbench.compiler.graph import Port, Stage
@@ -12,7 +11,7 @@ from seisbench.compiler.time_tiles import Phase, TimeTile
 from seisbench.earth.model import Box
 from seisbench.planning.axes import X, Y
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.structs import CAction, CCuts, CLoop, CPhase, CTile, c_array
+from seisbench.runtime.structs import CAction, CCuts, CLoop, CPhase, CTile, Holder, c_array
 
 
 class TileTable:
@@ -28,7 +27,7 @@ class TileTable:
         size: Sequence[int],
         arrays: int,
     ) -> None:
-        self._held: list[Any] = []
+        self._hold = Holder()
         boxes = [box_of(phase, domain) for phase in tile.phases]
         phases = [
             CPhase(row, p.step, p.lag, p.lead, self._hold((ctypes.c_void_p * arrays)()))
@@ -50,10 +49,6 @@ class TileTable:
 
     def _c_cuts(self, along: Cuts) -> CCuts:
         return CCuts(*(self._hold(c_array(ctypes.c_int, values)) for values in along))
-
-    def _hold(self, memory: Any) -> int:
-        self._held.append(memory)
-        return ctypes.addressof(memory)
 
 
 def box_of(phase: Phase, domain: Domain) -> Box:

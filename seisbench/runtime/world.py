@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from numpy.typing import NDArray
 
@@ -128,7 +128,7 @@ class World:
             raise
         failures.Free()
 
-    def _abort(self, error: BaseException) -> None:
+    def _abort(self, error: BaseException) -> NoReturn:
         message, status = f"error: rank {self.rank}: {explain(error)}", EXIT_CANNOT_RUN
         if isinstance(error, KeyboardInterrupt):
             message, status = INTERRUPTED, EXIT_INTERRUPTED
@@ -136,7 +136,10 @@ class World:
             traceback.print_exception(error)
         print(message, file=sys.stderr, flush=True)
         time.sleep(0.1)  # a launcher drops what it has not yet passed on
-        self.comm.Abort(getattr(error, "exit_code", status))
+        status = getattr(error, "exit_code", status)
+        self.comm.Abort(status)
+        time.sleep(_PATIENCE_S)  # MPICH only asks the launcher to end the job, and returns
+        os._exit(status)
 
 
 @cache

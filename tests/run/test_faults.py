@@ -70,6 +70,20 @@ def test_one_rank_raising_ends_the_job_with_one_message():
     assert "moody.py:6" in error
 
 
+def test_a_rank_speaks_once_although_its_launcher_is_slow_to_end_the_job():
+    script = (
+        "from unittest.mock import Mock\n"
+        "from seisbench.runtime import world\n"
+        "world._PATIENCE_S = 0.05\n"
+        "comm = Mock(rank=1, size=2)\n"
+        "comm.Dup().Ibarrier().Test.side_effect = [False] * 60 + [True]\n"
+        "with world.World(comm).ending_together():\n"
+        "    raise ValueError('not today')\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("not today")) == (3, 1)
+
+
 def test_no_compiler():
     result = cli(f"run {SMALL}", env={"PATH": "/no/such/folder"}, status=3)
     assert "no C compiler was found; install gcc" in result.stderr
