@@ -19,9 +19,11 @@ _LOADS_THAT_CROWD = 32
 
 
 def split(stage: Stage) -> list[Stage]:
-    """By component, unless the components would repeat much of the work."""
+    """By component, unless the components would repeat much of the work, or fill a ring twice."""
     parts = components(stage)
-    if len(parts) == 1 or sum(part.flops for part in parts) > _MOST_EXTRA_WORK * stage.flops:
+    kept = [array for part in parts for statement in part.kept for array in statement.values]
+    repeats_work = sum(part.flops for part in parts) > _MOST_EXTRA_WORK * stage.flops
+    if len(parts) == 1 or repeats_work or len(kept) > len(set(kept)):
         parts = [stage]
     return [_with_a_stencil_apart(part) for part in parts]
 
