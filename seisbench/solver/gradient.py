@@ -60,9 +60,10 @@ class AdjointState:
             _FAR: spilled,
         }
         self.bytes_held = division.arrays(state, memos) * layout.nbytes
+        # Unlike `zeros`, `full` gets its pages now, and not in the first timed repeat.
         self.gradients = {
             name: SpreadField(
-                propagator.domain, np.zeros(layout.allocated, dtype), is_gradient=True
+                propagator.domain, np.full(layout.allocated, 0, dtype), is_gradient=True
             )
             for name in propagator.medium.parameter_names
         }

@@ -11,7 +11,7 @@ from seisbench.backends.host.cpu import CpuBackend
 from seisbench.backends.libraries import layout_macros
 from seisbench.backends.protocol import Code
 from seisbench.backends.vector import set_by_cflags
-from seisbench.backends.vector.marching import march
+from seisbench.backends.vector.marching import history_written, march
 from seisbench.backends.vector.prices import Node
 from seisbench.backends.vector.printer import print_stage
 from seisbench.backends.vector.ranking import Way, ranked_ways
@@ -56,9 +56,10 @@ class VectorBackend(CpuBackend):
         lines = preamble(plan, "vector", graph.arrays)
         lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
         expected = plateaus(graph, plan.equation)
+        history = frozenset().union(*map(history_written, graph.loops.values()))
         for stage in graph.stages:
-            parts = [march(part, expected) for part in split(stage) if part is not stage]
-            lines += print_stage(march(stage, expected), parts, graph.dtype)
+            parts = [march(part, expected, history) for part in split(stage) if part is not stage]
+            lines += print_stage(march(stage, expected, history), parts, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])

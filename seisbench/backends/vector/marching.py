@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from seisbench.backends.c_text import worth_naming
 from seisbench.compiler.arrays import WHOLE_AXIS, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Load
-from seisbench.compiler.graph import Stage, Statement, Values
+from seisbench.compiler.graph import Stage, Statement, TimeLoop, Values
 from seisbench.compiler.interior import Interior, Plateaus, interior
 from seisbench.planning.axes import X, Y, Z
 
@@ -50,6 +50,8 @@ class Rows:
     """The others that a stencil along y reaches first. At a block's edge, they are not in cache."""
     shuffled: frozenset[Load]
     """The loads along a row that are put together from whole vectors."""
+    streamed: frozenset[GridArray]
+    """What it stores past the caches."""
     jams: bool
     """Whether the registers can hold several planes' worth of it."""
     body: Body
@@ -79,7 +81,7 @@ class _Touch(NamedTuple):
     dy: int
 
 
-def march(stage: Stage, plateaus: Plateaus) -> March:
+def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
     rings = {array: _ring(stage, each, array) for each in stage.kept for array in each.values}
     first_touches = _first_touches(stage)
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
@@ -102,6 +104,7 @@ def march(stage: Stage, plateaus: Plateaus) -> March:
                     x for x in _leading_rows(_touches(stage, statement)) if x not in prefetches
                 ),
                 shuffled=_shuffled(_touches(stage, statement)),
+                streamed=read_much_later.intersection(statement.values),
                 jams=len(set(_touches(stage, statement))) <= _MOST_LOADS_TO_JAM,
                 body=_body(stage, statement.values),
                 interior=inside,
@@ -111,6 +114,13 @@ def march(stage: Stage, plateaus: Plateaus) -> March:
         )
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
     return March(stage, lead, tuple(rings.values()), tuple(rows))
+
+
+def history_written(loop: TimeLoop) -> frozenset[GridArray]:
+    """The memos that it writes for another time loop to read."""
+    written = {array for stage in loop.stages for array in stage.update.values}
+    read = {array for stage in loop.stages for array in stage.reads}
+    return frozenset(array for array in written - read if array.role == ArrayRole.MEMO)
 
 
 def _body(stage: Stage, values: Values) -> Body:

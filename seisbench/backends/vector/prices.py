@@ -75,7 +75,11 @@ class Prices:
 
     def in_tiles(self, tile: TimeTile, block: Across) -> float:
         """Infinite if a block's data would leave the cache before its last phase."""
-        if not self._stays_in_cache(tile.footprints, block):
+        parts = [part for _, each in self._stages.values() for part in each]
+        rings = sum(
+            values * (self._jam + x) * (block[Y] + y) for p in parts for values, _, (x, y) in p.kept
+        )
+        if not self._stays_in_cache(tile.footprints, block, tile.steps * rings):
             return math.inf
         extent, _, borders = self._subdomain
         streamed = sum(
@@ -84,13 +88,15 @@ class Prices:
             * (1 + each.spread[Y] * (1 / block[Y] + borders[Y] / extent[Y]))
             for each in tile.footprints
         )
-        parts = (part for _, each in self._stages.values() for part in each)
         cached = sum(self._from_cache(part, block, runs_up=False) for part in parts)
         return self._a_line_from_memory * streamed / tile.steps + cached
 
-    def _stays_in_cache(self, footprints: Sequence[Footprint], block: Across) -> bool:
+    def _stays_in_cache(
+        self, footprints: Sequence[Footprint], block: Across, ring_rows: int = 0
+    ) -> bool:
         """Each phase has other rows of a plane, and those at either side are soon done with."""
         rows = sum((block[X] + f.spread[X]) * (block[Y] + f.spread[Y] / 2) for f in footprints)
+        rows += ring_rows
         return rows * self._subdomain.row_bytes <= _USABLE_SHARE_OF_CACHE * self._node.cache_bytes
 
     def _from_cache(self, part: _Part, block: Across, runs_up: bool) -> float:

@@ -106,7 +106,10 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
 def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iterator[str]:
     """All the planes' loads come before any store, so that the planes share them."""
     vectors = _Vectors(march.stage.expressions, dtype, body.named, rows)
-    lines = [f"PREFETCH({vectors.address(load)});" for load in rows.prefetches]
+    lines = [
+        f"PREFETCH{'_STREAMED' * (load.array in rows.streamed)}({vectors.address(load)});"
+        for load in rows.prefetches
+    ]
     lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
     lines += [vectors.definition(n, "real" if vectors.is_scalar(n) else "vec") for n in body.named]
     lines += [f"new_{array}[j] = {vectors.vector(root)};" for array, root in body.values.items()]
@@ -118,7 +121,8 @@ def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iter
             yield f"EACH_PLANE store_within({place}, b.lo[2] - z, b.hi[2] - z, {value});"
         else:
             cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
-            yield f"EACH_PLANE AT({place}) = {cleared};"
+            store = "STREAM({}, {})" if array in rows.streamed else "AT({}) = {}"
+            yield f"EACH_PLANE {store.format(place, cleared)};"
 
 
 def _conditions(rows: Rows, axes: Sequence[int]) -> list[tuple[Load, float | None]]:

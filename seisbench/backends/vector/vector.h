@@ -44,6 +44,15 @@ INLINE void store_within(real *place, long lo, long hi, vec value)
       place[lane] = value[lane];
 }
 
+/* A store that goes past the caches need not read its line first. Parts of a line would be slower. */
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+#define STREAM(p, value) __asm__("vmovntps %1, %0" : "=m"(AT(p)) : "v"((vec)(value)))
+#define PREFETCH_STREAMED(p) (void)ahead
+#else
+#define STREAM(p, value) AT(p) = (value)
+#define PREFETCH_STREAMED PREFETCH
+#endif
+
 /* The vector that starts `dz` points after an aligned one. Most such loads straddle two cache
    lines, so it may pay to load the whole vectors on either side, once, and shuffle them. */
 #if !SHUFFLE

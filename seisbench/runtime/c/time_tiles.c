@@ -37,47 +37,55 @@ enum { SPINS_BEFORE_YIELDING = 2000 };
 static int lesser(int a, int b) { return a < b ? a : b; }
 static int greater(int a, int b) { return a > b ? a : b; }
 
-struct rows { long first, end; };
-
-static struct rows rows_in_plane(const struct sparse *m, struct box b, int x)
+/* A port's rows in one plane of a box. */
+static struct sparse rows_in_plane(const struct sparse *m, struct box b, int x)
 {
-  const int width = m->hi[1] - m->lo[1];
-  const int lo = greater(b.lo[1] - m->lo[1], 0), hi = lesser(b.hi[1] - m->lo[1], width);
-  if (x < m->lo[0] || x >= m->hi[0] || lo >= hi)
-    return (struct rows){0, 0};
-  const long *first = m->first_row + (x - m->lo[0]) * (long)width;
-  return (struct rows){first[lo], first[hi]};
+  const long *first = m->first_row + (x - m->lo[0]) * (long)(m->hi[1] - m->lo[1]) - m->lo[1];
+  struct sparse part = *m;
+  part.row += first[b.lo[1]], part.start += first[b.lo[1]], part.rows = first[b.hi[1]] - first[b.lo[1]];
+  return part;
 }
 
-/* A block has too short a run of each table for the hardware's prefetcher. */
-static void prefetch_rows(const struct sparse *m, struct box b, int x)
+static inline __attribute__((always_inline)) void prefetch_span(const void *from, const void *to)
 {
-  const struct rows next = rows_in_plane(m, b, x + 1), later = rows_in_plane(m, b, x + 2);
-  for (long r = later.first; r < later.end; r += 8)
-    __builtin_prefetch(m->start + r), __builtin_prefetch(m->row + r);
-  for (long j = m->start[next.first]; j < m->start[next.end]; j += 8)
-    __builtin_prefetch(m->column + j), __builtin_prefetch((char *)m->weight + j * m->weight_bytes);
+  for (const char *line = from; line < (const char *)to; line += 64)
+    __builtin_prefetch(line);
 }
 
-/* Returns whether the box had any of the port's rows. */
+/* Returns whether the box is near the port's rows. A block has too short a run of each table for the
+   hardware's prefetcher, so each sweep over its planes asks for what the next will read. */
 static int tap(const struct pass *pass, const struct phase *p, struct box b)
 {
   const struct sparse *m = p->action.port;
-  const long step = pass->step + (pass->tile->backwards ? -p->step : p->step);
-  void *grid = p->array[p->action.array], *trace = m->trace + step * m->step_bytes;
-  const int feeds = p->action.kind == INJECT;
-  int any = 0;
-  for (int x = greater(b.lo[0], m->lo[0]); x < lesser(b.hi[0], m->hi[0]); x++) {
-    const struct rows rows = rows_in_plane(m, b, x);
-    if (rows.first < rows.end) {
-      prefetch_rows(m, b, x);
-      struct sparse part = *m;
-      part.row += rows.first, part.start += rows.first, part.rows = rows.end - rows.first;
-      pass->state->primitives.accumulate_alone(&part, feeds ? grid : trace, feeds ? trace : grid);
-      any = 1;
-    }
+  const long step = pass->step + (pass->tile->backwards ? -p->step : p->step), size = m->weight_bytes;
+  char *grid = p->array[p->action.array], *trace = m->trace + step * m->step_bytes;
+  char *to = p->action.kind == INJECT ? grid : trace, *from = p->action.kind == INJECT ? trace : grid;
+  for (int d = 0; d < 2; d++) {
+    b.lo[d] = greater(b.lo[d], m->lo[d]), b.hi[d] = lesser(b.hi[d], m->hi[d]);
+    if (b.lo[d] >= b.hi[d])
+      return 0;
   }
-  return any;
+  enum { ROWS, TERMS, VALUES, SUMS };
+  for (int sweep = ROWS; sweep <= SUMS; sweep++)
+    for (int x = b.lo[0]; x < b.hi[0]; x++) {
+      const struct sparse part = rows_in_plane(m, b, x);
+      if (sweep == ROWS) {
+        prefetch_span(part.start, part.start + part.rows + 1);
+        prefetch_span(part.row, part.row + part.rows);
+      } else if (sweep == TERMS) {
+        const long first = part.start[0], end = part.start[part.rows];
+        prefetch_span(m->column + first, m->column + end);
+        prefetch_span((const char *)m->weight + first * size, (const char *)m->weight + end * size);
+        for (long r = 0; r < part.rows; r++)
+          __builtin_prefetch(to + part.row[r] * size);
+      } else if (sweep == VALUES) {
+        for (long j = part.start[0]; j < part.start[part.rows]; j++)
+          __builtin_prefetch(from + m->column[j] * size);
+      } else if (part.rows) {
+        pass->state->primitives.accumulate_alone(&part, to, from);
+      }
+    }
+  return 1;
 }
 
 /* Cuts a box down to a phase's part of a block in a patch. Returns whether anything is left. */
