@@ -13,7 +13,8 @@ from seisbench.errors import InputError, suggestion
 OPERATORS = ("forward", "adjoint", "jacobian", "jacobian_adjoint")
 VARIANTS = ("tuned", "reference")
 AUTOTUNE_LEVELS = ("off", "basic", "aggressive", "max")
-MPI_MODES = ("basic", "diag", "diag2", "overlap", "overlap2", "full")
+OVERLAPPING_MODES = ("overlap", "overlap2", "full")
+MPI_MODES = ("basic", "diag", "diag2", *OVERLAPPING_MODES)
 DEFAULT_SHAPE = (50, 50, 50)
 
 

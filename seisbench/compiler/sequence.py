@@ -1,31 +1,14 @@
 """The pass that puts a time loop's work in order, with the halo exchanges of its mode."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from seisbench.case import OVERLAPPING_MODES
 from seisbench.compiler.exchanges import Round, at_once, axis_by_axis
 from seisbench.compiler.graph import Fetch, Port, Reads, Recall, Stage, Swap, TimeLoop
 
 Part = Literal["whole", "core", "rims"]
-
-
-class _Mode(NamedTuple):
-    rounds: Callable[[Reads, Sequence[int]], list[Round]]
-    overlaps: bool = False
-    polls: bool = False
-
-
-# Devito's modes with a 2 differ from those without in how they hold their buffers. Ours always
-# hold them for the whole run, so each pair is one mode here.
-_MODES = {
-    "basic": _Mode(axis_by_axis),
-    "diag": _Mode(at_once),
-    "diag2": _Mode(at_once),
-    "overlap": _Mode(at_once, overlaps=True),
-    "overlap2": _Mode(at_once, overlaps=True),
-    "full": _Mode(at_once, overlaps=True, polls=True),
-}
 
 
 @dataclass(frozen=True)
@@ -54,21 +37,21 @@ Action = Port | Swap | Recall | Start | Finish | Compute
 
 
 def rounds_for(reads: Reads, split_axes: Sequence[int], mpi_mode: str) -> list[Round]:
-    return _MODES[mpi_mode].rounds(reads, split_axes)
+    """Devito's modes with a 2 hold their buffers for the whole run. All of ours do."""
+    return (axis_by_axis if mpi_mode == "basic" else at_once)(reads, split_axes)
 
 
 def sequence(loop: TimeLoop, split_axes: Sequence[int], mpi_mode: str) -> Iterator[Action]:
     """What one step does on a rank, where the grid is split along these of the kernel's axes."""
-    mode = _MODES[mpi_mode]
     for item in loop.body:
         if not isinstance(item, Stage | Fetch):
             yield item
             continue
-        rounds = mode.rounds(item.reads, split_axes)
-        if isinstance(item, Stage) and rounds and mode.overlaps:
+        rounds = rounds_for(item.reads, split_axes, mpi_mode)
+        if isinstance(item, Stage) and rounds and mpi_mode in OVERLAPPING_MODES:
             (messages,) = rounds
             yield Start(messages)
-            yield Compute(item, "core", messages if mode.polls else None)
+            yield Compute(item, "core", messages if mpi_mode == "full" else None)
             yield Finish(messages)
             yield Compute(item, "rims")
             continue

@@ -2,22 +2,20 @@
 
 import math
 
-from seisbench.case import Case
+from seisbench.case import OVERLAPPING_MODES, Case
 from seisbench.physics.equation import WaveEquation
 from seisbench.planning.decomposition import Shape, thinnest
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer
 from seisbench.planning.support import fixed_blocks
 
-_OVERLAPPING_MODES = ("overlap", "overlap2", "full")
-
-_MOST_GROWTH = 1.09
+_MOST_GROWTH = 1.07
 _MOST_STEPS_UNASKED = 8
 
 
 def may_tile_unasked(case: Case, ranks: int) -> bool:
     """Block shapes are meant for single stages, and overlap for the exchange of a single one."""
-    overlaps = ranks > 1 and case.mpi_mode in _OVERLAPPING_MODES
+    overlaps = ranks > 1 and case.mpi_mode in OVERLAPPING_MODES
     return not (overlaps or fixed_blocks(case) or (case.schedule or {}).get("fuse") == 0)
 
 
@@ -39,16 +37,15 @@ def ghost_depth(case: Case, equation: WaveEquation, topology: Shape, offer: Offe
         axes = zip(shape, topology, strict=True)
         return math.prod(1 + depth * min(n - 1, 2) / (size / n + 2 * reach) for size, n in axes)
 
-    depths = range(0, min(_MOST_STEPS_UNASKED * a_step - reach, deepest) + 1, max(reach, 1))
-    cheap = [depth for depth in depths if growth(depth) <= _MOST_GROWTH]
+    depths = (steps * a_step - reach for steps in range(1, _MOST_STEPS_UNASKED + 1))
+    cheap = [depth for depth in depths if depth <= deepest and growth(depth) <= _MOST_GROWTH]
     cheap *= may_tile_unasked(case, math.prod(topology))
     return max([*cheap, min(a_step - reach, deepest) if choices.get("fuse") else 0, 0])
 
 
 def buffer_bytes(layout: Layout, topology: Shape, ghost_depth: int) -> int:
-    """Room to send and to receive the deepest halos of one array."""
+    """Room to send and to receive the deepest halos of one array. Those along x need none."""
     held = [len(span) for span in layout.held]
-    faces = sum(
-        min(n - 1, 2) * math.prod(held) // size for size, n in zip(held, topology, strict=True)
-    )
+    _, *across = zip(held, topology, strict=True)
+    faces = sum(min(ranks - 1, 2) * math.prod(held) // size for size, ranks in across)
     return 2 * faces * (layout.halo + ghost_depth) * layout.itemsize

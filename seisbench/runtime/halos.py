@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round
+from seisbench.planning.axes import X, Y
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.parcels import Parcel, name_of, parcels
@@ -18,7 +19,8 @@ from seisbench.runtime.world import mpi
 class OpenRound:
     """All is allocated here, so that the time loop has only to start it and wait.
 
-    Rounds that are given the same `room` pack their messages in it, and so must take turns.
+    A time tile's rounds are given a `room`, in which they take turns to pack one array each. Its
+    faces along x are whole planes, which travel in place.
     """
 
     def __init__(
@@ -41,11 +43,11 @@ class OpenRound:
             self._hold(c_array(CMessage, both)),
             self._hold(ctypes.create_string_buffer(len(both) * runtime.request_bytes())),
             self._hold(ctypes.create_string_buffer(len(both) * runtime.status_bytes())),
+            mpi()._addressof(domain.world.comm),
             len(self._receives),
             len(self._sends),
         )
-        comm = ctypes.c_void_p(mpi()._addressof(domain.world.comm))
-        runtime.open_round(ctypes.byref(self.struct), comm)
+        runtime.open_round(ctypes.byref(self.struct))
 
     def count_staging(self) -> None:
         """Tell the memory what went through the host since the last call."""
@@ -60,6 +62,8 @@ class OpenRound:
         self._runtime.close_round(ctypes.byref(self.struct))
 
     def _message(self, parcel: Parcel) -> CMessage:
+        if self._room is not None and not any(parcel.side[Y:]):
+            return self._in_place(parcel)
         layout = self._domain.layout
         pieces = [
             CPiece(self._slots[box.array], box.size, layout.kernel_strides[:2], *box[2:])
@@ -73,6 +77,20 @@ class OpenRound:
             bytes=buffer.nbytes,
             packed=self._memory.address(buffer),
             staged=None if self._memory.reachable_by_mpi else buffer.ctypes.data,
+            peer=parcel.peer,
+            tag=parcel.tag,
+        )
+
+    def _in_place(self, parcel: Parcel) -> CMessage:
+        """The planes' margins go too. What a tile reads there comes later, from other sides."""
+        (box,), layout = parcel.boxes, self._domain.layout
+        plane = layout.strides[X]
+        piece = CPiece(self._slots[box.array], start=box.start // plane * plane)
+        return CMessage(
+            piece=self._hold(piece),
+            pieces=1,
+            values=box.size[X] * plane,
+            bytes=box.size[X] * plane * layout.itemsize,
             peer=parcel.peer,
             tag=parcel.tag,
         )

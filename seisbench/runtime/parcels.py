@@ -25,6 +25,7 @@ class PackedBox(NamedTuple):
 
 @dataclass(frozen=True)
 class Parcel:
+    side: Side
     peer: int
     tag: int
     boxes: list[PackedBox]
@@ -66,4 +67,4 @@ def _parcel(
         boxes.append(PackedBox(piece.array, tuple(map(len, box)), start, values))
         values += math.prod(map(len, box))
     tag = int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3)))
-    return Parcel(peer, tag, boxes, values)
+    return Parcel(message.side, peer, tag, boxes, values)

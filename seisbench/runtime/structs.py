@@ -59,7 +59,7 @@ class CMessage(Structure):
 
 class CRound(Structure):
     _fields_ = (
-        *_fields(c_void_p, "message", "request", "status"),
+        *_fields(c_void_p, "message", "request", "status", "comm"),
         *_fields(c_int, "receives", "sends"),
         ("times", c_long),
         *_fields(c_double, "to_host_s", "to_device_s"),

@@ -14,6 +14,7 @@ struct primitives {
   copy_function *copy_to_host, *copy_to_device;
 };
 
+/* One that has no `packed` travels in place: its piece is one stretch of an array. */
 struct message {
   const struct piece *piece;
   long pieces, values, bytes;
@@ -25,7 +26,7 @@ struct message {
 /* Messages that are in flight together: those to receive, then those to send. */
 struct round {
   const struct message *message;
-  void *request, *status;
+  void *request, *status, *comm;
   int receives, sends;
   long times;
   double to_host_s, to_device_s;
@@ -34,7 +35,7 @@ struct round {
 static void move_pieces(const struct primitives *do_, const struct message *m, void **array,
                         int packing)
 {
-  for (const struct piece *p = m->piece; p < m->piece + m->pieces; p++)
+  for (const struct piece *p = m->piece; m->packed && p < m->piece + m->pieces; p++)
     do_->move_piece(p, array[p->array], m->packed, packing);
 }
 
@@ -69,28 +70,47 @@ static void unpack(const struct primitives *do_, struct round *r, void **array)
 long request_bytes(void) { return sizeof(MPI_Request); }
 long status_bytes(void) { return sizeof(MPI_Status); }
 
-void open_round(struct round *r, const MPI_Comm *comm)
+static MPI_Datatype type_of(const struct message *m)
+{
+  return m->bytes == m->values * (long)sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+}
+
+void open_round(struct round *r)
 {
   MPI_Request *request = r->request;
   for (int n = 0; n < r->receives + r->sends; n++) {
     const struct message *m = r->message + n;
-    const MPI_Datatype type = m->bytes == m->values * (long)sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
     void *buffer = m->staged ? m->staged : m->packed;
-    if (n < r->receives)
-      MPI_Recv_init(buffer, m->values, type, m->peer, m->tag, *comm, request + n);
-    else
-      MPI_Send_init(buffer, m->values, type, m->peer, m->tag, *comm, request + n);
+    if (buffer && n < r->receives)
+      MPI_Recv_init(buffer, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request + n);
+    else if (buffer)
+      MPI_Send_init(buffer, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request + n);
   }
 }
 
 void close_round(struct round *r)
 {
   for (int n = 0; n < r->receives + r->sends; n++)
-    MPI_Request_free((MPI_Request *)r->request + n);
+    if (r->message[n].packed)
+      MPI_Request_free((MPI_Request *)r->request + n);
 }
 
-static void start_receiving(struct round *r) { MPI_Startall(r->receives, r->request); }
-static void start_sending(struct round *r) { MPI_Startall(r->sends, (MPI_Request *)r->request + r->receives); }
+/* Arrays change places from step to step, so a message in place has no persistent request. */
+static void start_message(struct round *r, int n, void **array)
+{
+  const struct message *m = r->message + n;
+  MPI_Request *request = (MPI_Request *)r->request + n;
+  if (m->packed) {
+    MPI_Start(request);
+    return;
+  }
+  char *place = (char *)array[m->piece->array] + m->piece->start * (m->bytes / m->values);
+  if (n < r->receives)
+    MPI_Irecv(place, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request);
+  else
+    MPI_Isend(place, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request);
+}
+
 static void wait_for(struct round *r) { MPI_Waitall(r->receives + r->sends, r->request, r->status); }
 
 static void poll_round(const struct run *run)
@@ -101,8 +121,19 @@ static void poll_round(const struct run *run)
 }
 
 #else  /* A lone process has no rounds, and needs no MPI library. */
-static void start_receiving(struct round *r) {}
-static void start_sending(struct round *r) {}
+static void start_message(struct round *r, int n, void **array) {}
 static void wait_for(struct round *r) {}
 static void poll_round(const struct run *run) {}
 #endif
+
+static void start_receiving(struct round *r, void **array)
+{
+  for (int n = 0; n < r->receives; n++)
+    start_message(r, n, array);
+}
+
+static void start_sending(struct round *r, void **array)
+{
+  for (int n = r->receives; n < r->receives + r->sends; n++)
+    start_message(r, n, array);
+}

@@ -73,11 +73,11 @@ void take_steps(struct state *s, const struct loop *loop, long first, long last,
         LAP(a->stage->timer);
         break;
       case START:
-        start_receiving(a->round);
+        start_receiving(a->round, array);
         LAP(WAIT);
         pack(do_, a->round, array);
         LAP(PACK);
-        start_sending(a->round);
+        start_sending(a->round, array);
         LAP(WAIT);
         break;
       case FINISH:
