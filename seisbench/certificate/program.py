@@ -1,4 +1,7 @@
-"""A few steps of one time loop, written out in order, on arrays that no longer change places."""
+"""A few steps of one time loop, written out in order, on arrays that no longer change places.
+
+`compiler/time_tiles.py` unrolls steps too. The two share no code, so that one checks the other.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -110,3 +110,13 @@ def test_deep_halos_cost_under_a_tenth_of_the_memory():
         plain = planned("acoustic", ranks, shape=(512,) * 3, schedule={"time_tile": 1})[0]
         assert plain.ghost_depth == 0 < deep.ghost_depth
         assert deep.memory_bytes < 1.1 * plain.memory_bytes
+
+
+def test_the_memory_estimate_has_the_buffers_of_deep_halos():
+    keys = {"shape": (100, 100, 100), "schedule": {"time_tile": 3}}
+    along_x, along_y = (
+        planned("acoustic", 2, topology=t, **keys)[0] for t in ((2, 1, 1), (1, 2, 1))
+    )
+    arrays = 3 * (along_y.layout().nbytes - along_x.layout().nbytes)
+    face = 4 * 12 * 128 * 128  # three steps of four points, on 120 points and their halos
+    assert along_y.memory_bytes - along_x.memory_bytes == 2 * (arrays + 2 * face)

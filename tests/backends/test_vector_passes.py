@@ -1,0 +1,41 @@
+"""What the vector back end decides for the built-in equations."""
+
+import math
+
+from seisbench import Case
+from seisbench.backends.lowered import graph_for
+from seisbench.backends.vector.marching import history_written
+from seisbench.backends.vector.prices import Node, Prices, Subdomain
+from seisbench.backends.vector.splitting import split
+from seisbench.compiler.time_tiles import time_tile
+from seisbench.planning.plan import plan_case
+
+
+def loops_of(problem, operator="forward"):
+    case = Case(problem=problem, operator=operator, shape=(9, 9, 9), space_order=8)
+    return graph_for(plan_case(case)).loops
+
+
+def test_components_are_split_unless_they_share_a_ring():
+    loops = loops_of("elastic", "jacobian_adjoint")
+    assert [len(split(stage)) for stage in loops["forward"].stages] == [3, 4]
+    assert [len(split(stage)) for stage in loops["reverse"].stages] == [1, 1]
+
+
+def test_only_memos_that_wait_for_the_way_back_go_past_the_caches():
+    gradient = loops_of("elastic", "jacobian_adjoint")
+    assert len(history_written(gradient["record"])) == 3 + 6
+    assert not history_written(gradient["reverse"])
+    assert not history_written(loops_of("elastic", "jacobian")["jacobian"])
+
+
+def test_a_tile_must_have_room_in_the_cache_for_its_rings():
+    loop, (planes, rows), row_bytes = loops_of("tti")["forward"], (4, 32), 1000
+    tile = time_tile(loop, 4)
+    arrays = sum((planes + x) * (rows + y / 2) for (x, y), _ in tile.footprints) * row_bytes
+
+    def price(usable_bytes):
+        node, subdomain = Node(usable_bytes / 0.6, 1), Subdomain((99, 99, 99), row_bytes, (0, 0))
+        return Prices(loop, node, subdomain, jam=2).in_tiles(tile, (planes, rows))
+
+    assert price(2 * arrays) < price(1.01 * arrays) == math.inf
