@@ -149,6 +149,7 @@ def compare_memory(case: Case, earlier: Path | None, ranks: int) -> tuple[float,
 @click.option("--rounds", default=5)
 @click.option("--search", default=BUDGETS_S["max"], help="Seconds for the reference's blocks.")
 @click.option("--memory", is_flag=True, help="Compare peak memory, not speed.")
+@click.option("--budget", help="Each side's --memory for a gradient, such as 9GB.")
 @click.option("--model", default="layered")
 @click.option("-a", "autotune", default="aggressive", help="With off, two commits get like blocks.")
 @click.option("--against", metavar="COMMIT", help="Compare with this commit, not the reference.")
@@ -166,6 +167,7 @@ def main(
     rounds: int,
     search: float,
     memory: bool,
+    budget: str | None,
     model: str,
     autotune: str,
     against: str | None,
@@ -192,6 +194,7 @@ def main(
         for operator, order, problem in itertools.product(operators, orders, problems):
             case = Case(problem=problem, operator=operator, space_order=order, steps=steps)
             case = case.replace(shape=(size,) * ndim, model=model, autotune=autotune)
+            case = case.replace(memory=budget)
             if memory:
                 ratio, row = compare_memory(case, earlier, ranks)
             elif earlier:

@@ -60,10 +60,20 @@ def expand_cases(
     """One case for each combination of the repeated flags; the last key varies fastest."""
     typed = typed_flags(parameters)
     axes = {name: typed.pop(name) for name in repeatable if name in typed}
-    return [
+    cases = [
         Case.from_mapping({**base, **typed, **dict(zip(axes, combination, strict=True))})
         for combination in itertools.product(*axes.values())
     ]
+    return [_keeping_time_tile(case, base) for case in cases]
+
+
+def _keeping_time_tile(case: Case, base: Mapping[str, Any]) -> Case:
+    """`--schedule` replaces a file's. But the file's blocks would then turn its tiles off."""
+    stored, given = dict(base.get("schedule") or {}), dict(case.schedule or {})
+    tile = {key: stored[key] for key in ("time_tile", "fuse") if key in stored}
+    if stored.get("fuse") == 1 and case.block_shape and not given.keys() & {"time_tile", "fuse"}:
+        return case.replace(schedule=tile | given)
+    return case
 
 
 output_option = click.option(

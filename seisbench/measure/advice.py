@@ -28,13 +28,19 @@ def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> 
 
 
 def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:
-    asked, taken = (plan.case.schedule or {}).get("time_tile"), schedule.choices.get("time_tile")
-    if None in (asked, taken) or asked == taken:
-        return None
-    return (
-        f"time_tile is {taken}, not {asked}, as the halos are too shallow for more, and none can "
-        "be deeper than a subdomain; use fewer ranks or a larger grid"
+    fixed, taken = plan.case.schedule or {}, schedule.choices
+    key = next(
+        (k for k in ("time_tile", "fuse") if fixed.get(k, taken.get(k)) != taken.get(k)), None
     )
+    if key is None or key not in taken:
+        return None
+    why = (
+        "the halos are too shallow for more, and none can be deeper than a subdomain; use fewer "
+        "ranks or a larger grid"
+    )
+    if key == "time_tile" and taken[key] == plan.steps:
+        why = "the run has no more steps"
+    return f"{key} is {taken[key]}, not {fixed[key]}, as {why}"
 
 
 def fits_in_cache(metrics: Metrics, machine: Machine) -> bool:

@@ -10,7 +10,7 @@ from seisbench.planning.offers import Offer
 from seisbench.planning.support import fixed_blocks
 
 _MOST_GROWTH = 1.07
-_MOST_STEPS_UNASKED = 8
+LONGEST_TILE_UNASKED = 8
 
 
 def may_tile_unasked(case: Case, ranks: int) -> bool:
@@ -19,25 +19,29 @@ def may_tile_unasked(case: Case, ranks: int) -> bool:
     return not (overlaps or fixed_blocks(case) or (case.schedule or {}).get("fuse") == 0)
 
 
-def ghost_depth(case: Case, equation: WaveEquation, topology: Shape, offer: Offer) -> int:
+def ghost_depth(
+    case: Case, equation: WaveEquation, topology: Shape, offer: Offer, run_steps: int
+) -> int:
     """Deep enough for the tile that the case names, or else as deep as costs little memory.
 
     Only neighbours send halos, so the thinnest subdomain is the limit.
     """
     shape, reach = equation.setting.shape, equation.reach()
-    if math.prod(topology) == 1 or case.variant == "reference" or not offer.tiles_time:
+    choices = case.schedule or {}
+    may_tile = offer.tiles_time and case.variant == "tuned" and choices.get("fuse") != 0
+    if math.prod(topology) == 1 or not may_tile:
         return 0
     a_step = reach * (1 if equation.second_order else 2)
     deepest = int(thinnest(shape, topology)) - reach
-    choices = case.schedule or {}
     if isinstance(steps := choices.get("time_tile"), int):
-        return max(min(steps * a_step - reach, deepest), 0)
+        scattering = reach * (case.operator == "jacobian")  # it may have a stencil of its own
+        return max(min(min(steps, run_steps) * a_step - reach + scattering, deepest), 0)
 
     def growth(depth: int) -> float:
         axes = zip(shape, topology, strict=True)
         return math.prod(1 + depth * min(n - 1, 2) / (size / n + 2 * reach) for size, n in axes)
 
-    depths = (steps * a_step - reach for steps in range(1, _MOST_STEPS_UNASKED + 1))
+    depths = (steps * a_step - reach for steps in range(1, LONGEST_TILE_UNASKED + 1))
     cheap = [depth for depth in depths if depth <= deepest and growth(depth) <= _MOST_GROWTH]
     cheap *= may_tile_unasked(case, math.prod(topology))
     return max([*cheap, min(a_step - reach, deepest) if choices.get("fuse") else 0, 0])

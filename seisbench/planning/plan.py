@@ -24,7 +24,7 @@ from seisbench.planning.cautions import cautions, recomputation
 from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box
 from seisbench.planning.devito_release import why_the_reference_differs
-from seisbench.planning.ghosts import buffer_bytes, ghost_depth
+from seisbench.planning.ghosts import LONGEST_TILE_UNASKED, buffer_bytes, ghost_depth
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
@@ -96,9 +96,18 @@ class Plan:
         """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
         return self.time.wavelet_bytes + memory.certificate_bytes(self.equation, self.case)
 
+    @property
+    def longest_tile_unasked(self) -> int:
+        """A time tile cannot be longer than the run, or than a chunk of a gradient's history."""
+        if self.case.variant == "reference" or not self.offers[0].tiles_time:
+            return 1
+        return min(
+            LONGEST_TILE_UNASKED, self.checkpointing.chunk if self.checkpointing else self.steps
+        )
+
     @cached_property
     def ghost_depth(self) -> int:
-        return ghost_depth(self.case, self.equation, self.topology, self.offers[0])
+        return ghost_depth(self.case, self.equation, self.topology, self.offers[0], self.steps)
 
     def layout(self, coordinates: Shape | None = None) -> Layout:
         """Of the rank at these coordinates; by default, as large as the largest."""

@@ -68,12 +68,13 @@ def check_axes(case: Case, ndim: int) -> None:
         if count not in (0, ndim) and (name, count) != ("spacing", 1):
             raise InputError(f"{flag(name)} has {count} values but the grid has {ndim} axes")
     for sizes in fixed_blocks(case):
+        given = "--block-shape" if sizes in (case.block_shape or ()) else "a block in --schedule"
         if ndim == 2 and len(sizes) % 3 == 0:
-            raise UnsupportedError("--block-shape takes two sizes a level on a 2-D grid, not three")
+            raise UnsupportedError(f"{given} takes two sizes a level on a 2-D grid, not three")
         levels = block_levels(sizes)
         if any(outer % inner for outer, inner in zip(levels[0], levels[-1], strict=True)):
             raise InputError(
-                "--block-shape gives the outer level first, then inner sizes that divide it, "
+                f"{given} gives the outer level first, then inner sizes that divide it, "
                 "as in 64 64 8 8"
             )
 

@@ -70,16 +70,16 @@ class CompiledLoops(TimeLoops):
             actions = sequence(loop, domain.split_axes, self._mpi_mode)
             table = c_array(CAction, [row for action in actions for row in self._rows(action)])
             self._loops[name] = CLoop(ctypes.addressof(table), len(table), loop.backwards), table
-        self._steps_a_tile = 0
-        """0 takes the stages one at a time, each over the whole grid."""
+        self._run_steps, self._steps_a_tile = plan.steps, 0
+        """A tile of 0 steps takes the stages one at a time, each over the whole grid."""
         self._tiles, self._outer_blocks = Tiles(graph), dict[str, Triple]()
         self._tables: dict[tuple[object, ...], TileTable] = {}
 
     def adopt(self, schedule: Schedule) -> Schedule:
         if "fuse" not in schedule.choices:
             return schedule
-        steps, domain = schedule.choices["time_tile"], self._domain
-        steps *= steps > 1 or schedule.choices["fuse"]
+        asked, domain = schedule.choices["time_tile"], self._domain
+        steps = min(asked, self._run_steps) if asked > 1 or schedule.choices["fuse"] else 0
         self._steps_a_tile = self._tiles.longest(steps, domain.split_axes, domain.usable_ghosts)
         steps = self._steps_a_tile
         return schedule.changed({"time_tile": max(steps, 1), "fuse": int(steps > 0)})

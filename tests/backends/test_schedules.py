@@ -119,6 +119,30 @@ def test_a_thin_subdomain_gets_a_shorter_tile_and_a_warning():
     assert any("time_tile is 5, not 8" in warning for warning in record["warnings"])
 
 
+def test_stages_that_cannot_be_fused_get_a_warning():
+    flags = "-P elastic -so 8 -d 10 40 -n 1 --topology 2 1 --steps 9 -a off --repeats 1"
+    (record,) = run_json(f"{flags} --schedule fuse=1", ranks=2)
+    assert any("fuse is 0, not 1" in warning for warning in record["warnings"])
+
+
+def test_a_tile_is_no_longer_than_the_run():
+    (record,) = run_json("-P acoustic -d 30 30 --steps 3 -a off --schedule time_tile=64")
+    assert record["tuning"]["schedule"]["time_tile"] == 3
+    assert any("the run has no more steps" in warning for warning in record["warnings"])
+    case = Case(problem="acoustic", shape=(900, 900), steps=3, schedule={"time_tile": 64})
+    assert plan_case(case, 2).ghost_depth == 3 - 1
+
+
+def test_a_replay_keeps_its_tile():
+    flags = "-P acoustic -to 4 -op jacobian -so 4 -d 200 30 --steps 9 -a off --repeats 1"
+    records = [
+        *run_json(f"{flags} --schedule time_tile=4 -o first.h5", ranks=2),
+        *run_json("--config first.h5 --schedule shuffle=0 -o second.h5", ranks=2),
+        *run_json("--config first.h5 --schedule fuse=0 -o third.h5", ranks=2),
+    ]
+    assert [record["tuning"]["schedule"]["time_tile"] for record in records] == [4, 4, 1]
+
+
 @pytest.mark.parametrize(
     ("keys", "schedule", "values"),
     [
@@ -138,7 +162,9 @@ def test_the_traffic_model_follows_the_schedule(keys, schedule, values):
 
 def test_a_large_grid_is_tiled_tuned_certified_and_replayed():
     flags = "-P acoustic -d 3000 9000 -so 4 --steps 10 --repeats 1 --receivers 50"
+    run_json(f"{flags} -a basic --steps 1 --no-certify")  # its winner can have no longer tile
     (first,) = run_json(f"{flags} -a basic -o first.h5")
+    assert first["tuning"]["origin"] == "searched"
     assert first["status"] == "ok" and len(first["tuning"]["trials"]) > 1
     (again,) = run_json("--config first.h5 -o again.h5")
     assert again["tuning"]["schedule"] == first["tuning"]["schedule"]

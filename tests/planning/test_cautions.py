@@ -63,6 +63,7 @@ def test_the_longest_gradient_is_planned_at_once_and_its_wavelet_is_counted():
         ("-s 1e-30", "--spacing 1e-30 is too small"),
         ("-s 20 1e30 --steps 5", "--spacing 1e+30 is too large"),
         ("--cflags=-DVECTOR_BYTES=128", "give 16, 32 or 64"),
+        ("--cflags=-DVECTOR_BYTES=8", "give 16, 32 or 64"),
     ],
 )
 def test_a_number_that_no_kernel_can_use(flags, words):

@@ -22,11 +22,8 @@ def _review(case: Case) -> list[str]:
             "drop one of them, or use --backend devito",
         )
     width = set_by_cflags(case).get("vector_bytes", CACHE_LINE)
-    if case.variant == "tuned" and not (width and CACHE_LINE % width == 0):
-        raise InputError(
-            f"-DVECTOR_BYTES={width} does not divide a row's alignment of {CACHE_LINE} bytes",
-            "give 16, 32 or 64",
-        )
+    if case.variant == "tuned" and width not in OFFER.choices["vector_bytes"]:
+        raise InputError(f"there are no kernels for -DVECTOR_BYTES={width}", "give 16, 32 or 64")
     for key, value in set_by_cflags(case).items():
         if (case.schedule or {}).get(key, value) != value:
             raise UnsupportedError(f"--schedule and --cflags disagree on {key}", "drop one of them")

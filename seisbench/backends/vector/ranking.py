@@ -81,7 +81,7 @@ def _lengths(plan: Plan, tiles: Tiles, patches: tuple[int, int]) -> list[int]:
     longest = 0
     if may_tile_unasked(plan.case, plan.ranks):
         split_axes = [axis for axis, ranks in enumerate(in_3d(plan.topology, 1)) if ranks > 1]
-        most = 1 if asked else min(max(_TILE_LENGTHS), plan.steps)
+        most = 1 if asked else plan.longest_tile_unasked
         longest = tiles.longest(most, split_axes, plan.ghost_depth)
 
     def is_balanced(steps: int) -> bool:
