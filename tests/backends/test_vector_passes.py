@@ -6,6 +6,7 @@ from seisbench import Case
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.vector.marching import history_written
 from seisbench.backends.vector.prices import Node, Prices, Subdomain
+from seisbench.backends.vector.ranking import ranked_ways
 from seisbench.backends.vector.splitting import split
 from seisbench.compiler.time_tiles import time_tile
 from seisbench.planning.plan import plan_case
@@ -39,3 +40,14 @@ def test_a_tile_must_have_room_in_the_cache_for_its_rings():
         return Prices(loop, node, subdomain, jam=2).in_tiles(tile, (planes, rows))
 
     assert price(2 * arrays) < price(1.01 * arrays) == math.inf
+
+
+def test_the_tuner_meets_narrow_blocks_without_tiles_straight_after_the_default():
+    def first_ways(**keys):
+        plan = plan_case(Case(problem="tti", shape=(256,) * 3, space_order=8, threads=2, **keys))
+        ways = ranked_ways(plan, graph_for(plan), Node(2**24, 2), jam=2)[:3]
+        return [(way["fuse"], way["forward0"][1]) for way in ways]
+
+    (is_fused, rows), *others = first_ways()
+    assert is_fused and rows > 24 and others == [(0, 24), (0, 12)]
+    assert all(is_fused for is_fused, _ in first_ways(schedule={"fuse": 1}))

@@ -36,7 +36,7 @@ _COMPILED = {
     "prefetch_bytes": (384, 0, 1024),
     "prefetch_rows": (0, 1),
 }
-_WAYS_TO_TRY = {"off": 1, "basic": 4, "aggressive": 8, "max": 24}
+_WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
 _CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
 _USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say

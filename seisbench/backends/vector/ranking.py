@@ -25,6 +25,9 @@ _BLOCKS_A_THREAD = 4
 _MOST_IMBALANCE = 0.02
 # Each further shape of a tile length counts as this much dearer, so the tuner sees several lengths.
 _SAMENESS = 1.02
+# The prices count on a quick last-level cache. Where it is slow, as on a Xeon, a march must
+# stay in the core's own. So the tuner always times stage after stage with at most so many rows.
+_NARROW_ROWS = (24, 12)
 
 
 def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]:
@@ -38,12 +41,12 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]
     shapes = list(dict.fromkeys(itertools.product(_PLANES, (min(n, extent[Y]) for n in _ROWS))))
     small = [
         s for s in shapes if _BLOCKS_A_THREAD * threads * math.prod(s) <= math.prod(extent[:2])
-    ]
+    ] or shapes[:1]
     given = _given_blocks(plan, graph)
 
     def priced(loop: str, steps: int) -> list[tuple[float, Across]]:
         if steps == _STAGE_BY_STAGE:
-            return sorted((prices[loop].stage_by_stage(s), s) for s in small or shapes[:1])
+            return sorted((prices[loop].stage_by_stage(s), s) for s in small)
         return sorted((prices[loop].in_tiles(tiles.of(loop, steps), s), s) for s in shapes)
 
     def way(steps: int, by_loop: Mapping[str, Across]) -> Way:
@@ -57,13 +60,20 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]
         tiling = {"time_tile": max(steps, 1), "fuse": int(steps > 0), "split": int(splits_well)}
         return {**tiling, **blocks}
 
-    ways = []
-    for steps in _lengths(plan, tiles, patches):
+    def narrow(most_rows: int) -> Way:
+        fitting = [s for s in small if s[Y] <= most_rows]
+        by_loop = {loop: min(fitting, key=each.stage_by_stage) for loop, each in prices.items()}
+        return way(_STAGE_BY_STAGE, by_loop)
+
+    ways, lengths = [], _lengths(plan, tiles, patches)
+    for steps in lengths:
         for place, each in enumerate(zip(*(priced(loop, steps) for loop in prices), strict=True)):
             by_loop = {loop: shape for loop, (_, shape) in zip(prices, each, strict=True)}
             ways.append((sum(price for price, _ in each) * _SAMENESS**place, way(steps, by_loop)))
     ways.sort(key=lambda pair: pair[0])
-    return [each for price, each in ways if price < math.inf] or [ways[0][1]]
+    first, *others = [each for price, each in ways if price < math.inf] or [ways[0][1]]
+    cautious = [*map(narrow, _NARROW_ROWS)] if _STAGE_BY_STAGE in lengths else []
+    return [first, *cautious, *others]
 
 
 def _given_blocks(plan: Plan, graph: StepGraph) -> dict[str, Block]:
