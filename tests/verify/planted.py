@@ -30,7 +30,7 @@ def coefficient():
 
 
 def halo():
-    sequence._MODES["basic"] = sequence._Mode(lambda _reads, _axes: [])
+    sequence.axis_by_axis = lambda _reads, _axes: []
 
 
 def source():
