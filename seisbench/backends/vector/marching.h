@@ -11,6 +11,12 @@ struct span { long lo, hi; };
 #define ON_PLANES(rows, jam, rings, inside, from, to) \
   if (jam > 1 && (to) - (from) == jam) rows(run, b, rings, inside, from, jam); \
   else for (int x = from; x < (to); x++) rows(run, b, rings, inside, x, 1)
+/* With only sixteen vector registers, a jam costs a loop with many pointers more than it saves. */
+#if defined(__x86_64__) && !defined(__AVX512F__)
+#define CROWDED_JAM 1
+#else
+#define CROWDED_JAM JAM
+#endif
 
 INLINE struct span whole_vectors(struct box b)
 {
@@ -49,7 +55,9 @@ enum {
   MARGIN = ROUND_UP(HALO, LINE) + ROUND_UP(ROW_GHOSTS, LINE),
   PITCH = ROUND_UP(NZ + MARGIN, LINE) + MARGIN
 };
-#define RING_ROWS(planes, above, below) ((planes + JAM - 1L) * (b.hi[1] - b.lo[1] + (below) - (above)))
+/* An odd number of rows keeps a ring's planes out of one another's cache sets. */
+#define RING_ROWS(planes, above, below) \
+  ((planes + JAM - 1L) * ((b.hi[1] - b.lo[1] + (below) - (above)) | 1))
 #define RING_PLANES(name, first, count, start, planes, above, below) \
   real *name[count + JAM - 1]; \
   _Pragma("GCC unroll 64") for (int n = 0; n < count + jam - 1; n++) \

@@ -17,6 +17,7 @@ from seisbench.planning.axes import X, Y, Z
 
 _LOADS_WORTH_SHUFFLES = 3
 _MOST_LOADS_TO_JAM = 64
+_REGISTERS_FOR_POINTERS = 16
 
 Edge = Literal["spare", "clear", "mask"]
 
@@ -61,6 +62,11 @@ class Rows:
     """What becomes of the lanes beyond a row's end. A ring has room to spare for them. On the
     grid they are stored as zeros, or, where a region ends within the row, not at all.
     """
+
+    @property
+    def is_crowded(self) -> bool:
+        """Each array and each plane of a ring needs a pointer of its own."""
+        return len(self.arrays) + sum(map(len, self.rings.values())) > _REGISTERS_FOR_POINTERS
 
 
 @dataclass(frozen=True)

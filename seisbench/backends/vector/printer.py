@@ -45,7 +45,7 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
         first = f"b.lo[0]{plus(high)}{plus(low - high, 'starts')}"
         planes = f"GREATER(plane{plus(high)}, {first}), LEAST(plane + JAM, b.hi[0]){plus(high)}"
         rings = "rings" if march.rings else "0"
-        jam = "JAM" if rows.jams else 1
+        jam = ("CROWDED_JAM" if rows.is_crowded else "JAM") if rows.jams else 1
         calls.append(f"ON_PLANES({function}, {jam}, {rings}, inside{number}, {planes});")
     # The run-up is whole jams, so that the updates' jams start at the block's first plane.
     start = f" - starts*ROUND_UP({march.lead}, JAM)" * bool(march.lead)
