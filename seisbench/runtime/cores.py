@@ -96,6 +96,16 @@ def cpu_features() -> set[str]:
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:
     """The last-level caches of these CPUs, together."""
+    levels = _cache_levels(cpus)
+    return levels.get(max(levels, default=0))
+
+
+def quick_cache_bytes(cpu: int) -> int | None:
+    """The second level's size, on a CPU whose last level is little quicker than its memory."""
+    return _cache_levels((cpu,)).get(2) if _cpu_facts().get("vendor_id") == "GenuineIntel" else None
+
+
+def _cache_levels(cpus: tuple[int, ...]) -> dict[int, int]:
     found: dict[int, dict[str, int]] = {}
     for cpu in cpus:
         for index in (_CPUS / f"cpu{cpu}/cache").glob("index*"):
@@ -103,7 +113,7 @@ def cache_bytes(cpus: tuple[int, ...]) -> int | None:
             if size.endswith("K") and _read(index / "type") != "Instruction":
                 instances = found.setdefault(int(_read(index / "level")), {})
                 instances[_read(index / "shared_cpu_list")] = 1024 * int(size[:-1])
-    return sum(found.get(max(found, default=0), {}).values()) or None
+    return {level: total for level, each in found.items() if (total := sum(each.values()))}
 
 
 def _online_cpus() -> tuple[int, ...]:

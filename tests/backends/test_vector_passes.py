@@ -51,3 +51,14 @@ def test_the_tuner_meets_narrow_blocks_without_tiles_straight_after_the_default(
     (is_fused, rows), *others = first_ways()
     assert is_fused and rows > 24 and others == [(0, 24), (0, 12)]
     assert all(is_fused for is_fused, _ in first_ways(schedule={"fuse": 1}))
+
+
+def test_a_march_stays_in_the_cores_own_cache_where_the_last_level_is_slow():
+    plan = plan_case(Case(problem="tti", shape=(256,) * 3, space_order=8, threads=2))
+
+    def ways(quick_bytes):
+        return ranked_ways(plan, graph_for(plan), Node(2**24, 2, quick_bytes), jam=2)
+
+    small, large, any_size = (ways(size)[0]["forward0"][1] for size in (2**20, 2**21, 0))
+    assert small < large < any_size
+    assert {12, 24} <= {way["forward0"][1] for way in ways(2**20)[:3]}

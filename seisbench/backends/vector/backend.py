@@ -21,7 +21,7 @@ from seisbench.compiler.interior import plateaus
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.planning.axes import Z
 from seisbench.planning.plan import Plan
-from seisbench.runtime.cores import cache_bytes
+from seisbench.runtime.cores import cache_bytes, quick_cache_bytes
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
 from seisbench.runtime.world import World
@@ -119,4 +119,4 @@ class VectorBackend(CpuBackend):
         cpus = self.team.placement.node_cpus
         threads = self.team.job.node.size * self.team.placement.threads
         share = min((cache_bytes(cpus) or 0) // threads, cache_bytes(cpus[:1]) or 0)
-        return Node(share or _USUAL_CACHE_BYTES, threads)
+        return Node(share or _USUAL_CACHE_BYTES, threads, quick_cache_bytes(cpus[0]) or 0)

@@ -19,6 +19,9 @@ _AN_OPERATION = 0.3
 _STARTING_A_STREAM = 128.0
 _STARTING_A_BLOCK = 200.0
 _USABLE_SHARE_OF_CACHE = 0.6
+# On top of those, where the last level is slow. They pick about the shapes that two Xeons ran best.
+_A_LINE_FETCHED_SLOWLY = 1.5
+_A_LINE_FETCHED_AGAIN = 2.5
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
 _THREADS_THAT_MEMORY_FEEDS = 8
 _MOST_STARVED = 5
@@ -32,6 +35,8 @@ class Node(NamedTuple):
     """A thread's share of the last level."""
     threads: int
     """Of all its ranks."""
+    quick_cache_bytes: int = 0
+    """A core's own, where the last level is slow; else 0."""
 
 
 class Subdomain(NamedTuple):
@@ -89,6 +94,9 @@ class Prices:
             for each in tile.footprints
         )
         cached = sum(self._from_cache(part, block, runs_up=False) for part in parts)
+        if self._node.quick_cache_bytes:
+            fetched = sum(_growth(each.spread, block) for p in parts for each in p.footprints)
+            cached += _A_LINE_FETCHED_SLOWLY * fetched
         return self._a_line_from_memory * streamed / tile.steps + cached
 
     def _stays_in_cache(
@@ -109,7 +117,14 @@ class Prices:
         )
         starts = _STARTING_A_STREAM * len(part.footprints) + _STARTING_A_BLOCK / planes
         lines_a_plane = rows * self._subdomain.row_bytes / CACHE_LINE
-        return lines + _AN_OPERATION * again + starts / lines_a_plane
+        slow = _A_LINE_FETCHED_AGAIN * self._missed_share(spreads, rows)
+        return lines * (1 + slow) + _AN_OPERATION * again + starts / lines_a_plane
+
+    def _missed_share(self, spreads: Sequence[Sequence[int]], rows: int) -> float:
+        """Of the planes that a march comes back to, those that have left the quick cache."""
+        quick = self._node.quick_cache_bytes
+        live = self._subdomain.row_bytes * sum((self._jam + x) * (rows + y) for x, y in spreads)
+        return max(1 - _USABLE_SHARE_OF_CACHE * quick / live, 0) if quick else 0
 
 
 def _part(stage: Stage) -> _Part:

@@ -25,8 +25,8 @@ _BLOCKS_A_THREAD = 4
 _MOST_IMBALANCE = 0.02
 # Each further shape of a tile length counts as this much dearer, so the tuner sees several lengths.
 _SAMENESS = 1.02
-# The prices count on a quick last-level cache. Where it is slow, as on a Xeon, a march must
-# stay in the core's own. So the tuner always times stage after stage with at most so many rows.
+# The prices may misjudge a last-level cache, and a narrow march stays in the core's own.
+# So the tuner always times stage after stage with about so many rows.
 _NARROW_ROWS = (24, 12)
 
 
@@ -61,7 +61,8 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]
         return {**tiling, **blocks}
 
     def narrow(most_rows: int) -> Way:
-        fitting = [s for s in small if s[Y] <= most_rows]
+        rows = max(s[Y] for s in small if s[Y] <= most_rows)
+        fitting = [s for s in small if s[Y] == rows]
         by_loop = {loop: min(fitting, key=each.stage_by_stage) for loop, each in prices.items()}
         return way(_STAGE_BY_STAGE, by_loop)
 

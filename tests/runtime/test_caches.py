@@ -1,0 +1,28 @@
+"""Cache sizes, from a mock of Linux's files."""
+
+import pytest
+
+from seisbench.runtime import cores
+
+
+@pytest.fixture
+def two_cores(tmp_path, monkeypatch):
+    for cpu in (0, 1):
+        caches = [(1, "Data", 48, cpu), (2, "Unified", 1280, cpu), (3, "Unified", 55296, "0-1")]
+        for index, facts in enumerate(caches):
+            folder = tmp_path / f"cpu{cpu}/cache/index{index}"
+            folder.mkdir(parents=True)
+            names = ("level", "type", "size", "shared_cpu_list")
+            for name, value in zip(names, facts, strict=True):
+                (folder / name).write_text(f"{value}K\n" if name == "size" else f"{value}\n")
+    monkeypatch.setattr(cores, "_CPUS", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "quick"), [("GenuineIntel", 1280 * 1024), ("AuthenticAMD", None)]
+)
+def test_only_intels_last_level_counts_as_slow(two_cores, monkeypatch, vendor, quick):
+    monkeypatch.setattr(cores, "_cpu_facts", lambda: {"vendor_id": vendor})
+    assert cores.quick_cache_bytes(1) == quick
+    assert cores.cache_bytes((0, 1)) == 54 * 2**20
+    assert cores.cache_bytes((7,)) is None
