@@ -14,6 +14,7 @@ _CPUS = Path("/sys/devices/system/cpu")
 _USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 # More than any node has cores. Far more would overflow OpenMP's stack, or use up the process ids.
 _MOST_THREADS = 4096
+_FIRST_ZEN_2 = (23, 48)  # its family and model
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,14 @@ def cpu_features() -> set[str]:
     """The instruction sets, as Linux names them."""
     facts = _cpu_facts()
     return {*facts.get("flags", "").split(), *facts.get("Features", "").split()}
+
+
+def halves_its_vectors() -> bool:
+    """Before Zen 2, AMD's cores ran an AVX instruction as two of 128 bits."""
+    facts = _cpu_facts()
+    if facts.get("vendor_id") != "AuthenticAMD":
+        return False
+    return (int(facts["cpu family"]), int(facts["model"])) < _FIRST_ZEN_2
 
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:

@@ -21,7 +21,7 @@ from seisbench.compiler.interior import plateaus
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.planning.axes import Z
 from seisbench.planning.plan import Plan
-from seisbench.runtime.cores import cache_bytes, quick_cache_bytes
+from seisbench.runtime.cores import cache_bytes, halves_its_vectors, quick_cache_bytes
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
 from seisbench.runtime.world import World
@@ -36,6 +36,8 @@ _COMPILED = {
     "prefetch_bytes": (384, 0, 1024),
     "prefetch_rows": (0, 1),
 }
+# Such a core is slow to shuffle between the halves, and gains nothing by sharing loads.
+_FOR_HALVED_VECTORS = {"jam": 1, "shuffle": 0}
 _WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
 _CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
@@ -71,7 +73,7 @@ class VectorBackend(CpuBackend):
             "time_tile": 1,
             "fuse": 0,
             "vector_bytes": self.team.library.vector_bytes(),
-            **{key: values[0] for key, values in _COMPILED.items()},
+            **_usual_macros(world),
             **set_by_cflags(plan.case),
         }
         return Schedule(blocks, choices).changed(next(iter(self._ways(plan, code, world)), {}))
@@ -111,7 +113,8 @@ class VectorBackend(CpuBackend):
         is_cached = grids * plan.layout().nbytes <= room
         if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):
             return []
-        return ranked_ways(plan, code.graph, node, cast(int, fixed.get("jam", _COMPILED["jam"][0])))
+        jam = fixed.get("jam", _usual_macros(world)["jam"])
+        return ranked_ways(plan, code.graph, node, cast(int, jam))
 
     @cached_property
     def _node(self) -> Node:
@@ -120,3 +123,8 @@ class VectorBackend(CpuBackend):
         threads = self.team.job.node.size * self.team.placement.threads
         share = min((cache_bytes(cpus) or 0) // threads, cache_bytes(cpus[:1]) or 0)
         return Node(share or _USUAL_CACHE_BYTES, threads, quick_cache_bytes(cpus[0]) or 0)
+
+
+def _usual_macros(world: World) -> dict[str, int]:
+    usual = {key: values[0] for key, values in _COMPILED.items()}
+    return usual | _FOR_HALVED_VECTORS if any(world.allgather(halves_its_vectors())) else usual

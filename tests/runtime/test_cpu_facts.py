@@ -1,4 +1,4 @@
-"""Cache sizes, from a mock of Linux's files."""
+"""What the CPU is, from a mock of Linux's files."""
 
 import pytest
 
@@ -26,3 +26,18 @@ def test_only_intels_last_level_counts_as_slow(two_cores, monkeypatch, vendor, q
     assert cores.quick_cache_bytes(1) == quick
     assert cores.cache_bytes((0, 1)) == 54 * 2**20
     assert cores.cache_bytes((7,)) is None
+
+
+@pytest.mark.parametrize(
+    ("vendor", "family", "model", "halves"),
+    [
+        ("AuthenticAMD", "23", "1", True),  # Naples
+        ("AuthenticAMD", "23", "49", False),  # Rome
+        ("AuthenticAMD", "25", "1", False),  # Milan
+        ("GenuineIntel", "6", "85", False),
+    ],
+)
+def test_only_amd_before_zen_2_halves_its_vectors(monkeypatch, vendor, family, model, halves):
+    facts = {"vendor_id": vendor, "cpu family": family, "model": model}
+    monkeypatch.setattr(cores, "_cpu_facts", lambda: facts)
+    assert cores.halves_its_vectors() is halves
