@@ -13,6 +13,8 @@ from seisbench.results.store import load
 
 DEFAULTS = "defaults: {problem: acoustic, shape: 40x40, steps: 60, autotune: off}\n"
 FLAGS = "-P acoustic -d 40 40 --steps 60 -a off"
+# Over UCX, MPICH 5 sends stray bytes after its address, and at times too many for Slurm's PMI.
+OVER_TCP = ("MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo")
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def cluster():
             != Path(f"/proc/self/ns/{space}").readlink()
         ]
         enter = ["nsenter", f"--target={pid}", "--preserve-credentials", *spaces] if spaces else []
-        yield [*enter, "env", f"SLURM_CONF={conf}"]
+        yield [*enter, "env", f"SLURM_CONF={conf}", *OVER_TCP]
 
 
 @pytest.fixture
