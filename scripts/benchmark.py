@@ -5,12 +5,13 @@ The tuned variant has its default flags. The reference gets the same threads and
 held in arrays, and the best block shape of a wider search, which is made once and remembered.
 
 With --against, the other side is the tuned variant of an earlier commit, with the same flags.
-Start that without mpirun, and give --ranks. With --yask, it is a build of Intel's YASK.
+Start that without mpirun, and give --ranks. With --yask, it is a build of Intel's YASK. With
+--untuned, it is this checkout's default schedule.
 """
 
 import itertools
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -58,8 +59,8 @@ def check_agreement(benches: Sequence[Bench], samples: Sequence[Samples], world:
         raise click.ClickException(f"{record.case['problem']} has no fair ratio: {why}")
 
 
-def compare_speed(case: Case, world: World, rounds: int) -> tuple[float, str]:
-    both = [prepare(case, world), prepare(case.replace(variant="reference", autotune="max"), world)]
+def compare_speed(case: Case, other: Case, world: World, rounds: int) -> tuple[float, str]:
+    both = [prepare(case, world), prepare(other, world)]
     with ExitStack() as stack:
         benches = [stack.enter_context(open_bench(each, world, lambda _: None)) for each in both]
         tuned, reference = alternate(benches, world, rounds)
@@ -118,11 +119,15 @@ def row_of(
     return ratio, f"| {' | '.join(map(str, cells))} |"
 
 
-def compare_starts(earlier: Path, commit: str, rounds: int) -> str:
-    flags = ["-P", "tti", "-so", "8"]
-    both = two_commits.start_seconds([two_commits.CHECKOUT, earlier], flags, rounds)
-    new, old = (f"{statistics.median(s):.2f} s ({min(s):.2f} to {max(s):.2f})" for s in both)
-    return f"a warm run {' '.join(flags)}: {new}, and {old} at {commit}"
+def compare_starts(earlier: Path, commit: str, rounds: int) -> Iterator[str]:
+    trees, flags = [two_commits.CHECKOUT, earlier], ["-P", "tti", "-so", "8"]
+    starts = {
+        "a warm run -P tti -so 8": two_commits.warm_seconds(trees, flags, rounds),
+        "a cold run -P tti on 4 ranks": two_commits.cold_seconds(trees, ["-P", "tti"], 4, rounds),
+    }
+    for name, both in starts.items():
+        new, old = (f"{statistics.median(s):.2f} s ({min(s):.2f} to {max(s):.2f})" for s in both)
+        yield f"{name}: {new}, and {old} at {commit}"
 
 
 def compare_memory(case: Case, earlier: Path | None, ranks: int) -> tuple[float, str]:
@@ -157,6 +162,8 @@ def compare_memory(case: Case, earlier: Path | None, ranks: int) -> tuple[float,
 @click.option(
     "--yask", type=click.Path(exists=True, path_type=Path), help="Compare with this build."
 )
+@click.option("--untuned", is_flag=True, help="Compare with -a off.")
+@click.option("--starts", is_flag=True, help="With --against, time a warm and a cold start only.")
 @click.option("--ndim", default=3, type=click.IntRange(2, 3))
 def main(
     problems: list[str],
@@ -173,8 +180,18 @@ def main(
     against: str | None,
     ranks: int,
     yask: Path | None,
+    untuned: bool,
+    starts: bool,
     ndim: int,
 ) -> None:
+    if untuned and (against or yask or memory):
+        raise click.UsageError("--untuned takes none of --against, --yask and --memory")
+    if starts:
+        if not against:
+            raise click.UsageError("--starts needs --against COMMIT")
+        with two_commits.checked_out(against) as tree:
+            click.echo("\n".join(compare_starts(tree, against, rounds)))
+        return
     if yask and (
         against or memory or problems or (operators, orders, ndim) != (("forward",), (8,), 3)
     ):
@@ -183,11 +200,13 @@ def main(
         )
     problems = ["acoustic"] if yask else problems
     BUDGETS_S["max"] = search
-    problems = problems or list(BUILT_IN if against else REFERENCE_PROBLEMS)
+    problems = problems or list(BUILT_IN if against or untuned else REFERENCE_PROBLEMS)
     world, ratios = current_world(), []
     say = click.echo if world.is_root else lambda _: None
     names = (against, "blocks, now / then") if against else ("reference", "reference's blocks")
     names = ("YASK", "YASK's blocks") if yask else names
+    names = ("untuned", "its blocks") if untuned else names
+    rival = {"autotune": "off"} if untuned else {"variant": "reference", "autotune": "max"}
     say((MEMORY_HEADING if memory else HEADING).format(*names))
     with world.ending_together(), ExitStack() as stack:
         earlier = stack.enter_context(two_commits.checked_out(against)) if against else None
@@ -203,7 +222,7 @@ def main(
                 ratio, row = compare_with_yask(case, yask, world, rounds)
             else:
                 try:
-                    ratio, row = compare_speed(case, world, rounds)
+                    ratio, row = compare_speed(case, case.replace(**rival), world, rounds)
                 except UnsupportedError:  # Devito has no such operator
                     continue
                 except CannotRunError as error:
@@ -211,8 +230,6 @@ def main(
                     continue
             ratios.append(ratio)
             say(row)
-        if earlier and against and not memory:
-            say(f"\n{compare_starts(earlier, against, rounds)}")
     if ratios:
         say(f"\ngeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 

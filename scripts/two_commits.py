@@ -50,17 +50,23 @@ def take_turns(trees: Sequence[Path], keys: dict[str, Any], ranks: int) -> list[
         return [json.loads(last[side]) for side in sides]
 
 
-def start_seconds(trees: Sequence[Path], flags: Sequence[str], rounds: int) -> list[list[float]]:
+def warm_seconds(trees: Sequence[Path], flags: Sequence[str], rounds: int) -> list[list[float]]:
     """The wall time of each tree's whole `seisbench run`, after one that fills the cache."""
-    seconds: list[list[float]] = [[] for _ in trees]
-    with TemporaryDirectory() as output:
-        command = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "-o", output]
-        for _ in range(1 + rounds):
-            for tree, taken in zip(trees, seconds, strict=True):
-                start = time.perf_counter()
-                subprocess.run(command, env=_importing(tree), check=True, capture_output=True)
-                taken.append(time.perf_counter() - start)
-    return [taken[1:] for taken in seconds]
+    taken = [[_run_seconds(tree, flags, 1) for tree in trees] for _ in range(1 + rounds)]
+    return [list(side) for side in zip(*taken[1:], strict=True)]
+
+
+def cold_seconds(
+    trees: Sequence[Path], flags: Sequence[str], ranks: int, rounds: int
+) -> list[list[float]]:
+    """The same with an empty cache for every run."""
+
+    def once(tree: Path) -> float:
+        with TemporaryDirectory() as cache:
+            return _run_seconds(tree, flags, ranks, SEISBENCH_CACHE=cache)
+
+    taken = [[once(tree) for tree in trees] for _ in range(rounds)]
+    return [list(side) for side in zip(*taken, strict=True)]
 
 
 def peak_memory(tree: Path, flags: Sequence[str], ranks: int) -> int:
@@ -72,6 +78,14 @@ def peak_memory(tree: Path, flags: Sequence[str], ranks: int) -> int:
                 [*_launcher(ranks), *run], env=_importing(tree), check=True, capture_output=True
             )
     return json.loads(done.stdout)[0]["metrics"]["peak_memory_bytes"]
+
+
+def _run_seconds(tree: Path, flags: Sequence[str], ranks: int, **variables: str) -> float:
+    with TemporaryDirectory() as output:
+        run = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "-o", output]
+        environment, start = _importing(tree) | variables, time.perf_counter()
+        subprocess.run([*_launcher(ranks), *run], env=environment, check=True, capture_output=True)
+        return time.perf_counter() - start
 
 
 def _launcher(ranks: int) -> list[str]:
