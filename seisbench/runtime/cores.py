@@ -15,6 +15,7 @@ _USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFIN
 # More than any node has cores. Far more would overflow OpenMP's stack, or use up the process ids.
 _MOST_THREADS = 4096
 _FIRST_ZEN_2 = (23, 48)  # its family and model
+_ZEN_3_AND_4 = 25  # their family
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,13 @@ def halves_its_vectors() -> bool:
     if facts.get("vendor_id") != "AuthenticAMD":
         return False
     return (int(facts["cpu family"]), int(facts["model"])) < _FIRST_ZEN_2
+
+
+def is_zen_4() -> bool:
+    """Zen 3 is of the same family, but has no AVX-512."""
+    facts = _cpu_facts()
+    is_amd = facts.get("vendor_id") == "AuthenticAMD"
+    return is_amd and int(facts["cpu family"]) == _ZEN_3_AND_4 and "avx512f" in cpu_features()
 
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:

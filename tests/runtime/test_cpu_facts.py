@@ -41,3 +41,18 @@ def test_only_amd_before_zen_2_halves_its_vectors(monkeypatch, vendor, family, m
     facts = {"vendor_id": vendor, "cpu family": family, "model": model}
     monkeypatch.setattr(cores, "_cpu_facts", lambda: facts)
     assert cores.halves_its_vectors() is halves
+
+
+@pytest.mark.parametrize(
+    ("vendor", "family", "flags", "expected"),
+    [
+        ("AuthenticAMD", 25, "avx2 avx512f", True),
+        ("AuthenticAMD", 25, "avx2", False),
+        ("AuthenticAMD", 26, "avx2 avx512f", False),
+        ("GenuineIntel", 6, "avx2 avx512f", False),
+    ],
+)
+def test_zen_4_is_told_from_its_neighbours(monkeypatch, vendor, family, flags, expected):
+    facts = {"vendor_id": vendor, "cpu family": str(family), "flags": flags}
+    monkeypatch.setattr(cores, "_cpu_facts", lambda: facts)
+    assert cores.is_zen_4() is expected

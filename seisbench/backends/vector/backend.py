@@ -21,7 +21,7 @@ from seisbench.compiler.interior import plateaus
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.planning.axes import Z
 from seisbench.planning.plan import Plan
-from seisbench.runtime.cores import cache_bytes, halves_its_vectors, quick_cache_bytes
+from seisbench.runtime.cores import cache_bytes, halves_its_vectors, is_zen_4, quick_cache_bytes
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.toolchain import c_source
 from seisbench.runtime.world import World
@@ -69,14 +69,16 @@ class VectorBackend(CpuBackend):
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
+        ways = self._ways(plan, code, world)
         choices = {
             "time_tile": 1,
             "fuse": 0,
             "vector_bytes": self.team.library.vector_bytes(),
             **_usual_macros(world),
+            **(_streaming_macros(world) if ways and len(plan.case.shape) == 3 else {}),
             **set_by_cflags(plan.case),
         }
-        return Schedule(blocks, choices).changed(next(iter(self._ways(plan, code, world)), {}))
+        return Schedule(blocks, choices).changed(next(iter(ways), {}))
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         """Each choice costs a compilation, so only the longest search tries them."""
@@ -128,3 +130,8 @@ class VectorBackend(CpuBackend):
 def _usual_macros(world: World) -> dict[str, int]:
     usual = {key: values[0] for key, values in _COMPILED.items()}
     return usual | _FOR_HALVED_VECTORS if any(world.allgather(halves_its_vectors())) else usual
+
+
+def _streaming_macros(world: World) -> dict[str, int]:
+    """For rows from memory. Of the CPUs timed, only Zen 4 gains by fetching them early."""
+    return {"prefetch_rows": 1} if all(world.allgather(is_zen_4())) else {}
