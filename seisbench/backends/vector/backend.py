@@ -75,7 +75,7 @@ class VectorBackend(CpuBackend):
             "fuse": 0,
             "vector_bytes": self.team.library.vector_bytes(),
             **_usual_macros(world),
-            **(_streaming_macros(world) if ways and len(plan.case.shape) == 3 else {}),
+            **(_streaming_macros(world) if ways and len(plan.topology) == 3 else {}),
             **set_by_cflags(plan.case),
         }
         return Schedule(blocks, choices).changed(next(iter(ways), {}))
