@@ -12,9 +12,12 @@ set -euo pipefail
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 768 768 768 --steps 200
 
-# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
-export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
+# for Open MPI. Where the site has none, this takes MPICH's.
+if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
+    export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+fi
 export OMP_NUM_THREADS=1
 
-srun --cpus-per-task=1 --cpu-bind=cores --kill-on-bad-exit=1 \
+srun --cpus-per-task=1 --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
     seisbench run -o results "$@"

@@ -6,16 +6,20 @@
 #SBATCH --ntasks-per-node=4
 #SBATCH --gres=gpu:4
 #SBATCH --cpus-per-task=8
+#SBATCH --threads-per-core=1
 #SBATCH --time=00:30:00
 set -euo pipefail
 
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
 
-# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
-export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
+# for Open MPI. Where the site has none, this takes MPICH's.
+if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
+    export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+fi
 export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 
 # Every rank sees all of its node's GPUs, and takes the one of its rank on that node.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit=1 \
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
     seisbench run --device gpu -o results "$@"

@@ -16,12 +16,15 @@ set -euo pipefail
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
 
-# The plug-in must fit your MPI: pmi2 for MPICH, pmix for Open MPI. See `srun --mpi=list`.
-export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
-export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK" OMP_PLACES=cores OMP_PROC_BIND=close
+# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
+# for Open MPI. Where the site has none, this takes MPICH's.
+if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
+    export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
+fi
+export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 nodes="$SLURM_ARRAY_TASK_ID"
 
 # Given a folder, each task writes a file of its own; `seisbench report` draws the curve.
 srun --nodes="$nodes" --ntasks="$((nodes * SLURM_NTASKS_PER_NODE))" \
-    --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --kill-on-bad-exit=1 \
+    --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
     seisbench run -o results/scaling "$@"

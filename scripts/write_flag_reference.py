@@ -19,7 +19,7 @@ may be typed as `256 256 256`, `256x256x256` or `256,256,256`. In `run`, `-P`, `
 and `--variant` may be repeated, and every combination is timed. `--help` lists the other flags.
 
 A flag beats a config file, which beats the environment: `OMP_NUM_THREADS`, `DEVITO_MPI`,
-`DEVITO_LANGUAGE`, `DEVITO_ARCH` and `DEVITO_PLATFORM`.
+`DEVITO_TOPOLOGY`, `DEVITO_LANGUAGE`, `DEVITO_ARCH` and `DEVITO_PLATFORM`.
 
 | Flag | Default | Meaning |
 |---|---|---|

@@ -10,10 +10,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Case", "Record", "Result", "SeisbenchError", "load", "run", "simulate"]
+__all__ = ["Case", "Record", "Result", "SeisbenchError", "load", "run", "run_survey", "simulate"]
 
 if TYPE_CHECKING:
-    from seisbench.api import Result, run, simulate
+    from seisbench.api import Result, run, run_survey, simulate
     from seisbench.case import Case
     from seisbench.errors import SeisbenchError
     from seisbench.record import Record
@@ -27,6 +27,7 @@ _HOMES = {
     "SeisbenchError": "seisbench.errors",
     "load": "seisbench.results.store",
     "run": "seisbench.api",
+    "run_survey": "seisbench.api",
     "simulate": "seisbench.api",
 }
 

@@ -4,10 +4,13 @@ import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass
-from enum import Flag, auto
 from typing import Any, Self
 
 from seisbench import values
+from seisbench.case_keys import Affects as Affects
+from seisbench.case_keys import Key as Key
+from seisbench.case_keys import key as _key
+from seisbench.case_keys import one_of as _one_of
 from seisbench.errors import InputError, suggestion
 
 OPERATORS = ("forward", "adjoint", "jacobian", "jacobian_adjoint")
@@ -17,64 +20,11 @@ OVERLAPPING_MODES = ("overlap", "overlap2", "full")
 MPI_MODES = ("basic", "diag", "diag2", *OVERLAPPING_MODES)
 DEFAULT_SHAPE = (50, 50, 50)
 
-
-class Affects(Flag):
-    """What a key has a say in. Caches, tuners, checks and comparisons choose their keys by it."""
-
-    ANSWER = auto()
-    """It changes the simulation."""
-    SPEED = auto()
-    """It changes how the simulation is computed, and so only how fast the answer comes."""
-    TIMING = auto()
-    """It changes the conditions under which a run is timed."""
-    LABEL = auto()
-    """It changes nothing, and tells runs apart."""
-    RECORD = auto()
-    """It changes only how much is measured and stored."""
-
-    GRAPH = auto()
-    """Lowering is given it, so the step graph is cached under it."""
-    TUNING = auto()
-    """The best schedule depends on it, so the tuner's result is remembered under it."""
-    TUNABLE = auto()
-    """`seisbench tune` chooses it where the user has not."""
-    LOOPS = auto()
-    """It arranges the work among blocks, threads and ranks, which `seisbench test` varies."""
-
-
 _ANSWER, _SPEED = Affects.ANSWER, Affects.SPEED
 _EQUATION = Affects.ANSWER | Affects.GRAPH | Affects.TUNING
 _PLACE = Affects.SPEED | Affects.TUNING
 _LOOPS = Affects.SPEED | Affects.LOOPS
-
-
-@dataclass(frozen=True)
-class Key:
-    """How one input of a case is spelt, read and explained."""
-
-    affects: Affects
-    read: values.Reader[Any]
-    help: str
-    short: str | None = None
-    metavar: str | None = None
-    choices: tuple[str, ...] = ()
-    spaced: bool = False
-    """Takes several numbers after one flag, as in `-d 500 174`."""
-    gathers: bool = False
-    """Repeats of the flag add up to one value."""
-
-
-def _key(
-    affects: Affects, default: object, read: values.Reader[Any], help: str, **spelling: Any
-) -> Any:
-    key = Key(affects, read, help, **spelling)
-    return dataclasses.field(default=default, metadata={"key": key})
-
-
-def _one_of(
-    affects: Affects, default: str | None, choices: tuple[str, ...], help: str, **spelling: Any
-) -> Any:
-    return _key(affects, default, values.choice(*choices), help, choices=choices, **spelling)
+_SURVEY = Affects.SURVEY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +68,12 @@ class Case:
         "Absorbing points added on every side.",
         short="-n",
         metavar="N",
+    )
+    boundary: str = _one_of(
+        _EQUATION, "sponge", ("sponge", "cpml"), "How those points absorb: by damping, or as a PML."
+    )
+    free_surface: bool = _key(
+        _EQUATION, False, values.switch, "Reflect at depth 0, with no layer above."
     )
     space_order: int = _key(
         _EQUATION, 2, values.space_order, "Order in space: even, 2 to 16.", short="-so", metavar="N"
@@ -256,8 +212,9 @@ class Case:
     topology: tuple[int, ...] | None = _key(
         _LOOPS | Affects.TUNABLE,
         None,
-        values.per_axis(values.integer(1)),
-        "Ranks along each axis. Default: as even as the rank count allows.",
+        values.per_axis(values.integer(0)),
+        "Ranks along each axis; those with a 0 are made as even as they can be. Default: all are, "
+        "but the tuned variant on a CPU leaves a 3-D grid's depth whole while that costs little.",
         metavar="PX [PY] PZ",
         spaced=True,
     )
@@ -267,6 +224,88 @@ class Case:
         values.byte_count,
         "What a gradient's arrays may take on a node, such as 4GB. Default: 70% of what is free.",
         metavar="SIZE",
+    )
+    snapshots: str | None = _one_of(
+        _SPEED,
+        None,
+        ("memory", "checkpoints", "disk"),
+        "Where a gradient or an image keeps the forward wavefield. "
+        "Default: memory if it fits, else checkpoints.",
+    )
+    scratch: str | None = _key(
+        _SPEED,
+        None,
+        values.text,
+        "The folder for snapshots on disk. Default: $TMPDIR, or else /tmp.",
+        metavar="DIR",
+    )
+    snapshot_every: int = _key(
+        _EQUATION, 1, values.integer(1), "Steps from one snapshot to the next.", metavar="K"
+    )
+    compress: int | None = _key(
+        _ANSWER,
+        None,
+        values.integer(1),
+        "Compress snapshots with zfp to this many bits a value. Default: not at all.",
+        metavar="BITS",
+    )
+    task: str | None = _one_of(
+        _EQUATION | _SURVEY,
+        None,
+        ("model", "rtm", "fwi"),
+        "What a survey makes: gathers, a stacked image, or the misfit and its gradient. "
+        "The survey command's default is rtm.",
+    )
+    shots: int | str | None = _key(
+        _ANSWER | _SURVEY,
+        None,
+        values.count_or_file,
+        "A count of sources to spread evenly, or a file of positions in metres. "
+        "Default: 8, or all of --observed.",
+        metavar="N|FILE",
+    )
+    ranks_per_shot: int | None = _key(
+        _SPEED | _SURVEY,
+        None,
+        values.integer(1),
+        "The ranks that share one shot's grid. Default: 1.",
+        metavar="R",
+    )
+    smooth: float | None = _key(
+        _ANSWER | _SURVEY,
+        None,
+        values.not_negative,
+        "Run rtm or fwi in the model under a Gaussian blur of this standard deviation. "
+        "Default: five spacings, or none with --observed.",
+        metavar="METRES",
+    )
+    observed: str | None = _key(
+        _ANSWER | _SURVEY,
+        None,
+        values.text,
+        "Recorded gathers: SEG-Y, or the results of a survey. Default: model them first, untimed.",
+        metavar="PATH",
+    )
+    total_shots: int | None = _key(
+        Affects.RECORD | _SURVEY,
+        None,
+        values.integer(1),
+        "Project the cost of a survey of this many shots.",
+        metavar="N",
+    )
+    watts: float | None = _key(
+        Affects.RECORD | _SURVEY,
+        None,
+        values.positive,
+        "What a node draws, for where its energy cannot be measured.",
+        metavar="W",
+    )
+    price: float | None = _key(
+        Affects.RECORD | _SURVEY,
+        None,
+        values.positive,
+        "What a node-hour costs, in any currency.",
+        metavar="P",
     )
     repeats: int = _key(Affects.RECORD, 3, values.integer(1), "Timed runs.", metavar="N")
     warmup: bool = _key(Affects.TIMING, True, values.switch, "Take a few untimed steps first.")
@@ -329,6 +368,10 @@ DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.f
 def keys_affecting(what: Affects) -> tuple[str, ...]:
     """The keys that have a say in any of `what`."""
     return tuple(name for name, key in KEYS.items() if key.affects & what)
+
+
+SURVEY_KEYS = keys_affecting(Affects.SURVEY)
+SHOT_KEYS = tuple(name for name in KEYS if name not in SURVEY_KEYS)
 
 
 def flag(name: str) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 Status = Literal["ok", "invalid", "failed", "skipped"]
 Verdict = Literal["passed", "failed", "skipped"]
 Way = Literal["to_device", "to_host"]
+Origin = Literal["measured", "remembered", "given", "assumed"]
 
 TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 """How far two programs for the same discrete problem may differ, in a trace or a norm."""
@@ -116,6 +117,29 @@ class Tuning(Part):
         return self.chosen | {key: self.schedule[key] for key in tiling}
 
 
+class Snapshots(Part):
+    """Of one gradient. Bytes are those of all its ranks, and seconds those of the slowest."""
+
+    place: Literal["memory", "checkpoints", "disk"]
+    every: int = Field(description="Steps from one to the next")
+    count: int
+    raw_bytes: int = Field(description="Their values on the padded grid, uncompressed")
+    stored_bytes: int = Field(description="What they take in their place; on disk, each way")
+    write_s: float = Field(0.0, description="Beside the steps, as are the next three")
+    read_s: float = 0.0
+    compress_s: float = Field(0.0, description="Added up over a rank's threads")
+    decompress_s: float = 0.0
+    wait_s: float = Field(0.0, description="For how long the steps stood still for those four")
+    write_gbytes_per_s: float | None = Field(None, description="stored_bytes / write_s / 1e9")
+    read_gbytes_per_s: float | None = None
+    bits: int | None = Field(None, description="What a value was compressed to")
+    compression_error: float | None = Field(None, description="Estimated L2 error / L2 norm")
+    folder: str | None = None
+    file_system: str | None = None
+    reaches_disk: bool | None = Field(None, description="False where the folder lies in memory")
+    direct_io: bool | None = Field(None, description="Else the page cache was flushed and dropped")
+
+
 class Gradient(Part):
     strategy: Literal["history", "checkpoints"]
     forward_s: float
@@ -127,10 +151,33 @@ class Gradient(Part):
     checkpoints_on_host: int = Field(0, description="Those for which a device had no room")
     bytes_held: int = Field(description="History or checkpoints of all ranks")
     totals_s: list[float] = Field([], description="All of the work, in each repeat")
+    snapshots: Snapshots | None = None
 
     @property
     def total_s(self) -> float:
         return self.forward_s + self.recompute_s + self.backward_s + self.finish_s
+
+
+class Survey(Part):
+    """Many shots, end to end. Every time is on the wall clock."""
+
+    task: Literal["model", "rtm", "fwi"]
+    shots: int
+    groups: int = Field(description="Shots that run at once")
+    wall_s: float = Field(description="With I/O, each shot's set-up and the final sum")
+    shots_per_hour: float
+    node_hours_per_shot: float
+    misfit: float | None = Field(None, description="Half the squared residual, over all shots")
+    resumed_shots: int = Field(0, description="Those that an earlier launch had finished")
+    time_s: dict[str, float] = Field({}, description="Where wall_s went, as a mean over the groups")
+    shots_s: list[float] = Field([], description="What each shot took its group")
+    shots_by_group: list[int] = Field([], description="How many each took, in the last launch")
+    kwh_per_shot: float | None = None
+    energy_is_measured: bool = Field(False, description="Else it follows from --watts")
+    total_shots: int | None = Field(None, description="What the three projections are for")
+    total_node_hours: float | None = None
+    total_kwh: float | None = None
+    total_cost: float | None = None
 
 
 class Certificate(Part):
@@ -143,6 +190,21 @@ class Certificate(Part):
     steps: int | None = Field(None, description="Of each loop")
     points: int | None = Field(None, description="Grid points that were worked out again")
     samples: int | None = Field(None, description="Samples of traces that were worked out again")
+
+
+class Rank(Part):
+    """One rank in the median repeat. The reference variant gives only the first three."""
+
+    host: str
+    points: int = Field(description="Its own, absorbing layer included")
+    halo_points: int = Field(description="Those of other ranks within a stencil of its faces")
+    pack_s: float | None = None
+    wait_s: float | None = None
+    unpack_s: float | None = None
+    messages: int | None = Field(None, description="Those that it sent")
+    bytes: int | None = None
+    bytes_off_node: int | None = Field(None, description="Those sent to other nodes")
+    messages_s: float | None = Field(None, description="The same messages, with no other work")
 
 
 class Transfer(Part):
@@ -204,9 +266,12 @@ class Record(Part):
     phases_s: dict[str, float] = Field({}, description="setup, lowering, compiling, tuning, ...")
     sections_s: dict[str, float] = Field({}, description="stencil, sources, receivers, halo, ...")
     halo_s: dict[str, float] = Field({}, description="pack, wait and unpack, which make up halo")
+    ranks_s: list[dict[str, float]] = Field([], description="Each rank's sections")
+    ranks: list[Rank] = Field([], description="Each rank's subdomain and messages")
     tuning: Tuning = Tuning()
     inputs: dict[str, InputFile] = {}
     gradient: Gradient | None = None
+    survey: Survey | None = None
     certificate: Certificate | None = None
     transfers: Transfers | None = None
     roofline: Roofline | None = None
@@ -227,6 +292,44 @@ class Record(Part):
         if not (self.gradient and self.totals_s):
             return self.metrics.time_s
         return statistics.median(self.totals_s)
+
+
+class Link(Part):
+    """What it costs to send a message."""
+
+    latency_us: float = Field(description="One way, for a short message")
+    bandwidth_gbytes_per_s: float = Field(description="Each way, while both ends send")
+
+
+class Predicted(Part):
+    """One node count of a prediction. Its figures are None where it has a reason."""
+
+    nodes: int
+    time_s: float | None = Field(None, description="All of the run's work")
+    gpts_per_s: float | None = None
+    efficiency: float | None = Field(None, description="Speed a node, over that on the fewest")
+    ranks: int
+    topology: list[int] = []
+    subdomain: list[int] = []
+    timed_steps: int | None = Field(None, description="Those that really ran")
+    sections_s: dict[str, float] = Field({}, description="All were timed, but for network")
+    schedule: dict[str, int | list[int]] = {}
+    reason: str = Field("", description="Why there is no prediction")
+
+
+class Prediction(Part):
+    """A case's time on nodes that it never ran on."""
+
+    id: str = Field(default_factory=new_id)
+    created: str = Field(default_factory=now)
+    command: str = ""
+    case: dict[str, Any]
+    machine: Machine = Field(description="The one node that was timed")
+    inputs: dict[str, InputFile] = {}
+    network: Link = Field(description="Between nodes; a node's ranks share its bandwidth")
+    origins: dict[str, Origin] = Field(description="Of subdomain, latency and bandwidth")
+    points: list[Predicted]
+    warnings: list[str] = []
 
 
 class CheckResult(Part):

@@ -55,6 +55,13 @@ def positive(value: object) -> float:
     return result
 
 
+def not_negative(value: object) -> float:
+    result = number(value)
+    if result < 0:
+        raise ValueError(f"must be 0 or more, not {result:g}")
+    return result
+
+
 def word(value: object) -> str:
     """A name in lower case, with underscores for hyphens."""
     name = text(value).strip().lower().replace("-", "_")
@@ -138,6 +145,10 @@ def receivers(value: object) -> int | str:
     """A count, `none`, or the name of a file of positions."""
     if value is False or str(value).strip().lower() in ("none", "0"):
         return "none"
+    return count_or_file(value)
+
+
+def count_or_file(value: object) -> int | str:
     try:
         number(value)
     except ValueError:

@@ -1,6 +1,9 @@
+import compileall
 import ctypes
 import os
+import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +15,12 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["SEISBENCH_TEST_CACHE"] = cache.name
     os.environ["SEISBENCH_CACHE"] = os.environ["SEISBENCH_TEST_CACHE"]
+    # Under PYTHONDONTWRITEBYTECODE, each of thousands of launches would compile the package anew.
+    compileall.compile_dir(Path(__file__).parent.parent / "seisbench", quiet=1)
     # Workers already fill the cores; a test of threading asks for its threads.
     os.environ["OMP_NUM_THREADS"] = "1"
+    # A suite in the background of a shell ignores Ctrl-C, and so would all that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

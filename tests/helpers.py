@@ -41,7 +41,7 @@ def launch(command, ranks=1, env=None, timeout=240, status=0):
 def call_in(test_file, code, **options):
     """Run `code` among the names of a test file, in a process of its own or on several ranks."""
     file = Path(test_file)
-    folders = {"PYTHONPATH": f"{file.parent}:{ROOT / 'tests'}"}
+    folders = {"PYTHONPATH": f"{file.parent}:{ROOT / 'tests'}:{ROOT}"}
     launch([sys.executable, "-c", f"from {file.stem} import *; {code}"], env=folders, **options)
 
 

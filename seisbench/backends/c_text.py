@@ -53,6 +53,11 @@ def plus(number: int, unit: str = "") -> str:
     return f" {'-' if number < 0 else '+'} {size.removeprefix('1*')}"
 
 
+def strides_of(array: GridArray, usual: tuple[str, str] = ("SX", "SY")) -> tuple[str, str]:
+    """What the text calls an array's strides along x and y."""
+    return (f"{array}_sx", f"{array}_sy") if array.is_slab else usual
+
+
 def worth_naming(
     expressions: Expressions, roots: Sequence[int], is_hoisted: Callable[[int], bool]
 ) -> tuple[int, ...]:

@@ -18,6 +18,7 @@ from seisbench.record import Record
 from seisbench.results.store import SUFFIXES, load
 from seisbench.text import printable
 
+PATH_KEYS = ("receivers", "wavelet", "shots", "observed", "scratch")
 _MOST_RANKS = 10**7
 
 
@@ -38,15 +39,18 @@ class Origin:
             check_harmless(name, value)
         if name == "field":
             return {field: self._path(path) for field, path in value.items()}
-        names_a_plugin = name == "problem" and value.endswith(".py")
-        names_positions = name == "receivers" and isinstance(value, str) and value != "none"
-        return (
-            self._path(value) if names_a_plugin or names_positions or name == "wavelet" else value
-        )
+        return self._path(value) if names_a_path(name, value) else value
 
     def _path(self, path: str) -> str:
         home = path.startswith("~/")
         return str((Path(path).expanduser() if home else self.folder / path).absolute())
+
+
+def names_a_path(name: str, value: object) -> bool:
+    """Whether this canonical value of a case key is one file or folder."""
+    if not isinstance(value, str) or (name, value) == ("receivers", "none"):
+        return False
+    return name in PATH_KEYS or (name == "problem" and value.endswith(".py"))
 
 
 def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     if arrays := [name for name, given in record.inputs.items() if not given.path]:
         raise InputError(
             f"run {record.id} took {' and '.join(arrays)} from Python, which {path} does not hold; "
-            "repeat it with seisbench.simulate"
+            f"repeat it with seisbench.{'run_survey' if record.survey else 'simulate'}"
         )
     _warn_of_changed_inputs(record)
     origin = Origin(Path(), allow_plugins)
@@ -101,8 +105,13 @@ def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
     follows: dict[str, Any] = {}
     if len(keys.get("shape", ())) == len(keys.get("spacing", ())) > 0:
         follows["source"] = tuple(source_position(None, keys["shape"], keys["spacing"]))
-    if ranks := math.prod(keys.get("topology", [0])):
-        follows["topology"] = topologies(min(ranks, _MOST_RANKS), len(keys["topology"]))[0]
+    if ranks := min(math.prod(stored := keys.get("topology", [0])), _MOST_RANKS):
+        even, flat = topologies(ranks, len(stored))[0], (*topologies(ranks, 2)[0], 1)
+        if len(stored) == 2 or even == flat:
+            follows["topology"] = even
+        # Either may have been the default. With its axes open, it is the same on the same ranks.
+        elif opened := {even: (0, 0, 0), flat: (0, 0, 1)}.get(stored):
+            keys = {**keys, "topology": opened}
     return {name: value for name, value in keys.items() if value != follows.get(name)}
 
 

@@ -19,7 +19,7 @@ from seisbench.results.keys import SIMULATION
 
 @dataclass(frozen=True)
 class Launch:
-    """One start of `seisbench run`."""
+    """One start of `seisbench run`, or of `seisbench survey` if its case has a task."""
 
     case: Case
     ranks: int
@@ -95,7 +95,7 @@ def _first_launch(config: Config, settings: Settings) -> Launch:
         # Left alone, one rank would take every core, and more ranks would add none.
         given.setdefault("threads", 1)
     if config.scaling == "weak":
-        given |= _grown(config, given, ranks)
+        given |= (_more_shots if given.get("task") else _grown)(config, given, ranks)
     case = Case(**given)
     version = config.suite and config.suite.version
     identity = [config.name, config.scaling, version, case.to_arguments(), ranks, per_node]
@@ -103,6 +103,16 @@ def _first_launch(config: Config, settings: Settings) -> Launch:
     stamp = Campaign(name=config.name, key=key, scaling=config.scaling)
     expected = config.suite.norms_for(settings) if config.suite else {}
     return Launch(case, ranks, stamp, per_node, expected)
+
+
+def _more_shots(config: Config, given: Settings, ranks: int) -> Settings:
+    """For weak scaling of a survey: the given number of shots for every group."""
+    if not isinstance(shots := given.get("shots"), int) or "observed" in given:
+        raise InputError(
+            f"{config.path}: weak scaling gives each group of a survey the same number of shots",
+            "set `shots` to that number, without `observed`",
+        )
+    return {"shots": shots * max(1, ranks // given.get("ranks_per_shot", 1))}
 
 
 def _grown(config: Config, given: Settings, ranks: int) -> Settings:

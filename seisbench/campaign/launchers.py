@@ -17,7 +17,10 @@ from pathlib import Path
 from typing import IO, Literal
 
 from seisbench.campaign import supervisor
+from seisbench.campaign.open_mpi import open_mpi_options
+from seisbench.campaign.srun import srun_options
 from seisbench.errors import CannotRunError, InputError
+from seisbench.launch_env import in_slurm_step, outside_step
 
 LAUNCHER_VARIABLE = "SEISBENCH_LAUNCHER"
 # -P keeps the working folder off the import path, so that no file there can pose as a module.
@@ -26,7 +29,6 @@ SEISBENCH = (*PYTHON, "-m", "seisbench")
 
 _VERSION_TIMEOUT_S = 20
 _OPEN_MPI_SIGNS = ("Open MPI", "OpenRTE", "open-mpi")
-_OPEN_MPI_PLACEMENT = ("-bind-to", "-map-by", "-rankfile", "-cpu-list", "-cpu-set")
 _LONGEST_REASON = 400
 _PYTHON_EXCEPTION = re.compile(r"[\w.]+(Error|Exception)\b")
 
@@ -48,25 +50,15 @@ class Launcher:
         nodes: int | None = None,
     ) -> list[str]:
         """The command line that runs `program` on `ranks` ranks, spread evenly over `nodes`."""
+        name, *own = self.words
         if self.kind == "srun":
-            options = _srun_options(ranks, threads, nodes)
+            options = srun_options(own, ranks, threads, nodes)
+        elif self.kind == "openmpi":
+            options = open_mpi_options(own, ranks, nodes)
         else:
-            options = [*self._open_mpi_options(), "-n", str(ranks)]
-            if nodes and nodes > 1:
-                options += [
-                    "-N" if self.kind == "openmpi" else "-ppn",
-                    str(math.ceil(ranks / nodes)),
-                ]
-        return [self.words[0], *options, *self.words[1:], *program]
-
-    def _open_mpi_options(self) -> list[str]:
-        if self.kind != "openmpi":
-            return []
-        options = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-        if not any(sign in word for word in self.words[1:] for sign in _OPEN_MPI_PLACEMENT):
-            # By default it refuses more ranks than cores, and pins a rank's threads to one core.
-            options += ["--oversubscribe", "--bind-to", "none"]
-        return options
+            spread = ["-ppn", str(math.ceil(ranks / nodes))] if nodes and nodes > 1 else []
+            options = ["-n", str(ranks), *spread, *own]
+        return [name, *options, *program]
 
 
 @dataclass(frozen=True)
@@ -133,6 +125,7 @@ def run_command(command: Sequence[str], timeout_s: float | None = None) -> Outco
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
+            env=launch_environment(),
         )
         try:
             process.wait(timeout_s)
@@ -142,6 +135,12 @@ def run_command(command: Sequence[str], timeout_s: float | None = None) -> Outco
             seconds = time.monotonic() - start
             process.communicate()  # closes the supervisor's input, and waits while it cleans up
         return Outcome(process.returncode, _text(stdout), _text(stderr), seconds, timed_out)
+
+
+def launch_environment() -> dict[str, str]:
+    # The step around us holds the CPUs, so a new one, even mpirun's, would wait for them for ever.
+    sharing = {"SLURM_OVERLAP": "1"} if in_slurm_step(os.environ) else {}
+    return sharing | outside_step(os.environ)
 
 
 def _text(stream: IO[bytes]) -> str:
@@ -155,16 +154,3 @@ def _kind(path: str) -> Kind:
     version = run_command([path, "--version"], _VERSION_TIMEOUT_S)
     is_open_mpi = any(sign in version.stdout + version.stderr for sign in _OPEN_MPI_SIGNS)
     return "openmpi" if is_open_mpi else "mpiexec"
-
-
-def _srun_options(ranks: int, threads: int | None, nodes: int | None) -> list[str]:
-    nodes = nodes or min(ranks, int(os.environ.get("SLURM_JOB_NUM_NODES", 1)))
-    per_node = math.ceil(ranks / nodes)
-    threads = threads or max(1, int(os.environ.get("SLURM_CPUS_ON_NODE", 1)) // per_node)
-    return [
-        f"--nodes={nodes}",
-        f"--ntasks={ranks}",
-        f"--ntasks-per-node={per_node}",
-        f"--cpus-per-task={threads}",  # not inherited from sbatch by every Slurm release
-        "--kill-on-bad-exit=1",
-    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.preflight import Planned
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
-from seisbench.planning.plan import plan_case
+from seisbench.planning.survey import plan_any
 from seisbench.record import Machine, Record, Status
 from seisbench.results.store import Output, Run, load
 
@@ -64,7 +64,7 @@ def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Rec
 def unrun_record(launch: Launch, status: Status, reason: str) -> Record:
     case = launch.case
     with contextlib.suppress(InputError):
-        case = plan_case(case, launch.ranks, launch.nodes).case
+        case = plan_any(case, launch.ranks, launch.nodes).case
     machine = Machine(
         ranks=launch.ranks, threads=case.threads, nodes=launch.nodes, device=case.device or "cpu"
     )

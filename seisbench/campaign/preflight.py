@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
+from seisbench.campaign.case_file import names_a_path
 from seisbench.campaign.config import Config
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.case import KEYS, flag
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.planning.plan import Plan, plan_case
+from seisbench.planning.plan import Plan
+from seisbench.planning.survey import plan_any
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.text import counted, size, value_text
-
-_NAME_FILES = ("receivers", "wavelet")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def plan_launches(config: Config, launches: Sequence[Launch]) -> list[Planned]:
 
 def _plan(config: Config, launch: Launch) -> Planned:
     try:
-        return Planned(launch, plan_case(launch.case, launch.ranks, launch.nodes))
+        return Planned(launch, plan_any(launch.case, launch.ranks, launch.nodes))
     except UnsupportedError as error:
         return Planned(launch, None, str(error))
     except InputError as error:
@@ -53,7 +53,7 @@ def _place_of(message: str, config: Config, launch: Launch) -> str:
     for name, key in KEYS.items():
         value = getattr(launch.case, name)
         if place := config.places.get((name, repr(value))):
-            files = value.values() if name == "field" else [value] * (name in _NAME_FILES)
+            files = value.values() if name == "field" else [value] * names_a_path(name, value)
             words = [flag(name), repr(value), *map(str, files), *filter(None, [key.short])]
             mentions += [(message.index(word), place) for word in words if _names(message, word)]
     return min(mentions)[1] if mentions else str(config.path)

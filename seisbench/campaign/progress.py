@@ -11,7 +11,8 @@ from rich.text import Text
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.record import Record
 from seisbench.results.console import print_lines
-from seisbench.results.keys import phrase, speed_of
+from seisbench.results.keys import phrase, shots_an_hour, speed_of
+from seisbench.results.surveys import amount
 from seisbench.text import figure, printable, value_text
 
 
@@ -41,7 +42,9 @@ class Progress:
 
     def report(self, launch: Launch, record: Record) -> None:
         result = f"{record.status}: {record.reason}"
-        if record.status == "ok":
+        if rate := shots_an_hour(record):
+            result = f"{amount(rate)} shots an hour"
+        elif record.status == "ok":
             result = f"{figure(speed_of(record))} GPts/s"
         left = self._left.total()
         line = f"[{self._total - left}/{self._total}] {self._label(launch)}: {result}"

@@ -24,13 +24,14 @@ from seisbench.campaign.supervisor import SIGNAL_OFFSET
 from seisbench.errors import CannotRunError, InputError, SeisbenchError
 from seisbench.planning.memory import PROCESS_BYTES
 from seisbench.record import Record
-from seisbench.results.store import Output, Run, load, open_run
+from seisbench.results.store import Output, Run, StoredRun, load, open_run
 
 Prefix = Callable[[Launch], list[str]]
-"""Gives the words that go before `seisbench run`: a launcher and its options."""
+"""Gives the words that go before `seisbench`: a launcher and its options."""
 
 # Slurm ends a job's steps just before it signals the job itself. Such a case did not fail.
 _WAIT_FOR_SIGTERM_S = 2.0
+_RESULT = "run.h5"
 _SIGNS_OF_OTHER_NODES = ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "FLUX_URI")
 
 
@@ -65,17 +66,29 @@ class LaunchRunner:
                 records[launch.stamp.key] = run.record
         return records
 
-    def _run_one(self, launch: Launch, folder: Path, until_stored: ExitStack) -> Run:
+    def _run_one(self, launch: Launch, folder: Path, until_stored: ExitStack) -> Run | StoredRun:
         try:
-            command = [*self.prefix(launch), *SEISBENCH, "run", *launch.case.to_arguments()]
+            verb = "survey" if launch.case.task else "run"
+            command = [*self.prefix(launch), *SEISBENCH, verb, *launch.case.to_arguments()]
         except CannotRunError as error:
             return Run(unrun_record(launch, "failed", str(error)))
-        file = until_stored.enter_context(_launch_folder(folder / launch.stamp.key)) / "run.h5"
+        own = _launch_folder(folder / launch.stamp.key)
+        if launch.case.task:
+            own = _survey_folder(self.output.path.parent / f".journal-{launch.stamp.key}")
+        file = until_stored.enter_context(own) / _RESULT
+
+        def written() -> StoredRun | None:
+            with suppress(InputError):  # there is nothing that can be read
+                for record in load(file):
+                    run = until_stored.enter_context(open_run(file, record))
+                    return run._replace(record=_stamped(record, launch))
+            return None
+
+        if finished_before := written():
+            return finished_before
         outcome = run_command([*command, "-o", str(file)], self.timeout_s)
-        with suppress(InputError):  # the launch wrote nothing that can be read
-            for record in load(file):
-                run = until_stored.enter_context(open_run(file, record))
-                return run._replace(record=_stamped(record, launch))
+        if run := written():
+            return run
         if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
             time.sleep(_WAIT_FOR_SIGTERM_S)
         return Run(_failure(launch, outcome, command))
@@ -138,6 +151,17 @@ def _launch_folder(folder: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _survey_folder(folder: Path) -> Iterator[Path]:
+    """Until it is stored, the same launch finds its journal here, and then its result."""
+    try:
+        yield folder.absolute()
+        (folder / _RESULT).unlink(missing_ok=True)
+    finally:
+        with suppress(OSError):  # it holds shots
+            folder.rmdir()
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """The keys that a campaign can fix or sweep: those of a case, and how to launch it."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from seisbench import values
-from seisbench.campaign.case_file import Origin
+from seisbench.campaign.case_file import PATH_KEYS, Origin
 from seisbench.campaign.yaml_file import YamlNode, parse_yaml
 from seisbench.case import DEFAULTS, KEYS, key_spelling
 from seisbench.errors import InputError, suggestion
@@ -18,7 +19,8 @@ Settings = dict[str, Any]
 Axes = dict[str, list[Any]]
 """Several values a key."""
 
-_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "receivers", "wavelet", "schedule")
+_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "schedule", *PATH_KEYS)
+_COUNTS = re.compile(r"\s*\d+\s*(,\s*\d+\s*)*")
 
 
 class SettingsReader:
@@ -38,7 +40,7 @@ class SettingsReader:
         if node.value == []:
             raise node.error(f"{name} has an empty list; give it a value or remove it")
         members = node.members() or [node]
-        if isinstance(node.value, str) and not (_is_spaced(name) or name in _COMMAS_WITHIN):
+        if isinstance(node.value, str) and _commas_part_values(name, node.value):
             members = [YamlNode(word.strip(), node.where) for word in node.value.split(",")]
         if _is_spaced(name) and name != "spacing" and _are_numbers(members):
             numbers = [str(member.value) for member in members]
@@ -87,6 +89,12 @@ def matches(rule: Axes, settings: Mapping[str, Any]) -> bool:
 def value_of(settings: Mapping[str, Any], name: str) -> Any:
     value = settings.get(name)
     return DEFAULTS.get(name, LAUNCH_DEFAULTS.get(name)) if value is None else value
+
+
+def _commas_part_values(name: str, text: str) -> bool:
+    if name in ("shots", "receivers") and _COUNTS.fullmatch(text):
+        return True
+    return not (_is_spaced(name) or name in _COMMAS_WITHIN)
 
 
 def _is_spaced(name: str) -> bool:

@@ -23,7 +23,7 @@ def sampled_boxes(program: Program, truth: Truth, own: Box, block: Block | None)
     """`own` is the rank's points."""
     boxes = [own]
     if not is_checked_whole([*map(len, own)]):
-        physical = overlap(own, grown(truth.grid, -truth.plan.setting.nbl))
+        physical = overlap(own, truth.plan.setting.physical)
         spot = [span[int(_OFF_CENTRE * len(span))] for span in (physical if all(physical) else own)]
         boxes = [*_corners(own), *_lines(own, spot, program.reach), _among_blocks(own, spot, block)]
     boxes = list(dict.fromkeys([*boxes, *_round_ports(program, truth, own)]))

@@ -37,12 +37,11 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
     start, plan, world = time.perf_counter(), propagator.plan, propagator.world
     truth = Truth(plan, propagator.medium, propagator.perturbation)
     seeds = Seeds(plan.case.dtype, plan.setting.shape[-1])
-    count = min(_STEPS_IN_NUMPY, *longest_calls.values())
     tile = propagator.schedule.choices["time_tile"]
-    longest = min(tile + 1, *longest_calls.values())
-    steps = range(plan.steps)[-count:]  # the last, so that no table is read at its start alone
     tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []
-    for loop in longest_calls:
+    for loop, most in longest_calls.items():
+        count, longest = min(_STEPS_IN_NUMPY, most), min(tile + 1, most)
+        steps = range(plan.steps)[-count:]  # the last, so that no table is read at its start alone
         trial = Trial(propagator, loop, steps, truth, seeds)
         with propagator.memory.unaccounted(), trial.state.seeded_traces():
             by_rank = world.allgather(trial.against_numpy(tolerance))
@@ -70,7 +69,7 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
         tolerance=tolerance,
         seconds=max(world.allgather(time.perf_counter() - start)),
         loops=list(longest_calls),
-        steps=longest,
+        steps=min(tile + 1, max(longest_calls.values())),
         points=sum(each.points for each in found),
         samples=sum(each.samples for each in found),
     )

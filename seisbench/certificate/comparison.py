@@ -14,7 +14,7 @@ from seisbench.certificate.replay import Heard, Replay
 from seisbench.certificate.seeds import Seeds
 from seisbench.certificate.state import State
 from seisbench.certificate.truth import Truth, inside
-from seisbench.compiler.arrays import ArrayRole
+from seisbench.compiler.arrays import ArrayRole, box_of
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box
 from seisbench.runtime.domain import grown, overlap
@@ -78,8 +78,11 @@ class Comparison:
             results = {slot: replay.result(slot, own) for slot in self._program.slots}
             defined = np.logical_and.reduce([np.isfinite(each.size) for each in results.values()])
             self.findings.points += int(defined.sum())
-            for slot, expected in results.items():
-                self._compare_array(slot, own, expected)
+            for slot in results:
+                if all(
+                    part := overlap(own, box_of(slot.array.region, self._propagator.domain.shape))
+                ):
+                    self._compare_array(slot, part, replay.result(slot, part))
 
     def add_first_samples(self) -> None:
         """Before the first update receivers hear only seeds, so many can be checked cheaply."""
@@ -148,7 +151,7 @@ class Comparison:
         fed = {tapping.port.trace for tapping in self._program.tappings if tapping.port.into_grid}
         clues = {
             "at a source": any(inside(truth.cells(n), grown(box_at(point), 2)).any() for n in fed),
-            "in the absorbing layer": not inside(node, grown(truth.grid, -truth.plan.setting.nbl)),
+            "in the absorbing layer": not inside(node, truth.plan.setting.physical),
             "near another rank": overlap(round_it, self._own) != round_it,
         }
         found = " and ".join(clue for clue, holds in clues.items() if holds)

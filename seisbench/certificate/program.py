@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from seisbench.certificate.arithmetic import Formula
-from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
+from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, box_of
 from seisbench.compiler.graph import Port, Recall, Stage, Statement, Swap, TimeLoop
 from seisbench.earth.model import Box
-from seisbench.planning.axes import kernel_axes
 
 _STATE = (*WAVEFIELDS, ArrayRole.MEMO, ArrayRole.IMAGE)
 
@@ -40,8 +39,7 @@ class Update:
         return tuple(self.slots[array] for array in self.stage.update.values)
 
     def region(self, grid: Box) -> Box:
-        pairs = zip(kernel_axes(len(grid)), grid, strict=True)
-        return tuple(points_of(self.stage.region[axis], len(span)) for axis, span in pairs)
+        return box_of(self.stage.region, tuple(map(len, grid)))
 
 
 @dataclass(frozen=True)

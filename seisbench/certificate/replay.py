@@ -12,7 +12,7 @@ from seisbench.certificate.arithmetic import Sized
 from seisbench.certificate.program import Program, Slot, Tapping, Update
 from seisbench.certificate.seeds import Seeds
 from seisbench.certificate.truth import Terms, Truth, inside
-from seisbench.compiler.arrays import ArrayRole, GridArray
+from seisbench.compiler.arrays import ArrayRole, GridArray, box_of
 from seisbench.compiler.expressions import HERE, Node, Offset
 from seisbench.compiler.graph import Statement
 from seisbench.earth.damping import Indices
@@ -150,11 +150,12 @@ class Replay:
         return self._from_the_model[array]
 
     def _seeded(self, slot: Slot) -> Patch:
-        """Beyond the grid, the state is zero."""
-        patch, within = self._zeros(), overlap(self._cone, self._truth.grid)
-        seeded = patch.on(within)
-        seeded.value[...] = self._seeds.in_box(str(slot), within)
-        np.abs(seeded.value, out=seeded.size)
+        """Beyond the grid, or a slab, the state is zero."""
+        patch, lies_in = self._zeros(), box_of(slot.array.region, self._truth.plan.setting.shape)
+        if all(within := overlap(self._cone, lies_in)):
+            seeded = patch.on(within)
+            seeded.value[...] = self._seeds.in_box(str(slot), within)
+            np.abs(seeded.value, out=seeded.size)
         return patch
 
     def _zeros(self) -> Patch:

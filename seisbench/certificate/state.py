@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from seisbench.certificate.program import Program, Slot
 from seisbench.certificate.seeds import Seeds
-from seisbench.compiler.arrays import ArrayRole
+from seisbench.compiler.arrays import ArrayRole, box_of
 from seisbench.earth.model import Box
-from seisbench.runtime.domain import slabs
+from seisbench.runtime.domain import overlap, slabs
 from seisbench.solver.propagator import Propagator
 
 T = TypeVar("T")
@@ -54,7 +54,15 @@ class State:
                     buffer.fill(0)
 
     def values(self, slot: Slot, box: Box) -> NDArray[Any]:
-        return self._buffers[slot][self._propagator.domain.local(box)]
+        """For a slab it is a copy, which is zero outside the slab."""
+        part, held = self._held(slot, box)
+        if part == box:
+            return held
+        values = np.zeros([len(span) for span in box], held.dtype)
+        if all(part):
+            pairs = zip(part, box, strict=True)
+            values[tuple(slice(p.start - b.start, p.stop - b.start) for p, b in pairs)] = held
+        return values
 
     def for_each_slab(self, box: Box, work: Callable[[Box], T]) -> list[T]:
         """On all the rank's threads."""
@@ -79,10 +87,17 @@ class State:
         finally:
             put(before)
 
+    def _held(self, slot: Slot, box: Box) -> tuple[Box, NDArray[Any]]:
+        domain, region = self._propagator.domain, slot.array.region
+        part = overlap(box, box_of(region, domain.shape))
+        return part, self._buffers[slot][domain.storage(region).local(part)]
+
     def _write(self, values: Callable[[Slot, Box], Any]) -> None:
         def fill(slab: Box) -> None:
             for slot in self._slots:
-                self.values(slot, slab)[...] = values(slot, slab)
+                part, held = self._held(slot, slab)
+                if all(part):
+                    held[...] = values(slot, part)
 
         self._find_buffers()
         self.for_each_slab(self._propagator.domain.box, fill)

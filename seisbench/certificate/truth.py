@@ -73,7 +73,7 @@ class Truth:
         """For each source or receiver of a kind of trace, the node at or just before it."""
         if trace not in self._cells:
             physical = np.floor(self._positions(trace)).astype(np.int64)
-            self._cells[trace] = np.asfortranarray(physical + self.plan.setting.nbl)
+            self._cells[trace] = np.asfortranarray(physical + self.plan.setting.origin)
         return self._cells[trace]
 
     def reach(self, port: Port) -> int:
@@ -90,15 +90,15 @@ class Truth:
         nodes = np.floor(positions)[:, None] + corners
         shares = (1 - abs(nodes - positions[:, None])).prod(axis=2)
         which, corner = np.nonzero(shares)
-        nodes = nodes[which, corner].astype(np.int64) + self.plan.setting.nbl
+        nodes = nodes[which, corner].astype(np.int64) + self.plan.setting.origin
         for tap in taps_of(self.plan.equation, port):
             name, number = (tap.scale, 1.0) if isinstance(tap.scale, str) else (None, tap.scale)
             scale = GridArray(ArrayRole.COEFFICIENT, name) if name else None
             for offset, factor in self._difference(tap):
-                kept = inside(nodes + offset, self.grid)
+                moved, kept = self._under_surface(nodes + offset, tap)
                 weights = factor * number * shares[which, corner][kept]
                 size = abs(factor * number)
-                yield Terms(numbers[which][kept], (nodes + offset)[kept], weights, size, scale)
+                yield Terms(numbers[which][kept], moved[kept], weights, size, scale)
 
     @cached_property
     def _receivers(self) -> Array:
@@ -111,6 +111,15 @@ class Truth:
     def _in_spacings(self, metres: Array) -> Array:
         positions = metres / self.plan.setting.spacing
         return np.where(abs(positions - positions.round()) < _ON_NODE, positions.round(), positions)
+
+    def _under_surface(self, nodes: Indices, tap: Tap) -> tuple[Indices, Any]:
+        """The nodes that a tap really touches, and which of them count."""
+        box, depth = self.grid, nodes[:, -1]
+        if self.plan.setting.free_surface and tap.behind is None:
+            box = (*box[:-1], box[-1][1:])
+        elif self.plan.setting.free_surface:
+            depth[depth < 0] = abs(depth[depth < 0] + 0.5) - 0.5
+        return nodes, inside(nodes, box)
 
     def _difference(self, tap: Tap) -> Iterator[tuple[Indices, float]]:
         setting = self.plan.setting

@@ -1,5 +1,7 @@
 """The command line. One module a command: parse, call the library, print."""
 
+import os
+
 from seisbench.cli import ctrl_c
 
 
@@ -22,6 +24,8 @@ def _run() -> int:
     # The ending is loaded first, while there is still memory for it.
     from seisbench.cli import ending, group, headroom, streams  # noqa: F401
 
+    # It would override our wish for no locks, which fail on some file systems and guard nothing.
+    os.environ.pop("HDF5_USE_FILE_LOCKING", None)
     streams.guard_streams()
     headroom.live_within_limits()
     return group.seisbench(prog_name="seisbench", standalone_mode=False) or 0

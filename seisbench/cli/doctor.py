@@ -17,7 +17,8 @@ from seisbench.errors import EXIT_CANNOT_RUN
 def command(as_json: bool, **parameters: Any) -> int:
     """Try the compiler, OpenMP, MPI, binding, the cache and GPUs, and say how to mend each.
 
-    Alone, it also tries the launcher on two ranks. Under a launcher, it checks that very job.
+    Alone, it also tries the launcher on two ranks. Under a launcher, it checks that very job,
+    and names any of its nodes that is slower than its peers.
     The exit status is 3 if a check failed; a missing GPU fails only with --device gpu.
     """
     from seisbench.doctor.examination import examine

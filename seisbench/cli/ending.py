@@ -1,5 +1,6 @@
 """From what a command returned or raised to its last line and its exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -28,6 +29,7 @@ _STDERR = 2
 
 
 def end(outcome: int | BaseException) -> NoReturn:
+    gc.freeze()  # else Python searches every object for cycles, only to exit
     if ctrl_c.was_pressed() or isinstance(outcome, click.Abort | KeyboardInterrupt):
         _leave_interrupted()
     if isinstance(outcome, click.exceptions.NoArgsIsHelpError):

@@ -1,13 +1,25 @@
 """`seisbench export`"""
 
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from seisbench.cli.filter_options import filter_options, paths_argument, selection
+from seisbench.errors import InputError
 
-_FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown"}
+if TYPE_CHECKING:
+    from seisbench.results.filters import Selection
+
+_FORMAT_OF_SUFFIX = {
+    ".json": "json",
+    ".csv": "csv",
+    ".md": "markdown",
+    ".sgy": "segy",
+    ".segy": "segy",
+}
 
 
 @click.command("export", epilog="Example: seisbench export results --format csv --status ok")
@@ -15,23 +27,69 @@ _FORMAT_OF_SUFFIX = {".json": "json", ".csv": "csv", ".md": "markdown"}
 @click.option(
     "--format",
     "form",
-    type=click.Choice(list(_FORMAT_OF_SUFFIX.values()), case_sensitive=False),
+    type=click.Choice(list(dict.fromkeys(_FORMAT_OF_SUFFIX.values())), case_sensitive=False),
     help="Default: what the suffix of -o says, else json.",
 )
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: stdout.")
 @filter_options
 def command(paths: tuple[str, ...], form: str | None, output: Path | None, **filters: Any) -> int:
-    """Print stored results as JSON, CSV or Markdown. PATH is a result file or a folder of them."""
+    """Print stored results as JSON, CSV or Markdown, or one run's gathers as SEG-Y.
+
+    PATH is a result file or a folder of them.
+    """
     from seisbench.results import export
-    from seisbench.results.atomic import write_document
     from seisbench.results.store import load
 
-    records = selection(filters).of(load(*paths))
     form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "json")
+    if form == "segy":
+        _export_gathers(paths, selection(filters), output)
+        return 0
     write = {"json": export.as_json, "csv": export.as_csv, "markdown": export.as_markdown}[form]
-    content = write(records).encode()
-    if output:
-        write_document(output, content)
-    else:
-        click.echo(content, nl=False)
+    _deliver([write(selection(filters).of(load(*paths))).encode()], output)
     return 0
+
+
+def _export_gathers(paths: Sequence[str], wanted: "Selection", output: Path | None) -> None:
+    from seisbench.gathers.segy_writer import SegyExport, check_replaceable
+    from seisbench.gathers.stored import stored_gathers
+    from seisbench.results.store import load_all
+    from seisbench.text import counted, printable
+
+    if not output and sys.stdout.isatty():
+        raise InputError("SEG-Y is binary", "name a file for it, as in -o gathers.sgy")
+    if output:
+        check_replaceable(output)
+    runs, _ = load_all(*paths)
+    files = {record.id: file for record, file in runs}
+    chosen = [(record, files[record.id]) for record in wanted.of([record for record, _ in runs])]
+    if runs and not chosen:
+        raise InputError("no run matches the filters", "seisbench show lists the runs")
+    gathers = stored_gathers(chosen, ", ".join(paths), choose="choose one with --id or --last 1")
+    segy = SegyExport(gathers)
+    _deliver(segy, output)
+    record = gathers.record
+    notes = [
+        f"wrote {counted(len(gathers.sources), 'shot')} of {counted(segy.traces_a_shot, 'trace')} "
+        f"from run {record.id}" + f" to {output}" * bool(output)
+    ]
+    if len(segy.codes) > 1:
+        codes = ", ".join(f"{kind} {code}" for kind, code in segy.codes.items())
+        notes.append(f"the trace code in bytes 29-30 gives the kind: {codes}")
+    if segy.is_resampled:
+        notes.append(
+            f"resampled from {1000 * gathers.interval_ms:.7g} to {segy.interval_us} µs, "
+            "because SEG-Y holds whole microseconds, up to 32767"
+        )
+    if record.status != "ok":
+        notes.append(f"warning: that run is {record.status}: {record.reason}")
+    click.echo("\n".join(map(printable, notes)), err=True)
+
+
+def _deliver(pieces: Iterable[bytes], output: Path | None) -> None:
+    from seisbench.results.atomic import write_document
+
+    if output:
+        write_document(output, pieces)
+        return
+    for piece in pieces:
+        click.echo(piece, nl=False)

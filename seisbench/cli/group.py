@@ -14,8 +14,10 @@ from seisbench.launch_env import may_have_peers
 COMMANDS = {
     "run": "Time one case, or each combination of repeated flags.",
     "run-jit-backdoor": "Write a kernel's C to a file, then time and check your edit.",
+    "survey": "Model, migrate or invert many shots, and give their cost.",
     "test": "Check that this machine gets the right answers.",
     "tune": "Search every tunable for a case and remember the best.",
+    "predict": "Estimate a case's time on more nodes, from one.",
     "sweep": "Run a campaign, one launch a case.",
     "submit": "Run a campaign as Slurm jobs.",
     "show": "Print stored results as a table.",
@@ -27,7 +29,16 @@ COMMANDS = {
     "doctor": "Check the compiler, OpenMP, MPI, binding, cache and GPUs.",
     "cache": "List or clear compiled kernels and remembered tuning.",
 }
-_ON_ALL_RANKS = ("run", "run-jit-backdoor", "test", "tune", "roofline", "doctor")
+_ON_ALL_RANKS = (
+    "run",
+    "run-jit-backdoor",
+    "survey",
+    "test",
+    "tune",
+    "predict",
+    "roofline",
+    "doctor",
+)
 
 
 class _LazyGroup(click.Group):

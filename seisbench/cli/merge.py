@@ -11,11 +11,12 @@ from seisbench.cli.filter_options import paths_argument
     "-o", "--output", required=True, type=click.Path(), help="The .h5 file to create or add to."
 )
 def command(paths: tuple[str, ...], output: str) -> int:
-    """Gather runs, traces and checks in one file, each once. The inputs are left as they are."""
+    """Gather runs, checks and predictions in one file, each once. The inputs stay as they are."""
     from seisbench.results.store import merge
     from seisbench.text import counted, printable
 
-    runs, checks = merge(paths, output)
-    also = f" and {counted(checks, 'check')}" if checks else ""
-    click.echo(printable(f"merged {counted(runs, 'run')}{also} into {output}"))
+    runs, checks, predictions = merge(paths, output)
+    others = {"check": len(checks), "prediction": len(predictions)}
+    also = "".join(f" and {counted(count, kind)}" for kind, count in others.items() if count)
+    click.echo(printable(f"merged {counted(len(runs), 'run')}{also} into {output}"))
     return 0

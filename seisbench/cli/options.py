@@ -7,9 +7,12 @@ from typing import Any, TypeVar
 
 import click
 
-from seisbench.case import DEFAULTS, KEYS, Case, Key, flag
+from seisbench.case import DEFAULTS, KEYS, SHOT_KEYS, Case, Key, flag
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
+"""The flags for whose every value `run` times a case."""
 
 _SPACED_FLAGS = {
     spelling for name, key in KEYS.items() if key.spaced for spelling in (key.short, flag(name))
@@ -33,13 +36,16 @@ class CaseCommand(click.Command):
 
 
 def case_options(
-    repeatable: Collection[str] = (), only: Collection[str] = tuple(KEYS)
+    repeatable: Collection[str] = (), only: Collection[str] = SHOT_KEYS, once: Collection[str] = ()
 ) -> Callable[[F], F]:
-    """Give a command one flag a key. A flag that was not typed arrives as None or ()."""
+    """Give a command one flag a key. A flag that was not typed arrives as None or ().
+
+    Those in `once` are repeatable elsewhere, so a second value is refused, not taken for the first.
+    """
 
     def decorate(function: F) -> F:
         for name in reversed([name for name in KEYS if name in only]):
-            function = _option(name, KEYS[name], name in repeatable)(function)
+            function = _option(name, KEYS[name], name in repeatable, name in once)(function)
         return function
 
     return decorate
@@ -129,7 +135,7 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in base.items() if key not in overruled}
 
 
-def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:
+def _option(name: str, key: Key, repeatable: bool, once: bool) -> Callable[[F], F]:
     default = DEFAULTS[name]
     if isinstance(default, bool):
         spelling = f"{flag(name)}/{flag('no_' + name)}"
@@ -142,13 +148,23 @@ def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:
         text += " Repeatable."
     return click.option(
         *filter(None, (key.short, flag(name), name)),
-        multiple=repeatable or key.gathers,
+        multiple=repeatable or once or key.gathers,
+        callback=_only_value if once else None,
         metavar=key.metavar or f"[{'|'.join(key.choices)}]",
         help=text,
         shell_complete=lambda _context, _parameter, start: [
             choice for choice in key.choices if choice.startswith(start)
         ],
     )
+
+
+def _only_value(context: click.Context, flag_: click.Parameter, values: list[str]) -> str | None:
+    if len(set(values)) > 1 and not context.resilient_parsing:
+        raise click.UsageError(
+            f"{context.info_name} takes one {flag_.opts[-1]}, not {' and '.join(values)}; for "
+            "several, write a campaign for seisbench sweep"
+        )
+    return values[0] if values else None
 
 
 def _is_number(word: str) -> bool:

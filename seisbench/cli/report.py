@@ -47,18 +47,20 @@ def command(
     """Write results as one HTML page with figures, which works offline."""
     from seisbench.results import store
     from seisbench.results.atomic import write_document
+    from seisbench.results.predictions import selected
     from seisbench.results.report.page import draw_sections, page
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
 
     wanted = selection(filters)
-    runs, checks = store.load_all(*paths)
+    runs, checks, predictions = store.load_contents(*paths)
     files = {record.id: file for record, file in runs}
     records = wanted.of([record for record, _ in runs])
-    if not records and (runs or not checks):
+    predictions = selected(predictions, wanted)
+    if not (records or predictions) and (runs or not checks):
         raise InputError("there are no runs to report; check the paths and the filters")
-    sections = draw_sections(records, lambda run: store.load_traces(files[run.id], run.id))
-    write_document(output, page(records, checks, sections, title).encode())
+    sections = draw_sections(records, lambda run: store.open_run(files[run.id], run), predictions)
+    write_document(output, page(records, checks, sections, title, predictions).encode())
     click.echo(printable(f"wrote {output}"))
     if plots:
         charts = [chart for section in sections for chart in section.charts]

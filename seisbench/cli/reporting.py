@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 from rich.text import Text
@@ -15,10 +16,13 @@ from seisbench.record import Record
 from seisbench.results import export
 from seisbench.results.console import make_console, print_lines
 from seisbench.results.details import print_details
-from seisbench.results.store import Output, open_output
+from seisbench.results.store import Output, StoredRun, open_output
 from seisbench.results.tables import print_runs
 from seisbench.runtime.world import World
 from seisbench.text import counted, printable, value_text
+
+if TYPE_CHECKING:
+    from seisbench.survey.run import Surveyed
 
 
 class Reporter:
@@ -46,9 +50,12 @@ class Reporter:
             yield lambda _phase: None
             return
         plan, case = plans[0], plans[0].case
-        title = f"{case.problem} {case.operator} ({' and '.join(p.case.variant for p in plans)})"
+        variants = " and ".join(each.case.variant for each in plans)
+        title = f"{case.problem} {case.task or case.operator} ({variants})"
         work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
         team = f"{counted(plan.ranks, 'rank')} of {counted(case.threads or 1, 'thread')}"
+        if case.task:
+            team = f"{counted(plan.groups, 'group')} of {team}"
         notes = plan.model.notes if isinstance(plan.model, FileModel) else []
         print_lines([f"{title}: {work}, {team}", *notes], self._log)
         if self._log.is_terminal:
@@ -65,9 +72,15 @@ class Reporter:
 
         yield announce
 
-    def add(self, measurement: Measurement) -> None:
+    def add(self, measurement: "Measurement | Surveyed") -> None:
         self._records.append(measurement.record)
         measurement.store(self._world, self._output)
+
+    def add_stored(self, run: StoredRun) -> None:
+        """One that other ranks measured."""
+        self._records.append(run.record)
+        if self._output:
+            self._output.add(*run)
 
     @contextmanager
     def printing(self) -> Iterator[None]:

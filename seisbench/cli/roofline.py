@@ -27,7 +27,8 @@ def command(samples: int, as_json: bool, **flags: Any) -> int:
     """Measure memory bandwidth and peak arithmetic, and remember them.
 
     Launch it as you launch `run`. Later runs on the same kind of machine, ranks, threads and
-    device then report their share of the roofline and what bounds them.
+    device then report their share of the roofline and what bounds them. On several ranks it also
+    measures the latency and bandwidth of messages, which `predict` uses.
     """
     from seisbench.backends.opening import open_backend
     from seisbench.measure.roofline import measure_roofs, remember_roofs
@@ -48,6 +49,7 @@ def command(samples: int, as_json: bool, **flags: Any) -> int:
 def _print(roofs: "Roofs", as_json: bool) -> None:
     from seisbench.measure.roof_kernels import STREAMS
     from seisbench.results.console import Column, make_console, print_columns, print_lines
+    from seisbench.results.predictions import link_text
     from seisbench.text import figure, percent, size
 
     bandwidth, peaks = roofs.bandwidth_gbytes_per_s, roofs.gflops_per_s
@@ -69,6 +71,8 @@ def _print(roofs: "Roofs", as_json: bool) -> None:
     print_lines([title, ""], console)
     print_columns(columns, console)
     print_lines(["", f"memory, at {figure(bandwidth)} GB/s, bounds a run below {ridges}"], console)
+    links = {"within a node": roofs.within_node, "between nodes": roofs.between_nodes}
+    print_lines([f"{name}: {link_text(link)}" for name, link in links.items() if link], console)
     print_lines([f"warning: {text}" for text in roofs.warnings], make_console(stderr=True))
     if as_json:
         click.echo(roofs.model_dump_json(indent=2))

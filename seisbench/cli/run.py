@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
+from seisbench.case import flag
+from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
     from seisbench.measure.prepare import Prepared
     from seisbench.measure.run import Measurement
     from seisbench.runtime.world import World
-
-REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 
 
 @click.command(
@@ -29,11 +28,12 @@ REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 @click.option("--dump-norms", metavar="FILE", help="Also write benchmark.py's file of norms.")
 @click.option("--trace-transfers", is_flag=True, help="List each copy to and from the device.")
 @click.option("--profile", is_flag=True, help="Mark the phases with NVTX ranges, for Nsight.")
-@click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
+@click.option("--dry-run", is_flag=True, help="Print the case, its memory and time; run nothing.")
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
     from seisbench.cli.dry_run import print_plans
     from seisbench.cli.reporting import Reporter
+    from seisbench.cli.survey import run_survey
     from seisbench.measure import dumps
     from seisbench.measure.prepare import check_memory, prepare
     from seisbench.runtime.marks import marking
@@ -42,9 +42,13 @@ def command(**parameters: Any) -> int:
     world = current_world()
     with world.ending_together():
         cases = world.from_root(lambda: cases_from(parameters, REPEATABLE))
+        if cases[0].task:
+            world.from_root(lambda: _check_lone_survey(parameters, len(cases)))
+            return run_survey(cases[0], world, parameters)
         prepared = [prepare(case, world) for case in cases]
         if parameters["dry_run"]:
-            world.from_root(lambda: print_plans([p.plan for p in prepared], parameters["as_json"]))
+            plans, nodes = [each.plan for each in prepared], world.nodes
+            world.from_root(lambda: print_plans(plans, parameters["as_json"], nodes))
             return 0
         summary, norms = parameters["dump_summary"], parameters["dump_norms"]
         world.from_root(lambda: _check_dumps(summary, norms, len(cases)))
@@ -99,11 +103,22 @@ def _measure_variants(
     return kept(over_reference(new, base, world, took_turns=bool(results)))
 
 
+def _check_lone_survey(parameters: dict[str, Any], cases: int) -> None:
+    for name in ("dump_summary", "dump_norms", "trace_transfers", "profile"):
+        if parameters[name]:
+            raise InputError(f"--config gives a survey, which takes no {flag(name)}", "drop it")
+    if cases > 1:
+        raise InputError(
+            f"--config gives a survey, and the flags make {cases} of it",
+            "give each flag once, or use seisbench sweep",
+        )
+
+
 def _check_dumps(summary: str | None, norms: str | None, cases: int) -> None:
     from seisbench.measure.dumps import check_writable
 
-    for flag, path in (("--dump-summary", summary), ("--dump-norms", norms)):
+    for option, path in (("--dump-summary", summary), ("--dump-norms", norms)):
         if path and cases > 1:
-            raise InputError(f"{flag} holds one case, not {cases}; use --json for several")
+            raise InputError(f"{option} holds one case, not {cases}; use --json for several")
         if path:
-            check_writable(flag, path)
+            check_writable(option, path)

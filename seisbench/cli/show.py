@@ -15,11 +15,12 @@ from seisbench.errors import InputError
 @filter_options
 def command(paths: tuple[str, ...], details: bool, config: bool, **filters: Any) -> int:
     """Print stored results as a table. PATH is a result file or a folder of them."""
-    from seisbench.results import store, tables
+    from seisbench.results import predictions, store, tables
 
     wanted = selection(filters)
-    runs, checks = store.load_all(*paths)
+    runs, checks, predicted = store.load_contents(*paths)
     records = wanted.of([record for record, _ in runs])
+    predicted = predictions.selected(predicted, wanted)
     console = tables.make_console()
     if config:
         from seisbench.results.export import as_config
@@ -36,8 +37,11 @@ def command(paths: tuple[str, ...], details: bool, config: bool, **filters: Any)
             tables.print_runs([record], console)
             tables.print_details(record, console)
             console.print()
-    elif records or not checks:
+    elif records or not (checks or predicted):
         tables.print_runs(records, console)
     if checks and not config:
         tables.print_check_summary(checks, console)
+    for prediction in [] if config else predicted:
+        console.line()
+        predictions.print_prediction(prediction, console)
     return 0

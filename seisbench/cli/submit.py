@@ -1,5 +1,6 @@
 """seisbench submit: run a campaign as Slurm jobs."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -56,6 +57,7 @@ def command(
     from seisbench.campaign.slurm import queue
     from seisbench.campaign.slurm.scripts import batch_script, group_jobs
     from seisbench.campaign.slurm.site import guess_site, place, read_site
+    from seisbench.campaign.slurm.variables import overruled
     from seisbench.results.store import SUFFIXES, open_output
     from seisbench.results.tables import make_console
     from seisbench.text import counted
@@ -83,14 +85,22 @@ def command(
     todo = [launch for launch in outcomes.missing(planned, found) if launch.stamp.key not in queued]
     if not dry_run:
         outcomes.record_skips(planned, found, open_output(folder))
-    for job in group_jobs(todo):
+    jobs = group_jobs(todo)
+    ignored = overruled(os.environ, site, jobs)
+    if jobs and ignored:
+        click.echo(
+            f"warning: ignoring {', '.join(ignored)}, which would overrule the batch script; "
+            "change the site file, or use --sbatch-option",
+            err=True,
+        )
+    for job in jobs:
         script = batch_script(job, site, folder, campaign.timeout_s)
         if dry_run:
             click.echo(script)
             continue
-        running.append(queue.submit(job, script, folder, sbatch_options))
+        running.append(queue.submit(job, script, folder, sbatch_options, ignored))
         size = f"{counted(len(job.launches), 'launch')} on {counted(job.nodes, 'node')}"
-        click.echo(f"submitted job {running[-1].id}: {size}")
+        click.echo(f"submitted job {running[-1].label}: {size}")
     if skipped := [item.why_skipped for item in planned if item.plan is None]:
         click.echo(f"skipped {counted(len(skipped), 'case')}; first: {skipped[0]}", err=True)
     if not todo:

@@ -76,8 +76,8 @@ def command(
     """Run a campaign, one launch a case.
 
     CONFIG is a YAML file, or one of smoke, standard (or standard-small), standard-medium,
-    standard-large, strong-scaling, weak-scaling, gpu and bisbas-2025. Run again with the same
-    output, a campaign does only what is missing or failed.
+    standard-large, strong-scaling, weak-scaling, gpu, rtm and bisbas-2025. Run again with the
+    same output, a campaign does only what is missing or failed.
     """
     from seisbench.campaign import outcomes
     from seisbench.campaign.claims import claimed_folder

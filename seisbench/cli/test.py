@@ -37,8 +37,8 @@ REPEATABLE = (
     "checks",
     multiple=True,
     metavar="NAME",
-    help="invariance, reference, adjoint, gradient, analytic or convergence. Default: all. "
-    "Repeatable.",
+    help="invariance, reference, adjoint, gradient, analytic, convergence or boundary. "
+    "Default: all. Repeatable.",
 )
 @click.option("--full", is_flag=True, help="Every operator, order, precision and way of running.")
 @click.option(

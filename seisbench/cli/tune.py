@@ -1,30 +1,56 @@
 """seisbench tune: search every tunable for a case and remember the best."""
 
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench.case import KEYS
+from seisbench.case import SHOT_KEYS, flag
 from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
+from seisbench.errors import InputError
+
+if TYPE_CHECKING:
+    from seisbench.record import Tuning
 
 
 @click.command(cls=CaseCommand, epilog="Example: seisbench tune -P elastic -so 8 -d 256 256 256")
-@case_options(only=KEYS.keys() - {"block_shape", "autotune"})
+@case_options(only={*SHOT_KEYS} - {"block_shape", "autotune"})
 @timing_options
+@click.option(
+    "--ranks-by-threads",
+    is_flag=True,
+    help="First choose how to divide the cores into ranks and threads. Start it with no launcher.",
+)
+@click.option(
+    "--launcher",
+    metavar="COMMAND",
+    help="For --ranks-by-threads: mpirun, mpiexec or srun, with your own options. "
+    "Default: SEISBENCH_LAUNCHER, or else the first one found.",
+)
+@click.option(
+    "--timeout",
+    metavar="TIME",
+    help="For --ranks-by-threads: pass over a layout whose trial takes longer: 90s, 10m, 2h.",
+)
 def command(**parameters: Any) -> int:
     """Search every tunable for a case and remember the best.
 
     It tries topologies, halo modes, Devito's options, padding, compiler flags and schedules,
     except those that a flag fixes. `run` then uses the winner for the same case on this machine.
     """
-    import statistics
+    if parameters["ranks_by_threads"]:
+        return _tune_in_best_layout(parameters)
+    for name in ("launcher", "timeout"):
+        if parameters[name] is not None:
+            raise InputError(f"{flag(name)} is for --ranks-by-threads", "add that flag, or drop it")
+    return _tune_these_ranks(parameters)
 
+
+def _tune_these_ranks(parameters: dict[str, Any]) -> int:
     from seisbench.cli.reporting import Reporter
     from seisbench.measure.prepare import prepare
     from seisbench.measure.tune import tune
-    from seisbench.results.console import Column, make_console, print_columns
     from seisbench.runtime.world import current_world
-    from seisbench.text import figure
 
     world = current_world()
     with world.ending_together():
@@ -35,18 +61,57 @@ def command(**parameters: Any) -> int:
         with reporter.printing():
             with reporter.progress(plan) as announce:
                 result = tune(case, world, announce)
-            tuning = result.record.tuning
-            trials = [trial for trial in tuning.trials if trial.nest not in tuning.block_shapes]
-            steps_ms = [
-                1e3 * statistics.median(t.samples_s) if t.samples_s else None for t in trials
-            ]
-            columns = [
-                Column("tunable", [trial.nest for trial in trials]),
-                Column("value", [trial.choice for trial in trials]),
-                Column("ms a step", [figure(ms) for ms in steps_ms], numeric=True),
-                Column("", [trial.rejected or "" for trial in trials]),
-            ]
             if world.is_root:
-                print_columns(columns, make_console(stderr=parameters["as_json"]))
+                _print_trials(result.record.tuning, parameters["as_json"])
             reporter.add(result)
         return reporter.exit_status
+
+
+def _tune_in_best_layout(parameters: dict[str, Any]) -> int:
+    from seisbench.campaign.config import seconds
+    from seisbench.campaign.launchers import find_launcher
+    from seisbench.campaign.yaml_file import YamlNode
+    from seisbench.cli.layout_launches import LayoutSearch, check_nothing_is_fixed
+    from seisbench.cli.reporting import Reporter
+    from seisbench.results.console import make_console, print_lines
+    from seisbench.results.store import open_output
+    from seisbench.runtime.world import World
+
+    (case,) = cases_from(parameters)
+    # Flags beat a file, and a stored record always names its threads.
+    case = case.replace(threads=parameters["threads"], topology=parameters["topology"])
+    check_nothing_is_fixed(case, os.environ)
+    timeout_s = YamlNode(parameters["timeout"], "--timeout").read("it", seconds)
+    output, as_json = parameters["output"], parameters["as_json"]
+    reporter = Reporter(World(), output, as_json)
+    search = LayoutSearch(case, find_launcher(parameters["launcher"]), timeout_s)
+    with reporter.printing(), search.tuned(open_output(output)) as run:
+        _print_trials(run.record.tuning, as_json)
+        reporter.add_stored(run)
+    if run.record.status == "ok":
+        lines = ["to run in the fastest layout, as tuned:", f"  {run.record.command}"]
+        print_lines(lines, make_console(stderr=as_json))
+    return reporter.exit_status
+
+
+def _print_trials(tuning: "Tuning", as_json: bool) -> None:
+    import statistics
+
+    from seisbench.measure.layouts import TUNABLE, best_pair_s
+    from seisbench.results.console import Column, make_console, print_columns
+    from seisbench.text import figure
+
+    trials = [trial for trial in tuning.trials if trial.nest not in tuning.block_shapes]
+    steps_ms = [
+        1e3 * (best_pair_s if t.nest == TUNABLE else statistics.median)(t.samples_s)
+        if t.samples_s
+        else None
+        for t in trials
+    ]
+    columns = [
+        Column("tunable", [trial.nest for trial in trials]),
+        Column("value", [trial.choice for trial in trials]),
+        Column("ms a step", [figure(ms) for ms in steps_ms], numeric=True),
+        Column("", [trial.rejected or "" for trial in trials]),
+    ]
+    print_columns(columns, make_console(stderr=as_json))

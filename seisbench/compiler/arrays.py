@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from seisbench.planning.axes import in_3d
+from seisbench.earth.model import Box
+from seisbench.planning.axes import kernel_axes
 
 Span = tuple[int | None, int | None]
 """The start and the stop of a slice of one axis of the padded grid."""
@@ -53,6 +54,8 @@ class GridArray:
     """For a 1-D array, the kernel's axis along which it runs."""
     span: Span = WHOLE_AXIS
     """For a window, where it is 1."""
+    region: Region = WHOLE_GRID
+    """For a slab, where it lies. It is zero elsewhere, and has a layout of its own."""
 
     def __str__(self) -> str:
         """Its name in generated code."""
@@ -64,11 +67,22 @@ class GridArray:
         """Each rank fills the halo of the others itself, from the model."""
         return self.role not in _FILLED_FROM_THE_MODEL
 
+    @property
+    def is_slab(self) -> bool:
+        return self.region != WHOLE_GRID
+
+    @property
+    def is_grid_sized(self) -> bool:
+        return self.axis is None and not self.is_slab
+
     def in_role(self, role: ArrayRole) -> "GridArray":
         return replace(self, role=role)
 
     def earlier(self) -> "GridArray":
         return replace(self, before=True)
+
+
+ILLUMINATION = GridArray(ArrayRole.IMAGE, "illumination")
 
 
 def window(axis: int, span: Span) -> GridArray:
@@ -81,8 +95,14 @@ def points_of(span: Span, size: int) -> range:
     return range(size)[slice(*span)]
 
 
+def box_of(region: Region, shape: tuple[int, ...]) -> Box:
+    """As indices of a padded grid of this shape."""
+    axes = zip(kernel_axes(len(shape)), shape, strict=True)
+    return tuple(points_of(region[axis], size) for axis, size in axes)
+
+
 def share_of_grid(region: Region, shape: tuple[int, ...]) -> float:
-    return math.prod(map(len, map(points_of, region, in_3d(shape, 1)))) / math.prod(shape)
+    return math.prod(map(len, box_of(region, shape))) / math.prod(shape)
 
 
 def widened(span: Span, margin: int) -> Span:

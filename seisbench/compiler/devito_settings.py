@@ -1,5 +1,6 @@
 """The one place that imports Devito and sets its global configuration."""
 
+import gc
 import os
 import warnings
 from collections.abc import Iterator
@@ -13,14 +14,30 @@ from seisbench.errors import CannotRunError, InputError
 NEWEST_TRIED = "4.8.23"
 
 # The case decides all of these; Devito would read them again, its own way.
-_ALREADY_READ = ("DEVITO_MPI", "DEVITO_LANGUAGE", "DEVITO_ARCH", "DEVITO_PLATFORM", "DEVITO_OPT")
+_ALREADY_READ = (
+    *("DEVITO_MPI", "DEVITO_LANGUAGE", "DEVITO_ARCH", "DEVITO_PLATFORM", "DEVITO_OPT"),
+    "DEVITO_TOPOLOGY",
+)
+_OBJECTS_A_COLLECTION = 100_000
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """SymPy makes millions of objects, and Python would spend a quarter of its time on them."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and _OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @cache
 def import_devito() -> Any:
     hidden = {name: os.environ.pop(name) for name in _ALREADY_READ if name in os.environ}
     try:
-        import devito
+        with seldom_collecting():
+            import devito
     finally:
         os.environ.update(hidden)
     return devito
@@ -33,7 +50,8 @@ def devito_settings(**settings: Any) -> Iterator[None]:
     defaults = {"mpi": False, "language": "openmp", "autopadding": False, "log_level": level}
     with import_devito().switchconfig(**{**defaults, **settings}), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # SymPy's, about Devito's own use of it
-        yield
+        with seldom_collecting():
+            yield
 
 
 @contextmanager

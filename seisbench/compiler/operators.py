@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray
+from seisbench.compiler.arrays import ILLUMINATION, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.dsl import Symbols
 from seisbench.compiler.graph import Fetch, Item, Port, Recall, Stage, Swap, TimeLoop, make_stage
 from seisbench.compiler.tracing import Formulas, Tracer
@@ -27,7 +27,7 @@ class Operators:
 
     def time_loops(self, operator: str) -> dict[str, TimeLoop]:
         if operator == "adjoint":
-            adjoint = self._adjoint("adjoint", correlating=False)
+            adjoint = self._adjoint("adjoint", listening=True)
             return {"adjoint": TimeLoop(adjoint, backwards=True)}
         if operator == "jacobian":
             listening = self._receivers(ArrayRole.PERTURBED)
@@ -38,9 +38,11 @@ class Operators:
         loops = {"forward": TimeLoop((*listening, *self._background("forward", remembering=False)))}
         if operator == "jacobian_adjoint":
             recording = self._background("record", remembering=True)
-            correlating = self._adjoint("reverse", correlating=True)
+            correlating = (*self._adjoint("reverse", correlating=True), *self._illumination())
             loops["record"] = TimeLoop((Recall(), *listening, *recording))
             loops["reverse"] = TimeLoop((Recall(), *correlating), backwards=True)
+            if self._equation.setting.snapshot_every > 1:
+                loops["backward"] = TimeLoop(self._adjoint("backward"), backwards=True)
             loops["images"] = TimeLoop((self._images_behind(loops["reverse"]),))
         return loops
 
@@ -77,7 +79,9 @@ class Operators:
                 )
         return self._stages(s, name, scattered=scattered)
 
-    def _adjoint(self, name: str, correlating: bool) -> tuple[Item, ...]:
+    def _adjoint(
+        self, name: str, correlating: bool = False, listening: bool = False
+    ) -> tuple[Item, ...]:
         equation = self._equation
         if states(type(equation), "adjoint_step"):
             step = self._stated_adjoint(name, correlating)
@@ -86,12 +90,19 @@ class Operators:
             step = self._derived_adjoint(name, correlating)
             heard, fed = "source", "receivers"
         taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
-        listening = self._ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
+        hearing = self._ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
         kinds = getattr(equation, fed)().items()
         feeding = [
             p for trace, each in kinds for p in self._ports(trace, ArrayRole.ADJOINT, fed, each)
         ]
-        return (*step, *feeding) if correlating else (*listening, *step, *feeding)
+        return (*hearing, *step, *feeding) if listening else (*step, *feeding)
+
+    def _illumination(self) -> list[Stage]:
+        if self._equation.setting.task != "rtm":
+            return []
+        symbols, term = self._symbols, self._equation.illumination(self._tracer(ArrayRole.ADJOINT))
+        total = symbols.node(symbols.function(ILLUMINATION) + term)
+        return [make_stage("illumination", symbols.expressions, {ILLUMINATION: total}, ())]
 
     def _stated_adjoint(self, name: str, correlating: bool) -> Step:
         s = self._tracer(ArrayRole.ADJOINT)

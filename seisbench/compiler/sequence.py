@@ -1,12 +1,15 @@
 """The pass that puts a time loop's work in order, with the halo exchanges of its mode."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from seisbench.case import OVERLAPPING_MODES
+from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round, at_once, axis_by_axis
-from seisbench.compiler.graph import Fetch, Port, Reads, Recall, Stage, Swap, TimeLoop
+from seisbench.compiler.expressions import Offset
+from seisbench.compiler.graph import Fetch, Item, Port, Reads, Recall, Stage, Swap, TimeLoop
 
 Part = Literal["whole", "core", "rims"]
 
@@ -41,13 +44,30 @@ def rounds_for(reads: Reads, split_axes: Sequence[int], mpi_mode: str) -> list[R
     return (axis_by_axis if mpi_mode == "basic" else at_once)(reads, split_axes)
 
 
+def with_stale_halos(loop: TimeLoop) -> Iterator[tuple[Item, Reads]]:
+    """Each item, with the reads whose halos no earlier item of the step has left filled."""
+    filled: dict[GridArray, frozenset[Offset]] = defaultdict(frozenset)
+    for item in loop.body:
+        reads = item.reads if isinstance(item, Stage | Fetch) else {}
+        stale = {array: each for array, each in reads.items() if not each <= filled[array]}
+        yield item, stale
+        filled.update({array: filled[array] | each for array, each in stale.items()})
+        match item:
+            case Stage():
+                filled.update(dict.fromkeys(item.update.values, frozenset()))
+            case Port(into_grid=True):
+                filled[item.array] = frozenset()
+            case Swap(array):
+                filled[array], filled[array.earlier()] = filled[array.earlier()], filled[array]
+
+
 def sequence(loop: TimeLoop, split_axes: Sequence[int], mpi_mode: str) -> Iterator[Action]:
     """What one step does on a rank, where the grid is split along these of the kernel's axes."""
-    for item in loop.body:
+    for item, reads in with_stale_halos(loop):
         if not isinstance(item, Stage | Fetch):
             yield item
             continue
-        rounds = rounds_for(item.reads, split_axes, mpi_mode)
+        rounds = rounds_for(reads, split_axes, mpi_mode)
         if isinstance(item, Stage) and rounds and mpi_mode in OVERLAPPING_MODES:
             (messages,) = rounds
             yield Start(messages)

@@ -35,8 +35,11 @@ class Tracer:
         self.kept: list[Formulas] = []
         self._equation, self._symbols = equation, symbols
         self._keeps_derivatives = keeps_derivatives
+        self._slabs = {name: self._region(slices) for name, slices in equation.slabs().items()}
 
     def wavefield(self, name: str) -> GridArray:
+        if name in self._slabs:
+            return GridArray(self.role, name, region=self._slabs[name])
         if name not in self._equation.fields():
             raise InputError(f"the equation uses a wavefield {name!r} that `fields` does not list")
         return GridArray(self.role, name)
@@ -68,9 +71,13 @@ class Tracer:
     def behind(self, expr: Expr, axis: int, order: int | None = None) -> Expr:
         return self._staggered(expr, axis, order, -1)
 
-    def shift(self, expr: Expr, axis: int) -> Expr:
+    def curvature(self, expr: Expr, axis: int) -> Expr:
+        dimension, order = self._symbols.grid.dimensions[axis], self._equation.setting.space_order
+        return Derivative(expr, dimension, deriv_order=2, fd_order=order)
+
+    def shift(self, expr: Expr, axis: int, points: int = 1) -> Expr:
         dimension = self._symbols.grid.dimensions[axis]
-        return expr.subs(dimension, dimension + dimension.spacing)
+        return expr.subs(dimension, dimension + points * dimension.spacing)
 
     def maximum(self, *exprs: Expr) -> Expr:
         return Max(*exprs)

@@ -8,7 +8,7 @@ from seisbench.backends.cards.examination import check_cards
 from seisbench.backends.diagnosis import Diagnosis, Health
 from seisbench.backends.opening import backend_class
 from seisbench.case import Case
-from seisbench.doctor import host, ranks
+from seisbench.doctor import host, nodes, ranks
 from seisbench.launch_env import launcher_size
 from seisbench.planning.environment import with_environment
 from seisbench.planning.offers import Offer, all_offers, device_for, needs_gpus, offers_for
@@ -18,7 +18,16 @@ from seisbench.runtime.world import World
 def examine(case: Case, world: World) -> Iterator[Diagnosis]:
     """Collective. Only the case's compiler, flags, threads, device and back end matter."""
     case = world.from_root(lambda: with_environment(case, os.environ))
-    case = on_host = case.replace(device=device_for(case))
+    case = case.replace(device=device_for(case))
+    found = list(_examine_set_up(case, world))
+    yield from found
+    is_broken = any(world.allgather(any(each.verdict == "failed" for each in found)))
+    if world.nodes > 1 and not is_broken:
+        yield from nodes.check_nodes(case, world)
+
+
+def _examine_set_up(case: Case, world: World) -> Iterator[Diagnosis]:
+    on_host = case
     if not offers_for(case)[0].uses_host_compiler:  # the host's is then found as usual
         on_host = case.replace(compiler=None, cflags=None)
     serving, of_backends = _examine_backends(case, world)

@@ -8,7 +8,7 @@ from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.runtime import cache, cores
 from seisbench.runtime.openmp_team import OpenMpTeam
-from seisbench.runtime.toolchain import compile_library, cpu_toolchain
+from seisbench.runtime.toolchain import OPENMP_FLAGS, compile_library, cpu_toolchain
 from seisbench.runtime.world import World
 from seisbench.text import counted
 
@@ -19,7 +19,7 @@ _PARALLEL = "#include <omp.h>\nint threads(void) { return omp_get_max_threads();
 def check_compiler(case: Case) -> Iterator[Diagnosis]:
     try:
         toolchain = cpu_toolchain(case.compiler, case.cflags)
-        serial = tuple(flag for flag in toolchain.flags if flag != "-fopenmp")
+        serial = tuple(flag for flag in toolchain.flags if flag not in OPENMP_FLAGS)
         compile_library(dataclasses.replace(toolchain, flags=serial), _PLAIN, {})
     except CannotRunError as error:
         yield Diagnosis("compiler", "failed", error.without_referral)
@@ -49,6 +49,8 @@ def check_binding(case: Case, world: World) -> Diagnosis:
         return Diagnosis("binding", "warning", warning)
     team = f"{counted(world.node.size, 'rank')} of {counted(placement.threads, 'thread')}"
     pinning = "each thread pinned to its own" if placement.cpus else "not pinned by seisbench"
+    if placement.confines:
+        pinning = "each thread kept to its share of the last-level caches"
     return Diagnosis(
         "binding", "ok", f"{team} on {counted(len(placement.node_cpus), 'core')}, {pinning}"
     )

@@ -56,7 +56,7 @@ def check_launchers(compiler: str | None) -> Iterator[Diagnosis]:
 
 def _try(launcher: Launcher, compiler: str | None) -> Diagnosis:
     program = [*PYTHON, "-m", __name__, *filter(None, [compiler])]
-    outcome = run_command(launcher.command(program, _TRIAL_RANKS, threads=1), _PATIENCE_S)
+    outcome = run_command(launcher.command(program, _TRIAL_RANKS), _PATIENCE_S)
     answers = [line for line in outcome.stdout.splitlines() if line.startswith('{"check"')]
     if not answers:
         cause = f"{launcher.words[0]} did not start {_TRIAL_RANKS} ranks ({outcome.reason})"

@@ -1,7 +1,7 @@
 """Source and receivers. Positions are metres from the corner of the physical grid, depth last."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ def source_position(
     given: Sequence[float] | None, shape: Sequence[int], spacing: Sequence[float]
 ) -> Array:
     """`given`, or else the centre of the domain, one spacing deep."""
-    extent = _extent(shape, spacing)
+    extent = extent_of(shape, spacing)
     if given is None:
         return np.append(extent[:-1] / 2, spacing[-1])
     if len(given) != len(shape):
@@ -29,7 +29,7 @@ def source_position(
             f"--source has {len(given)} coordinates but the grid is {len(shape)}-D; "
             "give one an axis, depth last"
         )
-    return _inside(np.array([given], dtype=np.float64), extent, "--source").ravel()
+    return inside(np.array([given], dtype=np.float64), extent, "--source").ravel()
 
 
 def receiver_count(
@@ -47,20 +47,31 @@ def receiver_positions(
     receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
 ) -> Array:
     """A row for each receiver of `Case.receivers`; a lattice runs along y first, then x."""
-    extent = _extent(shape, spacing)
+    extent = extent_of(shape, spacing)
     if receivers == "none":
         return np.empty((0, len(shape)))
     if isinstance(receivers, str):
-        return _inside(read_positions(receivers, len(shape)), extent, receivers)
+        return inside(read_positions(receivers, len(shape)), extent, receivers)
     count = receiver_count(receivers, shape, spacing)
-    positions = np.empty((count, len(shape)))
-    positions[:, -1] = _RECEIVER_DEPTH * spacing[-1]
+    return lattice(count, shape, spacing, _RECEIVER_DEPTH * spacing[-1], _spread)
+
+
+def lattice(
+    count: int,
+    shape: Sequence[int],
+    spacing: Sequence[float],
+    depth: float,
+    spread: Callable[[int, float], Array],
+) -> Array:
+    """Positions at one depth. `spread` places a count of them along a length."""
+    extent, positions = extent_of(shape, spacing), np.empty((count, len(shape)))
+    positions[:, -1] = depth
     if len(shape) == 2:
-        positions[:, 0] = _spread(count, extent[0])
+        positions[:, 0] = spread(count, extent[0])
         return positions
     lengths = np.diff(np.linspace(0, count, _line_count(count, shape) + 1).round().astype(int))
-    along_y = {length: _spread(length, extent[1]) for length in set(lengths)}
-    positions[:, 0] = _spread(len(lengths), extent[0]).repeat(lengths)
+    along_y = {length: spread(length, extent[1]) for length in set(lengths)}
+    positions[:, 0] = spread(len(lengths), extent[0]).repeat(lengths)
     positions[:, 1] = np.concatenate([along_y[length] for length in lengths])
     return positions
 
@@ -72,18 +83,18 @@ def ricker(times_ms: Array, f0_hz: float) -> Array:
 
 
 def interpolation(
-    positions: Array, spacing: Sequence[float], nbl: int
+    positions: Array, spacing: Sequence[float], origin: int | Sequence[int]
 ) -> tuple[Indices, Indices, Array]:
     """The non-zero multilinear weights as (point, node, weight), sorted by point.
 
-    Nodes are indices into the grid padded by `nbl` on every side.
+    Nodes are indices of the padded grid, in which the physical one starts at `origin`.
     """
     fraction = np.divide(positions, spacing, dtype=np.float64)
     fraction += _ON_NODE  # so that a position a rounding error short of a node truncates to it
     node = fraction.astype(np.int64)
     fraction -= node
     between = fraction > 2 * _ON_NODE
-    node += nbl
+    node += origin
     point = np.arange(len(node), dtype=np.int64)
     weight = np.ones(len(node))
     for axis in range(len(spacing)):
@@ -101,11 +112,11 @@ def interpolation(
     return point, node, weight
 
 
-def _extent(shape: Sequence[int], spacing: Sequence[float]) -> Array:
+def extent_of(shape: Sequence[int], spacing: Sequence[float]) -> Array:
     return np.array([(size - 1.0) * step for size, step in zip(shape, spacing, strict=True)])
 
 
-def _inside(positions: Array, extent: Array, origin: str) -> Array:
+def inside(positions: Array, extent: Array, origin: str) -> Array:
     within = (positions >= -_ON_EDGE * extent) & (positions <= (1 + _ON_EDGE) * extent)
     if not within.all():
         index = int(within.all(axis=1).argmin())

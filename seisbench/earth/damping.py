@@ -1,4 +1,4 @@
-"""Absorbing layers, as one profile an axis. Indices count the padded grid and may lie past it."""
+"""Absorbing layers, as one profile an axis. `distance` counts points from the outer edge."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,21 +11,16 @@ _REFLECTION = 1e-3
 _INTERIOR_Q, _EDGE_Q = 1000.0, 0.1
 
 
-def sponge(index: Indices, size: int, nbl: int, spacing: float) -> Array:
+def sponge(distance: Indices, nbl: int, spacing: float) -> Array:
     """0 in the physical domain, rising smoothly to the outer edge. The axes' profiles add up."""
     if nbl == 0:
-        return np.zeros(len(index))
-    distance = _distance_from_edge(index, size)
+        return np.zeros(len(distance))
     depth = (nbl - distance + 1) / nbl
     ramp = depth - np.sin(2 * np.pi * depth) / (2 * np.pi)
     return np.where(distance < nbl, -1.5 * np.log(_REFLECTION) / nbl * ramp / spacing, 0.0)
 
 
-def inverse_q(index: Indices, size: int, nbl: int) -> Array:
+def inverse_q(distance: Indices, nbl: int) -> Array:
     """1/Q, with Q falling geometrically through the layer. The largest of the axes' holds."""
-    inward = np.minimum(_distance_from_edge(index, size) / nbl, 1) if nbl else np.ones(len(index))
+    inward = np.minimum(distance / nbl, 1) if nbl else np.ones(len(distance))
     return 1 / (_EDGE_Q * (_INTERIOR_Q / _EDGE_Q) ** inward)
-
-
-def _distance_from_edge(index: Indices, size: int) -> Indices:
-    return np.maximum(np.minimum(index, size - 1 - index), 0)

@@ -19,21 +19,22 @@ _NOT_METRES = re.compile(r"[(\[_](km|ft|feet)\b")
 _AXES = {2: ("x", "z"), 3: ("x", "y", "z")}
 
 
-def read_positions(name: str, ndim: int) -> Array:
-    """A read-only array with a row for each position."""
-    return _read(stamp(name), ndim)
+def read_positions(name: str, ndim: int, what: str = "receiver") -> Array:
+    """A read-only array with a row for each position, which errors call `what`."""
+    return _read(stamp(name), ndim, what)
 
 
 @lru_cache(maxsize=4)
-def _read(file: Stamp, ndim: int) -> Array:
+def _read(file: Stamp, ndim: int, what: str) -> Array:
     with reading(file.path, "positions"):
         table = _from_npy(file) if is_npy(file.path) else _from_text(file.path, ndim)
     if not table.size:
-        raise InputError(f"{file.path} holds no positions; list some, or use --receivers none")
+        otherwise = "use --receivers none" if what == "receiver" else "give a count"
+        raise InputError(f"{file.path} holds no positions; list some, or {otherwise}")
     if table.ndim != 2 or table.shape[1] != ndim:
         raise InputError(
             f"{file.path} holds {' x '.join(map(str, table.shape))} numbers but the grid is "
-            f"{ndim}-D; give a row for each receiver, with the columns {' '.join(_AXES[ndim])}"
+            f"{ndim}-D; give a row for each {what}, with the columns {' '.join(_AXES[ndim])}"
         )
     table.flags.writeable = False
     return table

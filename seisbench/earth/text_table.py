@@ -9,6 +9,7 @@ from typing import NamedTuple
 from seisbench.errors import InputError
 
 _COMMENT = re.compile(r"#|%|!|//")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _LONGEST_LINE = 10_000
 
 
@@ -25,6 +26,8 @@ def lines_of(path: Path, row: str) -> Iterator[Line]:
         for count, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
             if "\0" in text or len(text) == _LONGEST_LINE:
                 raise InputError(f"{path} is not a table; give one {row} a line, or a .npy file")
+            if error := _SPREADSHEET_ERROR.match(text):  # which would pass for a comment
+                raise InputError(f"{path} line {count} starts with {error[0]}; mend that cell")
             yield Line(count, text, cells_of(_COMMENT.split(text, maxsplit=1)[0]))
 
 

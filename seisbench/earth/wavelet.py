@@ -20,7 +20,6 @@ _FORMS = "give a column of times in ms and a column of values, or the values alo
 _OTHER_UNIT = re.compile(r"[(\[_/]\s*(s|secs?|seconds?|us|µs)\b|^\W*(s|secs?|seconds?)\b")
 _UNIT = re.compile(r"\s*[(\[].*?[)\]]")
 _TIME, _VALUE = re.compile(r"time|t(_ms)?$|ms$"), re.compile(r"amp|value|wavelet")
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _NEAR_AN_END = 1e-6  # of the span: room for times that were saved as float32
 
 
@@ -89,8 +88,6 @@ def _from_text(path: Path) -> list[list[float]]:
     header: list[str] = []
     columns, width = list[int](), 0
     for count, line, cells in lines_of(path, "sample"):
-        if error := _SPREADSHEET_ERROR.match(line):  # which would pass for a comment
-            raise InputError(f"{path} line {count} starts with {error[0]}; mend that cell")
         if not rows and not any(map(is_number, cells)):
             if unit := _OTHER_UNIT.search(line.lower()):
                 raise InputError(f"{path} gives times in {unit[1] or unit[2]}; convert them to ms")

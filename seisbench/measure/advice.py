@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from seisbench.compiler.schedule import Schedule
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
-from seisbench.record import Machine, Metrics, spread
+from seisbench.record import Gradient, Machine, Metrics, spread
 from seisbench.text import size
 
 _NOISY = 0.1
+_LOSSY = 0.01
 
 
 def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> Iterator[str]:
@@ -17,14 +18,27 @@ def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> 
             f"the repeats differ by {scatter:.0%}; quieten the machine, or raise --repeats "
             "and --steps"
         )
+    yield from cache_advice(metrics, machine)
+    silent = [name for name, norm in samples.trace_norms[-1].items() if norm == 0]
+    if silent and plan.receiver_count:
+        yield f"{' and '.join(silent)} heard nothing in {plan.steps} steps; run for longer"
+
+
+def cache_advice(metrics: Metrics, machine: Machine) -> Iterator[str]:
     if fits_in_cache(metrics, machine):
         yield (
             f"the {size(metrics.working_set_bytes)} of arrays fit in the cache, so this overstates "
             "a real survey's speed; try -d 256 256 256"
         )
-    silent = [name for name, norm in samples.trace_norms[-1].items() if norm == 0]
-    if silent and plan.receiver_count:
-        yield f"{' and '.join(silent)} heard nothing in {plan.steps} steps; run for longer"
+
+
+def compression_advice(gradient: Gradient | None) -> Iterator[str]:
+    snapshots = gradient.snapshots if gradient else None
+    if snapshots and (error := snapshots.compression_error or 0) > _LOSSY:
+        yield (
+            f"compression changed the snapshots by {error:.1%}, and may change the result by "
+            f"more; raise --compress above {snapshots.bits}"
+        )
 
 
 def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:

@@ -35,21 +35,27 @@ def build_workload(
 ) -> Workload:
     if plan.case.variant == "reference":
         return reference_workload(plan, backend.device, world, phases, inputs)
-    if backend.device.room_bytes is not None:
-        plan = _fitted(plan, backend.device.room_bytes, world)
+    if (room := backend.device.room_bytes) is not None:
+        plan = fitted(plan, room, backend.device.team.job if plan.groups > 1 else world)
     kind = TunedGradient if plan.checkpointing else TunedWorkload
     return kind(plan, backend, world, phases, inputs)
 
 
-def _fitted(plan: Plan, room: int, world: World) -> Plan:
-    """The plan with a gradient's checkpoints divided anew, for the device's own memory."""
+def fitted(plan: Plan, room: int, world: World) -> Plan:
+    """The plan with a gradient's checkpoints divided anew, for the device's own memory.
+
+    `world` is the ranks of all the plan's groups.
+    """
     if plan.checkpointing:
-        plan = world.from_root(partial(with_memory, plan, world.nodes, room=room))
-    need = plan.memory_bytes // plan.ranks - PROCESS_BYTES - plan.scratch_bytes - plan.spilled_bytes
+        nodes = world.nodes * plan.job_ranks // world.size  # a prediction runs only one of them
+        plan = world.from_root(partial(with_memory, plan, nodes, room=room))
+    on_host = PROCESS_BYTES + plan.scratch_bytes + plan.spilled_bytes
+    need = plan.memory_bytes // plan.job_ranks - on_host
     if need > room:
+        streaming = ", or --snapshots disk" * (plan.case.snapshots == "memory")
         raise CannotRunError(
             f"this case needs about {size(need)} a rank on a GPU that has {size(room)} for it; "
-            "use a smaller grid or more GPUs"
+            f"use a smaller grid or more GPUs{streaming}"
         )
     return plan
 

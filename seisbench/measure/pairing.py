@@ -49,7 +49,8 @@ def measure_in_turn(
         for _ in range(reference.plan.case.repeats):
             for bench, taken in zip(benches, samples, strict=True):
                 bench.repeat(taken)
-        return [bench.measurement(s, wanted) for bench, s in zip(benches, samples, strict=True)]
+        pairs = zip(benches, samples, strict=True)
+        return [bench.noting_speed(bench.measurement(taken, wanted)) for bench, taken in pairs]
 
 
 def over_reference(
@@ -74,7 +75,7 @@ def against(
     if record.status != "ok" or base.record.status != "ok":
         return record, None
     of_traces = world.from_root(lambda: worst_trace(new.traces, base.traces))
-    field, of_field = _worst_field(new, base, world)
+    field, of_field = _worst_field(new, base)
     figures: dict[str, Any] = {
         name: error if error is None or math.isfinite(error) else None
         for name, error in (("trace_error", of_traces), ("field_error", of_field))
@@ -90,15 +91,14 @@ def against(
     return _changed(record, figures), None
 
 
-def _worst_field(new: Measurement, base: Measurement, world: World) -> tuple[str, float]:
+def _worst_field(new: Measurement, base: Measurement) -> tuple[str, float]:
     """By its L2 error, over the larger of its norm and a thousandth of the largest's.
 
     Waves that have left the grid leave their rounding behind. So a wavefield that has faded to
     under a thousandth of what fed it is judged as if it had not.
     """
     names = sorted(base.sketches)
-    own = [float(np.square(new.sketches[name] - base.sketches[name]).sum()) for name in names]
-    differences = np.sqrt(np.sum(world.allgather(own), axis=0))
+    differences = np.array([np.linalg.norm(new.sketches[n] - base.sketches[n]) for n in names])
     norms = np.array([base.record.norms[name] for name in names]) * max(1, QUIET / base.share_left)
     errors = differences / np.maximum(norms, QUIET * norms.max())
     return names[errors.argmax()], float(errors.max())

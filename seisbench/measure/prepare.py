@@ -10,6 +10,7 @@ from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.limits import memory_limits
 from seisbench.measure.remembered import Winner, recall, winner_key
+from seisbench.measure.scratch_room import check_scratch, scratch_warnings
 from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import (
     DEFAULT_BUDGET_SHARE,
@@ -17,7 +18,8 @@ from seisbench.planning.memory import (
     PROCESS_BYTES,
     free_bytes,
 )
-from seisbench.planning.plan import Plan, plan_case, with_memory
+from seisbench.planning.plan import Plan, with_memory
+from seisbench.planning.survey import plan_run
 from seisbench.runtime.cores import Placement, place
 from seisbench.runtime.thread_room import new_stack_bytes
 from seisbench.runtime.world import World
@@ -36,7 +38,7 @@ class Prepared:
 
 
 def prepare(
-    case: Case, world: World, planner: Callable[[Case, int, int], Plan] = plan_case
+    case: Case, world: World, planner: Callable[[Case, int, int], Plan] = plan_run
 ) -> Prepared:
     """Only rank 0 calls `planner`, with the case, the ranks and the nodes."""
     asked = world.from_root(lambda: with_environment(case, os.environ))
@@ -51,6 +53,7 @@ def prepare(
             plan = planner(asked.replace(**winner.changes), world.size, nodes)
         if budget and plan.checkpointing and not plan.case.memory:
             plan = with_memory(plan, nodes, budget)
+        plan = dataclasses.replace(plan, warnings=(*plan.warnings, *scratch_warnings(plan)))
         return (
             dataclasses.replace(plan, case=plan.case.replace(threads=placement.threads)),
             key,
@@ -71,12 +74,13 @@ def _budget_within_limits(placement: Placement) -> int | None:
 
 
 def check_memory(plan: Plan, world: World) -> None:
-    _check_node(plan, world)
+    """And the room for snapshots on disk. `world` is the ranks of all the plan's groups."""
+    _check_node(plan, world, check_scratch(plan, world))
     _check_limits(plan, world)
 
 
-def _check_node(plan: Plan, world: World) -> None:
-    need = plan.memory_bytes * world.node.size // world.size
+def _check_node(plan: Plan, world: World, in_scratch: int) -> None:
+    need = plan.memory_bytes * world.node.size // plan.job_ranks + in_scratch
     need, free = max(world.allgather((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
     if need > free:
         mend = f"a smaller grid or more nodes{_gradients_mend(plan)}"
@@ -87,7 +91,7 @@ def _check_node(plan: Plan, world: World) -> None:
 
 def _check_limits(plan: Plan, world: World) -> None:
     """A limit's room already leaves out the process itself, but not the stacks of new threads."""
-    arrays = plan.memory_bytes // world.size - PROCESS_BYTES
+    arrays = plan.memory_bytes // plan.job_ranks - PROCESS_BYTES
     stacks = new_stack_bytes(plan.case.threads or 1)
     limits = [limit for each in world.allgather(memory_limits()) for limit in each]
     limit = min(limits, key=lambda each: each.room, default=None)
@@ -101,6 +105,12 @@ def _check_limits(plan: Plan, world: World) -> None:
 
 
 def _gradients_mend(plan: Plan) -> str:
-    if plan.case.operator != "jacobian_adjoint":
+    """What else a gradient that does not fit can try, to end a sentence with."""
+    case = plan.case
+    if case.operator != "jacobian_adjoint":
         return ""
+    if case.snapshots == "disk":
+        return ", or --snapshots checkpoints"
+    if case.snapshots == "memory" or case.compress:
+        return ", or --snapshots disk"
     return ", or " + ("a lower --memory" if plan.checkpointing else "--variant tuned")

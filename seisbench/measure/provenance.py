@@ -10,6 +10,7 @@ import psutil
 from seisbench import __version__
 from seisbench.backends.protocol import Device
 from seisbench.earth.file_model import FileModel
+from seisbench.earth.given import array_checksum
 from seisbench.earth.input_file import checksum, stamp
 from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Machine
@@ -22,8 +23,7 @@ _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
 
 def machine(device: Device, workload: Workload) -> Machine:
     world, placement = device.team.job, device.team.placement
-    host = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-    places = world.allgather((host, _cpu_list(placement.cpus or cores.allowed_cpus())))
+    places = world.allgather((host_name(), _cpu_list(placement.rank_cpus)))
     hosts = list(dict.fromkeys(host for host, _ in places))
     return Machine(
         ranks=world.size,
@@ -51,13 +51,21 @@ def machine(device: Device, workload: Workload) -> Machine:
     )
 
 
+def host_name() -> str:
+    return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+
+
 def input_files(plan: Plan) -> dict[str, InputFile]:
     files = plan.model.files if isinstance(plan.model, FileModel) else {}
     inputs = {name: InputFile(**file._asdict()) for name, file in files.items()}
     if isinstance(path := plan.case.receivers, str) and path != "none":
         inputs["receivers"] = InputFile(path=path, sha256=checksum(stamp(path)))
+    if isinstance(path := plan.case.shots, str):
+        inputs["shots"] = InputFile(path=path, sha256=checksum(stamp(path)))
     if path := plan.case.wavelet:
         inputs["wavelet"] = InputFile(path=path, sha256=checksum(stamp(path)))
+    elif plan.given_wavelet is not None:
+        inputs["wavelet"] = InputFile(path="", sha256=array_checksum(plan.given_wavelet))
     return inputs
 
 

@@ -84,6 +84,11 @@ def load_kernels(device: Device, dtype: str) -> RoofKernels:
 
 
 def buffer_bytes(device: Device) -> int:
+    """The same for every rank of the job."""
+    return max(device.team.job.allgather(node_buffer_bytes(device)))
+
+
+def node_buffer_bytes(device: Device) -> int:
     """This rank's share of a buffer far larger than the caches that the node's threads can use."""
     threads, cpus = device.team.placement.threads, device.team.placement.node_cpus
     ranks = device.team.job.node.size
@@ -93,7 +98,7 @@ def buffer_bytes(device: Device) -> int:
     # Each thread's arrays are whole cache lines, and an odd multiple, so they share no cache sets.
     unit = threads * CACHE_LINE * math.lcm(*(stream.arrays for stream in STREAMS.values()))
     sets = PAGE // CACHE_LINE
-    return max(device.team.job.allgather(unit * (wanted // unit // sets * sets + sets + 1)))
+    return max(device.team.job.node.allgather(unit * (wanted // unit // sets * sets + sets + 1)))
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from seisbench.backends.c_text import C_TYPES
 from seisbench.backends.protocol import Device
 from seisbench.measure import roof_kernels
 from seisbench.measure.advice import fits_in_cache
-from seisbench.record import Machine, Metrics, Roofline, spread
+from seisbench.measure.network import link_between_nodes, link_within_node, remember_link
+from seisbench.record import Link, Machine, Metrics, Roofline, spread
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
 from seisbench.runtime.toolchain import c_source
@@ -47,6 +48,10 @@ class Roofs(BaseModel):
     """The rate of each bandwidth kernel."""
     gflops_per_s: dict[str, Rate]
     """The peak in each precision."""
+    within_node: Link | None = None
+    """Between two ranks, while all of the node's pairs exchange."""
+    between_nodes: Link | None = None
+    """Its bandwidth is that of all of a node's ranks together."""
     warnings: list[str] = []
 
     @property
@@ -84,6 +89,8 @@ def measure_roofs(device: Device, repeats: int) -> Roofs:
         bandwidth_gbytes_per_s=fastest.best,
         gbytes_per_s={name: rates[name] for name in streams},
         gflops_per_s={name: rates[name] for name in sums},
+        within_node=link_within_node(world),
+        between_nodes=link_between_nodes(world),
         warnings=list(filter(None, warnings)),
     )
 
@@ -91,6 +98,8 @@ def measure_roofs(device: Device, repeats: int) -> Roofs:
 def remember_roofs(device: Device, roofs: Roofs) -> None:
     key, payload = _key(device), roofs.model_dump_json().encode()
     device.team.job.from_root(lambda: cache.put("roofline", key, payload, roofs.team))
+    if link := roofs.between_nodes:
+        device.team.job.from_root(lambda: remember_link(link))
 
 
 def recall_roofs(device: Device) -> Roofs | None:

@@ -9,21 +9,25 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_backend
 from seisbench.case import Case
 from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
-from seisbench.measure.advice import advice, shortened_tile
+from seisbench.measure.advice import advice, compression_advice, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.build import NO_INPUTS, build_workload
 from seisbench.measure.footprint import Footprint, resident_bytes
 from seisbench.measure.growth import feed_of
 from seisbench.measure.prepare import Prepared, check_memory
+from seisbench.measure.ranks import describe_ranks
 from seisbench.measure.remembered import Winner, remember
 from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roofs
 from seisbench.measure.samples import Samples
+from seisbench.measure.speeds import remember_speed
 from seisbench.measure.verdict import judge
 from seisbench.record import Record, Tuning
+from seisbench.results.keys import speed_of
 from seisbench.results.layout import Field
 from seisbench.results.store import Output
 from seisbench.runtime import cache
@@ -61,7 +65,7 @@ class Measurement:
     fields: dict[str, SpreadField] = field(default_factory=dict)
     buffer_norms: dict[str, float] = field(default_factory=dict)
     sketches: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Of this rank's part of each field."""
+    """Of each field."""
     share_left: float = 1.0
     """The final wavefield's norm, over all that the source fed into it."""
 
@@ -73,7 +77,7 @@ class Measurement:
             if output:
                 output.add(self.record, self.traces if case["save_traces"] else {}, fields)
 
-        serve(self.fields if case["save_fields"] else {}, case["nbl"], world, write)
+        serve(self.fields if case["save_fields"] else {}, world, write)
 
 
 def measure(
@@ -87,7 +91,7 @@ def measure(
         samples = Samples()
         for _ in range(prepared.plan.case.repeats):
             bench.repeat(samples)
-        return bench.measurement(samples, wanted)
+        return bench.noting_speed(bench.measurement(samples, wanted))
 
 
 @contextmanager
@@ -97,12 +101,16 @@ def open_bench(
     announce: Announce,
     inputs: Inputs = NO_INPUTS,
     beside: "Bench | None" = None,
+    job: World | None = None,
 ) -> Iterator["Bench"]:
-    """`beside` is a bench that is open already, and whose memory is not this one's."""
+    """`beside` is a bench that is open already, and whose memory is not this one's.
+
+    Where `world` is one group of a survey, `job` is all of them, and each opens its own bench.
+    """
     gc.collect()  # the case before may still hold its arrays
-    check_memory(prepared.plan, world)
+    check_memory(prepared.plan, job or world)
     at_start = beside.bytes_at_start if beside else resident_bytes()
-    bench = Bench(prepared, world, announce, inputs, at_start)
+    bench = Bench(prepared, world, job or world, announce, inputs, at_start)
     with closing(bench.workload):
         yield bench
 
@@ -111,15 +119,24 @@ class Bench:
     """A case that is built, tuned, certified and warm."""
 
     def __init__(
-        self, prepared: Prepared, world: World, announce: Announce, inputs: Inputs, at_start: int
+        self,
+        prepared: Prepared,
+        world: World,
+        job: World,
+        announce: Announce,
+        inputs: Inputs,
+        at_start: int,
     ) -> None:
-        self._prepared, self._world, self._announce = prepared, world, announce
-        self.bytes_at_start, self._footprint = at_start, Footprint(at_start)
+        self._prepared, self._world, self._job, self._announce = prepared, world, job, announce
+        self.bytes_at_start, self.footprint = at_start, Footprint(at_start)
         plan, phases = prepared.plan, Phases(announce)
-        self._phases = phases
-        with self._footprint.counting():
+        self.phases = phases
+        with self.footprint.counting():
             with phases("compiling"):
-                backend = open_backend(plan.case, world, prepared.placement)
+                backend = open_backend(plan.case, job, prepared.placement)
+            if plan.groups > 1:
+                with phases("lowering"):  # once, so that the groups find it in the cache
+                    job.from_root(lambda: graph_for(plan).ndim)
             self.device = backend.device
             self.workload = build_workload(plan, backend, world, phases, inputs)
             with phases("setup"):
@@ -135,14 +152,14 @@ class Bench:
         workload = self.workload
         if not (self._prepared.plan.case.certify and isinstance(workload, TunedWorkload)):
             return None
-        with self._phases("certifying"):
+        with self.phases("certifying"):
             return certify(workload.propagator, workload.longest_calls)
 
     def repeat(self, samples: Samples, whose: str = "") -> None:
         """Time the workload once more."""
         number = len(samples.timings) + 1
         self._announce(f"{whose}repeat {number} of {self._prepared.plan.case.repeats}")
-        with self._footprint.counting(), mark(f"repeat {number}"):
+        with self.footprint.counting(), mark(f"repeat {number}"):
             samples.take(self.workload, self._world)
 
     def measurement(self, samples: Samples, wanted: Wanted) -> Measurement:
@@ -158,15 +175,33 @@ class Bench:
             self._feed.share_left(samples.field_norms[-1]),
         )
 
+    def noting_speed(self, measurement: Measurement) -> Measurement:
+        """For later dry runs. It is not for a kernel that the user has edited."""
+        nodes = self._world.nodes
+        if self._job.is_root and (speed := speed_of(measurement.record)):
+            remember_speed(self._prepared.plan, nodes, speed)
+        return measurement
+
+    def memory_bytes(self) -> tuple[int, int]:
+        """The peak, and what a step touches, of all the job's ranks."""
+        sizes = self._job.allgather((self.footprint.peak_bytes, self.workload.working_set_bytes))
+        peak, working_set = map(sum, zip(*sizes, strict=True))
+        return peak, working_set
+
+    def warnings(self) -> list[str]:
+        """Those that need no timing."""
+        tile = shortened_tile(self._prepared.plan, self.workload.schedule)
+        own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
+        return list(filter(None, own))
+
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
         plan, world, workload, device = self._prepared.plan, self._world, self.workload, self.device
-        sizes = world.allgather((self._footprint.peak_bytes, workload.working_set_bytes))
-        peak, working_set = map(sum, zip(*sizes, strict=True))
+        peak, working_set = self.memory_bytes()
         metrics = samples.metrics(plan, workload, device.has_own_meter).model_copy(
             update={
                 "peak_memory_bytes": peak,
                 "working_set_bytes": working_set,
-                "wall_s": self._footprint.wall_s,
+                "wall_s": self.footprint.wall_s,
             }
         )
         machine = provenance.machine(device, workload)
@@ -177,11 +212,9 @@ class Bench:
             roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
         verdict = judge(samples, plan, self._feed, self.certified)
         warnings = [
-            *workload.plan.warnings,
-            *device.warnings,
-            cache.trouble(),
-            shortened_tile(plan, workload.schedule),
+            *self.warnings(),
             *advice(plan, metrics, machine, samples),
+            *compression_advice(samples.gradient),
             *roofline_advice(roofline),
         ]
         record = Record(
@@ -195,9 +228,11 @@ class Bench:
             samples_s=samples.seconds,
             norms=samples.norms,
             machine=machine,
-            phases_s={**self._phases.seconds, **samples.typical.once_s},
+            phases_s={**self.phases.seconds, **samples.typical.once_s},
             sections_s=sections_s,
             halo_s=samples.typical.halo_s,
+            ranks_s=[rank.sections_s for rank in samples.middle],
+            ranks=describe_ranks(workload, samples.middle[world.rank], world),
             tuning=self.tuning,
             inputs=world.from_root(lambda: provenance.input_files(plan)),
             gradient=samples.gradient,
@@ -211,7 +246,7 @@ class Bench:
         prepared, workload, first = self._prepared, self.workload, self.workload.schedule
         winner = prepared.winner
         if winner and winner.schedule.keys() == first.entries().keys():
-            with self._phases("compiling"):
+            with self.phases("compiling"):
                 workload.use(first.changed(winner.schedule))
             return settled(
                 workload.schedule,
@@ -220,9 +255,13 @@ class Bench:
                 gain=winner.gain,
                 chosen=changed_choices(first, workload.schedule),
             )
-        with self._phases("tuning"):
+        with self.phases("tuning"):
             tuning = autotune(workload, prepared.plan.case, self._world)
-        if tuning.origin == "searched" and self._world.is_root:
+            if prepared.plan.groups > 1:
+                # All have searched at once, as they will run. The record can give only one result.
+                schedule, tuning = self._job.broadcast((workload.schedule, tuning))
+                workload.use(schedule)
+        if tuning.origin == "searched" and self._job.is_root:
             found = workload.schedule.entries()
             winner = Winner(level=prepared.asked.autotune, schedule=found, gain=tuning.gain)
             remember(prepared.tuning_key, winner, prepared.plan)
@@ -231,4 +270,5 @@ class Bench:
 
 def command_for(case: Case, ranks: int) -> str:
     launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
-    return shlex.join([*launcher, "seisbench", "run", *case.to_arguments()])
+    command = "survey" if case.task else "run"
+    return shlex.join([*launcher, "seisbench", command, *case.to_arguments()])

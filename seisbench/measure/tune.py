@@ -18,7 +18,7 @@ from seisbench.measure.build import build_workload
 from seisbench.measure.prepare import Prepared, check_memory, prepare
 from seisbench.measure.remembered import Winner, remember
 from seisbench.measure.run import Announce, Measurement, measure
-from seisbench.measure.verdict import ROUNDING, furthest_norm
+from seisbench.measure.verdict import ROUNDING, Norms, furthest_norm
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.offers import is_offered
 from seisbench.record import Trial, Tuning
@@ -32,6 +32,13 @@ _CHECKED_STEPS = 10
 _SAMPLES = 7
 _LEAST_GAIN = 1.03
 _MOST_TOPOLOGIES = 6
+
+
+@dataclass(frozen=True)
+class Timed:
+    step_s: float
+    norms: dict[str, float]
+    """After a few steps, which any ranks and threads must agree on."""
 
 
 @dataclass
@@ -75,6 +82,17 @@ def tune(case: Case, world: World, announce: Announce) -> Measurement:
     return dataclasses.replace(result, record=result.record.model_copy(update={"tuning": tuning}))
 
 
+def time_defaults(prepared: Prepared, world: World) -> Timed:
+    """What `tune` starts from on these ranks: the case as given, with a quick schedule."""
+    defaults = _Search(prepared, world, lambda _phase: None).defaults
+    return Timed(defaults.step_s, defaults.norms)
+
+
+def wrong_norm(norms: Norms, expected: Norms, dtype: str) -> str | None:
+    name, change = furthest_norm(norms, expected)
+    return f"{name} is off by {change:.1e}" if change > ROUNDING[dtype] else None
+
+
 class _Search:
     def __init__(self, prepared: Prepared, world: World, announce: Announce) -> None:
         # A wavelet's file need not suit so few steps, and has no say in their speed.
@@ -107,8 +125,7 @@ class _Search:
         return rival if wins else holder
 
     def wrong(self, contender: _Contender) -> str | None:
-        name, change = furthest_norm(contender.norms, self.defaults.norms)
-        return f"{name} is off by {change:.1e}" if change > ROUNDING[self._case.dtype] else None
+        return wrong_norm(contender.norms, self.defaults.norms, self._case.dtype)
 
     def time(self, changes: dict[str, Any], level: str) -> _Contender:
         world = self._world

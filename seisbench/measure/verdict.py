@@ -18,6 +18,7 @@ Norms = Mapping[str, float]
 ROUNDING = {"float32": 1e-4, "float64": 1e-10}
 """How far the norms of one computation may move when only the order of its sums changes."""
 
+CHECKS = ("all values finite", "a field is not zero", "no growth beyond the source")
 QUIET = 1e-3
 """A trace or a field under this share of the largest is judged by that share, not by itself."""
 _COLUMNS_AT_ONCE = 4096
@@ -33,8 +34,7 @@ class Verdict:
 def judge(samples: Samples, plan: Plan, feed: Feed, certified: Certified | None) -> Verdict:
     """Judge a run by its certificate, and by the norms of each of its repeats."""
     fields = samples.field_norms
-    checked = ["all values finite", "a field is not zero", "no growth beyond the source"]
-    checked += ["repeats agree"] * (len(fields) > 1) + ["certificate"] * bool(certified)
+    checked = [*CHECKS, *["repeats agree"] * (len(fields) > 1), *["certificate"] * bool(certified)]
     if certified and certified.reason:
         return Verdict(certified.reason, checked)
     repeats = [{**a, **b} for a, b in zip(fields, samples.trace_norms, strict=True)]

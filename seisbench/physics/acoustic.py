@@ -4,12 +4,15 @@ At time order 4 the right side gains ∇²(c ∇²u) / 12, the modified equation
 """
 
 from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
+from seisbench.earth.damping import Indices
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import Role
+from seisbench.physics.scalar_cpml import ScalarCpml
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.second_order import SecondOrderEquation
 from seisbench.physics.weights import second_order_bound
@@ -19,6 +22,7 @@ _FOURTH_ORDER_GAIN = 1.73  # just under √3
 
 class Acoustic(SecondOrderEquation):
     time_orders = (2, 4)
+    has_free_surface = True
     displaced_perturbation = True
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
         "adjoint": {"u": "v"},
@@ -29,6 +33,22 @@ class Acoustic(SecondOrderEquation):
     @property
     def corrected(self) -> bool:
         return self.setting.time_order == 4
+
+    @cached_property
+    def cpml(self) -> ScalarCpml:
+        return ScalarCpml(self.setting)
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        return (
+            "the correction of -to 4 is not stretched, and would grow" if time_order == 4 else None
+        )
+
+    def slabs(self) -> Mapping[str, Mapping[int, slice]]:
+        return self.cpml.slabs()
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        return super().profiles(axis, index) | self.cpml.profiles(axis, index)
 
     def fields(self) -> list[str]:
         return ["u"]
@@ -46,15 +66,28 @@ class Acoustic(SecondOrderEquation):
         return step, step
 
     def step(self, s: Scheme) -> None:
-        u = s.field("u")
+        self.cpml.before_update(s)
+        self._update(s)
+        self.cpml.after_update(s, partial(self._push, s))
+
+    def adjoint_step(self, s: Scheme) -> None:
+        self.cpml.before_adjoint_update(s)
+        self._update(s)
+        self.cpml.after_adjoint_update(s, partial(self._push, s))
+
+    def _update(self, s: Scheme) -> None:
+        force = self.surface.laplacian(s, s.field("u"))
         if not self.corrected:
-            self.advance(s, {"u": u.laplace})
+            self.advance(s, {"u": force})
             return
         c = s.coefficient("c")
-        (scaled,) = s.keep(c * u.laplace)
-        self.advance(s, {"u": scaled / c + scaled.laplace / 12}, {"scaled_laplacian": scaled})
+        (scaled,) = s.keep(self.surface.below(s) * c * force)
+        force = scaled / c + self.surface.laplacian(s, scaled) / 12
+        self.advance(s, {"u": force}, {"scaled_laplacian": scaled})
 
-    adjoint_step = step
+    def _push(self, s: Scheme, force: Expr) -> tuple[Expr, dict[str, Expr]]:
+        change = s.coefficient("c") * self.transmission(s) * force
+        return change, {"u_tt": change}
 
     def memos(self) -> list[str]:
         return super().memos() + (["scaled_laplacian"] if self.corrected else [])
@@ -67,13 +100,15 @@ class Acoustic(SecondOrderEquation):
         terms = super().scatter(s)
         if self.corrected:
             (change,) = s.keep(s.perturbation("correction") * s.memo("scaled_laplacian"))
-            terms["u"] += s.coefficient("c") * self.transmission(s) * change.laplace
+            terms["u"] += self._push(s, self.surface.laplacian(s, change))[0]
         return terms
 
     def correlate(self, s: Scheme) -> dict[str, Expr]:
         terms = super().correlate(s)
         if self.corrected:
-            terms["correction"] = s.memo("scaled_laplacian") * s.field("u").laplace
+            terms["correction"] = s.memo("scaled_laplacian") * self.surface.laplacian(
+                s, s.field("u")
+            )
         return terms
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:

@@ -6,6 +6,7 @@ wavefield is scaled by g, which makes its step the same. Linearised in vp.
 
 import math
 from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 from seisbench.earth.damping import Indices, inverse_q
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import LayerRisk, LinearisedEquation, Role, Tap, states
+from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.layer_stability import OUTER_POINTS, growth_at_a_face
+from seisbench.physics.scalar_cpml import VariableDensityCpml
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_order_bound, staggered_bound
 
@@ -23,12 +26,28 @@ _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
 class SelfAdjointAcoustic(LinearisedEquation):
     needs = ("vp", "rho")
     least_space_order = 8
+    has_free_surface = True
     default_model = "constant"
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
         "adjoint": {"u": "v"},
         "background": {"u": "u0"},
         "gradient": {"vp": "dm"},
     }
+
+    @cached_property
+    def surface(self) -> FreeSurface:
+        return FreeSurface(self.setting)
+
+    @cached_property
+    def cpml(self) -> VariableDensityCpml:
+        return VariableDensityCpml(self.setting)
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        return None
+
+    def slabs(self) -> Mapping[str, Mapping[int, slice]]:
+        return self.cpml.slabs()
 
     def fields(self) -> list[str]:
         return ["u"]
@@ -47,7 +66,7 @@ class SelfAdjointAcoustic(LinearisedEquation):
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
         # A point is stable while dt · rate / 2 + (dt / bound)² is at most 1.
         grid, bound = self.setting, staggered_bound(self.setting, peak["vp"])
-        rates = _OMEGA * inverse_q(np.arange(OUTER_POINTS), 2**30, grid.nbl)
+        rates = _OMEGA * inverse_q(np.arange(OUTER_POINTS), grid.nbl)
         longest = 2 / (rates[0] / 2 + math.hypot(rates[0] / 2, 2 / bound))
         if not longest < grid.dt < bound:
             return None
@@ -66,17 +85,33 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid = self.setting
-        loss = grid.dt * _OMEGA * inverse_q(index, grid.shape[axis], grid.nbl)
-        return {"loss": np.minimum(loss, grid.layer_cap)}
+        sponge_width = grid.nbl * (axis in grid.sponge_axes)
+        loss = grid.dt * _OMEGA * inverse_q(grid.from_edge(axis, index), sponge_width)
+        boundaries = self.surface.profiles(axis, index) | self.cpml.profiles(axis, index)
+        return {"loss": np.minimum(loss, grid.layer_cap), **boundaries}
 
     def step(self, s: Scheme) -> None:
-        u, axes = s.field("u"), self.setting.axes
-        fluxes = [s.keep(s.coefficient("b") * s.ahead(u, axis))[0] for axis in axes]
-        force = s.coefficient("g") * sum(s.behind(fluxes[axis], axis) for axis in axes)
-        loss = s.maximum(*(s.profile("loss", axis) for axis in axes))
-        s.update({"u": u + (1 - loss) * (u - s.previous("u")) + force}, {"force": force})
+        self.cpml.before_update(s)
+        self._update(s)
+        self.cpml.after_update(s, partial(self._push, s))
 
-    adjoint_step = step
+    def adjoint_step(self, s: Scheme) -> None:
+        self.cpml.before_adjoint_update(s)
+        self._update(s)
+        self.cpml.after_adjoint_update(s, partial(self._push, s))
+
+    def _update(self, s: Scheme) -> None:
+        u, axes, surface = s.field("u"), self.setting.axes, self.surface
+        b = [s.coefficient("b")] * len(axes)
+        b[-1] *= surface.on_or_below(s)
+        fluxes = [s.keep(b[axis] * surface.ahead(s, u, axis))[0] for axis in axes]
+        force, memos = self._push(s, sum(surface.behind(s, fluxes[axis], axis) for axis in axes))
+        loss = s.maximum(*(s.profile("loss", axis) for axis in axes))
+        s.update({"u": u + (1 - loss) * (u - s.previous("u")) + force}, memos)
+
+    def _push(self, s: Scheme, divergence: Expr) -> tuple[Expr, dict[str, Expr]]:
+        force = s.coefficient("g") * self.surface.below(s) * divergence
+        return force, {"force": force}
 
     def source(self) -> list[Tap]:
         return [Tap("u", "g"), Tap("force", "g")]

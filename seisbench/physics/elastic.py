@@ -6,6 +6,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import AXIS_NAMES, StaggeredEquation, average
+from seisbench.physics.staggered_cpml import Changes, Traction
 from seisbench.physics.weights import staggered_bound
 
 Pair = tuple[int, int]
@@ -42,7 +44,12 @@ def trace(tensor: Tensor) -> Expr:
 class Elastic(StaggeredEquation):
     needs: ClassVar[tuple[str, ...]] = ("vp", "vs", "rho")
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "vs": 0.75, "rho": 1.0}
+    has_free_surface = True
     stress_name = "tau"
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        return None
 
     def pairs(self) -> list[Pair]:
         return list(itertools.combinations_with_replacement(self.setting.axes, 2))
@@ -55,6 +62,15 @@ class Elastic(StaggeredEquation):
 
     def fields(self) -> list[str]:
         return self.velocities() + [self.stress(pair) for pair in self.pairs()]
+
+    def tractions(self, axis: int) -> list[Traction]:
+        velocities = enumerate(self.velocities())
+        return [Traction(self.stress(_pair(i, axis)), name, i) for i, name in velocities]
+
+    def stress_mask(self, s: Scheme, pair: Pair) -> Expr:
+        """The normal stress in depth also vanishes on a free surface."""
+        below = self.surface.below(s) if pair == self.pairs()[-1] else 1
+        return self.mask(s, *offset_axes(pair)) * below
 
     def parameters(self, medium: Fields) -> Fields:
         rho, mu = medium["rho"], medium["rho"] * medium["vs"] ** 2
@@ -71,7 +87,8 @@ class Elastic(StaggeredEquation):
     def coefficients(self, medium: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
         shear = {at_point("mu", pair): dt * _harmonic(mu, pair) for pair in self.shear_pairs()}
-        return {**super().coefficients(medium), "lam": dt * medium["lam"], "mu": dt * mu, **shear}
+        lam = medium["lam"] * (1 - _relief(medium))
+        return {**super().coefficients(medium), "lam": dt * lam, "mu": dt * mu, **shear}
 
     def source(self) -> list[Tap]:
         return [Tap(self.stress((i, i)), self.setting.dt) for i in self.setting.axes]
@@ -90,6 +107,7 @@ class Elastic(StaggeredEquation):
             self.respond(s, s.field, s.coefficient, strain),
             {"strain" + suffix(pair): value for pair, value in strain.items()},
         )
+        self.cpml.stretch(s, partial(self._deform, s), of_stress=False)
 
     def respond(
         self,
@@ -101,7 +119,7 @@ class Elastic(StaggeredEquation):
         """The stress stage's new values: linear in the old ones, and in the moduli."""
         change = self.hooke(modulus, trace(strain), strain)
         return {
-            self.stress(pair): self.mask(s, *offset_axes(pair)) * (old(self.stress(pair)) + value)
+            self.stress(pair): self.stress_mask(s, pair) * (old(self.stress(pair)) + value)
             for pair, value in change.items()
         }
 
@@ -115,17 +133,21 @@ class Elastic(StaggeredEquation):
 
     def adjoint_step(self, s: Scheme) -> None:
         loads = self.hooke(s.coefficient, *self.adjoint_load(s))
+        by_name = {self.stress(pair): load for pair, load in loads.items()}
+        self.cpml.remember_loads(s, by_name, of_stress=False)
         kept = dict(zip(loads, s.keep(*loads.values()), strict=True))
-        strain = self._strain(s, self.adjoint_accelerate(s, self._divergence(s, kept)))
+        momenta = self.adjoint_accelerate(s, self._divergence(s, kept, adjoint=True))
+        strain = self._strain(s, momenta, adjoint=True)
         new = self.adjoint_decay(s)
         for pair, value in strain.items():
             new[self.stress(pair)] -= value
         s.update(new)
+        self.cpml.spread_loads(s, of_stress=True)
 
     def adjoint_decay(self, s: Scheme) -> dict[str, Expr]:
         """The transpose of `respond` in the old values."""
         return {
-            self.stress(pair): self.mask(s, *offset_axes(pair)) * s.field(self.stress(pair))
+            self.stress(pair): self.stress_mask(s, pair) * s.field(self.stress(pair))
             for pair in self.pairs()
         }
 
@@ -140,7 +162,9 @@ class Elastic(StaggeredEquation):
 
     def perturb(self, medium: Fields, change: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
-        arrays = {"lam": dt * change["lam"], "mu": dt * change["mu"] * (mu > 0)}
+        relief = _relief(medium)
+        lam = (1 - relief) ** 2 * change["lam"] + 2 * relief**2 * change["mu"] * (mu > 0)
+        arrays = {"lam": dt * lam, "mu": dt * change["mu"] * (mu > 0)}
         for pair in self.shear_pairs():
             softening = average(change["mu"] * _inverse(mu) ** 2, pair)
             arrays[at_point("mu", pair)] = dt * _harmonic(mu, pair) ** 2 * softening
@@ -157,34 +181,59 @@ class Elastic(StaggeredEquation):
         normal = {"lam": pressure * trace(strain), "mu": 2 * trace(work)}
         return {**super().correlate(s), **normal, **shear}
 
+    def illumination(self, s: Scheme) -> Expr:
+        return sum(value**2 for value in self._remembered_strain(s).values())
+
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
         shear = sum(
             average(_harmonic(mu, pair) ** 2 * image[at_point("mu", pair)], pair, -1)
             for pair in self.shear_pairs()
         )
+        relief = _relief(medium)
+        normal = image["mu"] + 2 * relief**2 * image["lam"]
         return {
-            "lam": dt * image["lam"],
-            "mu": dt * (image["mu"] * (mu > 0) + shear * _inverse(mu) ** 2),
+            "lam": dt * (1 - relief) ** 2 * image["lam"],
+            "mu": dt * (normal * (mu > 0) + shear * _inverse(mu) ** 2),
             **super().gradient(medium, image),
         }
 
     def _remembered_strain(self, s: Scheme) -> Tensor:
         return {pair: s.memo("strain" + suffix(pair)) for pair in self.pairs()}
 
-    def _divergence(self, s: Scheme, tensor: Tensor) -> list[Expr]:
-        axes = self.setting.axes
+    def _deform(self, s: Scheme, axis: int, slopes: Mapping[int, Expr]) -> Changes:
+        strain = dict.fromkeys(self.pairs(), 0) | {_pair(i, axis): e for i, e in slopes.items()}
+        memos = {"strain" + suffix(pair): value for pair, value in strain.items()}
+        return self.respond(s, lambda _: 0, s.coefficient, strain), memos
+
+    def _divergence(self, s: Scheme, tensor: Tensor, adjoint: bool = False) -> list[Expr]:
+        axes, shear = self.setting.axes, partial(self.surface.shear_behind, adjoint=adjoint)
         return [
-            sum((s.ahead if i == j else s.behind)(tensor[min(i, j), max(i, j)], j) for j in axes)
+            sum((self.surface.ahead if i == j else shear)(s, tensor[_pair(i, j)], j) for j in axes)
             for i in axes
         ]
 
-    def _strain(self, s: Scheme, v: list[Expr]) -> Tensor:
-        """Minus the transpose of `_divergence`; shear components are the engineering ones."""
+    def _strain(self, s: Scheme, v: list[Expr], adjoint: bool = False) -> Tensor:
+        """Minus the transpose of `_divergence` with the other value of `adjoint`.
+
+        Shear components are the engineering ones.
+        """
+        shear = partial(self.surface.shear_ahead, s, adjoint=adjoint)
         return {
-            (i, j): s.behind(v[i], i) if i == j else s.ahead(v[i], j) + s.ahead(v[j], i)
+            (i, j): self.surface.behind(s, v[i], i) if i == j else shear(v[i], j) + shear(v[j], i)
             for i, j in self.pairs()
         }
+
+
+def _pair(i: int, j: int) -> Pair:
+    return min(i, j), max(i, j)
+
+
+def _relief(medium: Fields) -> Array | float:
+    """The share of λ that is lost on a free surface, where the rock is free to bulge."""
+    if "surface" not in medium:
+        return 0.0
+    return medium["surface"] * medium["lam"] / (medium["lam"] + 2 * medium["mu"])
 
 
 def _inverse(values: Array) -> Array:

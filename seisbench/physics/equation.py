@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array, Fields
+from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.scheme import Expr, Scheme
 
 Role = Literal["forward", "adjoint", "background", "perturbed", "gradient"]
@@ -31,6 +31,13 @@ class Setting:
     dt: float
     layer_cap: float = math.inf
     """The most that the absorbing layer may take in a step, along one axis; see `LayerRisk`."""
+    boundary: str = "sponge"
+    layer_speed: float = math.nan
+    """The speed in km/s for which a CPML is made."""
+    free_surface: bool = False
+    snapshot_every: int = 1
+    task: str | None = None
+    """A survey's, if this is one of its shots."""
 
     @property
     def ndim(self) -> int:
@@ -39,6 +46,29 @@ class Setting:
     @property
     def axes(self) -> range:
         return range(self.ndim)
+
+    @property
+    def origin(self) -> tuple[int, ...]:
+        """Where the physical grid starts in the padded one."""
+        return (self.nbl,) * (self.ndim - 1) + (0 if self.free_surface else self.nbl,)
+
+    @property
+    def physical(self) -> Box:
+        """The physical grid, as indices of the padded one."""
+        return tuple(map(range, self.origin, (size - self.nbl for size in self.shape)))
+
+    @property
+    def sponge_axes(self) -> range:
+        """None, where the layer is a CPML."""
+        return self.axes if self.boundary == "sponge" else range(0)
+
+    def from_edge(self, axis: int, index: Indices) -> Indices:
+        """How many points lie between these indices and the nearest face that absorbs."""
+        to_end = self.shape[axis] - 1 - index
+        return np.maximum(np.minimum(index, to_end) if self.origin[axis] else to_end, 0)
+
+    def sponge(self, axis: int, index: Indices) -> Array:
+        return sponge(self.from_edge(axis, index), self.nbl, self.spacing[axis])
 
     def round_step(self, step: float) -> float:
         """To four digits, as Devito's examples have it, and exact in the run's precision."""
@@ -92,6 +122,8 @@ class WaveEquation(ABC):
     """Output names that differ from `label`'s rule."""
     same_as: ClassVar[str | None] = None
     """For a plug-in: the built-in problem whose exact solutions `seisbench test` holds it to."""
+    has_free_surface: ClassVar[bool] = False
+    """Whether `step` has a free surface where the setting asks for one."""
     displaced_perturbation: ClassVar[bool] = False
     """Whether the jacobian's default input is moved by the space order along each axis. Devito's
     `benchmark.py` does that by mistake for two problems, and results must compare with its own.
@@ -127,6 +159,19 @@ class WaveEquation(ABC):
     @abstractmethod
     def receivers(self) -> dict[str, list[Tap]]:
         """What each kind of trace sums."""
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        """None if `step` has a CPML where the setting asks for one."""
+        return "its step has none"
+
+    def slabs(self) -> Mapping[str, Mapping[int, slice]]:
+        """Further wavefields that are zero outside a thin region, and are held only there.
+
+        They have one time level. A stage may write one within its region, and read one if the
+        stage's region is no more than `reach` wider.
+        """
+        return {}
 
     def adjoint_step(self, s: Scheme) -> None:
         """The transpose of `step`, on adjoint wavefields of the same names.
@@ -214,6 +259,10 @@ class LinearisedEquation(WaveEquation):
         So the two go together: without an `adjoint_step`, this is derived from `scatter`.
         """
         raise NotImplementedError
+
+    def illumination(self, s: Scheme) -> Expr:
+        """What a step adds to the strength of the forward wave, by which RTM divides its image."""
+        return sum(s.memo(name) ** 2 for name in self.memos())
 
     @abstractmethod
     def gradient(self, medium: Fields, image: Fields) -> Fields:

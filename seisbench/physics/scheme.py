@@ -37,8 +37,11 @@ class Scheme(Protocol):
     def behind(self, expr: Expr, axis: int, order: int | None = None) -> Expr:
         """The first derivative half a point behind: minus the transpose of `ahead`."""
 
-    def shift(self, expr: Expr, axis: int) -> Expr:
-        """The value one point ahead."""
+    def curvature(self, expr: Expr, axis: int) -> Expr:
+        """The centred second derivative: one axis's part of `expr.laplace`."""
+
+    def shift(self, expr: Expr, axis: int, points: int = 1) -> Expr:
+        """The value so many points ahead."""
 
     def maximum(self, *exprs: Expr) -> Expr:
         """The largest, point by point."""

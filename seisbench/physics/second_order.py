@@ -5,14 +5,20 @@ scaled by c, which makes its step the same with H transposed.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 
-from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.damping import Indices
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import LinearisedEquation, Tap, states
+from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.scheme import Expr, Scheme
 
 
 class SecondOrderEquation(LinearisedEquation):
+    @cached_property
+    def surface(self) -> FreeSurface:
+        return FreeSurface(self.setting)
+
     def parameters(self, medium: Fields) -> Fields:
         return {"m": medium["vp"] ** -2}
 
@@ -21,7 +27,7 @@ class SecondOrderEquation(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid = self.setting
-        return {"damping": sponge(index, grid.shape[axis], grid.nbl, grid.spacing[axis]) / grid.dt}
+        return {"damping": grid.sponge(axis, index) / grid.dt, **self.surface.profiles(axis, index)}
 
     def advance(
         self, s: Scheme, forces: Mapping[str, Expr], remember: Mapping[str, Expr] = {}
@@ -36,8 +42,9 @@ class SecondOrderEquation(LinearisedEquation):
         s.update(new, memos)
 
     def transmission(self, s: Scheme) -> Expr:
-        damping = sum(s.profile("damping", axis) for axis in self.setting.axes)
-        return 1 / (1 + s.coefficient("c") * damping)
+        """It is 0 on a free surface, where the wavefields so stay at rest."""
+        damping = sum(s.profile("damping", axis) for axis in self.setting.sponge_axes)
+        return self.surface.below(s) / (1 + s.coefficient("c") * damping)
 
     def memos(self) -> list[str]:
         return [f"{name}_tt" for name in self.fields()]

@@ -5,6 +5,7 @@ The velocity along an axis lies half a point ahead along it; a shear stress, alo
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -12,8 +13,10 @@ import numpy as np
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import LayerRisk, LinearisedEquation
+from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.layer_stability import OUTER_POINTS, growth_in_a_corner
 from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.staggered_cpml import Changes, StaggeredCpml, Traction
 from seisbench.physics.weights import staggered_bound
 
 AXIS_NAMES = "xyz"
@@ -39,24 +42,37 @@ def relaxation_time(q: Array) -> Array:
 class StaggeredEquation(LinearisedEquation):
     second_order = False
 
+    @cached_property
+    def surface(self) -> FreeSurface:
+        return FreeSurface(self.setting)
+
+    @cached_property
+    def cpml(self) -> StaggeredCpml:
+        return StaggeredCpml(self.setting, self.tractions)
+
+    def tractions(self, axis: int) -> list[Traction]:
+        """For a CPML: the stresses that are differentiated along this axis."""
+        raise NotImplementedError
+
+    def slabs(self) -> Mapping[str, Mapping[int, slice]]:
+        return self.cpml.slabs()
+
     def velocities(self) -> list[str]:
         return [f"v_{AXIS_NAMES[axis]}" for axis in self.setting.axes]
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid, size = self.setting, self.setting.shape[axis]
-        here, next_ = (
-            np.minimum(sponge(i, size, grid.nbl, grid.spacing[axis]), grid.layer_cap)
-            for i in (index, index + 1)
-        )
+        here, next_ = (np.minimum(grid.sponge(axis, i), grid.layer_cap) for i in (index, index + 1))
         # The mask is 0 past the grid, which halves its mean at the last point.
         edge = np.where((index == size - 1) & (grid.nbl > 0), 0.5, 1.0)
-        return {"damping": here, "half_damping": (here + next_) / 2, "half_edge": edge}
+        boundaries = self.surface.profiles(axis, index) | self.cpml.profiles(axis, index)
+        return {"damping": here, "half_damping": (here + next_) / 2, "half_edge": edge} | boundaries
 
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
         grid = self.setting
 
         def dampings(nbl: int, points: int) -> list[Array]:
-            return [sponge(np.arange(points), 2**30, nbl, spacing) for spacing in grid.spacing]
+            return [sponge(np.arange(points), nbl, spacing) for spacing in grid.spacing]
 
         def is_safe(nbl: int) -> bool:
             return bool(1 - np.sum(dampings(nbl, 1)) >= _LEAST_STABLE_MASK)
@@ -73,6 +89,8 @@ class StaggeredEquation(LinearisedEquation):
 
     def mask(self, s: Scheme, *staggered: int) -> Expr:
         """What is left of a value after a step's damping, half a point ahead along these axes."""
+        if not self.setting.sponge_axes:
+            return 1
         damping = sum(
             s.profile("half_damping" if axis in staggered else "damping", axis)
             for axis in self.setting.axes
@@ -96,12 +114,21 @@ class StaggeredEquation(LinearisedEquation):
             },
             {f"force{i}": force for i, force in enumerate(forces)},
         )
+        self.cpml.stretch(s, partial(self._push, s), of_stress=True)
+
+    def _push(self, s: Scheme, _axis: int, forces: Mapping[int, Expr]) -> Changes:
+        names = self.velocities()
+        fields = {names[i]: self.buoyancy(s, i) * force for i, force in forces.items()}
+        return fields, {f"force{i}": force for i, force in forces.items()}
 
     def adjoint_accelerate(self, s: Scheme, forces: list[Expr]) -> list[Expr]:
         """The adjoint velocity stage. Returns what the adjoint stress stage differentiates."""
         names = list(enumerate(self.velocities()))
         s.update({name: self.mask(s, i) * (s.field(name) - forces[i]) for i, name in names})
-        return [s.keep(self.buoyancy(s, i) * s.field(name))[0] for i, name in names]
+        self.cpml.spread_loads(s, of_stress=False)
+        momenta = {name: self.buoyancy(s, i) * s.field(name) for i, name in names}
+        self.cpml.remember_loads(s, momenta, of_stress=True)
+        return [s.keep(momentum)[0] for momentum in momenta.values()]
 
     def memos(self) -> list[str]:
         return [f"force{axis}" for axis in self.setting.axes]

@@ -8,12 +8,14 @@ Gz is the second derivative along the symmetry axis n, and Gh = ∇² − Gz the
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import Role
+from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.second_order import SecondOrderEquation
 from seisbench.physics.weights import second_order_bound
@@ -21,6 +23,7 @@ from seisbench.physics.weights import second_order_bound
 
 class TTI(SecondOrderEquation):
     needs = ("vp", "epsilon", "delta", "theta", "phi")
+    has_free_surface = True
     displaced_perturbation = True
     constant: ClassVar[Mapping[str, float]] = {
         "vp": 1.5,
@@ -34,6 +37,16 @@ class TTI(SecondOrderEquation):
         "background": {"u": "u0", "v": "v0"},
         "gradient": {"m": "dm"},
     }
+
+    @cached_property
+    def surface(self) -> FreeSurface:
+        return FreeSurface(self.setting, slope_order=self.setting.space_order // 2)
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        return (
+            "under a tilt, some waves carry their energy against their phase, and a PML feeds them"
+        )
 
     def fields(self) -> list[str]:
         return ["u", "v"]
@@ -60,7 +73,7 @@ class TTI(SecondOrderEquation):
         u, v = s.field("u"), s.field("v")
         across, coupling = s.coefficient("across"), s.coefficient("coupling")
         axial_u, axial_v = self._along_axis(s, u, v)
-        lateral = u.laplace - axial_u
+        lateral = self.surface.laplacian(s, u) - axial_u
         self.advance(
             s, {"u": across * lateral + coupling * axial_v, "v": coupling * lateral + axial_v}
         )
@@ -70,11 +83,11 @@ class TTI(SecondOrderEquation):
         across, coupling = s.coefficient("across"), s.coefficient("coupling")
         p, r = s.keep(across * u + coupling * v, coupling * u + v)
         axial_p, axial_r = self._along_axis(s, p, r)
-        self.advance(s, {"u": p.laplace - axial_p, "v": axial_r})
+        self.advance(s, {"u": self.surface.laplacian(s, p) - axial_p, "v": axial_r})
 
     def _along_axis(self, s: Scheme, *fields: Expr) -> list[Expr]:
         """Gz of each field: two first derivatives of half the order, so that it is symmetric."""
-        order = self.setting.space_order // 2
+        surface, inside = self.surface, self.surface.on_or_below(s)
         n = {axis: s.coefficient(f"n{axis}") for axis in self.setting.axes}
-        slopes = s.keep(*(sum(n[i] * s.ahead(field, i, order) for i in n) for field in fields))
-        return [sum(s.behind(n[i] * slope, i, order) for i in n) for slope in slopes]
+        slopes = s.keep(*(inside * sum(n[i] * surface.ahead(s, f, i) for i in n) for f in fields))
+        return [sum(surface.behind(s, n[i] * slope, i) for i in n) for slope in slopes]

@@ -8,18 +8,28 @@ memory variable r steps by the trapezoidal rule. Linearised in κ and ρ.
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import StaggeredEquation, relaxation_time
+from seisbench.physics.staggered_cpml import Changes, Traction
 from seisbench.physics.weights import staggered_bound
 
 
 class Viscoacoustic(StaggeredEquation):
     needs = ("vp", "rho", "qp")
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "rho": 2.0, "qp": 100.0}
+    has_free_surface = True
+
+    @classmethod
+    def why_no_cpml(cls, time_order: int) -> str | None:
+        return None
+
+    def tractions(self, axis: int) -> list[Traction]:
+        return [Traction("p", self.velocities()[axis], axis)]
 
     def fields(self) -> list[str]:
         return [*self.velocities(), "p", "r"]
@@ -51,16 +61,20 @@ class Viscoacoustic(StaggeredEquation):
 
     def step(self, s: Scheme) -> None:
         p = s.field("p")
-        self.accelerate(s, [s.ahead(p, axis) for axis in self.setting.axes])
+        self.accelerate(s, [self.surface.ahead(s, p, axis) for axis in self.setting.axes])
         dilation = self._divergence(s, [s.field(name) for name in self.velocities()])
         new = self._respond(s, p, s.field("r"), s.coefficient("kappa") * dilation)
         s.update(new, {"dilation": dilation})
+        self.cpml.stretch(s, partial(self._squeeze, s), of_stress=False)
 
     def adjoint_step(self, s: Scheme) -> None:
         p, r, load = self._adjoint_respond(s)
-        (kept,) = s.keep(s.coefficient("kappa") * load)
-        momenta = self.adjoint_accelerate(s, [s.ahead(kept, axis) for axis in self.setting.axes])
-        s.update({"p": p - self._divergence(s, momenta), "r": r})
+        load *= s.coefficient("kappa")
+        self.cpml.remember_loads(s, {"p": load}, of_stress=False)
+        (kept,) = s.keep(load)
+        forces = [self.surface.ahead(s, kept, axis) for axis in self.setting.axes]
+        s.update({"p": p - self._divergence(s, self.adjoint_accelerate(s, forces)), "r": r})
+        self.cpml.spread_loads(s, of_stress=True)
 
     def memos(self) -> list[str]:
         return [*super().memos(), "dilation"]
@@ -76,23 +90,33 @@ class Viscoacoustic(StaggeredEquation):
         *_, load = self._adjoint_respond(s)
         return {**super().correlate(s), "kappa": load * s.memo("dilation")}
 
+    def illumination(self, s: Scheme) -> Expr:
+        return s.memo("dilation") ** 2
+
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         return {"kappa": self.setting.dt * image["kappa"], **super().gradient(medium, image)}
 
     def _divergence(self, s: Scheme, vector: list[Expr]) -> Expr:
-        return sum(s.behind(component, axis) for axis, component in enumerate(vector))
+        return sum(self.surface.behind(s, part, axis) for axis, part in enumerate(vector))
+
+    def _squeeze(self, s: Scheme, axis: int, slopes: Mapping[int, Expr]) -> Changes:
+        fields = self._respond(s, 0, 0, s.coefficient("kappa") * slopes[axis])
+        return fields, {"dilation": slopes[axis]}
+
+    def _pressure_mask(self, s: Scheme) -> Expr:
+        return self.mask(s) * self.surface.below(s)
 
     def _respond(self, s: Scheme, p: Expr, r: Expr, squeeze: Expr) -> dict[str, Expr]:
         """The new p and r, where `squeeze` is dt κ ∇·v."""
         relaxing = s.dt * r + s.coefficient("excess") * squeeze
         released = s.coefficient("rate") * relaxing
         return {
-            "p": self.mask(s) * (p + squeeze + relaxing - s.dt / 2 * released),
-            "r": self.mask(s) * (r - released),
+            "p": self._pressure_mask(s) * (p + squeeze + relaxing - s.dt / 2 * released),
+            "r": self._pressure_mask(s) * (r - released),
         }
 
     def _adjoint_respond(self, s: Scheme) -> tuple[Expr, Expr, Expr]:
         """The transpose of `_respond`, in p, r and the squeeze."""
-        p, r = self.mask(s) * s.field("p"), self.mask(s) * s.field("r")
+        p, r = (self._pressure_mask(s) * s.field(name) for name in "pr")
         relaxing = p - s.coefficient("rate") * (r + s.dt / 2 * p)
         return p, r + s.dt * relaxing, p + s.coefficient("excess") * relaxing

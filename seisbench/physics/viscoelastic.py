@@ -73,7 +73,7 @@ class Viscoelastic(Elastic):
         excess = self.hooke(modulus, *self._excess(s, strain))
         rate, new = s.coefficient("rate"), {}
         for pair in self.pairs():
-            mask, memory = self.mask(s, *offset_axes(pair)), old(_memory(pair))
+            mask, memory = self.stress_mask(s, pair), old(_memory(pair))
             memory = mask * (memory - rate * (s.dt * memory + excess[pair]))
             change = elastic[pair] + excess[pair] + s.dt * memory
             new[self.stress(pair)] = mask * (old(self.stress(pair)) + change)
@@ -94,7 +94,7 @@ class Viscoelastic(Elastic):
     def _memory_load(self, s: Scheme) -> Tensor:
         _, load = super().adjoint_load(s)
         return {
-            pair: self.mask(s, *offset_axes(pair)) * (s.field(_memory(pair)) + s.dt * value)
+            pair: self.stress_mask(s, pair) * (s.field(_memory(pair)) + s.dt * value)
             for pair, value in load.items()
         }
 

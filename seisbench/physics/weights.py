@@ -14,6 +14,11 @@ def centred_weights(order: int) -> list[float]:
     ]
 
 
+def second_derivative_weights(order: int) -> list[float]:
+    """Of f(x + k) − 2 f(x) + f(x − k), k = 1, 2, ..., on a unit grid."""
+    return [2 * w / k for k, w in enumerate(centred_weights(order), 1)]
+
+
 def staggered_weights(order: int) -> list[float]:
     """Of f(x + k − ½) − f(x − k + ½), k = 1, 2, ..., in the first derivative on a unit grid."""
     odd = range(1, order, 2)
@@ -25,7 +30,7 @@ def second_order_bound(setting: Setting, speed: float) -> float:
 
     Devito's examples take the weights of twice the space order, which errs on the safe side.
     """
-    weights = [2 * w / k for k, w in enumerate(centred_weights(2 * setting.space_order), 1)]
+    weights = second_derivative_weights(2 * setting.space_order)
     total = 2 * sum(map(abs, weights)) + 2 * abs(sum(weights))
     return sqrt(4 / (setting.ndim * total)) * min(setting.spacing) / speed
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from seisbench.earth.acquisition import receiver_positions
 from seisbench.physics.weights import centred_weights
+from seisbench.planning.on_surface import receiver_cautions
 from seisbench.text import counted
 
 if TYPE_CHECKING:
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 
 _WORST_SPEED_ERROR = 0.05
 _ABSURD_RECOMPUTATION = 10
+_EDGE_OF_THE_BAND = 0.01  # of the spectrum's peak
+_RICKERS_EDGE = 2.764  # where its spectrum has fallen to that, in peak frequencies
 # The largest cards run about 270,000 threads at once and have 50 MB of cache or more.
 _POINTS_TO_FILL_A_GPU = 160**3
 
@@ -22,6 +26,14 @@ _POINTS_TO_FILL_A_GPU = 160**3
 def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
     yield from recomputation(plan)
+    yield from _undersampling(plan)
+    if plan.case.free_surface and plan.receiver_count and isinstance(plan.case.receivers, str):
+        receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
+        yield from receiver_cautions(plan.equation, [receivers], plan.case.receivers)
+    if plan.case.boundary == "cpml" and not plan.case.nbl:
+        yield "a CPML of 0 points absorbs nothing; give --nbl 10 or more"
+    if plan.checkpointing and plan.case.scratch and not plan.checkpointing.on_disk:
+        yield "--scratch was not used; to keep snapshots there, give --snapshots disk"
     if plan.case.device != "cpu" and (each := plan.points // plan.ranks) < _POINTS_TO_FILL_A_GPU:
         yield (
             f"{counted(each, 'point')} a rank are too few to fill a GPU, so this understates its "
@@ -50,6 +62,28 @@ def _dispersion(plan: "Plan", slowest_speed: float) -> Iterator[str]:
             f"and order {order} needs {needed:.2g}, so the grid distorts it; for true traces give "
             f"-s {wavelength / needed:.2g} or less, a higher -so or a lower frequency"
         )
+
+
+def _undersampling(plan: "Plan") -> Iterator[str]:
+    """An image sums the product of two waves, which needs two snapshots in the shortest period."""
+    every = plan.case.snapshot_every
+    if not plan.checkpointing or every == 1:
+        return
+    highest = _highest_frequency_khz(plan)
+    if 2 * highest * every * plan.dt > 1:
+        yield (
+            f"snapshots {every * plan.dt:.3g} ms apart undersample a wavelet that reaches "
+            f"{1e3 * highest:.3g} Hz, so the gradient is aliased; give --snapshot-every "
+            f"{max(1, int(1 / (2 * highest * plan.dt)))} or less"
+        )
+
+
+def _highest_frequency_khz(plan: "Plan") -> float:
+    if plan.given_wavelet is None:
+        return _RICKERS_EDGE * _peak_frequency_khz(plan)
+    spectrum = abs(np.fft.rfft(plan.given_wavelet))
+    band = np.flatnonzero(spectrum > _EDGE_OF_THE_BAND * spectrum.max())
+    return int(band.max(initial=0)) / (len(plan.given_wavelet) * plan.dt)
 
 
 def _peak_frequency_khz(plan: "Plan") -> float:

@@ -11,7 +11,10 @@ _MOST_SWEEPS_TRIED = 16
 
 @dataclass(frozen=True)
 class Checkpointing:
-    """Time is cut into chunks. One chunk's history is held; the others are recomputed."""
+    """Time is cut into chunks. One chunk's history is held; the others are recomputed or fetched.
+
+    Its steps are those that have a snapshot, each with the plain steps that follow it.
+    """
 
     steps: int
     chunk: int
@@ -19,6 +22,16 @@ class Checkpointing:
     checkpoints: int
     on_host: int = 0
     """Those of the checkpoints for which a device has no room."""
+    buffers: int = 1
+    """The chunks that the history holds: more than one where they are streamed."""
+    on_disk: bool = False
+    bits: int | None = None
+    """What a value is compressed to."""
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether each chunk leaves the history once it is made, and is fetched back."""
+        return self.on_disk or bool(self.bits)
 
     @property
     def chunks(self) -> int:
@@ -27,7 +40,7 @@ class Checkpointing:
     @property
     def sweeps(self) -> int:
         """The most times that any step is recomputed."""
-        if self.chunks == 1:
+        if self.chunks == 1 or self.is_streamed:
             return 0
         slots, most = self.checkpoints, 1
         while math.comb(slots + most, slots) < self.chunks:
@@ -59,8 +72,11 @@ class Checkpointing:
         """The time of its forward steps and its copies, over that of one forward pass."""
         return self.recompute_factor + _STEPS_A_COPY * self.host_copies / self.steps
 
+    def snapshots_of(self, chunk: int) -> range:
+        return range(self.steps)[chunk * self.chunk : (chunk + 1) * self.chunk]
+
     def arrays(self, state: int, memos: int) -> int:
-        return self.checkpoints * state + self.chunk * memos
+        return self.checkpoints * state + self.buffers * self.chunk * memos
 
     def arrays_on_device(self, state: int, memos: int) -> int:
         return self.arrays(state, memos) - self.on_host * state
@@ -73,6 +89,21 @@ def divide(steps: int, spare: int, state: int, memos: int) -> Checkpointing:
     """
     if spare >= steps * memos:
         return Checkpointing(steps, steps, 0)
+    return _least_recomputation(steps, spare, state, memos)
+
+
+def divide_frugally(steps: int, spare: int, state: int, memos: int) -> Checkpointing:
+    """The fewest arrays with which no step is recomputed twice, if `spare` holds so many."""
+    if steps == 1:
+        return Checkpointing(1, 1, 0)
+    chunk = min(max(round(math.sqrt(steps * state / memos)), 1), steps - 1)
+    frugal = Checkpointing(steps, chunk, math.ceil(steps / chunk) - 1)
+    if frugal.arrays(state, memos) <= spare:
+        return frugal
+    return _least_recomputation(steps, spare, state, memos)
+
+
+def _least_recomputation(steps: int, spare: int, state: int, memos: int) -> Checkpointing:
     options = [
         Checkpointing(steps, n, min((spare - n * memos) // state, math.ceil(steps / n) - 1))
         for n in _chunk_lengths(steps, (spare - state) // memos)
@@ -81,11 +112,12 @@ def divide(steps: int, spare: int, state: int, memos: int) -> Checkpointing:
 
 
 def divide_with_host(
-    steps: int, spare: int, on_device: int, state: int, memos: int
+    steps: int, spare: int, on_device: int, state: int, memos: int, every: int = 1
 ) -> Checkpointing:
     """As `divide`, where only `on_device` of the arrays fit on the device: at least one step.
 
     Checkpoints go to the host where a step would be recomputed twice, and the copies cost less.
+    `every` is the time steps that each of `steps` stands for.
     """
     on_device = min(on_device, spare)
     options = []
@@ -94,7 +126,8 @@ def divide_with_host(
         if options[0].sweeps <= 1:
             return options[0]
     options += _spilling(steps, spare, on_device, state, memos)
-    return min(options, key=lambda option: option.cost)
+    # Recomputing takes `every` times as long as `cost` counts, and copying does not.
+    return min(options, key=lambda option: option.cost + (every - 1) * option.recompute_factor)
 
 
 def _spilling(

@@ -1,4 +1,4 @@
-"""Sharing the grid among ranks, as Devito does."""
+"""Sharing the grid among ranks. Each axis is divided as Devito divides it."""
 
 import math
 from functools import cache
@@ -7,6 +7,9 @@ from seisbench.earth.model import Box
 from seisbench.errors import UnsupportedError
 
 Shape = tuple[int, ...]
+
+_MOST_HALO_FOR_WHOLE_ROWS = 0.2
+"""Of a rank's own points; docs/scaling.md has the measurements."""
 
 
 @cache
@@ -21,12 +24,18 @@ def topologies(ranks: int, ndim: int) -> list[Shape]:
 
 
 def choose_topology(given: Shape | None, ranks: int, shape: Shape, halo: int) -> Shape:
-    if given and math.prod(given) != ranks:
+    """A 0 in `given` leaves that axis open, as in MPI_Dims_create."""
+    given = given or (0,) * len(shape)
+    options = [
+        topology
+        for topology in topologies(ranks, len(shape))
+        if all(asked in (0, parts) for asked, parts in zip(given, topology, strict=True))
+    ]
+    if not options:
+        count = f"{'a multiple of ' * (0 in given)}{math.prod(filter(None, given))}"
         raise UnsupportedError(
-            f"--topology {_spaced(given)} is for {math.prod(given)} ranks, not {ranks}; "
-            "change one of them"
+            f"--topology {_spaced(given)} is for {count} ranks, not {ranks}; change one of them"
         )
-    options = [given] if given else topologies(ranks, len(shape))
     for topology in options:
         if thinnest(shape, topology) >= halo:
             return topology
@@ -34,6 +43,19 @@ def choose_topology(given: Shape | None, ranks: int, shape: Shape, halo: int) ->
         f"{_spaced(options[0])} ranks leave a subdomain {thinnest(shape, options[0]):.0f} points "
         f"thick, thinner than the halo of {halo}; use fewer ranks, a larger grid or a lower order"
     )
+
+
+def whole_rows(ranks: int, shape: Shape, halo: int) -> Shape | None:
+    """A 3-D topology that leaves depth unsplit, unless its larger halos would cost more."""
+    if len(shape) < 3:
+        return None
+    topology = (*topologies(ranks, 2)[0], 1)
+    if thinnest(shape, topology) < halo:
+        return None
+    inner = tuple(int(parts > 2) for parts in topology)
+    subdomain = tuple(map(len, owned_box(shape, topology, inner)))
+    share = halo_points(subdomain, topology, inner, halo) / math.prod(subdomain)
+    return topology if share <= _MOST_HALO_FOR_WHOLE_ROWS else None
 
 
 def thinnest(shape: Shape, topology: Shape) -> float:
@@ -50,6 +72,13 @@ def owned_box(shape: Shape, topology: Shape, coordinates: Shape) -> Box:
         start = place * each + min(place, leftover)
         spans.append(range(start, start + each + (place < leftover)))
     return tuple(spans)
+
+
+def halo_points(subdomain: Shape, topology: Shape, coordinates: Shape, reach: int) -> int:
+    """The points of other ranks that lie within `reach` of a rank's faces."""
+    axes = zip(subdomain, topology, coordinates, strict=True)
+    faces = ((size, (place > 0) + (place < parts - 1)) for size, parts, place in axes)
+    return sum(count * reach * math.prod(subdomain) // size for size, count in faces)
 
 
 def _spaced(sizes: Shape) -> str:

@@ -16,6 +16,7 @@ _COMPILER_ALIASES = {
     "cray": "cc",
     "aomp": "amdclang",
 }
+_TOPOLOGIES = {"x": (0, 1, 1), "y": (1, 0, 1), "z": (1, 1, 0), "xy": (0, 0, 1)}
 
 
 def with_environment(case: Case, environ: Mapping[str, str]) -> Case:
@@ -31,6 +32,17 @@ def with_environment(case: Case, environ: Mapping[str, str]) -> Case:
     return case.replace(**changes)
 
 
+def for_its_grid(case: Case, ndim: int) -> tuple[Case, list[str]]:
+    """With any warning. Devito, too, ignores DEVITO_TOPOLOGY on a 2-D grid."""
+    names = [name for name, topology in _TOPOLOGIES.items() if topology == case.topology]
+    if ndim == 3 or not names:
+        return case, []
+    return case.replace(topology=None), [
+        f"DEVITO_TOPOLOGY={names[0]}, or --topology {' '.join(map(str, _TOPOLOGIES[names[0]]))}, "
+        "is for three axes and was not used; on a 2-D grid, --topology 0 1 splits x alone"
+    ]
+
+
 def _settings(environ: Mapping[str, str]) -> list[tuple[str, str, object]]:
     def word(variable: str) -> str:
         return environ.get(variable, "").strip().lower()
@@ -38,6 +50,11 @@ def _settings(environ: Mapping[str, str]) -> list[tuple[str, str, object]]:
     found: list[tuple[str, str, object]] = []
     if word("DEVITO_MPI") not in ("", "0", "1", "false", "true"):
         found.append(("DEVITO_MPI", "mpi_mode", word("DEVITO_MPI")))
+    if axes := word("DEVITO_TOPOLOGY"):
+        if axes not in _TOPOLOGIES:
+            mend = f"give one of {', '.join(_TOPOLOGIES)}, or unset it and use --topology"
+            raise InputError(f"DEVITO_TOPOLOGY is {axes!r:.40}", mend)
+        found.append(("DEVITO_TOPOLOGY", "topology", _TOPOLOGIES[axes]))
     if word("DEVITO_LANGUAGE") in ("c", "cxx"):
         found.append(("DEVITO_LANGUAGE", "threads", 1))
     if "openacc" in word("DEVITO_LANGUAGE") or word("DEVITO_PLATFORM").startswith(_GPU_PLATFORMS):

@@ -32,19 +32,21 @@ def ghost_depth(
     if math.prod(topology) == 1 or not may_tile:
         return 0
     a_step = reach * (1 if equation.second_order else 2)
+    # The last step's own reach lies in the plain halo, unless a CPML computes its ψ there.
+    spared = 0 if equation.second_order and equation.slabs() else reach
     deepest = int(thinnest(shape, topology)) - reach
     if isinstance(steps := choices.get("time_tile"), int):
         scattering = reach * (case.operator == "jacobian")  # it may have a stencil of its own
-        return max(min(min(steps, run_steps) * a_step - reach + scattering, deepest), 0)
+        return max(min(min(steps, run_steps) * a_step - spared + scattering, deepest), 0)
 
     def growth(depth: int) -> float:
         axes = zip(shape, topology, strict=True)
         return math.prod(1 + depth * min(n - 1, 2) / (size / n + 2 * reach) for size, n in axes)
 
-    depths = (steps * a_step - reach for steps in range(1, LONGEST_TILE_UNASKED + 1))
+    depths = (steps * a_step - spared for steps in range(1, LONGEST_TILE_UNASKED + 1))
     cheap = [depth for depth in depths if depth <= deepest and growth(depth) <= _MOST_GROWTH]
     cheap *= may_tile_unasked(case, math.prod(topology))
-    return max([*cheap, min(a_step - reach, deepest) if choices.get("fuse") else 0, 0])
+    return max([*cheap, min(a_step - spared, deepest) if choices.get("fuse") else 0, 0])
 
 
 def buffer_bytes(layout: Layout, topology: Shape, ghost_depth: int) -> int:

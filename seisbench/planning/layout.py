@@ -1,8 +1,10 @@
-"""How one rank's arrays lie in memory. All have the same layout, so one index serves them all."""
+"""How one rank's arrays lie in memory. All but slabs share a layout, and so one index."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from seisbench.planning.axes import Triple, in_3d
 
@@ -79,7 +81,21 @@ class Layout:
         pairs = zip(self.shape, self.margins, strict=True)
         return tuple(range(-before, size + after) for size, (before, after) in pairs)
 
+    def thinned(self, spans: Sequence[range | None]) -> tuple[Self, tuple[int, ...]]:
+        """For a slab that has only these points along some axes, and where its own first point is.
+
+        Both are counted from the rank's first own point. Its rows keep the alignment of the others.
+        """
+        shape, starts = list(self.shape), [0] * len(self.shape)
+        ghosts = list(self.ghosts or ((0, 0),) * len(shape))
+        for axis, span in enumerate(spans):
+            if span is not None:
+                unit = CACHE_LINE // self.itemsize if axis == len(shape) - 1 else 1
+                starts[axis] = span.start // unit * unit
+                shape[axis], ghosts[axis] = max(span.stop - starts[axis], 1), (0, 0)
+        return replace(self, shape=tuple(shape), ghosts=tuple(ghosts)), tuple(starts)
+
     def _gap(self, plane_lines: int) -> int:
         """The fewest cache sets between two planes that one stencil reads."""
         places = (apart * plane_lines % _SETS for apart in range(1, 2 * self.halo + 1))
-        return min(min(place, _SETS - place) for place in places)
+        return min((min(place, _SETS - place) for place in places), default=_SETS)

@@ -1,7 +1,6 @@
 """What a case will take, and what the node has."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,11 @@ import numpy as np
 import psutil
 
 from seisbench.case import Case
+from seisbench.cgroups import groups
+from seisbench.errors import CannotRunError
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
+from seisbench.planning.layout import CACHE_LINE
+from seisbench.text import size
 
 PROCESS_BYTES = 120 * 2**20
 """Python, NumPy, HDF5 and MPI, on each rank."""
@@ -17,9 +20,8 @@ LOWERING_BYTES = 200 * 2**20
 """The address space that Devito takes, in a process that finds no step graph in the cache."""
 DEFAULT_BUDGET_SHARE = 0.7
 
-_CGROUP = Path("/sys/fs/cgroup")
 # The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
-_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+_CGROUP_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -
     parameters = equation.parameters(point)
     medium = {**point, **parameters}
     state = len(equation.fields()) * (2 if equation.second_order else 1)
+    state += math.ceil(_slabs_in_arrays(equation, case))
     fixed = state + len(equation.coefficients(medium))
     if keeps_whole_arrays:
         fixed += len(equation.fields()) + equation.setting.ndim  # an allowance for what is kept
@@ -46,14 +49,32 @@ def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -
     memos = len(equation.memos())
     fixed += state + len(equation.perturb(medium, parameters))
     fixed += memos if case.operator == "jacobian" else len(parameters)
+    fixed += case.task == "rtm"  # the illumination
     return ArrayCounts(state, memos, fixed)
+
+
+def _slabs_in_arrays(equation: WaveEquation, case: Case) -> float:
+    """What a CPML's memory variables take on a rank in a corner, at the most."""
+    setting, halo, total = equation.setting, equation.reach(), 0.0
+    for slices in equation.slabs().values():
+        for axis, span in slices.items():
+            size, ranks = setting.shape[axis], case.topology[axis] if case.topology else 1
+            to_align = CACHE_LINE // np.dtype(setting.dtype).itemsize * (axis == setting.ndim - 1)
+            thickness = len(range(size)[span]) + 3 * halo + to_align
+            total += min(thickness / (size / ranks + 2 * halo), 1) / min(ranks, 2)
+    return total
 
 
 def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
     """The receivers' data, and the lists of grid points that they read."""
     setting, kinds = equation.setting, equation.receivers().values()
     taps = sum(1 if tap.behind is None else setting.space_order for kind in kinds for tap in kind)
-    return receivers * (len(kinds) * samples * np.dtype(setting.dtype).itemsize + 24 * taps)
+    return gather_bytes(equation, receivers, samples) + 24 * taps * receivers
+
+
+def gather_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
+    itemsize = np.dtype(equation.setting.dtype).itemsize
+    return len(equation.receivers()) * samples * receivers * itemsize
 
 
 def certificate_bytes(equation: WaveEquation, case: Case) -> int:
@@ -66,6 +87,15 @@ def certificate_bytes(equation: WaveEquation, case: Case) -> int:
     return 16 * points * counts.fixed
 
 
+def check_processes_fit(ranks_a_node: int, free: int) -> None:
+    """The ranks check a case's memory, but too late if their processes alone swamp the node."""
+    if (need := ranks_a_node * PROCESS_BYTES) > free:
+        raise CannotRunError(
+            f"the ranks alone need about {size(need)} on a node that has {size(free)} free",
+            "ask for more memory, or use fewer ranks",
+        )
+
+
 def receiver_list_bytes(ndim: int, receivers: int) -> int:
     """Each rank goes through all the receivers' positions to find its own."""
     return receivers * 8 * (2 * ndim + 1)
@@ -73,20 +103,13 @@ def receiver_list_bytes(ndim: int, receivers: int) -> int:
 
 def free_bytes() -> int:
     """What this node can still give, within any limit that a container or Slurm has set."""
-    room: list[float] = [psutil.virtual_memory().available]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers in _CGROUP_FILES:
-                own = Path(path.lstrip("/"))
-                room += [_room_in_cgroup(controllers, folder) for folder in (own, *own.parents)]
-    return int(min(room))
+    rooms = (_room_in(group, *files) for group in groups("memory") for files in _CGROUP_FILES)
+    return int(min([psutil.virtual_memory().available, *rooms]))
 
 
-def _room_in_cgroup(controllers: str, group: Path) -> float:
-    folder, (limit, used) = _CGROUP / controllers / group, _CGROUP_FILES[controllers]
+def _room_in(group: Path, limit: str, used: str) -> float:
     try:
-        usage = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-        return int((folder / limit).read_text()) - int(usage[used])
-    except (OSError, ValueError, KeyError):  # no such controller, or the limit is "max"
+        usage = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+        return int((group / limit).read_text()) - int(usage[used])
+    except (OSError, ValueError, KeyError):  # the other version, or the limit is "max"
         return math.inf

@@ -38,6 +38,8 @@ class Offer:
     choices: Mapping[str, range | tuple[int, ...]] = field(default_factory=dict)
     """The keys of its schedules besides block shapes, with the values that each can take."""
     halo_modes: tuple[str, ...] = MPI_MODES
+    polls_mpi: bool = False
+    """Whether its stages call MPI as they go, in the halo mode `full`."""
     keeps_whole_arrays: bool = False
     """Whether kept values take grid-sized arrays, which the memory estimate must count."""
     uses_host_compiler: bool = True
@@ -71,6 +73,11 @@ def device_for(case: Case) -> str:
 def needs_gpus(case: Case) -> bool:
     """Whether a scheduler must be asked for them."""
     return device_for(case) == "gpu"
+
+
+def is_for_cpus(case: Case) -> bool:
+    """Whether a rank's work is shared among threads on a node's cores."""
+    return device_for(case) == "cpu"
 
 
 def offers_on_device(case: Case) -> list[Offer]:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.case import DEFAULT_SHAPE, Case
+from seisbench.case import DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import FileModel, open_model
 from seisbench.earth.input_file import absolute
@@ -17,17 +17,21 @@ from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.errors import InputError
+from seisbench.physics.cpml import layer_speed
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
 from seisbench.planning.cautions import cautions, recomputation
-from seisbench.planning.checkpoints import Checkpointing, divide, divide_with_host
-from seisbench.planning.decomposition import Shape, choose_topology, owned_box
+from seisbench.planning.checkpoints import Checkpointing, divide, divide_frugally, divide_with_host
+from seisbench.planning.decomposition import Shape, choose_topology, owned_box, whole_rows
 from seisbench.planning.devito_release import why_the_reference_differs
+from seisbench.planning.environment import for_its_grid
 from seisbench.planning.ghosts import LONGEST_TILE_UNASKED, buffer_bytes, ghost_depth
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.reference_memory import reference_bytes_per_rank
+from seisbench.planning.snapshot_support import check_interval, check_snapshots
+from seisbench.planning.snapshots import FEWEST_BUFFERS, compressed_bytes_held, store_bytes, stream
 from seisbench.planning.stability import check_scales, steadied
 from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
 from seisbench.planning.time_axis import TimeAxis, time_axis
@@ -54,13 +58,19 @@ class Plan:
     """What to try if the run blows up."""
     given_wavelet: Array | None = None
     """The user's wavelet, one value a trace sample."""
+    groups: int = 1
+    """How many sets of `ranks` ranks run this plan at once, each on a shot of its own."""
+    first_rank: int = 0
+    """A prediction runs only one node's ranks, of which this is the first."""
     memory_bytes: int = 0
-    """The estimated peak, of all ranks."""
+    """The estimated peak, of all ranks of all groups."""
+    disk_bytes: int = 0
+    """What their snapshots take under `--scratch`."""
     checkpointing: Checkpointing | None = None
     budget_per_rank: int | None = None
     """What a limit on each process leaves for a gradient's arrays."""
     spilled_bytes: int = 0
-    """A rank's checkpoints that are on the host, although its kernels run on a device."""
+    """A rank's checkpoints and compressed snapshots that only the host holds, never a device."""
 
     @cached_property
     def equation(self) -> WaveEquation:
@@ -80,6 +90,11 @@ class Plan:
         return self.time.steps
 
     @property
+    def snapshots(self) -> int:
+        """A gradient has one of the first step, and of every `snapshot_every`th after it."""
+        return math.ceil(self.steps / self.case.snapshot_every)
+
+    @property
     def dt(self) -> float:
         return self.setting.dt
 
@@ -92,18 +107,25 @@ class Plan:
         return math.prod(self.topology)
 
     @property
+    def job_ranks(self) -> int:
+        return self.ranks * self.groups
+
+    @property
     def scratch_bytes(self) -> int:
         """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
-        return self.time.wavelet_bytes + memory.certificate_bytes(self.equation, self.case)
+        smoothed = len(self.equation.needs) * self.layout().nbytes if self.case.smooth else 0
+        certificate = memory.certificate_bytes(self.equation, self.case)
+        return self.time.wavelet_bytes + certificate + smoothed
 
     @property
     def longest_tile_unasked(self) -> int:
-        """A time tile cannot be longer than the run, or than a chunk of a gradient's history."""
+        """A time tile cannot be longer than the run, or than a gradient's calls of its loops."""
         if self.case.variant == "reference" or not self.offers[0].tiles_time:
             return 1
-        return min(
-            LONGEST_TILE_UNASKED, self.checkpointing.chunk if self.checkpointing else self.steps
-        )
+        longest = self.steps
+        if self.checkpointing:
+            longest = self.case.snapshot_every - 1 or self.checkpointing.chunk
+        return min(LONGEST_TILE_UNASKED, longest)
 
     @cached_property
     def ghost_depth(self) -> int:
@@ -127,13 +149,16 @@ def plan_case(
     nodes: int = 1,
     arrays: Mapping[str, ArrayLike] = {},
     wavelet: Wavelet | None = None,
+    groups: int = 1,
 ) -> Plan:
     """Raises InputError for anything that can be refused without running.
 
-    `arrays` and `wavelet` take the place of the case's own model fields and wavelet.
+    `arrays` and `wavelet` take the place of the case's own model fields and wavelet. `ranks` share
+    one grid, and `groups` such sets of ranks share the `nodes`.
     """
     kind = find_equation(case.problem)
     check_supported(case, kind)
+    check_snapshots(case)
     check_scales(case)
     offers = offers_for(case)
     warnings = offers[0].review(case) + inherited_adjoint_warnings(case, kind)
@@ -148,21 +173,24 @@ def plan_case(
 
     model = _model(case, kind, arrays)
     ndim = len(model.shape)
+    case, of_environment = for_its_grid(case, ndim)
+    warnings += of_environment
     check_axes(case, ndim)
     spacing = ((case.spacing or (DEFAULT_SPACING,)) * ndim)[:ndim]
-    padded = tuple(size + 2 * case.nbl for size in model.shape)
-    setting = Setting(
-        padded, spacing, case.nbl, case.space_order, case.time_order, case.dtype, case.f0 / 1e3, 0.0
-    )
-    peak, vp_varies, slowest = _survey(kind(setting), model)
+    setting = _setting(case, model.shape, spacing)
+    peak, speeds, slowest = _survey(kind(setting), model)
+    vp_varies = len(speeds) > 1
     stable_step, interval = kind(setting).step_and_interval(peak)
     step = stable_step
     if case.dt:
         step = interval = float(np.dtype(case.dtype).type(case.dt))
-    setting = dataclasses.replace(setting, dt=step)
+    setting = dataclasses.replace(setting, dt=step, layer_speed=layer_speed(max(speeds)))
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()
-    topology = choose_topology(case.topology, ranks, padded, halo)
+    topology = case.topology
+    if not topology and (case.variant, device_for(case)) == ("tuned", "cpu"):
+        topology = whole_rows(ranks, setting.shape, halo)
+    topology = choose_topology(topology, ranks, setting.shape, halo)
     files = (case.field or {}).items()
     case = case.replace(
         problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
@@ -172,6 +200,7 @@ def plan_case(
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
         wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
+        scratch=case.scratch and _absolute(case.scratch),
         model=None if case.field or arrays else case.model or kind.default_model,
         opt=case.opt or "advanced",
         device=device_for(case),
@@ -179,13 +208,14 @@ def plan_case(
         topology=topology,
     )
     time = time_axis(case, interval, kind.second_order)
+    check_interval(case, time.steps)
     setting, of_stability, remedy = steadied(kind(setting), model, peak, stable_step, time.steps)
     warnings += of_stability + kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
     plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (), offers, remedy)
     if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
-    plan = with_memory(plan, nodes)
+    plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 
 
@@ -199,48 +229,93 @@ def with_memory(
     case, equation, layout = plan.case, plan.equation, plan.layout()
     traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
-    scratch = plan.ranks * plan.scratch_bytes
+    if case.task:
+        # A shot's gather is held whole and in the ranks' parts, which are then sent and received.
+        copies = 2 if plan.ranks == 1 else 4
+        traces += copies * memory.gather_bytes(equation, plan.receiver_count, plan.time.samples)
+    scratch = plan.job_ranks * plan.scratch_bytes
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
-        return dataclasses.replace(plan, memory_bytes=each * plan.ranks + traces + scratch)
+        arrays = each * plan.job_ranks + traces * plan.groups
+        return dataclasses.replace(plan, memory_bytes=arrays + scratch)
 
     counts = memory.count_arrays(equation, case, plan.offers[0].keeps_whole_arrays)
     fixed = counts.fixed * layout.nbytes + traces // plan.ranks + memory.PROCESS_BYTES
     if plan.ghost_depth:
         fixed += buffer_bytes(layout, plan.topology, plan.ghost_depth)
     if case.operator != "jacobian_adjoint":
-        return dataclasses.replace(plan, memory_bytes=fixed * plan.ranks + scratch)
+        return dataclasses.replace(plan, memory_bytes=fixed * plan.job_ranks + scratch)
 
-    ranks_a_node = math.ceil(plan.ranks / nodes)
+    ranks_a_node = math.ceil(plan.job_ranks / nodes)
     budget = case.memory or int(memory.DEFAULT_BUDGET_SHARE * memory.free_bytes())
     budget_per_rank = budget_per_rank or plan.budget_per_rank
     each = min(budget // ranks_a_node, budget_per_rank or budget)
     spare = (each - fixed + memory.PROCESS_BYTES) // layout.nbytes
-    least = min(counts.state + counts.memos, plan.steps * counts.memos)
-    if spare < least and case.memory and not budget_per_rank and room is None:
-        need = (fixed - memory.PROCESS_BYTES + least * layout.nbytes + 1) * ranks_a_node
-        raise InputError(
-            f"--memory {case.memory / 1e6:g}MB cannot hold this gradient and one checkpoint; "
-            f"give at least {math.ceil(need / 1e4) / 100:g}MB"
-        )
-    spare, sizes = max(spare, least), (counts.state, counts.memos)
-    if room is None:
-        division = divide(plan.steps, spare, *sizes)
-    else:
+    on_device = None
+    if room is not None:
         on_device = max((room - fixed + memory.PROCESS_BYTES) // layout.nbytes, counts.memos)
-        if plan.checkpointing and plan.checkpointing.arrays_on_device(*sizes) <= on_device:
-            division = plan.checkpointing
-        else:
-            division = divide_with_host(plan.steps, spare, on_device, *sizes)
+    division = _division(plan, counts, max(spare, _fewest_arrays(plan, counts)), on_device)
+    compressed = compressed_bytes_held(division, layout, counts.memos)
+    held = fixed + division.arrays(counts.state, counts.memos) * layout.nbytes + compressed
+    if held - memory.PROCESS_BYTES > each and case.memory and not budget_per_rank and room is None:
+        raise _too_little(plan, held + 1, ranks_a_node)
     divided = dataclasses.replace(
         plan,
-        memory_bytes=(fixed + division.arrays(*sizes) * layout.nbytes) * plan.ranks + scratch,
+        memory_bytes=held * plan.job_ranks + scratch,
+        disk_bytes=division.on_disk * store_bytes(division, layout, counts.memos) * plan.job_ranks,
         checkpointing=division,
         budget_per_rank=budget_per_rank,
-        spilled_bytes=division.on_host * counts.state * layout.nbytes,
+        spilled_bytes=division.on_host * counts.state * layout.nbytes + compressed,
     )
     others = [warning for warning in plan.warnings if warning not in recomputation(plan)]
     return dataclasses.replace(divided, warnings=(*others, *recomputation(divided)))
+
+
+def _fewest_arrays(plan: Plan, counts: memory.ArrayCounts) -> int:
+    """For the history and the checkpoints, in the way that the case asks for."""
+    case, whole = plan.case, plan.snapshots * counts.memos
+    if case.snapshots == "disk" or case.compress:
+        return min(FEWEST_BUFFERS * counts.memos, whole)
+    one_checkpoint = counts.state + counts.memos
+    asked = {"memory": whole, "checkpoints": one_checkpoint}
+    return asked.get(case.snapshots or "", min(one_checkpoint, whole))
+
+
+def _division(
+    plan: Plan, counts: memory.ArrayCounts, spare: int, on_device: int | None
+) -> Checkpointing:
+    """Within `spare` arrays, of which `on_device` fit on a device."""
+    case, snapshots, sizes = plan.case, plan.snapshots, (counts.state, counts.memos)
+    if case.snapshots == "disk" or case.compress:
+        return stream(case, snapshots, spare, on_device, plan.layout(), counts.memos)
+    if on_device is None or case.snapshots == "memory":
+        way = divide_frugally if case.snapshots == "checkpoints" else divide
+        return way(snapshots, spare, *sizes)
+    if plan.checkpointing and plan.checkpointing.arrays_on_device(*sizes) <= on_device:
+        return plan.checkpointing
+    return divide_with_host(snapshots, spare, on_device, *sizes, case.snapshot_every)
+
+
+def _too_little(plan: Plan, bytes_a_rank: int, ranks_a_node: int) -> InputError:
+    case, what, other = plan.case, "one checkpoint", ""
+    if case.snapshots == "disk":
+        what = "the snapshots on their way to the disk"
+    elif case.snapshots == "memory" or case.compress:
+        what, other = "its snapshots", ", or use --snapshots disk"
+    need = (bytes_a_rank - memory.PROCESS_BYTES) * ranks_a_node
+    return InputError(
+        f"--memory {(case.memory or 0) / 1e6:g}MB cannot hold this gradient and {what}",
+        f"give at least {math.ceil(need / 1e4) / 100:g}MB{other}",
+    )
+
+
+def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
+    """Its step is still to be chosen."""
+    same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "f0", "dt"}
+    given = {name: getattr(case, name) for name in same}
+    bare = Setting(shape, spacing, f0=case.f0 / 1e3, dt=0.0, **given)
+    padded = (before + size + case.nbl for before, size in zip(bare.origin, shape, strict=True))
+    return dataclasses.replace(bare, shape=tuple(padded))
 
 
 def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:
@@ -257,8 +332,8 @@ def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]
     return LayeredModel(shape, kind.needs, layers, own)
 
 
-def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], bool, float]:
-    """The equation's peaks, whether vp varies, and the speed of the slowest wave."""
+def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], set[float], float]:
+    """The equation's peaks, the extremes of vp, and the speed of the slowest wave."""
     peak: dict[str, float] = {}
     speeds: set[float] = set()
     slowest_shear = math.inf
@@ -268,7 +343,7 @@ def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], boo
             slowest_shear = np.min(piece["vs"], where=piece["vs"] > 0, initial=slowest_shear)
         for name, values in equation.peaks(piece).items():
             peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
-    return peak, len(speeds) > 1, float(min(slowest_shear, *speeds))
+    return peak, speeds, float(min(slowest_shear, *speeds))
 
 
 def _names_file(receivers: int | str | None) -> bool:

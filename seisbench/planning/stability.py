@@ -43,7 +43,8 @@ def steadied(
 ) -> Steadied:
     """Devito's absorbing layer stays as it is, unless it would blow up within this run."""
     setting, warnings = equation.setting, []
-    risk, remedy = equation.layer_risk(peak, _fastest_corner(model)), "lower --dt"
+    risk = equation.layer_risk(peak, _fastest_corner(model)) if setting.sponge_axes else None
+    remedy = "lower --dt"
     harmless = 10 ** (min(setting.nbl, _MOST_HARMLESS_DECADES) / steps)
     if risk and risk.growth > max(harmless, _SURELY_GROWING):
         setting = dataclasses.replace(setting, layer_cap=risk.cap)

@@ -6,6 +6,7 @@ from seisbench.physics.equation import LinearisedEquation, WaveEquation, states
 from seisbench.planning.reference_memory import REFERENCE_PROBLEMS
 
 _REFERENCE_LINEARISED = ("acoustic", "acoustic_sa", "tti")
+_REFERENCE_FREE_SURFACE = ("acoustic", "tti")
 _USE_TUNED = "use --variant tuned"
 
 
@@ -30,16 +31,37 @@ def check_supported(case: Case, equation: type[WaveEquation]) -> None:
             f"{equation.__name__} has its own adjoint_step, so its gradient needs correlate too; "
             "define it, or drop adjoint_step to have both derived"
         )
+    _check_boundaries(case, equation)
     if case.variant == "reference":
         _check_reference(case)
 
 
+def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
+    """A plug-in that rewrites its parent's step must itself say that the new one has them."""
+
+    def outdated(name: str) -> bool:
+        return not issubclass(_owner(equation, name), _owner(equation, "step"))
+
+    if case.free_surface and (outdated("has_free_surface") or not equation.has_free_surface):
+        raise UnsupportedError(
+            f"the step of {case.problem} has no free surface", "drop --free-surface"
+        )
+    stater = WaveEquation if outdated("why_no_cpml") else equation
+    if case.boundary == "cpml" and (reason := stater.why_no_cpml(case.time_order)):
+        raise UnsupportedError(f"{case.problem} has no CPML: {reason}", "use --boundary sponge")
+    if case.free_surface and case.source and case.source[-1] == 0:
+        raise InputError(
+            "a source on a free surface sends out nothing", "give --source a depth of more than 0"
+        )
+
+
+def _owner(equation: type[WaveEquation], name: str) -> type:
+    return next(kind for kind in equation.__mro__ if name in vars(kind))
+
+
 def inherited_adjoint_warnings(case: Case, equation: type[WaveEquation]) -> list[str]:
     """A class that changes its parent's step seldom means to keep the parent's adjoint."""
-    of_step, of_adjoint = (
-        next(kind for kind in equation.__mro__ if method in vars(kind))
-        for method in ("step", "adjoint_step")
-    )
+    of_step, of_adjoint = _owner(equation, "step"), _owner(equation, "adjoint_step")
     is_stale = states(equation, "adjoint_step") and not issubclass(of_adjoint, of_step)
     if not (is_stale and "adjoint" in case.operator):
         return []
@@ -56,6 +78,10 @@ def _check_reference(case: Case) -> None:
         raise UnsupportedError(
             f"Devito's {case.problem} solver has only the forward operator", _USE_TUNED
         )
+    if case.boundary == "cpml":
+        raise UnsupportedError("Devito's solvers have no CPML", _USE_TUNED)
+    if case.free_surface and case.problem not in _REFERENCE_FREE_SURFACE:
+        raise UnsupportedError(f"Devito's {case.problem} solver has no free surface", _USE_TUNED)
     if case.problem == "acoustic_sa" and case.nbl == 0:
         raise UnsupportedError(
             "Devito's acoustic_sa solver needs an absorbing layer", "raise --nbl"

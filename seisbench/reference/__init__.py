@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from seisbench.backends.protocol import Device
-from seisbench.compiler.devito_settings import import_devito
+from seisbench.compiler.devito_settings import import_devito, seldom_collecting
 from seisbench.errors import CannotRunError
 from seisbench.planning.plan import Plan
 from seisbench.reference.guard import private_parts
@@ -22,7 +22,7 @@ def reference_workload(
             "pip install 'seisbench[reference]'",
         )
     with private_parts():
-        with phases("setup"):
+        with phases("setup"), seldom_collecting():
             import_devito()
             workloads = import_module("seisbench.reference.workload")
         kind = workloads.ReferenceWorkload

@@ -9,7 +9,7 @@ from devito import Function, Grid
 from examples.seismic import AcquisitionGeometry, SeismicModel
 from examples.seismic.acoustic import AcousticWaveSolver
 from examples.seismic.elastic import ElasticWaveSolver
-from examples.seismic.model import PhysicalDomain
+from examples.seismic.model import FSDomain, PhysicalDomain
 from examples.seismic.self_adjoint import SaIsoAcousticWaveSolver, setup_w_over_q
 from examples.seismic.tti import AnisotropicWaveSolver
 from examples.seismic.viscoelastic import ViscoelasticWaveSolver
@@ -95,6 +95,7 @@ def _model(plan: Plan, world: World, shift: Change | None) -> Any:
         nbl=case.nbl,
         dtype=grid.dtype,
         bcs=layer,
+        fs=case.free_surface,
         grid=grid,
         **given,
     )
@@ -127,12 +128,13 @@ def _function(name: str, grid: Any, space_order: int) -> Any:
 def _grid(plan: Plan, world: World) -> Any:
     setting = plan.setting
     real, spacing = np.dtype(setting.dtype).type, np.array(setting.spacing)
+    order, surface = setting.space_order, setting.free_surface
     return Grid(
         shape=setting.shape,
         extent=tuple(spacing * (np.array(setting.shape) - 1)),
-        origin=[real(-setting.nbl * step) for step in spacing],
+        origin=[real(-before * step) for before, step in zip(setting.origin, spacing, strict=True)],
         dtype=real,
-        subdomains=(PhysicalDomain(setting.space_order),),
+        subdomains=(PhysicalDomain(order, fs=surface), *[FSDomain(order)] * surface),
         comm=world.comm,
         topology=plan.topology,
     )

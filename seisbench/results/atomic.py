@@ -1,38 +1,36 @@
 """Changing a file so that it holds the old content or the new, whenever the writer dies."""
 
 import errno
-import fcntl
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from seisbench.errors import CannotRunError, InputError
+from seisbench.results.turns import copy_access, turn_at
 from seisbench.text import printable
 
-LOCK_WAIT_S = 600
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
     """A copy of `path` to edit, empty if there is none yet, which then takes its place.
 
-    `shared` says that other processes may write the same file, so it must be locked.
+    `shared` says that other processes may write the same file, so they must take turns.
     """
     path = path.resolve()  # replace what a symbolic link points at, not the link
     path.parent.mkdir(parents=True, exist_ok=True)
-    # One fixed name, so that the next writer clears what a killed one left.
-    draft = _beside(path, "partial")
-    lock: AbstractContextManager[None] = _locked(path) if shared else nullcontext()
-    with lock:
+    with ExitStack() as stack:
+        folder = stack.enter_context(turn_at(path)) if shared else path.parent
+        # One fixed name, so that the next writer clears what a killed one left.
+        draft = folder / f".{path.name}.partial"
         try:
             draft.unlink(missing_ok=True)
             draft.touch(exist_ok=False)
             if path.exists():
-                _copy_access(path, draft)
+                copy_access(path, draft)
                 shutil.copyfile(path, draft)
             yield draft
             _flush(draft)
@@ -43,19 +41,21 @@ def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
         _flush(path.parent)
 
 
-def write_document(path: Path, content: bytes) -> None:
-    """Write a report, a figure or an export, but never over results."""
+def write_document(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Write a report, a figure or an export, whole or in pieces, but never over results."""
+    pieces = [content] if isinstance(content, bytes) else content
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
-            with suppress(BrokenPipeError):  # its reader wanted no more
-                path.write_bytes(content)  # /dev/stdout or a pipe, which must not be replaced
+            # It is /dev/stdout or a pipe, which must not be replaced. Its reader may stop early.
+            with suppress(BrokenPipeError), path.open("wb") as stream:
+                stream.writelines(pieces)
             return
         if path.exists():
             with path.open("r+b") as old:
                 if old.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
                     raise InputError(printable(f"{path} holds HDF5 data; choose another -o"))
-        with draft_of(path, shared=False) as draft:
-            draft.write_bytes(content)
+        with draft_of(path, shared=True) as draft, draft.open("wb") as stream:
+            stream.writelines(pieces)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         message = f"cannot write {path}: {cause(error)}; choose another place"
@@ -81,58 +81,9 @@ def reserve(path: Path, extra_bytes: int) -> None:
                 raise
 
 
-def _beside(path: Path, ending: str) -> Path:
-    return path.with_name(f".{path.name}.{ending}")
-
-
-def _copy_access(source: Path, target: Path) -> None:
-    status = source.stat()
-    for owner in (-1, status.st_uid):  # anyone in the group may keep it; only root the owner
-        with suppress(OSError):
-            os.chown(target, owner, status.st_gid)
-    with suppress(OSError):
-        shutil.copymode(source, target)
-
-
 def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(_kernel_lock(_beside(path, "lock")))
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise
-            # Lustre and NFS are often mounted without locks; a file's existence serves as one.
-            from filelock import SoftFileLock
-
-            _beside(path, "lock").unlink(missing_ok=True)
-            stack.enter_context(SoftFileLock(_beside(path, "writing"), timeout=LOCK_WAIT_S))
-        yield
-
-
-@contextmanager
-def _kernel_lock(path: Path) -> Iterator[None]:
-    """A lock that dies with its holder and, unlike filelock's, leaves no file behind."""
-    while True:
-        with path.open("a") as file:
-            with suppress(OSError):
-                os.fchmod(file.fileno(), 0o666)  # colleagues who share the folder queue here too
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    continue
-            except FileNotFoundError:
-                continue  # the last holder removed the file while we waited on it
-            try:
-                yield
-            finally:
-                path.unlink(missing_ok=True)
-            return

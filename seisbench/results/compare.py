@@ -11,8 +11,9 @@ from seisbench.results import keys
 from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT, LaunchSpeed, Ratio, speed_ratio
 from seisbench.text import figure, value_text
 
-_ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
+ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
 _PLACES = ("threads", "device", "arch", "cpu", "nodes")
+_OF_SNAPSHOTS = ("snapshots", "snapshot_every", "compress")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Pair:
     ratio: Ratio
     differences: list[str]
     moved_norms: list[str]
+
+    @property
+    def is_of_surveys(self) -> bool:
+        """Its speeds are then shots an hour, and else GPts/s."""
+        return _are_surveys(self.base + self.new)
 
     @property
     def has_speedup(self) -> bool:
@@ -63,8 +69,8 @@ def compare(
     Any other setting may differ between the sides; where it varies within one, it must match too.
     """
     result = Comparison(uncounted_base=_uncounted(base), uncounted_new=_uncounted(new))
-    fixed = [key for key in _ALWAYS_MATCHED if key not in ignore]
-    free = [key for key in keys.SETTINGS if key not in _ALWAYS_MATCHED and key not in ignore]
+    fixed = [key for key in ALWAYS_MATCHED if key not in ignore]
+    free = [key for key in keys.SETTINGS if key not in ALWAYS_MATCHED and key not in ignore]
     for sides in _matched(_valid(base), _valid(new), fixed):
         varied = [key for side in sides for key in keys.telling_keys(side, free, always=())]
         for old, fresh in _matched(*sides, varied):
@@ -113,8 +119,9 @@ def _tolerance(record: Record) -> float:
 def _held_equal(key: str) -> Sequence[str]:
     """What must match under `--by key` even where it seems only to follow from that key."""
     if key in keys.SIMULATION:  # an order or a shape brings its own time step and source
-        return keys.LEADING
-    return (*keys.SIMULATION, "variant") if key in _PLACES else _ALWAYS_MATCHED
+        brought = _OF_SNAPSHOTS if key in ("operator", "task") else ()
+        return [other for other in keys.LEADING if other not in brought]
+    return (*keys.SIMULATION, "variant") if key in _PLACES else ALWAYS_MATCHED
 
 
 def _precedence(record: Record, key: str) -> tuple[bool, list[float], str]:
@@ -149,12 +156,18 @@ def _matched(
 
 
 def _pair(base: list[Record], new: list[Record], rule: Rule, but: str | None = None) -> Pair:
+    # A wider layer or a shorter step adds points, so GPts/s would not say who finishes first.
+    speed = keys.shots_an_hour if _are_surveys(base + new) else keys.speed_of
     old, fresh = (
-        [LaunchSpeed(keys.speed_of(record) or 0, record.totals_s) for record in side]
+        [LaunchSpeed(speed(record) or 0, record.totals_s) for record in side]
         for side in (base, new)
     )
     ratio = speed_ratio(old, fresh, rule.confidence, rule.min_effect)
     return Pair(base, new, ratio, _differences(base, new, but), _moved_norms(base, new))
+
+
+def _are_surveys(records: list[Record]) -> bool:
+    return all(map(keys.shots_an_hour, records))
 
 
 def _circumstances(record: Record) -> dict[str, str]:
@@ -173,6 +186,7 @@ def _circumstances(record: Record) -> dict[str, str]:
         "block shapes": list(record.tuning.block_shapes.values()),
         "the tuner's choices": record.tuning.choices,
         "remembered tuning": record.tuning.remembered,
+        "shots from killed launches": record.survey and (record.survey.resumed_shots or None),
         "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
     }
     del facts["block_shape"]  # said by "block shapes", whoever chose them

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.compare import Comparison, Pair, Rule
+from seisbench.results.compare import ALWAYS_MATCHED, Comparison, Pair, Rule
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.text import counted, figure, times
 
@@ -32,14 +32,16 @@ def comparison_json(comparison: Comparison, rule: Rule) -> str:
     def case(launches: list[Record]) -> dict[str, object]:
         return {"case": launches[0].case, "ranks": launches[0].machine.ranks, "ids": ids(launches)}
 
-    def side(launches: list[Record], speed: float) -> dict[str, object]:
+    def side(launches: list[Record], speed: float, of_surveys: bool) -> dict[str, object]:
         rate = statistics.geometric_mean(record.metrics.gpts_per_s or 0 for record in launches)
-        return {**case(launches), "gpts_per_s": rate, "total_gpts_per_s": speed}
+        totals = {"total_gpts_per_s": rate, "shots_per_hour": speed}
+        totals = totals if of_surveys else {"total_gpts_per_s": speed}
+        return {**case(launches), "gpts_per_s": rate, **totals}
 
     pairs = [
         {
-            "base": side(pair.base, pair.ratio.base),
-            "new": side(pair.new, pair.ratio.new),
+            "base": side(pair.base, pair.ratio.base, pair.is_of_surveys),
+            "new": side(pair.new, pair.ratio.new, pair.is_of_surveys),
             "ratio": pair.ratio.value if pair.has_speedup else None,
             "interval": [pair.ratio.low, pair.ratio.high] if pair.has_speedup else None,
             "verdict": pair.verdict,
@@ -88,13 +90,19 @@ def _is_lone(pair: Pair) -> bool:
 
 
 def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
-    lines = ["base and new are in GPts/s; a ratio above 1 means that new is faster"]
-    if any(pair.base[0].gradient for pair in pairs):
+    surveys = sum(pair.is_of_surveys for pair in pairs)
+    unit = "GPts/s, or for two surveys in shots an hour" if surveys else "GPts/s"
+    unit = "shots an hour" if surveys == len(pairs) else unit
+    lines = [f"base and new are in {unit}; a ratio above 1 means that new is faster"]
+    if any(keys.is_gradient(pair.base[0]) for pair in pairs):
         lines.append("a gradient's speed covers all its work, the forward pass included")
-    if any(map(_is_lone, pairs)):
+    if lone := [pair for pair in pairs if _is_lone(pair)]:
+        basis = "comes from the repeats, widened by"
+        if all(pair.is_of_surveys for pair in lone):
+            basis = "is not measured, but"
         lines += [
-            "with one launch a side, the interval comes from the repeats, widened by a minimum "
-            f"effect of {100 * rule.min_effect:g}%",
+            f"with one launch a side, the interval {basis} a minimum effect of "
+            f"{100 * rule.min_effect:g}%",
             "to resolve less, run each side several times (launches: 5 in a campaign)",
         ]
     return lines
@@ -116,7 +124,8 @@ def _left_out(comparison: Comparison) -> list[str]:
     lone = [launches[0] for launches in comparison.only_base + comparison.only_new]
     wrong = comparison.uncounted_base + comparison.uncounted_new
     everything = [*(pair.new[0] for pair in comparison.pairs), *lone, *wrong]
-    names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything)])]
+    parting = keys.telling_keys(lone, ALWAYS_MATCHED, always=())
+    names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything), *parting])]
     only_new = f"has no other {comparison.by}" if comparison.by else "only in NEW"
     lines = [
         f"unmatched, {where}: {keys.label(launches[0], names)} ({counted(len(launches), 'launch')})"

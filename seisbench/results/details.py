@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 
 from rich.console import Console
 
-from seisbench.record import Certificate, Gradient, Record
+from seisbench.record import Certificate, Gradient, Record, Snapshots, Survey
+from seisbench.results.bottleneck import bottleneck
 from seisbench.results.console import print_lines
 from seisbench.results.keys import speed_of
+from seisbench.results.surveys import amount, projection
 from seisbench.text import counted, figure, percent, printable, size, small, times, value_text
 
 _LABEL_WIDTH = 12
@@ -34,6 +36,8 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     metrics, machine = record.metrics, record.machine
     yield "run", [record.id]
     yield "command", [record.command]
+    if record.survey and record.status == "ok":
+        yield from _survey_facts(record, record.survey)
     if metrics.steps is not None and metrics.points is not None:
         steps = counted(metrics.steps, "step") + _if(" of {} ms", figure(metrics.dt_ms, 4))
         yield "work", [steps, counted(metrics.points, "point")]
@@ -79,7 +83,8 @@ def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     metrics = record.metrics
     if record.gradient:
         yield from _gradient_facts(record, record.gradient)
-    yield "repeats", [f"{figure(sample, 4)} s" for sample in record.samples_s]
+    if len(record.samples_s) > 1 or not record.survey:
+        yield "repeats", [f"{figure(sample, 4)} s" for sample in record.samples_s]
     rates = [
         _if("{} GPts/s", figure(metrics.gpts_per_s)),
         _if("{} GFLOP/s", figure(metrics.gflops_per_s)),
@@ -92,30 +97,83 @@ def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     imbalance = percent(metrics.imbalance, 1) if record.machine.ranks > 1 else ""
     yield "sections", [*sections, _if("imbalance between ranks {}", imbalance)]
     yield "halo", _seconds(record.halo_s)
+    if ranks := [rank for rank in record.ranks if rank.messages]:
+        messages, nbytes, off_node = (
+            sum(getattr(rank, name) or 0 for rank in ranks)
+            for name in ("messages", "bytes", "bytes_off_node")
+        )
+        between = f"{size(off_node)} between nodes" * bool(off_node)
+        yield "messages", [f"{messages:,} in a repeat", size(nbytes), between]
+    if found := bottleneck(record):
+        yield "scaling", [found.sentence]
     if roof := record.roofline:
         roofs = f"{figure(roof.bandwidth_gbytes_per_s)} GB/s, {figure(roof.peak_gflops_per_s)}"
         share = f"{percent(roof.share)} of attainable ({roofs} GFLOP/s)"
         yield "roofline", [share, f"bound by {roof.bound}", "fits in cache" * roof.in_cache]
 
 
+def _survey_facts(record: Record, survey: Survey) -> Iterator[tuple[str, list[str]]]:
+    rate = f"{amount(survey.shots_per_hour)} shots an hour"
+    yield "survey", [rate, f"{amount(survey.node_hours_per_shot)} node-hours a shot"]
+    team = counted(record.machine.ranks // max(1, survey.groups), "rank")
+    shots = f"{counted(survey.shots, 'shot')} on {counted(survey.groups, 'group')} of {team}"
+    resumed = f"{survey.resumed_shots:,} from an earlier launch" * bool(survey.resumed_shots)
+    yield "", [survey.task, shots, resumed, _if("misfit {}", figure(survey.misfit, 7))]
+    yield (
+        "wall clock",
+        [f"{figure(survey.wall_s)} s in all", *_seconds(survey.time_s, survey.wall_s)],
+    )
+    if survey.kwh_per_shot is not None:
+        origin = _if("at {} W a node", value_text(record.case.get("watts")))
+        kwh = f"{amount(survey.kwh_per_shot)} kWh a shot"
+        yield "energy", [kwh, "measured" if survey.energy_is_measured else origin]
+    yield "projection", [projection(record)]
+
+
 def _gradient_facts(record: Record, gradient: Gradient) -> Iterator[tuple[str, list[str]]]:
-    total = f"{figure(record.total_s)} s in all"
-    yield "gradient", [total, _if("{} GPts/s", figure(speed_of(record)))]
+    """A survey's record has the gradient of one of its shots."""
+    if not record.survey:
+        total = f"{figure(record.total_s)} s in all"
+        yield "gradient", [total, _if("{} GPts/s", figure(speed_of(record)))]
     passes = {
         "forward": gradient.forward_s,
         "recompute": gradient.recompute_s,
         "backward": gradient.backward_s,
         "finish": gradient.finish_s,
     }
-    yield "", _seconds(passes)
+    yield "one shot" if record.survey else "", _seconds(passes)
     kept = "the whole history"
     if gradient.strategy == "checkpoints":
         kept = counted(gradient.checkpoints, "checkpoint")
     if gradient.checkpoints_on_host:
         kept += f" ({gradient.checkpoints_on_host} on the host)"
     factor = f"recomputation factor {gradient.recompute_factor:.2f}"
+    snapshots = gradient.snapshots
+    if snapshots and snapshots.place == "disk":
+        kept = "buffers"
     yield "", [f"{kept} in {size(gradient.bytes_held)}", factor]
-    yield "", ["the repeats, rates and sections below are those of the way back"]
+    if snapshots and (snapshots.place == "disk" or snapshots.bits or snapshots.every > 1):
+        yield "snapshots", _snapshots(snapshots)
+    if not record.survey:
+        yield "", ["the repeats, rates and sections below are those of the way back"]
+
+
+def _snapshots(snapshots: Snapshots) -> list[str]:
+    disk = f"{snapshots.file_system}{'' if snapshots.reaches_disk else ', which is memory'}"
+    place = f"{snapshots.folder} ({disk})" if snapshots.folder else snapshots.place
+    work = {"write": snapshots.write_s, "read": snapshots.read_s}
+    work |= {"compress": snapshots.compress_s, "decompress": snapshots.decompress_s}
+    return [
+        f"{snapshots.count:,} in {place}",
+        f"{size(snapshots.stored_bytes)} for {size(snapshots.raw_bytes)} of values",
+        *_seconds({**work, "waited": snapshots.wait_s}),
+        _if("{} GB/s written", figure(snapshots.write_gbytes_per_s)),
+        _if("{} GB/s read", figure(snapshots.read_gbytes_per_s)),
+        _if(
+            f"error {{}} at {counted(snapshots.bits or 0, 'bit')}",
+            small(snapshots.compression_error),
+        ),
+    ]
 
 
 def _certificate(certificate: Certificate) -> list[str]:

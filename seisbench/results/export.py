@@ -10,17 +10,17 @@ from typing import Any
 import yaml
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, surveys
 from seisbench.results.tables import note_lines, run_columns, score_lines
 from seisbench.text import printable
 
 _FIRST_COLUMNS = ("id", "created", "status", "reason")
-_TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each")
+_TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each", "ranks_s", "ranks")
 _SPEED_COLUMNS = (
     *("metrics.time_s", "metrics.spread", "metrics.gpts_per_s", "metrics.gflops_per_s"),
     *("metrics.gbytes_per_s", "metrics.speedup", "metrics.energy_nj_per_point", "samples_s"),
     *("metrics.total_s", "metrics.total_gpts_per_s"),
-    *("sections_s.", "roofline.", "gradient."),
+    *("sections_s.", "roofline.", "gradient.", "survey."),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~#$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
@@ -53,10 +53,11 @@ def as_markdown(records: Sequence[Record]) -> str:
         ["---:" if column.numeric else "---" for column in columns],
         *zip(*(map(_markdown, column.cells) for column in columns), strict=True),
     ]
+    notes = score_lines(records) + surveys.best_lines(records) + note_lines(records)
     blocks = [
         f"Runs: {_markdown(keys.common_label(records))}".removesuffix(": "),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        "\n".join(f"- {_markdown(line)}" for line in score_lines(records) + note_lines(records)),
+        "\n".join(f"- {_markdown(line)}" for line in notes),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -17,9 +17,12 @@ SIMULATION = keys_affecting(Affects.ANSWER)
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
 LEADING = (
-    *("problem", "operator", "variant", "shape", "space_order", "time_order", "dtype", "device"),
-    *("ranks", "threads", "arch"),
+    *("problem", "task", "operator", "variant", "shots", "shape", "space_order", "time_order"),
+    *("boundary", "free_surface", "snapshots", "snapshot_every", "compress", "dtype", "device"),
+    *("ranks", "ranks_per_shot", "threads", "arch"),
 )
+_UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
+"""Where another leading key is unset, the case never ran."""
 _CLERICAL = keys_affecting(Affects.RECORD)
 SETTINGS = (*LEADING, *(key for key in KEYS if key not in LEADING + _CLERICAL), "nodes", "cpu")
 
@@ -28,6 +31,9 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "threads": lambda record: record.machine.threads or record.case.get("threads"),
     "device": lambda record: record.case.get("device") or record.machine.device,
     "backend": lambda record: _backend(record),
+    "ranks_per_shot": lambda record: (
+        record.case.get("task") and (record.case.get("ranks_per_shot") or 1)
+    ),
     "nodes": lambda record: record.machine.nodes,
     "cpu": lambda record: record.machine.cpu,
     "job_id": lambda record: record.machine.job_id,
@@ -35,7 +41,8 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "campaign": lambda record: record.campaign and record.campaign.name,
     "launch": lambda record: record.campaign and record.campaign.launch,
 }
-_FILES = {"receivers", "wavelet"}
+_BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
+_FILES = {"receivers", "wavelet", "shots", "observed"}
 _TUNED = ("searched", "remembered")
 _PHRASES = {
     "space_order": "order {}",
@@ -44,8 +51,29 @@ _PHRASES = {
     "threads": "{} threads",
     "nodes": "{} nodes",
     "steps": "{} steps",
+    "shots": "{} shots",
+    "ranks_per_shot": "{} ranks a shot",
+    "snapshot_every": "a snapshot every {} steps",
+    "compress": "{} bits a value",
 }
-_SELF_EVIDENT = ("problem", "operator", "variant", "shape", "dtype", "device", "arch", "cpu")
+_WHOLE_PHRASES = {
+    ("free_surface", "on"): "free surface",
+    ("free_surface", "off"): "no free surface",
+    ("snapshots", "memory"): "snapshots in memory",
+    ("snapshots", "checkpoints"): "checkpoints",
+    ("snapshots", "disk"): "snapshots on disk",
+    ("ranks_per_shot", "1"): "1 rank a shot",
+    ("snapshot_every", "1"): "a snapshot every step",
+    ("compress", ""): "not compressed",
+}
+_SELF_EVIDENT = (
+    *("problem", "task", "operator", "variant", "shape", "boundary", "dtype", "device"),
+    *("arch", "cpu"),
+)
+_GOES_WITHOUT_SAYING = {
+    *(("time_order", "2"), ("arch", "unknown"), ("device", "cpu")),
+    *((key, value_text(value)) for key, value in _BEFORE_IT_WAS_A_KEY.items()),
+}
 
 
 def key_name(spelling: str) -> str:
@@ -54,11 +82,16 @@ def key_name(spelling: str) -> str:
 
 def value_of(record: Record, key: str) -> Any:
     getter = _BEYOND_THE_CASE.get(key)
-    return getter(record) if getter else record.case.get(key)
+    return getter(record) if getter else record.case.get(key, _BEFORE_IT_WAS_A_KEY.get(key))
 
 
 def text_of(record: Record, key: str) -> str:
     return value_text(value_of(record, key))
+
+
+def is_gradient(record: Record) -> bool:
+    """Whether its metrics are those of a gradient's way back. A survey's cover all its work."""
+    return bool(record.gradient) and not record.survey
 
 
 def speed_of(record: Record) -> float | None:
@@ -66,9 +99,14 @@ def speed_of(record: Record) -> float | None:
     speed, time_s = record.metrics.gpts_per_s, record.metrics.time_s
     if record.status != "ok" or speed is None or speed <= 0:
         return None
-    if record.gradient and time_s and record.total_s:
+    if is_gradient(record) and time_s and record.total_s:
         return speed * time_s / record.total_s
     return speed
+
+
+def shots_an_hour(record: Record) -> float | None:
+    """The figure of a survey whose answer was right."""
+    return record.survey.shots_per_hour if record.survey and speed_of(record) else None
 
 
 def speedup_of(record: Record) -> float | None:
@@ -100,6 +138,10 @@ def setting_of(record: Record, key: str) -> Any:
         return {name: _content(record, name) for name in names}
     if key in _FILES and key in record.inputs:
         return _content(record, key)
+    if key == "operator" and record.case.get("task"):
+        return None
+    if key == "scratch" and record.machine.job_id and record.case.get(key):
+        return record.case[key].replace(record.machine.job_id, "$SLURM_JOB_ID")
     if key == "tn" and record.case.get("steps"):
         return None
     return value_of(record, key)
@@ -153,28 +195,38 @@ def telling_keys(
 
 
 def heading(key: str) -> str:
-    return "order" if key == "space_order" else key
+    return {"space_order": "order", "ranks_per_shot": "ranks/shot"}.get(key, key)
 
 
 def phrase(key: str, text: str) -> str:
     """One key and its value in words: tti, order 8, 1 rank, mpi_mode diag."""
     if key in _SELF_EVIDENT:
         return text
+    if whole := _WHOLE_PHRASES.get((key, text)):
+        return whole
+    if key == "shots" and not text.isdigit():
+        return f"shots {text or 'unset'}"
     words = _PHRASES.get(key, key + " {}").format(text or "unset")
     return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
 
 
 def label(record: Record, keys: Iterable[str]) -> str:
     """A run in words, by those of `keys` that it has."""
+    keeps_none = (value_of(record, "task") or value_of(record, "operator")) in ("model", "forward")
+    keys = (key for key in keys if not (keeps_none and key == "snapshot_every"))
     return ", ".join(phrase(key, text) for key in keys if (text := text_of(record, key)))
 
 
 def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
     """What all the runs share, of the keys that a reader wants to know first."""
-    quiet = {("time_order", "2"), ("arch", "unknown"), ("device", "cpu")}
+    # A survey's task says more than the operator that it runs.
+    left_out = {*but, *["operator"] * any(value_of(record, "task") for record in records)}
     words = []
     for key in LEADING:
-        texts = {text_of(record, key) for record in records} - {""}
-        if key not in but and len(texts) == 1 and (key, *texts) not in quiet:
+        texts = {text_of(record, key) for record in records}
+        if key in left_out or ("" in texts and key in _UNSET_IN_A_RUN):
+            continue
+        texts.discard("")
+        if len(texts) == 1 and (key, *texts) not in _GOES_WITHOUT_SAYING:
             words.append(phrase(key, *texts))
     return ", ".join(words)

@@ -8,16 +8,20 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 from urllib.parse import unquote
 
 import h5py
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 RUNS = "runs"
 CHECKS = "checks"
+PREDICTIONS = "predictions"
+SOURCE_POSITIONS, RECEIVER_POSITIONS = "source_positions", "receiver_positions"
+GEOMETRY = SOURCE_POSITIONS, RECEIVER_POSITIONS
+"""These lie among a survey's traces."""
 
 # What seisbench reads has a fixed length: HDF5 can loop for ever on damaged variable-length text.
 _SIGNATURE = np.bytes_("seisbench")
@@ -39,8 +43,12 @@ class LayoutError(Exception):
     """The content is not what seisbench writes. The message follows the file's name."""
 
 
+@runtime_checkable
 class Field(Protocol):
-    """A grid that may be too large to hold, and so is read a run of x-planes at a time."""
+    """An array that may be too large to hold, and so is read in runs along its first axis.
+
+    That axis is x for a grid, and the shot for a survey's gathers.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -81,7 +89,7 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
 
 
 def section(file: h5py.File, name: str) -> h5py.Group:
-    """The group of runs or of checks; where the file has none, an empty one or None."""
+    """The group of runs, checks or predictions; where the file has none, an empty one or None."""
     if not file.id.links.exists(name.encode()):
         return file.create_group(name) if file.mode == "r+" else None
     return h5py.Group(_member(file.id, name))
@@ -97,23 +105,22 @@ def names(group: h5py.Group) -> list[str]:
 def write_entry(
     parent: h5py.Group,
     entry: Mapping[str, Any],
-    traces: Mapping[str, ArrayLike],
+    traces: Mapping[str, Field],
     fields: Mapping[str, Field],
 ) -> None:
-    """Store a record or a check under its id, unless it is already there."""
+    """Store a record, a check or a prediction under its id, unless it is already there."""
     name = link_name(entry["id"])
     if parent.id.links.exists(name.encode()):
         return
     group = parent.create_group(name)
     group[_JSON] = np.bytes_(json.dumps(entry, separators=(",", ":")))
-    for trace_name, data in traces.items():
-        group.require_group(_TRACES).create_dataset(link_name(trace_name), data=data)
-    for field_name, field in fields.items():
-        stored = group.require_group(_FIELDS).create_dataset(
-            link_name(field_name), field.shape, field.dtype
-        )
-        for planes in runs_of_planes(field):
-            stored[planes] = field[planes]
+    for kind, arrays in ((_TRACES, traces), (_FIELDS, fields)):
+        for array_name, array in arrays.items():
+            stored = group.require_group(kind).create_dataset(
+                link_name(array_name), array.shape, array.dtype
+            )
+            for planes in runs_of_planes(array):
+                stored[planes] = array[planes]
     taken = (_JSON, _TRACES, _FIELDS)
     _write_mapping(group, {key: entry[key] for key in entry if key not in taken})
 
@@ -122,26 +129,27 @@ def read_entry(parent: h5py.Group, name: str) -> Any:
     return json.loads(_read(_member(_member(parent.id, name), _JSON), "S").item())
 
 
-def read_traces(parent: h5py.Group, name: str) -> dict[str, NDArray[Any]]:
-    return {trace: _read(data, "fiu") for trace, data in _datasets(parent, name, _TRACES).items()}
-
-
-def open_fields(parent: h5py.Group, name: str) -> dict[str, Field]:
+def open_traces(parent: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
     """They can be read for as long as the file is open."""
-    fields = _datasets(parent, name, _FIELDS)
-    for data in fields.values():
-        _check(data, "f")
-        if not data.shape:
-            raise LayoutError("holds a field that has no axes")
-    return {field: h5py.Dataset(data) for field, data in fields.items()}
+    return _open_arrays(parent, name, _TRACES, "fiu")
 
 
-def _datasets(parent: h5py.Group, name: str, kind: str) -> dict[str, Any]:
+def open_fields(parent: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
+    """They can be read for as long as the file is open."""
+    return _open_arrays(parent, name, _FIELDS, "f")
+
+
+def _open_arrays(parent: h5py.Group, name: str, kind: str, types: str) -> dict[str, h5py.Dataset]:
     run = _member(parent.id, name)
     if not run.links.exists(kind.encode()):
         return {}
     group = h5py.Group(_member(run, kind))
-    return {unquote(member): _member(group.id, member) for member in names(group)}
+    arrays = {unquote(member): _member(group.id, member) for member in names(group)}
+    for data in arrays.values():
+        _check(data, types)
+        if not data.shape:
+            raise LayoutError("holds an array that has no axes")
+    return {array: h5py.Dataset(data) for array, data in arrays.items()}
 
 
 def link_name(key: str) -> str:

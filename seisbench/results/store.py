@@ -6,7 +6,7 @@ import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,21 +17,25 @@ from pydantic import ValidationError
 
 from seisbench.errors import CannotRunError, InputError
 from seisbench.limits import memory_limits
-from seisbench.record import CheckResult, Record, new_id
+from seisbench.record import CheckResult, Prediction, Record, new_id
 from seisbench.results import atomic, layout
 from seisbench.text import printable
 
-Entry = TypeVar("Entry", Record, CheckResult)
-Stored = Record | CheckResult
+Entry = TypeVar("Entry", Record, CheckResult, Prediction)
+Stored = Record | CheckResult | Prediction
 Location = str | os.PathLike[str]
-Traces = Mapping[str, ArrayLike]
+Traces = Mapping[str, ArrayLike | layout.Field]
 SavedFields = Mapping[str, layout.Field]
 
 SUFFIXES = (".h5", ".hdf5")
-# Each add copies the file, so the cost grows with the square of its size. Once the copies sum to
-# this, a folder's output goes on in a fresh file.
+# Each add copies the file, so the cost grows with the square of its size. Before the copies sum to
+# more than this, a folder's output goes on in a fresh file.
 MOST_COPIED_BYTES = 2 * 10**9
-_KINDS: dict[str, type[Stored]] = {layout.RUNS: Record, layout.CHECKS: CheckResult}
+_KINDS: dict[str, type[Stored]] = {
+    layout.RUNS: Record,
+    layout.CHECKS: CheckResult,
+    layout.PREDICTIONS: Prediction,
+}
 _NO_ARRAYS: Mapping[str, Any] = {}
 _ENTRY_ROOM_BYTES = 64 * 1024
 _ROOM_PER_CHARACTER = 16
@@ -49,6 +53,37 @@ class Run(NamedTuple):
     fields: SavedFields = _NO_ARRAYS
 
 
+class StoredArray:
+    """An array in a file that is open. It is read only as it is sliced."""
+
+    def __init__(self, file: Path, dataset: h5py.Dataset) -> None:
+        self._file, self._dataset = file, dataset
+        self.shape: tuple[int, ...] = dataset.shape
+        self.dtype: np.dtype[Any] = dataset.dtype
+
+    def __getitem__(self, part: int | slice | tuple[int | slice, ...], /) -> NDArray[Any]:
+        with _explained(self._file):
+            return np.asarray(self._dataset[part])
+
+
+class StoredRun(NamedTuple):
+    """A record with its arrays, in a file that is open."""
+
+    record: Record
+    traces: Mapping[str, StoredArray]
+    fields: Mapping[str, StoredArray]
+
+
+class Contents(NamedTuple):
+    runs: list[tuple[Record, Path]]
+    """Each with the file that holds it."""
+    checks: list[CheckResult]
+    predictions: list[Prediction]
+
+
+RunOpener = Callable[[Record], AbstractContextManager[StoredRun]]
+
+
 def load(*paths: Location) -> list[Record]:
     """The runs in result files, or folders of them, oldest first and each once.
 
@@ -59,14 +94,23 @@ def load(*paths: Location) -> list[Record]:
 
 def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
     """The runs, each with the file that holds it, and the checks."""
+    return load_contents(*paths)[:2]
+
+
+def load_contents(*paths: Location) -> Contents:
     found = _gather(paths, list(_KINDS))
-    return _of_kind(Record, found), [check for check, _ in _of_kind(CheckResult, found)]
+    checks = [check for check, _ in _of_kind(CheckResult, found)]
+    return Contents(_of_kind(Record, found), checks, [p for p, _ in _of_kind(Prediction, found)])
 
 
 def load_traces(path: Location, id: str) -> dict[str, NDArray[Any]]:
-    """The receiver data of one run, shaped (time, receiver); empty if none were saved."""
+    """The receiver data of one run, whole; empty if none were saved.
+
+    They are shaped (time, receiver), and a survey's (shot, time, receiver).
+    """
     with _runs_holding(path, id) as (file, runs), _explained(file):
-        return layout.read_traces(runs, layout.link_name(id))
+        traces = layout.open_traces(runs, layout.link_name(id))
+        return {name: data[:] for name, data in traces.items()}
 
 
 def load_fields(path: Location, id: str) -> dict[str, NDArray[Any]]:
@@ -77,13 +121,14 @@ def load_fields(path: Location, id: str) -> dict[str, NDArray[Any]]:
 
 
 @contextmanager
-def open_run(path: Location, record: Record) -> Iterator[Run]:
-    """A stored run with its arrays, to add to another file. Fields are read as they are copied."""
+def open_run(path: Location, record: Record) -> Iterator[StoredRun]:
+    """A stored run with its arrays, which are read only as they are sliced."""
     name = layout.link_name(record.id)
     with _runs_holding(path, record.id) as (file, runs):
         with _explained(file):
-            run = Run(record, layout.read_traces(runs, name), layout.open_fields(runs, name))
-        yield run
+            found = layout.open_traces(runs, name), layout.open_fields(runs, name)
+        traces, fields = ({key: StoredArray(file, kind[key]) for key in kind} for kind in found)
+        yield StoredRun(record, traces, fields)
 
 
 @contextmanager
@@ -122,15 +167,22 @@ class Output:
     def add_checks(self, results: Iterable[CheckResult]) -> None:
         self.add_all([], results)
 
-    def add_all(self, runs: Iterable[Run], checks: Iterable[CheckResult] = ()) -> None:
+    def add_all(
+        self,
+        runs: Iterable[Run | StoredRun],
+        checks: Iterable[CheckResult] = (),
+        predictions: Iterable[Prediction] = (),
+    ) -> None:
         """Add many in one write. An id that the file already holds is left as it is."""
-        if self._in_folder and self._copied_bytes > MOST_COPIED_BYTES:
-            self.path, self._copied_bytes = _new_file_in(self.path.parent), 0
         try:
+            held = self.path.stat().st_size if self._in_folder and self.path.exists() else 0
+            if held and self._copied_bytes + held > MOST_COPIED_BYTES:
+                self.path, self._copied_bytes = _new_file_in(self.path.parent), 0
             with atomic.draft_of(self.path, shared=not self._in_folder) as draft:
                 self._copied_bytes += draft.stat().st_size
                 _append(draft, layout.RUNS, runs)
                 _append(draft, layout.CHECKS, ((check, {}, {}) for check in checks))
+                _append(draft, layout.PREDICTIONS, ((each, {}, {}) for each in predictions))
         except (OSError, RuntimeError, layout.LayoutError) as error:
             raise CannotRunError(
                 printable(
@@ -161,22 +213,22 @@ def open_output(path: Location) -> Output:
     return Output(file, in_folder=in_folder)
 
 
-def merge(paths: Sequence[Location], target: Location) -> tuple[int, int]:
-    """Add everything in `paths` to the file `target`; returns how many runs and checks."""
+def merge(paths: Sequence[Location], target: Location) -> Contents:
+    """Add everything in `paths` to the file `target`, and return it."""
     if Path(target).suffix.lower() not in SUFFIXES or Path(target).is_dir():
         raise InputError(printable(f"-o must name a .h5 file, such as all.h5, not {target}"))
     output = open_output(target)
-    runs, checks = load_all(*paths)
-    if not runs and not checks:
+    runs, checks, predictions = contents = load_contents(*paths)
+    if not any(contents):
         raise InputError(printable(f"no results in {', '.join(map(str, paths))}; nothing to merge"))
 
-    def opened() -> Iterator[Run]:
+    def opened() -> Iterator[StoredRun]:
         for record, file in runs:
             with open_run(file, record) as run:
                 yield run
 
-    output.add_all(opened(), checks)
-    return len(runs), len(checks)
+    output.add_all(opened(), checks, predictions)
+    return contents
 
 
 def _new_file_in(folder: Path) -> Path:
@@ -190,13 +242,18 @@ def _append(
     if not draft.stat().st_size:
         atomic.reserve(draft, _ENTRY_ROOM_BYTES)
         layout.create(draft)
-    for entry, traces, fields in entries:
+    for entry, given, fields in entries:
         mapping = entry.model_dump()
+        traces = {
+            name: data if isinstance(data, layout.Field) else np.atleast_1d(data)
+            for name, data in given.items()
+        }
         room = _ENTRY_ROOM_BYTES + _ROOM_PER_CHARACTER * len(json.dumps(mapping))
         # The index of a big group doubles now and then, which its share of the file covers.
         room += min(draft.stat().st_size // 64, 2**22)
-        room += sum(math.prod(field.shape) * field.dtype.itemsize for field in fields.values())
-        atomic.reserve(draft, room + sum(np.asarray(data).nbytes for data in traces.values()))
+        for array in (*traces.values(), *fields.values()):
+            room += math.prod(array.shape) * array.dtype.itemsize
+        atomic.reserve(draft, room)
         with layout.open_file(draft, "r+") as file:
             layout.write_entry(layout.section(file, section), mapping, traces, fields)
 

@@ -1,16 +1,28 @@
-"""Figures that take several runs: scaling and the score of a suite."""
+"""Figures that take several runs: scaling, the score of a suite, and a survey's best set-up."""
 
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seisbench.record import Record
-from seisbench.results.keys import SETTINGS, SIMULATION, group_by, settings_of, speed_of, text_of
+from seisbench.results.keys import (
+    SETTINGS,
+    SIMULATION,
+    group_by,
+    settings_of,
+    shots_an_hour,
+    speed_of,
+    telling_keys,
+    text_of,
+)
 from seisbench.text import counted
 
 # What a scaling study changes with the rank count, or what a run resolves from it.
 _SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "memory")
-_GROWN = ("shape", "source", "receivers")
+_GROWN = ("shape", "source", "receivers", "shots")
+# The cases of one suite may differ in these, but not the launches of one case.
+_OWN_TO_A_CASE = ("snapshots", "scratch", "ranks_per_shot")
+HARDWARE = ("arch", "cpu", "device", "nodes")
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,43 @@ class Score:
     def is_certified(self) -> bool:
         """The reference variant has no certificate, and neither had the first release."""
         return all(record.certificate for record in self.records)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The set-ups in which one survey ran on the same nodes, each with its launches."""
+
+    set_ups: list[list[Record]]
+    """The fastest comes first."""
+    keys: list[str]
+    """Those in which they differ."""
+
+    @property
+    def best(self) -> Record:
+        """The median launch of the fastest set-up."""
+        launches = sorted(self.set_ups[0], key=lambda record: shots_an_hour(record) or 0)
+        return launches[len(launches) // 2]
+
+    @property
+    def lead(self) -> float | None:
+        """The speed of the fastest set-up over that of the next, if there is one."""
+        speeds = [median_shots_an_hour(launches) for launches in self.set_ups[:2]]
+        return speeds[0] / speeds[1] if len(speeds) == 2 else None
+
+
+def contests(records: Sequence[Record]) -> list[Contest]:
+    """Shots of different simulations are not the same work, so each has a contest of its own."""
+    surveys = filter(shots_an_hour, records)
+    found = []
+    for same in group_by(surveys, lambda r: settings_of(r, (*SIMULATION, *HARDWARE))).values():
+        set_ups = group_by(same, lambda record: settings_of(record, SETTINGS)).values()
+        fastest_first = sorted(set_ups, key=median_shots_an_hour, reverse=True)
+        found.append(Contest(fastest_first, telling_keys(same)))
+    return found
+
+
+def median_shots_an_hour(records: Sequence[Record]) -> float:
+    return statistics.median(rate for record in records if (rate := shots_an_hour(record)))
 
 
 def median_speed(records: Sequence[Record]) -> float:
@@ -144,6 +193,10 @@ def _score(suite: str, records: list[Record]) -> Score:
     expected = records[-1].campaign and records[-1].campaign.suite_cases
     if wrong:
         return Score(suite, records, None, f"{counted(wrong, 'case')} gave a wrong answer")
+    for launches in cases:
+        if mixed := telling_keys(launches, _OWN_TO_A_CASE):
+            why_not = f"a case ran with several values of {mixed[0]}; choose one with --where"
+            return Score(suite, records, None, why_not)
     if len(cases) != expected and len(counting) < len(records):
         return Score(suite, records, None, "it needs the certificate; run it without certify: off")
     if len(cases) != expected:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from rich.console import Console
 
 from seisbench.record import CheckResult, Record, spread
-from seisbench.results import keys, summaries
+from seisbench.results import keys, summaries, surveys
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
 from seisbench.text import counted, figure, percent, small, times
@@ -14,7 +14,7 @@ from seisbench.text import counted, figure, percent, small, times
 __all__ = ["make_console", "print_details", "print_runs"]
 
 WIDTH = 100
-_DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s")
+_DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s", "misfit")
 _MOST_IDS_A_NOTE = 4
 
 
@@ -31,8 +31,8 @@ def print_runs(records: Sequence[Record], console: Console) -> None:
     shown = [*keys.telling_keys(records), "problem"]
     print_lines(filter(None, [keys.common_label(records, but=shown)]), console)
     print_columns(columns, console)
-    print_lines(score_lines(records), console, "bold")
-    print_lines(_about_gradients(records) + _reasons(records), console)
+    print_lines(score_lines(records) + surveys.best_lines(records), console, "bold")
+    print_lines(_about_figures(records) + _reasons(records), console)
     print_lines(_warnings(records), console, "yellow")
 
 
@@ -52,7 +52,7 @@ def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None
 
 def run_columns(records: Sequence[Record]) -> list[Column]:
     """The columns that say something about these runs."""
-    columns = [*_naming_columns(records), *_speed_columns(records)]
+    columns = [*_naming_columns(records), *surveys.columns(records), *_speed_columns(records)]
     columns.append(Column("verdict", [record.status for record in records]))
     return [column for column in columns if any(column.cells)]
 
@@ -75,7 +75,7 @@ def score_lines(records: Sequence[Record]) -> list[str]:
 
 
 def note_lines(records: Sequence[Record]) -> list[str]:
-    return _about_gradients(records) + _reasons(records) + _warnings(records)
+    return _about_figures(records) + _reasons(records) + _warnings(records)
 
 
 def _naming_columns(records: Sequence[Record]) -> list[Column]:
@@ -120,8 +120,8 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
     return [
         column("time s", lambda r: figure(r.total_s)),
         column("GPts/s", lambda r: figure(keys.speed_of(r))),
-        column("spread", lambda r: percent(_spread(r), 1) or "n/a"),
-        column("back s", lambda r: figure(r.metrics.time_s) if r.gradient else ""),
+        column("spread", lambda r: percent(_spread(r), 1) or "n/a" * (not r.survey)),
+        column("back s", lambda r: figure(r.metrics.time_s) if keys.is_gradient(r) else ""),
         column("GFLOP/s", lambda r: figure(r.metrics.gflops_per_s)),
         column("OI", lambda r: figure(r.metrics.oi)),
         column("speed-up", lambda r: times(keys.speedup_of(r))),
@@ -149,10 +149,11 @@ def _bound(record: Record) -> str:
     return record.roofline.bound + (" (in cache)" if record.roofline.in_cache else "")
 
 
-def _about_gradients(records: Sequence[Record]) -> list[str]:
-    if not any(record.gradient and record.status == "ok" for record in records):
-        return []
-    return ["a gradient's time and GPts/s cover all its work, the forward pass included"]
+def _about_figures(records: Sequence[Record]) -> list[str]:
+    lines = surveys.note_lines(records)
+    if any(keys.is_gradient(record) and record.status == "ok" for record in records):
+        lines.append("a gradient's time and GPts/s cover all its work, the forward pass included")
+    return lines
 
 
 def _reasons(records: Sequence[Record]) -> list[str]:

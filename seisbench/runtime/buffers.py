@@ -3,13 +3,28 @@
 import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seisbench.planning.layout import CACHE_LINE, Layout
+from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
+
+STAGING_MARGIN = 2 * PAGE
+
+
+class Staged(NamedTuple):
+    """A grid whose pages on the host hold nothing else, so that direct I/O can move them."""
+
+    grid: NDArray[Any]
+    room: NDArray[np.uint8]
+    """Its bytes, and `STAGING_MARGIN` more at each end."""
+
+    @classmethod
+    def within(cls, room: NDArray[np.uint8], layout: Layout, dtype: DTypeLike) -> "Staged":
+        room[:STAGING_MARGIN] = room[-STAGING_MARGIN:] = 0
+        return cls(room[STAGING_MARGIN:-STAGING_MARGIN].view(dtype).reshape(layout.allocated), room)
 
 
 class Memory(Protocol):
@@ -23,6 +38,12 @@ class Memory(Protocol):
 
     def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
         """A grid that takes no room on a device. Only `copy` may use it, with an allocated one."""
+
+    def allocate_staged(self, layout: Layout, dtype: DTypeLike) -> Staged:
+        """As `allocate`, for a grid that goes to the host and comes back again and again."""
+
+    def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
+        """As `download` or `upload`, for such a grid. The account adds these copies up."""
 
     def share(self, array: NDArray[Any]) -> None:
         """Make room, where kernels run, for a contiguous array that was not allocated here."""

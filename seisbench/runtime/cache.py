@@ -21,7 +21,7 @@ import platformdirs
 
 from seisbench.errors import CannotRunError
 
-KINDS = ("source", "library", "tuning", "roofline")
+KINDS = ("source", "library", "tuning", "roofline", "speed")
 
 _DESCRIPTION_BYTES = 224
 _TRAILER_BYTES = _DESCRIPTION_BYTES + hashlib.sha256().digest_size
@@ -63,7 +63,8 @@ def get(kind: str, key: str) -> Entry | None:
 
 def put(kind: str, key: str, payload: bytes, description: str) -> Entry:
     """Where the cache cannot take it, it is kept only until this process ends."""
-    body = payload + description.encode()[:_DESCRIPTION_BYTES].ljust(_DESCRIPTION_BYTES)
+    label = description.encode(errors="replace")  # it may name a path that is not UTF-8
+    body = payload + label[:_DESCRIPTION_BYTES].ljust(_DESCRIPTION_BYTES)
     content, name = body + hashlib.sha256(body).digest(), f"{key}.{kind}"
     if not trouble():
         with suppress(OSError):

@@ -36,6 +36,7 @@ from seisbench.runtime.structs import (
 )
 from seisbench.runtime.tile_tables import TileTable
 from seisbench.runtime.time_loop import TimeLoops
+from seisbench.runtime.traffic import Traffic
 
 _Kind = IntEnum("_Kind", "SAMPLE INJECT SWAP RECALL COMPUTE START FINISH", start=0)
 
@@ -50,8 +51,8 @@ class CompiledLoops(TimeLoops):
         memory: Memory,
         team: OpenMpTeam,
     ) -> None:
-        super().__init__(graph, arrays, memory)
-        self._domain, self._runtime = domain, team.library
+        super().__init__(graph, arrays, domain, memory)
+        self._runtime = team.library
         self._timers = np.zeros(len(self._timer_names))
         self._stages = {s.name: CStage(timer=self._timer_names.index(s.name)) for s in graph.stages}
         self._rounds: dict[Round, OpenRound] = {}
@@ -62,12 +63,20 @@ class CompiledLoops(TimeLoops):
         self._state.arrays, self._state.timers = len(arrays), len(self._timers)
         run = self._state.run
         run.array, run.dt, run.f0 = self._addresses.ctypes.data, plan.dt, plan.setting.f0
-        run.origin = domain.layout.origin
+        storages = (domain.storage(array.region) for array in arrays)
+        self._slabs = np.array(
+            [(s.origin, *s.layout.kernel_strides[:2]) for s in storages], np.int64
+        )
+        run.origin, run.slab = domain.layout.origin, self._slabs.ctypes.data
         run.patches[:] = patch_counts(domain.extent, team.placement.threads)
         self._mpi_mode = plan.case.mpi_mode or "basic"
+        self._polling_stages: set[str] = set()
         self._loops: dict[str, tuple[CLoop, Any]] = {}
         for name, loop in graph.loops.items():
-            actions = sequence(loop, domain.split_axes, self._mpi_mode)
+            actions = list(sequence(loop, domain.split_axes, self._mpi_mode))
+            if plan.offers[0].polls_mpi:
+                computing = (action for action in actions if isinstance(action, Compute))
+                self._polling_stages |= {each.stage.name for each in computing if each.polling}
             table = c_array(CAction, [row for action in actions for row in self._rows(action)])
             self._loops[name] = CLoop(ctypes.addressof(table), len(table), loop.backwards), table
         self._run_steps, self._steps_a_tile = plan.steps, 0
@@ -90,10 +99,6 @@ class CompiledLoops(TimeLoops):
         lengths = tile_lengths(steps, self._steps_a_tile).items()
         return sum(self._tiles.of(loop, n).streams * count for n, count in lengths) / steps
 
-    def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
-        super().bind_history(memos)
-        self._state.history = self._history_addresses.ctypes.data
-
     def bind_stage(self, name: str, library: ctypes.CDLL, block: Block | None) -> None:
         """An axis that the block shape leaves out, or a stage that has none, is not cut."""
         levels = block_levels(block or ())
@@ -111,7 +116,8 @@ class CompiledLoops(TimeLoops):
             if hasattr(library, name):
                 setattr(self._state.primitives, name, _address_of(library, name))
 
-    def _take_steps(self, loop: str, steps: range, listening: bool) -> dict[str, float]:
+    def _take_steps(self, loop: str, steps: range, listening: bool, place: int) -> dict[str, float]:
+        self._state.history = self._history_addresses[place * len(self._memos) :].ctypes.data
         self._timers[:] = 0
         state, ends = ctypes.byref(self._state), [*map(ctypes.c_long, (steps.start, steps.stop))]
         if self._steps_a_tile and loop in self._tiles.loops:
@@ -125,9 +131,13 @@ class CompiledLoops(TimeLoops):
                 done += length * count
         else:
             self._runtime.take_steps(state, ctypes.byref(self._loops[loop][0]), *ends, listening)
-        for each in self._rounds.values():
-            each.count_staging()
         return dict(zip(self._timer_names, self._timers.tolist(), strict=True))
+
+    def _settle_rounds(self) -> Traffic:
+        return Traffic({each.envelopes: each.settle() for each in self._rounds.values()})
+
+    def _hiding_stages(self) -> set[str]:
+        return set() if self._steps_a_tile else self._polling_stages
 
     def _table(self, name: str, steps: int) -> TileTable:
         """Its blocks are the largest that any of its stages has."""

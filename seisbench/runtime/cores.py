@@ -1,5 +1,6 @@
 """Sharing a node's cores among its ranks, and what the CPU is."""
 
+import math
 import os
 import platform
 from collections import Counter
@@ -7,11 +8,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from seisbench.cgroups import cpu_quotas
 from seisbench.errors import InputError
+from seisbench.runtime.affinity import allowed_cpus, user_binds_threads
+from seisbench.runtime.core_shares import deal, with_cache_mates
+from seisbench.runtime.cpu_layout import Core, cache_levels, cores_of, online_cpus
 from seisbench.runtime.world import World
 
-_CPUS = Path("/sys/devices/system/cpu")
-_USERS_BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 # More than any node has cores. Far more would overflow OpenMP's stack, or use up the process ids.
 _MOST_THREADS = 4096
 _FIRST_ZEN_2 = (23, 48)  # its family and model
@@ -26,11 +29,26 @@ class Placement:
     node_cpus: tuple[int, ...]
     """One for each core that the job's ranks on this node may use."""
     warning: str | None
+    confines: tuple[tuple[int, ...], ...] = ()
+    """For each thread that is not pinned but kept to some of the caches, the CPUs of those."""
+
+    @property
+    def thread_cpus(self) -> tuple[tuple[int, ...], ...]:
+        """Where each thread is held; none where the user or the kernel decides."""
+        return tuple((cpu,) for cpu in self.cpus) or self.confines
+
+    @property
+    def rank_cpus(self) -> tuple[int, ...]:
+        """All that this rank's threads may run on, in order."""
+        return tuple(sorted({cpu for each in self.thread_cpus for cpu in each})) or allowed_cpus()
 
 
 def place(world: World, threads: int | None) -> Placement:
-    """By default one thread a physical core. Threads are pinned when they fill the cores."""
-    mine = allowed_cores()
+    """By default one thread a physical core. Threads are pinned when they fill the cores.
+
+    Otherwise they are only kept to their caches, within which other jobs may need to move them.
+    """
+    mine = cores_of(allowed_cpus())
     if threads and threads > _MOST_THREADS:
         raise InputError(
             f"{threads} threads a rank are over the limit of {_MOST_THREADS}",
@@ -38,40 +56,56 @@ def place(world: World, threads: int | None) -> Placement:
         )
     masks = world.node.allgather(mine)
     users = Counter(core for mask in masks for core in mask)
-    share = min(sum(1 / users[core] for core in mine), _cpu_quota() / len(masks))
+    share = min(sum(1 / users[core] for core in mine), _share_of_quota(world.node))
     threads = threads or min(world.allgather(max(1, int(share + 1e-9))))
 
-    sharers = [rank for rank, mask in enumerate(masks) if set(mask) & set(mine)]
+    sharers = [rank for rank, mask in enumerate(masks) if mask.keys() & mine.keys()]
     cpus: tuple[int, ...] = ()
-    fills = len(sharers) * threads == len(mine) and all(masks[rank] == mine for rank in sharers)
-    if fills and not any(name in os.environ for name in _USERS_BINDING):
-        start = sharers.index(world.node.rank) * threads
-        cpus = mine[start : start + threads]
+    confines: tuple[tuple[int, ...], ...] = ()
+    if all(masks[rank].keys() == mine.keys() for rank in sharers) and not user_binds_threads():
+        own = deal(list(mine), len(sharers), threads)[sharers.index(world.node.rank)]
+        if len(sharers) * threads == len(mine):
+            cpus = tuple(mine[core][0] for core in own)
+        else:
+            confines = _confines(deal(own, threads, 1), mine)
 
-    warning, idle = None, len(_cores(_online_cpus())) - len(users)
+    warning = None
     if threads > share + 1e-9:
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would starve the others
         warning = (
             f"{len(sharers) * threads} threads share {round(share * len(sharers))} cores, so "
             "this is not the machine's speed; use fewer ranks or --threads, or bind more widely"
         )
-    elif len(mine) == 1 < world.size and idle >= len(users):
+    elif len(mine) == 1 < world.size and (idle := _online_cores() - len(users)) >= len(users):
         warning = (
             f"each rank is bound to 1 core, which leaves {idle} "
             "idle; for threads, launch with --bind-to none, or srun --cpus-per-task"
         )
-    return Placement(threads, cpus, tuple(sorted(users)), warning)
+    node_cpus = sorted({core: each[0] for mask in masks for core, each in mask.items()}.values())
+    return Placement(threads, cpus, tuple(node_cpus), warning, confines)
 
 
-@cache
-def allowed_cpus() -> tuple[int, ...]:
-    """Read once: an OpenMP library may narrow it on loading."""
-    return tuple(sorted(os.sched_getaffinity(0)))
+def _online_cores() -> int:
+    return len(cores_of(online_cpus()))
+
+
+def _share_of_quota(node: World) -> float:
+    """Each group's quota is divided among the ranks that are in that group. Collective."""
+    quotas = cpu_quotas()
+    members = Counter(group for groups in node.allgather(list(quotas)) for group in groups)
+    return min((quota / members[group] for group, quota in quotas.items()), default=math.inf)
+
+
+def _confines(shares: list[list[Core]], mine: dict[Core, list[int]]) -> tuple[tuple[int, ...], ...]:
+    widened = [with_cache_mates(share, list(mine)) for share in shares]
+    if all(len(cores) == len(mine) for cores in widened):
+        return ()
+    return tuple(tuple(sorted(cpu for core in cores for cpu in mine[core])) for cores in widened)
 
 
 def allowed_cores() -> tuple[int, ...]:
     """One CPU for each physical core that this process may use."""
-    return _cores(allowed_cpus())
+    return tuple(cpus[0] for cpus in cores_of(allowed_cpus()).values())
 
 
 @cache
@@ -113,51 +147,19 @@ def is_zen_4() -> bool:
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:
     """The last-level caches of these CPUs, together."""
-    levels = _cache_levels(cpus)
+    levels = cache_levels(cpus)
     return levels.get(max(levels, default=0))
 
 
 def quick_cache_bytes(cpu: int) -> int | None:
     """The second level's size, on a CPU whose last level is little quicker than its memory."""
-    return _cache_levels((cpu,)).get(2) if _cpu_facts().get("vendor_id") == "GenuineIntel" else None
-
-
-def _cache_levels(cpus: tuple[int, ...]) -> dict[int, int]:
-    found: dict[int, dict[str, int]] = {}
-    for cpu in cpus:
-        for index in (_CPUS / f"cpu{cpu}/cache").glob("index*"):
-            size = _read(index / "size")
-            if size.endswith("K") and _read(index / "type") != "Instruction":
-                instances = found.setdefault(int(_read(index / "level")), {})
-                instances[_read(index / "shared_cpu_list")] = 1024 * int(size[:-1])
-    return {level: total for level, each in found.items() if (total := sum(each.values()))}
-
-
-def _online_cpus() -> tuple[int, ...]:
-    return tuple(range(os.cpu_count() or 1))
-
-
-def _cores(cpus: tuple[int, ...]) -> tuple[int, ...]:
-    first: dict[str, int] = {}
-    for cpu in cpus:
-        first.setdefault(_read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or str(cpu), cpu)
-    return tuple(first.values())
-
-
-def _cpu_quota() -> float:
-    """Cores' worth of time that a container allows."""
-    quota, _, period = _read(Path("/sys/fs/cgroup/cpu.max")).partition(" ")
-    return int(quota) / int(period) if quota.isdigit() else float("inf")
+    return cache_levels((cpu,)).get(2) if _cpu_facts().get("vendor_id") == "GenuineIntel" else None
 
 
 def _cpu_facts() -> dict[str, str]:
-    first = _read(Path("/proc/cpuinfo")).split("\n\n")[0]
+    try:
+        first = Path("/proc/cpuinfo").read_text().strip().split("\n\n")[0]
+    except OSError:
+        return {}
     pairs = (line.partition(":") for line in first.splitlines())
     return {key.strip(): value.strip() for key, _, value in pairs}
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""

@@ -3,19 +3,46 @@
 import dataclasses
 import math
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.compiler.arrays import NO_MARGINS, Margins, Region, points_of
+from seisbench.compiler.arrays import (
+    NO_MARGINS,
+    WHOLE_AXIS,
+    WHOLE_GRID,
+    Margins,
+    Region,
+    box_of,
+    points_of,
+)
 from seisbench.compiler.sequence import Part
 from seisbench.earth.model import Box
-from seisbench.planning.axes import Triple, X, Y, Z, in_3d
+from seisbench.planning.axes import Triple, X, Y, Z, in_3d, kernel_axes
 from seisbench.planning.decomposition import owned_box, thinnest
-from seisbench.planning.layout import CACHE_LINE
+from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.planning.plan import Plan
 from seisbench.runtime.world import World
 
+ABSENT = -1
+"""A neighbour on one of the nodes that a prediction leaves out."""
 _POINTS_A_SLAB = 2**19
+
+
+class Storage(NamedTuple):
+    """How a rank holds one array."""
+
+    layout: Layout
+    held: Box
+    """As indices of the padded grid."""
+    origin: int
+    """Where the rank's first own point lies in the array. In a slab, that may be beyond it."""
+
+    def local(self, box: Box) -> tuple[slice, ...]:
+        """Where a box of the padded grid lies in the array."""
+        origins = (span.start for span in self.held)
+        return tuple(slice(s.start - o, s.stop - o) for s, o in zip(box, origins, strict=True))
 
 
 class Domain:
@@ -23,14 +50,13 @@ class Domain:
 
     def __init__(self, plan: Plan, world: World, halo: int) -> None:
         self.world, self.shape = world, plan.setting.shape
-        coordinates = tuple(map(int, np.unravel_index(world.rank, plan.topology)))
+        self.physical, self._first_rank = plan.setting.physical, plan.first_rank
+        coordinates = tuple(map(int, np.unravel_index(plan.first_rank + world.rank, plan.topology)))
         self.box = owned_box(self.shape, plan.topology, coordinates)
         """Its own points, as indices of the padded grid."""
         self.layout = dataclasses.replace(plan.layout(coordinates), halo=halo)
-        self.held = tuple(
-            range(own.start + span.start, own.start + span.stop)
-            for own, span in zip(self.box, self.layout.held, strict=True)
-        )
+        self._storages: dict[Region, Storage] = {}
+        self.held = self.storage(WHOLE_GRID).held
         """Those and its halos."""
         self.ghost_depth = plan.ghost_depth
         self.usable_ghosts = int(min(plan.ghost_depth, thinnest(self.shape, plan.topology) - halo))
@@ -41,15 +67,40 @@ class Domain:
         self.split_axes = tuple(axis for axis in (X, Y, Z) if self._topology[axis] > 1)
 
     def neighbour(self, side: Triple) -> int | None:
+        """Its rank in `world`, or ABSENT. None where the grid ends."""
         place = np.add(self._coordinates, side)
         if (place < 0).any() or (place >= self._topology).any():
             return None
-        return int(np.ravel_multi_index(tuple(place), self._topology))
+        rank = int(np.ravel_multi_index(tuple(place), self._topology)) - self._first_rank
+        return rank if 0 <= rank < self.world.size else ABSENT
+
+    @cached_property
+    def core_share(self) -> float:
+        """The share of its points that need no halo."""
+        return math.prod(map(len, self.core_and_rims()[0])) / math.prod(self.extent)
 
     def local(self, box: Box) -> tuple[slice, ...]:
-        """Where a box of the global grid lies in this rank's arrays."""
-        origins = (span.start for span in self.held)
-        return tuple(slice(s.start - o, s.stop - o) for s, o in zip(box, origins, strict=True))
+        """Where a box of the global grid lies in this rank's grid-sized arrays."""
+        return self.storage(WHOLE_GRID).local(box)
+
+    def storage(self, region: Region) -> Storage:
+        """Of an array that lies in this region. A stage that is a halo wider may read it."""
+        if region not in self._storages:
+            halo, spans = self.layout.halo, list[range | None]()
+            near = overlap(grown(box_of(region, self.shape), halo), tuple(map(range, self.shape)))
+            axes = zip(kernel_axes(len(near)), near, self.box, self.layout.held, strict=True)
+            for axis, span, own, held in axes:
+                start, stop = span.start - own.start, span.stop - own.start
+                computed = range(max(start, held.start + halo), min(stop, held.stop - halo))
+                spans.append(None if region[axis] == WHOLE_AXIS else computed)
+            layout, starts = self.layout.thinned(spans)
+            held_box = tuple(
+                range(own.start + start + span.start, own.start + start + span.stop)
+                for own, start, span in zip(self.box, starts, layout.held, strict=True)
+            )
+            origin = layout.origin - int(np.dot(starts, layout.strides))
+            self._storages[region] = Storage(layout, held_box, origin)
+        return self._storages[region]
 
     def own_part_of(self, region: Region, beyond: Margins = NO_MARGINS) -> Box:
         """In the kernel's axes, counted from this rank's first point. It may be empty.

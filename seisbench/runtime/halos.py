@@ -1,7 +1,7 @@
 """The buffers and persistent requests of one round of halo messages, for `c/halos.c`."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.parcels import Parcel, name_of, parcels
 from seisbench.runtime.structs import CMessage, CPiece, CRound, Holder, c_array
+from seisbench.runtime.traffic import Envelope, RoundEnvelopes
 from seisbench.runtime.world import mpi
 
 
@@ -37,26 +38,28 @@ class OpenRound:
         self._buffers: list[NDArray[np.uint8]] = []
         self._receives, self._sends = ([*map(self._message, p)] for p in parcels(messages, domain))
         self._name = name_of(messages)
+        self.envelopes = RoundEnvelopes(*map(_envelopes, (self._receives, self._sends)))
 
         both = [*self._receives, *self._sends]
         self.struct = CRound(
             self._hold(c_array(CMessage, both)),
             self._hold(ctypes.create_string_buffer(len(both) * runtime.request_bytes())),
             self._hold(ctypes.create_string_buffer(len(both) * runtime.status_bytes())),
-            mpi()._addressof(domain.world.comm),
+            mpi()._addressof(domain.world.comm or mpi().COMM_SELF) if runtime.has_mpi() else None,
             len(self._receives),
             len(self._sends),
         )
         runtime.open_round(ctypes.byref(self.struct))
 
-    def count_staging(self) -> None:
-        """Tell the memory what went through the host since the last call."""
+    def settle(self) -> int:
+        """How often it was made since the last call. The memory is told what the host passed on."""
         done, count = self.struct, self._memory.count_staged
         if done.times and (nbytes := sum(m.bytes for m in self._sends if m.staged)):
             count(self._name, "to_host", done.times * nbytes, done.to_host_s)
         if done.times and (nbytes := sum(m.bytes for m in self._receives if m.staged)):
             count(self._name, "to_device", done.times * nbytes, done.to_device_s)
-        done.times = done.to_host_s = done.to_device_s = 0
+        times, done.times, done.to_host_s, done.to_device_s = done.times, 0, 0, 0
+        return int(times)
 
     def close(self) -> None:
         self._runtime.close_round(ctypes.byref(self.struct))
@@ -65,10 +68,7 @@ class OpenRound:
         if self._room is not None and not any(parcel.side[Y:]):
             return self._in_place(parcel)
         layout = self._domain.layout
-        pieces = [
-            CPiece(self._slots[box.array], box.size, layout.kernel_strides[:2], *box[2:])
-            for box in parcel.boxes
-        ]
+        pieces = [CPiece(self._slots[box.array], *box[1:]) for box in parcel.boxes]
         buffer = self._buffer(parcel.values * layout.itemsize)
         return CMessage(
             piece=self._hold(c_array(CPiece, pieces)),
@@ -84,7 +84,7 @@ class OpenRound:
     def _in_place(self, parcel: Parcel) -> CMessage:
         """The planes' margins go too. What a tile reads there comes later, from other sides."""
         (box,), layout = parcel.boxes, self._domain.layout
-        plane = layout.strides[X]
+        plane = box.strides[X]
         piece = CPiece(self._slots[box.array], start=box.start // plane * plane)
         return CMessage(
             piece=self._hold(piece),
@@ -104,3 +104,7 @@ class OpenRound:
             assert taken + nbytes <= len(self._room)
             self._buffers.append(self._room[taken : taken + nbytes])
         return self._buffers[-1]
+
+
+def _envelopes(messages: Sequence[CMessage]) -> tuple[Envelope, ...]:
+    return tuple(Envelope(each.peer, each.tag, each.bytes) for each in messages)

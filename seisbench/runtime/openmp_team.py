@@ -1,10 +1,12 @@
 """One rank's OpenMP threads and host compiler, for everything that runs C on the host."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate, chain
 
 from seisbench.errors import CannotRunError
+from seisbench.runtime.affinity import whole_affinity
 from seisbench.runtime.cores import Placement
 from seisbench.runtime.flag_trial import try_flags
 from seisbench.runtime.team import Team
@@ -47,16 +49,24 @@ class OpenMpTeam(Team):
         if self._taken:
             yield
             return
-        wanted, cpus = self.placement.threads, self.placement.cpus
-        given = self.library.take_threads(wanted, (ctypes.c_int * wanted)(*cpus) if cpus else None)
-        self._taken = True
-        try:
-            if given != wanted:
-                raise CannotRunError(
-                    f"OpenMP gave {given} of {wanted} threads; lower --threads, or raise "
-                    "OMP_THREAD_LIMIT"
-                )
-            yield
-        finally:
-            self._taken = False
-            self.library.release_threads()
+        wanted, places = self.placement.threads, self.placement.thread_cpus
+        cpus = _ints(chain(*places)) if places else None
+        starts = _ints(accumulate(map(len, places), initial=0))
+        with whole_affinity():
+            given = self.library.take_threads(wanted, cpus, starts)
+            self._taken = True
+            try:
+                if given != wanted:
+                    raise CannotRunError(
+                        f"OpenMP gave {given} of {wanted} threads; lower --threads, or raise "
+                        "OMP_THREAD_LIMIT"
+                    )
+                yield
+            finally:
+                self._taken = False
+                self.library.release_threads()
+
+
+def _ints(values: Iterable[int]) -> ctypes.Array[ctypes.c_int]:
+    listed = list(values)
+    return (ctypes.c_int * len(listed))(*listed)

@@ -10,6 +10,7 @@ import numpy as np
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Message, Piece, Round, Side
 from seisbench.compiler.expressions import opposite
+from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, in_3d
 from seisbench.runtime.domain import Domain, overlap
 
@@ -17,6 +18,8 @@ from seisbench.runtime.domain import Domain, overlap
 class PackedBox(NamedTuple):
     array: GridArray
     size: tuple[int, ...]
+    strides: tuple[int, ...]
+    """The array's, along x and y."""
     start: int
     """Where the box starts in the array, in values."""
     packed: int
@@ -44,7 +47,7 @@ def parcels(messages: Round, domain: Domain) -> tuple[list[Parcel], list[Parcel]
         for message in messages
         if (receiver := domain.neighbour(opposite(message.side))) is not None
     ]
-    return receives, sends
+    return [each for each in receives if each.boxes], [each for each in sends if each.boxes]
 
 
 def name_of(messages: Round) -> str:
@@ -59,12 +62,18 @@ def _parcel(
     peer: int,
     domain: Domain,
 ) -> Parcel:
-    layout, boxes, values = domain.layout, [], 0
+    boxes, values = [], 0
     for piece in message.pieces:
         # A deep face carries its edges, which are shallow where the grid ends.
-        box = overlap(points(piece, message.side, domain.extent), in_3d(layout.held, range(1)))
-        start = layout.origin + int(np.dot([span.start for span in box], layout.kernel_strides))
-        boxes.append(PackedBox(piece.array, tuple(map(len, box)), start, values))
+        held: Box = in_3d(domain.layout.held, range(1))
+        if piece.array.is_slab:
+            held = domain.own_part_of(piece.array.region, in_3d(domain.layout.margins, (0, 0)))
+        if not all(box := overlap(points(piece, message.side, domain.extent), held)):
+            continue
+        storage = domain.storage(piece.array.region)
+        strides = storage.layout.kernel_strides
+        start = storage.origin + int(np.dot([span.start for span in box], strides))
+        boxes.append(PackedBox(piece.array, tuple(map(len, box)), strides[:2], start, values))
         values += math.prod(map(len, box))
     tag = int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3)))
     return Parcel(message.side, peer, tag, boxes, values)

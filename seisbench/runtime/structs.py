@@ -17,6 +17,7 @@ class CRun(Structure):
         *_fields(c_void_p, "array", "block", "poll", "in_flight"),
         *_fields(c_double, "dt", "f0"),
         ("origin", c_long),
+        ("slab", c_void_p),
         ("patches", c_int * 2),
         ("pass_", c_long),
         ("phase", c_int),

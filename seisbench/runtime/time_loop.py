@@ -11,8 +11,10 @@ from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Schedule
 from seisbench.runtime.buffers import Memory
+from seisbench.runtime.domain import Domain
 from seisbench.runtime.marks import mark
 from seisbench.runtime.structs import CSparse
+from seisbench.runtime.traffic import NetworkModel, Traffic
 
 HALO_TIMERS = ("pack", "wait", "unpack")
 
@@ -20,16 +22,23 @@ HALO_TIMERS = ("pack", "wait", "unpack")
 class TimeLoops(ABC):
     """`arrays` is in the order in which the back end's code numbers them."""
 
-    def __init__(self, graph: StepGraph, arrays: Sequence[GridArray], memory: Memory) -> None:
-        self._memory = memory
+    def __init__(
+        self, graph: StepGraph, arrays: Sequence[GridArray], domain: Domain, memory: Memory
+    ) -> None:
+        self._domain, self._memory = domain, memory
         self._slots = {array: slot for slot, array in enumerate(arrays)}
         self._memos = graph.arrays_of(ArrayRole.MEMO)
         self._addresses = np.zeros(len(arrays), np.uintp)
+        self._history_addresses = np.zeros(0, np.uintp)
         self._buffers: dict[int, NDArray[Any]] = {}
         stages = (stage.name for stage in graph.stages)
         self._timer_names = ["sources", "receivers", *HALO_TIMERS, *stages]
         self.ports = {port: CSparse() for port in graph.ports}
         """For the solver to fill in."""
+        self.traffic = Traffic()
+        """All the messages since it was last cleared."""
+        self.network: NetworkModel | None = None
+        """In a prediction, it fills a further timer, `network`."""
 
     def bind(self, array: GridArray, buffer: NDArray[Any]) -> None:
         address = self._memory.address(buffer)
@@ -56,13 +65,32 @@ class TimeLoops(ABC):
         """The traffic of a call of so many steps, where stages share a pass over memory."""
         return None
 
-    def take_steps(self, loop: str, steps: range, listening: bool = True) -> dict[str, float]:
-        """Returns the seconds on each timer. Call it inside `Team.threads`."""
+    def take_steps(
+        self, loop: str, steps: range, listening: bool = True, place: int = 0
+    ) -> dict[str, float]:
+        """Returns the seconds on each timer. Call it inside `Team.threads`.
+
+        `place` is where in the history the earliest of the steps has its memos.
+        """
         with mark(f"time loop: {loop}"):
-            return self._take_steps(loop, steps, listening)
+            timers = self._take_steps(loop, steps, listening, place)
+        self.traffic.update(latest := +self._settle_rounds())
+        if self.network:
+            cover_s = self._domain.core_share * sum(map(timers.__getitem__, self._hiding_stages()))
+            timers["network"] = self.network(latest, cover_s)
+        return timers
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _take_steps(self, loop: str, steps: range, listening: bool) -> dict[str, float]: ...
+    def _take_steps(self, loop: str, steps: range, listening: bool, place: int) -> dict[str, float]:
+        pass
+
+    @abstractmethod
+    def _settle_rounds(self) -> Traffic:
+        """Those made since the last call. The memory is told what went through the host."""
+
+    @abstractmethod
+    def _hiding_stages(self) -> set[str]:
+        """Those during whose core MPI is called. Without a call, it may move nothing."""

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache as once
 from importlib import resources
@@ -16,6 +17,7 @@ from pathlib import Path
 
 from seisbench.errors import CannotRunError, InputError, out_of_memory, tells_of_a_limit
 from seisbench.runtime import cache
+from seisbench.runtime.affinity import loaded_files, whole_affinity
 from seisbench.runtime.cores import cpu_identity
 from seisbench.runtime.instructions import NATIVE_FLAG, check_instructions, native_flags
 from seisbench.runtime.world import World, mpi, mpi_library
@@ -24,6 +26,12 @@ CPU_COMPILERS = ("gcc", "clang", "icx", "cc")
 
 # No -ffast-math: sums keep their order, and loading a kernel leaves Python's arithmetic alone.
 _FLAGS = ("-O3", "-fopenmp", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-shared")
+# nvc refuses gcc's switches. Unasked, it compiles for this CPU and fuses multiplies with adds.
+_NVC_FLAGS = ("-O3", "-mp", "-fPIC", "-shared")
+OPENMP_FLAGS = ("-fopenmp", "-mp")
+# Cray names its library after a compiler, such as libmpi_gnu_123.so.
+_MPI_LIBRARY = re.compile(r"libmpi(ch)?[._]")
+_LINKS_MPI = re.compile(r"(^|,)-l\S*mpi|/libmpi")
 # A library loads with more after its end, so what its compiler said is cached with it.
 _MESSAGES = b"\0the compiler said\0"
 _FENV_BYTES = 256  # more than any platform's fenv_t
@@ -50,7 +58,8 @@ def cpu_toolchain(compiler: str | None, cflags: str | None) -> Toolchain:
     if command is None:
         wanted = f"the compiler {compiler} was not found" if compiler else "no C compiler was found"
         raise CannotRunError(f"{wanted}; install gcc, or name one that is there with --compiler")
-    return Toolchain(command, version_of(command), (*_FLAGS, *native_flags(), *split_flags(cflags)))
+    own = _NVC_FLAGS if family_of(command) == "nvc" else (*_FLAGS, *native_flags())
+    return Toolchain(command, version_of(command), (*own, *split_flags(cflags)))
 
 
 def with_mpi(toolchain: Toolchain) -> Toolchain:
@@ -84,6 +93,13 @@ def find_program(name: str) -> str | None:
 @once
 def version_of(command: str) -> str:
     return next(filter(None, output_of([command, "--version"]).splitlines()), command)
+
+
+def family_of(command: str) -> str:
+    """By what it says of itself, since sites call compilers cc or mpicc."""
+    version = version_of(command).lower()
+    signs = {"nvc": "nvc", "amd clang": "amdclang", "intel": "icx", "clang": "clang"}
+    return next((family for sign, family in signs.items() if sign in version), "gcc")
 
 
 def c_source(package: str, *names: str) -> str:
@@ -131,7 +147,8 @@ def _check_target(toolchain: Toolchain, takes_cxx: bool) -> None:
         if "__cplusplus" not in _predefined(toolchain.command, ()):
             name, mend = f"with these --cflags, {name}", "drop the flag that chooses the language"
         raise InputError(f"{name} compiles C++, and the kernels are C", mend)
-    check_instructions(macros, lambda: _predefined(toolchain.command, (NATIVE_FLAG,)))
+    native = () if family_of(toolchain.command) == "nvc" else (NATIVE_FLAG,)
+    check_instructions(macros, lambda: _predefined(toolchain.command, native))
 
 
 @once
@@ -205,7 +222,8 @@ def _open(path: Path) -> ctypes.CDLL:
     libm, float_mode = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(_FENV_BYTES)
     libm.fegetenv(float_mode)
     try:
-        return ctypes.CDLL(str(path.absolute()), _binding())
+        with whole_affinity():
+            return ctypes.CDLL(str(path.absolute()), _binding())
     finally:
         libm.fesetenv(float_mode)
 
@@ -233,17 +251,31 @@ def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object
 def _wrapper_flags() -> list[str]:
     """From an mpicc of the loaded library's family. Another's would compile, then crash."""
     is_open_mpi = mpi().get_vendor()[0] == "Open MPI"
-    mapped = Path("/proc/self/maps").read_text().splitlines()
-    paths = (Path(line.split(maxsplit=5)[-1]) for line in mapped)
-    beside = {str(p.parent.parent / "bin/mpicc") for p in paths if p.name.startswith("libmpi.")}
-    family = "mpicc.openmpi" if is_open_mpi else "mpicc.mpich"
-    for name in (os.environ.get("MPICC"), *sorted(beside), "mpicc", family):
+    folders = {path.parent for path in loaded_files() if _MPI_LIBRARY.match(path.name)}
+    beside = sorted(str(folder.parent / "bin/mpicc") for folder in folders)
+    named, family = os.environ.get("MPICC"), "mpicc.openmpi" if is_open_mpi else "mpicc.mpich"
+    for name in (named, *beside, "mpicc", family, "cc"):
         wrapper = name and find_program(name)
-        if wrapper and ("Open MPI" in output_of([wrapper, "--showme:version"])) == is_open_mpi:
-            return shlex.split(output_of([wrapper, "-show"]))
+        if not wrapper or ("Open MPI" in output_of([wrapper, "--showme:version"])) != is_open_mpi:
+            continue
+        if flags := _shown_flags(wrapper):
+            return flags
+    cause = f"no mpicc of {mpi_library()} was found"
+    if named:
+        cause = f"MPICC, {named}, gives no flags for {mpi_library()}, and no mpicc does"
     raise CannotRunError(
-        f"no mpicc of {mpi_library()} was found; install its development files, or set MPICC"
+        cause, "load that MPI's module, install its development files, or set MPICC to its wrapper"
     )
+
+
+def _shown_flags(wrapper: str) -> list[str]:
+    """None unless they link to MPI. Cray's cc wraps MPI too, but must be asked in its own way."""
+    for question in ("-show", "--cray-print-opts=all"):
+        with suppress(ValueError):  # an answer with an open quote is no command line
+            words = shlex.split(output_of([wrapper, question]))
+            if any(_LINKS_MPI.search(word) for word in words):
+                return words
+    return []
 
 
 def output_of(words: Sequence[str], folder: str | None = None) -> str:

@@ -4,8 +4,9 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -19,7 +20,8 @@ from seisbench.errors import (
     SeisbenchError,
     explain,
 )
-from seisbench.launch_env import launcher_size, may_have_peers
+from seisbench.launch_env import launcher_size, may_have_peers, of_an_outer_plug_in
+from seisbench.runtime.affinity import allowed_cpus
 
 T = TypeVar("T")
 
@@ -60,6 +62,11 @@ class World:
         shared: T = self.comm.bcast(value) if self.comm else value
         return shared
 
+    def scatter(self, values: Sequence[T]) -> T:
+        """This rank's own of rank 0's values."""
+        own: T = self.comm.scatter(values) if self.comm else values[0]
+        return own
+
     def add_up(self, array: NDArray[Any]) -> None:
         """Replace a contiguous array by its sum over the ranks."""
         if self.comm:
@@ -96,6 +103,11 @@ class World:
             raise cause or shared
         return cast(T, shared)
 
+    def raise_first(self, error: SeisbenchError | None) -> None:
+        """If any rank gives an error, every rank raises that of the lowest."""
+        for each in filter(None, self.allgather(error)):
+            raise each
+
     @contextmanager
     def those_with(self, key: Hashable) -> Iterator["World"]:
         """The ranks that give the same key."""
@@ -104,8 +116,21 @@ class World:
         try:
             yield group
         finally:
-            if group.comm:
-                group.comm.Free()
+            group.free()
+
+    @contextmanager
+    def in_groups_of(self, size: int) -> Iterator["Groups"]:
+        """Each group keeps to as few nodes as it can, however the launcher dealt the ranks."""
+        nodes = self.allgather(self.node.broadcast(self.rank))
+        number = sorted(range(self.size), key=nodes.__getitem__).index(self.rank) // size
+        with self.those_with(number) as own:
+            yield Groups(self, own if size > 1 else World(), number, self.size // size)
+
+    def free(self) -> None:
+        """MPI has only so many communicators, and an inversion makes groups again and again."""
+        for world in (vars(self).get("node"), self):
+            if world and world.comm:
+                world.comm.Free()
 
     @contextmanager
     def ending_together(self) -> Iterator[None]:
@@ -142,6 +167,16 @@ class World:
         os._exit(status)
 
 
+@dataclass(frozen=True)
+class Groups:
+    """A job's ranks in equal groups. The job's rank 0 is that of group 0."""
+
+    job: World
+    own: World
+    number: int
+    count: int
+
+
 @cache
 def current_world() -> World:
     """The ranks that the launcher started."""
@@ -164,14 +199,17 @@ def mpi() -> Any:
     import mpi4py
 
     mpi4py.rc.thread_level = "funneled"
-    if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(os.sched_getaffinity(0)):
+    for name in of_an_outer_plug_in(os.environ):
+        del os.environ[name]
+    if int(os.environ.get("MPI_LOCALNRANKS", 1)) > len(allowed_cpus()):
         os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")  # else MPICH polls flat out
     try:
         from mpi4py import MPI
-    except (ImportError, RuntimeError, OSError):
+    except (ImportError, RuntimeError, OSError) as error:
+        said = " | ".join(filter(None, map(str.strip, str(error).splitlines())))
         raise CannotRunError(
-            "several ranks need an MPI library and none was found; load your site's MPI module, "
-            "or pip install 'seisbench[mpich]'"
+            f"several ranks need an MPI library, and mpi4py loaded none ({said})",
+            "load your site's MPI module, or pip install 'seisbench[mpich]'",
         ) from None
     if not MPI.Is_initialized():  # Devito, if imported first, turns the automatic start off
         MPI.Init_thread(MPI.THREAD_FUNNELED)

@@ -14,6 +14,7 @@ from seisbench.runtime.domain import Domain, overlap
 from seisbench.runtime.world import World
 
 _SUMS_A_ROW = 8
+_PLACES_FOR_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -32,32 +33,39 @@ class SpreadField:
         return float(np.sqrt(sum(self.domain.world.allgather(own))))
 
     def sketch(self) -> NDArray[np.float64]:
-        """This rank's rows, each as a few sums with random signs.
+        """Sums of its values with random signs, which are the same however the ranks share it.
 
         The sketches of two fields are about as far apart as the fields, and far smaller.
         """
-        signs = np.sign(noise("sketch", (range(_SUMS_A_ROW), self.domain.box[-1])) - 0.5)
+        across, along = self.domain.box[:-1], self.domain.box[-1]
+        signs = np.sign(noise("sketch", (range(_SUMS_A_ROW), along)) - 0.5)
+        row_signs = np.sign(noise("sign of a row", across) - 0.5)[..., None]
+        places = (noise("place of a row", across) * _PLACES_FOR_ROWS).astype(int)
+        sketch = np.zeros((_PLACES_FOR_ROWS, _SUMS_A_ROW))
         weights, planes = signs / _SUMS_A_ROW**0.5, self.array[self.domain.layout.owned]
         with np.errstate(all="ignore"):
-            return np.array([np.einsum("...z,sz->...s", plane, weights) for plane in planes])
+            rows = np.array([np.einsum("...z,sz->...s", plane, weights) for plane in planes])
+            np.add.at(sketch, places, rows * row_signs)
+        self.domain.world.add_up(sketch)
+        return sketch
 
     def whole(self) -> NDArray[Any] | None:
         """The padded grid, on rank 0."""
         return self._gathered(tuple(map(range, self.domain.shape)))
 
-    def physical(self, planes: range, nbl: int) -> NDArray[Any] | None:
+    def physical(self, planes: range) -> NDArray[Any] | None:
         """Some x-planes of the physical grid, on rank 0.
 
         The absorbing layer repeats the model's edge, so a gradient's values there are added to the
         edge's. That makes it the derivative with respect to the model as the user gave it.
         """
-        inner = [range(nbl, size - nbl) for size in self.domain.shape]
+        inner = self.domain.physical
         wanted = (inner[0][planes.start : planes.stop], *inner[1:])
         if not self.is_gradient:
             return self._gathered(wanted)
         box = tuple(
-            range(0 if s.start == nbl else s.start, size + 1 if s.stop == size - nbl else s.stop)
-            for s, size in zip(wanted, self.domain.shape, strict=True)
+            range(0 if s.start == all_.start else s.start, n + 1 if s.stop == all_.stop else s.stop)
+            for s, all_, n in zip(wanted, inner, self.domain.shape, strict=True)
         )
         values = self._gathered(box)
         for axis, (kept, span) in enumerate(zip(wanted, box, strict=True)):
@@ -93,11 +101,10 @@ class _Served:
 
     name: str
     field: SpreadField
-    nbl: int
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(size - 2 * self.nbl for size in self.field.domain.shape)
+        return tuple(map(len, self.field.domain.physical))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -105,14 +112,13 @@ class _Served:
 
     def __getitem__(self, planes: slice, /) -> NDArray[Any]:
         _, span = self.field.domain.world.broadcast((self.name, range(self.shape[0])[planes]))
-        values = self.field.physical(span, self.nbl)
+        values = self.field.physical(span)
         assert values is not None
         return values
 
 
 def serve(
     fields: Mapping[str, SpreadField],
-    nbl: int,
     world: World,
     read: Callable[[Mapping[str, Field]], None],
 ) -> None:
@@ -120,14 +126,14 @@ def serve(
 
     def on_root() -> None:
         try:
-            read({name: _Served(name, field, nbl) for name, field in fields.items()})
+            read({name: _Served(name, field) for name, field in fields.items()})
         finally:
             if fields:
                 world.broadcast(None)
 
     request: tuple[str, range] | None = None
     while fields and not world.is_root and (request := world.broadcast(request)):
-        fields[request[0]].physical(request[1], nbl)
+        fields[request[0]].physical(request[1])
     world.from_root(on_root)
 
 

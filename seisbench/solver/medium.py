@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.errors import InputError
-from seisbench.physics.equation import WaveEquation
+from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.runtime.domain import Domain, grown, slabs
 
 Pattern = Callable[[str, Box], Array]
@@ -17,14 +17,16 @@ Change = Pattern | Model
 """Of each parameter. A model is on the physical grid, and goes on past it as the model does."""
 
 
-def on_padded_grid(model: Model, nbl: int, box: Box) -> Fields:
-    return model.read_extended(tuple(range(span.start - nbl, span.stop - nbl) for span in box))
+def on_padded_grid(model: Model, setting: Setting, box: Box) -> Fields:
+    pairs = zip(box, setting.origin, strict=True)
+    return model.read_extended(tuple(range(span.start - o, span.stop - o) for span, o in pairs))
 
 
 class Medium:
     """The model's fields and the equation's parameters, in any box of the padded grid.
 
-    Past that grid they are those of its edge, and no pattern changes them.
+    Past that grid they are those of its edge, and no pattern changes them. Under a free surface
+    there is also "surface", which is 1 on it.
     """
 
     def __init__(self, equation: WaveEquation, model: Model, shift: Change | None = None) -> None:
@@ -33,16 +35,18 @@ class Medium:
         self.parameter_names = list(equation.parameters(model.read(corner)))
 
     def read(self, box: Box) -> Fields:
-        fields = on_padded_grid(self._model, self._equation.setting.nbl, box)
+        fields = on_padded_grid(self._model, self._equation.setting, box)
         parameters = self._equation.parameters(fields)
         if self._shift:
             shifts = self.changes(self._shift, box)
             parameters = {name: values + shifts[name] for name, values in parameters.items()}
+        if self._equation.setting.free_surface:
+            fields = {**fields, "surface": 1.0 * (np.ix_(*box)[-1] == 0)}
         return {**fields, **parameters}
 
     def changes(self, change: Change, box: Box) -> Fields:
         if isinstance(change, Model):
-            return on_padded_grid(change, self._equation.setting.nbl, box)
+            return on_padded_grid(change, self._equation.setting, box)
         return {name: self._inside(change(name, box), box) for name in self.parameter_names}
 
     def _inside(self, values: Array, box: Box) -> Array:

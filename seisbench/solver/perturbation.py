@@ -42,7 +42,7 @@ def _intended_perturbation(plan: Plan) -> Pattern:
 
 def _summed_slopes(plan: Plan, box: Box) -> Array:
     reach = plan.setting.space_order // 2
-    vp = on_padded_grid(plan.model, plan.setting.nbl, grown(box, reach))["vp"]
+    vp = on_padded_grid(plan.model, plan.setting, grown(box, reach))["vp"]
     total = np.zeros_like(vp)
     for axis, spacing in enumerate(plan.setting.spacing):
         for k, weight in enumerate(centred_weights(2 * reach), 1):

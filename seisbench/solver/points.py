@@ -50,13 +50,13 @@ class Points:
     ) -> None:
         self._domain, self._setting, self._total = domain, setting, len(positions)
         reach = 1 + max(setting.space_order // 2 * (tap.behind is not None) for tap in taps)
-        index = positions / setting.spacing + setting.nbl
+        index = positions / setting.spacing + setting.origin
         grid = tuple(map(range, domain.shape))
         self._fed = overlap(domain.held, grid) if domain.ghost_depth else domain.box
         low, high = np.array([(span.start, span.stop - 1) for span in self._fed]).T
         near = ((index > low - reach) & (index < high + reach)).all(axis=1)
         self.numbers = np.flatnonzero(near)
-        self._nodes = interpolation(positions[self.numbers], setting.spacing, setting.nbl)
+        self._nodes = interpolation(positions[self.numbers], setting.spacing, setting.origin)
 
         holders = near.astype(np.int32)
         domain.world.add_up(holders)
@@ -133,7 +133,11 @@ class Points:
         terms = []
         for offset, factor in self._stencil(tap):
             moved = node + offset
+            if self._setting.free_surface and tap.behind is not None:
+                moved[:, -1] = np.maximum(moved[:, -1], -1 - moved[:, -1])  # a velocity's image
             inside = ((moved >= low) & (moved < high)).all(axis=1)
+            if self._setting.free_surface and tap.behind is None:
+                inside &= moved[:, -1] > 0  # a pressure or a stress vanishes on the surface
             index = (moved[inside] - first) @ np.array(strides)
             scale = (
                 coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale

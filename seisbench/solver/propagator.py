@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.protocol import Backend, Code
-from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
+from seisbench.compiler.arrays import (
+    WAVEFIELDS,
+    WHOLE_GRID,
+    ArrayRole,
+    GridArray,
+    Region,
+    points_of,
+)
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule, blocks_asked_for
 from seisbench.earth.model import Array, Box, Fields, Model
@@ -100,22 +107,26 @@ class Propagator:
         self.traces.set({name: data[name] for name in data if name in self.traces.fed})
 
     def reset(self, initial: Pattern | None = None) -> None:
-        """Back to rest, or to a state given by each wavefield array's name in generated code."""
+        """Back to rest, or to a state given by each wavefield array's name in generated code.
+
+        Slabs always start from rest.
+        """
         assert self._has_model and self._has_shot, "a propagator needs a model and a shot"
         with self.team.threads():
             for array in self.graph.arrays_of(*WAVEFIELDS, ArrayRole.IMAGE):
                 self.memory.zero(self.loops.buffer(array))
             self.traces.clear_recorded()
         if initial:
-            arrays = {str(a): self.loops.buffer(a) for a in self.graph.arrays_of(*WAVEFIELDS)}
+            grids = (array for array in self.graph.arrays_of(*WAVEFIELDS) if not array.is_slab)
+            arrays = {str(array): self.loops.buffer(array) for array in grids}
             for name, buffer in arrays.items():
                 fill({name: buffer}, self.domain, self.domain.box, _named(name, initial))
             self.memory.upload(arrays)
 
-    def take_steps(self, loop: str, steps: range, listening: bool = True) -> Timers:
+    def take_steps(self, loop: str, steps: range, listening: bool = True, place: int = 0) -> Timers:
         """Go on from the present state, with one of the graph's time loops."""
         with self.team.threads():
-            return self.loops.take_steps(loop, steps, listening)
+            return self.loops.take_steps(loop, steps, listening, place)
 
     def forward(self) -> Timers:
         """The whole shot, from rest. A gradient's propagator has this operator too."""
@@ -131,9 +142,9 @@ class Propagator:
         """The arrays of a role by the equation's names; for wavefields, the newest level."""
         return {a.name: self.loops.buffer(a) for a in self.graph.arrays_of(role) if not a.before}
 
-    def new_grid(self) -> NDArray[Any]:
+    def new_grid(self, region: Region = WHOLE_GRID) -> NDArray[Any]:
         with self.team.threads():
-            return self.memory.allocate(self.domain.layout, self.plan.case.dtype)
+            return self.memory.allocate(self.domain.storage(region).layout, self.plan.case.dtype)
 
     def close(self) -> None:
         self.loops.close()
@@ -154,8 +165,9 @@ class Propagator:
         for array in self.code.arrays:
             if array.axis is not None:
                 self.loops.bind(array, self._profile(array))
+            # A gradient's memos are its history.
             elif not (array.role == ArrayRole.MEMO and self.plan.checkpointing):
-                self.loops.bind(array, self.new_grid())  # a gradient's memos are its history
+                self.loops.bind(array, self.new_grid(array.region))
 
     def _profile(self, array: GridArray) -> NDArray[Any]:
         axis = kernel_axes(self.graph.ndim).index(cast(int, array.axis))

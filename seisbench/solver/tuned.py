@@ -12,12 +12,11 @@ from seisbench.compiler.arrays import ArrayRole, share_of_grid
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.physics.equation import Role
 from seisbench.planning.plan import Plan
-from seisbench.record import Gradient
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.runtime.time_loop import HALO_TIMERS
 from seisbench.runtime.world import World
 from seisbench.solver.fields import SpreadField
-from seisbench.solver.gradient import AdjointState
+from seisbench.solver.gradient import AdjointState, Data
 from seisbench.solver.perturbation import default_perturbation
 from seisbench.solver.propagator import Propagator, Timers
 from seisbench.solver.traces import Shot
@@ -52,8 +51,8 @@ class TunedWorkload(Workload):
 
         self.schedule, self._passes = propagator.schedule, {plan.case.operator: 1.0}
         """How many times each time loop goes through the steps."""
-        grids = [array for array in propagator.code.arrays if array.axis is None]
-        self.working_set_bytes = len(grids) * propagator.domain.layout.nbytes
+        regions = (array.region for array in propagator.code.arrays if array.axis is None)
+        self.working_set_bytes = sum(propagator.domain.storage(r).layout.nbytes for r in regions)
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
 
     @property
@@ -71,21 +70,29 @@ class TunedWorkload(Workload):
     def trial(self, steps: int) -> dict[str, float]:
         """It takes whole time tiles, and gives the seconds of `steps` of their steps."""
         propagator, seconds = self.propagator, Timers()
-        tile = min(self.schedule.choices["time_tile"], *self.longest_calls.values())
-        loops = [name for name, loop in propagator.graph.loops.items() if loop.stages]
-        calls = math.ceil(steps / tile)
+        longest, tile = self.longest_calls, self.schedule.choices["time_tile"]
+        lengths = {
+            name: min(tile, longest.get(name, max(longest.values())))
+            for name, loop in propagator.graph.loops.items()
+            if loop.stages
+        }
+        calls = math.ceil(steps / max(lengths.values()))
         with propagator.team.threads():
-            for loop in loops * calls:
-                add_to(seconds, propagator.take_steps(loop, range(tile)))
-        return {timer: each * steps / (calls * tile) for timer, each in seconds.items()}
+            for loop, length in [*lengths.items()] * calls:
+                weight = self._share_of_steps(loop) * steps / (calls * length)
+                timers = propagator.take_steps(loop, range(length))
+                add_to(seconds, {timer: weight * each for timer, each in timers.items()})
+        return seconds
 
     def execute(self) -> Timing:
         propagator = self.propagator
         with propagator.team.threads():
             propagator.reset(self.inputs.initial)
+            propagator.loops.traffic.clear()
             with self._backend.device.drawing() as draw:
                 propagator.world.barrier()
                 timers = propagator.take_steps(self.plan.case.operator, range(self.plan.steps))
+        self.traffic = propagator.loops.traffic.copy()
         propagator.traces.complete()
         propagator.memory.download({name: field.array for name, field in self.outputs().items()})
         return self.timing(timers, device_watts=draw.watts)
@@ -132,7 +139,12 @@ class TunedWorkload(Workload):
 
     def _steps_a_call(self, loop: str) -> int:
         """A gradient's forward loop may go through several chunks at once."""
-        return self.plan.steps if loop == "forward" else self.longest_calls[loop]
+        at_once = loop == "forward" and self.plan.case.snapshot_every == 1
+        return self.plan.steps if at_once else self.longest_calls[loop]
+
+    def _share_of_steps(self, loop: str) -> float:
+        """What a loop counts for in a trial."""
+        return 1.0
 
 
 class TunedGradient(TunedWorkload):
@@ -141,42 +153,40 @@ class TunedGradient(TunedWorkload):
     ) -> None:
         super().__init__(plan, backend, world, phases, inputs)
         assert plan.checkpointing
-        self._checkpoints, self._on_host = (
-            plan.checkpointing.checkpoints,
-            plan.checkpointing.on_host,
-        )
-        with phases("setup"):
-            self._adjoint_state = AdjointState(self.propagator, plan.checkpointing)
+        try:
+            with phases("setup"):
+                self._adjoint_state = AdjointState(self.propagator, plan.checkpointing)
+        except BaseException:
+            self.propagator.close()  # or MPI's complaints of open requests would bury the error
+            raise
 
     @property
     def longest_calls(self) -> dict[str, int]:
         assert self.plan.checkpointing
-        loops = ["forward"] * bool(self._checkpoints) + ["record", "reverse"]
-        return dict.fromkeys(loops, self.plan.checkpointing.chunk)
+        division, every = self.plan.checkpointing, self.plan.case.snapshot_every
+        if every == 1:
+            loops = ["forward"] * bool(division.checkpoints) + ["record", "reverse"]
+            return dict.fromkeys(loops, division.chunk)
+        forward = division.chunk * every if division.checkpoints else every - 1
+        return {"forward": forward, "record": 1, "reverse": 1, "backward": every - 1}
 
-    def execute(self) -> Timing:
+    def execute(self, data: Data | None = None) -> Timing:
+        """`data` takes the place of the inputs' own."""
         propagator = self.propagator
         propagator.reset(self.inputs.initial)
         with self._backend.device.drawing() as draw:
             propagator.world.barrier()
-            passes = self._adjoint_state.correlate(self.inputs.data)
+            passes = self._adjoint_state.correlate(data or self.inputs.data)
+        self.traffic = propagator.loops.traffic.copy()
         start = time.perf_counter()
         self._adjoint_state.finish()
         finishing = time.perf_counter() - start
 
         again = {loop: steps / self.plan.steps for loop, steps in passes.recomputed_steps.items()}
-        self._passes = {**again, "reverse": 1}
-        gradient = Gradient(
-            strategy="checkpoints" if self._checkpoints else "history",
-            forward_s=sum(passes.forward.values()),
-            recompute_s=sum(passes.recompute.values()),
-            backward_s=sum(passes.backward.values()),
-            finish_s=sum(passes.turning.values()) + finishing,
-            recompute_factor=1 + sum(again.values()),
-            checkpoints=self._checkpoints,
-            checkpoints_on_host=self._on_host,
-            bytes_held=sum(propagator.world.allgather(self._adjoint_state.bytes_held)),
-        )
+        self._passes = again | {
+            loop: self._share_of_steps(loop) for loop in ("reverse", "backward")
+        }
+        gradient = self._adjoint_state.summary(passes, finishing)
         add_to(passes.backward, passes.recompute)
         once_s = {"gradient": finishing}
         return self.timing(
@@ -195,3 +205,13 @@ class TunedGradient(TunedWorkload):
 
     def traces(self) -> dict[str, NDArray[Any]]:
         return self._adjoint_state.modelled_traces()
+
+    def close(self) -> None:
+        self._adjoint_state.close()
+        super().close()
+
+    def _share_of_steps(self, loop: str) -> float:
+        with_snapshots = self.plan.snapshots / self.plan.steps
+        if with_snapshots == 1 or loop in ("record", "reverse"):
+            return with_snapshots
+        return 1 - with_snapshots

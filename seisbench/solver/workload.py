@@ -12,6 +12,7 @@ from seisbench.earth.model import Array
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
 from seisbench.runtime.toolchain import Toolchain
+from seisbench.runtime.traffic import Traffic
 from seisbench.solver.fields import SpreadField
 from seisbench.solver.medium import Change, Pattern
 
@@ -72,6 +73,8 @@ class Workload(ABC):
     schedule: Schedule
     working_set_bytes: int
     """What this rank touches in a step."""
+    traffic: Traffic | None = None
+    """This rank's messages in the sections of the last execution, where they are counted."""
     toolchain: Toolchain
     backend_name: str | None = None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seisbench.case import Case
+from seisbench.planning.snapshot_support import exact_and_without_snapshots
 from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
@@ -19,7 +20,8 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     subject, allowed = f"dot test with {direct}", tolerance.rounding(case.dtype, plan.steps)
     wavelet = seeded.random_wavelet(plan)
     inputs = Inputs(wavelet=wavelet, perturbation=seeded.random_change(plan))
-    traces = solver.solve(solver.plan(plan.case.replace(operator=direct)), inputs).traces
+    of_direct = exact_and_without_snapshots(plan.case).replace(operator=direct)
+    traces = solver.solve(solver.plan(of_direct), inputs).traces
     if fault := seeded.fault_in(traces):
         yield Finding(subject, math.inf, allowed, fault)
         return

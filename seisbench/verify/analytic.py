@@ -62,12 +62,12 @@ def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
     near_field = (1 + 15 * _THOMSEN["epsilon"]) / (8 * np.prod(2 * np.pi * _THOMSEN_DISTANCES))
     allowed = tolerance.DISPERSION_MARGIN * dispersion + float(near_field)
     for (way, expected), pair in zip(speeds.items(), np.hsplit(traces["rec"], 2), strict=True):
-        speed = float(np.divide(np.ptp(distances), _lag(*pair.T) * shot.dt))
+        speed = float(np.divide(np.ptp(distances), lag(*pair.T) * shot.dt))
         where = seeded.fault_in(traces) or f"{speed:.5g} km/s, not {expected:.5g}"
         yield Finding(f"Thomsen speed {way} the axis", abs(speed / expected - 1), allowed, where)
 
 
-def _lag(near: Array, far: Array) -> float:
+def lag(near: Array, far: Array) -> float:
     """In samples: the top of a parabola through the peak of the correlation."""
     correlation = np.correlate(far.astype(float), near.astype(float), "full")
     peak = int(correlation[1:-1].argmax()) + 1

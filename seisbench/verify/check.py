@@ -8,7 +8,7 @@ from typing import Any
 from seisbench.case import DEFAULTS, KEYS, Affects, Case, flag, keys_affecting
 from seisbench.text import value_text
 
-CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence")
+CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence", "boundary")
 STEPS = 100
 """Enough for a wave to cross the small grids."""
 

@@ -13,7 +13,15 @@ from seisbench.errors import InputError, SeisbenchError, UnsupportedError, expla
 from seisbench.planning.environment import with_environment
 from seisbench.record import CheckResult, Machine, Verdict
 from seisbench.runtime.world import World
-from seisbench.verify import adjoint, analytic, convergence, gradient, invariance, reference
+from seisbench.verify import (
+    adjoint,
+    analytic,
+    boundary,
+    convergence,
+    gradient,
+    invariance,
+    reference,
+)
 from seisbench.verify.check import Check, Finding
 from seisbench.verify.solver import Solver, open_solver
 
@@ -24,6 +32,7 @@ _CHECKS: dict[str, Callable[[Case, Solver], Iterator[Finding]]] = {
     "gradient": gradient.check,
     "analytic": analytic.check,
     "convergence": convergence.check,
+    "boundary": boundary.check,
 }
 
 

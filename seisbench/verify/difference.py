@@ -42,14 +42,14 @@ def receiver_place(plan: Plan, name: str, number: int) -> str:
     grid = plan.setting
     receivers = receiver_positions(plan.case.receivers, plan.model.shape, grid.spacing)
     position = np.array(plan.case.source) if name == "srca" else receivers[number]
-    node = (position / grid.spacing).astype(int) + grid.nbl
+    node = (position / grid.spacing).astype(int) + grid.origin
     return f"{name} trace {number} at {_metres(position)} on rank {_owner(plan, node.tolist())}"
 
 
 def _differences(plan: Plan, found: Answer, expected: Answer) -> Iterator[Difference]:
     for name, field in expected.fields.items():
         error, node, values = _worst(found.fields[name], field, _peaks(field).max())
-        position = (np.array(node) - plan.setting.nbl) * plan.setting.spacing
+        position = (np.array(node) - plan.setting.origin) * plan.setting.spacing
         yield error, f"{name} at {_metres(position)} on rank {_owner(plan, node)}: {values}"
     for name, traces in expected.traces.items():
         if traces.size:

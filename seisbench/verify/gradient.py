@@ -11,6 +11,7 @@ from seisbench.earth.model import Fields
 from seisbench.errors import UnsupportedError
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import Plan
+from seisbench.planning.snapshot_support import exact_and_without_snapshots
 from seisbench.solver.workload import Inputs
 from seisbench.verify import seeded, tolerance
 from seisbench.verify.check import Finding
@@ -28,7 +29,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     if case.variant == "reference":
         raise UnsupportedError("Devito's solvers take no change of model; use --variant tuned")
     plan = seeded.small_plan(case, solver)
-    forward = solver.plan(plan.case.replace(operator="forward"))
+    forward = solver.plan(exact_and_without_snapshots(plan.case).replace(operator="forward"))
     inputs = Inputs(wavelet=seeded.random_wavelet(plan))
     traces = solver.solve(forward, inputs).traces
     if fault := seeded.fault_in(traces):

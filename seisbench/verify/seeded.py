@@ -72,7 +72,7 @@ def random_change(plan: Plan, size: float = 1.0) -> Pattern:
         return (
             size
             * centred_noise(name, box)
-            * equation.parameters(on_padded_grid(plan.model, plan.setting.nbl, box))[name]
+            * equation.parameters(on_padded_grid(plan.model, plan.setting, box))[name]
         )
 
     return change
@@ -83,7 +83,7 @@ def along_change(plan: Plan, gradient: Answer) -> float:
     box, change = tuple(map(range, plan.setting.shape)), random_change(plan)
     return sum(
         product(gradient.fields[plan.equation.label("gradient", name)], change(name, box))
-        for name in plan.equation.parameters(on_padded_grid(plan.model, plan.setting.nbl, box))
+        for name in plan.equation.parameters(on_padded_grid(plan.model, plan.setting, box))
     )
 
 

@@ -25,7 +25,7 @@ _LINEAR = ("adjoint", "gradient")
 _LISTED_AS = {
     "adjoint": dict(zip(OPERATORS, ["adjoint"] * 2 + ["jacobian_adjoint"] * 2, strict=True)),
     "gradient": {name: name for name in ("jacobian", "jacobian_adjoint")},
-    **{kind: {"forward": "forward"} for kind in _EXACT},
+    **{kind: {"forward": "forward"} for kind in (*_EXACT, "boundary")},
 }
 
 
@@ -49,6 +49,8 @@ class _Part:
     time_order: tuple[int, ...] = (2,)
     operator: tuple[str, ...] = ("forward",)
     dtype: tuple[str, ...] = ("float32",)
+    boundaries: bool = False
+    """With a free surface and a CPML, as far as the problem has them."""
     varied: bool = False
     every_rank_count: bool = False
 
@@ -58,6 +60,7 @@ _QUICK = (
     _Part(("invariance",), ndim=3, space_order=(8,)),
     _Part(("reference", "analytic")),
     _Part((*_LINEAR, "convergence"), operator=OPERATORS, dtype=("float64",)),
+    _Part(("boundary",), space_order=(8,)),
 )
 _FULL = (
     *_QUICK,
@@ -69,6 +72,10 @@ _FULL = (
     _Part(("analytic",), ndim=3, space_order=(8,)),
     _Part(("reference",), ndim=3, dtype=("float64",)),
     _Part(_LINEAR, ndim=3, operator=OPERATORS, dtype=("float64",)),
+    _Part(("boundary",), space_order=(8,), every_rank_count=True),
+    _Part(("boundary",), ndim=3),
+    _Part(("invariance",), ndim=3, operator=OPERATORS, boundaries=True, every_rank_count=True),
+    _Part(("invariance",), varied=True, boundaries=True, every_rank_count=True),
     _Part(CHECKS, time_order=(4,), operator=OPERATORS, dtype=("float64",)),
 )
 
@@ -109,9 +116,12 @@ def _flags(
     }
     if part.time_order != (DEFAULTS["time_order"],):
         axes.setdefault("time_order", [n for n in part.time_order if n in equation.time_orders])
+    if part.boundaries:
+        axes.setdefault("free_surface", [equation.has_free_surface])
+        axes.setdefault("boundary", ["sponge" if equation.why_no_cpml(2) else "cpml"])
     if kind != "invariance":
         axes.pop("autotune", None)
-    if kind in ("gradient", "convergence"):
+    if kind in ("gradient", "convergence", "boundary"):
         axes["dtype"] = ["float64"]  # float32's rounding would hide the trend
     if kind in _LISTED_AS:
         axes["operator"] = list(filter(None, map(_LISTED_AS[kind].get, axes["operator"])))
@@ -145,7 +155,7 @@ def _with_shape(flags: dict[str, Any], ndim: int, ranks: int) -> dict[str, Any]:
     """A small grid, grown until no rank's part is thinner than a halo."""
     if "shape" in flags or "field" in flags:
         return flags
-    padding = 2 * flags.get("nbl", DEFAULTS["nbl"])
+    padding = (1 if flags.get("free_surface") else 2) * flags.get("nbl", DEFAULTS["nbl"])
     parts = flags.get("topology") or topologies(ranks, ndim)[0]
     least = [count * flags["space_order"] + 1 - padding for count in parts]
     return {**flags, "shape": list(map(max, _SHAPES[ndim], least))}

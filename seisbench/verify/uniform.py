@@ -12,6 +12,7 @@ from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.presets import LayeredModel
 from seisbench.errors import InputError, UnsupportedError
+from seisbench.physics.cpml import layer_speed
 from seisbench.physics.equation import states
 from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.plan import Plan
@@ -70,6 +71,15 @@ def solved_as(problem: str) -> str:
     return equation.same_as
 
 
+def in_uniform(plan: Plan, medium: Mapping[str, float]) -> Plan:
+    rules = own_rules(plan.case.problem)
+    return replace(
+        plan,
+        model=LayeredModel(plan.model.shape, plan.equation.needs, [medium], rules),
+        setting=replace(plan.setting, layer_speed=layer_speed(medium["vp"])),
+    )
+
+
 class UniformShot:
     """`points` a wavelength and `steps` a period: of the P wave, or for a force the S wave."""
 
@@ -95,6 +105,7 @@ class UniformShot:
             shape=(2 * self._centre + 1).tolist(),
             spacing=self.spacing.tolist(),
             nbl=_NBL,
+            free_surface=False,
             model="constant",
             field=None,
             wavelet=None,
@@ -104,11 +115,7 @@ class UniformShot:
             dt=self.dt,
             steps=math.ceil((periods + (0 if self.force else _DELAY)) * self.period / self.dt),
         )
-        plan = solver.plan(case)
-        uniform = LayeredModel(
-            plan.model.shape, plan.equation.needs, [medium], own_rules(case.problem)
-        )
-        plan = replace(plan, model=uniform)
+        plan = in_uniform(solver.plan(case), medium)
         times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
         wavelet = ricker(times, case.f0) * (not self.force)
         inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)

@@ -13,6 +13,7 @@ from seisbench.earth.noise import noise
 from seisbench.measure.build import build_workload, solve
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.plan import plan_case
+from seisbench.runtime.cores import allowed_cores, cache_bytes
 from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World, current_world
 from seisbench.solver.workload import Inputs
@@ -161,7 +162,9 @@ def test_the_traffic_model_follows_the_schedule(keys, schedule, values):
 
 
 def test_a_large_grid_is_tiled_tuned_certified_and_replayed():
-    flags = "-P acoustic -d 3000 9000 -so 4 --steps 10 --repeats 1 --receivers 50"
+    """Its three arrays are twice the cache, which on some Xeons is 300 MB."""
+    rows = max(3000, 2 * (cache_bytes(allowed_cores()) or 0) // (3 * 4 * 9000))
+    flags = f"-P acoustic -d {rows} 9000 -so 4 --steps 10 --repeats 1 --receivers 50"
     run_json(f"{flags} -a basic --steps 1 --no-certify")  # its winner can have no longer tile
     (first,) = run_json(f"{flags} -a basic -o first.h5")
     assert first["tuning"]["origin"] == "searched"

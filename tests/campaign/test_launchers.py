@@ -59,6 +59,46 @@ def test_srun_shares_out_the_allocation(monkeypatch):
     assert {"--nodes=2", "--ntasks=8", "--ntasks-per-node=4", "--cpus-per-task=16"} < set(command)
 
 
+@pytest.mark.parametrize(("cpus", "share"), [("16(x2)", 8), ("24,12", 6)])
+def test_srun_shares_out_the_smallest_node_of_an_allocation(monkeypatch, cpus, share):
+    monkeypatch.setenv("SLURM_JOB_NUM_NODES", "2")
+    monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", cpus)
+    assert f"--cpus-per-task={share}" in Launcher(("srun",), "srun").command(["x"], 4)
+
+
+def test_srun_gives_each_thread_a_core_unless_the_user_says_otherwise():
+    def asks_for_cores(*own, threads=4):
+        return "--threads-per-core=1" in Launcher(("srun", *own), "srun").command([], 2, threads)
+
+    assert asks_for_cores()
+    assert not asks_for_cores("--hint=multithread")
+    # A share of the allocation is counted in CPUs, of which there can be more than cores.
+    assert not asks_for_cores(threads=None)
+
+
+@pytest.mark.parametrize(
+    ("own", "in_slurm", "expected"),
+    [
+        ("--bind-to core", True, "-N 4 --bind-to core"),
+        ("--map-by numa:PE=16", True, "--host a:4,b:4 --map-by numa:PE=16"),
+        ("--cpu-set 0-7", True, "--host a:4,b:4 --cpu-set 0-7"),
+        ("--map-by numa:PE=16 --bind-to core", False, "--map-by ppr:4:node:PE=16 --bind-to core"),
+        ("--hostfile h --map-by=numa:span:pe=2", True, "--hostfile h --map-by ppr:4:node:pe=2"),
+        ("--map-by ppr:1:numa:PE=16", False, "--map-by ppr:1:numa:PE=16"),
+        ("--npernode 4 --bind-to core", True, "--npernode 4 --bind-to core"),
+    ],
+)
+def test_open_mpi_gets_one_mapping_that_spreads_the_ranks(
+    monkeypatch, stand_in, own, in_slurm, expected
+):
+    stand_in("scontrol", """[[ $* == 'show hostnames three' ]] && printf '%s\\n' a b c""")
+    monkeypatch.delenv("SLURM_JOB_NODELIST", raising=False)
+    if in_slurm:
+        monkeypatch.setenv("SLURM_JOB_NODELIST", "three")
+    command = Launcher(("mpirun", *own.split()), "openmpi").command(["x"], 8, nodes=2)
+    assert " ".join(command).endswith(f" -n 8 {expected} x")
+
+
 def test_a_timeout_leaves_no_rank_behind():
     outcome = run_command(find_launcher().command(STUBBORN, 2), timeout_s=2)
     assert outcome.reason.startswith("timed out after")

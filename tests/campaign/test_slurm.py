@@ -1,55 +1,25 @@
 """Campaigns and job scripts on a real Slurm of two nodes."""
 
 import os
-import shutil
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from helpers import BIN, ROOT, launch, require, run_json
+from helpers import BIN, ROOT, launch, run_json
 
 from seisbench.results.store import load
 
 DEFAULTS = "defaults: {problem: acoustic, shape: 40x40, steps: 60, autotune: off}\n"
 FLAGS = "-P acoustic -d 40 40 --steps 60 -a off"
-# Over UCX, MPICH 5 sends stray bytes after its address, and at times too many for Slurm's PMI.
-OVER_TCP = ("MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    """The words that go before a command to run it on the cluster's login node."""
-    path = f"{os.environ['PATH']}:/usr/sbin"
-    programs = ("slurmctld", "slurmd", "munged", "sbatch", "ip", "nsenter")
-    require(all(shutil.which(name, path=path) for name in programs), "slurm-wlm, munge, iproute2")
-    hold = 'echo "$$ $SLURM_CONF"; exec cat'
-    with subprocess.Popen(
-        [ROOT / "scripts/private-slurm.sh", "sh", "-c", hold],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as process:
-        ready = process.stdout.readline().split()
-        require(ready, "a private Slurm that starts")
-        pid, conf = ready
-        spaces = [
-            f"--{space}"
-            for space in ("user", "net", "uts")
-            if Path(f"/proc/{pid}/ns/{space}").readlink()
-            != Path(f"/proc/self/ns/{space}").readlink()
-        ]
-        enter = ["nsenter", f"--target={pid}", "--preserve-credentials", *spaces] if spaces else []
-        yield [*enter, "env", f"SLURM_CONF={conf}", *OVER_TCP]
 
 
 @pytest.fixture
 def submit(cluster):
-    def run(*flags, mpi="pmi2", status=0):
+    def run(*flags, mpi="pmi2", status=0, env=None):
         site = f"cores_per_node: 4\npartition: test\nmpi: {mpi}\nconstraint:\n"
         Path("site.yaml").write_text(site)
         command = [BIN / "seisbench", "submit", "study.yaml", "--site", "site.yaml", *flags]
-        return launch([*cluster, *command], status=status)
+        return launch([*cluster, *command], status=status, env=env)
 
     return run
 
@@ -127,9 +97,45 @@ def test_slurms_refusal_is_passed_on(submit):
     assert "partition" in submit("--sbatch-option=--partition=none", status=3).stderr
 
 
+def test_the_variables_of_sbatch_and_squeue_do_not_derail_a_submission(submit, cluster):
+    Path("study.yaml").write_text(DEFAULTS + "sweep: {threads: 1}")
+    env = {"SBATCH_PARTITION": "none", "SBATCH_EXPORT": "NONE", "SEISBENCH_CACHE": "own-cache"}
+    env |= {"SQUEUE_NAMES": "another", "SRUN_EXPORT_ENV": "NONE"}
+    first = submit("--sbatch-option=--hold", env=env)
+    assert "SBATCH_PARTITION" in first.stderr
+    assert "nothing to submit" in submit(env=env).stderr
+    launch([*cluster, "scontrol", "release", first.stdout.split()[2].rstrip(":")])
+    submit("--wait", env=env)
+    assert [record.status for record in load("results")] == ["ok"]
+    assert list(Path("own-cache").iterdir())
+
+
+def test_srun_gives_a_rank_the_cpus_that_salloc_gave(cluster):
+    rank = ["printenv", "SLURM_CPUS_ON_NODE"]
+    code = (
+        "import subprocess; from seisbench.campaign.launchers import find_launcher; "
+        f"subprocess.run(find_launcher('srun').command({rank}, 2))"
+    )
+    result = launch([*cluster, "salloc", "-n2", "-c4", BIN / "python", "-c", code], timeout=60)
+    assert result.stdout.split() == ["4", "4"]
+
+
 def test_the_hybrid_script_runs_across_both_nodes(sbatch, serial_norms):
     log = sbatch("hybrid.sbatch", ["--ntasks-per-node=1", "--cpus-per-task=2"], FLAGS)
     [record] = load("results")
     assert record.norms == serial_norms, log
     machine = record.machine
     assert (machine.ranks, machine.threads, machine.node_list) == (2, 2, "n[1-2]")
+
+
+def test_a_survey_deals_its_shots_to_both_nodes_when_submitted_or_from_its_script(submit, sbatch):
+    keys = "task: rtm, shots: 3, ranks: 2, ranks_per_node: 1, threads: 1, snapshots: disk"
+    Path("study.yaml").write_text(f"{DEFAULTS}sweep: {{{keys}}}")
+    assert "shots/h" in submit("--wait").stdout
+    options = ["--ntasks-per-node=1", "--cpus-per-task=1"]
+    log = sbatch("rtm.sbatch", options, f"{FLAGS} --shots 3 --ranks-per-shot 2")
+    dealt, shared = load("results")
+    assert (dealt.survey.groups, shared.survey.groups) == (2, 1), log
+    assert dealt.machine.node_list == shared.machine.node_list == "n[1-2]"
+    assert dealt.norms == pytest.approx(shared.norms, rel=1e-5)
+    assert dealt.norms["image"] > 0

@@ -20,8 +20,8 @@ static inline long planted(const char *fault)
 
 EDITS = {
     # The block of this number, in the first stage, in the others, or at one call in four.
-    "    update_inner_blocks(run, update, next_block(&outer, run->patches, queues));\n": (
-        "    const struct box b = next_block(&outer, run->patches, queues);\n"
+    "    const struct box block = next_block(&outer, run->patches, queues);\n": (
+        "    const struct box block = next_block(&outer, run->patches, queues), b = block;\n"
         "    static stage_function *first; first = first ? first : update;\n"
         '    if (n == planted(update == first ? "SKIP_BLOCK" : "SKIP_LATER_BLOCK")) continue;\n'
         "    static int calls; calls += n == 0;\n"
@@ -29,7 +29,6 @@ EDITS = {
         # The first stage leaves a block alone while a wavefield is zero at one of its points.
         '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(QUIET)[b.lo[0] * (long)SX'
         " + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
-        "    update_inner_blocks(run, update, b);\n"
     ),
     # In a time tile, the phase of this number leaves out the last plane of one block.
     "    update_inner_blocks(run, update, box);\n": (

@@ -105,9 +105,10 @@ def test_the_threads_stay_balanced(problem, size, threads):
 
 
 def test_deep_halos_cost_under_a_tenth_of_the_memory():
-    for ranks in (2, 8):
-        deep = planned("acoustic", ranks, shape=(512,) * 3)[0]
-        plain = planned("acoustic", ranks, shape=(512,) * 3, schedule={"time_tile": 1})[0]
+    for topology in ((2, 1, 1), (2, 2, 1), (2, 2, 2)):
+        ranks, keys = math.prod(topology), {"shape": (512,) * 3, "topology": topology}
+        deep = planned("acoustic", ranks, **keys)[0]
+        plain = planned("acoustic", ranks, **keys, schedule={"time_tile": 1})[0]
         assert plain.ghost_depth == 0 < deep.ghost_depth
         assert deep.memory_bytes < 1.1 * plain.memory_bytes
 

@@ -29,9 +29,9 @@ static int make(handle **h, enum kind kind)
 }
 
 CALL(cuInit)(unsigned flags) { return 0; }
-CALL(cuDeviceGetCount)(int *count) { *count = 1; return 0; }
+CALL(cuDeviceGetCount)(int *count) { *count = getenv("TWO_CARDS") ? 2 : 1; return 0; }
 CALL(cuDeviceGet)(int *device, int number) { *device = number; return 0; }
-CALL(cuDeviceGetUuid)(char *uuid, int device) { memset(uuid, 1, 16); return 0; }
+CALL(cuDeviceGetUuid)(char *uuid, int device) { memset(uuid, 1 + device, 16); return 0; }
 CALL(cuDeviceGetName)(char *name, int room, int device) { strcpy(name, "Stand-in"); return 0; }
 CALL(cuDeviceGetPCIBusId)(char *id, int room, int device) { strcpy(id, "0000:01:00.0"); return 0; }
 CALL(cuDeviceTotalMem)(size_t *bytes, int device) { *bytes = 8ul << 30; return 0; }

@@ -39,3 +39,10 @@ def test_halos_go_through_pinned_memory_unless_mpi_is_aware(card, aware):
     (record,) = json.loads(done.stdout)
     assert any(copy["in_time_loop"] for copy in record["transfers"]["each"]) == (aware == "0")
     assert done.stderr.count("0 graphs, 0 replays, 0 refused") == 2
+
+
+@pytest.mark.parametrize("cards", [{}, {"TWO_CARDS": "1"}])
+def test_the_groups_of_a_survey_share_a_card_only_if_they_must(card, cards):
+    done = cli(f"survey {SMALL} --task model --steps 5", env=card | cards, ranks=2, status=1)
+    (record,) = json.loads(done.stdout)
+    assert any("share one GPU" in warning for warning in record["warnings"]) == (not cards)

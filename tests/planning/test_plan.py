@@ -46,6 +46,22 @@ def test_the_default_topology_is_even_and_spares_the_depth_axis(ranks, ndim, exp
     assert topologies(ranks, ndim)[0] == expected
 
 
+@pytest.mark.parametrize(
+    ("ranks", "keys", "expected"),
+    [
+        (8, {}, (4, 2, 1)),
+        (512, {}, (8, 8, 8)),
+        (8, {"shape": (50, 50, 50)}, (2, 2, 2)),
+        (8, {"topology": (0, 0, 0)}, (2, 2, 2)),
+        (8, {"variant": "reference"}, (2, 2, 2)),
+        (8, {"device": "emulated"}, (2, 2, 2)),
+    ],
+)
+def test_the_tuned_variant_keeps_rows_whole_while_halos_stay_small(ranks, keys, expected):
+    case = Case(**{"problem": "tti", "shape": (256, 256, 256), "space_order": 8, **keys})
+    assert plan_case(case, ranks).topology == expected
+
+
 def test_a_thin_axis_is_left_unsplit():
     case = Case(problem="acoustic", shape=(6, 200), nbl=0, space_order=8)
     assert plan_case(case, ranks=4).topology == (1, 4)
@@ -112,6 +128,24 @@ def test_noise_depends_only_on_position():
 )
 def test_devitos_variables_fill_what_is_open(environment, key, value):
     assert getattr(with_environment(Case(problem="tti"), environment), key) == value
+
+
+@pytest.mark.parametrize(
+    ("axes", "topology"),
+    [("x", (12, 1, 1)), ("y", (1, 12, 1)), ("Z", (1, 1, 12)), ("xy", (4, 3, 1))],
+)
+def test_devitos_topology_names_the_axes_to_split(axes, topology):
+    case = with_environment(Case(problem="acoustic"), {"DEVITO_TOPOLOGY": axes})
+    assert plan_case(case, ranks=12).topology == topology
+    flat = plan_case(case.replace(shape=(90, 90)), ranks=2)
+    assert flat.topology == (2, 1) and f"DEVITO_TOPOLOGY={axes.lower()}" in flat.warnings[0]
+
+
+def test_a_topology_that_cannot_be_had_is_refused():
+    with pytest.raises(InputError, match="DEVITO_TOPOLOGY is 'xz'; give one of x, y, z, xy"):
+        with_environment(Case(problem="acoustic"), {"DEVITO_TOPOLOGY": "xz"})
+    with pytest.raises(InputError, match="0 3 1 is for a multiple of 3 ranks, not 8"):
+        plan_case(Case(problem="acoustic", topology=(0, 3, 1)), ranks=8)
 
 
 def test_a_flag_beats_the_environment():

@@ -35,6 +35,25 @@ def record(speed=1.0, *, ranks=1, status="ok", repeats=(0.99, 1, 1.01), case=(),
     return Record(**fields)
 
 
+def survey(shots_per_hour=360.0, *, ranks=2, case=(), figures=(), **parts):
+    """A migration of 12 shots on one node, each of 10⁹ point updates."""
+    case = {"task": "rtm", "shots": 12, "ranks_per_shot": 1, **dict(case)}
+    wall_s = 12 * 3600 / shots_per_hour
+    parts["survey"] = {
+        "task": case["task"],
+        "shots": 12,
+        "groups": ranks // case["ranks_per_shot"],
+        "wall_s": wall_s,
+        "shots_per_hour": shots_per_hour,
+        "node_hours_per_shot": 1 / shots_per_hour,
+        "time_s": {"forward": 0.3 * wall_s, "backward": 0.6 * wall_s, "idle": 0.1 * wall_s},
+        **dict(figures),
+    }
+    metrics = {"time_s": wall_s, "spread": None, **parts.pop("metrics", {})}
+    parts = {"samples_s": [wall_s], **parts}
+    return record(12 / wall_s, ranks=ranks, case=case, metrics=metrics, **parts)
+
+
 def check(verdict="passed", problem="acoustic", name="adjoint", **fields):
     defaults = {"subject": "dot test", "error": 1e-13, "tolerance": 1e-10}
     case = Case(problem=problem).to_mapping()

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from contextlib import nullcontext
 from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,10 +17,15 @@ from seisbench.results.report.findings import findings
 from seisbench.results.report.gather import gathers
 from seisbench.results.report.page import draw_sections, page
 from seisbench.results.report.scaling import scaling
+from seisbench.results.store import StoredRun
 
 
 def html(records, checks=()):
-    return page(records, checks, draw_sections(records, lambda _: {}))
+    return page(records, checks, draw_sections(records, holding()))
+
+
+def holding(traces=(), fields=()):
+    return lambda run: nullcontext(StoredRun(run, dict(traces), dict(fields)))
 
 
 def headings(text):
@@ -112,7 +118,7 @@ def test_of_a_surface_of_receivers_the_line_through_the_shot_is_drawn():
     surface = np.random.default_rng(0).random((20, 5, 4))
     surface[3, 2, 1] = 9
     run = record(case={"shape": (5, 4, 6), "save_traces": True})
-    (chart,) = gathers([run], lambda _: {"rec": surface.reshape(20, 20)})
+    (chart,) = gathers([run], holding({"rec": surface.reshape(20, 20)}))
     assert np.array_equal(chart.figure.axes[0].images[0].get_array(), surface[:, :, 1])
 
 

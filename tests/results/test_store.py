@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import h5py
@@ -122,6 +123,14 @@ def test_a_long_campaign_goes_on_in_a_fresh_file(monkeypatch):
     assert load("results") == runs
 
 
+def test_a_large_file_is_not_copied_even_once(monkeypatch):
+    monkeypatch.setattr(store, "MOST_COPIED_BYTES", 50_000)
+    output = open_output("results")
+    for _ in range(2):
+        output.add(record(), {"rec": np.ones((100, 100))})
+    assert len(list(Path("results").iterdir())) == 2
+
+
 def test_opening_creates_nothing_and_adding_leaves_no_litter():
     open_output("deep/results")
     output = open_output("a.h5")
@@ -162,6 +171,31 @@ def test_merge_keeps_traces_checks_and_unknown_keys_each_once():
     assert (load("in/all.h5"), load_checks("in/all.h5")) == ([traced, later], [row])
     assert np.array_equal(load_traces("in/all.h5", traced.id)["rec"], np.eye(3))
     assert len(json.loads(cli("export in").stdout)) == 2
+
+
+class Shots:
+    """Gathers of 2.4 MB a shot that exist only as they are sliced. Shot n holds n everywhere."""
+
+    shape, dtype = (24, 1000, 600), np.dtype("float32")
+
+    def __getitem__(self, shots):
+        numbers = np.arange(self.shape[0], dtype=self.dtype)[shots]
+        return np.tile(numbers[:, None, None], (1, *self.shape[1:]))
+
+
+def test_gathers_are_written_and_merged_a_few_shots_at_a_time():
+    run = record()
+    tracemalloc.start()
+    try:
+        open_output("a.h5").add(run, {"rec": Shots(), "empty": np.zeros((5, 0))})
+        store.merge(["a.h5"], "b.h5")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20e6, "the gathers take 58 MB"
+    traces = load_traces("b.h5", run.id)
+    assert (traces["rec"] == np.arange(24)[:, None, None]).all()
+    assert traces["empty"].shape == (5, 0)
 
 
 def test_merge_refuses_a_target_that_is_no_result_file():

@@ -24,6 +24,7 @@ def test_a_case_over_the_limit_is_refused_before_it_starts(limit, ranks, variant
 
 def test_the_limit_holds_for_each_rank_and_not_for_their_sum():
     flags = "-d 8000 8000 --steps 2 --receivers 1 --json"
+    run_json(f"{FLAGS} -d 40 30 --steps 2")  # Devito's own memory would count, were it not cached
     limited("-d 800000", flags, status=3)
     assert json.loads(limited("-d 800000", flags, ranks=2).stdout)[0]["status"] == "ok"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seisbench.runtime import cores
+from seisbench.runtime import cores, cpu_layout
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def two_cores(tmp_path, monkeypatch):
             names = ("level", "type", "size", "shared_cpu_list")
             for name, value in zip(names, facts, strict=True):
                 (folder / name).write_text(f"{value}K\n" if name == "size" else f"{value}\n")
-    monkeypatch.setattr(cores, "_CPUS", tmp_path)
+    monkeypatch.setattr(cpu_layout, "_CPUS", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def nan():
 
 def zero():
     real = TimeLoops.take_steps
-    TimeLoops.take_steps = lambda self, loop, _steps, listening: real(self, loop, range(0))
+    TimeLoops.take_steps = lambda self, loop, *_: real(self, loop, range(0))
 
 
 if __name__ == "__main__":

@@ -24,12 +24,12 @@ class Ledger:
         self.count(field, way, nbytes, time.perf_counter() - start)
 
     @contextmanager
-    def spilling(self, way: Way, nbytes: int) -> Iterator[None]:
+    def spilling(self, field: str, way: Way, nbytes: int) -> Iterator[None]:
         start = time.perf_counter()
-        with mark(f"checkpoints {way}"):
+        with mark(f"{field} {way}"):
             yield
         seconds = time.perf_counter() - start
-        self.count_staged("checkpoints", way, nbytes, seconds, in_time_loop=False)
+        self.count_staged(field, way, nbytes, seconds, in_time_loop=False)
 
     @contextmanager
     def unaccounted(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from seisbench.backends.cards.heap import Heap
 from seisbench.errors import CannotRunError
 from seisbench.planning.layout import Layout
 from seisbench.record import Way
+from seisbench.runtime.buffers import STAGING_MARGIN, Staged
 from seisbench.text import size
 
 _SEGMENT = 128  # bytes that a warp reads at once
@@ -45,9 +46,21 @@ class DeviceMemory:
             array = np.zeros(layout.allocated, dtype)
         except MemoryError:
             raise CannotRunError("out of memory; use a smaller grid or more nodes") from None
-        twin = self._place(array, _SLACK + -layout.origin * layout.itemsize % _SEGMENT)
-        self._heap.zero(twin.allocation, twin.allocated_bytes)
+        self._place_zeros(array, layout)
         return array
+
+    def allocate_staged(self, layout: Layout, dtype: DTypeLike) -> Staged:
+        try:
+            room = self._heap.pinned(layout.nbytes + 2 * STAGING_MARGIN)
+        except MemoryError:
+            raise CannotRunError(
+                "the host could not pin the buffers for snapshots",
+                "use a smaller grid or more nodes, or --snapshots checkpoints",
+            ) from None
+        staged = Staged.within(room, layout, dtype)
+        staged.grid.fill(0)
+        self._place_zeros(staged.grid, layout)
+        return staged
 
     def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
         try:
@@ -89,10 +102,10 @@ class DeviceMemory:
 
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
         if to.ctypes.data in self._spilled:
-            with self._ledger.spilling("to_host", to.nbytes):
+            with self._ledger.spilling("checkpoints", "to_host", to.nbytes):
                 self._heap.download(to, self.address(source))
         elif source.ctypes.data in self._spilled:
-            with self._ledger.spilling("to_device", to.nbytes):
+            with self._ledger.spilling("checkpoints", "to_device", to.nbytes):
                 self._heap.upload(self.address(to), source)
         else:
             self._heap.copy(self.address(to), self.address(source), to.nbytes)
@@ -109,6 +122,13 @@ class DeviceMemory:
                 with self._ledger.copying(name, "to_host", array.nbytes):
                     self._heap.download(array, self.address(array))
 
+    def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
+        with self._ledger.spilling(name, way, grid.nbytes):
+            if way == "to_host":
+                self._heap.download(grid, self.address(grid))
+            else:
+                self._heap.upload(self.address(grid), grid)
+
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
         self._ledger.count_staged(name, way, nbytes, seconds)
 
@@ -118,6 +138,10 @@ class DeviceMemory:
     def close(self) -> None:
         self._spilled.clear()
         self._release()
+
+    def _place_zeros(self, grid: NDArray[Any], layout: Layout) -> None:
+        twin = self._place(grid, _SLACK + -layout.origin * layout.itemsize % _SEGMENT)
+        self._heap.zero(twin.allocation, twin.allocated_bytes)
 
     def _place(self, array: NDArray[Any], lead: int) -> _Twin:
         """The twin starts `lead` bytes into its allocation."""

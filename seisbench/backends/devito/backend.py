@@ -50,6 +50,8 @@ class DevitoBackend(CpuBackend):
         return HostMemory(self.team, align_owned=False)
 
     def macros(self, schedule: Schedule, domain: Domain) -> dict[str, int]:
-        return {f"ALLOCATED_{axis}": size for axis, size in enumerate(domain.layout.allocated)} | {
-            f"OWNED_{axis}": size for axis, size in enumerate(domain.layout.shape)
+        return {
+            "HALO": domain.layout.halo,
+            **{f"ALLOCATED_{axis}": size for axis, size in enumerate(domain.layout.allocated)},
+            **{f"OWNED_{axis}": size for axis, size in enumerate(domain.layout.shape)},
         }

@@ -86,7 +86,20 @@ class _Part:
         yield f"__typeof__(*(({struct} *)0)->size) size[] = {{{sizes}}};"
         yield f"{self._name}({', '.join(self._argument(name) for name in self._parameters)});"
 
+    def _slab(self, name: str) -> str:
+        """Devito indexes from the corner of a halo round the rank's points, which a slab lacks."""
+        struct, slab = f"struct {self._name}_dataobj", f"run->slab[ARRAY_{name}]"
+        is_3d = len(self._symbols.dimensions) == 3
+        sizes = f"0, {slab}.sx / {slab}.sy, {slab}.sy" if is_3d else f"0, {slab}.sx"
+        corner = f"{slab}.origin - HALO * ({slab}.sx + {slab}.sy + 1)"
+        size = f"(__typeof__(*(({struct} *)0)->size)[]){{{sizes}}}"
+        return (
+            f"&({struct}){{.data = (real *)run->array[ARRAY_{name}] + ({corner}), .size = {size}}}"
+        )
+
     def _argument(self, name: str) -> str:
+        if name in self._symbols.arrays and self._symbols.arrays[name].is_slab:
+            return self._slab(name)
         if name in self._symbols.arrays:
             return (
                 f"&(struct {self._name}_dataobj){{.data = run->array[ARRAY_{name}], .size = size}}"

@@ -9,7 +9,7 @@ from seisbench.backends.cards.resources import kernel_resources
 from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
 from seisbench.backends.gpu.drivers.protocol import Binary, Compiler, Driver, Function
 from seisbench.runtime import cache
-from seisbench.runtime.cores import allowed_cpus
+from seisbench.runtime.affinity import allowed_cpus
 from seisbench.runtime.world import World
 
 

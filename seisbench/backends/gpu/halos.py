@@ -12,8 +12,9 @@ from seisbench.backends.gpu.launching import Launchers
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round
 from seisbench.record import Way
-from seisbench.runtime.domain import Domain
+from seisbench.runtime.domain import ABSENT, Domain
 from seisbench.runtime.parcels import Parcel, name_of, parcels
+from seisbench.runtime.traffic import Envelope, RoundEnvelopes
 from seisbench.runtime.world import mpi
 
 
@@ -34,13 +35,13 @@ class QueuedRound:
         self._itemsize, comm = domain.layout.itemsize, domain.world.comm
         self._receives, self._sends = ([*map(self._buffers, p)] for p in parcels(messages, domain))
         self._requests = [
-            begin(self._for_mpi(each), each.parcel.peer, each.parcel.tag)
-            for begin, all_of_them in (
-                (comm.Recv_init, self._receives),
-                (comm.Send_init, self._sends),
-            )
+            getattr(comm, begin)(self._for_mpi(each), each.parcel.peer, each.parcel.tag)
+            for begin, all_of_them in (("Recv_init", self._receives), ("Send_init", self._sends))
             for each in all_of_them
+            if each.parcel.peer != ABSENT
         ]
+        self.envelopes = RoundEnvelopes(*map(self._envelopes, (self._receives, self._sends)))
+        self._times = 0
         self._copies: list[tuple[Way, int, Queue, Event, Event]] = []
 
     def moves(
@@ -56,20 +57,32 @@ class QueuedRound:
         """What this queue has packed goes out, and what it unpacks next has come in."""
         self._stage(queue, self._sends, "to_host")
         queue.wait(queue.mark())
-        mpi().Prequest.Startall(self._requests)
-        self.count_staging()
-        mpi().Request.Waitall(self._requests)
+        if self._requests:
+            mpi().Prequest.Startall(self._requests)
+        self._count_staging()
+        if self._requests:
+            mpi().Request.Waitall(self._requests)
+        self._times += 1
         self._stage(queue, self._receives, "to_device")
 
-    def count_staging(self) -> None:
-        """Tell the memory what went through the host. Those copies must have ended."""
-        while self._copies:
-            way, nbytes, queue, *events = self._copies.pop(0)
-            self._memory.count_staged(self._name, way, nbytes, queue.seconds(*events))
+    def settle(self) -> int:
+        """How often it was made since the last call. Its copies must have ended."""
+        self._count_staging()
+        times, self._times = self._times, 0
+        return times
 
     def close(self) -> None:
         while self._requests:
             self._requests.pop().Free()
+
+    def _count_staging(self) -> None:
+        while self._copies:
+            way, nbytes, queue, *events = self._copies.pop(0)
+            self._memory.count_staged(self._name, way, nbytes, queue.seconds(*events))
+
+    def _envelopes(self, buffers: list[_Buffers]) -> tuple[Envelope, ...]:
+        each = (buffer.parcel for buffer in buffers)
+        return tuple(Envelope(p.peer, p.tag, p.values * self._itemsize) for p in each)
 
     def _stage(self, queue: Queue, buffers: list[_Buffers], way: Way) -> None:
         staged = [(each.on_card, each.pinned) for each in buffers if each.pinned is not None]

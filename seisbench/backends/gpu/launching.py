@@ -15,8 +15,8 @@ from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.tiles import Tile
 from seisbench.compiler.arrays import GridArray
 from seisbench.earth.model import Box
-from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
+from seisbench.runtime.domain import Domain
 from seisbench.runtime.parcels import PackedBox
 from seisbench.runtime.structs import CSparse
 
@@ -35,8 +35,9 @@ class Tiled(NamedTuple):
 class Launchers:
     """For the arrays of one propagator."""
 
-    def __init__(self, plan: Plan, layout: Layout, memory: DeviceMemory, primitives: Built) -> None:
-        self._layout, self._memory, self._primitives = layout, memory, primitives
+    def __init__(self, plan: Plan, domain: Domain, memory: DeviceMemory, primitives: Built) -> None:
+        self._domain, self._layout = domain, domain.layout
+        self._memory, self._primitives = memory, primitives
         real = np.dtype(plan.case.dtype).type
         self._scalars = real(plan.dt), real(plan.setting.f0)
         self._locate_grid = cache(memory.locate)  # a grid is never moved
@@ -58,14 +59,16 @@ class Launchers:
 
         places = [self._in_grid(address(array)) for array in kernel.arrays]
         # All grids start equally far into their allocations, and so do all profiles.
-        leads = {a.axis is None: lead for a, (_, lead) in zip(kernel.arrays, places, strict=True)}
+        every = [(array, lead) for array, (_, lead) in zip(kernel.arrays, places, strict=True)]
+        leads = {array.axis is None: lead for array, lead in every if not array.is_slab}
         sx, sy, _ = layout.kernel_strides
         arguments: list[Any] = [
             *(pointer for pointer, _ in places),
+            *(part for array, lead in every if array.is_slab for part in self._slab(array, lead)),
             *map(np.int32, (x.start, x.stop, y.start, y.stop, z.start, z.stop, march)),
             np.int64(sx),
             np.int32(sy),
-            np.int64(leads[True] + layout.origin),
+            np.int64(leads.get(True, 0) + layout.origin),
             np.int32(leads.get(False, 0) + layout.halo),
             *self._scalars,
         ]
@@ -97,7 +100,7 @@ class Launchers:
             pointer,
             np.int64(lead + box.start),
             Pointer(parcel),
-            *map(np.int64, (box.packed, *box.size, *self._layout.kernel_strides[:2])),
+            *map(np.int64, (box.packed, *box.size, *box.strides)),
             np.int32(packing),
         ]
         return self._primitive(queue, "move_box", math.prod(box.size), arguments)
@@ -105,6 +108,11 @@ class Launchers:
     @property
     def _clock_pointer(self) -> Pointer:
         return Pointer(self._memory.address(self._clock))
+
+    def _slab(self, array: GridArray, lead: int) -> list[Any]:
+        storage = self._domain.storage(array.region)
+        sx, sy, _ = storage.layout.kernel_strides
+        return [np.int64(lead + storage.origin), np.int64(sx), np.int32(sy)]
 
     def _in_grid(self, address: int) -> tuple[Pointer, int]:
         start, nbytes = self._locate_grid(address)

@@ -17,10 +17,11 @@ from seisbench.backends.gpu.stopwatch import Stopwatch
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Round
 from seisbench.compiler.graph import Fetch, Port, Recall, Stage, StepGraph, Swap
-from seisbench.compiler.sequence import Part, rounds_for
+from seisbench.compiler.sequence import Part, rounds_for, with_stale_halos
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.time_loop import TimeLoops
+from seisbench.runtime.traffic import Traffic
 
 _MOST_STEPS_A_BATCH = 64
 _MOST_POINTS_A_BATCH = 2**31  # Ctrl-C is heard only between batches
@@ -44,15 +45,15 @@ class QueuedLoops(TimeLoops):
         memory: DeviceMemory,
         device: NativeDevice,
     ) -> None:
-        super().__init__(graph, arrays, memory)
-        self._loops, self._domain, driver = graph.loops, domain, device.driver
+        super().__init__(graph, arrays, domain, memory)
+        self._loops, driver = graph.loops, device.driver
         self._main, self._urgent = driver.queue(), driver.queue(urgent=True)
         primitives = device.primitives(plan.case.dtype, domain.world)
-        self._launchers = Launchers(plan, domain.layout, memory, primitives)
-        items, mode = (i for loop in graph.loops.values() for i in loop.body), plan.case.mpi_mode
+        self._launchers = Launchers(plan, domain, memory, primitives)
         self._rounds_of = {
-            id(item): rounds_for(item.reads, domain.split_axes, mode or "basic")
-            for item in items
+            id(item): rounds_for(reads, domain.split_axes, plan.case.mpi_mode or "basic")
+            for loop in graph.loops.values()
+            for item, reads in with_stale_halos(loop)
             if isinstance(item, Stage | Fetch)
         }
         self._rounds: dict[Round, QueuedRound] = {
@@ -81,7 +82,7 @@ class QueuedLoops(TimeLoops):
         while self._rounds:
             self._rounds.popitem()[1].close()
 
-    def _take_steps(self, loop: str, steps: range, listening: bool) -> dict[str, float]:
+    def _take_steps(self, loop: str, steps: range, listening: bool, place: int) -> dict[str, float]:
         if (ports := b"".join(map(bytes, self.ports.values()))) != self._planned_for:
             self._forget_plans()
             self._planned_for = ports
@@ -89,7 +90,7 @@ class QueuedLoops(TimeLoops):
         size = self._steps_a_batch
         parts = [in_turn[n : n + size] for n in range(0, len(steps), size)]
         clocks = [self._launchers.set_clock(self._main, part.start) for part in parts]
-        batches = [self._batch(loop, part, steps.start, listening) for part in parts]
+        batches = [self._batch(loop, part, steps.start - place, listening) for part in parts]
 
         self._domain.world.barrier()  # or a rank's longer planning would count as another's wait
         launch_all(clocks[:1])
@@ -103,10 +104,14 @@ class QueuedLoops(TimeLoops):
             for piece in batch.timed:
                 piece.run(watch)
             watch.keep_near(laps=2 * len(batch.timed) + 2)
-        seconds = watch.stop()
-        for each in self._rounds.values():
-            each.count_staging()
-        return seconds
+        return watch.stop()
+
+    def _settle_rounds(self) -> Traffic:
+        return Traffic({each.envelopes: each.settle() for each in self._rounds.values()})
+
+    def _hiding_stages(self) -> set[str]:
+        stages = (stage for loop in self._loops.values() for stage in loop.stages)
+        return {stage.name for stage in stages if self._rounds_of[id(stage)]}
 
     def _forget_plans(self) -> None:
         self._batches.clear()

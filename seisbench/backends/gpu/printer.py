@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from seisbench.backends.c_text import Arithmetic, block, plus, worth_naming
+from seisbench.backends.c_text import Arithmetic, block, plus, strides_of, worth_naming
 from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.margins import NO_MARGIN, Margin
 from seisbench.backends.gpu.streaming import Computation, Plane, Queue, Stream
@@ -23,6 +23,7 @@ def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
     yield f"#define THREAD_MARGIN {_margin(stream.threads if stream else NO_MARGIN)}"
     yield f"KERNEL {kernel.name}("
     yield from (f"  {array}," for array in arrays)
+    yield from (f"  SLAB({array})," for array in kernel.arrays if array.is_slab)
     body = ["FIND_TILE;", "const place me = column_of(THREAD, THREAD_MARGIN);"]
     body += _marching(stream, dtype) if stream else _plain(kernel, dtype)
     yield from ("  GEOMETRY)", *block("", body))
@@ -70,7 +71,7 @@ def _declare_planes(stream: Stream) -> Iterator[str]:
         yield "const int spot = SPOT(me);"
     for plane in stream.planes:
         if plane.has_fringe:
-            yield f"FRINGE(f_{_name(plane)}, {_margin(plane.margin)})"
+            yield f"FRINGE(f_{_name(plane)}, {_strides(plane.array)[Y]}, {_margin(plane.margin)})"
 
 
 def _load_steady_profiles(stream: Stream) -> Iterator[str]:
@@ -97,7 +98,7 @@ def _start_queue(queue: Queue, first: int) -> Iterator[str]:
         yield f"QUEUE({name}, {_length(queue) + 1});"
     for dx in range(low, high + 1):
         if first + dx >= queue.needed.low:
-            value = _value(queue, f"x0{plus(first + dx)}", f"i{plus(dx, 'sx')}")
+            value = _value(queue, f"x0{plus(first)}", dx)
             yield f"if ({_near(queue.margin)}) {name}[{dx - low + 1}] = {value};"
 
 
@@ -106,13 +107,13 @@ def _fetch(stream: Stream, queues: dict[GridArray, Queue]) -> Iterator[str]:
     loads: dict[str, list[str]] = defaultdict(list)
     for queue in stream.loaded:
         dx = queue.planes.high + 1
-        value = _value(queue, f"x{plus(dx)}", f"i{plus(dx, 'sx')}")
+        value = _value(queue, "x", dx)
         condition = f"{_is_needed(queue, dx)} && {_near(queue.margin)}"
         loads[condition].append(f"NEWEST(q_{queue.array}) = {value};")
     for plane in stream.planes:
         if plane.has_fringe:
             fringe, dx = f"f_{_name(plane)}", plane.dx + 1
-            cell = f"CELL_AT({plane.array}, i{plus(dx, 'sx')} + {fringe}_offset[n])"
+            cell = f"CELL_AT({plane.array}, {_index(plane.array, dx)} + {fringe}_offset[n])"
             loads[_is_needed(queues[plane.array], dx)].append(
                 f"EACH_CELL_OF({fringe}) {fringe}[n] = LOAD({cell});"
             )
@@ -139,7 +140,7 @@ def _update(point: Arithmetic, values: Values) -> Iterator[str]:
     lines = [point.definition(number, "real") for number in point.named]
     lines += [f"new_{array}[lane] = {point.text(root)};" for array, root in values.items()]
     yield from block("EACH_LANE", lines)
-    yield from (f"store({array} + i, new_{array}, me, inside);" for array in values)
+    yield from (f"store({a} + {_index(a)}, new_{a}, me, inside);" for a in values)
 
 
 def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
@@ -190,12 +191,22 @@ class _InMemory(_OnADevice):
         array, (dx, dy, dz) = load
         if array.axis is not None:
             return _in_profile(load)
-        return f"{array}[i + lane{plus(dx, 'sx')}{plus(dy, 'sy')}{plus(dz)}]"
+        return f"{array}[{_index(array, dx)} + lane{plus(dy, _strides(array)[Y])}{plus(dz)}]"
 
 
-def _value(queue: Queue, plane: str, index: str) -> str:
+def _strides(array: GridArray) -> tuple[str, str]:
+    return strides_of(array, usual=("sx", "sy"))
+
+
+def _index(array: GridArray, dx: int = 0, x: str = "x") -> str:
+    """Of the thread's cell, `dx` planes on from `x`, which is where `i` stands."""
+    return (f"IN_SLAB({array}, {x})" if array.is_slab else "i") + plus(dx, _strides(array)[X])
+
+
+def _value(queue: Queue, x: str, dx: int) -> str:
     if queue.array.axis == X:
-        return f"{queue.array}[profile_origin + {plane}]"
+        return f"{queue.array}[profile_origin + {x}{plus(dx)}]"
+    index = _index(queue.array, dx, x)
     return f"LOAD{'_ONCE' * queue.is_read_once}(CELL_AT({queue.array}, {index}))"
 
 

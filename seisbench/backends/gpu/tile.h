@@ -16,6 +16,10 @@
 #define GEOMETRY int x_lo, int x_hi, int y_lo, int y_hi, int z_lo, int z_hi, int march, \
   long sx, int sy, long origin, int profile_origin, real dt, real f0
 
+/* An array that is held only in a thin region has a layout of its own. */
+#define SLAB(name) long name##_origin, long name##_sx, int name##_sy
+#define IN_SLAB(name, x) (name##_origin + (x) * name##_sx + (long)(y0 + me.y) * name##_sy + z0 + me.z)
+
 typedef struct { int y, z; } place;           /* in points from the tile's corner */
 typedef struct { int rows, first, end; } part;  /* of the tile, that lies in the box */
 
@@ -100,7 +104,7 @@ FUNCTION real beside(IN_SHARED const cell *own, int z)
 }
 
 /* The cells of a plane that lie beyond every thread's column. The threads load them between them. */
-#define FRINGE(name, ...) \
+#define FRINGE(name, sy, ...) \
   enum { name##_turns = (CELLS_ROUND(__VA_ARGS__) + THREADS - 1) / THREADS }; \
   QUEUE(name, name##_turns); \
   int name##_spot[name##_turns], name##_offset[name##_turns]; \

@@ -13,6 +13,7 @@ from seisbench.compiler.patches import patch_counts
 from seisbench.planning.axes import in_3d
 from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
+from seisbench.runtime.buffers import STAGING_MARGIN, Staged
 from seisbench.runtime.openmp_team import OpenMpTeam
 
 # Kernels read whole vectors, which may start before a row or end after it.
@@ -34,16 +35,16 @@ class HostMemory:
         self._places = itertools.cycle(range(_STAGGERED_PLACES))
 
     def allocate(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
-        lead = layout.margins[-1][0] * layout.itemsize if self._align_owned else 0
-        array = self.untouched(layout.nbytes, lead).view(dtype).reshape(layout.allocated)
-        if len(layout.shape) == 1:
-            self.zero(array)
-        else:
-            *rows, row = in_3d(layout.allocated, 1)
-            sizes = map(ctypes.c_long, (*rows, row * layout.itemsize))
-            patches = patch_counts(in_3d(layout.shape, 1), self._threads)
-            self._library.touch_first(ctypes.c_void_p(array.ctypes.data), *sizes, *patches)
+        room = self.untouched(layout.nbytes, self._lead(layout))
+        array = room.view(dtype).reshape(layout.allocated)
+        self._touch_first(array, layout)
         return array
+
+    def allocate_staged(self, layout: Layout, dtype: DTypeLike) -> Staged:
+        room = self.untouched(layout.nbytes + 2 * STAGING_MARGIN, self._lead(layout))
+        staged = Staged.within(room, layout, dtype)
+        self._touch_first(staged.grid, layout)
+        return staged
 
     def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
         return self.allocate(layout, dtype)
@@ -77,6 +78,9 @@ class HostMemory:
     def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         pass
 
+    def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
+        pass
+
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
         pass
 
@@ -85,3 +89,15 @@ class HostMemory:
 
     def close(self) -> None:
         pass
+
+    def _lead(self, layout: Layout) -> int:
+        return layout.margins[-1][0] * layout.itemsize if self._align_owned else 0
+
+    def _touch_first(self, array: NDArray[Any], layout: Layout) -> None:
+        if len(layout.shape) == 1:
+            self.zero(array)
+        else:
+            *rows, row = in_3d(layout.allocated, 1)
+            sizes = map(ctypes.c_long, (*rows, row * layout.itemsize))
+            patches = patch_counts(in_3d(layout.shape, 1), self._threads)
+            self._library.touch_first(ctypes.c_void_p(array.ctypes.data), *sizes, *patches)

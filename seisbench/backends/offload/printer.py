@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from seisbench.backends.c_text import Arithmetic, block, plus, worth_naming
-from seisbench.compiler.arrays import WHOLE_AXIS
+from seisbench.backends.c_text import Arithmetic, block, plus, strides_of, worth_naming
+from seisbench.compiler.arrays import WHOLE_AXIS, GridArray
+from seisbench.compiler.expressions import HERE, Offset
 from seisbench.compiler.graph import Stage, Statement
 from seisbench.planning.axes import X, Y, Z
 
@@ -40,8 +41,10 @@ def _kernel(stage: Stage, statement: Statement, dtype: str) -> Iterator[str]:
     for name in expressions.scalars(roots):
         yield f"const real {name} = run->{name};"
     for array in arrays:
-        start = "ORIGIN" if array.axis is None else "HALO"
-        yield f"real *restrict {array} = (real *)run->array[ARRAY_{array}] + {start};"
+        start = " + HALO" if array.axis is not None else "" if array.is_slab else " + ORIGIN"
+        yield f"real *restrict {array} = (real *)run->array[ARRAY_{array}]{start};"
+        for part in ("origin", "sx", "sy") * array.is_slab:
+            yield f"const long {array}_{part} = run->slab[ARRAY_{array}].{part};"
     point = _Point(expressions, dtype, worth_naming(expressions, roots, lambda _: False))
     yield f"EACH_POINT({', '.join(map(str, arrays))})"
     yield from block(
@@ -49,7 +52,7 @@ def _kernel(stage: Stage, statement: Statement, dtype: str) -> Iterator[str]:
         [
             "const long i = x*(long)SX + y*(long)SY + z;",
             *(point.definition(number, "real") for number in point.named),
-            *(f"{array}[i] = {point.text(root)};" for array, root in statement.values.items()),
+            *(f"{_value(a, HERE)} = {point.text(root)};" for a, root in statement.values.items()),
         ],
     )
     yield "END_POINTS"
@@ -61,4 +64,10 @@ class _Point(Arithmetic):
         assert array
         if array.axis is not None:
             return f"{array}[{'xyz'[array.axis]}{plus(offset[array.axis])}]"
-        return f"{array}[i{plus(offset[X], 'SX')}{plus(offset[Y], 'SY')}{plus(offset[Z])}]"
+        return _value(array, offset)
+
+
+def _value(array: GridArray, offset: Offset) -> str:
+    sx, sy = strides_of(array)
+    here = f"{array}_origin + x*{sx} + y*{sy} + z" if array.is_slab else "i"
+    return f"{array}[{here}{plus(offset[X], sx)}{plus(offset[Y], sy)}{plus(offset[Z])}]"

@@ -9,9 +9,9 @@ from functools import cache as once
 from pathlib import Path
 
 from seisbench.backends.cards.finding import EMULATED, Card, visible_cards, why_no_gpu_run
-from seisbench.backends.offload.toolchains import OFFLOADERS, Offloader, family_of, installed
+from seisbench.backends.offload.toolchains import OFFLOADERS, Offloader, installed
 from seisbench.errors import CannotRunError
-from seisbench.runtime.toolchain import Toolchain, built_library, c_source, find_program
+from seisbench.runtime.toolchain import Toolchain, built_library, c_source, family_of, find_program
 
 _PROBE = "import ctypes, sys; sys.exit(not ctypes.CDLL(sys.argv[1]).device_works())"
 _PROBE_PATIENCE_S = 120

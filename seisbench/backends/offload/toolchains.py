@@ -118,13 +118,6 @@ OFFLOADERS = (
 )
 
 
-def family_of(command: str) -> str:
-    """By what it says of itself, since sites call compilers cc or mpicc."""
-    version = version_of(command).lower()
-    signs = {"nvc": "nvc", "amd clang": "amdclang", "intel": "icx", "clang": "clang"}
-    return next((family for sign, family in signs.items() if sign in version), "gcc")
-
-
 def installed(offloader: Offloader) -> list[str]:
     """Each compiler once, whatever names it has."""
     found = filter(None, map(find_program, offloader.commands))

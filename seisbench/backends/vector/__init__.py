@@ -48,5 +48,6 @@ OFFER = Offer(
         "prefetch_bytes": range(2**16 + 1),
         "prefetch_rows": range(9),
     },
+    polls_mpi=True,
     review=_review,
 )

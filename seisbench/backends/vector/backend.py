@@ -110,7 +110,7 @@ class VectorBackend(CpuBackend):
         """None for arrays that stay in cache anyway, unless the case asks for tiles."""
         assert isinstance(code, VectorCode)
         node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
-        grids = sum(array.axis is None for array in code.arrays)
+        grids = sum(array.is_grid_sized for array in code.arrays)
         room = _CACHES_WORTH_TILING * node.cache_bytes * (plan.case.threads or 1)
         is_cached = grids * plan.layout().nbytes <= room
         if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):

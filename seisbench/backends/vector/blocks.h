@@ -45,6 +45,20 @@ static void update_inner_blocks(const struct run *run, stage_function *update, c
         update(run, block_at(&inner, (int[]){x, y, z}));
 }
 
+enum { POINTS_BETWEEN_POLLS = 1 << 17, PLANES_BETWEEN_POLLS = 8 };
+
+/* A long message needs several calls of MPI at each end before it even sets off, and a core may be
+   only a few blocks. So a block is taken in slices until the messages have arrived. */
+static void update_while_polling(const struct run *run, stage_function *update, const struct box b)
+{
+  const long plane = (long)(b.hi[1] - b.lo[1]) * (b.hi[2] - b.lo[2]);
+  const int planes = PLANES_BETWEEN_POLLS * (1 + POINTS_BETWEEN_POLLS / PLANES_BETWEEN_POLLS / (plane + 1));
+  for (struct box slice = b; slice.lo[0] < b.hi[0]; slice.lo[0] = slice.hi[0]) {
+    slice.hi[0] = run->poll(run) ? b.hi[0] : LEAST(slice.lo[0] + planes, b.hi[0]);
+    update_inner_blocks(run, update, slice);
+  }
+}
+
 struct queue { _Alignas(128) atomic_long taken; };
 
 /* A thread takes the blocks of its own patch, whose pages it touched first, and then helps the next. */
@@ -78,8 +92,10 @@ static void for_each_block(const struct run *run, stage_function *update, const 
     atomic_init(&queues[patch].taken, 0);
 #pragma omp parallel for schedule(dynamic) if (blocks > 1)
   for (long n = 0; n < blocks; n++) {
-    update_inner_blocks(run, update, next_block(&outer, run->patches, queues));
+    const struct box block = next_block(&outer, run->patches, queues);
     if (run->poll && omp_get_thread_num() == 0)
-      run->poll(run);
+      update_while_polling(run, update, block);
+    else
+      update_inner_blocks(run, update, block);
   }
 }

@@ -1,5 +1,8 @@
 /* What the text of a march needs besides vectors. */
 #define ORIGIN(name) ((real *)run->array[name] + run->origin)
+#define SLAB_PLANE(name, x) \
+  const long name##_sx = run->slab[ARRAY_##name].sx, name##_sy = run->slab[ARRAY_##name].sy; \
+  real *const name##_plane = (real *)run->array[ARRAY_##name] + (run->slab[ARRAY_##name].origin + (x) * name##_sx)
 #define PROFILE(name) ((const real *)run->array[name] + HALO + GHOSTS)
 
 struct span { long lo, hi; };
@@ -25,16 +28,25 @@ INLINE struct span whole_vectors(struct box b)
 
 INLINE int middle(struct box b) { return (b.lo[2] + b.hi[2]) / 2; }
 
+INLINE int is_level(const real *profile, real level)
+{
+  const lanes differs = AT(profile) != level;
+  __typeof__(differs[0] + 0) any = 0;
+  for (int l = 0; l < W; l++)
+    any |= differs[l];
+  return !any;
+}
+
 /* Narrows a span of whole vectors to the first run of them in which a profile has this level. */
-static inline void keep_to_level(struct span *s, const real *profile, real level)
+FULL_WIDTH static inline void keep_to_level(struct span *s, const real *profile, real level)
 {
   long z = s->lo;
-  while (z < s->hi && profile[z] != level)
-    z++;
-  s->lo = z = ROUND_DOWN(z + W - 1, W);
-  while (z < s->hi && profile[z] == level)
-    z++;
-  s->hi = ROUND_DOWN(z, W);
+  while (z < s->hi && !is_level(profile + z, level))
+    z += W;
+  s->lo = z;
+  while (z < s->hi && is_level(profile + z, level))
+    z += W;
+  s->hi = z;
 }
 
 /* Rows that come from memory are asked for some rows early, into the second-level cache, and some
@@ -44,6 +56,8 @@ static inline void keep_to_level(struct span *s, const real *profile, real level
   if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES); \
 } while (0)
 #define PREFETCH_NEAR(p) if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES / 2)
+/* Where a stage has only the ends of rows, what comes next is the same place some rows on. */
+#define PREFETCH_ACROSS(p, stride) if (PREFETCH_BYTES) __builtin_prefetch((p) + 8 * (stride))
 
 INLINE long rows_ahead(int y, int lo, int hi, int jam)
 {

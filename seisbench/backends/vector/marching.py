@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from seisbench.backends.c_text import worth_naming
-from seisbench.compiler.arrays import WHOLE_AXIS, ArrayRole, GridArray
+from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Load
 from seisbench.compiler.graph import Stage, Statement, TimeLoop, Values
 from seisbench.compiler.interior import Interior, Plateaus, interior
@@ -54,7 +54,7 @@ class Rows:
     streamed: frozenset[GridArray]
     """What it stores past the caches."""
     jams: bool
-    """Whether the registers can hold several planes' worth of it."""
+    """Whether the registers can hold several planes' worth of it, and that may pay."""
     body: Body
     interior: Interior | None
     inner_body: Body | None
@@ -77,6 +77,10 @@ class March:
     rings: tuple[Ring, ...]
     rows: tuple[Rows, ...]
 
+    @property
+    def has_whole_rows(self) -> bool:
+        return self.stage.region[Z] == WHOLE_AXIS
+
 
 class _Touch(NamedTuple):
     """A load or a store, ordered so that the greatest is the first to reach a new row of memory."""
@@ -89,6 +93,8 @@ class _Touch(NamedTuple):
 
 def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
     rings = {array: _ring(stage, each, array) for each in stage.kept for array in each.values}
+    # A region has few points, so further forms of its loops would mostly cost time to compile.
+    everywhere = stage.region == WHOLE_GRID
     first_touches = _first_touches(stage)
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
     rows = []
@@ -97,7 +103,9 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
         for array, offset in sorted(_touches(stage, statement), key=str):
             planes.setdefault(array, []).append(offset[X])
         prefetches = tuple(load for load, where in first_touches.items() if where == place)
-        inside = interior(stage.expressions, statement.values, plateaus)
+        inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
+        touches = set(_touches(stage, statement))
+        worth_a_jam = everywhere or any(offset[X] for _, offset in touches)
         rows.append(
             Rows(
                 statement,
@@ -111,7 +119,7 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
                 ),
                 shuffled=_shuffled(_touches(stage, statement)),
                 streamed=read_much_later.intersection(statement.values),
-                jams=len(set(_touches(stage, statement))) <= _MOST_LOADS_TO_JAM,
+                jams=worth_a_jam and len(touches) <= _MOST_LOADS_TO_JAM,
                 body=_body(stage, statement.values),
                 interior=inside,
                 inner_body=_body(stage, inside.values) if inside else None,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seisbench.backends.vector.splitting import split
+from seisbench.compiler.arrays import WHOLE_GRID
 from seisbench.compiler.graph import Stage, TimeLoop
 from seisbench.compiler.time_tiles import Footprint, TimeTile, time_tile
 from seisbench.planning.axes import Triple, X, Y
@@ -55,16 +56,19 @@ class _Part(NamedTuple):
 
 
 class Prices:
-    """For one time loop on one rank."""
+    """For one time loop on one rank. Stages on regions are taken to be too thin to count."""
 
     def __init__(self, loop: TimeLoop, node: Node, subdomain: Subdomain, jam: int) -> None:
         self._node, self._subdomain, self._jam = node, subdomain, jam
-        self._stages = {s.name: (_part(s), [*map(_part, split(s))]) for s in loop.stages}
+        everywhere = (stage for stage in loop.stages if stage.region == WHOLE_GRID)
+        self._stages = {s.name: (_part(s), [*map(_part, split(s))]) for s in everywhere}
         starvation = min(max(node.threads / _THREADS_THAT_MEMORY_FEEDS, 1), _MOST_STARVED)
         self._a_line_from_memory = _A_LINE_FROM_MEMORY * starvation
 
     def splits_well(self, stage: str, block: Across) -> bool:
         """Whether a block stays in cache from one part to the next."""
+        if stage not in self._stages:
+            return True
         whole, parts = self._stages[stage]
         return len(parts) == 1 or self._stays_in_cache(whole.footprints, block)
 

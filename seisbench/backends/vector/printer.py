@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from seisbench.backends.c_text import Arithmetic, block, plus
+from seisbench.backends.c_text import Arithmetic, block, plus, strides_of
 from seisbench.backends.vector.marching import Body, March, Rows
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Load
@@ -66,7 +66,9 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
         yield f"const real *const {array} = PROFILE(ARRAY_{array});"
     for array in dict.fromkeys(a for (a, _), value in _conditions(rows, [Z]) if value is None):
         yield f"const real {level_of(array)} = {_level(array, None)};"
-    yield from (f"real *const {a}_plane = ORIGIN(ARRAY_{a}) + x*(long)SX;" for a in rows.arrays)
+    for array in rows.arrays:
+        in_grid = f"real *const {array}_plane = ORIGIN(ARRAY_{array}) + x*(long)SX;"
+        yield f"SLAB_PLANE({array}, x);" if array.is_slab else in_grid
     for ring, planes in rows.rings.items():
         place = f"{_ring_start(march, ring.array)}, {ring.planes}, {', '.join(map(str, ring.rows))}"
         yield f"RING_PLANES({ring.array}_planes, {planes.start}, {len(planes)}, {place});"
@@ -77,8 +79,8 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
 
 
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    yield from (f"real *const {array} = {array}_plane + y*SY;" for array in rows.arrays)
-    if rows.prefetches:
+    yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.arrays)
+    if rows.prefetches and march.has_whole_rows:
         low, high = rows.statement.extent(Y)
         yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
     low, high = rows.statement.extent(Z)
@@ -108,6 +110,8 @@ def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iter
     vectors = _Vectors(march.stage.expressions, dtype, body.named, rows)
     lines = [
         f"PREFETCH{'_STREAMED' * (load.array in rows.streamed)}({vectors.address(load)});"
+        if march.has_whole_rows
+        else f"PREFETCH_ACROSS({vectors.address(load)}, {strides_of(load.array)[Y]});"
         for load in rows.prefetches
     ]
     lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
@@ -161,7 +165,8 @@ class _Vectors(Arithmetic):
         if array.axis == Z:
             return f"{array} + z{plus(dz)}"
         if array.role != ArrayRole.KEPT:
-            return f"{array} + z + {_in_brackets('j', dx)}*SX{plus(dy, 'SY')}{plus(dz)}"
+            sx, sy = strides_of(array)
+            return f"{array} + z + {_in_brackets('j', dx)}*{sx}{plus(dy, sy)}{plus(dz)}"
         first = next(dx.start for ring, dx in self.rows.rings.items() if ring.array == array)
         return f"{array}_planes[j{plus(dx - first)}] + z + {_in_brackets('y', dy)}*PITCH{plus(dz)}"
 

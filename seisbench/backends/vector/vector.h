@@ -25,23 +25,26 @@ INLINE vec vec_max(vec a, vec b)
   return (vec)(((lanes)a & first) | ((lanes)b & ~first));
 }
 
-/* A row's last vector overhangs it, and beyond the grid a wavefield is zero. */
-INLINE vec first_lanes(vec value, long count)
+INLINE lanes lane_numbers(void)
 {
   lanes number;
   for (int l = 0; l < W; l++)
     number[l] = l;
-  return (vec)((lanes)value & (number < (int)count));
+  return number;
 }
 
-/* For a region that begins or ends within a row, whose other points must stay as they are. */
+/* A row's last vector overhangs it, and beyond the grid a wavefield is zero. */
+INLINE vec first_lanes(vec value, long count)
+{
+  return (vec)((lanes)value & (lane_numbers() < (int)count));
+}
+
+/* For a region that begins or ends within a row, whose other points must stay as they are. No two
+   threads share a vector, so those may be written back. */
 INLINE void store_within(real *place, long lo, long hi, vec value)
 {
-  if (lo <= 0 && W <= hi)
-    AT(place) = value;
-  else
-    for (long lane = GREATER(lo, 0); lane < LEAST(hi, W); lane++)
-      place[lane] = value[lane];
+  const lanes within = (lane_numbers() >= (int)lo) & (lane_numbers() < (int)hi);
+  AT(place) = (vec)(((lanes)value & within) | ((lanes)AT(place) & ~within));
 }
 
 /* A store that goes past the caches need not read its line first. Parts of a line would be slower. */

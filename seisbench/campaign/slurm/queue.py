@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -12,7 +12,9 @@ from rich.console import Console
 
 from seisbench.campaign.outcomes import is_answered
 from seisbench.campaign.slurm.scripts import Job
+from seisbench.campaign.slurm.variables import for_squeue
 from seisbench.errors import CannotRunError, InputError
+from seisbench.launch_env import outside_step
 from seisbench.record import Record
 from seisbench.results.console import Column, print_columns, print_lines
 
@@ -34,19 +36,32 @@ class Submitted(BaseModel):
     campaign: str
     nodes: int
     keys: list[str]
+    cluster: str | None = None
+    """Empty for the login node's own. Notes of earlier releases do not say."""
+
+    @property
+    def label(self) -> str:
+        """Each cluster counts its jobs for itself."""
+        return f"{self.id}@{self.cluster}" if self.cluster else str(self.id)
 
 
 def notes_folder(output: Path) -> Path:
     return output / "slurm"
 
 
-def submit(job: Job, script: str, output: Path, options: Sequence[str] = ()) -> Submitted:
+def submit(
+    job: Job, script: str, output: Path, options: Sequence[str] = (), ignored: Collection[str] = ()
+) -> Submitted:
+    """sbatch does not see the `ignored` variables."""
+    environment = {
+        name: value for name, value in outside_step(os.environ).items() if name not in ignored
+    }
     folder = notes_folder(output).absolute()
     log = f"--output={str(folder).replace('%', '%%')}/%j.log"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        answer = _slurm(["sbatch", "--parsable", log, *options], script)
-        number = answer.strip().rpartition("\n")[2].partition(";")[0]
+        answer = _slurm(["sbatch", "--parsable", log, *options], environment, script)
+        number, _, cluster = answer.strip().rpartition("\n")[2].partition(";")
         if not number.isdigit():
             raise CannotRunError(f"sbatch gave no job id, but {answer.strip()!r:.200}")
         note = Submitted(
@@ -55,9 +70,10 @@ def submit(job: Job, script: str, output: Path, options: Sequence[str] = ()) -> 
             campaign=job.launches[0].stamp.name,
             nodes=job.nodes,
             keys=[launch.stamp.key for launch in job.launches],
+            cluster=cluster,
         )
-        (folder / f"{note.id}.json").write_text(note.model_dump_json())
-        (folder / f"{note.id}.sbatch").write_text(script)
+        (folder / f"{note.label}.json").write_text(note.model_dump_json())
+        (folder / f"{note.label}.sbatch").write_text(script)
     except OSError as error:
         raise CannotRunError(f"cannot write in {folder}: {error.strerror}") from None
     return note
@@ -74,24 +90,30 @@ def submitted(output: Path, campaign: str) -> list[Submitted]:
     return sorted((note for note in notes if note.campaign == campaign), key=lambda note: note.id)
 
 
-def states(jobs: Sequence[Submitted]) -> dict[int, str]:
-    """By job id. squeue, because sacct needs an accounting database that not every site has."""
-    if not jobs:
-        return {}
-    # Not --jobs, which fails on an id that Slurm has forgotten.
-    command = ["squeue", "--noheader", "--states=all", f"--user={os.getuid()}", "--format=%i %T"]
-    listed = dict(line.partition(" ")[::2] for line in _slurm(command).splitlines())
-    return {job.id: listed.get(str(job.id), FORGOTTEN) for job in jobs}
+def states(jobs: Sequence[Submitted]) -> dict[str, str]:
+    """By label. squeue, because sacct needs an accounting database that not every site has."""
+    listed = {cluster: _listed(cluster) for cluster in {job.cluster for job in jobs}}
+    return {job.label: listed[job.cluster].get(str(job.id), FORGOTTEN) for job in jobs}
+
+
+def _listed(cluster: str | None) -> dict[str, str]:
+    # Not --jobs, which fails on an id that Slurm has forgotten. --all adds hidden partitions.
+    command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
+    # %F is the id that sbatch gave, even to an array, which has ended only when all its tasks have.
+    command += ["--format=%F %T", *([f"--clusters={cluster}"] if cluster else [])]
+    lines = _slurm(command, for_squeue(os.environ, cluster)).splitlines()
+    pairs = [line.partition(" ")[::2] for line in lines]
+    return dict(sorted(pairs, key=lambda pair: pair[1] not in _ENDED))
 
 
 def active(jobs: Sequence[Submitted]) -> list[Submitted]:
     now = states(jobs)
-    return [job for job in jobs if now[job.id] not in _ENDED]
+    return [job for job in jobs if now[job.label] not in _ENDED]
 
 
 def wait(jobs: Sequence[Submitted], console: Console) -> None:
     """Print each change of state until all have ended. `sbatch --wait` returns 30 s late."""
-    seen: dict[int, str] = {}
+    seen: dict[str, str] = {}
     start, failed_polls = time.monotonic(), 0
     while True:
         try:
@@ -100,8 +122,8 @@ def wait(jobs: Sequence[Submitted], console: Console) -> None:
             now, failed_polls = seen, failed_polls + 1
             if failed_polls > _MOST_FAILED_POLLS:
                 raise
-        changed = [job for job in jobs if now.get(job.id) != seen.get(job.id)]
-        print_lines([f"job {job.id}: {now[job.id]}" for job in changed], console)
+        changed = [job for job in jobs if now.get(job.label) != seen.get(job.label)]
+        print_lines([f"job {job.label}: {now[job.label]}" for job in changed], console)
         seen = now
         if not failed_polls and set(seen.values()) <= _ENDED:
             return
@@ -114,22 +136,27 @@ def print_states(
     now = states(jobs)
     done = [sum(is_answered(found.get(key)) for key in job.keys) for job in jobs]
     columns = [
-        Column("job", [str(job.id) for job in jobs], numeric=True),
+        Column("job", [job.label for job in jobs], numeric=True),
         Column("nodes", [str(job.nodes) for job in jobs], numeric=True),
-        Column("state", [now[job.id] for job in jobs]),
+        Column("state", [now[job.label] for job in jobs]),
         Column("done", [f"{n}/{len(job.keys)}" for n, job in zip(done, jobs, strict=True)], True),
         Column("log", [str(notes_folder(output) / f"{job.id}.log") for job in jobs]),
     ]
     print_columns(columns, console)
 
 
-def _slurm(command: list[str], script: str = "") -> str:
+def _slurm(command: list[str], environment: Mapping[str, str], script: str = "") -> str:
     name = command[0]
     if not shutil.which(name):
         raise CannotRunError(f"{name} was not found; use a login node, or seisbench sweep here")
     try:
         result = subprocess.run(
-            command, input=script, capture_output=True, text=True, timeout=_COMMAND_TIMEOUT_S
+            command,
+            input=script,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=_COMMAND_TIMEOUT_S,
         )
     except subprocess.TimeoutExpired:
         raise CannotRunError(f"{name} gave no answer in {_COMMAND_TIMEOUT_S} s") from None

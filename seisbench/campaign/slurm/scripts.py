@@ -13,6 +13,8 @@ from seisbench.campaign.slurm.site import Site
 from seisbench.planning.offers import needs_gpus
 from seisbench.results.keys import group_by
 
+_DEFAULT_TIME = "01:00:00"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -47,9 +49,8 @@ def batch_script(job: Job, site: Site, output: Path, timeout_s: float | None) ->
         *_directives(job, site),
         "set -e",
         *(f"module load {shlex.quote(module)}" for module in site.modules),
-        "export OMP_PLACES=cores OMP_PROC_BIND=close",
         "",
-        "# Each launch below is `seisbench run` behind the --step that it names, counted from 0.",
+        "# Each launch below runs behind the --step that it names, counted from 0.",
         "# exec lets Slurm's SIGTERM reach seisbench, which keeps the cases that have finished.",
         "exec " + " \\\n    ".join(arguments) + " <<'LAUNCHES'",
         *map(worker.launch_line, job.launches, (numbers[step] for step in steps)),
@@ -67,13 +68,14 @@ def _directives(job: Job, site: Site) -> list[str]:
         "qos": site.qos,
         "constraint": site.constraint,
         "reservation": site.reservation,
-        "time": site.time,
+        "time": site.time or _DEFAULT_TIME,
         "nodes": job.nodes,
         # One task a core, which each step then regroups into its own ranks and threads.
         "ntasks-per-node": cores,
         "threads-per-core": 1,
         "mem": site.memory,
         "gres": f"gpu:{site.gpus_per_node}" if job.on_gpus else None,
+        "export": "ALL",
     }
     lines = [f"--{name}={shlex.quote(str(value))}" for name, value in options.items() if value]
     return [f"#SBATCH {line}" for line in (*lines, *(["--exclusive"] if site.exclusive else []))]

@@ -31,7 +31,7 @@ class Site:
     qos: str | None = None
     constraint: str | None = None
     reservation: str | None = None
-    time: str = "01:00:00"
+    time: str | None = None
     memory: str | None = None
     exclusive: bool = True
     modules: tuple[str, ...] = ()

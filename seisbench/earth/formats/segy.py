@@ -36,13 +36,13 @@ class SegyArray(RowArray):
 
     @contextmanager
     def _open(self) -> Iterator[RowReader]:
-        with _open(self.path, self.endian) as file:
+        with open_traces(self.path, self.endian) as file:
             yield lambda first, count: file.trace.raw[first : first + count]
 
 
 def open_segy(path: Path, shape: Shape | None) -> SegyArray:
-    endian, sample_type = _encoding(path)
-    with _open(path, endian) as file:
+    endian, sample_type = encoding(path)
+    with open_traces(path, endian) as file:
         depth = len(file.samples)
         inline, crossline = (file.attributes(at)[:] for at in (_INLINE_BYTE, _CROSSLINE_BYTE))
     surface: Shape | None
@@ -57,13 +57,13 @@ def open_segy(path: Path, shape: Shape | None) -> SegyArray:
     return SegyArray(path, (*surface, depth), description, axes[: len(surface) + 1], endian)
 
 
-def _open(path: Path, endian: str) -> Any:
+def open_traces(path: Path, endian: str) -> Any:
     import segyio
 
     return segyio.open(path, ignore_geometry=True, endian=endian)
 
 
-def _encoding(path: Path) -> tuple[str, str]:
+def encoding(path: Path) -> tuple[str, str]:
     """Few files flag their byte order, but the sample format's code is valid in only one."""
     with path.open("rb") as file:
         file.seek(_FORMAT_CODE_AT)

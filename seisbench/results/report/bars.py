@@ -1,6 +1,7 @@
 """The figures with one row a case: throughput, and time by section."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -21,12 +22,14 @@ _WIDEST_LINEAR_RANGE = 40
 _VARIANT_COLOURS = {"tuned": style.COLOURS[0], "reference": style.GREY}
 _VARIANT_NAMES = {"tuned": "tuned (seisbench)", "reference": "reference (Devito's example)"}
 _SECTIONS = ("stencil", "sources", "receivers", "halo")
+_PART_COLOURS = (*style.COLOURS, style.GREY, "#882255", "#332288", "#44AA99", "#999933")
+_MOST_LEGEND_COLUMNS = 6
 _WIDE_ENOUGH_TO_LABEL = 0.05
 
 
 def throughput(records: Sequence[Record]) -> list[Chart]:
     """One chart a campaign, because a scaling study would dwarf the runs on one node."""
-    valid = [record for record in records if keys.speed_of(record)]
+    valid = [record for record in records if keys.speed_of(record) and not record.survey]
     campaigns = keys.group_by(valid, lambda record: keys.text_of(record, "campaign"))
     if not 1 < len(campaigns) <= _MOST_CAMPAIGNS:
         return [_throughput(valid, "throughput")] if valid else []
@@ -45,7 +48,7 @@ def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
     rows = {label: [case for _, case in pairs] for label, pairs in by_label.items()}
     shown = list(rows)[:MOST_ROWS]
     most = max(len(rows[label]) for label in shown)
-    drawing, axes = _rows(shown, 0.14 + 0.2 * most)
+    drawing, axes = row_axes(shown, 0.14 + 0.2 * most)
     for row, label in enumerate(shown):
         side_by_side = sorted(rows[label], key=lambda case: _variant(case) != "tuned")
         reference = [case for case in side_by_side if _variant(case) == "reference"]
@@ -73,35 +76,46 @@ def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
 
 
 def sections(records: Sequence[Record]) -> list[Chart]:
-    timed = [run for run in style.typical(records) if sum(run.sections_s.values()) > 0]
+    timed = [(run, run.sections_s) for run in style.typical(records)]
+    caption = "Where the time loop of each case's median launch goes."
+    return shares(timed, "sections", "share of the time loop", caption, _SECTIONS)
+
+
+def shares(
+    times_s: Sequence[tuple[Record, Mapping[str, float]]],
+    name: str,
+    axis: str,
+    caption: str,
+    first_parts: Sequence[str] = (),
+) -> list[Chart]:
+    """One bar a run, divided among the parts of its time."""
+    timed = [(run, parts) for run, parts in times_s if sum(parts.values()) > 0]
     if not timed:
         return []
-    runs = timed[:MOST_ROWS]
-    drawing, axes = _rows(style.names(timed)[:MOST_ROWS], 0.28)
-    names = dict.fromkeys([*_SECTIONS, *(name for run in runs for name in run.sections_s)])
-    starts = [0.0] * len(runs)
+    rows = [parts for _, parts in timed[:MOST_ROWS]]
+    drawing, axes = row_axes(style.names([run for run, _ in timed])[:MOST_ROWS], 0.28)
+    starts = [0.0] * len(rows)
     legend = {}
-    for index, name in enumerate(names):
-        shares = [run.sections_s.get(name, 0) / sum(run.sections_s.values()) for run in runs]
-        if not any(shares):
+    for index, part in enumerate(dict.fromkeys([*first_parts, *chain(*rows)])):
+        widths = [parts.get(part, 0) / sum(parts.values()) for parts in rows]
+        if not any(widths):
             continue
-        colour = legend[printable(name)] = style.COLOURS[index % len(style.COLOURS)]
-        bars = axes.barh(range(len(runs)), shares, 0.76, left=starts, color=colour)
-        texts = [percent(share) if share >= _WIDE_ENOUGH_TO_LABEL else "" for share in shares]
+        colour = legend[printable(part)] = _PART_COLOURS[index % len(_PART_COLOURS)]
+        bars = axes.barh(range(len(rows)), widths, 0.76, left=starts, color=colour)
+        texts = [percent(share) if share >= _WIDE_ENOUGH_TO_LABEL else "" for share in widths]
         axes.bar_label(bars, texts, label_type="center", color="white", fontsize=9, weight="bold")
-        starts = [start + share for start, share in zip(starts, shares, strict=True)]
-    axes.set(xlim=(0, 1), xlabel="share of the time loop")
+        starts = [start + share for start, share in zip(starts, widths, strict=True)]
+    axes.set(xlim=(0, 1), xlabel=axis)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(drawing, legend)
-    caption = "Where the time loop of each case's median launch goes."
-    return [Chart("sections", drawing, caption + style.only_first(MOST_ROWS, len(timed), "cases"))]
+    return [Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(timed), "cases"))]
 
 
 def _variant(launches: list[Record]) -> str:
     return keys.text_of(launches[0], "variant")
 
 
-def _rows(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
+def row_axes(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
     texts = [style.wrapped(label, 52) for label in labels]
     tallest = max(text.count("\n") + 1 for text in texts)
     drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.19 * tallest) * len(labels))
@@ -138,4 +152,5 @@ def _speed_bar(
 
 def _legend(drawing: Figure, colours: dict[str, str]) -> None:
     handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
-    drawing.legend(handles=handles, loc="outside upper right", ncols=max(1, len(handles)))
+    columns = min(max(1, len(handles)), _MOST_LEGEND_COLUMNS)
+    drawing.legend(handles=handles, loc="outside upper right", ncols=columns)

@@ -4,15 +4,17 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from seisbench.record import CheckResult, Record, Status
-from seisbench.results import keys
+from seisbench.record import CheckResult, Prediction, Record, Status
+from seisbench.results import keys, surveys
 from seisbench.results.compare import compare_by
-from seisbench.results.report import style
+from seisbench.results.report import predicted, style
+from seisbench.results.report.ranks import bottlenecks
 from seisbench.results.report.scaling import curves
-from seisbench.results.summaries import median_speed
+from seisbench.results.summaries import contests, median_shots_an_hour, median_speed
 from seisbench.results.tables import score_lines
 from seisbench.text import counted, figure, percent, times
 
+_MOST_SURVEYS = 4
 _VERDICT_WORDS: dict[Status, str] = {
     "invalid": "gave a wrong answer",
     "failed": "could not run",
@@ -20,14 +22,21 @@ _VERDICT_WORDS: dict[Status, str] = {
 }
 
 
-def findings(records: Sequence[Record], checks: Sequence[CheckResult]) -> list[str]:
+def findings(
+    records: Sequence[Record],
+    checks: Sequence[CheckResult],
+    predictions: Sequence[Prediction] = (),
+) -> list[str]:
     return [
         *_validity(records),
         *(f"{line[0].upper()}{line[1:]}." for line in score_lines(records)),
-        *_range(records),
+        *_surveys(records),
+        *_range([record for record in records if not record.survey]),
         *_against_reference(records),
         *_roofline(records),
         *_scaling(records),
+        *_causes(records),
+        *predicted.sentences(predictions),
         *_checks(checks),
     ]
 
@@ -46,6 +55,21 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
         yield f"The timed kernel passed its certificate in {counted(certified, 'run')}."
     if emulated := sum(keys.text_of(record, "device") == "emulated" for record in records):
         yield f"The GPU is emulated in {counted(emulated, 'run')}: those speeds are the host's."
+
+
+def _surveys(records: Sequence[Record]) -> Iterator[str]:
+    found = contests(records)
+    launches = [record for contest in found for set_up in contest.set_ups for record in set_up]
+    names = dict(zip((record.id for record in launches), style.names(launches), strict=True))
+    for contest in found[:_MOST_SURVEYS]:
+        rate = surveys.amount(median_shots_an_hour(contest.set_ups[0]))
+        words = f"A survey runs at {rate} shots an hour ({names[contest.best.id]})"
+        if contest.lead:
+            words += f", the fastest of {len(contest.set_ups)} set-ups"
+            words += f" and {times(contest.lead)} the next"
+        yield " ".join(f"{part}." for part in (words, surveys.projection(contest.best)) if part)
+    if len(found) > _MOST_SURVEYS:
+        yield f"The figures and the table below have {len(found) - _MOST_SURVEYS} more."
 
 
 def _range(records: Sequence[Record]) -> Iterator[str]:
@@ -104,6 +128,14 @@ def _scaling(records: Sequence[Record]) -> Iterator[str]:
             yield f"{kind.title()} scaling efficiency ranges from {ends[0]} to {ends[-1]}."
         elif ends:
             yield f"{kind.title()} scaling efficiency is {ends[0]}."
+
+
+def _causes(records: Sequence[Record]) -> Iterator[str]:
+    """For each cause of poor scaling, the case that loses most by it."""
+    named = (each for each in bottlenecks(records) if each[2].cause != "none")
+    for (name, _, why), *others in keys.group_by(named, lambda each: each[2].cause).values():
+        likewise = f" The cause is the same in {counted(len(others), 'more case')}." * bool(others)
+        yield f"Scaling of {name}: {why.sentence}.{likewise}"
 
 
 def _checks(checks: Sequence[CheckResult]) -> Iterator[str]:

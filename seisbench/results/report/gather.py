@@ -1,7 +1,7 @@
-"""Shot gathers from the traces that `--save-traces` stored."""
+"""Shot gathers from the traces that a survey or `--save-traces` stored."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,33 +9,30 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results.layout import GEOMETRY
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
-
-TraceReader = Callable[[Record], Mapping[str, NDArray[Any]]]
+from seisbench.results.store import RunOpener, StoredRun
 
 MOST_PANELS = 4
 _MOST_SAMPLES = 1500
 _CLIP_PERCENTILE = 97
 
 
-def gathers(records: Sequence[Record], read_traces: TraceReader) -> list[Chart]:
-    saved = [run for run in records if run.status == "ok" and run.case.get("save_traces")]
-    # Every variant and decomposition of a simulation gives the same picture.
-    shots = keys.group_by(saved, lambda run: keys.settings_of(run, keys.SIMULATION))
-    runs = [launches[0] for launches in shots.values()]
+def gathers(records: Sequence[Record], open_run: RunOpener) -> list[Chart]:
+    runs = style.simulations(
+        [run for run in records if run.case.get("save_traces") or run.case.get("task") == "model"]
+    )
     found: list[tuple[str, Record, NDArray[Any]]] = []
-    names = style.names(runs, but=[key for key in keys.SETTINGS if key not in keys.SIMULATION])
-    for name, run in zip(names, runs, strict=True):
+    for name, run in runs:
         if len(found) >= MOST_PANELS:
             break
-        found += [
-            (f"{name}: {field}", run, np.array(line))
-            for field, data in read_traces(run).items()
-            if data.ndim == 2 and np.isfinite(data).all() and data.any()
-            for line in [_line(data, run)]
-        ]
+        with open_run(run) as stored:
+            found += [
+                (f"{name}: {title}", run, np.array(_line(data, run)))
+                for title, data in _one_shot(stored)
+                if np.isfinite(data).all() and data.any()
+            ]
     if not found:
         return []
     found = found[:MOST_PANELS]
@@ -49,6 +46,15 @@ def gathers(records: Sequence[Record], read_traces: TraceReader) -> list[Chart]:
     )
     drawn = len({run.id for _, run, _ in found})
     return [Chart("gather", drawing, caption + style.only_first(drawn, len(runs), "shots"))]
+
+
+def _one_shot(run: StoredRun) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Each kind of trace, with its title. Of a survey, only the middle shot is read."""
+    for kind, data in run.traces.items():
+        if kind not in GEOMETRY and len(data.shape) == 2:
+            yield kind, data[:]
+        elif kind not in GEOMETRY and len(data.shape) == 3 and (shots := data.shape[0]):
+            yield f"{kind}, shot {shots // 2 + 1} of {shots}", data[shots // 2]
 
 
 def _line(data: NDArray[Any], run: Record) -> NDArray[Any]:

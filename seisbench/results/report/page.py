@@ -9,15 +9,20 @@ from importlib.resources import files
 import jinja2
 
 from seisbench import __version__
-from seisbench.record import CheckResult, Record
+from seisbench.record import CheckResult, Prediction, Record
 from seisbench.results import keys
-from seisbench.results.report import bars, style
+from seisbench.results.predictions import as_run
+from seisbench.results.report import bars, style, survey_bars
+from seisbench.results.report.fields import fields
 from seisbench.results.report.findings import findings
-from seisbench.results.report.gather import TraceReader, gathers
+from seisbench.results.report.gather import gathers
+from seisbench.results.report.predicted import predicted
+from seisbench.results.report.ranks import by_rank
 from seisbench.results.report.roofline import roofline
 from seisbench.results.report.scaling import scaling
 from seisbench.results.report.style import Chart
 from seisbench.results.report.tuning import tuning
+from seisbench.results.store import RunOpener
 from seisbench.results.tables import note_lines, run_columns
 from seisbench.text import printable, size, small, value_text
 
@@ -28,16 +33,22 @@ class Section:
     charts: list[Chart]
 
 
-def draw_sections(records: Sequence[Record], read_traces: TraceReader) -> list[Section]:
+def draw_sections(
+    records: Sequence[Record], open_run: RunOpener, predictions: Sequence[Prediction] = ()
+) -> list[Section]:
     """Those sections with figures for which the runs have data."""
     with style.house_style():
         charts = {
+            "Surveys": survey_bars.speeds(records) + survey_bars.wall_clock(records),
+            "Model and fields": fields(records, open_run),
             "Throughput": bars.throughput(records),
             "Roofline": roofline(records),
             "Scaling": scaling(records),
+            "Predicted scaling": predicted(predictions, records),
             "Time by section": bars.sections(records),
+            "Time by rank": by_rank(records),
             "Tuning landscape": tuning(records),
-            "Shot gather": gathers(records, read_traces),
+            "Shot gather": gathers(records, open_run),
         }
     return [Section(title, found) for title, found in charts.items() if found]
 
@@ -47,6 +58,7 @@ def page(
     checks: Sequence[CheckResult],
     sections: Sequence[Section],
     title: str | None = None,
+    predictions: Sequence[Prediction] = (),
 ) -> str:
     environment = jinja2.Environment(
         autoescape=True,
@@ -58,14 +70,14 @@ def page(
     environment.filters["data_url"] = _data_url
     environment.filters["small"] = small
     template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
-    entries: list[Record | CheckResult] = [*records, *checks]
+    entries: list[Record | CheckResult] = [*records, *checks, *map(as_run, predictions)]
     campaigns = dict.fromkeys(record.campaign.name for record in records if record.campaign)
     days = sorted(entry.created[:10] for entry in entries)
     return environment.from_string(template).render(
         title=title or ", ".join(campaigns) or "Seismic benchmark results",
         dates=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
         shared=keys.common_label(records),
-        findings=findings(records, checks),
+        findings=findings(records, checks, predictions),
         sections=sections,
         check_names=list(dict.fromkeys(check.check for check in checks)),
         matrix=_matrix(checks),

@@ -13,6 +13,7 @@ from seisbench.text import percent
 
 MOST_CURVES = len(style.COLOURS)
 _FEW_ENOUGH_TO_LABEL = 3
+_MOST_TICKS = 10
 _CAPTIONS = {
     "strong": "Strong scaling: the same grid on more ranks.",
     "weak": "Weak scaling: the grid grows with the ranks.",
@@ -49,7 +50,7 @@ def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
     right.axhline(1, linestyle="--", color=style.GREY, zorder=1, label="ideal")
     counts = sorted({point.ranks for _, curve in shown for point in curve.points})
     for axes in (left, right):
-        _ranks_axis(axes, counts)
+        doubling_axis(axes, counts, "ranks")
     left.set_yscale("log", base=2)
     if counts[-1] <= 2 * counts[0]:  # powers of two alone would leave the axis almost bare
         left.yaxis.set_major_locator(LogLocator(base=2, subs=(1, 1.5)))
@@ -67,10 +68,11 @@ def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
     return Chart(f"{kind}-scaling", drawing, caption)
 
 
-def _ranks_axis(axes: Axes, counts: list[int]) -> None:
+def doubling_axis(axes: Axes, counts: list[int], name: str) -> None:
     axes.set_xscale("log", base=2)
-    axes.set_xticks(counts, map(str, counts))
+    shown = counts[:: len(counts) // _MOST_TICKS + 1]
+    axes.set_xticks(shown, map(str, shown))
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.set_xlabel("ranks")
+    axes.set_xlabel(name)
     axes.margins(x=0.14)
     axes.grid()

@@ -84,7 +84,7 @@ def names(records: Sequence[Record], but: Sequence[str] = ()) -> list[str]:
     """The shortest labels that tell `records` apart."""
     telling = keys.telling_keys(records, [key for key in keys.SETTINGS if key not in but])
     emulated = any(keys.text_of(record, "device") == "emulated" for record in records)
-    shown = [*dict.fromkeys(["problem", *telling, *["device"] * emulated])]
+    shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
     return [keys.label(record, shown) for record in records]
 
 
@@ -99,6 +99,15 @@ def cases(records: Sequence[Record]) -> list[list[Record]]:
 def typical(records: Sequence[Record]) -> list[Record]:
     """The median launch of each case."""
     return [launches[len(launches) // 2] for launches in cases(records)]
+
+
+def simulations(records: Sequence[Record]) -> list[tuple[str, Record]]:
+    """The name and a valid run of each simulation. All its set-ups give the same pictures."""
+    valid = [run for run in records if run.status == "ok"]
+    groups = keys.group_by(valid, lambda run: keys.settings_of(run, keys.SIMULATION))
+    runs = [launches[0] for launches in groups.values()]
+    set_up = [key for key in keys.SETTINGS if key not in keys.SIMULATION]
+    return list(zip(names(runs, but=set_up), runs, strict=True))
 
 
 def only_first(shown: int, total: int, things: str) -> str:

@@ -20,7 +20,7 @@ struct message {
   long pieces, values, bytes;
   void *packed;  /* where kernels run */
   void *staged;  /* on the host; null where MPI can reach `packed` */
-  int peer, tag;
+  int peer, tag;  /* a negative peer is absent: its message is packed or unpacked, but goes nowhere */
 };
 
 /* Messages that are in flight together: those to receive, then those to send. */
@@ -67,6 +67,7 @@ static void unpack(const struct primitives *do_, struct round *r, void **array)
 #ifdef WITH_MPI
 #include <mpi.h>
 
+int has_mpi(void) { return 1; }
 long request_bytes(void) { return sizeof(MPI_Request); }
 long status_bytes(void) { return sizeof(MPI_Status); }
 
@@ -75,6 +76,8 @@ static MPI_Datatype type_of(const struct message *m)
   return m->bytes == m->values * (long)sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
 }
 
+static int peer_of(const struct message *m) { return m->peer < 0 ? MPI_PROC_NULL : m->peer; }
+
 void open_round(struct round *r)
 {
   MPI_Request *request = r->request;
@@ -82,9 +85,9 @@ void open_round(struct round *r)
     const struct message *m = r->message + n;
     void *buffer = m->staged ? m->staged : m->packed;
     if (buffer && n < r->receives)
-      MPI_Recv_init(buffer, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request + n);
+      MPI_Recv_init(buffer, m->values, type_of(m), peer_of(m), m->tag, *(MPI_Comm *)r->comm, request + n);
     else if (buffer)
-      MPI_Send_init(buffer, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request + n);
+      MPI_Send_init(buffer, m->values, type_of(m), peer_of(m), m->tag, *(MPI_Comm *)r->comm, request + n);
   }
 }
 
@@ -106,24 +109,30 @@ static void start_message(struct round *r, int n, void **array)
   }
   char *place = (char *)array[m->piece->array] + m->piece->start * (m->bytes / m->values);
   if (n < r->receives)
-    MPI_Irecv(place, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request);
+    MPI_Irecv(place, m->values, type_of(m), peer_of(m), m->tag, *(MPI_Comm *)r->comm, request);
   else
-    MPI_Isend(place, m->values, type_of(m), m->peer, m->tag, *(MPI_Comm *)r->comm, request);
+    MPI_Isend(place, m->values, type_of(m), peer_of(m), m->tag, *(MPI_Comm *)r->comm, request);
 }
 
 static void wait_for(struct round *r) { MPI_Waitall(r->receives + r->sends, r->request, r->status); }
 
-static void poll_round(const struct run *run)
+static int poll_round(const struct run *run)
 {
   struct round *r = run->in_flight;
   int done;
   MPI_Testall(r->receives + r->sends, r->request, &done, r->status);
+  return done;
 }
 
-#else  /* A lone process has no rounds, and needs no MPI library. */
+#else  /* A lone process needs no MPI library. It has rounds only in a prediction, with absent peers. */
+int has_mpi(void) { return 0; }
+long request_bytes(void) { return 0; }
+long status_bytes(void) { return 0; }
+void open_round(struct round *r) {}
+void close_round(struct round *r) {}
 static void start_message(struct round *r, int n, void **array) {}
 static void wait_for(struct round *r) {}
-static void poll_round(const struct run *run) {}
+static int poll_round(const struct run *run) { return 1; }
 #endif
 
 static void start_receiving(struct round *r, void **array)

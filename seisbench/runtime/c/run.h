@@ -3,13 +3,17 @@
 /* The points from `lo` up to, but without, `hi`, counted from the rank's first own point. */
 struct box { int lo[3], hi[3]; };
 
+/* How an array lies that is held only in a thin region. Its origin may be beyond it. */
+struct slab { long origin, sx, sy; };
+
 struct run {
   void **array;                      /* each array's start, as the steps so far have swapped them */
   const int (*block)[3];             /* the current stage's outer and inner block shape */
-  void (*poll)(const struct run *);  /* if set, the first thread calls it between blocks */
+  int (*poll)(const struct run *);   /* if set, it moves messages, and says if all have arrived */
   void *in_flight;
   double dt, f0;
   long origin;                       /* where the rank's first own point lies in an array */
+  const struct slab *slab;           /* by array; only slabs differ from the rest */
   int patches[2];                    /* along x and y; each thread has one */
   /* In a time tile, a stage leaves its box to the calling thread. `pass` is then a number that no
      other tile has had, and `phase` counts the tile's stages. Outside, both are 0. */

@@ -58,9 +58,31 @@ int startable_threads(int wanted, size_t stack_bytes)
   return started;
 }
 
+static void keep_to(const int *cpus, int count)
+{
+  cpu_set_t own;
+  CPU_ZERO(&own);
+  for (int i = 0; i < count; i++)
+    CPU_SET(cpus[i], &own);
+  sched_setaffinity(0, sizeof own, &own);
+}
+
+/* OpenMP binds the first thread only once, and between kernels it has been set free since. */
+static void return_to_place(void)
+{
+  const int place = omp_get_proc_bind() == omp_proc_bind_false ? -1 : omp_get_place_num();
+  const int count = place < 0 ? 0 : omp_get_place_num_procs(place);
+  if (count > 0) {
+    int cpus[count];
+    omp_get_place_proc_ids(place, cpus);
+    keep_to(cpus, count);
+  }
+}
+
 /* Denormals are flushed on every thread: the front of a wave is full of them, and they are slow.
+   Thread n keeps to the `cpus` from `starts[n]` up to the next start, if any are given.
    Returns the threads that OpenMP really gave. */
-int take_threads(int threads, const int *cpus)
+int take_threads(int threads, const int *cpus, const int *starts)
 {
   int given = 0;
   saved_mode = float_mode();
@@ -74,12 +96,11 @@ int take_threads(int threads, const int *cpus)
     sched_getaffinity(0, sizeof saved_cpus, &saved_cpus);
 #pragma omp barrier
     set_float_mode(saved_mode | FLUSH_TO_ZERO);
-    if (cpus) {
-      cpu_set_t own;
-      CPU_ZERO(&own);
-      CPU_SET(cpus[omp_get_thread_num()], &own);
-      sched_setaffinity(0, sizeof own, &own);
-    }
+    const int n = omp_get_thread_num();
+    if (cpus)
+      keep_to(cpus + starts[n], starts[n + 1] - starts[n]);
+    else if (n == 0)
+      return_to_place();
   }
   return given;
 }

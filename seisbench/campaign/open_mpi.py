@@ -1,0 +1,62 @@
+"""Options for Open MPI's mpirun. Release 5 refuses two that each say where ranks go."""
+
+import math
+import os
+import subprocess
+from collections.abc import Sequence
+
+_COUNTS = {"N", "npernode", "pernode", "npersocket", "ppr", "rankfile", "rf"}
+_MAP_BY = {"map-by", "mapby"}
+_MAPPINGS = _MAP_BY | {"cpu-list", "cpu-set"}
+_HOSTS = {"H", "host", "hostfile", "machinefile"}
+_POLICIES_THAT_COUNT = {"ppr", "seq", "rankfile"}
+_SCONTROL_TIMEOUT_S = 20
+
+
+def open_mpi_options(own: Sequence[str], ranks: int, nodes: int | None) -> list[str]:
+    """The user's `own` options, with those that spread `ranks` evenly over `nodes`."""
+    given = set(map(_name, own))
+    options = ["--allow-run-as-root"] if os.geteuid() == 0 else []
+    if not given & {*_MAPPINGS, "bind-to", "bindto", "rankfile", "rf"}:
+        # By default it refuses more ranks than cores, and pins a rank's threads to one core.
+        options += ["--oversubscribe", "--bind-to", "none"]
+    if nodes and nodes > 1 and not given & _COUNTS:
+        own = _spread(own, math.ceil(ranks / nodes), nodes)
+    return [*options, "-n", str(ranks), *own]
+
+
+def _spread(own: Sequence[str], per_node: int, nodes: int) -> list[str]:
+    given = set(map(_name, own))
+    if not given & _MAPPINGS:
+        return ["-N", str(per_node), *own]
+    words = [
+        part for word in own for part in (word.split("=", 1) if _name(word) in _MAP_BY else [word])
+    ]
+    at = next((n + 1 for n, word in enumerate(words[:-1]) if _name(word) in _MAP_BY), None)
+    policy, *modifiers = words[at].split(":") if at else [""]
+    if policy.lower() in _POLICIES_THAT_COUNT:
+        return words
+    # Left alone, a mapping fills the first node. A limit on each host's slots keeps it whole.
+    if not given & _HOSTS and len(hosts := _slurm_hosts()) >= nodes:
+        return ["--host", ",".join(f"{host}:{per_node}" for host in hosts[:nodes]), *words]
+    if at and not policy.lower().startswith("pe-list"):
+        kept = [modifier for modifier in modifiers if modifier.lower() != "span"]
+        words[at] = ":".join([f"ppr:{per_node}:node", *kept])
+    return words
+
+
+def _name(word: str) -> str:
+    """Open MPI takes an option with one hyphen or two."""
+    return word.lstrip("-").partition("=")[0] if word.startswith("-") else ""
+
+
+def _slurm_hosts() -> list[str]:
+    if not (listed := os.environ.get("SLURM_JOB_NODELIST")):
+        return []
+    command = ["scontrol", "show", "hostnames", listed]
+    try:
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=_SCONTROL_TIMEOUT_S, check=True
+        ).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        return []

@@ -1,0 +1,158 @@
+"""`tune --ranks-by-threads`: launching a case in each layout, then `tune` in the best."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from seisbench.campaign.claims import claimed_folder
+from seisbench.campaign.launchers import PYTHON, SEISBENCH, Launcher, Outcome, run_command
+from seisbench.campaign.srun import granted_cpus
+from seisbench.case import DEFAULTS, Case
+from seisbench.errors import (
+    EXIT_BAD_INPUT,
+    CannotRunError,
+    InputError,
+    SeisbenchError,
+    UnsupportedError,
+)
+from seisbench.launch_env import launcher_size, may_have_peers
+from seisbench.measure.layout_probe import Room, probe_arguments, read_answer
+from seisbench.measure.layouts import Layout, layouts_of, race
+from seisbench.measure.tune import Timed
+from seisbench.planning.environment import with_environment
+from seisbench.planning.memory import check_processes_fit
+from seisbench.planning.offers import device_for, is_for_cpus
+from seisbench.planning.survey import plan_run
+from seisbench.results.console import make_console, print_lines
+from seisbench.results.store import Output, StoredRun, load, open_run
+from seisbench.text import counted, figure
+
+_FLAG = "--ranks-by-threads"
+
+
+def check_nothing_is_fixed(case: Case, environ: Mapping[str, str]) -> None:
+    """OMP_NUM_THREADS fixes nothing: many sites set it for all, and a flag beats it."""
+    if launcher_size(environ) is not None or may_have_peers(environ):
+        raise InputError(
+            f"{_FLAG} launches the ranks itself",
+            "start seisbench tune without mpirun or srun, or drop the flag to tune these ranks",
+        )
+    asked = with_environment(case, environ)
+    if not is_for_cpus(asked):
+        raise InputError(
+            f"{_FLAG} shares out a CPU's cores, and this case is for --device {device_for(asked)}",
+            "drop the flag, and launch seisbench tune with one rank a GPU",
+        )
+    if case.threads:
+        raise InputError(f"--threads fixes what {_FLAG} is to choose", "drop one of them")
+    if asked.topology and 0 not in asked.topology:
+        raise InputError(
+            f"a topology fixes the ranks, which {_FLAG} is to choose",
+            "drop --topology, or leave axes open as in --topology 0 0 1",
+        )
+
+
+class LayoutSearch:
+    """On this node, or on all the nodes of the Slurm job that this process is in."""
+
+    def __init__(self, case: Case, launcher: Launcher, timeout_s: float | None) -> None:
+        # With block shapes or -a off, a run would use nothing that is remembered.
+        self._case = case.replace(block_shape=None, autotune=DEFAULTS["autotune"])
+        # A mistake is said before any launch. What does not go together may in some layout.
+        with suppress(UnsupportedError):
+            plan_run(with_environment(self._case, os.environ))
+        self._launcher, self._timeout_s = launcher, timeout_s
+        self._log = make_console(stderr=True)
+        self._nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+        # The ranks are asked, since the shell of an allocation may be on a login node.
+        self._room = Room(**self._ask(None, self._nodes, None))
+
+    @contextmanager
+    def tuned(self, output: Output) -> Iterator[StoredRun]:
+        """The run in the best layout. Its record's command is the line that launches it again."""
+        # A site that does not confine its jobs shows them more cores than they were granted.
+        cores = min([self._room.cores, *granted_cpus(os.environ)])
+        if cores == 1:
+            raise CannotRunError(
+                f"a rank gets 1 core here, so {_FLAG} has nothing to choose",
+                "ask for more cores, and give the launcher no option that binds ranks",
+            )
+        layouts = layouts_of(cores, self._nodes)
+        place = f"{counted(self._nodes, 'node')} of {counted(cores, 'core')}"
+        self._say(f"{self._case.problem} {self._case.operator}: {len(layouts)} layouts on {place}")
+        with claimed_folder(output, [], alone=False) as folder:
+            best, trials = race(layouts, self._time, self._case.dtype)
+            self._say(f"tuning on {best}")
+            file = folder / "run.h5"
+            outcome = run_command(self._command(best, "tune", "-o", str(file)))
+            if not file.exists() and outcome.status:
+                raise _error_of(outcome, f"tune failed in the fastest layout, {best}: ")
+            if not file.exists():
+                raise CannotRunError(
+                    f"{best} are tuned, but what they wrote in {output.home} is not seen from here",
+                    "give -o a folder that all the nodes share",
+                )
+            (record,) = load(file)
+            tuning = record.tuning.model_copy(update={"trials": [*trials, *record.tuning.trials]})
+            line = shlex.join(self._command(best, "run"))
+            with open_run(file, record) as run:
+                update = {"tuning": tuning, "command": line}
+                yield run._replace(record=record.model_copy(update=update))
+
+    def _time(self, layout: Layout) -> Timed:
+        case = self._case.replace(threads=layout.threads)
+        try:
+            self._check_fit(case, layout)
+            timed = Timed(**self._ask(case, layout.ranks, layout.threads))
+        except SeisbenchError:
+            self._say(f"  {layout}: passed over")
+            raise
+        self._say(f"  {layout}: {figure(1e3 * timed.step_s)} ms a step")
+        return timed
+
+    def _check_fit(self, case: Case, layout: Layout) -> None:
+        plan_run(with_environment(case, os.environ), layout.ranks, layout.nodes)
+        check_processes_fit(layout.ranks // layout.nodes, self._room.free_bytes)
+
+    def _ask(self, case: Case | None, ranks: int, threads: int | None) -> dict[str, Any]:
+        program = [*PYTHON, *probe_arguments(case)]
+        command = self._launcher.command(program, ranks, threads, self._nodes)
+        outcome = run_command(command, self._timeout_s)
+        if not (found := read_answer(outcome.stdout)):
+            if case:
+                raise _error_of(outcome)
+            raise CannotRunError(
+                f"{command[0]} did not start one rank a node ({outcome.reason})",
+                "raise --timeout" if outcome.timed_out else "name one that does in --launcher",
+                see_doctor=True,
+            )
+        if found[0] != ranks:
+            raise CannotRunError(
+                f"the launcher gave {found[0]} of {ranks} ranks",
+                "use the one that belongs to this MPI, with no count of ranks",
+            )
+        return found[1]
+
+    def _command(self, layout: Layout, verb: str, *more: str) -> list[str]:
+        flags = self._case.replace(threads=layout.threads).to_arguments()
+        program = [*_this_program(), verb, *flags, *more]
+        return self._launcher.command(program, layout.ranks, layout.threads, layout.nodes)
+
+    def _say(self, line: str) -> None:
+        print_lines([line], self._log)
+
+
+def _this_program() -> tuple[str, ...]:
+    """With its folder, since the environment may not be activated here or on other nodes."""
+    script = shutil.which("seisbench", path=Path(sys.executable).parent)
+    return (script,) if script else SEISBENCH
+
+
+def _error_of(outcome: Outcome, opening: str = "") -> SeisbenchError:
+    kind = InputError if outcome.status == EXIT_BAD_INPUT else CannotRunError
+    return kind(opening + outcome.reason)

@@ -1,0 +1,147 @@
+"""seisbench predict: estimate a case's time on more nodes, from one."""
+
+import math
+import os
+import shlex
+import sys
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from seisbench.case import SHOT_KEYS, Case
+from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
+from seisbench.errors import CannotRunError, InputError
+from seisbench.launch_env import launcher_size
+from seisbench.text import counted
+
+if TYPE_CHECKING:
+    from seisbench.runtime.world import World
+
+_MOST_NODES = 2**20
+_MOST_RANKS_A_NODE = 1024
+_RELAUNCHED = "SEISBENCH_PREDICT_LAUNCHED"
+_OF_A_TIMED_RUN = {"certify", "save_traces", "save_fields", "warmup"}
+
+
+def _node_counts(_context: click.Context, _flag: click.Parameter, text: str) -> list[int]:
+    words = text.replace(",", " ").split()
+    if not (
+        words and all(w.isdecimal() and len(w) < 9 and 0 < int(w) <= _MOST_NODES for w in words)
+    ):
+        raise click.BadParameter(
+            f"give counts from 1 to {_MOST_NODES}, such as 1,2,4, not {text!r:.40}"
+        )
+    return [*map(int, words)]
+
+
+def _finite(_context: click.Context, _flag: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"give a number, not {value}")
+    return value
+
+
+@click.command(
+    cls=CaseCommand,
+    epilog="Example: seisbench predict -P tti -so 8 -d 1024 1024 1024 --nodes 8,32,128 "
+    "--ranks-per-node 8 --latency 2 --bandwidth 25",
+)
+@case_options(only={*SHOT_KEYS} - _OF_A_TIMED_RUN, once=REPEATABLE)
+@click.option(
+    "--nodes",
+    default="1,2,4,8",
+    callback=_node_counts,
+    metavar="N,N,...",
+    help="The node counts. Default: 1,2,4,8.",
+)
+@click.option(
+    "--ranks-per-node",
+    type=click.IntRange(1, _MOST_RANKS_A_NODE),
+    metavar="N",
+    help="Default: as many as this job has on a node. Without a launcher, predict starts them.",
+)
+@click.option(
+    "--latency",
+    type=click.FloatRange(0, 1e9),
+    callback=_finite,
+    metavar="MICROSECONDS",
+    help="Between nodes, one way. Default: as seisbench roofline measured it.",
+)
+@click.option(
+    "--bandwidth",
+    type=click.FloatRange(min=1e-9),
+    callback=_finite,
+    metavar="GB/S",
+    help="Of a node's link, each way. Default: as seisbench roofline measured it.",
+)
+@timing_options
+def command(
+    nodes: list[int],
+    ranks_per_node: int | None,
+    latency: float | None,
+    bandwidth: float | None,
+    **parameters: Any,
+) -> int:
+    """Estimate a case's time on more nodes like this one.
+
+    For each node count, one node's ranks take some steps on their real subdomains. Their messages
+    to the other nodes are priced by the network's latency and bandwidth.
+    """
+    from seisbench.cli.interrupts import interruptible
+    from seisbench.predict.run import Cluster, check_predictable, predict
+    from seisbench.results import predictions
+    from seisbench.results.console import make_console, print_lines
+    from seisbench.results.store import open_output
+    from seisbench.runtime.world import current_world
+
+    world, as_json, log = current_world(), parameters["as_json"], make_console(stderr=True)
+    with world.ending_together():
+        (case,) = world.from_root(lambda: cases_from(parameters))
+        check_predictable(case, nodes)
+        output = world.from_root(lambda: open_output(parameters["output"]))
+        if ranks_per_node:
+            _have_ranks(ranks_per_node, case, world)
+        with interruptible(speak=world.is_root):
+            found = predict(
+                case,
+                Cluster(nodes, latency, bandwidth),
+                world,
+                lambda text: print_lines([f"  timing {text}"] * world.is_root, log),
+            )
+        found = found.model_copy(update={"command": shlex.join(["seisbench", *sys.argv[1:]])})
+
+        def finish() -> None:
+            predictions.print_prediction(found, make_console(stderr=as_json))
+            if as_json:
+                click.echo(predictions.as_json(found))
+            output.add_all([], predictions=[found])
+            print_lines([f"the prediction is in {output.path}"], log)
+
+        world.from_root(finish)
+    return 0
+
+
+def _have_ranks(wanted: int, case: Case, world: "World") -> None:
+    """They must all run at once, since they share the node's memory bandwidth."""
+    started = world.broadcast(world.node.size)
+    if started == wanted:
+        return
+    if world.size == 1 and launcher_size(os.environ) is None and _RELAUNCHED not in os.environ:
+        _relaunch(wanted, case.threads)
+    raise InputError(
+        f"--ranks-per-node is {wanted}, but the launcher put {counted(started, 'rank')} on a node",
+        f"start {wanted} on one node, or drop the flag",
+    )
+
+
+def _relaunch(ranks: int, threads: int | None) -> NoReturn:
+    from seisbench.campaign.launchers import SEISBENCH, find_launcher, launch_environment
+    from seisbench.planning.memory import check_processes_fit, free_bytes
+
+    check_processes_fit(ranks, free_bytes())
+    words = find_launcher().command([*SEISBENCH, *sys.argv[1:]], ranks, threads, nodes=1)
+    try:
+        os.execve(words[0], words, launch_environment() | {_RELAUNCHED: "1"})
+    except OSError as error:
+        raise CannotRunError(
+            f"{words[0]} did not start ({error.strerror})", f"launch predict on {ranks} ranks"
+        ) from None

@@ -1,0 +1,89 @@
+"""seisbench survey: many shots, end to end."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seisbench.case import KEYS, Case
+from seisbench.cli.options import (
+    REPEATABLE,
+    CaseCommand,
+    case_options,
+    config_keys,
+    expand_cases,
+    timing_options,
+)
+from seisbench.errors import InputError
+
+if TYPE_CHECKING:
+    from seisbench.planning.plan import Plan
+    from seisbench.runtime.world import World
+
+DEFAULT_TASK = "rtm"
+
+
+@click.command(
+    cls=CaseCommand,
+    epilog="Example: mpirun -n 8 seisbench survey -P acoustic -so 8 -d 600 200 -t 2500 --shots 64",
+)
+@case_options(only=KEYS, once=REPEATABLE)
+@timing_options
+@click.option(
+    "--journal",
+    type=click.Path(),
+    metavar="DIR",
+    help="Where finished shots are kept until the end; all nodes must see it. Default: beside -o.",
+)
+@click.option("--fresh", is_flag=True, help="Discard the shots that a killed launch finished.")
+@click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
+def command(**parameters: Any) -> int:
+    """Model, migrate or take the FWI gradient of many shots, and time it all on the wall clock.
+
+    The job's ranks form groups of --ranks-per-shot, and each takes the next shot when it is free.
+    If a survey is killed, the same command goes on from its finished shots.
+    """
+    from seisbench.runtime.world import current_world
+
+    def read_case() -> Case:
+        if Path(output := parameters["output"]).suffix.lower() in (".sgy", ".segy"):
+            raise InputError(
+                "-o is for results, which are HDF5",
+                f"give -o FILE.h5, and then run seisbench export FILE.h5 -o {output}",
+            )
+        return expand_cases(parameters, (), {"task": DEFAULT_TASK, **config_keys(parameters)})[0]
+
+    world = current_world()
+    with world.ending_together():
+        return run_survey(world.from_root(read_case), world, parameters)
+
+
+def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
+    """Gives the exit status. `seisbench run` comes here too, with a config that has a task."""
+    from seisbench.cli.dry_run import print_plans
+    from seisbench.cli.reporting import Reporter
+    from seisbench.measure.prepare import check_memory, prepare
+    from seisbench.planning.survey import plan_survey
+    from seisbench.survey.journal import Home, beside
+    from seisbench.survey.run import open_survey
+
+    def plan_shot(case: Case, ranks: int, nodes: int) -> "Plan":
+        """A dry run without a launcher shows one group."""
+        alone = parameters["dry_run"] and ranks == 1
+        return plan_survey(case, (case.ranks_per_shot or 1) if alone else ranks, nodes)
+
+    prepared = prepare(case, world, plan_shot)
+    if parameters["dry_run"]:
+        nodes = world.nodes
+        world.from_root(lambda: print_plans([prepared.plan], parameters["as_json"], nodes))
+        return 0
+    reporter = Reporter(world, parameters["output"], parameters["as_json"])
+    check_memory(prepared.plan, world)
+    results = beside(parameters["output"])
+    folder = Path(parameters.get("journal") or results)
+    home = Home(folder, resumes=not parameters.get("fresh"), results=results)
+    with reporter.printing(), open_survey(prepared, world, home) as survey:
+        with reporter.progress(prepared.plan) as announce:
+            surveyed = survey.run(announce)
+        reporter.add(surveyed)
+    return reporter.exit_status

@@ -1,0 +1,104 @@
+"""The gathers in a result file: a survey's, or the one of a run that saved its traces."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.acquisition import receiver_positions, source_position
+from seisbench.earth.input_file import checksum, stamp
+from seisbench.earth.model import Array
+from seisbench.errors import InputError
+from seisbench.gathers.gathers import Gathers
+from seisbench.record import InputFile, Record
+from seisbench.results import keys
+from seisbench.results.layout import GEOMETRY
+from seisbench.results.store import open_run
+
+_MOST_IDS_LISTED = 5
+
+
+def stored_gathers(runs: Sequence[tuple[Record, Path]], place: str, choose: str) -> "StoredGathers":
+    """The newest of `runs` that has gathers, provided that they are all of one simulation.
+
+    `choose` tells the user how to pick one where they are not.
+    """
+    having = [(record, file) for record, file in runs if _has_gathers(record, file)]
+    if not having:
+        raise InputError(
+            f"no run in {place} has stored gathers",
+            "make them with seisbench survey --task model, or with run --save-traces",
+        )
+    newest = {keys.settings_of(record, keys.SIMULATION): record for record, _ in having}
+    if len(newest) > 1:
+        ids = [keys.short_id(record) for record in newest.values()]
+        listed = ", ".join(ids[:_MOST_IDS_LISTED]) + ", ..." * (len(ids) > _MOST_IDS_LISTED)
+        raise InputError(f"{place} holds the gathers of {len(ids)} simulations ({listed})", choose)
+    return StoredGathers(*having[-1])
+
+
+class StoredGathers(Gathers):
+    def __init__(self, record: Record, file: Path) -> None:
+        self.record, self._file, self.path = record, file, f"{file}:{record.id}"
+        with open_run(file, record) as run:
+            shapes = {name: data.shape for name, data in run.traces.items() if name not in GEOMETRY}
+            listed = [run.traces[name][:] for name in GEOMETRY if name in run.traces]
+        self._is_survey = len(listed) == len(GEOMETRY)
+        if self._is_survey:
+            self.sources, self._receivers = (table.astype(np.float64) for table in listed)
+        else:
+            self.sources, self._receivers = _geometry_of_one_shot(record)
+            shapes = {name: (1, *shape) for name, shape in shapes.items()}
+        self.kinds, self.most_receivers = tuple(shapes), len(self._receivers)
+        self.interval_ms = record.metrics.dt_ms or 0.0
+        self.samples = max((shape[1] for shape in shapes.values() if len(shape) > 1), default=0)
+        expected = (len(self.sources), self.samples, self.most_receivers)
+        axes = {self.sources.shape[1:], self._receivers.shape[1:]}
+        if {*shapes.values()} != {expected} or axes not in ({(2,)}, {(3,)}) or not self.interval_ms:
+            raise InputError(
+                f"the traces of run {record.id} in {file} do not fit its geometry",
+                "copy the file again, or repeat the run",
+            )
+
+    def receivers(self, shot: int) -> Array:
+        return self._receivers
+
+    def read(self, shot: int) -> dict[str, NDArray[Any]]:
+        with open_run(self._file, self.record) as run:
+            part = shot if self._is_survey else slice(None)
+            return {kind: run.traces[kind][part] for kind in self.kinds}
+
+    def input_file(self) -> InputFile:
+        # One simulation gives the same data on any machine, but for rounding.
+        simulation = repr(keys.settings_of(self.record, keys.SIMULATION))
+        digest = hashlib.sha256(simulation.encode(errors="replace")).hexdigest()
+        return InputFile(path=self.path, sha256=digest, read_as="results")
+
+
+def _has_gathers(record: Record, file: Path) -> bool:
+    case = record.case
+    if not (case.get("save_traces") or case.get("task")):
+        return False
+    if case.get("operator") == "adjoint":  # its one trace is at the source
+        return False
+    with open_run(file, record) as run:
+        return bool(run.traces) and all(all(data.shape) for data in run.traces.values())
+
+
+def _geometry_of_one_shot(record: Record) -> tuple[Array, Array]:
+    """A run stores no positions, but its case gives them."""
+    case = record.case
+    grid = case.get("shape"), case.get("spacing")
+    if not (grid[0] and grid[1] and len(grid[0]) == len(grid[1])):
+        raise InputError(f"run {record.id} does not say what its grid was", "repeat the run")
+    listed = record.inputs.get("receivers")
+    if listed and checksum(stamp(listed.path)) != listed.sha256:
+        raise InputError(
+            f"{listed.path}, which placed the receivers of run {record.id}, has changed since",
+            "put the old file back, or repeat the run",
+        )
+    source = source_position(case.get("source"), grid[0], grid[1])
+    return source[None], receiver_positions(case.get("receivers"), grid[0], grid[1])

@@ -1,0 +1,108 @@
+"""A free surface through the first nodes in depth, by the method of images.
+
+Above it each quantity goes on as its mirror image: with the opposite sign if it vanishes on the
+surface, and else with the same. Arrays are zero there, so a difference near the surface adds the
+images that it would have read. Their weights are profiles that are zero further down, where a
+kernel can leave them out.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Array, Fields
+from seisbench.physics.equation import Setting
+from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.weights import second_derivative_weights, staggered_weights
+
+
+class FreeSurface:
+    """Differences that know of it. Where the setting has none, they are the plain ones.
+
+    What is differenced must be zero above the surface, so multiply a kept value by `on_or_below`
+    or `below`. `slope_order` is that of `ahead` and `behind`; by default, the space order.
+    """
+
+    def __init__(self, setting: Setting, slope_order: int | None = None) -> None:
+        self._setting, self._order = setting, slope_order or setting.space_order
+        self._depth = setting.ndim - 1 if setting.free_surface else None
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        if axis != self._depth:
+            return {}
+        found = {"below": np.where(index > 0, 1.0, 0), "on_or_below": np.where(index >= 0, 1.0, 0)}
+        for kind, diagonals in self._images.items():
+            for offset, weights in diagonals.items():
+                near = (index >= 0) & (index < len(weights))
+                found[_name(kind, offset)] = near * weights.take(index, mode="clip")
+        return found
+
+    def below(self, s: Scheme) -> Expr:
+        """1 under the surface, and 0 on it and above."""
+        return 1 if self._depth is None else s.profile("below", self._depth)
+
+    def on_or_below(self, s: Scheme) -> Expr:
+        return 1 if self._depth is None else s.profile("on_or_below", self._depth)
+
+    def laplacian(self, s: Scheme, expr: Expr) -> Expr:
+        """Of something that vanishes on the surface. It holds below the surface."""
+        return expr.laplace - self._of_images(s, expr, self._setting.ndim - 1, "curvature")
+
+    def ahead(self, s: Scheme, expr: Expr, axis: int) -> Expr:
+        """Of something at the nodes that vanishes on the surface, such as a pressure."""
+        return s.ahead(expr, axis, self._order) + self._of_images(s, expr, axis, "slope")
+
+    def behind(self, s: Scheme, expr: Expr, axis: int) -> Expr:
+        """Of something between nodes that does not vanish. It is minus the transpose of `ahead`."""
+        return s.behind(expr, axis, self._order) - self._of_images(s, expr, axis, "slope")
+
+    def shear_ahead(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
+        """Of a lateral velocity. A node on the surface has half a cell, so the adjoint differs."""
+        kind = "slope" if adjoint else "slope_from_below"
+        return s.ahead(expr, axis, self._order) - self._of_images(s, expr, axis, kind)
+
+    def shear_behind(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
+        """Of a shear stress, which lies between nodes and vanishes on the surface."""
+        kind = "slope_to_below" if adjoint else "slope"
+        return s.behind(expr, axis, self._order) + self._of_images(s, expr, axis, kind)
+
+    @property
+    def _images(self) -> Mapping[str, Mapping[int, Array]]:
+        return _images(self._setting.space_order, self._order, self._setting.spacing[-1])
+
+    def _of_images(self, s: Scheme, expr: Expr, axis: int, kind: str) -> Expr:
+        offsets = self._images[kind] if axis == self._depth else {}
+        return sum(s.profile(_name(kind, n), axis) * s.shift(expr, axis, n) for n in offsets)
+
+
+@cache
+def _images(space_order: int, slope_order: int, spacing: float) -> dict[str, dict[int, Array]]:
+    """By kind of difference and by offset, the weight at each of the first depths.
+
+    Depth j sees the image of depth m at a distance of j + m, so each matrix is a Hankel matrix.
+    """
+    size = space_order // 2
+    j, m = np.indices((size, size))
+
+    def hankel(weights: list[float]) -> Array:
+        return np.asarray(np.pad(weights, (0, 2 * size))[j + m])
+
+    # Devito takes the stencil of the next even order for an odd one.
+    slope = hankel(staggered_weights(slope_order + slope_order % 2)) / spacing
+    curvature = hankel([0.0, *second_derivative_weights(space_order)]) / spacing**2
+    matrices = {
+        "slope": slope,
+        "slope_from_below": slope * (m > 0),
+        "slope_to_below": slope * (j > 0),
+        "curvature": curvature * (j > 0) * (m > 0),
+    }
+    return {
+        kind: {n: row for n in range(1 - size, size) if (row := (each * (m - j == n)).sum(1)).any()}
+        for kind, each in matrices.items()
+    }
+
+
+def _name(kind: str, offset: int) -> str:
+    return f"{kind}_{offset}".replace("-", "m")

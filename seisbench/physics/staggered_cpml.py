@@ -1,0 +1,92 @@
+"""A CPML for velocities and stresses: one memory variable for each derivative across a face."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from seisbench.earth.damping import Indices
+from seisbench.earth.model import Fields
+from seisbench.physics.cpml import Face, faces
+from seisbench.physics.equation import Setting
+from seisbench.physics.scheme import Expr, Scheme
+
+Changes = tuple[Mapping[str, Expr], Mapping[str, Expr]]
+"""What is added to some wavefields, and to some memos."""
+Response = Callable[[int, Mapping[int, Expr]], Changes]
+"""From an axis, and further derivatives along it, by the axis of the velocity that each is for."""
+
+
+class Traction(NamedTuple):
+    """A stress whose derivative along some axis drives a velocity, and is driven by that one's."""
+
+    stress: str
+    velocity: str
+    velocity_axis: int
+
+
+class _Derivative(NamedTuple):
+    memory: str
+    of: str
+    drives: str
+    velocity_axis: int
+    is_ahead: bool
+
+
+class StaggeredCpml:
+    def __init__(self, setting: Setting, tractions: Callable[[int], list[Traction]]) -> None:
+        self._faces, self._tractions = faces(setting), tractions
+        self._spill = setting.space_order // 2
+
+    def slabs(self) -> dict[str, Mapping[int, slice]]:
+        return {
+            each.memory: face.region()
+            for of_stress in (True, False)
+            for face, derivatives in self._derivatives(of_stress)
+            for each in derivatives
+        }
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        each = (face.profiles(index) for face in self._faces if face.axis == axis)
+        return {name: values for found in each for name, values in found.items()}
+
+    def stretch(self, s: Scheme, respond: Response, of_stress: bool) -> None:
+        """After the stage that differentiates the stresses, or the velocities."""
+        for face, derivatives in self._derivatives(of_stress):
+            new = {}
+            for memory, of, _, _, is_ahead in derivatives:
+                slope = (s.ahead if is_ahead else s.behind)(s.field(of), face.axis)
+                new[memory] = face.recursion(s, memory, slope, is_ahead)
+            fields, memos = respond(
+                face.axis, {d.velocity_axis: new[d.memory] for d in derivatives}
+            )
+            s.update(
+                new | {name: s.field(name) + more for name, more in fields.items() if more != 0},
+                {name: s.memo(name) + more for name, more in memos.items() if more != 0},
+                face.region(),
+            )
+
+    def remember_loads(self, s: Scheme, loads: Mapping[str, Expr], of_stress: bool) -> None:
+        """The first half of `stretch`'s transpose. `loads` is by the wavefield that it drives."""
+        for face, derivatives in self._derivatives(of_stress):
+            new = {
+                d.memory: face.recursion(s, d.memory, loads[d.drives], d.is_ahead)
+                for d in derivatives
+            }
+            s.update(new, region=face.region())
+
+    def spread_loads(self, s: Scheme, of_stress: bool) -> None:
+        """The second half, after the transpose of the stage itself."""
+        for face, derivatives in self._derivatives(of_stress):
+            new = {
+                of: s.field(of) - (s.behind if is_ahead else s.ahead)(s.field(memory), face.axis)
+                for memory, of, _, _, is_ahead in derivatives
+            }
+            s.update(new, region=face.region(self._spill))
+
+    def _derivatives(self, of_stress: bool) -> Iterator[tuple[Face, list[_Derivative]]]:
+        for face in self._faces:
+            derivatives = []
+            for stress, velocity, axis in self._tractions(face.axis):
+                of, drives = (stress, velocity) if of_stress else (velocity, stress)
+                is_ahead = (axis == face.axis) == of_stress
+                derivatives.append(_Derivative(f"psi_{of}_{face}", of, drives, axis, is_ahead))
+            yield face, derivatives

@@ -1,0 +1,112 @@
+"""Recorded gathers, fitted to a survey: its choice of shots, its grid and its time step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.acquisition import extent_of, inside, receiver_positions
+from seisbench.earth.model import Array
+from seisbench.earth.shots import shot_positions
+from seisbench.errors import InputError
+from seisbench.gathers import open_gathers
+from seisbench.planning.plan import Plan
+from seisbench.text import counted
+
+_SAME_PLACE_M = 0.5  # SEG-Y often holds whole metres
+_SAME_STEP = 1e-6
+_SPLINE_DEGREE = 5
+_TRACES_AT_ONCE = 1024
+_SAME_LENGTH = 0.05
+
+
+class Observed:
+    """Shots are numbered as the survey has them. It keeps no file open, so it can be sent."""
+
+    def __init__(self, plan: Plan) -> None:
+        assert plan.case.observed
+        self._path, self._step_ms, self._samples = plan.case.observed, plan.dt, plan.time.samples
+        self._grid = plan.model.shape, plan.setting.spacing
+        self._extent, self._dtype = extent_of(*self._grid), plan.case.dtype
+        self.gathers = open_gathers(self._path, plan.setting.ndim)
+        self._chosen = self._choose(plan.case.shots)
+        recorded = self.gathers.sources[self._chosen]
+        self.sources = inside(recorded, self._extent, f"the sources in {self._path}")
+        self._wanted = list(plan.equation.receivers())
+        self._kinds = {kind: kind for kind in self.gathers.kinds if kind in self._wanted}
+        self._kinds = self._kinds or {self.gathers.kinds[0]: self._wanted[0]}
+        """The equation's name for each of the file's kinds of trace that is used."""
+
+    def receivers(self, shot: int) -> Array:
+        number = int(self._chosen[shot])
+        origin = f"the receivers of shot {number + 1} in {self._path}"
+        return inside(self.gathers.receivers(number), self._extent, origin)
+
+    def read(self, shot: int) -> dict[str, NDArray[Any]]:
+        """At the run's step, until the data or the run end."""
+        gather = self.gathers.read(int(self._chosen[shot]))
+        return {own: self._resampled(gather[kind]) for kind, own in self._kinds.items()}
+
+    def cautions(self, receivers: int | str | None) -> Iterator[str]:
+        """`receivers` is what the case asks for."""
+        for kind, own in self._kinds.items():
+            if kind != own:
+                yield f"the traces {kind} of {self._path} are taken for this problem's {own}"
+        if missing := [kind for kind in self._wanted if kind not in self._kinds.values()]:
+            yield f"{self._path} has no {' or '.join(missing)}, so the misfit leaves that out"
+        data_ms = (self.gathers.samples - 1) * self.gathers.interval_ms
+        run_ms = (self._samples - 1) * self._step_ms
+        if abs(data_ms - run_ms) > max(_SAME_LENGTH * data_ms, 2 * self._step_ms):
+            yield (
+                f"the data last {data_ms:.5g} ms and the run {run_ms:.5g} ms, so only the first "
+                f"{min(data_ms, run_ms):.5g} ms count; change --tn or --steps"
+            )
+        if receivers is not None and receivers != self.gathers.most_receivers:
+            asked, recorded = receiver_positions(receivers, *self._grid), self.receivers(0)
+            if asked.shape != recorded.shape or abs(asked - recorded).max() > _SAME_PLACE_M:
+                yield f"the receivers are those of {self._path}, so --receivers was not used"
+
+    def _choose(self, shots: int | str | None) -> NDArray[np.int64]:
+        recorded = self.gathers.sources
+        if isinstance(shots, str):
+            return self._at(shot_positions(shots, *self._grid), shots)
+        count = shots or len(recorded)
+        if count > len(recorded):
+            raise InputError(
+                f"{self._path} holds {counted(len(recorded), 'shot')}, not {count:,}",
+                "leave --shots out, or lower it",
+            )
+        return (2 * np.arange(count) + 1) * len(recorded) // (2 * count)
+
+    def _at(self, positions: Array, file: str) -> NDArray[np.int64]:
+        """The gather of each position. A position that is listed again takes another there."""
+        free, chosen = self.gathers.sources.copy(), []
+        for number, position in enumerate(positions, 1):
+            apart = abs(free - position).max(axis=1)
+            if apart.min() > _SAME_PLACE_M:
+                place = ", ".join(f"{value:g}" for value in position)
+                raise InputError(
+                    f"{self._path} has no gather for shot {number} of {file}, at ({place})",
+                    "list only shots that it holds, or leave --shots out",
+                )
+            chosen.append(apart.argmin())
+            free[chosen[-1]] = np.inf
+        return np.array(chosen)
+
+    def _resampled(self, traces: NDArray[Any]) -> NDArray[Any]:
+        if len(traces) > 1 and not traces[-1].any():
+            traces = traces[:-1]  # no step of a run records its last sample
+        ratio = self._step_ms / self.gathers.interval_ms
+        if abs(ratio - 1) < _SAME_STEP:
+            return traces[: self._samples].astype(self._dtype, copy=False)
+        from scipy.interpolate import make_interp_spline
+
+        places = ratio * np.arange(min(int((len(traces) - 1) / ratio) + 1, self._samples))
+        resampled = np.empty((len(places), traces.shape[1]), self._dtype)
+        knots, degree = np.arange(len(traces)), min(_SPLINE_DEGREE, len(traces) - 1)
+        for first in range(0, traces.shape[1], _TRACES_AT_ONCE):
+            some = slice(first, first + _TRACES_AT_ONCE)
+            spline = make_interp_spline(knots, traces[:, some], degree, check_finite=False)
+            resampled[:, some] = spline(places)
+        return resampled

@@ -1,0 +1,96 @@
+"""Arrays of one shape, back to back in a plain file, and read and written a slab at a time."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.errors import CannotRunError
+from seisbench.results import atomic
+from seisbench.results.layout import Field, runs_of_planes
+from seisbench.text import printable
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Around all use of a journal's files."""
+    try:
+        yield
+    except OSError as error:
+        raise CannotRunError(
+            printable(f"cannot use {path}: {atomic.cause(error)}"),
+            "mend that, and the same command goes on from the shots that are finished there",
+        ) from None
+
+
+@dataclass(frozen=True)
+class ArrayFormat:
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.names) * math.prod(self.shape) * self.dtype.itemsize
+
+    def write(self, path: Path, arrays: Mapping[str, Field]) -> None:
+        """The file is whole or absent, whenever the writer dies."""
+        with (
+            explained(path),
+            atomic.draft_of(path, shared=False) as draft,
+            draft.open("wb") as file,
+        ):
+            for name in self.names:
+                for planes in runs_of_planes(arrays[name]):
+                    file.write(np.ascontiguousarray(arrays[name][planes], self.dtype).data)
+
+    def open(self, path: Path) -> dict[str, Field]:
+        each = self.nbytes // len(self.names)
+        names = enumerate(self.names)
+        return {name: _Stored(self.shape, self.dtype, path, each * n) for n, name in names}
+
+    def is_whole(self, path: Path) -> bool:
+        return path.is_file() and path.stat().st_size == self.nbytes
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """It maps nothing, as mapped pages would count in the process's memory."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    path: Path
+    offset: int
+
+    def __getitem__(self, planes: slice, /) -> NDArray[Any]:
+        span = range(self.shape[0])[planes]
+        values = np.empty((len(span), *self.shape[1:]), self.dtype)
+        with explained(self.path), self.path.open("rb") as file:
+            file.seek(self.offset + span.start * math.prod(self.shape[1:]) * self.dtype.itemsize)
+            if file.readinto(values.data) != values.nbytes:
+                raise OSError("it has been cut short")
+        return values
+
+
+@dataclass(frozen=True)
+class Sum:
+    """A `Field` that adds others up, in float64, as it is read."""
+
+    shape: tuple[int, ...]
+    terms: Sequence[Field]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64)
+
+    def __getitem__(self, planes: slice, /) -> NDArray[Any]:
+        total = np.zeros((len(range(self.shape[0])[planes]), *self.shape[1:]))
+        with np.errstate(all="ignore"):  # the verdict tells of a shot that blew up
+            for term in self.terms:
+                total += term[planes]
+        return total

@@ -1,0 +1,39 @@
+"""One small survey, so that the tests and the tutorial share their compiled kernels."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from helpers import launch
+
+from seisbench import Case
+from seisbench.results.store import load_fields
+
+SHAPE = (60, 40)
+CASE = Case(problem="acoustic", shape=SHAPE, space_order=4, dtype="float64", autotune="off")
+CASE = CASE.replace(dt=2, steps=200, task="rtm", shots=6)
+
+
+def with_blob(vp, x, z, strength=0.05):
+    """A round change of the speed, about a quarter of a wavelength across."""
+    across, down = np.indices(SHAPE)
+    return vp * (1 + strength * np.exp(-((across - x) ** 2 + (down - z) ** 2) / 4))
+
+
+def survey(case, *flags, meddling="", **options):
+    """The finished command, as a user starts it; `meddling` names a function of meddling.py."""
+    program = (
+        [Path(__file__).with_name("meddling.py"), meddling] if meddling else ["-m", "seisbench"]
+    )
+    command = [sys.executable, *program, "survey", *case.to_arguments(), *flags, "--json"]
+    return launch(command, timeout=120, **options)
+
+
+def record_and_fields(case, *flags, **options):
+    (record,) = json.loads(survey(case, *flags, **options).stdout)
+    return record, load_fields("results", record["id"])
+
+
+def distance(values, expected):
+    return np.linalg.norm(values - expected) / np.linalg.norm(expected)

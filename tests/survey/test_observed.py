@@ -1,0 +1,136 @@
+"""Recorded gathers, from our own results and from SEG-Y that segyio wrote."""
+
+import numpy as np
+import pytest
+import segyio
+from small_survey import CASE, SHAPE, distance, with_blob
+
+from seisbench import SeisbenchError, run_survey
+from seisbench.planning.survey import plan_survey
+
+START = {"vp": np.full(SHAPE, 2.5)}
+TRUE = {"vp": with_blob(START["vp"], 30, 8, 0.2)}
+FWI = CASE.replace(task="fwi", shots=None)
+
+
+def modelled(source, receivers, **keys):
+    np.save("source.npy", [source])
+    np.save("receivers.npy", receivers)
+    case = CASE.replace(shots="source.npy", receivers="receivers.npy", **keys)
+    return case, run_survey(case.replace(task="model"), TRUE).traces["rec"]
+
+
+def write_segy(shots, interval_ms):
+    """Each shot is a source, its receivers, and traces shaped (sample, receiver)."""
+    spec, field = segyio.spec(), segyio.TraceField
+    spec.format, spec.samples = 5, interval_ms * np.arange(len(shots[0][2]))
+    spec.tracecount = sum(len(receivers) for _, receivers, _ in shots)
+    with segyio.create("shots.sgy", spec) as file:
+        number = 0
+        for record, (source, receivers, traces) in enumerate(shots, 1):
+            for (x, z), trace in zip(receivers, traces.T, strict=True):
+                file.header[number] = {
+                    field.FieldRecord: record,
+                    field.SourceX: source[0],
+                    field.SourceDepth: source[1],
+                    field.GroupX: x,
+                    field.ReceiverGroupElevation: -z,
+                }
+                file.trace[number] = trace.astype(np.float32)
+                number += 1
+    return "shots.sgy"
+
+
+@pytest.mark.parametrize(
+    ("source_depth", "receiver_depth", "words"),
+    [
+        (0, 40, "shot 1 lies on the free surface"),
+        (20, 0, "every receiver lies on the free surface"),
+    ],
+)
+def test_segy_without_depths_is_refused_under_a_free_surface(source_depth, receiver_depth, words):
+    file = write_segy([((300, source_depth), [(500, receiver_depth)], np.ones((202, 1)))], 2)
+    plan_survey(FWI.replace(observed=file))
+    with pytest.raises(SeisbenchError, match=words):
+        plan_survey(FWI.replace(observed=file, free_surface=True))
+
+
+def test_our_own_results_give_what_their_arrays_give():
+    traces = run_survey(CASE.replace(task="model"), TRUE, output="data").traces
+    stored = run_survey(FWI, START, observed="data")
+    given = run_survey(FWI.replace(shots=6), START, observed=traces)
+    assert stored.record.survey.misfit == given.record.survey.misfit > 0
+    assert np.array_equal(stored.fields["grad"], given.fields["grad"])
+
+    np.savetxt("two.txt", traces["source_positions"][[1, 4]])
+    by_count, by_place = (
+        run_survey(FWI.replace(shots=shots), START, observed="data") for shots in (2, "two.txt")
+    )
+    alone = run_survey(FWI.replace(shots="two.txt"), START, observed=traces["rec"][[1, 4]])
+    assert by_count.record.norms == by_place.record.norms == alone.record.norms
+
+
+def test_our_own_data_are_known_by_their_simulation_and_replayed_by_their_id():
+    def migrated(folder, model):
+        made = run_survey(CASE.replace(task="model", shots=1), model, output=folder).record
+        record = run_survey(FWI, START, observed=folder).record
+        assert record.case["observed"].endswith(f".h5:{made.id}")
+        return record.inputs["observed"].sha256
+
+    assert migrated("here", TRUE) == migrated("there", TRUE) != migrated("other", START)
+
+
+def test_arrays_from_other_positions_are_refused():
+    traces = run_survey(CASE.replace(task="model", shots=1), TRUE).traces
+    np.save("source.npy", [(100, 20)])
+    with pytest.raises(SeisbenchError, match="source_positions of observed are not this case's"):
+        run_survey(FWI.replace(shots="source.npy"), START, observed=traces)
+
+
+def test_memory_is_planned_for_the_recorded_receivers_and_a_gathers_copies():
+    wide = FWI.replace(shape=(200, 200, 10), steps=3000, memory="300MB")
+    with pytest.raises(SeisbenchError, match="cannot hold this gradient"):
+        plan_survey(wide)
+    file = write_segy([((300, 20), [(500, 30)], np.ones((50, 1)))], 2)
+    assert plan_survey(wide.replace(observed=file)).receiver_count == 1
+
+    few, many = (plan_survey(CASE.replace(task="model", receivers=n)) for n in (1000, 2000))
+    assert many.memory_bytes - few.memory_bytes > 3 * 1000 * 202 * 8
+
+
+def test_segy_with_a_moving_spread_and_a_longer_interval():
+    spreads = {(300, 20): [(350, 30), (450, 30)], (700, 40): [(500, 50), (600, 50), (810, 60)]}
+    shots, gradient, misfit = [], 0, 0
+    for source, receivers in spreads.items():
+        # The recording goes on past the run, at every other one of its steps.
+        case, traces = modelled(source, receivers, steps=220)
+        shots.append((source, receivers, traces[0, ::2]))
+        alone = run_survey(case.replace(task="fwi", steps=200), START, observed=traces[:, :202])
+        gradient, misfit = gradient + alone.fields["grad"], misfit + alone.record.survey.misfit
+    result = run_survey(FWI, START, observed=write_segy(shots, 4))
+    assert result.record.survey.misfit == pytest.approx(misfit, rel=1e-3)
+    assert distance(result.fields["grad"], gradient) < 1e-3
+    assert any("only the first 402 ms count" in each for each in result.record.warnings)
+
+
+def test_what_comes_after_the_recording_is_no_residual():
+    source, receivers = (300, 20), [(700, 30)]
+    _, traces = modelled(source, receivers)
+    file = write_segy([(source, receivers, traces[0, :130])], 2)
+    misfit = run_survey(FWI, TRUE, observed=file).record.survey.misfit
+    assert misfit < 1e-10 * np.sum(traces[0, 130:] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("receiver", "shots", "words"),
+    [
+        ((5000, 30), None, "receivers of shot 1 in .*shots.sgy.*outside the model"),
+        ((500, 30), 2, "holds 1 shot, not 2"),
+        ((500, 30), "other.txt", r"no gather for shot 1 of .*other.txt, at \(310, 20\)"),
+    ],
+)
+def test_data_that_do_not_fit_are_refused(receiver, shots, words):
+    np.savetxt("other.txt", [(310, 20)])
+    file = write_segy([((300, 20), [receiver], np.ones((50, 1)))], 2)
+    with pytest.raises(SeisbenchError, match=words):
+        run_survey(FWI.replace(shots=shots), observed=file)

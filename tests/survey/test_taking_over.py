@@ -1,0 +1,37 @@
+"""Two launches that find the same dead journal at once."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from seisbench.results.owners import Owner
+from seisbench.runtime.world import World
+from seisbench.survey.journal import Home, own_folder
+
+
+@pytest.mark.parametrize("rival_resumes", [True, False])
+def test_a_journal_that_is_being_taken_over_is_left_alone(monkeypatch, rival_resumes):
+    left = Path(".survey-key-killed")
+    left.mkdir()
+    (left / "0.tally").touch()
+    dead = Owner.this_process().model_copy(update={"started": "never"})
+    (left / "owner.json").write_text(dead.model_dump_json())
+    rename, rivals = Path.rename, []
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+
+        def launch(resumes):
+            return stack.enter_context(own_folder(Home(Path(), resumes), "key", World()))
+
+        def rename_and_meet_a_rival(source, target):
+            monkeypatch.setattr(Path, "rename", rename)
+            renamed = rename(source, target)
+            rivals.append(pool.submit(launch, rival_resumes))
+            wait(rivals, timeout=0.3)
+            return renamed
+
+        monkeypatch.setattr(Path, "rename", rename_and_meet_a_rival)
+        first, second = launch(True), rivals[0].result()
+        assert (first / "0.tally").exists() and not (second / "0.tally").exists()
