@@ -42,6 +42,11 @@ def in_slurm_step(environ: Mapping[str, str]) -> bool:
     return "SLURM_STEP_NUM_TASKS" in environ
 
 
+def in_salloc_shell(environ: Mapping[str, str]) -> bool:
+    """It has a job's nodes, but none of them started it, so it may be on a login node."""
+    return "SLURM_JOB_NODELIST" in environ and "SLURMD_NODENAME" not in environ
+
+
 def outside_step(environ: Mapping[str, str]) -> dict[str, str]:
     """The environment for a new launch or job, which is no task of the Slurm step around us."""
     if not in_slurm_step(environ):

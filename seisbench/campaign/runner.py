@@ -22,6 +22,7 @@ from seisbench.campaign.progress import Progress
 from seisbench.campaign.suite import judge
 from seisbench.campaign.supervisor import SIGNAL_OFFSET
 from seisbench.errors import CannotRunError, InputError, SeisbenchError
+from seisbench.launch_env import in_salloc_shell
 from seisbench.planning.memory import PROCESS_BYTES
 from seisbench.record import Record
 from seisbench.results.store import Output, Run, StoredRun, load, open_run
@@ -96,12 +97,13 @@ class LaunchRunner:
 
 def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
     """Start launches from here. Fails now, not half-way, if they need a launcher and none is."""
-    if not configured and all(launch.ranks == 1 for launch in launches):
+    one_starts_directly = not configured and not in_salloc_shell(os.environ)
+    if one_starts_directly and all(launch.ranks == 1 for launch in launches):
         return lambda _launch: []
     launcher = find_launcher(configured)
 
     def prefix(launch: Launch) -> list[str]:
-        if launch.ranks == 1 and not configured and launcher.kind != "srun":
+        if launch.ranks == 1 and one_starts_directly and launcher.kind != "srun":
             return []
         if not configured and os.environ.keys().isdisjoint(_SIGNS_OF_OTHER_NODES):
             _check_room_for(launch.ranks)

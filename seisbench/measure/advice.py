@@ -1,8 +1,9 @@
 """Warnings about a run that was right but may mislead. Each gives the number and the next step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from seisbench.compiler.schedule import Schedule
+from seisbench.launch_env import in_salloc_shell, launcher_size
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient, Machine, Metrics, spread
@@ -39,6 +40,16 @@ def compression_advice(gradient: Gradient | None) -> Iterator[str]:
             f"compression changed the snapshots by {error:.1%}, and may change the result by "
             f"more; raise --compress above {snapshots.bits}"
         )
+
+
+def beside_the_job(environ: Mapping[str, str]) -> str | None:
+    # Ranks that mpirun starts through ssh have the shell's variables too, but are on the nodes.
+    if not in_salloc_shell(environ) or launcher_size(environ) is not None:
+        return None
+    return (
+        "this ran in the shell of salloc, which may be a login node and not "
+        f"{environ['SLURM_JOB_NODELIST']}; start it with srun or mpirun"
+    )
 
 
 def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:

@@ -1,6 +1,7 @@
 """One case, from start to record: build, tune, certify, warm up, time, check."""
 
 import gc
+import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -14,7 +15,7 @@ from seisbench.backends.opening import open_backend
 from seisbench.case import Case
 from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
-from seisbench.measure.advice import advice, compression_advice, shortened_tile
+from seisbench.measure.advice import advice, beside_the_job, compression_advice, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.build import NO_INPUTS, build_workload
 from seisbench.measure.footprint import Footprint, resident_bytes
@@ -192,7 +193,7 @@ class Bench:
         """Those that need no timing."""
         tile = shortened_tile(self._prepared.plan, self.workload.schedule)
         own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
-        return list(filter(None, own))
+        return list(filter(None, [*own, beside_the_job(os.environ)]))
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
         plan, world, workload, device = self._prepared.plan, self._world, self.workload, self.device

@@ -120,6 +120,20 @@ def test_srun_gives_a_rank_the_cpus_that_salloc_gave(cluster):
     assert result.stdout.split() == ["4", "4"]
 
 
+def test_a_sweep_in_the_shell_of_salloc_runs_one_rank_on_the_jobs_node(cluster):
+    Path("study.yaml").write_text(DEFAULTS + "sweep: {threads: 1}")
+    launch([*cluster, "salloc", "--nodelist=n2", BIN / "seisbench", "sweep", "study.yaml"])
+    [record] = load("results")
+    assert (record.status, record.machine.hosts) == ("ok", ["n2"])
+    assert not any("login node" in warning for warning in record.warnings)
+
+
+def test_a_run_in_the_shell_of_salloc_says_where_it_ran(cluster):
+    launch([*cluster, "salloc", "--nodelist=n2", BIN / "seisbench", "run", *FLAGS.split()])
+    [record] = load("results")
+    assert any("may be a login node and not n2" in warning for warning in record.warnings)
+
+
 def test_the_hybrid_script_runs_across_both_nodes(sbatch, serial_norms):
     log = sbatch("hybrid.sbatch", ["--ntasks-per-node=1", "--cpus-per-task=2"], FLAGS)
     [record] = load("results")
