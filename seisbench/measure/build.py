@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from seisbench.backends.opening import open_backend
 from seisbench.backends.protocol import Backend
 from seisbench.errors import CannotRunError
+from seisbench.planning.budget import with_memory
 from seisbench.planning.memory import PROCESS_BYTES
-from seisbench.planning.plan import Plan, with_memory
+from seisbench.planning.plan import Plan
 from seisbench.reference import reference_workload
 from seisbench.runtime.phases import Phases
 from seisbench.runtime.world import World

@@ -11,6 +11,7 @@ from seisbench.errors import CannotRunError
 from seisbench.limits import memory_limits
 from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.measure.scratch_room import check_scratch, scratch_warnings
+from seisbench.planning.budget import with_memory
 from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import (
     DEFAULT_BUDGET_SHARE,
@@ -18,7 +19,7 @@ from seisbench.planning.memory import (
     PROCESS_BYTES,
     free_bytes,
 )
-from seisbench.planning.plan import Plan, with_memory
+from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_run
 from seisbench.runtime.cores import Placement, place
 from seisbench.runtime.thread_room import new_stack_bytes

@@ -16,9 +16,10 @@ from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
+from seisbench.planning.budget import with_memory
 from seisbench.planning.observed import Observed
 from seisbench.planning.on_surface import check_sources, receiver_cautions
-from seisbench.planning.plan import Plan, plan_case, with_memory
+from seisbench.planning.plan import Plan, plan_case
 from seisbench.text import counted
 
 DEFAULT_SHOTS = 8
