@@ -8,12 +8,13 @@ from rich.console import Console
 from seisbench.record import Certificate, Gradient, Record, Snapshots, Survey
 from seisbench.results.bottleneck import bottleneck
 from seisbench.results.console import print_lines
-from seisbench.results.keys import speed_of
+from seisbench.results.keys import group_by, speed_of
 from seisbench.results.surveys import amount, projection
 from seisbench.text import counted, figure, percent, printable, size, small, times, value_text
 
 _LABEL_WIDTH = 12
 _TERMINAL_WIDTH = 100
+_MOST_STAGES_NAMED = 4
 
 
 def print_details(record: Record, console: Console) -> None:
@@ -192,10 +193,19 @@ def _tuning(record: Record) -> list[str]:
         return []
     return [
         tuning.origin + (f" ({counted(len(tuning.trials), 'trial')})" if tuning.trials else ""),
-        *(f"{nest} {value_text(shape)}" for nest, shape in tuning.block_shapes.items()),
+        *_block_shapes(tuning.block_shapes),
         *(f"{key} {value_text(v)}" for key, v in (tuning.choices | tuning.remembered).items()),
         _if("{} the defaults", times(tuning.gain)),
     ]
+
+
+def _block_shapes(by_stage: Mapping[str, list[int]]) -> Iterator[str]:
+    """A gradient with a CPML has dozens of stages, and most have the same shape."""
+    for shape, stages in group_by(by_stage, lambda stage: value_text(by_stage[stage])).items():
+        if len(stages) > _MOST_STAGES_NAMED:
+            yield f"{len(stages)} stages {shape}"
+        else:
+            yield from (f"{stage} {shape}" for stage in stages)
 
 
 def _seconds(parts: Mapping[str, float], whole: float | None = None) -> list[str]:

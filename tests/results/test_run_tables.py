@@ -138,6 +138,12 @@ def test_gradient_and_roofline_appear_where_present(table):
     assert {"3.00", "2.00", "16%", "memory"} <= set(row.split())
 
 
+def test_details_count_the_many_stages_that_share_a_block_shape(capsys):
+    shapes = {f"forward{number}": [32, 241] for number in range(40)} | {"forward6": [8, 241]}
+    print_details(record(tuning={"origin": "searched", "block_shapes": shapes}), make_console())
+    assert "searched, 39 stages 32×241, forward6 8×241\n" in capsys.readouterr().out
+
+
 def test_details_hold_each_part(capsys):
     print_details(full_record(), make_console())
     text = capsys.readouterr().out
