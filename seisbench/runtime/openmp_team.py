@@ -1,7 +1,7 @@
 """One rank's OpenMP threads and host compiler, for everything that runs C on the host."""
 
 import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate, chain
 
@@ -9,6 +9,7 @@ from seisbench.errors import CannotRunError
 from seisbench.runtime.affinity import whole_affinity
 from seisbench.runtime.cores import Placement
 from seisbench.runtime.flag_trial import try_flags
+from seisbench.runtime.structs import c_array
 from seisbench.runtime.team import Team
 from seisbench.runtime.thread_room import check_threads_start
 from seisbench.runtime.toolchain import (
@@ -50,8 +51,8 @@ class OpenMpTeam(Team):
             yield
             return
         wanted, places = self.placement.threads, self.placement.thread_cpus
-        cpus = _ints(chain(*places)) if places else None
-        starts = _ints(accumulate(map(len, places), initial=0))
+        cpus = c_array(ctypes.c_int, [*chain(*places)]) if places else None
+        starts = c_array(ctypes.c_int, [*accumulate(map(len, places), initial=0)])
         with whole_affinity():
             given = self.library.take_threads(wanted, cpus, starts)
             self._taken = True
@@ -65,8 +66,3 @@ class OpenMpTeam(Team):
             finally:
                 self._taken = False
                 self.library.release_threads()
-
-
-def _ints(values: Iterable[int]) -> ctypes.Array[ctypes.c_int]:
-    listed = list(values)
-    return (ctypes.c_int * len(listed))(*listed)
