@@ -321,6 +321,14 @@ class Case:
     arch: str = _key(
         Affects.LABEL, "unknown", values.text, "A free label for the machine.", metavar="LABEL"
     )
+    tag: Mapping[str, str] | None = _key(
+        Affects.LABEL,
+        None,
+        values.tags,
+        "A free label for the run, such as a commit, for --where and --by. Repeatable.",
+        metavar="KEY=VALUE",
+        gathers=True,
+    )
 
     def __post_init__(self) -> None:
         for name in KEYS:

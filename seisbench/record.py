@@ -192,6 +192,23 @@ class Certificate(Part):
     samples: int | None = Field(None, description="Samples of traces that were worked out again")
 
 
+class Calibration(Part):
+    """The machine as it was. Its rates are NumPy's, taken just before the run, and are no roofs."""
+
+    gbytes_per_s: float | None = Field(None, description="All threads reading from memory")
+    gflops_per_s: float | None = Field(None, description="All threads at multiply-adds in cache")
+    load: float | None = Field(None, description="Other processes' share of the cores, while timed")
+    stolen: float | None = Field(None, description="The hypervisor's share of them, likewise")
+    seconds: float = Field(0.0, description="What the two rates took to measure")
+
+
+class Accuracy(Part):
+    """Of the coarsest grid that `seisbench accuracy` found for one space order."""
+
+    error: float = Field(description="The worst trace's, against the converged answer")
+    allowed: float
+
+
 class Rank(Part):
     """One rank in the median repeat. The reference variant gives only the first three."""
 
@@ -243,6 +260,7 @@ class Campaign(Part):
     name: str
     key: str = Field(description="Identifies the case, ranks and launch, for resuming")
     launch: int = 0
+    invocation: str | None = Field(None, description="Shared by all that one sweep or job launched")
     scaling: Literal["strong", "weak"] | None = None
     suite_version: int | None = None
     suite_cases: int | None = Field(None, description="How many cases the whole suite has")
@@ -273,6 +291,8 @@ class Record(Part):
     gradient: Gradient | None = None
     survey: Survey | None = None
     certificate: Certificate | None = None
+    calibration: Calibration | None = None
+    accuracy: Accuracy | None = None
     transfers: Transfers | None = None
     roofline: Roofline | None = None
     campaign: Campaign | None = None

@@ -62,6 +62,18 @@ def not_negative(value: object) -> float:
     return result
 
 
+def share(value: object) -> float:
+    """From `2%` or `0.02`."""
+    given = text(value).strip()
+    try:
+        result = number(given.removesuffix("%")) / (100 if given.endswith("%") else 1)
+    except ValueError:
+        result = 0
+    if not 0 < result < 1:
+        raise ValueError(f"must be a share under 100%, such as 2% or 0.02, not {given!r:.60}")
+    return result
+
+
 def word(value: object) -> str:
     """A name in lower case, with underscores for hyphens."""
     name = text(value).strip().lower().replace("-", "_")
@@ -186,11 +198,7 @@ def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
 
 def model_files(value: object) -> dict[str, str]:
     """Files by field name, from a mapping or from `NAME=FILE` texts."""
-    if isinstance(value, Mapping):
-        pairs = [(text(name), text(path)) for name, path in value.items()]
-    else:
-        entries = value if isinstance(value, list | tuple) else [value]
-        pairs = [text(entry).partition("=")[::2] for entry in entries]
+    pairs = [(text(name), text(path)) for name, path in _entries(value)]
     if not pairs:
         raise ValueError("names no file; give NAME=FILE, such as vp=model.npy")
     files: dict[str, str] = {}
@@ -206,11 +214,7 @@ def model_files(value: object) -> dict[str, str]:
 
 def schedule(value: object) -> dict[str, int | tuple[int, ...]]:
     """Whole numbers and block shapes by name, from a mapping or from `KEY=VALUE` texts."""
-    if isinstance(value, Mapping):
-        pairs = list(value.items())
-    else:
-        entries = value if isinstance(value, list | tuple) else [value]
-        pairs = [text(entry).partition("=")[::2] for entry in entries]
+    pairs = _entries(value)
     if not pairs or not all(items(given) for _, given in pairs):
         raise ValueError("takes KEY=VALUE, such as prefetch_bytes=0 or forward0=16x8")
     fixed: dict[str, int | tuple[int, ...]] = {}
@@ -223,6 +227,30 @@ def schedule(value: object) -> dict[str, int | tuple[int, ...]]:
         except ValueError as error:
             raise ValueError(f"{key} {error}") from None
     return dict(sorted(fixed.items()))
+
+
+def tags(value: object) -> dict[str, str]:
+    """Free labels by name, from a mapping or from `KEY=VALUE` texts."""
+    labels: dict[str, str] = {}
+    for key, given in _entries(value) or [("", "")]:
+        name, label = text(key).strip(), "" if given is None else text(given).strip()
+        if not (re.fullmatch(r"\w[\w.-]*", name) and label):
+            raise ValueError(
+                "takes KEY=VALUE, such as commit=4f2a9c1, with a key of letters, digits and "
+                f"_ . -, not {f'{name}={label}'!r:.60}"
+            )
+        if name in labels:
+            raise ValueError(f"names {name} twice; give each key one value")
+        labels[name] = label
+    return dict(sorted(labels.items()))
+
+
+def _entries(value: object) -> list[tuple[Any, Any]]:
+    """The keys and values of a mapping, or of `KEY=VALUE` texts."""
+    if isinstance(value, Mapping):
+        return list(value.items())
+    entries = value if isinstance(value, list | tuple) else [value]
+    return [text(entry).partition("=")[::2] for entry in entries]
 
 
 def split_opt(opt: str) -> tuple[str, dict[str, Any]]:

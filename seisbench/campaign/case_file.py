@@ -78,7 +78,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     if run_id and len(records) > 1:
         raise InputError(f"{len(records)} runs in {path} end in {run_id}; give more of the id")
     record = records[-1]
-    stored = dict(record.case)
+    stored = {**record.case, "tag": None}  # a commit or a night was true of that run alone
     if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
     if choices := record.tuning.choices:  # block shapes alone would mean no time tiles

@@ -27,8 +27,20 @@ MOST_EXCLUSIONS = 200
 
 Scaling = Literal["strong", "weak"]
 _SCALINGS: dict[str, Scaling] = {"strong_scaling": "strong", "weak_scaling": "weak"}
-_SECTIONS = ("name", "defaults", "cases", "sweep", "exclude", "launches", "timeout", "suite")
+_SECTIONS = (
+    *("name", "defaults", "cases", "sweep", "exclude"),
+    *("launches", "precision", "budget", "timeout", "suite"),
+)
 _OVERRIDES = ("name", *_SCALINGS)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a campaign goes on launching for, after the launches that it lists."""
+
+    precision: float | None = None
+    """Half the width of the 95% interval, as a share."""
+    budget_s: float | None = None
 
 
 @dataclass
@@ -43,10 +55,18 @@ class Config:
     exclude: list[Axes] = field(default_factory=list)
     scaling: Scaling | None = None
     timeout_s: float | None = None
+    precision: float | None = None
+    budget_s: float | None = None
+    tags: dict[str, str] = field(default_factory=dict)
+    """Added to those of every case."""
     suite: Suite | None = None
     places: dict[tuple[str, str], str] = field(default_factory=dict)
     """Where each key and value was written."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def goal(self) -> Goal | None:
+        return Goal(self.precision, self.budget_s) if self.precision or self.budget_s else None
 
 
 def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool = False) -> Config:
@@ -71,6 +91,28 @@ def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool =
     return config
 
 
+def configure(
+    config: Config,
+    timeout: object = None,
+    precision: object = None,
+    budget: object = None,
+    tags: object = None,
+) -> Config:
+    """With what the command line or a caller gives, which wins over the file."""
+
+    def read(flag: str, given: object, reader: values.Reader[values.T]) -> values.T | None:
+        try:
+            return None if given in (None, (), {}) else reader(given)
+        except ValueError as error:
+            raise InputError(f"{flag}: it {error}") from None
+
+    config.timeout_s = read("--timeout", timeout, seconds) or config.timeout_s
+    config.precision = read("--precision", precision, values.share) or config.precision
+    config.budget_s = read("--budget", budget, seconds) or config.budget_s
+    config.tags = read("--tag", tags, values.tags) or {}
+    return config
+
+
 def _read_section(config: Config, name: str, node: YamlNode, reader: SettingsReader) -> None:
     if name == "name":
         config.name = node.read(name, _name) or config.name
@@ -88,6 +130,10 @@ def _read_section(config: Config, name: str, node: YamlNode, reader: SettingsRea
         config.exclude = [rule for member in node.members() if (rule := reader.axes(member))]
     elif name == "timeout":
         config.timeout_s = node.read(name, seconds)
+    elif name == "precision":
+        config.precision = node.read(name, values.share)
+    elif name == "budget":
+        config.budget_s = node.read(name, seconds)
     elif name == "suite":
         config.suite = read_suite(node, reader)
 

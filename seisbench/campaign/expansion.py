@@ -1,4 +1,4 @@
-"""From a campaign as written to its launches, in the order in which they run."""
+"""From a campaign as written to its launches."""
 
 import hashlib
 import itertools
@@ -36,6 +36,11 @@ class Launch:
         """What the launches of one case share."""
         return self.stamp.key.partition("-")[0]
 
+    def numbered(self, launch: int) -> "Launch":
+        """Another launch of the same case."""
+        stamp = self.stamp.model_copy(update={"key": f"{self.case_key}-{launch}", "launch": launch})
+        return replace(self, stamp=stamp)
+
     def value(self, name: str) -> Any:
         return getattr(self.case if name in KEYS else self, name)
 
@@ -67,15 +72,11 @@ def expand(config: Config) -> list[Launch]:
     turns = sorted(
         ((turn, key) for key in firsts for turn in range(counts[key])), key=lambda pair: pair[0]
     )
-    return [
-        replace(
-            firsts[key],
-            stamp=firsts[key].stamp.model_copy(
-                update={"key": f"{key}-{turn}", "launch": turn, **suite}
-            ),
-        )
-        for turn, key in turns
-    ]
+    cases = {
+        key: replace(first, stamp=first.stamp.model_copy(update=suite))
+        for key, first in firsts.items()
+    }
+    return [cases[key].numbered(turn) for turn, key in turns]
 
 
 def _points(config: Config) -> Iterator[Settings]:
@@ -96,6 +97,8 @@ def _first_launch(config: Config, settings: Settings) -> Launch:
         given.setdefault("threads", 1)
     if config.scaling == "weak":
         given |= (_more_shots if given.get("task") else _grown)(config, given, ranks)
+    if config.tags:
+        given["tag"] = given.get("tag", {}) | config.tags
     case = Case(**given)
     version = config.suite and config.suite.version
     identity = [config.name, config.scaling, version, case.to_arguments(), ranks, per_node]

@@ -13,7 +13,7 @@ from seisbench.results.store import Output, Run, load
 
 
 def stored(output: Path) -> dict[str, Record]:
-    """The record that stands for each launch: its answer, or else its latest attempt."""
+    """The record that stands for each launch: its latest answer, or else its latest attempt."""
     found: dict[str, Record] = {}
     records: list[Record] = []
     if output.is_dir():
@@ -22,7 +22,9 @@ def stored(output: Path) -> dict[str, Record]:
     elif output.exists() and output.stat().st_size:
         records = load(output)
     for record in records:
-        if record.campaign and not is_answered(found.get(record.campaign.key)):
+        if record.campaign and (
+            is_answered(record) or not is_answered(found.get(record.campaign.key))
+        ):
             found[record.campaign.key] = record
     return found
 
@@ -53,12 +55,16 @@ def missing(planned: Sequence[Planned], found: dict[str, Record]) -> list[Launch
     ]
 
 
-def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Record]:
+def records_of(
+    planned: Sequence[Planned], found: dict[str, Record], with_further_rounds: bool = False
+) -> list[Record]:
     """The campaign's records in the order of its cases, each case's launches together."""
     keys: dict[str, list[str]] = {}
     for item in planned:
         keys.setdefault(item.launch.case_key, []).append(item.launch.stamp.key)
-    return [found[key] for same in keys.values() for key in same if key in found]
+    for key in found if with_further_rounds else ():
+        keys.get(key.partition("-")[0], []).append(key)
+    return [found[key] for same in keys.values() for key in dict.fromkeys(same) if key in found]
 
 
 def unrun_record(launch: Launch, status: Status, reason: str) -> Record:

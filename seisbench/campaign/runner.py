@@ -4,10 +4,11 @@ import os
 import shlex
 import shutil
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,16 +16,18 @@ import psutil
 from rich.console import Console
 
 from seisbench.campaign.claims import claimed_folder
+from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
-from seisbench.campaign.outcomes import unrun_record
+from seisbench.campaign.outcomes import is_answered, unrun_record
 from seisbench.campaign.progress import Progress
+from seisbench.campaign.rounds import further_rounds, in_turns
 from seisbench.campaign.suite import judge
 from seisbench.campaign.supervisor import SIGNAL_OFFSET
 from seisbench.errors import CannotRunError, InputError, SeisbenchError
 from seisbench.launch_env import in_salloc_shell
 from seisbench.planning.memory import PROCESS_BYTES
-from seisbench.record import Record
+from seisbench.record import Record, new_id
 from seisbench.results.store import Output, Run, StoredRun, load, open_run
 
 Prefix = Callable[[Launch], list[str]]
@@ -51,20 +54,41 @@ class LaunchRunner:
     timeout_s: float | None = None
     folder: Path | None = None
     """Where launches write, if the caller has claimed them. A batch job turns no one away."""
+    invocation: str = field(default_factory=new_id)
 
-    def run(self, launches: Sequence[Launch], console: Console) -> dict[str, Record]:
+    def complete(
+        self, launches: Sequence[Launch], found: dict[str, Record], goal: Goal | None, log: Console
+    ) -> None:
+        """Run those that `found` has no answer to, then what `goal` calls for, and add them."""
+        began = time.monotonic()
+        cases = {launch.case_key: launch for launch in launches}
+        wanted = {launch.stamp.key: launch for launch in launches}
+        for key, record in (
+            found.items() if goal else ()
+        ):  # an earlier further round may have failed
+            if (case := cases.get(key.partition("-")[0])) and record.campaign:
+                wanted.setdefault(key, case.numbered(record.campaign.launch))
+        todo = [launch for key, launch in wanted.items() if not is_answered(found.get(key))]
+        claim = claimed_folder(self.output, todo, alone=False)
+        with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:
+            found |= self._run(todo, folder, log)
+            if goal:
+                for each in further_rounds([*cases.values()], found, goal, began, log):
+                    found |= self._run(each, folder, log)
+
+    def _run(self, launches: Sequence[Launch], folder: Path, log: Console) -> dict[str, Record]:
         """The new records, by their launch's key."""
         records = {}
-        progress = Progress(launches, console)
-        claim = claimed_folder(self.output, launches, alone=False)
-        with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:
-            for launch in launches:
-                with ExitStack() as until_stored:
-                    with progress.running(launch):
-                        run = self._run_one(launch, folder, until_stored)
-                    progress.report(launch, run.record)  # first, in case the disk is full
-                    self.output.add(*run)
-                records[launch.stamp.key] = run.record
+        progress = Progress(launches, log)
+        for listed in in_turns(launches):
+            stamp = listed.stamp.model_copy(update={"invocation": self.invocation})
+            launch = replace(listed, stamp=stamp)
+            with ExitStack() as until_stored:
+                with progress.running(launch):
+                    run = self._run_one(launch, folder, until_stored)
+                progress.report(launch, run.record)  # first, in case the disk is full
+                self.output.add(*run)
+            records[launch.stamp.key] = run.record
         return records
 
     def _run_one(self, launch: Launch, folder: Path, until_stored: ExitStack) -> Run | StoredRun:
@@ -172,12 +196,16 @@ def _stopping_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
         raise Terminated
 
+    if threading.current_thread() is not threading.main_thread():  # which alone takes signals
+        yield
+        return
     before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     except Terminated:
         raise StoppedError(
-            "stopped by SIGTERM; finished cases are kept, and the same command goes on from there"
+            "stopped by SIGTERM; finished cases are kept, and the same command goes on from "
+            "there, unless it has --fresh"
         ) from None
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -19,7 +19,7 @@ Settings = dict[str, Any]
 Axes = dict[str, list[Any]]
 """Several values a key."""
 
-_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "schedule", *PATH_KEYS)
+_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "schedule", "tag", *PATH_KEYS)
 _COUNTS = re.compile(r"\s*\d+\s*(,\s*\d+\s*)*")
 
 

@@ -4,8 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench import values
-from seisbench.cli.filter_options import filter_options, selection
+from seisbench.cli.filter_options import (
+    filter_options,
+    finite,
+    recursive_option,
+    selection,
+    weight_option,
+)
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT
 
@@ -16,19 +21,12 @@ if TYPE_CHECKING:
 EXIT_REGRESSION = EXIT_WRONG_ANSWER
 
 
-def _finite(_context: click.Context, _parameter: click.Parameter, value: float | None) -> Any:
-    try:
-        return None if value is None else values.number(value)  # NaN passes any range
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command("compare", epilog="Example: seisbench compare last-week results --fail-below 0.95")
 @click.argument("paths", metavar="BASE NEW", nargs=-1, required=True, type=click.Path())
 @click.option(
     "--by",
     metavar="KEY",
-    help="Compare the values of this key, such as variant, within all the paths given.",
+    help="Compare the values of this key, such as variant, devito or a tag, in all the paths.",
 )
 @click.option(
     "--ignore",
@@ -39,14 +37,14 @@ def _finite(_context: click.Context, _parameter: click.Parameter, value: float |
 @click.option(
     "--fail-below",
     type=click.FloatRange(0, min_open=True),
-    callback=_finite,
+    callback=finite,
     metavar="RATIO",
     help="Exit 1 if a whole interval is below this, or an answer in NEW is wrong.",
 )
 @click.option(
     "--min-effect",
     type=click.FloatRange(0, 1),
-    callback=_finite,
+    callback=finite,
     default=MIN_EFFECT,
     show_default=True,
     metavar="SHARE",
@@ -55,13 +53,15 @@ def _finite(_context: click.Context, _parameter: click.Parameter, value: float |
 @click.option(
     "--confidence",
     type=click.FloatRange(0.5, 1, max_open=True),
-    callback=_finite,
+    callback=finite,
     default=CONFIDENCE,
     show_default=True,
     metavar="LEVEL",
     help="Of each interval.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
+@weight_option
+@recursive_option
 @filter_options
 def command(
     paths: tuple[str, ...],
@@ -71,43 +71,54 @@ def command(
     min_effect: float,
     confidence: float,
     as_json: bool,
+    weights: tuple[str, ...],
+    recursive: bool,
     **filters: Any,
 ) -> int:
-    """Judge each case of NEW against BASE: faster, slower, or not distinguishable."""
+    """Judge each case of NEW against BASE: faster, slower, or not distinguishable.
+
+    It ends with one ratio over all the cases.
+    """
     from seisbench.results.compare import Rule, compare, compare_by
     from seisbench.results.compare_table import comparison_json, print_comparison
     from seisbench.results.console import make_console
+    from seisbench.results.finding import deeper_hint
     from seisbench.results.keys import key_name
+    from seisbench.results.overall import read_weights
     from seisbench.results.store import load
 
-    if by is None and len(paths) != 2:
+    if not by and len(paths) != 2:
         raise InputError("give two paths, BASE and NEW, or compare within one set with --by KEY")
-    rule, wanted = Rule(confidence, min_effect), selection(filters)
-    ignored = [key_name(key) for key in ignore]
-    if by is None:
-        base, new = (wanted.of(load(path)) for path in paths)
-        for side, records in (("BASE", base), ("NEW", new)):
-            if not records:
-                raise InputError(f"{side} has no runs to compare; check its path and the filters")
-        comparison = compare(base, new, rule, ignored)
+    places = {"PATH": paths} if by else {"BASE": paths[:1], "NEW": paths[1:]}
+    sides = {name: load(where, recursive=recursive) for name, where in places.items()}
+    stored = [record for side in sides.values() for record in side]
+    for name, side in sides.items():
+        sides[name] = side and selection(filters, stored).of(side)
+        if not sides[name]:
+            mend = deeper_hint(places[name], recursive) or "check its path and the filters"
+            raise InputError(f"{name} has no runs to compare", mend)
+    rule = Rule(confidence, min_effect, read_weights(weights, stored))
+    ignored = [key_name(key, stored) for key in ignore]
+    if by:
+        comparison = compare_by(sides["PATH"], key_name(by, stored), rule, ignored)
     else:
-        comparison = compare_by(wanted.of(load(*paths)), key_name(by), rule, ignored)
+        comparison = compare(sides["BASE"], sides["NEW"], rule, ignored)
     if as_json:
-        click.echo(comparison_json(comparison, rule))
+        click.echo(comparison_json(comparison))
     else:
-        print_comparison(comparison, rule, make_console())
+        print_comparison(comparison, make_console())
     return 0 if fail_below is None else _gate(comparison, fail_below)
 
 
 def _gate(comparison: "Comparison", least: float) -> int:
     """A gate must not pass because a case gave no speed to judge."""
-    slower = sum(pair.has_speedup and pair.ratio.high < least for pair in comparison.pairs)
+    slower = [pair for pair in comparison.pairs if pair.has_speedup and pair.ratio.high < least]
     statuses = {record.status for record in comparison.uncounted_new}
     if slower:
-        why, status = (
-            f"regression: {slower} of {len(comparison.pairs)} below {least:g}",
-            EXIT_REGRESSION,
-        )
+        why = f"regression: {len(slower)} of {len(comparison.pairs)} below {least:g}"
+        if excused := sum(pair.machine_may_explain for pair in slower):
+            why += f"; in {excused} the machine moved too, so measure again"
+        status = EXIT_REGRESSION
     elif "invalid" in statuses:
         why, status = "wrong answer: a new run is invalid", EXIT_WRONG_ANSWER
     elif not all(pair.has_speedup for pair in comparison.pairs):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench.cli.filter_options import filter_options, paths_argument, selection
+from seisbench.cli.filter_options import filter_options, paths_argument, recursive_option, selection
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
-    from seisbench.results.filters import Selection
+    from seisbench.record import Record
 
 _FORMAT_OF_SUFFIX = {
     ".json": "json",
@@ -31,39 +31,46 @@ _FORMAT_OF_SUFFIX = {
     help="Default: what the suffix of -o says, else json.",
 )
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: stdout.")
+@recursive_option
 @filter_options
-def command(paths: tuple[str, ...], form: str | None, output: Path | None, **filters: Any) -> int:
+def command(
+    paths: tuple[str, ...], form: str | None, output: Path | None, recursive: bool, **filters: Any
+) -> int:
     """Print stored results as JSON, CSV or Markdown, or one run's gathers as SEG-Y.
 
     PATH is a result file or a folder of them.
     """
     from seisbench.results import export
-    from seisbench.results.store import load
+    from seisbench.results.finding import deeper_hint
+    from seisbench.results.store import load_all
 
     form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "json")
+    runs, _ = load_all(*paths, recursive=recursive)
+    stored, files = [record for record, _ in runs], {record.id: file for record, file in runs}
+    records = selection(filters, stored).of(stored)
+    if not runs and (hint := deeper_hint(paths, recursive)):
+        click.echo(f"warning: no runs; {hint}", err=True)
     if form == "segy":
-        _export_gathers(paths, selection(filters), output)
+        if runs and not records:
+            raise InputError("no run matches the filters", "seisbench show lists the runs")
+        _export_gathers(paths, [(record, files[record.id]) for record in records], output)
         return 0
     write = {"json": export.as_json, "csv": export.as_csv, "markdown": export.as_markdown}[form]
-    _deliver([write(selection(filters).of(load(*paths))).encode()], output)
+    _deliver([write(records).encode()], output)
     return 0
 
 
-def _export_gathers(paths: Sequence[str], wanted: "Selection", output: Path | None) -> None:
+def _export_gathers(
+    paths: Sequence[str], chosen: "list[tuple[Record, Path]]", output: Path | None
+) -> None:
     from seisbench.gathers.segy_writer import SegyExport, check_replaceable
     from seisbench.gathers.stored import stored_gathers
-    from seisbench.results.store import load_all
     from seisbench.text import counted, printable
 
     if not output and sys.stdout.isatty():
         raise InputError("SEG-Y is binary", "name a file for it, as in -o gathers.sgy")
     if output:
         check_replaceable(output)
-    runs, _ = load_all(*paths)
-    files = {record.id: file for record, file in runs}
-    chosen = [(record, files[record.id]) for record in wanted.of([record for record, _ in runs])]
-    if runs and not chosen:
-        raise InputError("no run matches the filters", "seisbench show lists the runs")
     gathers = stored_gathers(chosen, ", ".join(paths), choose="choose one with --id or --last 1")
     segy = SegyExport(gathers)
     _deliver(segy, output)

@@ -1,11 +1,14 @@
 """The arguments and flags of the commands that read results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from seisbench import values
+
 if TYPE_CHECKING:
+    from seisbench.record import Record
     from seisbench.results.filters import Selection
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +24,24 @@ _SHORTCUTS = {
 paths_argument = click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path()
 )
+recursive_option = click.option(
+    "-r", "--recursive", is_flag=True, help="Search folders to any depth."
+)
+weight_option = click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="KEY=VALUE:WEIGHT",
+    help="What such cases count for in an overall ratio, as in problem=tti:3. Repeatable.",
+)
+
+
+def finite(_context: click.Context, _parameter: click.Parameter, value: float | None) -> Any:
+    """NaN passes any range."""
+    try:
+        return None if value is None else values.number(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def filter_options(function: F) -> F:
@@ -33,8 +54,9 @@ def filter_options(function: F) -> F:
             "--where",
             multiple=True,
             metavar="KEY=VALUE",
-            help="Only runs with this value of a case key, or of ranks, nodes, cpu, campaign, "
-            "launch or job_id. Filters repeat: values of one key are alternatives.",
+            help="Only runs with this value of a case key, a tag, a version such as devito, or "
+            "ranks, nodes, cpu, gpu, campaign, launch or job_id. Filters repeat: values of one "
+            "key are alternatives.",
         ),
         click.option(
             "--id", "ids", multiple=True, metavar="TEXT", help="Only runs whose id contains this."
@@ -46,9 +68,12 @@ def filter_options(function: F) -> F:
     return function
 
 
-def selection(filters: Mapping[str, Any]) -> "Selection":
+def selection(filters: Mapping[str, Any], records: "Sequence[Record]") -> "Selection":
+    """`records` are all that were loaded, whose tags `--where` may name."""
     from seisbench.results.filters import Selection, read_conditions
 
     shortcuts = [f"{key}={value}" for key in _SHORTCUTS for value in filters[key]]
-    wanted = read_conditions([*shortcuts, *filters["where"]])
+    wanted = read_conditions(shortcuts)
+    for key, texts in read_conditions(filters["where"], records).items():
+        wanted.setdefault(key, set()).update(texts)
     return Selection(wanted, filters["ids"], filters["last"])

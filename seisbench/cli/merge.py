@@ -2,7 +2,7 @@
 
 import click
 
-from seisbench.cli.filter_options import paths_argument
+from seisbench.cli.filter_options import paths_argument, recursive_option
 
 
 @click.command("merge", epilog="Example: seisbench merge results cluster/results -o all.h5")
@@ -10,12 +10,13 @@ from seisbench.cli.filter_options import paths_argument
 @click.option(
     "-o", "--output", required=True, type=click.Path(), help="The .h5 file to create or add to."
 )
-def command(paths: tuple[str, ...], output: str) -> int:
+@recursive_option
+def command(paths: tuple[str, ...], output: str, recursive: bool) -> int:
     """Gather runs, checks and predictions in one file, each once. The inputs stay as they are."""
     from seisbench.results.store import merge
     from seisbench.text import counted, printable
 
-    runs, checks, predictions = merge(paths, output)
+    runs, checks, predictions = merge(paths, output, recursive)
     others = {"check": len(checks), "prediction": len(predictions)}
     also = "".join(f" and {counted(count, kind)}" for kind, count in others.items() if count)
     click.echo(printable(f"merged {counted(len(runs), 'run')}{also} into {output}"))

@@ -5,7 +5,13 @@ from typing import Any
 
 import click
 
-from seisbench.cli.filter_options import filter_options, paths_argument, selection
+from seisbench.cli.filter_options import (
+    filter_options,
+    paths_argument,
+    recursive_option,
+    selection,
+    weight_option,
+)
 from seisbench.errors import InputError
 
 
@@ -35,6 +41,8 @@ from seisbench.errors import InputError
     show_default=True,
     help="Of the files in --plots. Repeatable.",
 )
+@weight_option
+@recursive_option
 @filter_options
 def command(
     paths: tuple[str, ...],
@@ -42,23 +50,28 @@ def command(
     title: str | None,
     plots: Path | None,
     forms: tuple[str, ...],
+    weights: tuple[str, ...],
+    recursive: bool,
     **filters: Any,
 ) -> int:
     """Write results as one HTML page with figures, which works offline."""
     from seisbench.results import store
     from seisbench.results.atomic import write_document
-    from seisbench.results.predictions import selected
+    from seisbench.results.finding import deeper_hint
+    from seisbench.results.predictions import as_run, selected
     from seisbench.results.report.page import draw_sections, page
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
 
-    wanted = selection(filters)
-    runs, checks, predictions = store.load_contents(*paths)
+    runs, checks, predictions = store.load_contents(*paths, recursive=recursive)
+    stored = [record for record, _ in runs]
+    wanted = selection(filters, [*stored, *map(as_run, predictions)])
     files = {record.id: file for record, file in runs}
-    records = wanted.of([record for record, _ in runs])
+    records = wanted.of(stored)
     predictions = selected(predictions, wanted)
     if not (records or predictions) and (runs or not checks):
-        raise InputError("there are no runs to report; check the paths and the filters")
+        mend = deeper_hint(paths, recursive) or "check the paths and the filters"
+        raise InputError("there are no runs to report", mend)
     sections = draw_sections(records, lambda run: store.open_run(files[run.id], run), predictions)
     write_document(output, page(records, checks, sections, title, predictions).encode())
     click.echo(printable(f"wrote {output}"))

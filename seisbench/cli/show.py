@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from seisbench.cli.filter_options import filter_options, paths_argument, selection
+from seisbench.cli.filter_options import filter_options, paths_argument, recursive_option, selection
 from seisbench.errors import InputError
 
 
@@ -12,14 +12,31 @@ from seisbench.errors import InputError
 @paths_argument
 @click.option("--details", is_flag=True, help="Print everything about each run.")
 @click.option("--config", is_flag=True, help="Print one run's case as YAML for run --config.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="KEY",
+    help="Show this key, tag or version even if all the runs share it. Repeatable.",
+)
+@recursive_option
 @filter_options
-def command(paths: tuple[str, ...], details: bool, config: bool, **filters: Any) -> int:
+def command(
+    paths: tuple[str, ...],
+    details: bool,
+    config: bool,
+    columns: tuple[str, ...],
+    recursive: bool,
+    **filters: Any,
+) -> int:
     """Print stored results as a table. PATH is a result file or a folder of them."""
-    from seisbench.results import predictions, store, tables
+    from seisbench.results import keys, predictions, store, tables
+    from seisbench.results.finding import deeper_hint
 
-    wanted = selection(filters)
-    runs, checks, predicted = store.load_contents(*paths)
-    records = wanted.of([record for record, _ in runs])
+    runs, checks, predicted = store.load_contents(*paths, recursive=recursive)
+    stored = [record for record, _ in runs]
+    wanted = selection(filters, [*stored, *map(predictions.as_run, predicted)])
+    records = wanted.of(stored)
     predicted = predictions.selected(predicted, wanted)
     console = tables.make_console()
     if config:
@@ -37,8 +54,10 @@ def command(paths: tuple[str, ...], details: bool, config: bool, **filters: Any)
             tables.print_runs([record], console)
             tables.print_details(record, console)
             console.print()
-    elif records or not (checks or predicted):
-        tables.print_runs(records, console)
+    elif records:
+        tables.print_runs(records, console, [keys.key_name(key, stored) for key in columns])
+    elif not (checks or predicted):
+        console.print("; ".join(filter(None, ["no runs", deeper_hint(paths, recursive)])))
     if checks and not config:
         tables.print_check_summary(checks, console)
     for prediction in [] if config else predicted:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,16 +35,13 @@ if TYPE_CHECKING:
 @click.option("--wait", is_flag=True, help="Stay until the jobs end, then print the results.")
 @click.option("--status", is_flag=True, help="Show the state of each job; submit nothing.")
 def command(
-    config: str,
-    overrides: tuple[str, ...],
-    timeout: str | None,
-    allow_plugins: bool,
     output: str,
     site_file: Path | None,
     sbatch_options: tuple[str, ...],
     dry_run: bool,
     wait: bool,
     status: bool,
+    **of_campaign: Any,
 ) -> int:
     """Run a campaign as Slurm jobs, one for each number of nodes.
 
@@ -65,7 +62,7 @@ def command(
     folder = Path(output)
     if folder.suffix.lower() in SUFFIXES and not folder.is_dir():
         raise InputError(f"jobs write separate files, so -o takes a folder, not {output}")
-    campaign = load_config(config, overrides, timeout, allow_plugins)
+    campaign = load_config(**of_campaign)
     earlier = queue.submitted(folder, campaign.name)
     found = outcomes.stored(folder)
     if status:
@@ -94,7 +91,7 @@ def command(
             err=True,
         )
     for job in jobs:
-        script = batch_script(job, site, folder, campaign.timeout_s)
+        script = batch_script(job, site, folder, campaign.timeout_s, campaign.goal)
         if dry_run:
             click.echo(script)
             continue
@@ -108,17 +105,18 @@ def command(
     if dry_run or not wait:
         return 0
     queue.wait(running, make_console(stderr=True))
-    return _report(planned, folder)
+    return _report(planned, folder, with_further_rounds=bool(campaign.goal))
 
 
-def _report(planned: "Sequence[Planned]", folder: Path) -> int:
+def _report(planned: "Sequence[Planned]", folder: Path, with_further_rounds: bool) -> int:
     from seisbench.campaign import outcomes
     from seisbench.campaign.slurm.queue import notes_folder
     from seisbench.results.tables import make_console, print_runs
 
-    records = outcomes.records_of(planned, outcomes.stored(folder))
+    found = outcomes.stored(folder)
+    records = outcomes.records_of(planned, found, with_further_rounds)
     print_runs(records, make_console())
-    if never_ran := len(planned) - len(records):
+    if never_ran := sum(item.launch.stamp.key not in found for item in planned):
         click.echo(
             f"error: the jobs ended with {never_ran} of {len(planned)} launches not run; "
             f"see the logs in {notes_folder(folder)}, then submit again to go on",

@@ -1,7 +1,6 @@
 """seisbench sweep: run a campaign here, one launch a case."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -27,6 +26,23 @@ def campaign_options(function: F) -> F:
             "--timeout", metavar="TIME", help="Fail a launch that takes longer: 90s, 10m, 2h."
         ),
         click.option(
+            "--precision",
+            metavar="SHARE",
+            help="Launch on until each 95% interval is within this, such as 2%, either way.",
+        ),
+        click.option(
+            "--budget",
+            metavar="TIME",
+            help="Launch on for at most this long. Default with --precision: 10m.",
+        ),
+        click.option(
+            "--tag",
+            "tags",
+            multiple=True,
+            metavar="KEY=VALUE",
+            help="A free label for every run, such as a commit. Repeatable.",
+        ),
+        click.option(
             "--allow-plugins",
             is_flag=True,
             help="Let the file name plug-ins, compilers and flags that can run code.",
@@ -39,17 +55,16 @@ def campaign_options(function: F) -> F:
 
 
 def load_config(
-    name: str, overrides: tuple[str, ...], timeout: str | None, allow_plugins: bool
+    config: str, overrides: tuple[str, ...], allow_plugins: bool, **more: object
 ) -> "Config":
-    from seisbench.campaign.config import read_config, seconds
+    """From the parameters of `campaign_options`, but for the output."""
+    from seisbench.campaign.config import configure, read_config
     from seisbench.campaign.shipped import find_config
-    from seisbench.campaign.yaml_file import YamlNode
 
-    config = read_config(find_config(name), overrides, allow_plugins)
-    config.timeout_s = YamlNode(timeout, "--timeout").read("it", seconds) or config.timeout_s
-    for note in config.notes:
+    campaign = configure(read_config(find_config(config), overrides, allow_plugins), **more)
+    for note in campaign.notes:
         click.echo(f"warning: {note}", err=True)
-    return config
+    return campaign
 
 
 @click.command(epilog="Example: seisbench sweep standard --set ranks=2 -o results/standard")
@@ -61,17 +76,11 @@ def load_config(
     show_envvar=True,
     help="mpirun, mpiexec or srun, with your own options. Default: the first one found.",
 )
+@click.option("--fresh", is_flag=True, help="Measure again what the output already holds.")
 @click.option("--dry-run", is_flag=True, help="List the cases with their memory; run nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the records as one JSON array.")
 def command(
-    config: str,
-    overrides: tuple[str, ...],
-    timeout: str | None,
-    allow_plugins: bool,
-    output: str,
-    launcher: str | None,
-    dry_run: bool,
-    as_json: bool,
+    output: str, launcher: str | None, fresh: bool, dry_run: bool, as_json: bool, **of_campaign: Any
 ) -> int:
     """Run a campaign, one launch a case.
 
@@ -80,33 +89,17 @@ def command(
     same output, a campaign does only what is missing or failed.
     """
     from seisbench.campaign import outcomes
-    from seisbench.campaign.claims import claimed_folder
     from seisbench.campaign.expansion import expand
     from seisbench.campaign.preflight import plan_launches, print_plans
-    from seisbench.campaign.runner import LaunchRunner, local_prefix
+    from seisbench.campaign.sweeping import run_campaign
     from seisbench.results import export
-    from seisbench.results.store import open_output
     from seisbench.results.tables import make_console, print_runs
 
-    campaign = load_config(config, overrides, timeout, allow_plugins)
-    planned = plan_launches(campaign, expand(campaign))
-    console = make_console(stderr=as_json)
+    campaign, console = load_config(**of_campaign), make_console(stderr=as_json)
     if dry_run:
-        print_plans(planned, console)
+        print_plans(plan_launches(campaign, expand(campaign)), console)
         return 0
-
-    store = open_output(output)
-    # Claimed before the output is read, lest a sweep that is just ending add to it in between.
-    with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
-        found = outcomes.stored(Path(output))
-        todo = outcomes.missing(planned, found)
-        runner = LaunchRunner(store, local_prefix(todo, launcher), campaign.timeout_s, folder)
-        outcomes.record_skips(planned, found, store)
-        if done := sum(item.plan is not None for item in planned) - len(todo):
-            click.echo(f"{done} already in {output}, {len(todo)} to run", err=True)
-        found |= runner.run(todo, make_console(stderr=True))
-
-    records = outcomes.records_of(planned, found)
+    records = run_campaign(campaign, output, launcher, fresh, make_console(stderr=True))
     print_runs(records, console)
     click.echo(f"results are in {output}", err=True)
     if as_json:

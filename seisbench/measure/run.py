@@ -18,8 +18,10 @@ from seisbench.measure import provenance
 from seisbench.measure.advice import advice, beside_the_job, compression_advice, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.build import NO_INPUTS, build_workload
+from seisbench.measure.calibration import calibrate
 from seisbench.measure.footprint import Footprint, resident_bytes
 from seisbench.measure.growth import feed_of
+from seisbench.measure.load import LoadMeter
 from seisbench.measure.prepare import Prepared, check_memory
 from seisbench.measure.ranks import describe_ranks
 from seisbench.measure.remembered import Winner, remember
@@ -27,7 +29,7 @@ from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roof
 from seisbench.measure.samples import Samples
 from seisbench.measure.speeds import remember_speed
 from seisbench.measure.verdict import judge
-from seisbench.record import Record, Tuning
+from seisbench.record import Calibration, Record, Tuning
 from seisbench.results.keys import speed_of
 from seisbench.results.layout import Field
 from seisbench.results.store import Output
@@ -132,6 +134,10 @@ class Bench:
         self.bytes_at_start, self.footprint = at_start, Footprint(at_start)
         plan, phases = prepared.plan, Phases(announce)
         self.phases = phases
+        # Before the arrays are made, so that its buffers add nothing to the run's memory.
+        on_host = plan.case.device != "gpu"
+        self._rates = calibrate(job, prepared.placement) if on_host else Calibration()
+        self.load_meter = LoadMeter(job, prepared.placement)
         with self.footprint.counting():
             with phases("compiling"):
                 backend = open_backend(plan.case, job, prepared.placement)
@@ -160,7 +166,7 @@ class Bench:
         """Time the workload once more."""
         number = len(samples.timings) + 1
         self._announce(f"{whose}repeat {number} of {self._prepared.plan.case.repeats}")
-        with self.footprint.counting(), mark(f"repeat {number}"):
+        with self.footprint.counting(), self.load_meter.watching(), mark(f"repeat {number}"):
             samples.take(self.workload, self._world)
 
     def measurement(self, samples: Samples, wanted: Wanted) -> Measurement:
@@ -188,6 +194,11 @@ class Bench:
         sizes = self._job.allgather((self.footprint.peak_bytes, self.workload.working_set_bytes))
         peak, working_set = map(sum, zip(*sizes, strict=True))
         return peak, working_set
+
+    def calibration(self) -> Calibration:
+        """Collective over the job."""
+        load, stolen = self.load_meter.load()
+        return self._rates.model_copy(update={"load": load, "stolen": stolen})
 
     def warnings(self) -> list[str]:
         """Those that need no timing."""
@@ -238,6 +249,7 @@ class Bench:
             inputs=world.from_root(lambda: provenance.input_files(plan)),
             gradient=samples.gradient,
             certificate=self.certified.certificate if self.certified else None,
+            calibration=self.calibration(),
             transfers=device.transfers(want_each_transfer),
             roofline=roofline,
         )

@@ -1,18 +1,27 @@
 """Matching the cases of two sets of runs, and saying what differs between them."""
 
-import statistics
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
 from seisbench.errors import InputError
-from seisbench.record import TRACE_TOLERANCE, Record
+from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT, LaunchSpeed, Ratio, speed_ratio
-from seisbench.text import figure, value_text
+from seisbench.results.differences import differences, moved_norms, variants_agree
+from seisbench.results.drift import Drift, drifts
+from seisbench.results.overall import Overall, Weights, overall_of
+from seisbench.results.paired import Rounds, shared_rounds
+from seisbench.results.ratio import (
+    CONFIDENCE,
+    MIN_EFFECT,
+    LaunchSpeed,
+    Ratio,
+    paired_ratio,
+    speed_ratio,
+)
 
 ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
-_PLACES = ("threads", "device", "arch", "cpu", "nodes")
+_PLACES = ("threads", "device", "arch", "cpu", "gpu", "nodes")
 _OF_SNAPSHOTS = ("snapshots", "snapshot_every", "compress")
 
 
@@ -20,6 +29,7 @@ _OF_SNAPSHOTS = ("snapshots", "snapshot_every", "compress")
 class Rule:
     confidence: float = CONFIDENCE
     min_effect: float = MIN_EFFECT
+    weights: Weights = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,33 @@ class Pair:
     base: list[Record]
     new: list[Record]
     ratio: Ratio
-    differences: list[str]
-    moved_norms: list[str]
+    rounds: Rounds | None
+    """Where the sides took turns in a campaign, the ratio is that of these alone."""
+    compared_keys: Collection[str]
+
+    @cached_property
+    def differences(self) -> list[str]:
+        return differences(self.base, self.new, self.compared_keys)
+
+    @cached_property
+    def moved_norms(self) -> list[str]:
+        return moved_norms(self.base, self.new)
+
+    @cached_property
+    def drifts(self) -> list[Drift]:
+        return drifts(
+            *zip(*self.rounds.fair, strict=True) if self.rounds else (self.base, self.new)
+        )
+
+    @property
+    def machine_may_explain(self) -> bool:
+        """Whether the verdict may be the machine's doing rather than the code's."""
+        explains = any(drift.may_explain(self.ratio.value) for drift in self.drifts)
+        return explains and self.verdict in ("faster", "slower")
+
+    @property
+    def is_lone(self) -> bool:
+        return len(self.base) == len(self.new) == 1
 
     @property
     def is_of_surveys(self) -> bool:
@@ -56,6 +91,23 @@ class Comparison:
     uncounted_base: list[Record] = field(default_factory=list)
     uncounted_new: list[Record] = field(default_factory=list)
     by: str | None = None
+    rule: Rule = field(default_factory=Rule)
+
+    @property
+    def overall(self) -> list[Overall]:
+        """One; or under `by`, one for each value against its base."""
+        judged = (pair for pair in self.pairs if pair.has_speedup)
+        found: list[Overall] = []
+        for values, same in keys.group_by(judged, self.values_of).items():
+            cases = [(pair.new[0], pair.ratio) for pair in same]
+            found += filter(None, [overall_of(cases, self.rule.weights, values)])
+        return found
+
+    def values_of(self, pair: Pair) -> tuple[str, ...]:
+        """What the key `by` is on each side."""
+        if not self.by:
+            return ()
+        return keys.text_of(pair.base[0], self.by), keys.text_of(pair.new[0], self.by)
 
 
 def compare(
@@ -68,14 +120,14 @@ def compare(
 
     Any other setting may differ between the sides; where it varies within one, it must match too.
     """
-    result = Comparison(uncounted_base=_uncounted(base), uncounted_new=_uncounted(new))
+    result = Comparison([], [], [], _uncounted(base), _uncounted(new), rule=rule or Rule())
     fixed = [key for key in ALWAYS_MATCHED if key not in ignore]
-    free = [key for key in keys.SETTINGS if key not in ALWAYS_MATCHED and key not in ignore]
+    free = keys.settings_but([*ALWAYS_MATCHED, *ignore], [*base, *new])
     for sides in _matched(_valid(base), _valid(new), fixed):
         varied = [key for side in sides for key in keys.telling_keys(side, free, always=())]
         for old, fresh in _matched(*sides, varied):
             if old and fresh:
-                result.pairs.append(_pair(old, fresh, rule or Rule()))
+                result.pairs.append(pair_of(old, fresh, rule))
             else:
                 (result.only_base if old else result.only_new).append(old or fresh)
     return result
@@ -89,31 +141,33 @@ def compare_by(
     first_of = {keys.text_of(record, key): record for record in reversed(valid)}
     order = sorted(first_of, key=lambda text: _precedence(first_of[text], key))
     if len({keys.text_of(record, key) for record in records}) < 2:
-        raise InputError(f"--by {key} needs runs with two or more values of {key}")
-    result = Comparison(uncounted_new=_uncounted(records), by=key)
-    among = [key, *(other for other in keys.SETTINGS if other != key and other not in ignore)]
-    same = keys.telling_keys(valid, among, always=_held_equal(key))
-    same = [other for other in same if other != key]
+        name = keys.name_of(key)
+        raise InputError(f"--by {name} needs runs with two or more values of {name}")
+    result = Comparison(uncounted_new=_uncounted(records), by=key, rule=rule or Rule())
+    others = keys.settings_but([key, *ignore], valid)
+    same = keys.telling_keys(valid, [key, *others], always=_held_equal(key))
+    same = [other for other in same if other in others]
     for case in keys.group_by(valid, lambda record: keys.settings_of(record, same)).values():
         by_value = keys.group_by(case, lambda record: keys.text_of(record, key))
-        base, *others = (by_value[text] for text in order if text in by_value)
-        result.pairs += [_pair(base, other, rule or Rule(), but=key) for other in others]
-        if not others:
+        base, *rivals = (by_value[text] for text in order if text in by_value)
+        result.pairs += [pair_of(base, rival, rule, but=[key]) for rival in rivals]
+        if not rivals:
             result.only_new.append(base)
     return result
 
 
-def variants_agree(base: list[Record], new: list[Record]) -> bool:
-    """By their traces and fields where they ran in one call, and else by their norms."""
-    metrics = [record.metrics for record in (*base, *new)]
-    errors = [error or 0 for each in metrics for error in (each.trace_error, each.field_error)]
-    tuned = [r for r in (*base, *new) if keys.text_of(r, "variant") != "reference"]
-    were_compared = all(record.metrics.field_error is not None for record in tuned)
-    return max(errors) <= _tolerance(base[0]) and (were_compared or not _moved_norms(base, new))
-
-
-def _tolerance(record: Record) -> float:
-    return TRACE_TOLERANCE.get(keys.text_of(record, "dtype"), TRACE_TOLERANCE["float32"])
+def pair_of(
+    base: list[Record], new: list[Record], rule: Rule | None = None, but: Collection[str] = ()
+) -> Pair:
+    """`but` are the keys in which the sides are meant to differ."""
+    rule, rounds = rule or Rule(), shared_rounds(base, new)
+    # A wider layer or a shorter step adds points, so GPts/s would not say who finishes first.
+    speed = keys.shots_an_hour if _are_surveys(base + new) else keys.speed_of
+    if rounds:
+        speeds = [(speed(old) or 0, speed(fresh) or 0) for old, fresh in rounds.fair]
+        return Pair(base, new, paired_ratio(speeds, rule.confidence), rounds, but)
+    old, fresh = ([LaunchSpeed(speed(r) or 0, r.totals_s) for r in side] for side in (base, new))
+    return Pair(base, new, speed_ratio(old, fresh, rule.confidence, rule.min_effect), None, but)
 
 
 def _held_equal(key: str) -> Sequence[str]:
@@ -138,13 +192,14 @@ def _valid(records: Sequence[Record]) -> list[Record]:
 
 def _uncounted(records: Sequence[Record]) -> list[Record]:
     """Runs with no speed, but for failures that a resumed campaign has since made good."""
-    done = {(r.campaign.name, r.campaign.key) for r in _valid(records) if r.campaign}
-    return [
-        r
-        for r in records
-        if not keys.speed_of(r)
-        and not (r.status == "failed" and r.campaign and (r.campaign.name, r.campaign.key) in done)
-    ]
+    oldest_first = sorted(_valid(records), key=lambda record: record.created)
+    done = {(r.campaign.name, r.campaign.key): r.created for r in oldest_first if r.campaign}
+
+    def is_made_good(record: Record) -> bool:
+        stamp = record.campaign if record.status == "failed" else None
+        return bool(stamp and done.get((stamp.name, stamp.key), "") >= record.created)
+
+    return [r for r in records if not (keys.speed_of(r) or is_made_good(r))]
 
 
 def _matched(
@@ -155,74 +210,5 @@ def _matched(
         yield old.get(identity, []), fresh.get(identity, [])
 
 
-def _pair(base: list[Record], new: list[Record], rule: Rule, but: str | None = None) -> Pair:
-    # A wider layer or a shorter step adds points, so GPts/s would not say who finishes first.
-    speed = keys.shots_an_hour if _are_surveys(base + new) else keys.speed_of
-    old, fresh = (
-        [LaunchSpeed(speed(record) or 0, record.totals_s) for record in side]
-        for side in (base, new)
-    )
-    ratio = speed_ratio(old, fresh, rule.confidence, rule.min_effect)
-    return Pair(base, new, ratio, _differences(base, new, but), _moved_norms(base, new))
-
-
 def _are_surveys(records: list[Record]) -> bool:
     return all(map(keys.shots_an_hour, records))
-
-
-def _circumstances(record: Record) -> dict[str, str]:
-    machine, gradient = record.machine, record.gradient
-    facts: dict[str, Any] = {key: keys.setting_of(record, key) for key in keys.SETTINGS}
-    facts |= {
-        "compiler": machine.compiler,
-        "compiler flags": machine.compiler_flags,
-        "MPI library": machine.mpi_library,
-        "os": machine.os,
-        "cores": machine.cores,
-        "affinity": machine.affinity,
-        "GPU": machine.gpu and machine.gpu.name,
-        "GPU driver": machine.gpu and machine.gpu.driver,
-        **machine.versions,
-        "block shapes": list(record.tuning.block_shapes.values()),
-        "the tuner's choices": record.tuning.choices,
-        "remembered tuning": record.tuning.remembered,
-        "shots from killed launches": record.survey and (record.survey.resumed_shots or None),
-        "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
-    }
-    del facts["block_shape"]  # said by "block shapes", whoever chose them
-    return {name: value_text(value) for name, value in facts.items()}
-
-
-def _differences(base: list[Record], new: list[Record], but: str | None) -> list[str]:
-    old, fresh = ([_circumstances(record) for record in side] for side in (base, new))
-    lines = []
-    for name in dict.fromkeys(name for facts in old + fresh for name in facts):
-        before, after = (
-            " or ".join(sorted({facts.get(name) or "none" for facts in side}))
-            for side in (old, fresh)
-        )
-        if before != after and name != but:
-            lines.append(f"{name}: {before} -> {after}")
-    return lines
-
-
-def _moved_norms(base: list[Record], new: list[Record]) -> list[str]:
-    if len({keys.settings_of(side[0], keys.SIMULATION) for side in (base, new)}) > 1:
-        return []  # two different simulations have no answer in common
-    tolerance, lines = _tolerance(base[0]), []
-    for name in base[0].norms:
-        old, fresh = (
-            [norm for record in side if (norm := record.norms.get(name)) is not None]
-            for side in (base, new)
-        )
-        if not (old and fresh):
-            continue
-        before = statistics.median(old)
-        after = max(fresh, key=_distance_from(before))
-        if abs(after - before) > tolerance * max(abs(before), abs(after)):
-            lines.append(f"norm of {name} moved: {figure(before, 7)} -> {figure(after, 7)}")
-    return lines
-
-
-def _distance_from(origin: float) -> Callable[[float], float]:
-    return lambda norm: abs(norm - origin)

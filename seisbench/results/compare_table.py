@@ -10,22 +10,36 @@ from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.compare import ALWAYS_MATCHED, Comparison, Pair, Rule
 from seisbench.results.console import Column, print_columns, print_lines
+from seisbench.results.overall import Overall, interval_text, weight_of
 from seisbench.text import counted, figure, times
 
+_EXCUSE = ", but the machine moved"
+_OF_ACCURACY = ("space_order", "time_order", "spacing")
 
-def print_comparison(comparison: Comparison, rule: Rule, console: Console) -> None:
-    pairs = comparison.pairs
+
+def print_comparison(comparison: Comparison, console: Console) -> None:
+    pairs, rule = comparison.pairs, comparison.rule
     if pairs:
         paired = [record for pair in pairs for record in (*pair.base, *pair.new)]
         print_lines(filter(None, [keys.common_label(paired, but=["problem"])]), console)
         print_columns(_columns(comparison, rule), console)
         print_lines(_method(pairs, rule), console)
+        if comparison.by in _OF_ACCURACY:
+            advice = (
+                "these runs are not equally accurate; seisbench accuracy gives each order's cost"
+            )
+            print_lines([f"{advice} at one error"], console)
         print_lines(_by_row([pair.differences for pair in pairs], "differs"), console)
+        moves = [[drift.words for drift in pair.drifts] for pair in pairs]
+        print_lines(_by_row(moves, "the machine moved"), console, "yellow")
         print_lines(_by_row([pair.moved_norms for pair in pairs], "warning"), console, "red")
     print_lines(_left_out(comparison), console, "yellow")
+    print_lines((_overall_line(comparison, each) for each in comparison.overall), console, "bold")
 
 
-def comparison_json(comparison: Comparison, rule: Rule) -> str:
+def comparison_json(comparison: Comparison) -> str:
+    rule = comparison.rule
+
     def ids(records: Sequence[Record]) -> list[str]:
         return [record.id for record in records]
 
@@ -45,7 +59,11 @@ def comparison_json(comparison: Comparison, rule: Rule) -> str:
             "ratio": pair.ratio.value if pair.has_speedup else None,
             "interval": [pair.ratio.low, pair.ratio.high] if pair.has_speedup else None,
             "verdict": pair.verdict,
-            "min_effect": rule.min_effect if _is_lone(pair) else None,
+            "min_effect": rule.min_effect if pair.is_lone else None,
+            "weight": weight_of(pair.new[0], rule.weights),
+            "rounds": len(pair.rounds.fair) if pair.rounds else None,
+            "machine_moved": [drift.words for drift in pair.drifts],
+            "machine_may_explain": pair.machine_may_explain,
             "differences": pair.differences,
             "moved_norms": pair.moved_norms,
         }
@@ -54,6 +72,16 @@ def comparison_json(comparison: Comparison, rule: Rule) -> str:
     document = {
         "confidence": rule.confidence,
         "pairs": pairs,
+        "overall": [
+            {
+                **dict(zip(("base", "new"), overall.values or (None, None), strict=True)),
+                "ratio": overall.ratio.value,
+                "interval": [overall.ratio.low, overall.ratio.high],
+                "verdict": overall.ratio.verdict,
+                "cases": len(overall.weights),
+            }
+            for overall in comparison.overall
+        ],
         "unmatched_base": [case(launches) for launches in comparison.only_base],
         "unmatched_new": [case(launches) for launches in comparison.only_new],
         "not_counted": ids(comparison.uncounted_base + comparison.uncounted_new),
@@ -70,8 +98,11 @@ def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
         Column(keys.heading(key), [keys.text_of(record, key) for record in shown]) for key in names
     ]
     if by:
-        moves = [" -> ".join(keys.text_of(s[0], by) for s in (p.base, p.new)) for p in pairs]
+        moves = [_move(comparison.values_of(pair)) for pair in pairs]
         columns.append(Column(keys.heading(by), moves))
+    if rule.weights:
+        weights = [f"{weight_of(pair.new[0], rule.weights):g}" for pair in pairs]
+        columns.append(Column("weight", weights, True))
     ratios = [pair.ratio for pair in pairs]
     intervals = [f"{figure(p.ratio.low)} to {figure(p.ratio.high)}" * p.has_speedup for p in pairs]
     return [
@@ -81,12 +112,23 @@ def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
         Column("new", [figure(ratio.new) for ratio in ratios], True),
         Column("ratio", [times(pair.ratio.value) * pair.has_speedup for pair in pairs], True),
         Column(f"{100 * rule.confidence:g}% interval", intervals, True),
-        Column("verdict", [pair.verdict for pair in pairs]),
+        Column("verdict", [p.verdict + _EXCUSE * p.machine_may_explain for p in pairs]),
     ]
 
 
-def _is_lone(pair: Pair) -> bool:
-    return len(pair.base) == len(pair.new) == 1
+def _move(values: Sequence[str]) -> str:
+    return " -> ".join(value or "unset" for value in values)
+
+
+def _overall_line(comparison: Comparison, overall: Overall) -> str:
+    about = f", {keys.heading(comparison.by)} {_move(overall.values)}" if comparison.by else ""
+    pairs = [pair for pair in comparison.pairs if comparison.values_of(pair) == overall.values]
+    ratio = overall.ratio
+    excused = ratio.verdict != "not distinguishable" and any(p.machine_may_explain for p in pairs)
+    return (
+        f"overall{about}: {times(ratio.value)}, {interval_text(ratio)}: "
+        f"{ratio.verdict}{_EXCUSE * excused} ({overall.basis})"
+    )
 
 
 def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
@@ -96,7 +138,13 @@ def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
     lines = [f"base and new are in {unit}; a ratio above 1 means that new is faster"]
     if any(keys.is_gradient(pair.base[0]) for pair in pairs):
         lines.append("a gradient's speed covers all its work, the forward pass included")
-    if lone := [pair for pair in pairs if _is_lone(pair)]:
+    if rounds := [pair.rounds for pair in pairs if pair.rounds]:
+        line = "launches that took turns are judged in pairs"
+        if disturbed := sum(each.disturbed for each in rounds):
+            total = disturbed + sum(len(each.fair) for each in rounds)
+            line += f"; {disturbed} of {total} pairs are left out, as other work hit them unequally"
+        lines.append(line)
+    if lone := [pair for pair in pairs if pair.is_lone]:
         basis = "comes from the repeats, widened by"
         if all(pair.is_of_surveys for pair in lone):
             basis = "is not measured, but"
@@ -124,9 +172,9 @@ def _left_out(comparison: Comparison) -> list[str]:
     lone = [launches[0] for launches in comparison.only_base + comparison.only_new]
     wrong = comparison.uncounted_base + comparison.uncounted_new
     everything = [*(pair.new[0] for pair in comparison.pairs), *lone, *wrong]
-    parting = keys.telling_keys(lone, ALWAYS_MATCHED, always=())
+    parting = keys.telling_keys(lone, [*ALWAYS_MATCHED, *keys.VERSIONS, "tag"], always=())
     names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything), *parting])]
-    only_new = f"has no other {comparison.by}" if comparison.by else "only in NEW"
+    only_new = f"has no other {keys.name_of(comparison.by)}" if comparison.by else "only in NEW"
     lines = [
         f"unmatched, {where}: {keys.label(launches[0], names)} ({counted(len(launches), 'launch')})"
         for where, cases in (
@@ -135,7 +183,7 @@ def _left_out(comparison: Comparison) -> list[str]:
         )
         for launches in cases
     ]
-    if comparison.only_base and comparison.only_new:
+    if (comparison.only_base and comparison.only_new) or (lone and not comparison.pairs):
         lines.append("to match cases that differ in a key, give --ignore KEY")
     in_new = "" if comparison.by else " in NEW"
     sides = ((" in BASE", comparison.uncounted_base), (in_new, comparison.uncounted_new))

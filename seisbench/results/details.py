@@ -37,6 +37,7 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     metrics, machine = record.metrics, record.machine
     yield "run", [record.id]
     yield "command", [record.command]
+    yield "tags", [value_text(record.case.get("tag"))]
     if record.survey and record.status == "ok":
         yield from _survey_facts(record, record.survey)
     if metrics.steps is not None and metrics.points is not None:
@@ -68,12 +69,18 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
         )
     nodes = counted(machine.nodes, "node") if machine.nodes > 1 else ""
     yield "machine", [machine.cpu or "", nodes, _if("job {}", machine.job_id or "")]
+    if calibration := record.calibration:
+        rates = figure(calibration.gbytes_per_s), figure(calibration.gflops_per_s)
+        lost = percent(calibration.load), percent(calibration.stolen)
+        forms = "{} GB/s", "{} GFLOP/s", "other load {}", "stolen {}"
+        yield "calibration", [*map(_if, forms, (*rates, *lost))]
     if gpu := machine.gpu:
         used = _if("{} used", size(gpu.memory_used_bytes))
         yield "gpu", [gpu.name or "", gpu.architecture or "", gpu.toolchain or "", used]
         for name, figures in gpu.kernels.items():
             yield "", [name, *(f"{n} {what.replace('_', ' ')}" for what, n in figures.items())]
     yield "compiler", [machine.compiler or "", _if("back end {}", machine.backend or "")]
+    yield "versions", [f"{name} {version}" for name, version in machine.versions.items()]
     if machine.ranks > 1:
         topology = _if("topology {}", value_text(record.case.get("topology")))
         mode = _if("mode {}", value_text(record.case.get("mpi_mode")))

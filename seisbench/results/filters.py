@@ -30,16 +30,22 @@ class Selection:
         return all(keys.text_of(record, key) in texts for key, texts in self.wanted.items())
 
 
-def read_conditions(conditions: Iterable[str]) -> dict[str, set[str]]:
-    """`KEY=VALUE` texts, with each value in the form that a record holds it."""
+def read_conditions(
+    conditions: Iterable[str], records: Sequence[Record] = ()
+) -> dict[str, set[str]]:
     wanted: dict[str, set[str]] = {}
-    for condition in conditions:
-        spelling, equals, value = condition.partition("=")
-        if not equals:
-            raise InputError(f"--where takes KEY=VALUE, such as ranks=4, not {condition!r:.60}")
-        key = keys.key_name(spelling)
-        wanted.setdefault(key, set()).add(value_text(_read(key, value)))
+    for key, value in (read_condition(condition, records) for condition in conditions):
+        wanted.setdefault(key, set()).add(value)
     return wanted
+
+
+def read_condition(condition: str, records: Iterable[Record] = ()) -> tuple[str, str]:
+    """`KEY=VALUE`, with the value as a record holds it. The key may be a tag of `records`."""
+    spelling, equals, value = condition.partition("=")
+    if not equals:
+        raise InputError(f"--where takes KEY=VALUE, such as ranks=4, not {condition!r:.60}")
+    key = keys.key_name(spelling, records)
+    return key, value_text(_read(key, value))
 
 
 def _read(key: str, value: str) -> object:

@@ -1,5 +1,6 @@
 """The keys by which runs are told apart, grouped, filtered and named."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -24,7 +25,16 @@ LEADING = (
 _UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
 """Where another leading key is unset, the case never ran."""
 _CLERICAL = keys_affecting(Affects.RECORD)
-SETTINGS = (*LEADING, *(key for key in KEYS if key not in LEADING + _CLERICAL), "nodes", "cpu")
+_PACKAGES = ("devito", "seisbench", "python", "numpy", "mpi4py", "sympy")
+VERSIONS = ("compiler_version", "mpi_library", *_PACKAGES)
+SETTINGS = (
+    *LEADING,
+    *(key for key in KEYS if key not in (*LEADING, *_CLERICAL, "tag")),
+    *("nodes", "cpu", "gpu", *VERSIONS, "tag"),
+)
+"""Runs that differ in any of these are never taken for launches of one case."""
+_TAG = "tag."
+"""With a tag's name after it, this is the key of that one tag."""
 
 _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "ranks": lambda record: record.machine.ranks,
@@ -36,6 +46,9 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     ),
     "nodes": lambda record: record.machine.nodes,
     "cpu": lambda record: record.machine.cpu,
+    "gpu": lambda record: record.machine.gpu and record.machine.gpu.name,
+    "compiler_version": lambda record: _compiler_version(record),
+    "mpi_library": lambda record: record.machine.mpi_library,
     "job_id": lambda record: record.machine.job_id,
     "status": lambda record: record.status,
     "campaign": lambda record: record.campaign and record.campaign.name,
@@ -65,10 +78,12 @@ _WHOLE_PHRASES = {
     ("ranks_per_shot", "1"): "1 rank a shot",
     ("snapshot_every", "1"): "a snapshot every step",
     ("compress", ""): "not compressed",
+    ("compiler", ""): "the default compiler",
+    ("cflags", ""): "no further flags",
 }
 _SELF_EVIDENT = (
     *("problem", "task", "operator", "variant", "shape", "boundary", "dtype", "device"),
-    *("arch", "cpu"),
+    *("arch", "cpu", "gpu", "compiler_version", "mpi_library"),
 )
 _GOES_WITHOUT_SAYING = {
     *(("time_order", "2"), ("arch", "unknown"), ("device", "cpu")),
@@ -76,11 +91,45 @@ _GOES_WITHOUT_SAYING = {
 }
 
 
-def key_name(spelling: str) -> str:
-    return case.key_name(spelling, [*KEYS, *_BEYOND_THE_CASE])
+def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
+    """A tag of any of `records` wins over another key of its name."""
+    tags = {case.key_spelling(key.removeprefix(_TAG)): key for key in with_tags(["tag"], records)}
+    tags |= {_TAG + name: key for name, key in tags.items()}
+    name = case.key_name(spelling, [*KEYS, *_BEYOND_THE_CASE, *_PACKAGES, *tags])
+    return tags.get(name, name)
+
+
+def with_tags(keys: Iterable[str], records: Iterable[Record]) -> list[str]:
+    """`keys`, with a key for each tag of these runs in place of `tag`."""
+    tags = sorted({_TAG + name for record in records for name in _tags(record)})
+    return list(dict.fromkeys(each for key in keys for each in (tags if key == "tag" else [key])))
+
+
+def settings_but(left_out: Iterable[str], records: Sequence[Record]) -> list[str]:
+    unwanted = with_tags(left_out, records)
+    return [key for key in with_tags(SETTINGS, records) if key not in unwanted]
+
+
+def is_tag(key: str) -> bool:
+    return key.startswith(_TAG)
+
+
+def name_of(key: str) -> str:
+    """A tag goes by its own name, unless another key has that too."""
+    name = key.removeprefix(_TAG)
+    return key if name in KEYS or name in _BEYOND_THE_CASE or name in _PACKAGES else name
+
+
+def _tags(record: Record) -> dict[str, Any]:
+    tags = record.case.get("tag")
+    return tags if isinstance(tags, dict) else {}
 
 
 def value_of(record: Record, key: str) -> Any:
+    if is_tag(key):
+        return _tags(record).get(key.removeprefix(_TAG))
+    if key in _PACKAGES:
+        return record.machine.versions.get(key)
     getter = _BEYOND_THE_CASE.get(key)
     return getter(record) if getter else record.case.get(key, _BEFORE_IT_WAS_A_KEY.get(key))
 
@@ -107,6 +156,11 @@ def speed_of(record: Record) -> float | None:
 def shots_an_hour(record: Record) -> float | None:
     """The figure of a survey whose answer was right."""
     return record.survey.shots_per_hour if record.survey and speed_of(record) else None
+
+
+def rate_of(record: Record) -> float | None:
+    """What a run is judged by against others of its simulation: shots an hour, or else GPts/s."""
+    return shots_an_hour(record) or speed_of(record)
 
 
 def speedup_of(record: Record) -> float | None:
@@ -155,6 +209,12 @@ def _content(record: Record, name: str) -> str:
     return f"sha256:{record.inputs[name].sha256[:12]}"
 
 
+def _compiler_version(record: Record) -> str | None:
+    """Such as gcc 12.2.0, without the packager's remarks."""
+    words = re.sub(r"\([^()]*\)|\bversion\b", "", record.machine.compiler or "").split()
+    return " ".join(words) or None
+
+
 def _backend(record: Record) -> str | None:
     """Records that name no back end had the one that followed from `--opt` or the toolchain."""
     machine, asked = record.machine, record.case
@@ -178,7 +238,7 @@ def telling_keys(
     """
     chosen = []
     rows: list[tuple[str, ...]] = [()] * len(records)
-    for key in among:
+    for key in with_tags(among, records):
         values = [setting_of(record, key) for record in records]
         if all(value == values[0] for value in values):
             continue
@@ -195,7 +255,7 @@ def telling_keys(
 
 
 def heading(key: str) -> str:
-    return {"space_order": "order", "ranks_per_shot": "ranks/shot"}.get(key, key)
+    return {"space_order": "order", "ranks_per_shot": "ranks/shot"}.get(key, name_of(key))
 
 
 def phrase(key: str, text: str) -> str:
@@ -206,7 +266,9 @@ def phrase(key: str, text: str) -> str:
         return whole
     if key == "shots" and not text.isdigit():
         return f"shots {text or 'unset'}"
-    words = _PHRASES.get(key, key + " {}").format(text or "unset")
+    if key not in _PHRASES:
+        return f"{name_of(key)} {text or 'unset'}"
+    words = _PHRASES[key].format(text or "unset")
     return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
 
 
@@ -222,9 +284,9 @@ def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
     # A survey's task says more than the operator that it runs.
     left_out = {*but, *["operator"] * any(value_of(record, "task") for record in records)}
     words = []
-    for key in LEADING:
+    for key in with_tags([*LEADING, "tag"], records):
         texts = {text_of(record, key) for record in records}
-        if key in left_out or ("" in texts and key in _UNSET_IN_A_RUN):
+        if key in left_out or ("" in texts and (key in _UNSET_IN_A_RUN or is_tag(key))):
             continue
         texts.discard("")
         if len(texts) == 1 and (key, *texts) not in _GOES_WITHOUT_SAYING:

@@ -6,12 +6,13 @@ memory placement and neighbours differ between launches, and repeats in one cann
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 CONFIDENCE = 0.95
 MIN_EFFECT = 0.2  # identical launches on a shared machine often differ by a tenth
+_TRIMMED = 0.2
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,41 @@ class LaunchSpeed:
     repeats_s: Sequence[float] = ()
 
 
+class Noise(NamedTuple):
+    """The variance of an estimate, and the degrees of freedom with which that is known."""
+
+    variance: float = 0.0
+    freedom: float = math.inf
+
+
 @dataclass(frozen=True)
 class Ratio:
     """New over base: above 1 is faster."""
 
     base: float
     new: float
-    low: float
-    high: float
+    noise: Noise
+    confidence: float = CONFIDENCE
+    allowance: float = 0.0
+    """What the interval is widened by, as a logarithm, for noise that could not be measured."""
 
     @property
     def value(self) -> float:
         return self.new / self.base
+
+    @property
+    def margin(self) -> float:
+        """Half the interval, as a logarithm."""
+        error = math.sqrt(self.noise.variance)
+        return min(self.allowance + _student(self.noise.freedom, self.confidence) * error, 600)
+
+    @property
+    def low(self) -> float:
+        return self.value * math.exp(-self.margin)
+
+    @property
+    def high(self) -> float:
+        return self.value * math.exp(self.margin)
 
     @property
     def verdict(self) -> Literal["faster", "slower", "not distinguishable"]:
@@ -48,29 +72,56 @@ def speed_ratio(
 ) -> Ratio:
     """The ratio of geometric means; `min_effect` counts only with one launch on each side."""
     sides = [[math.log(launch.speed) for launch in side] for side in (base, new)]
-    base_mean, new_mean = map(statistics.fmean, sides)
-    most = max(sides, key=len)
+    most, allowance = max(sides, key=len), 0.0
     if min(map(len, sides)) > 1:
-        margin = _welch_margin(sides, confidence)
+        noise = _sum_of(map(noise_of_mean, sides))
     elif len(most) > 1:
         # Could the lone launch be one more of the others?
-        error = statistics.stdev(most) * math.sqrt(1 + 1 / len(most))
-        margin = _student(len(most) - 1, confidence) * error
+        noise = Noise(statistics.variance(most) * (1 + 1 / len(most)), len(most) - 1)
     else:
         repeats = [[math.log(s) for s in side[0].repeats_s if s > 0] for side in (base, new)]
-        margin = _welch_margin(repeats, confidence) + math.log1p(min_effect)
-    change = new_mean - base_mean
-    low, high = math.exp(change - margin), math.exp(min(change + margin, 700))
-    return Ratio(math.exp(base_mean), math.exp(new_mean), low, high)
+        noise, allowance = _sum_of(map(noise_of_mean, repeats)), math.log1p(min_effect)
+    base_speed, new_speed = (math.exp(statistics.fmean(side)) for side in sides)
+    return Ratio(base_speed, new_speed, noise, confidence, allowance)
 
 
-def _welch_margin(sides: Sequence[Sequence[float]], confidence: float) -> float:
-    shares = [(statistics.variance(s) / len(s), len(s) - 1) for s in sides if len(s) > 1]
-    variance = sum(share for share, _ in shares)
-    if not variance:
-        return 0.0
-    freedom = 1 / sum((share / variance) ** 2 / count for share, count in shares)
-    return _student(freedom, confidence) * math.sqrt(variance)
+def paired_ratio(speeds: Sequence[tuple[float, float]], confidence: float = CONFIDENCE) -> Ratio:
+    """From the base's and the new speed in each of three or more rounds.
+
+    It is the trimmed mean of the rounds' ratios, with Tukey and McLaughlin's interval. A burst of
+    other work, which hits one launch of a round, therefore neither moves nor widens it.
+    """
+    ranked = sorted(speeds, key=lambda pair: pair[1] / pair[0])
+    cut = int(_TRIMMED * len(ranked))
+    kept = ranked[cut : len(ranked) - cut]
+    winsorised = [math.log(new / base) for base, new in kept + [kept[0], kept[-1]] * cut]
+    variance = statistics.variance(winsorised) * (len(ranked) - 1) / (len(kept) * (len(kept) - 1))
+    base_speed, new_speed = map(statistics.geometric_mean, zip(*kept, strict=True))
+    return Ratio(base_speed, new_speed, Noise(variance, len(kept) - 1), confidence)
+
+
+def mean_ratio(ratios: Sequence[Ratio], weights: Sequence[float]) -> Ratio:
+    """The weighted geometric mean of independent ratios, over a base of 1."""
+    shares = [(ratio, weight / sum(weights)) for ratio, weight in zip(ratios, weights, strict=True)]
+    change = sum(share * math.log(ratio.value) for ratio, share in shares)
+    noise = _sum_of(Noise(share**2 * r.noise.variance, r.noise.freedom) for r, share in shares)
+    # What one launch cannot see, such as a slow hour, may be common to all the cases.
+    allowance = sum(share * ratio.allowance for ratio, share in shares)
+    return Ratio(1.0, math.exp(change), noise, ratios[0].confidence, allowance)
+
+
+def noise_of_mean(values: Sequence[float]) -> Noise:
+    if len(values) < 2:
+        return Noise()
+    return Noise(statistics.variance(values) / len(values), len(values) - 1)
+
+
+def _sum_of(noises: Iterable[Noise]) -> Noise:
+    """With Welch and Satterthwaite's degrees of freedom."""
+    parts = [noise for noise in noises if noise.variance]
+    if not (variance := sum(part.variance for part in parts)):
+        return Noise()
+    return Noise(variance, 1 / sum((p.variance / variance) ** 2 / p.freedom for p in parts))
 
 
 def _student(freedom: float, confidence: float) -> float:

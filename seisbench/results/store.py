@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -19,15 +18,16 @@ from seisbench.errors import CannotRunError, InputError
 from seisbench.limits import memory_limits
 from seisbench.record import CheckResult, Prediction, Record, new_id
 from seisbench.results import atomic, layout
+from seisbench.results.finding import SUFFIXES as SUFFIXES
+from seisbench.results.finding import Location as Location
+from seisbench.results.finding import Locations, deeper_hint, result_files
 from seisbench.text import printable
 
 Entry = TypeVar("Entry", Record, CheckResult, Prediction)
 Stored = Record | CheckResult | Prediction
-Location = str | os.PathLike[str]
 Traces = Mapping[str, ArrayLike | layout.Field]
 SavedFields = Mapping[str, layout.Field]
 
-SUFFIXES = (".h5", ".hdf5")
 # Each add copies the file, so the cost grows with the square of its size. Before the copies sum to
 # more than this, a folder's output goes on in a fresh file.
 MOST_COPIED_BYTES = 2 * 10**9
@@ -84,38 +84,41 @@ class Contents(NamedTuple):
 RunOpener = Callable[[Record], AbstractContextManager[StoredRun]]
 
 
-def load(*paths: Location) -> list[Record]:
+def load(*paths: Locations, recursive: bool = False) -> list[Record]:
     """The runs in result files, or folders of them, oldest first and each once.
 
+    A list of paths will do for several. With `recursive`, folders are searched to any depth.
     A file that cannot be read is logged and passed over; if none can, InputError is raised.
     """
-    return [record for record, _ in _of_kind(Record, _gather(paths, [layout.RUNS]))]
+    return [record for record, _ in _of_kind(Record, _gather(paths, [layout.RUNS], recursive))]
 
 
-def load_all(*paths: Location) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
+def load_all(
+    *paths: Location, recursive: bool = False
+) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
     """The runs, each with the file that holds it, and the checks."""
-    return load_contents(*paths)[:2]
+    return load_contents(*paths, recursive=recursive)[:2]
 
 
-def load_contents(*paths: Location) -> Contents:
-    found = _gather(paths, list(_KINDS))
+def load_contents(*paths: Location, recursive: bool = False) -> Contents:
+    found = _gather(paths, list(_KINDS), recursive)
     checks = [check for check, _ in _of_kind(CheckResult, found)]
     return Contents(_of_kind(Record, found), checks, [p for p, _ in _of_kind(Prediction, found)])
 
 
-def load_traces(path: Location, id: str) -> dict[str, NDArray[Any]]:
+def load_traces(path: Location, id: str, recursive: bool = False) -> dict[str, NDArray[Any]]:
     """The receiver data of one run, whole; empty if none were saved.
 
     They are shaped (time, receiver), and a survey's (shot, time, receiver).
     """
-    with _runs_holding(path, id) as (file, runs), _explained(file):
+    with _runs_holding(path, id, recursive) as (file, runs), _explained(file):
         traces = layout.open_traces(runs, layout.link_name(id))
         return {name: data[:] for name, data in traces.items()}
 
 
-def load_fields(path: Location, id: str) -> dict[str, NDArray[Any]]:
+def load_fields(path: Location, id: str, recursive: bool = False) -> dict[str, NDArray[Any]]:
     """The final wavefields or gradients of one run, whole; empty if none were saved."""
-    with _runs_holding(path, id) as (file, runs), _explained(file):
+    with _runs_holding(path, id, recursive) as (file, runs), _explained(file):
         fields = layout.open_fields(runs, layout.link_name(id))
         return {name: field[:] for name, field in fields.items()}
 
@@ -132,9 +135,11 @@ def open_run(path: Location, record: Record) -> Iterator[StoredRun]:
 
 
 @contextmanager
-def _runs_holding(path: Location, id: str) -> Iterator[tuple[Path, h5py.Group]]:
+def _runs_holding(
+    path: Location, id: str, recursive: bool = False
+) -> Iterator[tuple[Path, h5py.Group]]:
     problems = []
-    for file in _result_files([path]):
+    for file in result_files([path], recursive):
         with ExitStack() as stack:
             try:
                 with _explained(file):
@@ -213,14 +218,15 @@ def open_output(path: Location) -> Output:
     return Output(file, in_folder=in_folder)
 
 
-def merge(paths: Sequence[Location], target: Location) -> Contents:
+def merge(paths: Sequence[Location], target: Location, recursive: bool = False) -> Contents:
     """Add everything in `paths` to the file `target`, and return it."""
     if Path(target).suffix.lower() not in SUFFIXES or Path(target).is_dir():
         raise InputError(printable(f"-o must name a .h5 file, such as all.h5, not {target}"))
     output = open_output(target)
-    runs, checks, predictions = contents = load_contents(*paths)
+    runs, checks, predictions = contents = load_contents(*paths, recursive=recursive)
     if not any(contents):
-        raise InputError(printable(f"no results in {', '.join(map(str, paths))}; nothing to merge"))
+        cause = printable(f"no results in {', '.join(map(str, paths))}")
+        raise InputError(cause, deeper_hint(paths, recursive) or "nothing to merge")
 
     def opened() -> Iterator[StoredRun]:
         for record, file in runs:
@@ -258,36 +264,17 @@ def _append(
             layout.write_entry(layout.section(file, section), mapping, traces, fields)
 
 
-def _result_files(paths: Iterable[Location]) -> list[Path]:
-    files: list[Path] = []
-    for path in map(Path, paths):
-        try:
-            if path.is_dir():
-                files += sorted(
-                    file
-                    for file in path.iterdir()
-                    if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
-                )
-            else:
-                path.stat()
-                files.append(path)
-        except OSError as error:
-            message = (
-                f"cannot read {path}: {atomic.cause(error)}; name a result file or a folder of them"
-            )
-            raise InputError(printable(message)) from None
-    return list(dict.fromkeys(files))
-
-
 def _of_kind(kind: type[Entry], found: list[tuple[Stored, Path]]) -> list[tuple[Entry, Path]]:
     return [(entry, file) for entry, file in found if isinstance(entry, kind)]
 
 
-def _gather(paths: Sequence[Location], sections: Sequence[str]) -> list[tuple[Stored, Path]]:
+def _gather(
+    paths: Sequence[Locations], sections: Sequence[str], recursive: bool
+) -> list[tuple[Stored, Path]]:
     found: dict[tuple[str, str], tuple[Stored, Path]] = {}
     bad_files: list[str] = []
     bad_entries: list[str] = []
-    files = _result_files(paths)
+    files = result_files(paths, recursive)
     for file in files:
         try:
             with _explained(file), layout.open_file(file) as opened:

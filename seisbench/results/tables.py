@@ -18,17 +18,20 @@ _DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s", 
 _MOST_IDS_A_NOTE = 4
 
 
-def print_runs(records: Sequence[Record], console: Console) -> None:
-    """One row a run, under what they share and above their scores, reasons and warnings."""
+def print_runs(records: Sequence[Record], console: Console, asked: Sequence[str] = ()) -> None:
+    """One row a run, under what they share and above their scores, reasons and warnings.
+
+    The keys in `asked` get a column whether or not they tell the runs apart.
+    """
     if not records:
         print_lines(["no runs"], console)
         return
-    columns = run_columns(records)
+    columns = run_columns(records, asked)
     width = max(WIDTH, console.width) if console.is_terminal else WIDTH
     for heading in _DROPPED_FIRST:
         if sum(column.width + len(GAP) for column in columns) - len(GAP) > width:
             columns = [column for column in columns if column.heading != heading]
-    shown = [*keys.telling_keys(records), "problem"]
+    shown = [*_naming_keys(records), *asked]
     print_lines(filter(None, [keys.common_label(records, but=shown)]), console)
     print_columns(columns, console)
     print_lines(score_lines(records) + surveys.best_lines(records), console, "bold")
@@ -50,9 +53,13 @@ def print_check_summary(checks: Sequence[CheckResult], console: Console) -> None
     print_lines(failures, console, "red")
 
 
-def run_columns(records: Sequence[Record]) -> list[Column]:
+def run_columns(records: Sequence[Record], asked: Sequence[str] = ()) -> list[Column]:
     """The columns that say something about these runs."""
-    columns = [*_naming_columns(records), *surveys.columns(records), *_speed_columns(records)]
+    columns = [
+        *_naming_columns(records, asked),
+        *surveys.columns(records),
+        *_speed_columns(records),
+    ]
     columns.append(Column("verdict", [record.status for record in records]))
     return [column for column in columns if any(column.cells)]
 
@@ -78,8 +85,14 @@ def note_lines(records: Sequence[Record]) -> list[str]:
     return _about_figures(records) + _reasons(records) + _warnings(records)
 
 
-def _naming_columns(records: Sequence[Record]) -> list[Column]:
-    names = list(dict.fromkeys(["problem", *keys.telling_keys(records)]))
+def _naming_keys(records: Sequence[Record]) -> list[str]:
+    """The user chose the tags, so each that varies is shown, though another says as much."""
+    always = [*keys.LEADING, *keys.with_tags(["tag"], records)]
+    return ["problem", *keys.telling_keys(records, always=always)]
+
+
+def _naming_columns(records: Sequence[Record], asked: Sequence[str]) -> list[Column]:
+    names = list(dict.fromkeys([*_naming_keys(records), *keys.with_tags(asked, records)]))
     if len({record.campaign.launch for record in records if record.campaign}) > 1:
         names.append("launch")
     columns = [

@@ -82,6 +82,7 @@ def survey_record(
         gradient=gradient and gradient.model_copy(update={"totals_s": [survey.wall_s]}),
         survey=survey,
         certificate=worst.certificate if worst else None,
+        calibration=bench.calibration(),
     )
     return job.broadcast(record)
 

@@ -156,7 +156,7 @@ class OpenSurvey:
             announce(f"shot {shot + 1} of {len(self._shots)}")
 
         job.sleeping_barrier()
-        with metered(job) as processors, device.drawing() as card:
+        with bench.load_meter.watching(), metered(job) as processors, device.drawing() as card:
             job.barrier()
             start = time.perf_counter()
             tally = crew.run(deck, launch, start, tell)

@@ -69,9 +69,9 @@ def test_a_finished_survey_outlasts_an_output_that_cannot_take_it(monkeypatch):
     runner = LaunchRunner(open_output("results"), lambda _launch: [])
     with monkeypatch.context() as patch, pytest.raises(CannotRunError, match="no space left"):
         patch.setattr("seisbench.results.atomic.reserve", full)
-        runner.run(launches, Console(quiet=True))
+        runner.complete(launches, {}, None, Console(quiet=True))
     [kept] = load(*Path("results").glob(".journal-*"))
-    runner.run(launches, Console(quiet=True))
+    runner.complete(launches, {}, None, Console(quiet=True))
     assert [record.id for record in load("results")] == [kept.id]
     assert {path.suffix for path in Path("results").iterdir()} == {".h5"}
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import click
 
+from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
-from seisbench.campaign.outcomes import exit_status, is_answered, stored
+from seisbench.campaign.outcomes import exit_status, stored
 from seisbench.campaign.runner import LaunchRunner
 from seisbench.case import DEFAULTS, Case
 from seisbench.errors import SeisbenchError
@@ -40,22 +41,35 @@ def read_launch_line(line: str) -> tuple[Launch, int]:
 @click.command()
 @click.option("--output", required=True, type=click.Path(path_type=Path))
 @click.option("--timeout", type=float)
+@click.option("--precision", type=float)
+@click.option("--budget", type=float)
 @click.option("--step", "steps", multiple=True)
-def main(output: Path, timeout: float | None, steps: tuple[str, ...]) -> None:
+def main(
+    output: Path,
+    timeout: float | None,
+    precision: float | None,
+    budget: float | None,
+    steps: tuple[str, ...],
+) -> None:
     listed = [read_launch_line(line) for line in sys.stdin]
-    prefixes = {launch.stamp.key: shlex.split(steps[step]) for launch, step in listed}
+    prefixes = {launch.case_key: shlex.split(steps[step]) for launch, step in listed}
     console = make_console()
     try:
         runner = LaunchRunner(
-            open_output(output), lambda launch: prefixes[launch.stamp.key], timeout
+            open_output(output), lambda launch: prefixes[launch.case_key], timeout
         )
         found = stored(output)  # Slurm may have requeued this job half-way
-        todo = [launch for launch, _ in listed if not is_answered(found.get(launch.stamp.key))]
-        found |= runner.run(todo, console)
+        goal = Goal(precision, budget) if precision or budget else None
+        runner.complete([launch for launch, _ in listed], found, goal, console)
     except SeisbenchError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
-    records = [found[key] for key in prefixes]
+    own = {launch.stamp.key for launch, _ in listed}
+    records = [
+        record
+        for key, record in found.items()
+        if key in own or (record.campaign and record.campaign.invocation == runner.invocation)
+    ]
     print_runs(records, console)
     sys.exit(exit_status(records))
 

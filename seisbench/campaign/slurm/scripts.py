@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import PYTHON, Launcher
 from seisbench.campaign.slurm import job as worker
@@ -33,14 +34,18 @@ def group_jobs(placed: Sequence[Launch]) -> list[Job]:
     return [Job(*allocation, groups[allocation]) for allocation in sorted(groups)]
 
 
-def batch_script(job: Job, site: Site, output: Path, timeout_s: float | None) -> str:
+def batch_script(
+    job: Job, site: Site, output: Path, timeout_s: float | None, goal: Goal | None = None
+) -> str:
     """A script that holds its own launches, so editing the config cannot change a queued job."""
     steps = [shlex.join(_step(launch, site)) for launch in job.launches]
     numbers = {step: number for number, step in enumerate(dict.fromkeys(steps))}
+    limits = {"timeout": timeout_s}
+    limits |= {"precision": goal.precision, "budget": goal.budget_s} if goal else {}
     arguments = [
         shlex.join([*PYTHON, "-m", worker.__name__]),
         shlex.join(["--output", str(output.absolute())]),
-        *([f"--timeout {timeout_s:g}"] if timeout_s else []),
+        *(f"--{name} {value:g}" for name, value in limits.items() if value),
         *(f"--step {shlex.quote(step)}" for step in numbers),
     ]
     lines = [

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.compare import variants_agree
+from seisbench.results.differences import variants_agree
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.results.summaries import median_speed

@@ -1,0 +1,37 @@
+"""Running a whole campaign from this process."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from seisbench.campaign import outcomes
+from seisbench.campaign.claims import claimed_folder
+from seisbench.campaign.config import Config
+from seisbench.campaign.expansion import expand
+from seisbench.campaign.preflight import plan_launches
+from seisbench.campaign.runner import LaunchRunner, local_prefix
+from seisbench.record import Record
+from seisbench.results.console import print_lines
+from seisbench.results.store import Location, open_output
+
+
+def run_campaign(
+    campaign: Config, output: Location, launcher: str | None, fresh: bool, log: Console
+) -> list[Record]:
+    """Gives the record of every launch, whether it ran now or was stored before."""
+    planned = plan_launches(campaign, expand(campaign))
+    runnable = [item.launch for item in planned if item.plan]
+    store = open_output(output)
+    # Claimed before the output is read, lest a sweep that is just ending add to it in between.
+    with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
+        found = {} if fresh else outcomes.stored(Path(output))
+        todo = outcomes.missing(planned, found)
+        prefix = local_prefix(runnable if campaign.goal else todo, launcher)
+        outcomes.record_skips(planned, found, store)
+        if done := len(runnable) - len(todo):
+            again = "; --fresh measures again" * (not todo)
+            print_lines([f"{done} already in {output}, {len(todo)} to run{again}"], log)
+        LaunchRunner(store, prefix, campaign.timeout_s, folder).complete(
+            runnable, found, campaign.goal, log
+        )
+    return outcomes.records_of(planned, found, with_further_rounds=bool(campaign.goal))

@@ -1,0 +1,85 @@
+"""What differs between two sets of runs: their circumstances, and their answers."""
+
+import statistics
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from seisbench.record import TRACE_TOLERANCE, Record
+from seisbench.results import keys
+from seisbench.text import figure, value_text
+
+# The facts below say these more fully.
+_SAID_OTHERWISE = ("block_shape", "compiler_version", "mpi_library", "gpu")
+
+
+def circumstances(record: Record) -> dict[str, str]:
+    machine, gradient = record.machine, record.gradient
+    named = (key for key in keys.with_tags(keys.SETTINGS, [record]) if key not in _SAID_OTHERWISE)
+    facts: dict[str, Any] = {keys.name_of(key): keys.setting_of(record, key) for key in named}
+    facts |= {
+        "compiler": machine.compiler,
+        "compiler flags": machine.compiler_flags,
+        "MPI library": machine.mpi_library,
+        "os": machine.os,
+        "cores": machine.cores,
+        "affinity": machine.affinity,
+        "GPU": machine.gpu and machine.gpu.name,
+        "GPU driver": machine.gpu and machine.gpu.driver,
+        **machine.versions,
+        "block shapes": list(record.tuning.block_shapes.values()),
+        "the tuner's choices": record.tuning.choices,
+        "remembered tuning": record.tuning.remembered,
+        "shots from killed launches": record.survey and (record.survey.resumed_shots or None),
+        "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
+    }
+    return {name: value_text(value) for name, value in facts.items()}
+
+
+def differences(
+    base: Sequence[Record], new: Sequence[Record], but: Collection[str] = ()
+) -> list[str]:
+    old, fresh = ([circumstances(record) for record in side] for side in (base, new))
+    lines, left_out = [], {*map(keys.name_of, but)}
+    for name in dict.fromkeys(name for facts in old + fresh for name in facts):
+        before, after = (
+            " or ".join(sorted({facts.get(name) or "none" for facts in side}))
+            for side in (old, fresh)
+        )
+        if before != after and name not in left_out:
+            lines.append(f"{name}: {before} -> {after}")
+    return lines
+
+
+def moved_norms(base: Sequence[Record], new: Sequence[Record]) -> list[str]:
+    if len({keys.settings_of(side[0], keys.SIMULATION) for side in (base, new)}) > 1:
+        return []  # two different simulations have no answer in common
+    tolerance, lines = _tolerance(base[0]), []
+    for name in base[0].norms:
+        old, fresh = (
+            [norm for record in side if (norm := record.norms.get(name)) is not None]
+            for side in (base, new)
+        )
+        if not (old and fresh):
+            continue
+        before = statistics.median(old)
+        after = max(fresh, key=_distance_from(before))
+        if abs(after - before) > tolerance * max(abs(before), abs(after)):
+            lines.append(f"norm of {name} moved: {figure(before, 7)} -> {figure(after, 7)}")
+    return lines
+
+
+def variants_agree(base: Sequence[Record], new: Sequence[Record]) -> bool:
+    """By their traces and fields where they ran in one call, and else by their norms."""
+    metrics = [record.metrics for record in (*base, *new)]
+    errors = [error or 0 for each in metrics for error in (each.trace_error, each.field_error)]
+    tuned = [r for r in (*base, *new) if keys.text_of(r, "variant") != "reference"]
+    were_compared = all(record.metrics.field_error is not None for record in tuned)
+    return max(errors) <= _tolerance(base[0]) and (were_compared or not moved_norms(base, new))
+
+
+def _tolerance(record: Record) -> float:
+    return TRACE_TOLERANCE.get(keys.text_of(record, "dtype"), TRACE_TOLERANCE["float32"])
+
+
+def _distance_from(origin: float) -> Callable[[float], float]:
+    return lambda norm: abs(norm - origin)
