@@ -22,8 +22,12 @@ from pathlib import Path
 
 SEISBENCH = [sys.executable, "-P", "-m", "seisbench"]
 CASE = {
-    **{"problem": "acoustic", "shape": "160x160x160", "space_order": 8, "steps": 40},
-    **{"autotune": "off", "compiler": str(Path(__file__).with_name("slower_cc.py").resolve())},
+    "problem": "acoustic",
+    "shape": "160x160x160",
+    "space_order": 8,
+    "steps": 40,
+    "autotune": "off",
+    "compiler": str(Path(__file__).with_name("slower_cc.py").resolve()),
 }
 SPELLS_S = (1, 8)
 
@@ -68,7 +72,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="A new one, for the results")
     parser.add_argument("--trials", type=int, default=10, help="Of each of the four kinds")
     parser.add_argument("--seed", type=int, default=0, help="Of the busy process")
-    parser.add_argument("--precision", default="4%")
+    parser.add_argument("--precision", default="5%")
     parser.add_argument("--budget", default="110s")
     given = parser.parse_args()
     given.folder.mkdir(parents=True)
@@ -81,7 +85,7 @@ def main() -> None:
         low, high = pair["interval"]
         print(
             f"{kind} {number}: {pair['ratio']:.3f} ({low:.3f} to {high:.3f}), {pair['verdict']}; "
-            f"{pair['rounds']} of {len(pair['new']['ids'])} rounds, "
+            f"{pair['paired_launches']} pairs from {len(pair['new']['ids'])} rounds, "
             f"{time.monotonic() - start:.0f} s",
             flush=True,
         )

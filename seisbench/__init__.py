@@ -10,9 +10,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Case", "Record", "Result", "SeisbenchError", "load", "run", "run_survey", "simulate"]
+__all__ = [
+    "Case",
+    "Record",
+    "Result",
+    "SeisbenchError",
+    "compare",
+    "frame",
+    "history",
+    "load",
+    "run",
+    "run_survey",
+    "simulate",
+    "sweep",
+]
 
 if TYPE_CHECKING:
+    from seisbench.analysis import compare, frame, history, sweep
     from seisbench.api import Result, run, run_survey, simulate
     from seisbench.case import Case
     from seisbench.errors import SeisbenchError
@@ -25,10 +39,14 @@ _HOMES = {
     "Record": "seisbench.record",
     "Result": "seisbench.api",
     "SeisbenchError": "seisbench.errors",
+    "compare": "seisbench.analysis",
+    "frame": "seisbench.analysis",
+    "history": "seisbench.analysis",
     "load": "seisbench.results.store",
     "run": "seisbench.api",
     "run_survey": "seisbench.api",
     "simulate": "seisbench.api",
+    "sweep": "seisbench.analysis",
 }
 
 

@@ -207,6 +207,7 @@ class Accuracy(Part):
 
     error: float = Field(description="The worst trace's, against the converged answer")
     allowed: float
+    study: str = Field(description="Shared by the orders that were searched together")
 
 
 class Rank(Part):

@@ -1,11 +1,14 @@
 """Reading and checking a campaign's file."""
 
+import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+import yaml
 
 from seisbench import values
 from seisbench.campaign.case_file import Origin
@@ -18,7 +21,7 @@ from seisbench.campaign.settings import (
     typed_reader,
 )
 from seisbench.campaign.suite import Suite, read_suite
-from seisbench.campaign.yaml_file import YamlNode, read_yaml
+from seisbench.campaign.yaml_file import YamlNode, parse_yaml, read_yaml
 from seisbench.errors import InputError
 from seisbench.results.keys import SIMULATION
 
@@ -71,7 +74,22 @@ class Config:
 
 def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool = False) -> Config:
     """The campaign in `path`, changed by each KEY=VALUE of `overrides`."""
-    root = read_yaml(path)
+    return _read(read_yaml(path), path, overrides, allow_plugins)
+
+
+def config_of(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
+    """From a program, which is trusted, and whose paths start in the working folder."""
+
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+            return value.tolist()
+        return list(value) if isinstance(value, range) else str(value)
+
+    text = yaml.safe_dump(json.loads(json.dumps(dict(given), default=plain)), sort_keys=False)
+    return _read(parse_yaml(text, "the campaign"), Path("campaign"), overrides, True)
+
+
+def _read(root: YamlNode, path: Path, overrides: Sequence[str], allow_plugins: bool) -> Config:
     for name, node in root.value.items() if isinstance(root.value, dict) else ():
         if name in SETTINGS and name not in _SECTIONS:
             raise node.error(f"{name} belongs under `defaults:` or `sweep:`, indented")

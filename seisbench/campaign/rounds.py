@@ -101,7 +101,7 @@ def _contests(cases: Sequence[Launch], found: Mapping[str, Record]) -> list[_Con
 
 def _judged(base: list[Record], new: list[Record]) -> tuple[Ratio, int]:
     pair = pair_of(base, new)
-    return pair.ratio, len(pair.rounds.fair) if pair.rounds else min(len(base), len(new))
+    return pair.ratio, len(pair.pairing.pairs) if pair.pairing else min(len(base), len(new))
 
 
 def _alone(launches: list[Record]) -> tuple[Ratio, int]:

@@ -57,8 +57,11 @@ def command(
     """Write results as one HTML page with figures, which works offline."""
     from seisbench.results import store
     from seisbench.results.atomic import write_document
+    from seisbench.results.compare import Rule
     from seisbench.results.finding import deeper_hint
+    from seisbench.results.overall import read_weights
     from seisbench.results.predictions import as_run, selected
+    from seisbench.results.report.answer import read
     from seisbench.results.report.page import draw_sections, page
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
@@ -72,8 +75,9 @@ def command(
     if not (records or predictions) and (runs or not checks):
         mend = deeper_hint(paths, recursive) or "check the paths and the filters"
         raise InputError("there are no runs to report", mend)
-    sections = draw_sections(records, lambda run: store.open_run(files[run.id], run), predictions)
-    write_document(output, page(records, checks, sections, title, predictions).encode())
+    reading = read(records, Rule(weights=read_weights(weights, stored)))
+    sections = draw_sections(reading, lambda run: store.open_run(files[run.id], run), predictions)
+    write_document(output, page(reading, checks, sections, title, predictions).encode())
     click.echo(printable(f"wrote {output}"))
     if plots:
         charts = [chart for section in sections for chart in section.charts]

@@ -93,6 +93,8 @@ def command(
     from seisbench.campaign.preflight import plan_launches, print_plans
     from seisbench.campaign.sweeping import run_campaign
     from seisbench.results import export
+    from seisbench.results.console import print_lines
+    from seisbench.results.decision import decide
     from seisbench.results.tables import make_console, print_runs
 
     campaign, console = load_config(**of_campaign), make_console(stderr=as_json)
@@ -101,6 +103,9 @@ def command(
         return 0
     records = run_campaign(campaign, output, launcher, fresh, make_console(stderr=True))
     print_runs(records, console)
+    if decision := decide(records):
+        print_lines([decision.headline], console, "bold")
+        print_lines(decision.details(), console)
     click.echo(f"results are in {output}", err=True)
     if as_json:
         click.echo(export.as_json(records), nl=False)

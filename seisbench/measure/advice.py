@@ -7,14 +7,14 @@ from seisbench.launch_env import in_salloc_shell, launcher_size
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient, Machine, Metrics, spread
+from seisbench.results.doubts import LOGIN_NODE, NOISY, fits_in_cache
 from seisbench.text import size
 
-_NOISY = 0.1
 _LOSSY = 0.01
 
 
 def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> Iterator[str]:
-    if (scatter := spread(samples.totals_s) or 0) > _NOISY:
+    if (scatter := spread(samples.totals_s) or 0) > NOISY:
         yield (
             f"the repeats differ by {scatter:.0%}; quieten the machine, or raise --repeats "
             "and --steps"
@@ -46,10 +46,7 @@ def beside_the_job(environ: Mapping[str, str]) -> str | None:
     # Ranks that mpirun starts through ssh have the shell's variables too, but are on the nodes.
     if not in_salloc_shell(environ) or launcher_size(environ) is not None:
         return None
-    return (
-        "this ran in the shell of salloc, which may be a login node and not "
-        f"{environ['SLURM_JOB_NODELIST']}; start it with srun or mpirun"
-    )
+    return f"{LOGIN_NODE} and not {environ['SLURM_JOB_NODELIST']}; start it with srun or mpirun"
 
 
 def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:
@@ -66,8 +63,3 @@ def shortened_tile(plan: Plan, schedule: Schedule) -> str | None:
     if key == "time_tile" and taken[key] == plan.steps:
         why = "the run has no more steps"
     return f"{key} is {taken[key]}, not {fixed[key]}, as {why}"
-
-
-def fits_in_cache(metrics: Metrics, machine: Machine) -> bool:
-    cache_bytes = (machine.cache_bytes or 0) * machine.nodes
-    return machine.uses_host_caches and (metrics.working_set_bytes or 0) <= cache_bytes

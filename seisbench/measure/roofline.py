@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from seisbench.backends.c_text import C_TYPES
 from seisbench.backends.protocol import Device
 from seisbench.measure import roof_kernels
-from seisbench.measure.advice import fits_in_cache
 from seisbench.measure.network import link_between_nodes, link_within_node, remember_link
 from seisbench.record import Link, Machine, Metrics, Roofline, spread
+from seisbench.results.doubts import fits_in_cache
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
 from seisbench.runtime.toolchain import c_source

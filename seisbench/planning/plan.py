@@ -148,11 +148,12 @@ def plan_case(
     arrays: Mapping[str, ArrayLike] = {},
     wavelet: Wavelet | None = None,
     groups: int = 1,
+    model: Model | None = None,
 ) -> Plan:
     """Raises InputError for anything that can be refused without running.
 
-    `arrays` and `wavelet` take the place of the case's own model fields and wavelet. `ranks` share
-    one grid, and `groups` such sets of ranks share the `nodes`.
+    `arrays` and `wavelet` take the place of the case's own model fields and wavelet, and `model`
+    of all its fields. `ranks` share one grid, and `groups` such sets of ranks share the `nodes`.
     """
     kind = find_equation(case.problem)
     check_supported(case, kind)
@@ -169,7 +170,7 @@ def plan_case(
         warnings.append(f"{case.problem} starts at space order {least}, so -so {least} is used")
         case = case.replace(space_order=least)
 
-    model = _model(case, kind, arrays)
+    model = model or _model(case, kind, arrays)
     ndim = len(model.shape)
     case, of_environment = for_its_grid(case, ndim)
     warnings += of_environment

@@ -10,7 +10,7 @@ from seisbench.results import keys
 from seisbench.results.differences import differences, moved_norms, variants_agree
 from seisbench.results.drift import Drift, drifts
 from seisbench.results.overall import Overall, Weights, overall_of
-from seisbench.results.paired import Rounds, shared_rounds
+from seisbench.results.paired import Pairing, paired
 from seisbench.results.ratio import (
     CONFIDENCE,
     MIN_EFFECT,
@@ -39,8 +39,8 @@ class Pair:
     base: list[Record]
     new: list[Record]
     ratio: Ratio
-    rounds: Rounds | None
-    """Where the sides took turns in a campaign, the ratio is that of these alone."""
+    pairing: Pairing | None
+    """Where the sides took turns in a campaign, the ratio is that of these pairs."""
     compared_keys: Collection[str]
 
     @cached_property
@@ -53,9 +53,9 @@ class Pair:
 
     @cached_property
     def drifts(self) -> list[Drift]:
-        return drifts(
-            *zip(*self.rounds.fair, strict=True) if self.rounds else (self.base, self.new)
-        )
+        if self.pairing:
+            return drifts(*zip(*self.pairing.pairs, strict=True))
+        return drifts(self.base, self.new)
 
     @property
     def machine_may_explain(self) -> bool:
@@ -120,7 +120,7 @@ def compare(
 
     Any other setting may differ between the sides; where it varies within one, it must match too.
     """
-    result = Comparison([], [], [], _uncounted(base), _uncounted(new), rule=rule or Rule())
+    result = Comparison([], [], [], uncounted(base), uncounted(new), rule=rule or Rule())
     fixed = [key for key in ALWAYS_MATCHED if key not in ignore]
     free = keys.settings_but([*ALWAYS_MATCHED, *ignore], [*base, *new])
     for sides in _matched(_valid(base), _valid(new), fixed):
@@ -143,7 +143,7 @@ def compare_by(
     if len({keys.text_of(record, key) for record in records}) < 2:
         name = keys.name_of(key)
         raise InputError(f"--by {name} needs runs with two or more values of {name}")
-    result = Comparison(uncounted_new=_uncounted(records), by=key, rule=rule or Rule())
+    result = Comparison(uncounted_new=uncounted(records), by=key, rule=rule or Rule())
     others = keys.settings_but([key, *ignore], valid)
     same = keys.telling_keys(valid, [key, *others], always=_held_equal(key))
     same = [other for other in same if other in others]
@@ -160,12 +160,12 @@ def pair_of(
     base: list[Record], new: list[Record], rule: Rule | None = None, but: Collection[str] = ()
 ) -> Pair:
     """`but` are the keys in which the sides are meant to differ."""
-    rule, rounds = rule or Rule(), shared_rounds(base, new)
+    rule, pairing = rule or Rule(), paired(base, new)
     # A wider layer or a shorter step adds points, so GPts/s would not say who finishes first.
     speed = keys.shots_an_hour if _are_surveys(base + new) else keys.speed_of
-    if rounds:
-        speeds = [(speed(old) or 0, speed(fresh) or 0) for old, fresh in rounds.fair]
-        return Pair(base, new, paired_ratio(speeds, rule.confidence), rounds, but)
+    if pairing:
+        speeds = [(speed(old) or 0, speed(fresh) or 0) for old, fresh in pairing.pairs]
+        return Pair(base, new, paired_ratio(speeds, rule.confidence), pairing, but)
     old, fresh = ([LaunchSpeed(speed(r) or 0, r.totals_s) for r in side] for side in (base, new))
     return Pair(base, new, speed_ratio(old, fresh, rule.confidence, rule.min_effect), None, but)
 
@@ -190,7 +190,7 @@ def _valid(records: Sequence[Record]) -> list[Record]:
     return [record for record in records if keys.speed_of(record)]
 
 
-def _uncounted(records: Sequence[Record]) -> list[Record]:
+def uncounted(records: Sequence[Record]) -> list[Record]:
     """Runs with no speed, but for failures that a resumed campaign has since made good."""
     oldest_first = sorted(_valid(records), key=lambda record: record.created)
     done = {(r.campaign.name, r.campaign.key): r.created for r in oldest_first if r.campaign}

@@ -61,7 +61,7 @@ def comparison_json(comparison: Comparison) -> str:
             "verdict": pair.verdict,
             "min_effect": rule.min_effect if pair.is_lone else None,
             "weight": weight_of(pair.new[0], rule.weights),
-            "rounds": len(pair.rounds.fair) if pair.rounds else None,
+            "paired_launches": len(pair.pairing.pairs) if pair.pairing else None,
             "machine_moved": [drift.words for drift in pair.drifts],
             "machine_may_explain": pair.machine_may_explain,
             "differences": pair.differences,
@@ -138,11 +138,11 @@ def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
     lines = [f"base and new are in {unit}; a ratio above 1 means that new is faster"]
     if any(keys.is_gradient(pair.base[0]) for pair in pairs):
         lines.append("a gradient's speed covers all its work, the forward pass included")
-    if rounds := [pair.rounds for pair in pairs if pair.rounds]:
+    if pairings := [pair.pairing for pair in pairs if pair.pairing]:
         line = "launches that took turns are judged in pairs"
-        if disturbed := sum(each.disturbed for each in rounds):
-            total = disturbed + sum(len(each.fair) for each in rounds)
-            line += f"; {disturbed} of {total} pairs are left out, as other work hit them unequally"
+        rounds = sum(each.rounds for each in pairings)
+        if unequal := rounds - sum(len(each.pairs) for each in pairings):
+            line += f"; {unequal} of {rounds} are left out, as other work hit them unequally"
         lines.append(line)
     if lone := [pair for pair in pairs if pair.is_lone]:
         basis = "comes from the repeats, widened by"

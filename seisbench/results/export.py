@@ -32,10 +32,8 @@ def as_json(records: Sequence[Record]) -> str:
 
 def as_csv(records: Sequence[Record]) -> str:
     """One row a run, with columns such as case.problem and metrics.gpts_per_s."""
-    rows = [_flat_row(record) for record in records]
-    parts = [*_FIRST_COLUMNS, *Record.model_fields]
-    names = dict.fromkeys([*_FIRST_COLUMNS, *(name for row in rows for name in row)])
-    columns = sorted(names, key=lambda name: _position(name.partition(".")[0], parts))
+    rows = [flat_row(record) for record in records]
+    columns = column_names(rows)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))
@@ -78,7 +76,13 @@ def _position(part: str, parts: list[str]) -> int:
     return parts.index(part) if part in parts else len(parts)
 
 
-def _flat_row(record: Record) -> dict[str, Any]:
+def column_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    parts = [*_FIRST_COLUMNS, *Record.model_fields]
+    names = dict.fromkeys([*_FIRST_COLUMNS, *(name for row in rows for name in row)])
+    return sorted(names, key=lambda name: _position(name.partition(".")[0], parts))
+
+
+def flat_row(record: Record) -> dict[str, Any]:
     hidden = _TOO_LONG_FOR_A_CELL + (() if record.status == "ok" else _SPEED_COLUMNS)
     # Records of the first release lack the totals, and may hold an unfair speed-up.
     shown = {"total_s": record.total_s, "speedup": keys.speedup_of(record)}

@@ -276,7 +276,21 @@ def label(record: Record, keys: Iterable[str]) -> str:
     """A run in words, by those of `keys` that it has."""
     keeps_none = (value_of(record, "task") or value_of(record, "operator")) in ("model", "forward")
     keys = (key for key in keys if not (keeps_none and key == "snapshot_every"))
-    return ", ".join(phrase(key, text) for key in keys if (text := text_of(record, key)))
+    return ", ".join(phrase(key, text) for key in keys if (text := _brief(record, key)))
+
+
+def _brief(record: Record, key: str) -> str:
+    """Files go by their names, without their folders."""
+    text = text_of(record, key)
+    return re.sub(r"(?<![^ =])/[^:=]*/", "", text) if key in (*_FILES, "field") else text
+
+
+def names(records: Sequence[Record], but: Iterable[str] = ()) -> list[str]:
+    """The shortest labels that tell `records` apart."""
+    telling = telling_keys(records, settings_but(but, records))
+    emulated = any(text_of(record, "device") == "emulated" for record in records)
+    shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
+    return [label(record, shown) for record in records]
 
 
 def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:

@@ -70,5 +70,5 @@ def read_weights(given: Iterable[str], records: Sequence[Record]) -> Weights:
     return weights
 
 
-def interval_text(ratio: Ratio) -> str:
-    return f"{100 * ratio.confidence:g}% interval {figure(ratio.low)} to {figure(ratio.high)}"
+def interval_text(ratio: Ratio, verb: str = "") -> str:
+    return f"{100 * ratio.confidence:g}% interval{verb} {figure(ratio.low)} to {figure(ratio.high)}"

@@ -1,4 +1,4 @@
-"""Finding the launches that ran next to each other, so that they can be judged in pairs."""
+"""Pairing the launches of two set-ups that took turns in a campaign."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,28 +6,39 @@ from typing import NamedTuple
 from seisbench.record import Record
 from seisbench.results.drift import lost_share
 
-LEAST_ROUNDS = 3
+_LEAST_PAIRS = 3
 _UNEQUAL_LOAD = 0.05
 
 
-class Rounds(NamedTuple):
-    fair: list[tuple[Record, Record]]
-    """The base's launch and the new one, in each round that counts."""
-    disturbed: int
-    """The rounds that are left out, as one of the two launches lost more of its cores."""
+class Pairing(NamedTuple):
+    pairs: list[tuple[Record, Record]]
+    """Each has a launch of the base and one of the new set-up."""
+    rounds: int
+    """Those in which both ran. Some give no pair, as other work hit their launches unequally."""
 
 
-def shared_rounds(base: Sequence[Record], new: Sequence[Record]) -> Rounds | None:
-    """None unless most launches of both sides took turns in a campaign."""
+def paired(base: Sequence[Record], new: Sequence[Record]) -> Pairing | None:
+    """None unless most launches of both sides ran next to each other, round after round."""
     old, fresh = ({_round(record): record for record in side} for side in (base, new))
-    shared = [(old[each], fresh[each]) for each in old if each and each in fresh]
-    if len(shared) < LEAST_ROUNDS or 2 * len(shared) <= max(len(base), len(new)):
+    rounds = [(old[each], fresh[each]) for each in old if each and each in fresh]
+    if len(rounds) < _LEAST_PAIRS or 2 * len(rounds) <= max(len(base), len(new)):
         return None
-    fair = [pair for pair in shared if _are_loaded_alike(*pair)]
+    pairs = _equally_loaded(rounds)
     # A set-up may itself keep the system busy, as with snapshots on disk.
-    if len(fair) < max(LEAST_ROUNDS, len(shared) // 4):
-        fair = shared
-    return Rounds(fair, len(shared) - len(fair))
+    is_enough = len(pairs) >= max(_LEAST_PAIRS, len(rounds) / 4)
+    return Pairing(pairs if is_enough else rounds, len(rounds))
+
+
+def _equally_loaded(rounds: list[tuple[Record, Record]]) -> list[tuple[Record, Record]]:
+    """A launch whose neighbour had another load takes the nearest spare one that had its own."""
+    pairs = [pair for pair in rounds if _are_loaded_alike(*pair)]
+    unequal = {n: pair for n, pair in enumerate(rounds) if not _are_loaded_alike(*pair)}
+    spare = {number: new for number, (_, new) in unequal.items()}
+    for number, (base, _) in unequal.items():
+        alike = [(abs(n - number), n) for n, new in spare.items() if _are_loaded_alike(base, new)]
+        if alike:
+            pairs.append((base, spare.pop(min(alike)[1])))
+    return pairs
 
 
 def _round(record: Record) -> tuple[str, int] | None:

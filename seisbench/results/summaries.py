@@ -1,4 +1,4 @@
-"""Figures that take several runs: scaling, the score of a suite, and a survey's best set-up."""
+"""Figures that take several runs: the score of a suite, and a survey's best set-up."""
 
 import statistics
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from seisbench.record import Record
 from seisbench.results.keys import (
     SETTINGS,
     SIMULATION,
+    VERSIONS,
     group_by,
     settings_of,
     shots_an_hour,
@@ -17,29 +18,9 @@ from seisbench.results.keys import (
 )
 from seisbench.text import counted
 
-# What a scaling study changes with the rank count, or what a run resolves from it.
-_SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "memory")
-_GROWN = ("shape", "source", "receivers", "shots")
 # The cases of one suite may differ in these, but not the launches of one case.
 _OWN_TO_A_CASE = ("snapshots", "scratch", "ranks_per_shot")
-HARDWARE = ("arch", "cpu", "device", "nodes")
-
-
-@dataclass(frozen=True)
-class ScalingPoint:
-    """The launches of one case on one number of ranks, against the smallest number."""
-
-    ranks: int
-    records: list[Record]
-    speed: float
-    speedup: float
-    efficiency: float
-
-
-@dataclass(frozen=True)
-class Scaling:
-    kind: str
-    points: list[ScalingPoint]
+HARDWARE = ("arch", "cpu", "gpu", "device", "nodes")
 
 
 @dataclass(frozen=True)
@@ -104,20 +85,6 @@ def halo_share(record: Record) -> float | None:
     return record.sections_s["halo"] / record.metrics.time_s
 
 
-def scalings(records: Sequence[Record], *, undeclared: bool = False) -> list[Scaling]:
-    """One curve for each case of a scaling campaign.
-
-    With `undeclared`, any other case that ran on several rank counts is strong scaling too.
-    """
-    valid = [record for record in records if speed_of(record) and (undeclared or _kind(record))]
-    curves = []
-    for (kind, *_), members in group_by(valid, _series).items():
-        for series in _split_by_threads(members):
-            if kind or len({record.machine.ranks for record in series}) > 1:
-                curves.append(Scaling(kind or "strong", _points(series)))
-    return curves
-
-
 def scores(records: Sequence[Record]) -> list[Score]:
     """One for each suite and machine. A case that was launched again counts by its median."""
     ran = [
@@ -145,39 +112,10 @@ def _set_up(record: Record) -> tuple[str, ...]:
         "padding",
         "backend",
         "schedule",
+        *("gpu", *VERSIONS, "tag"),
     )
     opt, mode = settings_of(record, ("opt", "mpi_mode"))
     return (*settings_of(record, where), opt or "advanced", mode or "basic")
-
-
-def _kind(record: Record) -> str:
-    return (record.campaign and record.campaign.scaling) or ""
-
-
-def _series(record: Record) -> tuple[str, ...]:
-    kind = _kind(record)
-    varies = _SCALED + (_GROWN if kind == "weak" else ())
-    same = settings_of(record, ["campaign", *(key for key in SETTINGS if key not in varies)])
-    return (kind, *same)
-
-
-def _split_by_threads(records: list[Record]) -> list[list[Record]]:
-    """Threads that were swept make curves of their own; those shared out among ranks do not."""
-    by_ranks = group_by(records, lambda record: record.machine.ranks).values()
-    if all(len({record.machine.threads for record in group}) == 1 for group in by_ranks):
-        return [records]
-    return list(group_by(records, lambda record: record.machine.threads).values())
-
-
-def _points(records: list[Record]) -> list[ScalingPoint]:
-    by_ranks = sorted(group_by(records, lambda record: record.machine.ranks).items())
-    fewest, base = by_ranks[0]
-    points = []
-    for ranks, launches in by_ranks:
-        speed = median_speed(launches)
-        speedup = speed / median_speed(base)
-        points.append(ScalingPoint(ranks, launches, speed, speedup, speedup * fewest / ranks))
-    return points
 
 
 def _suite(record: Record) -> str:

@@ -9,6 +9,7 @@ from seisbench.record import CheckResult, Record, spread
 from seisbench.results import keys, summaries, surveys
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
+from seisbench.results.scaling import scalings
 from seisbench.text import counted, figure, percent, small, times
 
 __all__ = ["make_console", "print_details", "print_runs"]
@@ -117,17 +118,17 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
         return Column(heading, cells, numeric)
 
     bases = {
-        record.id: curve.points[0]
-        for curve in summaries.scalings(records)
+        record.id: curve
+        for curve in scalings(records)
         for point in curve.points
         for record in point.records
     }
 
     def gain(record: Record) -> float:
-        return (keys.speed_of(record) or 0) / bases[record.id].speed
+        return bases[record.id].speedup_of(keys.speed_of(record) or 0)
 
     def efficiency(record: Record) -> float:
-        return gain(record) * bases[record.id].ranks / record.machine.ranks
+        return gain(record) / bases[record.id].ideal(record)
 
     beside_reference = any(map(keys.speedup_of, records))
     return [

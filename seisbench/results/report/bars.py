@@ -10,7 +10,8 @@ from matplotlib.ticker import PercentFormatter
 
 from seisbench.record import Record
 from seisbench.results import keys
-from seisbench.results.differences import variants_agree
+from seisbench.results.decision import Decision
+from seisbench.results.doubts import doubt_lines, doubts
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.results.summaries import median_speed
@@ -27,52 +28,97 @@ _MOST_LEGEND_COLUMNS = 6
 _WIDE_ENOUGH_TO_LABEL = 0.05
 
 
-def throughput(records: Sequence[Record]) -> list[Chart]:
-    """One chart a campaign, because a scaling study would dwarf the runs on one node."""
+def throughput(records: Sequence[Record], decision: Decision | None = None) -> list[Chart]:
+    """The decision's runs come first. Each other campaign has a chart, lest one dwarf another."""
     valid = [record for record in records if keys.speed_of(record) and not record.survey]
-    campaigns = keys.group_by(valid, lambda record: keys.text_of(record, "campaign"))
-    if not 1 < len(campaigns) <= _MOST_CAMPAIGNS:
-        return [_throughput(valid, "throughput")] if valid else []
+    decided = {record.id for record in decision.records} if decision else set()
+    first = [record for record in valid if record.id in decided]
+    rest = [record for record in valid if record.id not in decided]
+    campaigns = keys.group_by(rest, lambda record: keys.text_of(record, "campaign"))
+    parts = [(rest, "")]
+    if 1 < len(campaigns) <= _MOST_CAMPAIGNS:
+        parts = [(runs, f"{name or 'single runs'}: ") for name, runs in campaigns.items()]
+    parts = [(runs, title) for runs, title in [(first, ""), *parts] if runs]
     return [
-        _throughput(runs, f"throughput-{number}", f"{name or 'single runs'}: ")
-        for number, (name, runs) in enumerate(campaigns.items(), 1)
+        _throughput(
+            runs,
+            "throughput" + f"-{n}" * (len(parts) > 1),
+            title,
+            decision if runs is first else None,
+        )
+        for n, (runs, title) in enumerate(parts, 1)
     ]
 
 
-def _throughput(records: Sequence[Record], name: str, title: str = "") -> Chart:
+def _throughput(
+    records: Sequence[Record], name: str, title: str, decision: Decision | None
+) -> Chart:
     cases = style.cases(records)
     speeds = [median_speed(case) for case in cases]
     logarithmic = max(speeds) > _WIDEST_LINEAR_RANGE * min(speeds)
-    labels = style.names([launches[0] for launches in cases], but=["variant"])
+    colouring, colours = _colouring(cases, decision)
+    labels = keys.names([launches[0] for launches in cases], but=colouring)
+    if decision and colouring:
+        named = zip(decision.case_names, decision.cases, strict=True)
+        by_run = {run.id: label for label, case in named for runs in case.values() for run in runs}
+        labels = [by_run[launches[0].id] for launches in cases]
     by_label = keys.group_by(zip(labels, cases, strict=True), lambda pair: pair[0])
     rows = {label: [case for _, case in pairs] for label, pairs in by_label.items()}
     shown = list(rows)[:MOST_ROWS]
-    most = max(len(rows[label]) for label in shown)
+    most, ratios = max(len(rows[label]) for label in shown), _ratios(decision)
     drawing, axes = row_axes(shown, 0.14 + 0.2 * most)
+    texts = []
     for row, label in enumerate(shown):
-        side_by_side = sorted(rows[label], key=lambda case: _variant(case) != "tuned")
-        reference = [case for case in side_by_side if _variant(case) == "reference"]
-        for place, launches in enumerate(side_by_side):
-            y = row + (place - (len(side_by_side) - 1) / 2) * 0.76 / most
-            _speed_bar(axes, y, 0.72 / most, launches, reference, logarithmic)
+        bars = [(keys.settings_of(case[0], colouring), case) for case in rows[label]]
+        bars.sort(key=lambda bar: [*colours].index(bar[0]))
+        for place, (set_up, launches) in enumerate(bars):
+            y = row + (place - (len(bars) - 1) / 2) * 0.76 / most
+            end = _speed_bar(axes, y, 0.72 / most, launches, colours[set_up], logarithmic)
+            texts.append(_bar_text(axes, (end, y), launches, ratios.get(launches[0].id)))
     axes.set_xlabel("GPts/s (higher is better)")
-    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 72))
+    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 60))
     if logarithmic:
         axes.set(xscale="log", xlabel="GPts/s (logarithmic; higher is better)")
         axes.xaxis.set_major_formatter("{x:g}")
-    axes.margins(x=0.2)
+    axes.margins(x=min(1.0, 0.05 + 0.02 * max(map(len, texts))))
     axes.grid(axis="both" if logarithmic else "x")
-    present = {_variant(case) for case in cases}
     caption = (
         "Billions of grid points updated a second: the median, with a whisker from the "
         "slowest launch to the fastest or, where a case has one launch, over its repeats."
     )
     if any(record.gradient for record in records):
         caption += " A gradient's speed covers all its work, the forward pass included."
-    if len(present) > 1:
-        _legend(drawing, {_VARIANT_NAMES[v]: colour for v, colour in _VARIANT_COLOURS.items()})
-        caption += " In brackets, the speed-up over the reference, where their answers agree."
-    return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"))
+    if len(colours) > 1:
+        _legend(drawing, {_legend_name(colouring, each): c for each, c in colours.items()})
+    if decision:
+        over = decision.name(decision.rivals[0].set_up)
+        caption += f" In brackets, the winner's speed over that of {over}, as compare judges it."
+    warnings = doubt_lines(cases, keys.names([launches[0] for launches in cases]))
+    return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"), warnings)
+
+
+def _colouring(
+    cases: list[list[Record]], decision: Decision | None
+) -> tuple[list[str], dict[tuple[str, ...], str]]:
+    """The keys by which bars are coloured, and the colour of each set-up, the fastest first."""
+    if decision and decision.keys != ["variant"]:
+        ranked = [decision.winner, *(rival.set_up for rival in decision.rivals)]
+        if len(ranked) > len(style.COLOURS):
+            return [], {(): style.COLOURS[0]}
+        return decision.keys, dict(zip(ranked, style.COLOURS, strict=False))
+    present = dict.fromkeys(sorted((_variant(case) for case in cases), reverse=True))
+    return ["variant"], {(v,): _VARIANT_COLOURS.get(v, style.COLOURS[1]) for v in present}
+
+
+def _legend_name(colouring: list[str], set_up: tuple[str, ...]) -> str:
+    name = ", ".join(map(keys.phrase, colouring, set_up))
+    return _VARIANT_NAMES.get(name, name)
+
+
+def _ratios(decision: Decision | None) -> dict[str, float]:
+    """By the id of each of the winner's runs."""
+    pairs = decision.rivals[0].pairs if decision else []
+    return {run.id: pair.ratio.value for pair in pairs for run in pair.new}
 
 
 def sections(records: Sequence[Record]) -> list[Chart]:
@@ -93,7 +139,7 @@ def shares(
     if not timed:
         return []
     rows = [parts for _, parts in timed[:MOST_ROWS]]
-    drawing, axes = row_axes(style.names([run for run, _ in timed])[:MOST_ROWS], 0.28)
+    drawing, axes = row_axes(keys.names([run for run, _ in timed])[:MOST_ROWS], 0.28)
     starts = [0.0] * len(rows)
     legend = {}
     for index, part in enumerate(dict.fromkeys([*first_parts, *chain(*rows)])):
@@ -116,9 +162,9 @@ def _variant(launches: list[Record]) -> str:
 
 
 def row_axes(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
-    texts = [style.wrapped(label, 52) for label in labels]
+    texts = [style.wrapped(label, 44) for label in labels]
     tallest = max(text.count("\n") + 1 for text in texts)
-    drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.19 * tallest) * len(labels))
+    drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.06 + 0.18 * tallest) * len(labels))
     axes.set_yticks(range(len(labels)), texts)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -126,31 +172,32 @@ def row_axes(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
 
 
 def _speed_bar(
-    axes: Axes,
-    y: float,
-    height: float,
-    launches: list[Record],
-    reference: list[list[Record]],
-    as_dot: bool,
-) -> None:
+    axes: Axes, y: float, height: float, launches: list[Record], colour: str, as_dot: bool
+) -> float:
+    """Gives the end of its whisker."""
     speed = median_speed(launches)
     speeds = [keys.speed_of(record) or 0 for record in launches]
     if len(launches) == 1 and (total_s := launches[0].total_s):
         speeds += [speed * total_s / sample for sample in launches[0].totals_s if sample > 0]
     whisker = [[speed - min(speeds)], [max(speeds) - speed]]
-    colour = _VARIANT_COLOURS.get(_variant(launches), style.COLOURS[1])
     look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
     if as_dot:  # the length of a bar means nothing on a logarithmic axis
         axes.errorbar(speed, y, xerr=whisker, fmt="o", color=colour, elinewidth=1)
     else:
         axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
-    text = figure(speed)
-    if reference and _variant(launches) == "tuned" and variants_agree(reference[0], launches):
-        text += f"  ({times(speed / median_speed(reference[0]))})"
-    axes.annotate(text, (max(speeds), y), (6, 0), textcoords="offset points", va="center", size=9)
+    return max(speeds)
+
+
+def _bar_text(
+    axes: Axes, end: tuple[float, float], launches: list[Record], ratio: float | None
+) -> str:
+    text = figure(median_speed(launches)) + (f"  ({times(ratio)})" if ratio else "")
+    if marks := [doubt.mark for doubt in doubts(launches)]:
+        text += f"  \N{WARNING SIGN} {', '.join(marks)}"
+    axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", size=9)
+    return text
 
 
 def _legend(drawing: Figure, colours: dict[str, str]) -> None:
     handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
-    columns = min(max(1, len(handles)), _MOST_LEGEND_COLUMNS)
-    drawing.legend(handles=handles, loc="outside upper right", ncols=columns)
+    style.legend(drawing, handles, _MOST_LEGEND_COLUMNS, above=True)

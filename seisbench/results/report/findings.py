@@ -1,4 +1,4 @@
-"""The few sentences that open a report."""
+"""What a report finds, in a few sentences."""
 
 import statistics
 from collections import Counter
@@ -26,16 +26,17 @@ def findings(
     records: Sequence[Record],
     checks: Sequence[CheckResult],
     predictions: Sequence[Prediction] = (),
+    every_run: Sequence[Record] = (),
 ) -> list[str]:
+    """`every_run` is given where `records` are only the newest of a history."""
     return [
-        *_validity(records),
+        *_validity(every_run or records),
         *(f"{line[0].upper()}{line[1:]}." for line in score_lines(records)),
         *_surveys(records),
         *_range([record for record in records if not record.survey]),
         *_against_reference(records),
         *_roofline(records),
-        *_scaling(records),
-        *_causes(records),
+        *scaling_sentences(records),
         *predicted.sentences(predictions),
         *_checks(checks),
     ]
@@ -60,7 +61,7 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
 def _surveys(records: Sequence[Record]) -> Iterator[str]:
     found = contests(records)
     launches = [record for contest in found for set_up in contest.set_ups for record in set_up]
-    names = dict(zip((record.id for record in launches), style.names(launches), strict=True))
+    names = dict(zip((record.id for record in launches), keys.names(launches), strict=True))
     for contest in found[:_MOST_SURVEYS]:
         rate = surveys.amount(median_shots_an_hour(contest.set_ups[0]))
         words = f"A survey runs at {rate} shots an hour ({names[contest.best.id]})"
@@ -74,7 +75,7 @@ def _surveys(records: Sequence[Record]) -> Iterator[str]:
 
 def _range(records: Sequence[Record]) -> Iterator[str]:
     cases = style.cases(records)
-    names = style.names([launches[0] for launches in cases])
+    names = keys.names([launches[0] for launches in cases])
     ranked = sorted(zip(map(median_speed, cases), names, strict=True))
     ends = [f"{figure(speed)} GPts/s ({name})" for speed, name in ranked[:1] + ranked[-1:]]
     if len(ranked) > 1:
@@ -115,7 +116,7 @@ def _roofline(records: Sequence[Record]) -> Iterator[str]:
     yield f"Runs reach {reach} of the measured roofline. The limit is {limits}."
 
 
-def _scaling(records: Sequence[Record]) -> Iterator[str]:
+def scaling_sentences(records: Sequence[Record]) -> Iterator[str]:
     for kind in ("strong", "weak"):
         ends = [
             f"{percent(end.efficiency)} on {end.ranks} ranks ({name})"
@@ -128,6 +129,7 @@ def _scaling(records: Sequence[Record]) -> Iterator[str]:
             yield f"{kind.title()} scaling efficiency ranges from {ends[0]} to {ends[-1]}."
         elif ends:
             yield f"{kind.title()} scaling efficiency is {ends[0]}."
+    yield from _causes(records)
 
 
 def _causes(records: Sequence[Record]) -> Iterator[str]:

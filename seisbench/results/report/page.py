@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import PurePath
 
 import jinja2
 
@@ -12,7 +13,8 @@ from seisbench import __version__
 from seisbench.record import CheckResult, Prediction, Record
 from seisbench.results import keys
 from seisbench.results.predictions import as_run
-from seisbench.results.report import bars, style, survey_bars
+from seisbench.results.report import accuracy, bars, history, style, survey_bars
+from seisbench.results.report.answer import Reading
 from seisbench.results.report.fields import fields
 from seisbench.results.report.findings import findings
 from seisbench.results.report.gather import gathers
@@ -26,6 +28,8 @@ from seisbench.results.store import RunOpener
 from seisbench.results.tables import note_lines, run_columns
 from seisbench.text import printable, size, small, value_text
 
+_MOST_MODELS_NAMED = 3
+
 
 @dataclass(frozen=True)
 class Section:
@@ -34,14 +38,17 @@ class Section:
 
 
 def draw_sections(
-    records: Sequence[Record], open_run: RunOpener, predictions: Sequence[Prediction] = ()
+    reading: Reading, open_run: RunOpener, predictions: Sequence[Prediction] = ()
 ) -> list[Section]:
     """Those sections with figures for which the runs have data."""
+    records = reading.current
     with style.house_style():
         charts = {
+            "History": history.over_time(reading.histories),
+            "Cost of accuracy": accuracy.costs(reading.studies),
             "Surveys": survey_bars.speeds(records) + survey_bars.wall_clock(records),
             "Model and fields": fields(records, open_run),
-            "Throughput": bars.throughput(records),
+            "Throughput": bars.throughput(records, reading.decision),
             "Roofline": roofline(records),
             "Scaling": scaling(records),
             "Predicted scaling": predicted(predictions, records),
@@ -54,7 +61,7 @@ def draw_sections(
 
 
 def page(
-    records: Sequence[Record],
+    reading: Reading,
     checks: Sequence[CheckResult],
     sections: Sequence[Section],
     title: str | None = None,
@@ -69,16 +76,31 @@ def page(
     )
     environment.filters["data_url"] = _data_url
     environment.filters["small"] = small
+    environment.filters["sentence"] = lambda text: f"{text[:1].upper()}{text[1:]}."
     template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
+    records, answer = reading.records, reading.answer
+    lead = [section for section in sections if answer and section.title == answer.section]
+    said = [answer.headline, *answer.details] if answer else []
+    warnings = [
+        *(answer.warnings if answer else ()),
+        *(w for s in lead for w in s.charts[0].warnings),
+    ]
     entries: list[Record | CheckResult] = [*records, *checks, *map(as_run, predictions)]
     campaigns = dict.fromkeys(record.campaign.name for record in records if record.campaign)
     days = sorted(entry.created[:10] for entry in entries)
     return environment.from_string(template).render(
         title=title or ", ".join(campaigns) or "Seismic benchmark results",
         dates=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
+        models=_model_names(records),
         shared=keys.common_label(records),
-        findings=findings(records, checks, predictions),
-        sections=sections,
+        answer=answer,
+        warnings=list(dict.fromkeys(warnings)),
+        lead=lead,
+        findings=[
+            f for f in findings(reading.current, checks, predictions, records) if f not in said
+        ],
+        sections=[section for section in sections if section not in lead],
+        inputs=_inputs(records),
         check_names=list(dict.fromkeys(check.check for check in checks)),
         matrix=_matrix(checks),
         failures=[check for check in checks if check.verdict == "failed"],
@@ -110,6 +132,22 @@ def _matrix(checks: Sequence[CheckResult]) -> dict[str, dict[str, tuple[str, str
             cell = "skipped", "skipped"
         matrix.setdefault(problem, {})[name] = cell
     return matrix
+
+
+def _inputs(records: Sequence[Record]) -> list[tuple[str, str, str, str]]:
+    """Each file once: what it gave, its path, how it was read, and the start of its checksum."""
+    rows = (
+        (name, file.path or "an array", file.read_as, file.sha256[:12])
+        for record in records
+        for name, file in record.inputs.items()
+    )
+    return list(dict.fromkeys(rows))
+
+
+def _model_names(records: Sequence[Record]) -> str:
+    fields = (record.inputs.get("vp") for record in records)
+    names = list(dict.fromkeys(PurePath(file.path).name for file in fields if file and file.path))
+    return ", ".join(names[:_MOST_MODELS_NAMED]) + ", …" * (len(names) > _MOST_MODELS_NAMED)
 
 
 def _machines(entries: Sequence[Record | CheckResult]) -> list[dict[str, str]]:

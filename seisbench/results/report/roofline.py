@@ -14,7 +14,7 @@ from seisbench.results.report.style import Chart
 from seisbench.text import figure, printable
 
 MOST_PANELS = 6
-_SAME_ROOF = ("arch", "cpu", "device", "ranks", "threads", "dtype")
+_SAME_ROOF = ("arch", "cpu", "gpu", "device", "ranks", "threads", "dtype")
 _MARKERS = "os^DvP<>"
 
 
@@ -52,7 +52,7 @@ def roofline(records: Sequence[Record]) -> list[Chart]:
     if any(keys.text_of(run, "variant") == "reference" for run in runs):
         handles.append(_key("hollow: reference", "o", style.INK))
         handles[-1].set_markerfacecolor("none")
-    drawing.legend(handles=handles, loc="outside lower center", ncols=min(5, len(handles)))
+    style.legend(drawing, handles, 5)
     caption = (
         "The line is the most that the machine was measured to give: memory bandwidth on the "
         "slope, arithmetic on the flat. The gap above a point is the room left. Each variant "

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -23,6 +24,8 @@ WIDTH_INCHES = 9.0
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#6B5B00", "#000000")
 GREY = "#A6ADB5"
 INK = "#24292F"
+_MOST_LINES = 6
+_LEGEND_CHARACTERS, _SWATCH = 104, 8
 _GLUE = "\N{NO-BREAK SPACE}"
 _LOOK: dict[Any, Any] = {
     "font.size": 10,
@@ -49,6 +52,8 @@ class Chart:
     name: str
     figure: Figure
     caption: str
+    warnings: Sequence[str] = ()
+    """What voids its figures. The page shows these right under it."""
 
 
 @contextmanager
@@ -75,17 +80,13 @@ def picture(chart: Chart, form: str) -> bytes:
 
 
 def wrapped(text: str, width: int = 44) -> str:
-    """Broken only after commas and colons, so that "2 threads" stays together."""
-    glued = re.sub("(?<![,:]) ", _GLUE, printable(text))
-    return textwrap.fill(glued, width, max_lines=3, placeholder=" …").replace(_GLUE, " ")
-
-
-def names(records: Sequence[Record], but: Sequence[str] = ()) -> list[str]:
-    """The shortest labels that tell `records` apart."""
-    telling = keys.telling_keys(records, [key for key in keys.SETTINGS if key not in but])
-    emulated = any(keys.text_of(record, "device") == "emulated" for record in records)
-    shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
-    return [keys.label(record, shown) for record in records]
+    """Broken after commas and colons where it can be, so that "2 threads" stays together."""
+    phrases = re.split("(?<=[,:]) ", printable(text))
+    glued = " ".join(each.replace(" ", _GLUE) if len(each) <= width else each for each in phrases)
+    lines = textwrap.wrap(glued, width, break_on_hyphens=False)
+    if len(lines) > _MOST_LINES:  # the end often tells cases apart, so the middle goes
+        lines = [*lines[: _MOST_LINES - 3], "…", *lines[-2:]]
+    return "\n".join(lines).replace(_GLUE, " ")
 
 
 def cases(records: Sequence[Record]) -> list[list[Record]]:
@@ -107,7 +108,25 @@ def simulations(records: Sequence[Record]) -> list[tuple[str, Record]]:
     groups = keys.group_by(valid, lambda run: keys.settings_of(run, keys.SIMULATION))
     runs = [launches[0] for launches in groups.values()]
     set_up = [key for key in keys.SETTINGS if key not in keys.SIMULATION]
-    return list(zip(names(runs, but=set_up), runs, strict=True))
+    return list(zip(keys.names(runs, but=set_up), runs, strict=True))
+
+
+def legend(
+    drawing: Figure, handles: Sequence[Artist], most_columns: int, above: bool = False
+) -> None:
+    """In as many columns as its longest label leaves room for. The figure grows to hold it."""
+    for handle in handles:
+        handle.set_label(wrapped(str(handle.get_label()), _LEGEND_CHARACTERS - _SWATCH))
+    texts = [str(handle.get_label()).split("\n") for handle in handles]
+    widest = _SWATCH + max((len(line) for lines in texts for line in lines), default=0)
+    columns = max(1, min(len(handles), most_columns, _LEGEND_CHARACTERS // widest))
+    lines = math.ceil(len(handles) / columns) * max(map(len, texts), default=1)
+    drawing.set_figheight(drawing.get_figheight() + 0.22 * (lines - 1))
+    drawing.legend(
+        handles=handles,
+        loc="outside upper right" if above else "outside lower center",
+        ncols=columns,
+    )
 
 
 def only_first(shown: int, total: int, things: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from seisbench.record import Record
 from seisbench.results import keys
+from seisbench.results.doubts import doubt_lines
 from seisbench.results.report import style
 from seisbench.results.report.bars import MOST_ROWS, row_axes, shares
 from seisbench.results.report.style import Chart
@@ -18,7 +19,8 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
         return []
     cases = style.cases(surveys)
     shown = cases[:MOST_ROWS]
-    drawing, axes = row_axes(style.names([case[0] for case in cases])[:MOST_ROWS], 0.5)
+    names = keys.names([case[0] for case in cases])
+    drawing, axes = row_axes(names[:MOST_ROWS], 0.5)
     for row, launches in enumerate(shown):
         rate, rates = median_shots_an_hour(launches), [keys.shots_an_hour(r) or 0 for r in launches]
         whisker = [[rate - min(rates)], [max(rates) - rate]] if len(rates) > 1 else None
@@ -41,7 +43,8 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
         "median, with a whisker from the slowest launch to the fastest. On the right is what the "
         "median launch would take for a whole survey, or else for a shot."
     )
-    return [Chart("surveys", drawing, caption + style.only_first(MOST_ROWS, len(cases), "cases"))]
+    caption += style.only_first(MOST_ROWS, len(cases), "cases")
+    return [Chart("surveys", drawing, caption, doubt_lines(cases, names))]
 
 
 def wall_clock(records: Sequence[Record]) -> list[Chart]:

@@ -25,7 +25,7 @@ def tuning(records: Sequence[Record]) -> list[Chart]:
     runs = style.typical([record for record in records if record.tuning.trials])
     searches = [
         (turn, f"{name}: {nest}", speeds)
-        for name, run in zip(style.names(runs), runs, strict=True)
+        for name, run in zip(keys.names(runs), runs, strict=True)
         for turn, (nest, trials) in enumerate(
             keys.group_by(run.tuning.trials, lambda trial: trial.nest).items()
         )

@@ -1,0 +1,1 @@
+"""What a given accuracy costs at each space order: `seisbench accuracy`."""

@@ -1,0 +1,172 @@
+"""A case's shot apart from any grid, and the grids that it can be put on."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from seisbench.case import Case
+from seisbench.earth.acquisition import extent_of, receiver_positions
+from seisbench.earth.model import Array
+from seisbench.earth.resampled import ResampledModel
+from seisbench.earth.wavelet import Wavelet, read_wavelet
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.physics.registry import find_equation
+from seisbench.planning.plan import Plan, plan_case
+from seisbench.planning.support import check_supported
+
+RUNGS_AN_OCTAVE = 12
+_FEWEST_POINTS, _OCTAVES = 2.5, 7  # the ladder runs from 2.5 to 320 points a wavelength
+_MOST_PROBES = 12
+_SAMPLES_A_PERIOD = 20
+_MARGIN = 0.6  # wavelengths round a probe, for moving it to a node and for interpolating there
+_CPML_POINTS = 20
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Lengths are in metres from the corner of the case's own grid, and times in ms."""
+
+    plan: Plan
+    """Of the case as it was given."""
+    wavelet: Wavelet | None
+    period: float
+    """At the wavelet's peak frequency."""
+    duration: float
+    wavelength: float
+    """Of the slowest wave."""
+    top_speed: float
+    probes: Array
+    """The receivers that are judged."""
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        case = plan.case
+        duration = plan.steps * plan.dt if case.steps else case.tn
+        wavelet, period, delay = None, 1e3 / case.f0, 1e3 / case.f0
+        if case.wavelet and (values := plan.given_wavelet) is not None:
+            wavelet = read_wavelet(case.wavelet)
+            if wavelet.times is None:
+                wavelet = Wavelet(
+                    wavelet.name, np.arange(len(values), dtype=float) * plan.dt, values
+                )
+            spectrum = abs(np.fft.rfft(values, 8 * len(values)))
+            period = 8 * len(values) * plan.dt / max(8, int(spectrum.argmax()))
+            delay = plan.dt * int(abs(values).argmax())
+        slowest, fastest = _speeds(plan)
+        probes = _probes(plan, slowest * period, fastest * (duration - delay))
+        return cls(plan, wavelet, period, duration, slowest * period, fastest, probes)
+
+    @property
+    def source(self) -> Array:
+        return np.array(self.plan.case.source)
+
+    @property
+    def times(self) -> Array:
+        """Those at which traces are compared."""
+        count = math.ceil(_SAMPLES_A_PERIOD * self.duration / self.period)
+        return np.linspace(0, self.duration, count + 1)
+
+    @cached_property
+    def ladder(self) -> list[float]:
+        """The spacings to choose from, the coarsest first."""
+        points = _FEWEST_POINTS * 2 ** (np.arange(_OCTAVES * RUNGS_AN_OCTAVE + 1) / RUNGS_AN_OCTAVE)
+        return [float(f"{self.wavelength / each:.3g}") for each in points]
+
+    def on_nodes(self, spacing: float) -> Array:
+        """Each probe moved to the nearest node, since reading between nodes has its own error."""
+        moved = self._anchor + np.round((self.probes - self._anchor) / spacing) * spacing
+        if self.plan.case.free_surface:
+            moved[:, -1] = np.maximum(moved[:, -1], spacing)
+        return np.asarray(moved)
+
+    def whole_plan(self, case: Case, spacing: float, ranks: int, nodes: int) -> Plan:
+        """The case itself on another grid: the same earth, boundaries and count of receivers."""
+        receivers = self.plan.receiver_count
+        changes = {"receivers": receivers, "tn": self.duration, "steps": None}
+        return self._plan(case, spacing, (0 * self._extent, self._extent), changes, ranks, nodes)
+
+    def echoless_plan(self, case: Case, spacing: float, ranks: int, nodes: int) -> Plan:
+        """A grid on which the probes hear no edge, whose echo no finer grid would mend."""
+        box, changes = self._echoless
+        return self._plan(case, spacing, box, changes, ranks, nodes)
+
+    @cached_property
+    def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
+        """Either all that a wave can visit on its way to a probe, or the model within a CPML."""
+        offsets, margin = self.probes - self.source, _MARGIN * self.wavelength
+        across = (offsets**2).sum(axis=1, keepdims=True) - offsets**2
+        radii = np.sqrt((self.top_speed * self.duration) ** 2 - across) / 2
+        middles = self.source + offsets / 2
+        low = np.minimum(middles - radii, self.probes - margin).min(axis=0)
+        high = np.maximum(middles + radii, self.probes + margin).max(axis=0)
+        within = np.maximum(low, -margin), np.minimum(high, self._extent + margin)
+        with_layer = np.prod(within[1] - within[0] + 4 * self.wavelength)
+        if 2 * with_layer < np.prod(high - low) and _has_cpml(self.plan.case):
+            return within, {"boundary": "cpml", "nbl": _CPML_POINTS}
+        return (low, high), {"boundary": "sponge", "nbl": 0}
+
+    @property
+    def _extent(self) -> Array:
+        return extent_of(self.plan.model.shape, self.plan.setting.spacing)
+
+    @property
+    def _anchor(self) -> Array:
+        """A node of every grid: the source, or the point of a free surface above it."""
+        return np.append(self.source[:-1], 0) if self.plan.case.free_surface else self.source
+
+    def _plan(
+        self,
+        case: Case,
+        spacing: float,
+        box: tuple[Array, Array],
+        changes: dict[str, Any],
+        ranks: int,
+        nodes: int,
+    ) -> Plan:
+        before, after = (np.ceil(abs(side - self._anchor) / spacing - 1e-9) for side in box)
+        if case.free_surface:
+            before[-1] = 0
+        corner, shape = self._anchor - before * spacing, np.maximum(before + after + 1, 3)
+        own = self.plan.setting.spacing
+        model = ResampledModel(self.plan.model, own, corner.tolist(), spacing, (*map(int, shape),))
+        source = (self.source - corner).round(9).tolist()
+        case = case.replace(shape=model.shape, spacing=spacing, source=source, **changes)
+        return plan_case(case, ranks, nodes, wavelet=self.wavelet, model=model)
+
+
+def _speeds(plan: Plan) -> tuple[float, float]:
+    """Of the slowest wave and of the fastest."""
+    slowest, fastest = math.inf, 0.0
+    for piece in plan.model.survey():
+        for speeds in (piece[name] for name in ("vp", "vs") if name in piece):
+            slowest = float(np.min(speeds, where=speeds > 0, initial=slowest))
+        across_the_axis = np.sqrt(1 + 2 * np.maximum(piece.get("epsilon", 0.0), 0))
+        fastest = max(fastest, float(np.max(piece["vp"] * across_the_axis)))
+    return slowest, fastest
+
+
+def _probes(plan: Plan, nearest: float, furthest: float) -> Array:
+    """Spread over the distances at which the pulse has left the source and can have arrived."""
+    receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
+    distances = np.linalg.norm(receivers - np.array(plan.case.source), axis=1)
+    usable = np.flatnonzero((distances >= nearest) & (distances <= furthest))
+    if not len(usable):
+        raise InputError(
+            f"no receiver lies a wavelength ({nearest:.4g} m) or more from the source and within "
+            f"the {max(0, furthest):.4g} m that the pulse can travel, so no trace can be judged",
+            "lengthen --tn" if (distances >= nearest).any() else "give receivers further away",
+        )
+    usable = usable[np.argsort(distances[usable], kind="stable")]
+    picks = np.linspace(len(usable) - 1, 0, min(len(usable), _MOST_PROBES)).round().astype(int)
+    return np.asarray(receivers[usable[picks]])
+
+
+def _has_cpml(case: Case) -> bool:
+    try:
+        check_supported(case.replace(boundary="cpml", variant="tuned"), find_equation(case.problem))
+    except UnsupportedError:
+        return False
+    return True

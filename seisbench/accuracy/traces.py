@@ -1,0 +1,106 @@
+"""An experiment's traces on any grid, in a form in which two grids can be compared."""
+
+import math
+from contextlib import closing
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import make_interp_spline
+from scipy.sparse import csr_array
+
+from seisbench.accuracy.experiment import Experiment
+from seisbench.backends.opening import open_backend
+from seisbench.case import DEFAULTS, Case
+from seisbench.earth.model import Array, Fields
+from seisbench.measure.prepare import check_memory
+from seisbench.planning.plan import Plan
+from seisbench.runtime.world import World
+from seisbench.solver.propagator import Propagator
+from seisbench.solver.traces import Shot
+
+_ONLY_FOR_TIMING = (
+    *("operator", "variant", "block_shape", "schedule"),
+    *("memory", "snapshots", "scratch", "snapshot_every", "compress"),
+)
+_SPLINE_DEGREE = 5
+_WINDOW = 6
+_FAINT = 0.2
+
+
+def traces_at(
+    experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
+) -> Fields:
+    """By kind, (time, position), for a source of unit strength. Collective; all ranks get them."""
+    steps = math.ceil(experiment.duration / step) + _SPLINE_DEGREE
+    plain = {name: DEFAULTS[name] for name in _ONLY_FOR_TIMING}
+    case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=1)
+    planner = partial(experiment.echoless_plan, ranks=world.size, nodes=world.nodes)
+    plan = world.from_root(lambda: planner(case, spacing))
+    source = np.array(plan.case.source)
+    nodes, weights = _interpolation((positions - experiment.source + source) / spacing, plan)
+    plan = world.from_root(lambda: planner(case.replace(receivers=len(nodes)), spacing))
+    check_memory(plan, world)
+    with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
+        propagator.set_model(plan.model)
+        propagator.set_shot(replace(Shot.of(plan), receivers=nodes.astype(float) * spacing))
+        propagator.forward()
+        recorded = propagator.traces.whole()
+    return world.from_root(
+        lambda: {
+            name: _comparable(experiment, plan, name, (weights @ samples[:-1].T).T)
+            for name, samples in recorded.items()
+        }
+    )
+
+
+def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
+    """The largest L2 error of a trace over its norm.
+
+    A trace that the wave has hardly reached would make any error look large. So with spreading
+    undone, each is judged as at least a fifth as strong as the strongest.
+    """
+    gain = np.linalg.norm(offsets, axis=1) ** ((offsets.shape[1] - 1) / 2)
+    worst = 0.0
+    for name, exact in truth.items():
+        norms = gain * np.linalg.norm(exact, axis=0)
+        with np.errstate(all="ignore"):  # a run that blew up has an infinite error
+            misfits = gain * np.linalg.norm(traces[name] - exact, axis=0)
+            errors = misfits / np.maximum(norms, _FAINT * norms.max())
+        worst = max(worst, float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max()))
+    return worst
+
+
+def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -> Array:
+    """A source feeds one cell, so amplitudes grow with the cell's volume, which is divided out.
+
+    A first-order system takes its source between two steps, and its velocities lag by another half.
+    """
+    if not np.isfinite(samples).all():
+        return np.full((len(experiment.times), samples.shape[1]), math.inf)
+    lag = 0 if plan.equation.second_order else 1 if name == "rec2" else 0.5
+    spline = make_interp_spline(plan.dt * (np.arange(len(samples)) - lag), samples, _SPLINE_DEGREE)
+    return np.asarray(spline(experiment.times) / math.prod(plan.setting.spacing))
+
+
+def _interpolation(places: Array, plan: Plan) -> tuple[NDArray[np.int64], csr_array]:
+    """The nodes to record, and Lagrange's weights from them to places given in grid points."""
+    rows, columns, weights = [], [], []
+    for row, place in enumerate(places):
+        windows, factors = zip(*map(_window, place, plan.model.shape), strict=True)
+        columns.append(np.ravel_multi_index(np.ix_(*windows), plan.model.shape).ravel())
+        weights.append(reduce(np.multiply.outer, factors).ravel())
+        rows.append(np.full(len(columns[-1]), row))
+    used, column = np.unique(np.concatenate(columns), return_inverse=True)
+    matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), column)))
+    return np.stack(np.unravel_index(used, plan.model.shape), axis=1), matrix
+
+
+def _window(place: float, size: int) -> tuple[NDArray[np.int64], Array]:
+    if abs(place - round(place)) < 1e-6:
+        return np.array([round(place)]), np.ones(1)
+    first = max(0, min(math.floor(place) + 1 - _WINDOW // 2, size - _WINDOW))
+    nodes = np.arange(first, min(first + _WINDOW, size))
+    gaps = nodes[:, None] - nodes + np.eye(len(nodes))
+    return nodes, np.prod(place - nodes) / (place - nodes) / gaps.prod(axis=1)

@@ -1,0 +1,133 @@
+"""Campaigns and their results from Python. None of these needs MPI or Devito in this process."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from seisbench.errors import CannotRunError, InputError
+from seisbench.record import Record
+from seisbench.results import compare as comparing
+from seisbench.results import export, keys
+from seisbench.results.finding import Location
+from seisbench.results.history import History, histories
+from seisbench.results.overall import read_weights
+from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT
+from seisbench.results.steps import LEAST_STEP
+from seisbench.results.store import load
+
+if TYPE_CHECKING:
+    import pandas
+
+Runs = Location | Record | Iterable[Location | Record]
+"""Result files, folders of them, or records; one, or a list."""
+
+
+def frame(*runs: Runs, recursive: bool = False) -> "pandas.DataFrame":
+    """One row a run, oldest first, with the columns of `seisbench export --format csv`."""
+    try:
+        import pandas
+    except ImportError:
+        raise CannotRunError("seisbench.frame needs pandas", "pip install pandas") from None
+    rows = [
+        # A tuple can be grouped by, and a list cannot.
+        {name: _hashable(value) for name, value in export.flat_row(record).items()}
+        for record in _records(runs, recursive)
+    ]
+    table = pandas.DataFrame(rows, columns=export.column_names(rows))
+    table["created"] = pandas.to_datetime(table["created"], utc=True, format="ISO8601")
+    return table
+
+
+def sweep(
+    config: Location | Mapping[str, Any],
+    output: Location = "results",
+    *,
+    overrides: Sequence[str] = (),
+    tags: Mapping[str, str] | None = None,
+    precision: float | str | None = None,
+    budget: float | str | None = None,
+    timeout: float | str | None = None,
+    fresh: bool = False,
+    launcher: str | None = None,
+    allow_plugins: bool = False,
+    quiet: bool = False,
+) -> list[Record]:
+    """Run a campaign as `seisbench sweep` does, and give the record of every launch.
+
+    `config` is a file, a shipped campaign's name, or what such a file would hold. Call this from
+    one process, not under mpirun: it starts the ranks itself.
+    """
+    from seisbench.campaign.config import config_of, configure, read_config
+    from seisbench.campaign.shipped import find_config
+    from seisbench.campaign.sweeping import run_campaign
+    from seisbench.results.console import make_console, print_lines
+
+    if isinstance(config, Mapping):
+        campaign = config_of(config, _listed(overrides))
+    else:
+        campaign = read_config(find_config(os.fspath(config)), _listed(overrides), allow_plugins)
+    log = make_console(stderr=True)
+    log.quiet = quiet
+    print_lines((f"warning: {note}" for note in campaign.notes), log)
+    campaign = configure(campaign, timeout, precision, budget, tags)
+    return run_campaign(campaign, output, launcher, fresh, log)
+
+
+def compare(
+    base: Runs,
+    new: Runs | None = None,
+    *,
+    by: str | None = None,
+    ignore: Collection[str] = (),
+    weights: Mapping[str, float] | None = None,
+    confidence: float = CONFIDENCE,
+    min_effect: float = MIN_EFFECT,
+    recursive: bool = False,
+) -> comparing.Comparison:
+    """Judge `new` against `base`, or the values of the key `by` against each other.
+
+    `weights` are given like {"problem=tti": 3}.
+    """
+    if new is None and not by:
+        raise InputError("there is nothing to compare base with", "give new, or a key as by")
+    if not (0.5 <= confidence < 1 and 0 <= min_effect <= 1):
+        raise InputError("confidence must be from 0.5 to under 1, and min_effect from 0 to 1")
+    old, fresh = _records([base], recursive), _records([() if new is None else new], recursive)
+    stored = old + fresh
+    given = [f"{condition}:{weight}" for condition, weight in (weights or {}).items()]
+    rule = comparing.Rule(confidence, min_effect, read_weights(given, stored))
+    ignored = [keys.key_name(key, stored) for key in _listed(ignore)]
+    if by:
+        return comparing.compare_by(stored, keys.key_name(by, stored), rule, ignored)
+    return comparing.compare(old, fresh, rule, ignored)
+
+
+def history(
+    *runs: Runs,
+    by: Collection[str] = (),
+    ignore: Collection[str] = (),
+    min_effect: float = LEAST_STEP,
+) -> list[History]:
+    """Each case's speed over time, and its steps. Folders are searched to any depth."""
+    if not 0 <= min_effect <= 1:
+        raise InputError(f"min_effect must be from 0 to 1, not {min_effect}")
+    records = _records(runs, recursive=True)
+    parting, ignored = ([keys.key_name(k, records) for k in _listed(each)] for each in (by, ignore))
+    return histories(records, parting, ignored, min_effect)
+
+
+def _records(runs: Iterable[Runs], recursive: bool) -> list[Record]:
+    given: list[Location | Record] = []
+    for each in runs:
+        given += [each] if isinstance(each, str | os.PathLike | Record) else each
+    loaded = load([path for path in given if not isinstance(path, Record)], recursive=recursive)
+    records = {run.id: run for run in (*loaded, *given) if isinstance(run, Record)}
+    return sorted(records.values(), key=lambda record: record.created)
+
+
+def _listed(texts: Collection[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _hashable(value: object) -> object:
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value

@@ -1,0 +1,77 @@
+"""seisbench accuracy: the cheapest order and spacing for a given error."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from seisbench import values
+from seisbench.case import read_value
+from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
+from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
+
+# A Ricker wavelet starts at a thousandth of its peak, and no grid resolves that jump.
+_LEAST_ERROR = 0.002
+
+
+@click.command(
+    cls=CaseCommand,
+    epilog="Example: seisbench accuracy -P acoustic -d 300 150 -t 1500 --error 0.05",
+)
+@case_options(repeatable=["space_order"], once={*REPEATABLE} - {"space_order"})
+@click.option(
+    "--error",
+    default="0.05",
+    show_default=True,
+    metavar="SHARE",
+    help="How far a trace may lie from the converged one, such as 0.05 or 5%.",
+)
+@timing_options
+def command(error: str, **parameters: Any) -> int:
+    """Find each space order's coarsest grid for an error, time them, and name the cheapest.
+
+    The flags give the earth and the shot. Without -so, the orders are 2, 4, 8, 12 and 16.
+    """
+    from seisbench.accuracy.run import AccuracyStudy
+    from seisbench.cli.interrupts import interruptible
+    from seisbench.results.accuracy import print_study, study_json
+    from seisbench.results.console import make_console, print_lines
+    from seisbench.results.store import open_output
+    from seisbench.runtime.world import current_world
+
+    world, as_json, log = current_world(), parameters["as_json"], make_console(stderr=True)
+    with world.ending_together():
+        allowed = _allowed(error)
+        orders = [read_value("space_order", order) for order in parameters["space_order"]]
+        (case,) = world.from_root(lambda: cases_from({**parameters, "space_order": ()}))
+        output = world.from_root(lambda: open_output(parameters["output"]))
+        records = []
+        with interruptible(speak=world.is_root):
+            study = AccuracyStudy(
+                case, orders, allowed, world, lambda s: print_lines([f"  {s}"] * world.is_root, log)
+            )
+            for measured in study.measurements(shlex.join(["seisbench", *sys.argv[1:]])):
+                measured.store(world, output if world.is_root else None)
+                records.append(measured.record)
+        if world.is_root:
+            print_study(records, study.out_of_reach, make_console(stderr=as_json))
+            if as_json:
+                click.echo(study_json(records, study.out_of_reach))
+            print_lines([f"results are in {output.path}"] * bool(records), log)
+    if any(record.status == "invalid" for record in records):
+        return EXIT_WRONG_ANSWER
+    return 0 if records else EXIT_CANNOT_RUN
+
+
+def _allowed(error: str) -> float:
+    try:
+        allowed = values.share(error)
+    except ValueError as problem:
+        raise InputError(f"--error {problem}") from None
+    if allowed < _LEAST_ERROR:
+        raise InputError(
+            f"--error {allowed:g} is finer than a wavelet's first sample lets traces converge",
+            f"give {_LEAST_ERROR:g} or more",
+        )
+    return allowed

@@ -1,0 +1,110 @@
+"""`seisbench history`"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seisbench.cli.filter_options import filter_options, finite, paths_argument, selection
+from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
+
+if TYPE_CHECKING:
+    from seisbench.record import Record
+    from seisbench.results.history import History
+
+
+@click.command("history", epilog="Example: seisbench history nightly --fail-below 0.95")
+@paths_argument
+@click.option(
+    "--by", multiple=True, metavar="KEY", help="A history for each value of this key. Repeatable."
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="KEY",
+    help="Keep runs in one history though this key differs. Repeatable.",
+)
+@click.option(
+    "--since",
+    type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
+    metavar="DATE",
+    help="Only runs from then on, in UTC. This is how the gate accepts an older step.",
+)
+@click.option(
+    "--fail-below",
+    type=click.FloatRange(0, min_open=True),
+    callback=finite,
+    metavar="RATIO",
+    help="Exit 1 if a case has stepped to under this share of its best level, or is now wrong.",
+)
+@click.option(
+    "--min-effect",
+    type=click.FloatRange(0, 1),
+    callback=finite,
+    metavar="SHARE",
+    help="The smallest step to report. Default: 0.03.",
+)
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON array, with an object a case."
+)
+@click.option("-r", "--recursive", is_flag=True, hidden=True, expose_value=False)
+@filter_options
+def command(
+    paths: tuple[str, ...],
+    by: tuple[str, ...],
+    ignore: tuple[str, ...],
+    since: datetime | None,
+    fail_below: float | None,
+    min_effect: float | None,
+    as_json: bool,
+    **filters: Any,
+) -> int:
+    """Give each case's speed over time, find its steps, and say what changed at each.
+
+    PATH is a result file, or a folder that is searched to any depth.
+    """
+    from seisbench.results.console import make_console
+    from seisbench.results.history import histories, moment
+    from seisbench.results.history_table import histories_json, print_histories
+    from seisbench.results.keys import key_name
+    from seisbench.results.steps import LEAST_STEP
+    from seisbench.results.store import load
+
+    stored = load(*paths, recursive=True)
+    recent = [run for run in stored if not since or moment(run) >= since.replace(tzinfo=UTC)]
+    records = selection(filters, stored).of(recent) if stored else []
+    parting, ignored = ([key_name(key, stored) for key in given] for given in (by, ignore))
+    found = histories(records, parting, ignored, LEAST_STEP if min_effect is None else min_effect)
+    if not found:
+        raise InputError("there are no valid runs to follow", "check the paths and the filters")
+    if as_json:
+        click.echo(histories_json(found))
+    else:
+        print_histories(found, make_console())
+    return 0 if fail_below is None else _gate(found, fail_below)
+
+
+def _gate(found: "Sequence[History]", least: float) -> int:
+    from seisbench.results.steps import FEWEST_POINTS
+
+    slower = [history for history in found if history.steps and history.share_of_best < least]
+    broken: list[Record] = [history.broken for history in found if history.broken]
+    if slower:
+        why = f"regression: {len(slower)} of {len(found)} below {least:g} of their best"
+        why += "; to accept a step, give --since its date"
+        status = EXIT_WRONG_ANSWER
+    elif any(run.status == "invalid" for run in broken):
+        why, status = "wrong answer: a case's newest run is invalid", EXIT_WRONG_ANSWER
+    elif broken:
+        why, status = "incomplete: a case's newest run failed", EXIT_CANNOT_RUN
+    elif all(len(history.points) < FEWEST_POINTS for history in found):
+        raise InputError(
+            f"no case has the {FEWEST_POINTS} points that a step needs, so --fail-below judged "
+            "nothing",
+            "until then, gate with seisbench compare",
+        )
+    else:
+        return 0
+    click.echo(why, err=True)
+    return status

@@ -1,0 +1,238 @@
+"""Each case's speed over time, where it stepped, and what changed there."""
+
+import statistics
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import groupby, pairwise
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.compare import ALWAYS_MATCHED, uncounted
+from seisbench.results.differences import circumstances, differences, moved_norms
+from seisbench.results.drift import Drift, drifts
+from seisbench.results.ratio import Ratio
+from seisbench.results.steps import LEAST_STEP, SHORTEST_LEVEL, Step, find_steps
+
+_RETURNS_OF_A_RIVAL = 4
+_DAYS_OF_A_NIGHTLY = 5
+_ONE_SITTING = timedelta(hours=1)
+_ODDS_OF_A_CHANGE = 9
+_POINTS_OF_A_TREND = 4
+
+
+@dataclass(frozen=True)
+class Point:
+    """The valid launches of one night. They shared its conditions, so they count once."""
+
+    launches: list[Record]
+
+    @property
+    def first(self) -> Record:
+        return self.launches[0]
+
+    @property
+    def speed(self) -> float:
+        """Shots an hour for a survey, and else GPts/s."""
+        return statistics.median(keys.rate_of(record) or 0 for record in self.launches)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A step of the speed, with all that may be its cause."""
+
+    index: int
+    """Of the first point at the new speed."""
+    run: Record
+    earliest: Record
+    latest: Record
+    ratio: Ratio
+    changed: list[str]
+    """Since the point before."""
+    changed_nearby: list[str]
+    """Over all the points at which the step may lie, if that says more."""
+    drifts: list[Drift]
+    moved_norms: list[str]
+
+    @property
+    def machine_may_explain(self) -> bool:
+        return any(drift.may_explain(self.ratio.value) for drift in self.drifts)
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    points: list[Point]
+    levels: list[float]
+    """The speed before the first step, and after each."""
+    steps: list[Change]
+    outliers: list[int]
+    set_up: list[str]
+    """The keys that part it from other histories of its simulation."""
+    broken: Record | None
+    """Its newest run, if that failed or gave a wrong answer."""
+
+    @property
+    def newest(self) -> Record:
+        return self.points[-1].launches[-1]
+
+    @property
+    def share_of_best(self) -> float:
+        """The present level over the highest."""
+        return self.levels[-1] / max(self.levels)
+
+    @property
+    def unconfirmed(self) -> float | None:
+        """The newest point over its level, if it lies far from that. The next will tell."""
+        is_off = len(self.points) - 1 in self.outliers
+        return self.points[-1].speed / self.levels[-1] if is_off else None
+
+    @property
+    def is_over_time(self) -> bool:
+        """Whether it was meant as a history, rather than as launches of one measurement."""
+        firsts = [point.first for point in self.points]
+        tags = keys.with_tags(["tag"], firsts)
+        counts = [len({keys.text_of(run, tag) for run in firsts}) for tag in tags]
+        counts.append(len({run.created[:10] for run in firsts}))
+        counts += Counter(run.campaign.key for run in firsts if run.campaign).values()
+        return max(counts) >= _POINTS_OF_A_TREND
+
+
+def histories(
+    records: Sequence[Record],
+    by: Collection[str] = (),
+    ignore: Collection[str] = (),
+    least_step: float = LEAST_STEP,
+) -> list[History]:
+    """One for each case that has a valid run.
+
+    A setting that changed at some time stays within a history, as a cause of steps. One whose
+    values run side by side gives each value a history, as do the keys in `by`.
+    """
+    oldest_first = sorted(records, key=lambda record: record.created)
+    valid = [record for record in oldest_first if keys.rate_of(record)]
+    fixed = keys.with_tags([*(key for key in ALWAYS_MATCHED if key not in ignore), *by], valid)
+    free = keys.settings_but([*fixed, *ignore], valid)
+    cases = keys.group_by(valid, lambda record: keys.settings_of(record, fixed)).values()
+    series = [each for case in cases for each in _parted(case, free, list(by))]
+    parting = list(dict.fromkeys(key for _, set_up in series for key in set_up))
+    left_out = [key for key in free if key not in parting]
+    names = keys.names([runs[-1] for runs, _ in series], but=[*left_out, *ignore])
+    broken = [record for record in uncounted(oldest_first) if record.status != "skipped"]
+    return [
+        _history(
+            name, runs, set_up, _newest_broken(broken, runs[-1], [*fixed, *set_up]), least_step
+        )
+        for name, (runs, set_up) in zip(names, series, strict=True)
+    ]
+
+
+def moment(record: Record) -> datetime:
+    try:
+        stamp = datetime.fromisoformat(record.created)
+    except ValueError:
+        return datetime.fromtimestamp(0, UTC)
+    return stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)
+
+
+def _parted(
+    runs: list[Record], free: Sequence[str], set_up: list[str]
+) -> Iterator[tuple[list[Record], list[str]]]:
+    key = next((key for key in free if _runs_side_by_side(runs, key)), None)
+    if key is None:
+        yield runs, set_up
+        return
+    for same in keys.group_by(runs, lambda record: keys.settings_of(record, [key])).values():
+        yield from _parted(same, free, [*set_up, key])
+
+
+def _runs_side_by_side(runs: list[Record], key: str) -> bool:
+    """Its values keep coming back, or one sweep had several."""
+    values = [keys.settings_of(record, [key]) for record in runs]
+    returns = len(list(groupby(values))) - len(set(values))
+    in_sweeps = {(_invocation(r), v) for r, v in zip(runs, values, strict=True) if _invocation(r)}
+    return returns >= _RETURNS_OF_A_RIVAL or len(in_sweeps) > len({each for each, _ in in_sweeps})
+
+
+def _invocation(record: Record) -> str | None:
+    return record.campaign.invocation if record.campaign else None
+
+
+def _points(runs: list[Record]) -> list[Point]:
+    is_nightly = len({record.created[:10] for record in runs}) >= _DAYS_OF_A_NIGHTLY
+
+    def belong_together(first: Record, record: Record) -> bool:
+        if _invocation(first) or _invocation(record):
+            return _invocation(first) == _invocation(record)
+        if not is_nightly or moment(record) - moment(first) > _ONE_SITTING:
+            return False
+        return keys.settings_of(first, keys.SETTINGS) == keys.settings_of(record, keys.SETTINGS)
+
+    points: list[Point] = []
+    for record in runs:
+        if points and belong_together(points[-1].first, record):
+            points[-1].launches.append(record)
+        else:
+            points.append(Point([record]))
+    return points
+
+
+def _history(
+    name: str, runs: list[Record], set_up: list[str], broken: Record | None, least_step: float
+) -> History:
+    points = _points(runs)
+    found = find_steps([point.speed for point in points], least_step, _odds(points))
+    edges = [0, *(step.first for step in found.steps), len(points)]
+    levels = [
+        [run for n in range(*span) if n not in found.outliers for run in points[n].launches]
+        for span in pairwise(edges)
+    ]
+    steps = [
+        _change(step, points, *sides)
+        for step, sides in zip(found.steps, pairwise(levels), strict=True)
+    ]
+    return History(name, points, found.speeds, steps, found.outliers, set_up, broken)
+
+
+def _odds(points: list[Point]) -> list[float]:
+    """A step is likelier where something changed, and the more so if that seldom changes."""
+    facts = [circumstances(point.first) for point in points]
+    changes = [
+        {name for name in old | new if old.get(name) != new.get(name)}
+        for old, new in pairwise(facts[:1] + facts)
+    ]
+    counts = Counter(name for changed in changes for name in changed)
+    rarities = [max((len(points) / counts[name] for name in each), default=0) for each in changes]
+    return [1 + min(_ODDS_OF_A_CHANGE, rarity) for rarity in rarities]
+
+
+def _change(step: Step, points: list[Point], before: list[Record], after: list[Record]) -> Change:
+    def across(first: int, last: int) -> list[str]:
+        return differences(points[first - 1].launches, points[last].launches)
+
+    changed = across(step.first, step.first)
+    nearby = [line for line in across(step.earliest, step.latest) if line not in changed]
+    runs = (points[index].first for index in (step.first, step.earliest, step.latest))
+    run, earliest, latest = runs
+    moved = moved_norms(before[-SHORTEST_LEVEL:], after[:SHORTEST_LEVEL])
+    return Change(
+        step.first, run, earliest, latest, step.ratio, changed, nearby, drifts(before, after), moved
+    )
+
+
+def _newest_broken(broken: list[Record], newest: Record, same: Sequence[str]) -> Record | None:
+    """A run that failed knows less of itself, so what it leaves unset matches anything."""
+    own = keys.settings_of(newest, same)
+    for record in reversed(broken):
+        is_of_that_night = _invocation(record) and _invocation(record) == _invocation(newest)
+        if record.created < newest.created and not is_of_that_night:
+            continue
+        theirs = zip(keys.settings_of(record, same), own, strict=True)
+        if record.campaign and newest.campaign and record.status == "failed":
+            cases = (each.key.partition("-")[0] for each in (record.campaign, newest.campaign))
+            if len(set(cases)) == 1:
+                return record
+        if all(a == b or (not a and record.status == "failed") for a, b in theirs):
+            return record
+    return None

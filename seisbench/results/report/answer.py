@@ -1,0 +1,116 @@
+"""The question that a set of runs was made to answer, and its answer, which opens the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from seisbench.record import Record
+from seisbench.results import history_table, keys
+from seisbench.results.accuracy import Study, studies
+from seisbench.results.compare import Rule
+from seisbench.results.decision import Decision, decide
+from seisbench.results.doubts import doubt_lines
+from seisbench.results.history import History, histories
+from seisbench.results.report.findings import scaling_sentences
+from seisbench.results.report.scaling import curves
+from seisbench.results.scaling import kind_of
+from seisbench.results.steps import FEWEST_POINTS
+from seisbench.text import counted, percent
+
+_MOST_STEPS = 3
+_MOST_CAUSES = 4
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    details: list[str]
+    warnings: list[str]
+    section: str
+    """The one whose figure goes right under it."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    records: Sequence[Record]
+    current: list[Record]
+    """Of a history, only the newest point; and all other runs."""
+    histories: list[History]
+    studies: list[Study]
+    decision: Decision | None
+    answer: Answer | None
+
+
+def read(records: Sequence[Record], rule: Rule | None = None) -> Reading:
+    timed = [record for record in records if not record.accuracy]
+    followed = histories(timed)
+    # Plain launches with a step between them are a history too, unless their set-ups differ.
+    has_rivals = bool(decide(timed, rule)) if any(each.steps for each in followed) else True
+    followed = [each for each in followed if each.is_over_time or (each.steps and not has_rivals)]
+    past = {run.id for each in followed for point in each.points[:-1] for run in point.launches}
+    current = [record for record in records if record.id not in past]
+    found = studies(records)
+    decision = decide([record for record in current if not record.accuracy], rule)
+    answer = _of_histories(followed) or _of_scaling(current, decision)
+    answer = answer or _of_decision(decision) or _of_accuracy(found)
+    return Reading(records, current, followed, found, decision, answer)
+
+
+def _of_histories(followed: Sequence[History]) -> Answer | None:
+    if not followed:
+        return None
+    newest = [history.points[-1].launches for history in followed]
+    warnings = [line for history in followed for line in history_table.cautions(history)]
+    warnings += doubt_lines(newest, [history.name for history in followed])
+    steps = [(history, step) for history in followed for step in history.steps]
+    steps.sort(key=lambda each: each[1].run.created, reverse=True)
+    steps.sort(key=lambda each: each[1].ratio.value > 1)
+    if not steps:
+        longest = max(len(history.points) for history in followed)
+        cases = f"{counted(len(followed), 'case')} over {counted(longest, 'point')}"
+        needs = [f"A step needs {FEWEST_POINTS} points or more."] * (longest < FEWEST_POINTS)
+        return Answer(f"No step in speed was found: {cases}.", needs, warnings, "History")
+    lines = []
+    for history, step in steps[:_MOST_STEPS]:
+        causes = list(history_table.causes(step))
+        more = [f"and {len(causes) - _MOST_CAUSES} more"] * (len(causes) > _MOST_CAUSES)
+        text = "; ".join(causes[:_MOST_CAUSES] + more)
+        lines += [f"{history_table.headline(history, step)}.", f"{text[0].upper()}{text[1:]}."]
+        if step.machine_may_explain:
+            warnings.append(f"the machine moved too, which may explain the step of {history.name}")
+    if len(steps) > _MOST_STEPS:
+        lines.append(f"seisbench history lists all {len(steps)} steps.")
+    if steady := [history for history in followed if not history.steps]:
+        lines.append(f"No step was found in {counted(len(steady), 'other case')}.")
+    return Answer(lines[0], lines[1:], warnings, "History")
+
+
+def _of_scaling(records: Sequence[Record], decision: Decision | None) -> Answer | None:
+    found = [(kind, *named) for kind in ("strong", "weak") for named in curves(records, kind)]
+    is_study = any(map(kind_of, records)) or not decision or "threads" not in decision.keys
+    if not (found and is_study):
+        return None
+    kind, name, best = max(found, key=lambda c: (c[2].points[-1].ranks, c[2].points[-1].efficiency))
+    end, start = best.points[-1], keys.label(best.base[0], ["ranks"])
+    headline = (
+        f"{kind.title()} scaling: {end.ranks} ranks run at {end.speedup:.2f}× the speed of "
+        f"{start}, which is {percent(end.efficiency)} efficiency"
+    )
+    headline += f" at best ({name})." if len(found) > 1 else f" ({name})."
+    details = list(scaling_sentences(records))[len(found) == 1 :]
+    if decision:
+        details.append(" ".join([decision.headline, next(decision.details())]))
+    return Answer(headline, details, decision.warnings() if decision else [], "Scaling")
+
+
+def _of_decision(decision: Decision | None) -> Answer | None:
+    if not decision:
+        return None
+    section = "Surveys" if all(run.survey for run in decision.records) else "Throughput"
+    return Answer(decision.headline, list(decision.details()), decision.warnings(), section)
+
+
+def _of_accuracy(found: Sequence[Study]) -> Answer | None:
+    if not found:
+        return None
+    headline, *details = found[-1].sentences()
+    return Answer(headline, details, [], "Cost of accuracy")
