@@ -23,6 +23,7 @@ _MOST_PROBES = 12
 _SAMPLES_A_PERIOD = 20
 _MARGIN = 0.6  # wavelengths round a probe, for moving it to a node and for interpolating there
 _CPML_POINTS = 20
+_LEAD_IN = 0.4  # periods, after which the jump is a ten-millionth
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ class Experiment:
         return np.array(self.plan.case.source)
 
     @property
+    def lead_in(self) -> float:
+        """How much earlier the Ricker wavelet starts in a trial than in a run.
+
+        A run's starts with a jump of a thousandth of its peak, which no grid resolves.
+        """
+        return 0.0 if self.wavelet else _LEAD_IN * self.period
+
+    @property
     def times(self) -> Array:
         """Those at which traces are compared."""
         count = math.ceil(_SAMPLES_A_PERIOD * self.duration / self.period)
@@ -81,6 +90,11 @@ class Experiment:
         if self.plan.case.free_surface:
             moved[:, -1] = np.maximum(moved[:, -1], spacing)
         return np.asarray(moved)
+
+    def through_the_source(self, spacing: float) -> float:
+        """Or a finer one that has a node at the source too, where a free surface fixes the grid."""
+        depth = float(self.source[-1] - self._anchor[-1])
+        return depth / math.ceil(depth / spacing - 1e-9) if 2 * depth > spacing else spacing
 
     def whole_plan(self, case: Case, spacing: float, ranks: int, nodes: int) -> Plan:
         """The case itself on another grid: the same earth, boundaries and count of receivers."""

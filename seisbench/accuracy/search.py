@@ -54,20 +54,21 @@ class Search:
         # Leapfrog's phase error is ω³ dt² t / 24. Starting with little spares refinements in space.
         omega = 2 * math.pi * 1.3 / experiment.period
         step = math.sqrt(24 * tolerance / (omega**3 * experiment.duration))
-        step, before, change = min(step, self._courant(case) * spacing), None, math.inf
+        courant, before, change = self._courant(case), None, math.inf
         for _ in range(_MOST_REFINEMENTS + 1):
-            spacing = _rounded_down(spacing)
+            spacing = experiment.through_the_source(_rounded_down(spacing))
+            step = min(step, courant * spacing)
             try:
                 traces = traces_at(experiment, case, spacing, step, positions, self.world)
             except CannotRunError as error:
                 if not before:
                     raise
-                raise _unsettled(change, tolerance, f"at {spacing:g} m, {error.cause}") from None
+                raise _unsettled(change, tolerance, f"at {spacing:.3g} m, {error.cause}") from None
             change = (
                 worst_error(before, traces, positions - experiment.source) if before else change
             )
             changed = f": {_percent(change)} from the last" * bool(before)
-            self.announce(f"converging at {spacing:g} m and {step:.3g} ms{changed}")
+            self.announce(f"converging at {spacing:.3g} m and {step:.3g} ms{changed}")
             if change <= tolerance:
                 return traces
             before, spacing, step = traces, spacing / _REFINEMENT, step / _REFINEMENT
@@ -169,5 +170,5 @@ def _unsettled(change: float, tolerance: float, why: str) -> CannotRunError:
     still = f"it still changes by {_percent(change)}, and " * math.isfinite(change)
     return CannotRunError(
         f"the converged answer must settle to {_percent(tolerance)}, but {still}{why}",
-        "allow a larger --error, or give a smoother model or a shorter --tn",
+        "allow a larger --error, or give a smoother model or wavelet, or a shorter --tn",
     )

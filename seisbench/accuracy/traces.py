@@ -2,7 +2,6 @@
 
 import math
 from contextlib import closing
-from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.sparse import csr_array
 from seisbench.accuracy.experiment import Experiment
 from seisbench.backends.opening import open_backend
 from seisbench.case import DEFAULTS, Case
+from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Fields
 from seisbench.measure.prepare import check_memory
 from seisbench.planning.plan import Plan
@@ -33,7 +33,7 @@ def traces_at(
     experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
 ) -> Fields:
     """By kind, (time, position), for a source of unit strength. Collective; all ranks get them."""
-    steps = math.ceil(experiment.duration / step) + _SPLINE_DEGREE
+    steps = math.ceil((experiment.lead_in + experiment.duration) / step) + _SPLINE_DEGREE
     plain = {name: DEFAULTS[name] for name in _ONLY_FOR_TIMING}
     case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=1)
     planner = partial(experiment.echoless_plan, ranks=world.size, nodes=world.nodes)
@@ -42,9 +42,11 @@ def traces_at(
     nodes, weights = _interpolation((positions - experiment.source + source) / spacing, plan)
     plan = world.from_root(lambda: planner(case.replace(receivers=len(nodes)), spacing))
     check_memory(plan, world)
+    times = plan.dt * np.arange(plan.time.samples, dtype=float) - experiment.lead_in
+    wavelet = plan.wavelet if experiment.wavelet else ricker(times, case.f0)
     with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
         propagator.set_model(plan.model)
-        propagator.set_shot(replace(Shot.of(plan), receivers=nodes.astype(float) * spacing))
+        propagator.set_shot(Shot(source, nodes.astype(float) * spacing, wavelet))
         propagator.forward()
         recorded = propagator.traces.whole()
     return world.from_root(
@@ -81,7 +83,9 @@ def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -
         return np.full((len(experiment.times), samples.shape[1]), math.inf)
     lag = 0 if plan.equation.second_order else 1 if name == "rec2" else 0.5
     spline = make_interp_spline(plan.dt * (np.arange(len(samples)) - lag), samples, _SPLINE_DEGREE)
-    return np.asarray(spline(experiment.times) / math.prod(plan.setting.spacing))
+    return np.asarray(
+        spline(experiment.times + experiment.lead_in) / math.prod(plan.setting.spacing)
+    )
 
 
 def _interpolation(places: Array, plan: Plan) -> tuple[NDArray[np.int64], csr_array]:

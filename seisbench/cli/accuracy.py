@@ -11,8 +11,8 @@ from seisbench.case import read_value
 from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
-# A Ricker wavelet starts at a thousandth of its peak, and no grid resolves that jump.
-_LEAST_ERROR = 0.002
+# The wavelet of a run starts with a jump of this size, so a smaller error would be a false promise.
+_LEAST_ERROR = 0.001
 
 
 @click.command(
@@ -71,7 +71,7 @@ def _allowed(error: str) -> float:
         raise InputError(f"--error {problem}") from None
     if allowed < _LEAST_ERROR:
         raise InputError(
-            f"--error {allowed:g} is finer than a wavelet's first sample lets traces converge",
+            f"--error {allowed:g} is under the jump with which a run's wavelet starts",
             f"give {_LEAST_ERROR:g} or more",
         )
     return allowed
