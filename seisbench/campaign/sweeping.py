@@ -29,7 +29,7 @@ def run_campaign(
         prefix = local_prefix(runnable if campaign.goal else todo, launcher)
         outcomes.record_skips(planned, found, store)
         if done := len(runnable) - len(todo):
-            again = "; --fresh measures again" * (not todo)
+            again = "; --fresh measures again" * (not (todo or campaign.goal))
             print_lines([f"{done} already in {output}, {len(todo)} to run{again}"], log)
         LaunchRunner(store, prefix, campaign.timeout_s, folder).complete(
             runnable, found, campaign.goal, log

@@ -18,7 +18,7 @@ def circumstances(record: Record) -> dict[str, str]:
     facts: dict[str, Any] = {keys.name_of(key): keys.setting_of(record, key) for key in named}
     facts |= {
         "compiler": machine.compiler,
-        "compiler flags": machine.compiler_flags,
+        "compiler flags": (machine.compiler_flags or "").removesuffix(f" {facts['cflags']}"),
         "MPI library": machine.mpi_library,
         "os": machine.os,
         "cores": machine.cores,

@@ -46,8 +46,8 @@ def print_histories(histories: Sequence[History], console: Console) -> None:
 def headline(history: History, step: Change) -> str:
     ratio, way = step.ratio, "slowed" if step.ratio.value < 1 else "sped up"
     return (
-        f"{history.name} {way} to {times(ratio.value)} on {_when(step.run)} "
-        f"({figure(ratio.base)} to {figure(ratio.new)} {unit(history)}; {interval_text(ratio)})"
+        f"{history.name} {way} to {times(ratio.value)} on {_when(step.run)}: from "
+        f"{figure(ratio.base)} to {figure(ratio.new)} {unit(history)}, {interval_text(ratio)}"
     )
 
 

@@ -83,7 +83,7 @@ _WHOLE_PHRASES = {
 }
 _SELF_EVIDENT = (
     *("problem", "task", "operator", "variant", "shape", "boundary", "dtype", "device"),
-    *("arch", "cpu", "gpu", "compiler_version", "mpi_library"),
+    *("arch", "cpu", "gpu", "compiler", "compiler_version", "mpi_library"),
 )
 _GOES_WITHOUT_SAYING = {
     *(("time_order", "2"), ("arch", "unknown"), ("device", "cpu")),
@@ -260,10 +260,10 @@ def heading(key: str) -> str:
 
 def phrase(key: str, text: str) -> str:
     """One key and its value in words: tti, order 8, 1 rank, mpi_mode diag."""
-    if key in _SELF_EVIDENT:
-        return text
     if whole := _WHOLE_PHRASES.get((key, text)):
         return whole
+    if key in _SELF_EVIDENT and text:
+        return text
     if key == "shots" and not text.isdigit():
         return f"shots {text or 'unset'}"
     if key not in _PHRASES:

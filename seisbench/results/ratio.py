@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 CONFIDENCE = 0.95
 MIN_EFFECT = 0.2  # identical launches on a shared machine often differ by a tenth
 _TRIMMED = 0.2
+_FEWEST_TO_TRIM = 8  # fewer pairs would be left too few degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,13 @@ def speed_ratio(
 
 
 def paired_ratio(speeds: Sequence[tuple[float, float]], confidence: float = CONFIDENCE) -> Ratio:
-    """From the base's and the new speed in each of three or more rounds.
+    """From the base's and the new speed in each of three or more pairs.
 
-    It is the trimmed mean of the rounds' ratios, with Tukey and McLaughlin's interval. A burst of
-    other work, which hits one launch of a round, therefore neither moves nor widens it.
+    It is the trimmed mean of the pairs' ratios, with Tukey and McLaughlin's interval. A burst of
+    other work, which hits one launch of a pair, therefore neither moves nor widens it.
     """
     ranked = sorted(speeds, key=lambda pair: pair[1] / pair[0])
-    cut = int(_TRIMMED * len(ranked))
+    cut = int(_TRIMMED * len(ranked)) if len(ranked) >= _FEWEST_TO_TRIM else 0
     kept = ranked[cut : len(ranked) - cut]
     winsorised = [math.log(new / base) for base, new in kept + [kept[0], kept[-1]] * cut]
     variance = statistics.variance(winsorised) * (len(ranked) - 1) / (len(kept) * (len(kept) - 1))

@@ -1,5 +1,6 @@
 """The table of runs that `run`, `sweep` and `show` print."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -9,6 +10,7 @@ from seisbench.record import CheckResult, Record, spread
 from seisbench.results import keys, summaries, surveys
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
+from seisbench.results.doubts import NOISY
 from seisbench.results.scaling import scalings
 from seisbench.text import counted, figure, percent, small, times
 
@@ -17,6 +19,7 @@ __all__ = ["make_console", "print_details", "print_runs"]
 WIDTH = 100
 _DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s", "misfit")
 _MOST_IDS_A_NOTE = 4
+_SPREAD = re.compile(r"(the repeats differ by )\d+%")
 
 
 def print_runs(records: Sequence[Record], console: Console, asked: Sequence[str] = ()) -> None:
@@ -177,6 +180,10 @@ def _reasons(records: Sequence[Record]) -> list[str]:
 
 def _warnings(records: Sequence[Record]) -> list[str]:
     notes = [("warning", text, record) for record in records for text in record.warnings]
+    noisy = [note for note in notes if _SPREAD.match(note[1])]
+    if len(noisy) > _MOST_IDS_A_NOTE:  # each has its own figure, which the table gives too
+        alike = [(kind, _SPREAD.sub(rf"\1over {NOISY:.0%}", text), r) for kind, text, r in noisy]
+        notes = [note for note in notes if not _SPREAD.match(note[1])] + alike
     return _once_each(notes, len(records))
 
 

@@ -13,6 +13,7 @@ from helpers import cli
 from made_up import check, full_record, record, stored
 
 from seisbench.results.report import bars
+from seisbench.results.report.answer import read
 from seisbench.results.report.findings import findings
 from seisbench.results.report.gather import gathers
 from seisbench.results.report.page import draw_sections, page
@@ -21,7 +22,7 @@ from seisbench.results.store import StoredRun
 
 
 def html(records, checks=()):
-    return page(records, checks, draw_sections(records, holding()))
+    return page(read(records), checks, draw_sections(read(records), holding()))
 
 
 def holding(traces=(), fields=()):
@@ -40,8 +41,8 @@ def test_a_full_report_is_self_contained_and_its_plots_are_written():
     cli("report r -o out.html --plots p --plot-format png --plot-format pdf --plot-format svg")
     text = Path("out.html").read_text()
     assert headings(text) == [
-        *("Findings", "Throughput", "Roofline", "Scaling", "Time by section"),
-        *("Tuning landscape", "Shot gather", "Correctness", "Machines", "Runs"),
+        *("Scaling", "Findings", "Throughput", "Roofline", "Time by section"),
+        *("Tuning landscape", "Shot gather", "Correctness", "Input files", "Machines", "Runs"),
     ]
     assert not re.search(r"<script|<link|href=|url\(|http[s]?:", text)
     sources = re.findall('src="(.*?)"', text)

@@ -7,7 +7,8 @@ from made_up import full_record, record
 from rich.console import Console
 
 from seisbench.record import Record
-from seisbench.results.summaries import scalings, scores
+from seisbench.results.scaling import scalings
+from seisbench.results.summaries import scores
 from seisbench.results.tables import make_console, print_details, print_runs
 
 

@@ -11,6 +11,7 @@ from seisbench.results.report import survey_bars
 from seisbench.results.report.fields import fields
 from seisbench.results.report.findings import findings
 from seisbench.results.report.gather import gathers
+from seisbench.results.report.answer import read
 from seisbench.results.report.page import draw_sections
 from seisbench.results.store import open_output, open_run
 
@@ -34,7 +35,7 @@ def test_the_model_the_wave_and_the_image_are_drawn_in_metres_with_depth_down():
         saved(survey(case=case | {"ranks_per_shot": n}), image=-vp, vp=vp, wavefield=2 * vp)
         for n in (1, 2)
     ]
-    sections = {section.title: section.charts for section in draw_sections(runs, OPEN)}
+    sections = {section.title: section.charts for section in draw_sections(read(runs), OPEN)}
     assert list(sections) == ["Surveys", "Model and fields"]
     (chart,) = sections["Model and fields"]
     for axes, expected in zip(chart.figure.axes, (vp, 2 * vp, -vp), strict=True):

@@ -13,7 +13,8 @@ from seisbench.results.compare import Rule, compare, compare_by
 from seisbench.results.compare_table import comparison_json, print_comparison
 from seisbench.results.filters import Selection, read_conditions
 from seisbench.results.report import style
-from seisbench.results.summaries import scalings, scores
+from seisbench.results.scaling import scalings
+from seisbench.results.summaries import scores
 from seisbench.results.tables import make_console, print_details, print_runs
 
 PROJECTED = {"total_shots": 90_000, "total_node_hours": 250, "total_kwh": 100, "total_cost": 1250}
@@ -112,7 +113,7 @@ def test_the_details_give_the_figure_the_time_and_the_cost(printed):
 def test_runs_that_differ_in_one_key_are_never_pooled(setting, printed):
     (key,) = setting
     runs = [survey(360), survey(720, case=setting)]
-    assert len(style.cases(runs)) == len(set(style.names(runs))) == 2
+    assert len(style.cases(runs)) == len(set(keys.names(runs))) == 2
     assert [pair.ratio.value for pair in compare(runs, runs).pairs] == [1, 1]
     (pair,) = compare_by(runs, key).pairs
     assert sorted([pair.ratio.base, pair.ratio.new]) == pytest.approx([360, 720])

@@ -71,10 +71,12 @@ def _of_histories(followed: Sequence[History]) -> Answer | None:
         return Answer(f"No step in speed was found: {cases}.", needs, warnings, "History")
     lines = []
     for history, step in steps[:_MOST_STEPS]:
-        causes = list(history_table.causes(step))
-        more = [f"and {len(causes) - _MOST_CAUSES} more"] * (len(causes) > _MOST_CAUSES)
-        text = "; ".join(causes[:_MOST_CAUSES] + more)
-        lines += [f"{history_table.headline(history, step)}.", f"{text[0].upper()}{text[1:]}."]
+        causes = [f"{text[0].upper()}{text[1:]}." for text in history_table.causes(step)]
+        more = ["seisbench history lists more."] * (len(causes) > _MOST_CAUSES)
+        lines += [
+            f"{history_table.headline(history, step)}.",
+            " ".join(causes[:_MOST_CAUSES] + more),
+        ]
         if step.machine_may_explain:
             warnings.append(f"the machine moved too, which may explain the step of {history.name}")
     if len(steps) > _MOST_STEPS:

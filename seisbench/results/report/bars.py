@@ -76,7 +76,7 @@ def _throughput(
             end = _speed_bar(axes, y, 0.72 / most, launches, colours[set_up], logarithmic)
             texts.append(_bar_text(axes, (end, y), launches, ratios.get(launches[0].id)))
     axes.set_xlabel("GPts/s (higher is better)")
-    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 60))
+    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 72))
     if logarithmic:
         axes.set(xscale="log", xlabel="GPts/s (logarithmic; higher is better)")
         axes.xaxis.set_major_formatter("{x:g}")
