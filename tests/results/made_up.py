@@ -1,5 +1,8 @@
 """Records with chosen figures, for testing what reads results without running a kernel."""
 
+import zlib
+from datetime import UTC, datetime, timedelta
+
 from seisbench.case import Case
 from seisbench.record import CheckResult, Record, spread
 from seisbench.results.store import Run, open_output
@@ -114,3 +117,18 @@ def full_record():
 def stored(path, *records, checks=(), traces=None):
     open_output(path).add_all([Run(each, traces or {}) for each in records], checks)
     return path
+
+
+def launched(speed, launch, *, invocation="one", load=0.0, name="study", case=(), **parts):
+    """A launch of a campaign, in the round `launch`."""
+    key = f"{zlib.crc32(repr(case).encode())}-{launch}"
+    stamp = {"name": name, "key": key, "launch": launch, "invocation": invocation}
+    stamp |= parts.pop("campaign", {})
+    return record(speed, case=case, campaign=stamp, calibration={"load": load}, **parts)
+
+
+def night(number, speed, *, minute=0, case=(), **parts):
+    """A run of the night `number`, tagged with that night's commit."""
+    moment = datetime(2026, 1, 1, 3, tzinfo=UTC) + timedelta(days=number, minutes=minute)
+    case = {"tag": {"commit": f"c{number}"}, **dict(case)}
+    return record(speed, created=moment.isoformat(), case=case, **parts)

@@ -8,10 +8,10 @@ import pytest
 from made_up import record, survey
 
 from seisbench.results.report import survey_bars
+from seisbench.results.report.answer import read
 from seisbench.results.report.fields import fields
 from seisbench.results.report.findings import findings
 from seisbench.results.report.gather import gathers
-from seisbench.results.report.answer import read
 from seisbench.results.report.page import draw_sections
 from seisbench.results.store import open_output, open_run
 

@@ -9,7 +9,7 @@ from made_up import record, survey
 
 from seisbench.case import SURVEY_KEYS
 from seisbench.results import export, keys
-from seisbench.results.compare import Rule, compare, compare_by
+from seisbench.results.compare import compare, compare_by
 from seisbench.results.compare_table import comparison_json, print_comparison
 from seisbench.results.filters import Selection, read_conditions
 from seisbench.results.report import style
@@ -154,12 +154,12 @@ def test_surveys_are_compared_by_the_wall_clock_and_not_by_their_points(printed)
     wide = survey(200, case={"nbl": 80})
     wide = wide.model_copy(update={"metrics": wide.metrics.model_copy(update={"gpts_per_s": 9})})
     comparison = compare_by([thin, wide], "nbl")
-    lines = printed(print_comparison, comparison, Rule())
+    lines = printed(print_comparison, comparison)
     assert "400 200 0.50×" in lines[2]
     assert lines[2].endswith("slower")
     assert lines[3].startswith("base and new are in shots an hour;")
     assert "the interval is not measured" in lines[4]
-    (pair,) = json.loads(comparison_json(comparison, Rule()))["pairs"]
+    (pair,) = json.loads(comparison_json(comparison))["pairs"]
     assert (pair["new"]["shots_per_hour"], pair["new"]["total_gpts_per_s"]) == pytest.approx(
         (200, 9)
     )
@@ -174,7 +174,7 @@ def test_a_comparison_says_which_side_was_resumed():
 
 def test_unmatched_surveys_show_the_key_that_parts_them(printed):
     base, new = survey(case={"snapshots": "disk", "smooth": 50}), survey(case={"smooth": 100})
-    lines = printed(print_comparison, compare([base], [new]), Rule())
+    lines = printed(print_comparison, compare([base], [new]))
     assert "smooth 50" in lines[0] and "smooth 100" in lines[1]
 
 

@@ -1,0 +1,116 @@
+"""Set-ups taking turns, launching on to a precision, and measuring again."""
+
+import io
+import itertools
+import json
+
+import numpy as np
+import pytest
+from helpers import ROOT, cli
+from rich.console import Console
+
+import seisbench
+from seisbench.campaign.config import Goal, config_of
+from seisbench.campaign.expansion import expand
+from seisbench.campaign.rounds import LEAST_ROUNDS, further_rounds, in_turns
+from seisbench.record import Record
+
+SMALL = {"problem": "acoustic", "shape": "40x40", "steps": 60, "autotune": "off", "threads": 1}
+COMPILERS = {"defaults": SMALL, "sweep": {"compiler": ["gcc", "clang"]}}
+
+
+def test_set_ups_run_next_to_each_other_and_take_turns_to_go_first():
+    sweep = {"compiler": ["gcc", "clang"], "space_order": [4, 8]}
+    launches = in_turns(expand(config_of({"defaults": SMALL, "sweep": sweep, "launches": 2})))
+    order = " ".join(f"{each.case.compiler[0]}{each.case.space_order}" for each in launches)
+    assert order == "g4 c4 g8 c8 c4 g4 c8 g8"
+
+
+def pursued(goal, speed_of, config=COMPILERS):
+    """With made-up launches of a second each. Gives their records, and the last line said."""
+    cases, found, log = expand(config_of(config)), {}, Console(file=io.StringIO(), width=999)
+    for launches in itertools.chain(
+        [cases], further_rounds(cases, found, goal, 0, log, clock=lambda: len(found))
+    ):
+        for launch in launches:
+            speed = speed_of(launch.case)
+            found[launch.stamp.key] = Record(
+                status="ok" if speed else "failed",
+                case=launch.case.to_mapping(),
+                metrics={"gpts_per_s": speed},
+                campaign=launch.stamp.model_copy(update={"invocation": "one"}),
+            )
+    return list(found.values()), "".join(log.file.getvalue().splitlines()[-1:])
+
+
+def noise(seed, size):
+    random = np.random.default_rng(seed)
+    return lambda _case: float(np.exp(random.normal(0, size)))
+
+
+def test_it_launches_until_the_interval_is_that_narrow():
+    records, said = pursued(Goal(0.03), noise(0, 0.05))
+    (pair,) = seisbench.compare(records, by="compiler").pairs
+    (before,) = seisbench.compare(records[:-2], by="compiler").pairs
+    assert pair.ratio.high / pair.ratio.value <= 1.03 < before.ratio.high / before.ratio.value
+    assert said.startswith("the precision is reached")
+
+
+def test_no_round_starts_that_would_pass_the_budget():
+    records, said = pursued(Goal(0.001, 31), noise(0, 0.05))
+    assert (len(records), said[:36]) == (30, "the budget is spent after 15 rounds:")
+
+
+def test_only_the_simulations_that_need_it_go_on_and_none_that_failed():
+    sizes = {2: noise(0, 0.001), 4: noise(0, 0.05), 8: lambda _case: None}
+    config = {"defaults": SMALL, "sweep": {"space_order": [2, 4, 8]}}
+    records, _ = pursued(Goal(0.015), lambda case: sizes[case.space_order](case), config)
+    steady, noisy, failed = (sum(r.case["space_order"] == n for r in records) for n in sizes)
+    assert (steady, failed) == (LEAST_ROUNDS, 1)
+    assert noisy > 2 * steady
+
+
+def test_a_real_slowdown_is_judged_in_pairs_and_found_on_its_night():
+    """It wastes nine tenths of its time, so that no noise on the machine can hide it."""
+    case = SMALL | {"steps": 500, "repeats": 5, "compiler": ROOT / "scripts/slower_cc.py"}
+    flags = ["-DWASTED=0", "-DWASTED=0.9"]
+    config = {"defaults": case | {"certify": False}, "sweep": {"cflags": flags}, "launches": 3}
+    records = seisbench.sweep(config, tags={"commit": "abc"}, quiet=True)
+    assert {run.case["tag"]["commit"] for run in records} == {"abc"}
+    (pair,) = seisbench.compare("results", by="cflags").pairs
+    assert pair.pairing.rounds == 3
+    assert pair.ratio.value < 0.5
+
+    slow = seisbench.Case(**case, certify=False)
+    nights = [seisbench.run(slow.replace(cflags=flags[n >= 9])) for n in range(14)]
+    (history,) = seisbench.history(nights)
+    step = min(history.steps, key=lambda each: each.ratio.value)
+    assert (step.run, step.changed[0]) == (nights[9], "cflags: -DWASTED=0 -> -DWASTED=0.9")
+
+
+def test_fresh_measures_again_and_a_budget_adds_launches(tmp_path):
+    (tmp_path / "study.yaml").write_text(json.dumps({"defaults": SMALL}))
+
+    def ids(*flags):
+        return [
+            run["id"] for run in json.loads(cli("sweep", "study.yaml", "--json", *flags).stdout)
+        ]
+
+    first, again = ids(), ids("--fresh")
+    assert first != again == ids()
+    more = ids("--budget", "0.5s")
+    assert more[:1] == again != more
+    assert len(seisbench.load("results")) == 1 + len(more)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"precision": 2}, "such as 2%"),
+        ({"budget": "soon"}, "such as 90s"),
+        ({"tags": ["a"]}, "KEY="),
+    ],
+)
+def test_a_bad_goal_is_refused_before_any_launch(given, cause):
+    with pytest.raises(seisbench.SeisbenchError, match=cause):
+        seisbench.sweep(COMPILERS, **given)

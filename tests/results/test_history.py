@@ -1,0 +1,144 @@
+"""Steps in a case's speed over time, and their causes."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import cli
+from made_up import launched, night, record, stored
+
+import seisbench
+from seisbench.results.steps import find_steps
+
+TRIALS = 400
+
+
+def noisy(random, count=60):
+    """5% noise, and one night in twenty is off by 15 to 50%, mostly downwards."""
+    outliers = 1 + random.uniform(0.15, 0.5, count) * random.choice([-1, -1, -1, 1], count)
+    return (1 + 0.05 * random.standard_normal(count)) * np.where(
+        random.random(count) < 0.05, outliers, 1
+    )
+
+
+def test_a_step_of_a_tenth_is_placed_within_two_nights_90_times_in_100():
+    random, placed = np.random.default_rng(2026), 0
+    for _ in range(TRIALS):
+        speeds, first = noisy(random), random.integers(10, 51)
+        speeds[first:] *= 0.9
+        steps = find_steps(speeds).steps
+        placed += len(steps) == 1 and abs(steps[0].first - first) <= 2
+    assert placed >= 0.9 * TRIALS
+
+
+@pytest.mark.parametrize("count", [6, 20, 60])
+def test_a_flat_series_raises_an_alarm_at_most_5_times_in_100(count):
+    random = np.random.default_rng(2027)
+    assert sum(bool(find_steps(noisy(random, count)).steps) for _ in range(TRIALS)) <= 0.05 * TRIALS
+
+
+@pytest.mark.parametrize(
+    ("speeds", "firsts", "outliers"),
+    [
+        ([1], [], []),
+        ([1, 2], [], []),
+        ([1] * 9, [], []),
+        ([1, 1, 1, 0.5, 0.5], [3], []),
+        ([1] * 8 + [0.5], [], [8]),
+        ([1] * 5 + [0.5] * 2 + [1] * 5, [], [5, 6]),
+        ([1] * 5 + [0.8] * 4 + [1.2] * 5, [5, 9], []),
+        ([1] * 9 + [0.98] * 9, [], []),
+    ],
+)
+def test_short_and_clean_series(speeds, firsts, outliers):
+    found = find_steps(speeds)
+    assert ([step.first for step in found.steps], found.outliers) == (firsts, outliers)
+
+
+def nights(count=12, slow=range(7, 99), **of_slow_nights):
+    wobble = 1 + 0.01 * np.sin(np.arange(count) * 2.0)
+    return [
+        night(n, 0.8 * wobble[n], **of_slow_nights) if n in slow else night(n, wobble[n])
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "line"),
+    [
+        ({"machine": {"versions": {"devito": "4.9"}}}, "devito: none -> 4.9"),
+        ({"machine": {"cpu": "Other CPU"}}, "cpu: Test CPU -> Other CPU"),
+        ({"case": {"cflags": "-O1"}}, "cflags: none -> -O1"),
+    ],
+)
+def test_a_step_names_what_changed_on_its_night(change, line):
+    runs = nights(**change)
+    (history,) = seisbench.history(runs)
+    (step,) = history.steps
+    assert (step.run, step.ratio.value) == (runs[7], pytest.approx(0.8, rel=0.01))
+    assert set(step.changed) == {line, "commit: c6 -> c7"}
+
+
+def test_a_flag_that_was_tried_and_taken_back_is_two_steps_of_one_history():
+    (history,) = seisbench.history(nights(16, range(6, 11), case={"cflags": "-O1"}))
+    assert [step.index for step in history.steps] == [6, 11]
+    assert history.share_of_best > 0.98
+
+
+def test_a_step_that_the_machine_took_is_laid_to_it():
+    runs = [
+        run.model_copy(update={"calibration": record(calibration={"load": load}).calibration})
+        for run, load in zip(nights(), [0] * 7 + [0.2] * 5, strict=True)
+    ]
+    assert seisbench.history(runs)[0].steps[0].machine_may_explain
+
+
+def test_set_ups_that_run_every_night_each_have_a_history():
+    clang = [night(n, 0.5, minute=1, case={"compiler": "clang"}) for n in range(12)]
+    found = seisbench.history(nights(case={}) + clang)
+    assert [(each.name, len(each.steps)) for each in found] == [
+        ("acoustic", 1),
+        ("acoustic, clang", 0),
+    ]
+
+
+def test_the_launches_of_one_night_count_once():
+    by_hand = [night(n, 0.5 if n == 4 else 1, minute=m) for n in range(9) for m in range(5)]
+    swept = [
+        launched(0.5 if n == 4 else 1, m, invocation=str(n)) for n in range(9) for m in range(5)
+    ]
+    for runs in (by_hand, swept):
+        (history,) = seisbench.history(runs)
+        assert (len(history.points), history.steps, history.outliers) == (9, [], [4])
+
+
+def test_the_command_searches_to_any_depth_and_gates():
+    runs = nights()
+    for number, run in enumerate(runs):
+        stored(f"nightly/2026/{number}", run)
+    result = cli("history nightly --json --fail-below 0.9", status=1)
+    (case,) = json.loads(result.stdout)
+    assert case["case"]["problem"] == "acoustic"
+    assert [(step["id"], round(step["ratio"], 1)) for step in case["steps"]] == [(runs[7].id, 0.8)]
+    text = cli("history nightly --fail-below 0.75").stdout
+    assert "acoustic slowed to 0.80× on 2026-01-08" in text
+    assert "changed: commit: c6 -> c7" in text
+    cli("history nightly --fail-below 0.9 --since 2026-01-08")
+
+
+@pytest.mark.parametrize(
+    ("last", "status", "words"),
+    [
+        (night(9, 0.5), 0, "the next will tell"),
+        (night(9, 1, status="invalid"), 1, "invalid"),
+        (night(9, 1, status="failed"), 3, "failed"),
+    ],
+)
+def test_the_gate_and_the_newest_night(last, status, words):
+    stored("r.h5", night(0, 1, status="failed"), *nights(9, ()), last)
+    assert words in cli("history r.h5 --fail-below 0.9", status=status).stdout
+
+
+def test_a_gate_with_too_few_nights_does_not_pass():
+    stored("r.h5", *nights(4))
+    assert "judged nothing" in cli("history r.h5 --fail-below 0.9", status=2).stderr

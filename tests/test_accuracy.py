@@ -1,0 +1,110 @@
+"""The cheapest grid for an error, held against exact solutions."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import cli
+from scipy.special import hankel2
+
+import seisbench
+from seisbench import Case
+from seisbench.accuracy.experiment import Experiment
+from seisbench.accuracy.traces import traces_at, worst_error
+from seisbench.earth.array_model import ArrayModel
+from seisbench.earth.resampled import ResampledModel
+from seisbench.planning.plan import plan_case
+from seisbench.results.report.answer import read
+from seisbench.runtime.world import World
+from seisbench.verify.green import Green
+
+SPEED, F0, END = 1.5, 0.01, 600.0
+
+
+def from_spectrum(response, times):
+    """What a Ricker wavelet gives, from a response at complex frequencies, which do not wrap."""
+    count, step = 8 * len(times), times[1]
+    decay = 12 / (count * step)
+    omega = 2 * np.pi * np.fft.rfftfreq(count, step)[:, None] - 1j * decay
+    ratio = omega / (2 * np.pi * F0)
+    wavelet = 2 / np.sqrt(np.pi) / F0 * ratio**2 * np.exp(-(ratio**2) - 1j * omega / F0)
+    traces = np.fft.irfft(wavelet * response(omega), count, axis=0)[: len(times)]
+    return traces * np.exp(decay * times)[:, None] / step
+
+
+def true_error(order, spacing, step):
+    """Of a plain run, 600 m along the line of receivers, against Hankel's function."""
+    half, nodes = round(1000 / spacing), round(600 / spacing)
+    np.save("receiver.npy", [[(half + nodes) * spacing, half * spacing]])
+    case = Case(
+        problem="acoustic",
+        model="constant",
+        shape=(2 * half + 1,) * 2,
+        nbl=0,
+        space_order=order,
+        spacing=spacing,
+        dt=step,
+        tn=END,
+        autotune="off",
+        source=(half * spacing,) * 2,
+        receivers="receiver.npy",
+    )
+    trace = seisbench.simulate(case.replace(repeats=1, certify=False)).traces["rec"][:-1]
+    times = step * np.arange(len(trace))
+    exact = from_spectrum(lambda w: -0.25j * hankel2(0, w * nodes * spacing / SPEED), times)
+    return np.linalg.norm(trace / spacing**2 - exact) / np.linalg.norm(exact)
+
+
+def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not():
+    flags = f"-P acoustic --model constant -d 61 21 -t {END} -so 2 -so 8 -a off --error 5%"
+    low, high = rows = json.loads(cli(f"accuracy {flags} --json").stdout)
+    for row in rows:
+        order, spacing, step = row["space_order"], row["spacing"], row["dt"]
+        assert 0.04 < row["error"] <= 0.05
+        # The converged answer may itself be off by an eighth of what is allowed.
+        assert true_error(order, spacing, step) == pytest.approx(row["error"], abs=0.05 / 8)
+        assert true_error(order, 1.2 * spacing, 1.2 * step) > 0.05
+    assert high["spacing"] > 4 * low["spacing"]
+    assert min(rows, key=lambda row: row["time_s"])["cheapest"]
+    assert read(seisbench.load("results")).answer.headline.startswith("The cheapest within 5% is")
+
+
+@pytest.mark.parametrize("problem", ["elastic", "viscoacoustic"])
+def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between_nodes(problem):
+    case = Case(problem=problem, model="constant", shape=(31, 11), tn=300, space_order=8)
+    experiment = Experiment.of(plan_case(case))
+    traces = traces_at(experiment, case, 9.0, 0.5, experiment.probes, World())
+    point = experiment.plan.model.read((range(1), range(1)))
+    medium = {"qs": 50.0} | {name: values.item() for name, values in point.items()}
+    offsets = experiment.probes - experiment.source
+    exact = {
+        name: from_spectrum(
+            lambda w, name=name: Green(problem, medium, F0, offsets, w).of_source()[name],
+            experiment.times,
+        )
+        for name in traces
+    }
+    assert worst_error(traces, exact, offsets) < 0.005  # half a step would give 2%
+
+
+def test_a_resampled_model_keeps_its_interface_and_its_fluid():
+    """Water over rock, which meet 15 m down."""
+    layers = {"vp": [1.5, 1.5, 3, 3], "vs": [0, 0, 2, 2], "rho": [1, 1, 2, 2]}
+    original = ArrayModel(
+        (2, 4), {name: np.tile(column, (2, 1)) for name, column in layers.items()}
+    )
+    fields = ResampledModel(original, (10, 10), (-50, -22), 16, (1, 6)).read((range(1), range(6)))
+    wet = 13 / 16  # of the cell from 2 to 18 m
+    rho = wet + 2 * (1 - wet)
+    vp = (rho * (wet / 1.5**2 + (1 - wet) / 18)) ** -0.5
+    assert fields["vp"][0] == pytest.approx([1.5, 1.5, vp, 3, 3, 3])
+    assert fields["vs"][0] == pytest.approx([0, 0, 0, 2, 2, 2])
+    assert fields["rho"][0, 2] == pytest.approx(rho)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("--error 5", "such as 2%"), ("-t 50", "lengthen --tn"), ("--receivers none", "further away")],
+)
+def test_what_cannot_be_judged_is_refused(flags, cause):
+    assert cause in cli(f"accuracy -P acoustic -d 61 21 {flags}", status=2).stderr
