@@ -29,7 +29,9 @@ def share_placed(trials: int, outlying: float) -> float:
 
 def share_of_alarms(trials: int, outlying: float, nights: int = NIGHTS) -> float:
     random = np.random.default_rng(2027)
-    return sum(bool(find_steps(noisy(random, outlying, nights)).steps) for _ in range(trials)) / trials
+    return (
+        sum(bool(find_steps(noisy(random, outlying, nights)).steps) for _ in range(trials)) / trials
+    )
 
 
 if __name__ == "__main__":

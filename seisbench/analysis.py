@@ -1,5 +1,6 @@
 """Campaigns and their results from Python. None of these needs MPI or Devito in this process."""
 
+import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,7 @@ def sweep(
     config: Location | Mapping[str, Any],
     output: Location = "results",
     *,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[str] | Mapping[str, object] = (),
     tags: Mapping[str, str] | None = None,
     precision: float | str | None = None,
     budget: float | str | None = None,
@@ -62,6 +63,8 @@ def sweep(
     from seisbench.campaign.sweeping import run_campaign
     from seisbench.results.console import make_console, print_lines
 
+    if isinstance(overrides, Mapping):
+        overrides = [f"{key}={_as_typed(value)}" for key, value in overrides.items()]
     if isinstance(config, Mapping):
         campaign = config_of(config, _listed(overrides))
     else:
@@ -94,8 +97,12 @@ def compare(
         raise InputError("confidence must be from 0.5 to under 1, and min_effect from 0 to 1")
     old, fresh = _records([base], recursive), _records([() if new is None else new], recursive)
     stored = old + fresh
+    if not (stored if by else old and fresh):
+        raise InputError("there are no runs to compare", "check the paths, or give recursive=True")
+    if not isinstance(weights, Mapping | None):
+        raise InputError("weights must be a dictionary", 'give it like {"problem=tti": 3}')
     given = [f"{condition}:{weight}" for condition, weight in (weights or {}).items()]
-    rule = comparing.Rule(confidence, min_effect, read_weights(given, stored))
+    rule = comparing.Rule(confidence, min_effect, read_weights(given, stored if by else fresh))
     ignored = [keys.key_name(key, stored) for key in _listed(ignore)]
     if by:
         return comparing.compare_by(stored, keys.key_name(by, stored), rule, ignored)
@@ -119,6 +126,8 @@ def history(
 def _records(runs: Iterable[Runs], recursive: bool) -> list[Record]:
     given: list[Location | Record] = []
     for each in runs:
+        if hasattr(each, "columns"):
+            raise InputError("a DataFrame holds too little of its runs", "give paths or records")
         given += [each] if isinstance(each, str | os.PathLike | Record) else each
     loaded = load([path for path in given if not isinstance(path, Record)], recursive=recursive)
     records = {run.id: run for run in (*loaded, *given) if isinstance(run, Record)}
@@ -127,6 +136,10 @@ def _records(runs: Iterable[Runs], recursive: bool) -> list[Record]:
 
 def _listed(texts: Collection[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _as_typed(value: object) -> str:
+    return json.dumps(value) if isinstance(value, list | tuple | dict | None) else str(value)
 
 
 def _hashable(value: object) -> object:

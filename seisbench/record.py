@@ -262,6 +262,7 @@ class Campaign(Part):
     key: str = Field(description="Identifies the case, ranks and launch, for resuming")
     launch: int = 0
     invocation: str | None = Field(None, description="Shared by all that one sweep or job launched")
+    is_further: bool = Field(False, description="A precision or a budget called for this launch")
     scaling: Literal["strong", "weak"] | None = None
     suite_version: int | None = None
     suite_cases: int | None = Field(None, description="How many cases the whole suite has")

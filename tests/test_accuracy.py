@@ -104,7 +104,11 @@ def test_a_resampled_model_keeps_its_interface_and_its_fluid():
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("--error 5", "such as 2%"), ("-t 50", "lengthen --tn"), ("--receivers none", "further away")],
+    [
+        ("--error 5", "such as 2%"),
+        ("-t 50", "lengthen --tn"),
+        ("--receivers none", "that far away"),
+    ],
 )
 def test_what_cannot_be_judged_is_refused(flags, cause):
     assert cause in cli(f"accuracy -P acoustic -d 61 21 {flags}", status=2).stderr

@@ -171,7 +171,7 @@ def _probes(plan: Plan, nearest: float, furthest: float) -> Array:
         raise InputError(
             f"no receiver lies a wavelength ({nearest:.4g} m) or more from the source and within "
             f"the {max(0, furthest):.4g} m that the pulse can travel, so no trace can be judged",
-            "lengthen --tn" if (distances >= nearest).any() else "give receivers further away",
+            "lengthen --tn" if (distances >= nearest).any() else "give --receivers that far away",
         )
     usable = usable[np.argsort(distances[usable], kind="stable")]
     picks = np.linspace(len(usable) - 1, 0, min(len(usable), _MOST_PROBES)).round().astype(int)

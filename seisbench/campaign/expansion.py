@@ -36,10 +36,10 @@ class Launch:
         """What the launches of one case share."""
         return self.stamp.key.partition("-")[0]
 
-    def numbered(self, launch: int) -> "Launch":
+    def numbered(self, launch: int, is_further: bool = False) -> "Launch":
         """Another launch of the same case."""
-        stamp = self.stamp.model_copy(update={"key": f"{self.case_key}-{launch}", "launch": launch})
-        return replace(self, stamp=stamp)
+        changes = {"key": f"{self.case_key}-{launch}", "launch": launch, "is_further": is_further}
+        return replace(self, stamp=self.stamp.model_copy(update=changes))
 
     def value(self, name: str) -> Any:
         return getattr(self.case if name in KEYS else self, name)

@@ -55,15 +55,14 @@ def missing(planned: Sequence[Planned], found: dict[str, Record]) -> list[Launch
     ]
 
 
-def records_of(
-    planned: Sequence[Planned], found: dict[str, Record], with_further_rounds: bool = False
-) -> list[Record]:
+def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Record]:
     """The campaign's records in the order of its cases, each case's launches together."""
     keys: dict[str, list[str]] = {}
     for item in planned:
         keys.setdefault(item.launch.case_key, []).append(item.launch.stamp.key)
-    for key in found if with_further_rounds else ():
-        keys.get(key.partition("-")[0], []).append(key)
+    for key, record in found.items():
+        if record.campaign and record.campaign.is_further:
+            keys.get(key.partition("-")[0], []).append(key)
     return [found[key] for same in keys.values() for key in dict.fromkeys(same) if key in found]
 
 

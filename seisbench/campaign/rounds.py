@@ -64,7 +64,11 @@ def further_rounds(
             return
         say(f"round {number + 1}: {reached}")
         start = clock()
-        yield [case.numbered(number) for contest in unsettled for case in contest.set_ups]
+        yield [
+            case.numbered(number, is_further=True)
+            for contest in unsettled
+            for case in contest.set_ups
+        ]
         round_s = clock() - start
 
 

@@ -63,11 +63,10 @@ class LaunchRunner:
         began = time.monotonic()
         cases = {launch.case_key: launch for launch in launches}
         wanted = {launch.stamp.key: launch for launch in launches}
-        for key, record in (
-            found.items() if goal else ()
-        ):  # an earlier further round may have failed
+        # One of an earlier sweep's further rounds may have failed.
+        for key, record in found.items() if goal else ():
             if (case := cases.get(key.partition("-")[0])) and record.campaign:
-                wanted.setdefault(key, case.numbered(record.campaign.launch))
+                wanted.setdefault(key, case.numbered(record.campaign.launch, is_further=True))
         todo = [launch for key, launch in wanted.items() if not is_answered(found.get(key))]
         claim = claimed_folder(self.output, todo, alone=False)
         with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:

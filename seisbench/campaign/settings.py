@@ -19,7 +19,7 @@ Settings = dict[str, Any]
 Axes = dict[str, list[Any]]
 """Several values a key."""
 
-_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "schedule", "tag", *PATH_KEYS)
+_COMMAS_WITHIN = ("opt", "cflags", "arch", "field", "schedule", *PATH_KEYS)
 _COUNTS = re.compile(r"\s*\d+\s*(,\s*\d+\s*)*")
 
 
@@ -94,6 +94,8 @@ def value_of(settings: Mapping[str, Any], name: str) -> Any:
 def _commas_part_values(name: str, text: str) -> bool:
     if name in ("shots", "receivers") and _COUNTS.fullmatch(text):
         return True
+    if name == "tag":
+        return all("=" in part for part in text.split(","))
     return not (_is_spaced(name) or name in _COMMAS_WITHIN)
 
 

@@ -34,4 +34,4 @@ def run_campaign(
         LaunchRunner(store, prefix, campaign.timeout_s, folder).complete(
             runnable, found, campaign.goal, log
         )
-    return outcomes.records_of(planned, found, with_further_rounds=bool(campaign.goal))
+    return outcomes.records_of(planned, found)

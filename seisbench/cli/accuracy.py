@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from seisbench import values
-from seisbench.case import read_value
+from seisbench.case import SHOT_KEYS, read_value
 from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
@@ -19,7 +19,7 @@ _LEAST_ERROR = 0.001
     cls=CaseCommand,
     epilog="Example: seisbench accuracy -P acoustic -d 300 150 -t 1500 --error 0.05",
 )
-@case_options(repeatable=["space_order"], once={*REPEATABLE} - {"space_order"})
+@case_options(["space_order"], only={*SHOT_KEYS} - {"dt"}, once={*REPEATABLE} - {"space_order"})
 @click.option(
     "--error",
     default="0.05",

@@ -97,7 +97,7 @@ def command(
         if not sides[name]:
             mend = deeper_hint(places[name], recursive) or "check its path and the filters"
             raise InputError(f"{name} has no runs to compare", mend)
-    rule = Rule(confidence, min_effect, read_weights(weights, stored))
+    rule = Rule(confidence, min_effect, read_weights(weights, sides["PATH" if by else "NEW"]))
     ignored = [key_name(key, stored) for key in ignore]
     if by:
         comparison = compare_by(sides["PATH"], key_name(by, stored), rule, ignored)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     "--since",
     type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
     metavar="DATE",
-    help="Only runs from then on, in UTC. This is how the gate accepts an older step.",
+    help="Accept the steps up to then, in UTC, and leave out cases that have not run since.",
 )
 @click.option(
     "--fail-below",
@@ -64,32 +64,38 @@ def command(
 
     PATH is a result file, or a folder that is searched to any depth.
     """
-    from seisbench.results.console import make_console
-    from seisbench.results.history import histories, moment
-    from seisbench.results.history_table import histories_json, print_histories
-    from seisbench.results.keys import key_name
+    from seisbench.results.console import make_console, print_lines
+    from seisbench.results.history import histories, moment, never_valid
+    from seisbench.results.history_table import breakage, histories_json, print_histories
+    from seisbench.results.keys import key_name, label
     from seisbench.results.steps import LEAST_STEP
     from seisbench.results.store import load
 
     stored = load(*paths, recursive=True)
-    recent = [run for run in stored if not since or moment(run) >= since.replace(tzinfo=UTC)]
-    records = selection(filters, stored).of(recent) if stored else []
+    records = selection(filters, stored).of(stored) if stored else []
+    start = since and since.replace(tzinfo=UTC)
     parting, ignored = ([key_name(key, stored) for key in given] for given in (by, ignore))
     found = histories(records, parting, ignored, LEAST_STEP if min_effect is None else min_effect)
-    if not found:
-        raise InputError("there are no valid runs to follow", "check the paths and the filters")
+    found = [each for each in found if not start or moment(each.broken or each.newest) >= start]
+    lost = [run for run in never_valid(records) if not start or moment(run) >= start]
+    if not (found or lost):
+        raise InputError("there are no runs to follow", "check the paths and the filters")
     if as_json:
         click.echo(histories_json(found))
-    else:
+    elif found:
         print_histories(found, make_console())
-    return 0 if fail_below is None else _gate(found, fail_below)
+    names = (f"no valid run of {label(run, ['problem', 'shape', 'space_order'])}" for run in lost)
+    print_lines(map(breakage, names, lost), make_console(stderr=as_json), "yellow")
+    return 0 if fail_below is None else _gate(found, lost, fail_below, start)
 
 
-def _gate(found: "Sequence[History]", least: float) -> int:
+def _gate(
+    found: "Sequence[History]", lost: "list[Record]", least: float, start: datetime | None
+) -> int:
     from seisbench.results.steps import FEWEST_POINTS
 
-    slower = [history for history in found if history.steps and history.share_of_best < least]
-    broken: list[Record] = [history.broken for history in found if history.broken]
+    slower = [each for each in found if each.share_of_best_since(start) < min(1, least)]
+    broken = lost + [history.broken for history in found if history.broken]
     if slower:
         why = f"regression: {len(slower)} of {len(found)} below {least:g} of their best"
         why += "; to accept a step, give --since its date"

@@ -41,6 +41,11 @@ from seisbench.errors import InputError
     show_default=True,
     help="Of the files in --plots. Repeatable.",
 )
+@click.option(
+    "--history/--no-history",
+    default=True,
+    help="Whether runs on many dates or with many tags are a history, or set-ups to rank.",
+)
 @weight_option
 @recursive_option
 @filter_options
@@ -50,6 +55,7 @@ def command(
     title: str | None,
     plots: Path | None,
     forms: tuple[str, ...],
+    history: bool,
     weights: tuple[str, ...],
     recursive: bool,
     **filters: Any,
@@ -75,7 +81,7 @@ def command(
     if not (records or predictions) and (runs or not checks):
         mend = deeper_hint(paths, recursive) or "check the paths and the filters"
         raise InputError("there are no runs to report", mend)
-    reading = read(records, Rule(weights=read_weights(weights, stored)))
+    reading = read(records, Rule(weights=read_weights(weights, stored)), history)
     sections = draw_sections(reading, lambda run: store.open_run(files[run.id], run), predictions)
     write_document(output, page(reading, checks, sections, title, predictions).encode())
     click.echo(printable(f"wrote {output}"))

@@ -105,16 +105,16 @@ def command(
     if dry_run or not wait:
         return 0
     queue.wait(running, make_console(stderr=True))
-    return _report(planned, folder, with_further_rounds=bool(campaign.goal))
+    return _report(planned, folder)
 
 
-def _report(planned: "Sequence[Planned]", folder: Path, with_further_rounds: bool) -> int:
+def _report(planned: "Sequence[Planned]", folder: Path) -> int:
     from seisbench.campaign import outcomes
     from seisbench.campaign.slurm.queue import notes_folder
     from seisbench.results.tables import make_console, print_runs
 
     found = outcomes.stored(folder)
-    records = outcomes.records_of(planned, found, with_further_rounds)
+    records = outcomes.records_of(planned, found)
     print_runs(records, make_console())
     if never_ran := sum(item.launch.stamp.key not in found for item in planned):
         click.echo(

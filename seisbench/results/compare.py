@@ -36,12 +36,12 @@ class Rule:
 class Pair:
     """The valid launches of one case on each side."""
 
-    base: list[Record]
-    new: list[Record]
+    base: list[Record] = field(repr=False)
+    new: list[Record] = field(repr=False)
     ratio: Ratio
-    pairing: Pairing | None
+    pairing: Pairing | None = field(repr=False)
     """Where the sides took turns in a campaign, the ratio is that of these pairs."""
-    compared_keys: Collection[str]
+    compared_keys: Collection[str] = ()
 
     @cached_property
     def differences(self) -> list[str]:
@@ -86,10 +86,10 @@ class Pair:
 @dataclass
 class Comparison:
     pairs: list[Pair] = field(default_factory=list)
-    only_base: list[list[Record]] = field(default_factory=list)
-    only_new: list[list[Record]] = field(default_factory=list)
-    uncounted_base: list[Record] = field(default_factory=list)
-    uncounted_new: list[Record] = field(default_factory=list)
+    only_base: list[list[Record]] = field(default_factory=list, repr=False)
+    only_new: list[list[Record]] = field(default_factory=list, repr=False)
+    uncounted_base: list[Record] = field(default_factory=list, repr=False)
+    uncounted_new: list[Record] = field(default_factory=list, repr=False)
     by: str | None = None
     rule: Rule = field(default_factory=Rule)
 
@@ -125,12 +125,28 @@ def compare(
     free = keys.settings_but([*ALWAYS_MATCHED, *ignore], [*base, *new])
     for sides in _matched(_valid(base), _valid(new), fixed):
         varied = [key for side in sides for key in keys.telling_keys(side, free, always=())]
-        for old, fresh in _matched(*sides, varied):
-            if old and fresh:
+        groups = list(_matched(*sides, varied))
+        bases = [old for old, _ in groups if old]
+        used = []
+        for old, fresh in groups:
+            if fresh and (old := old or _nearest(bases, fresh[0], varied)):
                 result.pairs.append(pair_of(old, fresh, rule))
-            else:
-                (result.only_base if old else result.only_new).append(old or fresh)
+                used.append(old[0].id)
+            elif fresh:
+                result.only_new.append(fresh)
+        result.only_base += [old for old in bases if old[0].id not in used]
     return result
+
+
+def _nearest(bases: list[list[Record]], new: Record, varied: Sequence[str]) -> list[Record]:
+    """A base that collects versions or commits seldom has the new one, so its newest stands in."""
+    loose = [key for key in varied if key in (*keys.VERSIONS, "gpu") or keys.is_tag(key)]
+
+    def agreeing(old: list[Record]) -> list[str]:
+        return [k for k in varied if keys.settings_of(old[0], [k]) == keys.settings_of(new, [k])]
+
+    fitting = [old for old in bases if {*agreeing(old), *loose} >= {*varied}]
+    return max(fitting, key=lambda old: (len(agreeing(old)), old[-1].created), default=[])
 
 
 def compare_by(

@@ -1,6 +1,7 @@
 """A comparison as a table, and as JSON."""
 
 import json
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -122,12 +123,21 @@ def _move(values: Sequence[str]) -> str:
 
 def _overall_line(comparison: Comparison, overall: Overall) -> str:
     about = f", {keys.heading(comparison.by)} {_move(overall.values)}" if comparison.by else ""
-    pairs = [pair for pair in comparison.pairs if comparison.values_of(pair) == overall.values]
+    pairs = [
+        pair
+        for pair in comparison.pairs
+        if pair.has_speedup and comparison.values_of(pair) == overall.values
+    ]
     ratio = overall.ratio
-    excused = ratio.verdict != "not distinguishable" and any(p.machine_may_explain for p in pairs)
+    changes = [
+        weight_of(p.new[0], comparison.rule.weights) * math.log(p.ratio.value) for p in pairs
+    ]
+    of_machine = sum(c for c, pair in zip(changes, pairs, strict=True) if pair.machine_may_explain)
+    excused = ratio.verdict != "not distinguishable" and of_machine / sum(changes) >= 0.5
+    unmatched = f"; {len(comparison.only_new)} unmatched" * bool(comparison.only_new)
     return (
         f"overall{about}: {times(ratio.value)}, {interval_text(ratio)}: "
-        f"{ratio.verdict}{_EXCUSE * excused} ({overall.basis})"
+        f"{ratio.verdict}{_EXCUSE * excused} ({overall.basis}{unmatched})"
     )
 
 

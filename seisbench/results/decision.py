@@ -40,6 +40,8 @@ class Decision:
     cases: list[Case]
     left_out: int
     """The cases that did not run validly in all these set-ups, or whose answers disagree."""
+    unranked: list[SetUp]
+    """Those that ran only some of the cases."""
 
     @property
     def records(self) -> list[Record]:
@@ -82,6 +84,10 @@ class Decision:
             if pair.verdict == "slower"
         ]
         yield from upsets[:_MOST_NAMED]
+        if self.unranked:
+            names = "; ".join(map(self.name, self.unranked[:_MOST_NAMED]))
+            names += "; and more" * (len(self.unranked) > _MOST_NAMED)
+            yield f"Not ranked, for lack of some of these cases: {names}."
         if self.left_out:
             lacking = "a valid run of every set-up, or the same answer from both variants"
             yield f"Left out for lack of {lacking}: {counted(self.left_out, 'case')}."
@@ -138,7 +144,8 @@ def decide(records: Sequence[Record], rule: Rule | None = None) -> Decision | No
     winner = max(leads, key=lambda each: leads[each].overall.ratio.value)
     rivals = filter(None, (rival(each, winner) for each in leads if each != winner))
     closest_first = sorted(rivals, key=lambda each: each.overall.ratio.value)
-    return Decision(differing, winner, closest_first, whole, len(cases) - len(whole))
+    unranked = list(dict.fromkeys(each for case in cases for each in case if each not in widest))
+    return Decision(differing, winner, closest_first, whole, len(cases) - len(whole), unranked)
 
 
 def _against_first(case: Case, rule: Rule) -> list[Pair]:

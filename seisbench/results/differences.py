@@ -9,15 +9,16 @@ from seisbench.results import keys
 from seisbench.text import figure, value_text
 
 # The facts below say these more fully.
-_SAID_OTHERWISE = ("block_shape", "compiler_version", "mpi_library", "gpu")
+_SAID_OTHERWISE = ("block_shape", "compiler_version", "mpi_library", "gpu", "tag")
 
 
 def circumstances(record: Record) -> dict[str, str]:
     machine, gradient = record.machine, record.gradient
-    named = (key for key in keys.with_tags(keys.SETTINGS, [record]) if key not in _SAID_OTHERWISE)
-    facts: dict[str, Any] = {keys.name_of(key): keys.setting_of(record, key) for key in named}
+    named = (key for key in keys.SETTINGS if key not in _SAID_OTHERWISE)
+    facts: dict[str, Any] = {key: keys.setting_of(record, key) for key in named}
+    path = f" as {facts['compiler']}" * ("/" in value_text(facts["compiler"]))
     facts |= {
-        "compiler": machine.compiler,
+        "compiler": (machine.compiler or "") + path,
         "compiler flags": (machine.compiler_flags or "").removesuffix(f" {facts['cflags']}"),
         "MPI library": machine.mpi_library,
         "os": machine.os,
@@ -32,14 +33,18 @@ def circumstances(record: Record) -> dict[str, str]:
         "shots from killed launches": record.survey and (record.survey.resumed_shots or None),
         "recomputation factor": gradient and f"{gradient.recompute_factor:.2f}",
     }
-    return {name: value_text(value) for name, value in facts.items()}
+    tags = {
+        key if keys.name_of(key) in facts else keys.name_of(key): keys.value_of(record, key)
+        for key in keys.with_tags(["tag"], [record])
+    }
+    return {name: value_text(value) for name, value in (tags | facts).items()}
 
 
 def differences(
     base: Sequence[Record], new: Sequence[Record], but: Collection[str] = ()
 ) -> list[str]:
     old, fresh = ([circumstances(record) for record in side] for side in (base, new))
-    lines, left_out = [], {*map(keys.name_of, but)}
+    lines, left_out = [], {*but, *map(keys.name_of, but)}
     for name in dict.fromkeys(name for facts in old + fresh for name in facts):
         before, after = (
             " or ".join(sorted({facts.get(name) or "none" for facts in side}))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from seisbench import values
-from seisbench.case import KEYS, read_value
+from seisbench.case import KEYS, key_spelling, read_value
 from seisbench.errors import InputError
 from seisbench.record import Record, Status
 from seisbench.results import keys
@@ -44,6 +44,8 @@ def read_condition(condition: str, records: Iterable[Record] = ()) -> tuple[str,
     spelling, equals, value = condition.partition("=")
     if not equals:
         raise InputError(f"--where takes KEY=VALUE, such as ranks=4, not {condition!r:.60}")
+    if key_spelling(spelling) == "tag" and "=" in value:
+        return read_condition(f"tag.{value}", records)
     key = keys.key_name(spelling, records)
     return key, value_text(_read(key, value))
 

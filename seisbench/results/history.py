@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import groupby, pairwise
 
@@ -13,13 +13,12 @@ from seisbench.results.compare import ALWAYS_MATCHED, uncounted
 from seisbench.results.differences import circumstances, differences, moved_norms
 from seisbench.results.drift import Drift, drifts
 from seisbench.results.ratio import Ratio
-from seisbench.results.steps import LEAST_STEP, SHORTEST_LEVEL, Step, find_steps
+from seisbench.results.steps import FEWEST_POINTS, LEAST_STEP, SHORTEST_LEVEL, Step, find_steps
 
 _RETURNS_OF_A_RIVAL = 4
 _DAYS_OF_A_NIGHTLY = 5
 _ONE_SITTING = timedelta(hours=1)
 _ODDS_OF_A_CHANGE = 9
-_POINTS_OF_A_TREND = 4
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ class Change:
 
     index: int
     """Of the first point at the new speed."""
-    run: Record
-    earliest: Record
-    latest: Record
+    run: Record = field(repr=False)
+    earliest: Record = field(repr=False)
+    latest: Record = field(repr=False)
     ratio: Ratio
     changed: list[str]
     """Since the point before."""
@@ -63,14 +62,14 @@ class Change:
 @dataclass(frozen=True)
 class History:
     name: str
-    points: list[Point]
+    points: list[Point] = field(repr=False)
     levels: list[float]
     """The speed before the first step, and after each."""
     steps: list[Change]
     outliers: list[int]
     set_up: list[str]
     """The keys that part it from other histories of its simulation."""
-    broken: Record | None
+    broken: Record | None = field(repr=False)
     """Its newest run, if that failed or gave a wrong answer."""
 
     @property
@@ -80,7 +79,31 @@ class History:
     @property
     def share_of_best(self) -> float:
         """The present level over the highest."""
-        return self.levels[-1] / max(self.levels)
+        return self.share_of_best_since(None)
+
+    def share_of_best_since(self, start: datetime | None) -> float:
+        """Leaves out the levels that had ended by then."""
+        ends = (moment(self.points[step.index - 1].first) for step in self.steps)
+        held = [
+            level
+            for level, end in zip(self.levels, ends, strict=False)
+            if not start or end >= start
+        ]
+        return self.levels[-1] / max([*held, self.levels[-1]])
+
+    @property
+    def at_present_level(self) -> list[Record]:
+        """Its runs since the last step."""
+        start = self.steps[-1].index if self.steps else 0
+        return [run for point in self.points[start:] for run in point.launches]
+
+    @property
+    def new_answer(self) -> tuple[Record, list[str]] | None:
+        """The latest run whose norms differ from those of the point before, and how."""
+        for old, new in reversed(list(pairwise(self.points))):
+            if moved := moved_norms(old.launches, new.launches):
+                return new.first, moved
+        return None
 
     @property
     def unconfirmed(self) -> float | None:
@@ -96,7 +119,7 @@ class History:
         counts = [len({keys.text_of(run, tag) for run in firsts}) for tag in tags]
         counts.append(len({run.created[:10] for run in firsts}))
         counts += Counter(run.campaign.key for run in firsts if run.campaign).values()
-        return max(counts) >= _POINTS_OF_A_TREND
+        return max(counts) >= FEWEST_POINTS
 
 
 def histories(
@@ -126,6 +149,20 @@ def histories(
         )
         for name, (runs, set_up) in zip(names, series, strict=True)
     ]
+
+
+def never_valid(records: Sequence[Record]) -> list[Record]:
+    """The newest run of each case that has no history, as it only ever failed or was wrong."""
+    valid = (record for record in records if keys.rate_of(record))
+    cases = keys.group_by(valid, lambda record: keys.settings_of(record, ALWAYS_MATCHED))
+    campaigns = {_campaign_case(run) for runs in cases.values() for run in runs} - {None}
+    newest = {
+        keys.settings_of(run, ALWAYS_MATCHED): run
+        for run in sorted(uncounted(records), key=lambda record: record.created)
+        if run.status != "skipped" and _campaign_case(run) not in campaigns
+        if not any(_is_run_of(run, runs[0], ALWAYS_MATCHED) for runs in cases.values())
+    }
+    return list(newest.values())
 
 
 def moment(record: Record) -> datetime:
@@ -222,17 +259,24 @@ def _change(step: Step, points: list[Point], before: list[Record], after: list[R
 
 
 def _newest_broken(broken: list[Record], newest: Record, same: Sequence[str]) -> Record | None:
-    """A run that failed knows less of itself, so what it leaves unset matches anything."""
-    own = keys.settings_of(newest, same)
     for record in reversed(broken):
         is_of_that_night = _invocation(record) and _invocation(record) == _invocation(newest)
-        if record.created < newest.created and not is_of_that_night:
-            continue
-        theirs = zip(keys.settings_of(record, same), own, strict=True)
-        if record.campaign and newest.campaign and record.status == "failed":
-            cases = (each.key.partition("-")[0] for each in (record.campaign, newest.campaign))
-            if len(set(cases)) == 1:
-                return record
-        if all(a == b or (not a and record.status == "failed") for a, b in theirs):
+        if (record.created >= newest.created or is_of_that_night) and _is_run_of(
+            record, newest, same
+        ):
             return record
     return None
+
+
+def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
+    """A run that failed knows less of itself, so what it leaves unset matches anything."""
+    has_failed = broken.status == "failed"
+    if has_failed and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
+        return True
+    # Nor has it read its files, so they are matched by name.
+    of = keys.text_of if has_failed else lambda run, key: keys.settings_of(run, [key])[0]
+    return all(of(broken, key) in (of(valid, key), *[""] * has_failed) for key in same)
+
+
+def _campaign_case(record: Record) -> str | None:
+    return record.campaign.key.partition("-")[0] if record.campaign else None

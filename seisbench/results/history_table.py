@@ -24,8 +24,8 @@ def print_histories(histories: Sequence[History], console: Console) -> None:
     columns = [
         Column("case", [history.name for history in histories]),
         Column("points", [str(len(history.points)) for history in histories], True),
-        Column("since", [history.points[0].first.created[:10] for history in histories]),
-        Column("now", [f"{figure(each.levels[-1])} {unit(each)}" for each in histories], True),
+        Column("last run", [history.newest.created[:10] for history in histories]),
+        Column("level", [f"{figure(each.levels[-1])} {unit(each)}" for each in histories], True),
         Column("of best", [percent(history.share_of_best) for history in histories], True),
         Column("steps", [str(len(history.steps)) for history in histories], True),
     ]
@@ -40,7 +40,11 @@ def print_histories(histories: Sequence[History], console: Console) -> None:
     if short := sum(len(history.points) < FEWEST_POINTS for history in histories):
         needs = f"a step needs {FEWEST_POINTS} points or more, which {counted(short, 'case')} lacks"
         needs = needs.removesuffix("s") if short > 1 else needs
-        print_lines([f"{needs}; sweep --fresh measures again"], console)
+        parting = [
+            key for each in histories if len(each.points) < FEWEST_POINTS for key in each.set_up
+        ]
+        joining = f", and --ignore {keys.name_of(parting[0])} joins histories" if parting else ""
+        print_lines([f"{needs}; sweep --fresh measures again{joining}"], console)
 
 
 def headline(history: History, step: Change) -> str:
@@ -71,7 +75,14 @@ def cautions(history: History) -> Iterator[str]:
             "whether that is a step"
         )
     if run := history.broken:
-        yield f"{history.name}: the run of {_when(run)} is {run.status}: {run.reason}"
+        yield breakage(history.name, run)
+    if found := history.new_answer:
+        yield f"{history.name}: the answer changed on {_when(found[0])}: {found[1][0]}"
+
+
+def breakage(name: str, run: Record) -> str:
+    what = "failed" if run.status == "failed" else "is invalid"
+    return f"{name}: the run of {_when(run)} {what}: {run.reason}"
 
 
 def unit(history: History) -> str:

@@ -92,10 +92,12 @@ _GOES_WITHOUT_SAYING = {
 
 
 def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
-    """A tag of any of `records` wins over another key of its name."""
+    """A tag of any of `records` wins over another key of its name, which `case.` then gives."""
     tags = {case.key_spelling(key.removeprefix(_TAG)): key for key in with_tags(["tag"], records)}
     tags |= {_TAG + name: key for name, key in tags.items()}
-    name = case.key_name(spelling, [*KEYS, *_BEYOND_THE_CASE, *_PACKAGES, *tags])
+    own = [*KEYS, *_BEYOND_THE_CASE, *_PACKAGES]
+    tags |= {f"case.{name}": name for name in own if name in tags}
+    name = case.key_name(spelling, [*own, *tags])
     return tags.get(name, name)
 
 
@@ -272,11 +274,12 @@ def phrase(key: str, text: str) -> str:
     return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
 
 
-def label(record: Record, keys: Iterable[str]) -> str:
+def label(record: Record, keys: Iterable[str], briefly: bool = False) -> str:
     """A run in words, by those of `keys` that it has."""
     keeps_none = (value_of(record, "task") or value_of(record, "operator")) in ("model", "forward")
     keys = (key for key in keys if not (keeps_none and key == "snapshot_every"))
-    return ", ".join(phrase(key, text) for key in keys if (text := _brief(record, key)))
+    words = _brief if briefly else text_of
+    return ", ".join(phrase(key, text) for key in keys if (text := words(record, key)))
 
 
 def _brief(record: Record, key: str) -> str:
@@ -290,7 +293,8 @@ def names(records: Sequence[Record], but: Iterable[str] = ()) -> list[str]:
     telling = telling_keys(records, settings_but(but, records))
     emulated = any(text_of(record, "device") == "emulated" for record in records)
     shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
-    return [label(record, shown) for record in records]
+    whole, brief = ([label(record, shown, each) for record in records] for each in (False, True))
+    return brief if len(set(brief)) == len(set(whole)) else whole
 
 
 def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:

@@ -65,8 +65,10 @@ def read_weights(given: Iterable[str], records: Sequence[Record]) -> Weights:
             )
         key, value = read_condition(condition, records)
         if not any(keys.text_of(record, key) == value for record in records):
-            raise InputError(f"--weight {text:.60} matches no run", "seisbench show lists them")
+            raise InputError(f"--weight {text:.60} matches no new run", "seisbench show lists them")
         weights[key, value] = weight
+    if records and not any(weight_of(record, weights) for record in records):
+        raise InputError("--weight leaves no case that counts", "give some a weight above 0")
     return weights
 
 

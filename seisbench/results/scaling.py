@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seisbench.record import Record
-from seisbench.results.keys import SETTINGS, group_by, settings_of, speed_of, text_of
+from seisbench.results.keys import SETTINGS, group_by, settings_of, speed_of, text_of, with_tags
 from seisbench.results.summaries import median_speed
 
 SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "memory")
@@ -49,7 +49,7 @@ def scalings(records: Sequence[Record], *, undeclared: bool = False) -> list[Sca
     valid = [record for record in records if speed_of(record) and (undeclared or kind_of(record))]
     curves = []
     for (kind, *_), members in group_by(valid, _study).items():
-        for study in _split_by_threads(members, bool(kind)):
+        for study in _split_by_what_was_swept(members, bool(kind)):
             if kind or len({record.machine.ranks for record in study}) > 1:
                 curves += _curves(kind or "strong", study)
     return curves
@@ -62,17 +62,21 @@ def kind_of(record: Record) -> str:
 
 def _study(record: Record) -> tuple[str, ...]:
     kind = kind_of(record)
-    varies = (*SCALED, *EXCHANGE, *(GROWN if kind == "weak" else ()))
+    varies = (*SCALED, *EXCHANGE, "tag", *(GROWN if kind == "weak" else ()))
     same = settings_of(record, ["campaign", *(key for key in SETTINGS if key not in varies)])
     return (kind, *same)
 
 
-def _split_by_threads(records: list[Record], is_declared: bool) -> list[list[Record]]:
-    """In a declared study, threads that are shared out among the ranks stay on one curve."""
+def _split_by_what_was_swept(records: list[Record], is_declared: bool) -> list[list[Record]]:
+    """Threads that a study shares out among its ranks, or a tag for each job, stay on one curve."""
     by_ranks = group_by(records, lambda record: record.machine.ranks).values()
-    if is_declared and all(len({r.machine.threads for r in group}) == 1 for group in by_ranks):
-        return [records]
-    return list(group_by(records, lambda record: record.machine.threads).values())
+    swept = [
+        key
+        for key in with_tags(["threads", "tag"], records)
+        if any(len({text_of(record, key) for record in group}) > 1 for group in by_ranks)
+        or (key == "threads" and not is_declared)
+    ]
+    return list(group_by(records, lambda record: settings_of(record, swept)).values())
 
 
 def _curves(kind: str, study: list[Record]) -> list[Scaling]:

@@ -16,6 +16,7 @@ SHORTEST_LEVEL = 2
 """One point alone cannot be told from an outlier."""
 _SHORTEST_PAST_LEVEL = 3  # outliers come in twos often enough
 FEWEST_POINTS = _SHORTEST_PAST_LEVEL + SHORTEST_LEVEL
+_LONGEST_COLLAPSE = 30
 LEAST_STEP = 0.03
 _FALSE_ALARMS = 0.01
 _OUTLYING = 3.0
@@ -59,6 +60,9 @@ def find_steps(
     for n in range(1, len(edges) - 1):
         earliest, edges[n], latest = _placed(series, edges[n - 1 : n + 2], noise, prior)
         ranges.append((edges[n], earliest, latest))
+    if cut := _collapse(series, edges[-2], noise, math.log1p(least_step)):
+        edges.insert(-1, cut)
+        ranges.append((cut, cut, cut))
     levels = [[*map(LaunchSpeed, np.exp(part).tolist())] for part in _parts(series, edges, noise)]
     steps = [
         Step(*place, speed_ratio(*sides))
@@ -121,14 +125,30 @@ def _significant(series: Series, edges: list[int], noise: float, least: float) -
     return edges
 
 
+def _collapse(series: Series, start: int, noise: float, least: float) -> int | None:
+    """Where the newest points left the last level, if they scatter too much to make a new one."""
+    from scipy.special import stdtrit
+
+    end = len(series)
+    for cut in range(max(start + _SHORTEST_PAST_LEVEL, end - _LONGEST_COLLAPSE), end - 1):
+        (level,) = _parts(series, [start, cut], noise)
+        if len(level) < _SHORTEST_PAST_LEVEL:
+            continue
+        spread = max(noise, level.std(ddof=1)) * math.sqrt(1 + 1 / len(level))
+        limit = max(least, stdtrit(len(level) - 1, 1 - _FALSE_ALARMS / 10) * spread)
+        distances = series[cut:] - level.mean()
+        if distances.max() < -limit or distances.min() > limit:
+            return cut
+    return None
+
+
 def _placed(
     series: Series, edges: Sequence[int], noise: float, prior: Series
 ) -> tuple[int, int, int]:
     """Where the middle one of three edges lies: at the earliest, most likely, and at the latest."""
     start, cut, end = edges
-    before, after = (
-        _misfit(series[start:end] - part.mean(), noise) for part in _parts(series, edges, noise)
-    )
+    levels = (part.mean() for part in _parts(series, edges, noise))
+    before, after = (_misfit(series[start:end] - level, noise) for level in levels)
     places = np.arange(min(cut, start + SHORTEST_LEVEL), max(cut, end - SHORTEST_LEVEL) + 1)
     log_odds = np.cumsum(after - before)[places - start - 1] + prior[places]
     odds = np.exp(log_odds - log_odds.max())

@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ import seisbench
 from seisbench.campaign.config import Goal, config_of
 from seisbench.campaign.expansion import expand
 from seisbench.campaign.rounds import LEAST_ROUNDS, further_rounds, in_turns
+from seisbench.campaign.slurm.scripts import Job, batch_script
+from seisbench.campaign.slurm.site import guess_site
 from seisbench.record import Record
 
 SMALL = {"problem": "acoustic", "shape": "40x40", "steps": 60, "autotune": "off", "threads": 1}
@@ -99,7 +102,7 @@ def test_fresh_measures_again_and_a_budget_adds_launches(tmp_path):
     first, again = ids(), ids("--fresh")
     assert first != again == ids()
     more = ids("--budget", "0.5s")
-    assert more[:1] == again != more
+    assert more[:1] == again != more == ids()
     assert len(seisbench.load("results")) == 1 + len(more)
 
 
@@ -114,3 +117,12 @@ def test_fresh_measures_again_and_a_budget_adds_launches(tmp_path):
 def test_a_bad_goal_is_refused_before_any_launch(given, cause):
     with pytest.raises(seisbench.SeisbenchError, match=cause):
         seisbench.sweep(COMPILERS, **given)
+
+
+def test_a_batch_script_hands_the_goal_to_its_job():
+    config = config_of(COMPILERS | {"precision": "2%", "budget": "1h"}, ["tag=a=1,a=2"])
+    launches = expand(config)
+    assert len(launches) == 4
+    script = batch_script(Job(1, False, launches), guess_site(launches), Path(), None, config.goal)
+    assert "--precision 0.02" in script
+    assert "--budget 3600" in script

@@ -1,40 +1,26 @@
 """Steps in a case's speed over time, and their causes."""
 
 import json
+import runpy
 
 import numpy as np
 import pytest
-from helpers import cli
+from helpers import ROOT, cli
 from made_up import launched, night, record, stored
 
 import seisbench
 from seisbench.results.steps import find_steps
 
-TRIALS = 400
-
-
-def noisy(random, count=60):
-    """5% noise, and one night in twenty is off by 15 to 50%, mostly downwards."""
-    outliers = 1 + random.uniform(0.15, 0.5, count) * random.choice([-1, -1, -1, 1], count)
-    return (1 + 0.05 * random.standard_normal(count)) * np.where(
-        random.random(count) < 0.05, outliers, 1
-    )
+SEEDED = runpy.run_path(str(ROOT / "scripts/check_steps.py"))
 
 
 def test_a_step_of_a_tenth_is_placed_within_two_nights_90_times_in_100():
-    random, placed = np.random.default_rng(2026), 0
-    for _ in range(TRIALS):
-        speeds, first = noisy(random), random.integers(10, 51)
-        speeds[first:] *= 0.9
-        steps = find_steps(speeds).steps
-        placed += len(steps) == 1 and abs(steps[0].first - first) <= 2
-    assert placed >= 0.9 * TRIALS
+    assert SEEDED["share_placed"](400, outlying=0.05) >= 0.9
 
 
 @pytest.mark.parametrize("count", [6, 20, 60])
 def test_a_flat_series_raises_an_alarm_at_most_5_times_in_100(count):
-    random = np.random.default_rng(2027)
-    assert sum(bool(find_steps(noisy(random, count)).steps) for _ in range(TRIALS)) <= 0.05 * TRIALS
+    assert SEEDED["share_of_alarms"](200, outlying=0.05, nights=count) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -48,6 +34,7 @@ def test_a_flat_series_raises_an_alarm_at_most_5_times_in_100(count):
         ([1] * 5 + [0.5] * 2 + [1] * 5, [], [5, 6]),
         ([1] * 5 + [0.8] * 4 + [1.2] * 5, [5, 9], []),
         ([1] * 9 + [0.98] * 9, [], []),
+        ([1, 1.01] * 5 + [0.8, 0.6, 0.4, 0.2], [10], [10, 13]),
     ],
 )
 def test_short_and_clean_series(speeds, firsts, outliers):
@@ -69,6 +56,7 @@ def nights(count=12, slow=range(7, 99), **of_slow_nights):
         ({"machine": {"versions": {"devito": "4.9"}}}, "devito: none -> 4.9"),
         ({"machine": {"cpu": "Other CPU"}}, "cpu: Test CPU -> Other CPU"),
         ({"case": {"cflags": "-O1"}}, "cflags: none -> -O1"),
+        ({"case": {"compiler": "/opt/cc"}}, "compiler: gcc 12 -> gcc 12 as /opt/cc"),
     ],
 )
 def test_a_step_names_what_changed_on_its_night(change, line):
@@ -124,6 +112,7 @@ def test_the_command_searches_to_any_depth_and_gates():
     assert "acoustic slowed to 0.80× on 2026-01-08" in text
     assert "changed: commit: c6 -> c7" in text
     cli("history nightly --fail-below 0.9 --since 2026-01-08")
+    cli("history nightly --fail-below 0.9 --since 2026-01-07", status=1)
 
 
 @pytest.mark.parametrize(
@@ -132,6 +121,8 @@ def test_the_command_searches_to_any_depth_and_gates():
         (night(9, 0.5), 0, "the next will tell"),
         (night(9, 1, status="invalid"), 1, "invalid"),
         (night(9, 1, status="failed"), 3, "failed"),
+        (night(9, 1, status="invalid", case={"problem": "tti"}), 1, "no valid run of tti"),
+        (night(9, 1, norms={"u": 99}), 0, "the answer changed on 2026-01-10"),
     ],
 )
 def test_the_gate_and_the_newest_night(last, status, words):

@@ -96,7 +96,11 @@ def test_compare_ends_with_the_weighted_overall_ratio():
 
 @pytest.mark.parametrize(
     ("weights", "cause"),
-    [({"tti": 3}, "KEY=VALUE:WEIGHT"), ({"problem=tti": 3}, "no run"), ({"nbl=10": -1}, "from 0")],
+    [
+        ({"tti": 3}, "KEY=VALUE:WEIGHT"),
+        ({"problem=tti": 3}, "no new run"),
+        ({"nbl=10": -1}, "from 0"),
+    ],
 )
 def test_a_weight_that_would_do_nothing_is_refused(weights, cause):
     with pytest.raises(InputError, match=cause):

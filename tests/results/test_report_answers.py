@@ -9,6 +9,7 @@ from made_up import launched, night, record
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
+from seisbench.results import keys
 from seisbench.results.compare import Rule
 from seisbench.results.report import bars, style
 from seisbench.results.report.answer import read
@@ -164,3 +165,33 @@ def test_no_label_overprints_another_or_leaves_its_figure(runs):
         assert len(labels) > 5
         assert not [a for a, box in labels if box.x0 < 0 or box.x1 > frame.x1 or "…" in a]
         assert not [(a, b) for (a, x), (b, y) in combinations(labels, 2) if x.overlaps(y)]
+
+
+def test_a_set_up_that_ran_only_some_cases_is_named():
+    runs = [*compilers(), record(9, case={"compiler": "icx"})]
+    assert read(runs).answer.details[-1] == "Not ranked, for lack of some of these cases: icx."
+
+
+def test_a_steady_history_leaves_the_decision_first():
+    runs = [run for sweep in range(5) for run in compilers(invocation=str(sweep))]
+    answer = read(runs).answer
+    assert answer.headline.startswith("The winner is gcc")
+    assert "30 launches a side" in answer.details[0]
+    assert answer.details[-1].startswith("No step")
+
+
+def test_a_tag_for_each_job_does_not_break_up_a_study():
+    stamp = {"scaling": "strong"}
+    runs = [
+        launched(s, 0, ranks=n, case={"tag": {"job": n}}, campaign=stamp)
+        for n, s in ((1, 1), (4, 3))
+    ]
+    assert [point.efficiency for point in scalings(runs)[0].points] == [1, 0.75]
+
+
+def test_files_go_by_their_names_unless_those_are_the_same():
+    def names(*paths):
+        return keys.names([record(case={"field": f"vp={path}"}) for path in paths])[0]
+
+    assert names("/data/a.npy", "/data/b.npy") == "acoustic, field vp=a.npy"
+    assert names("/a/vp.npy", "/b/vp.npy") == "acoustic, field vp=/a/vp.npy"

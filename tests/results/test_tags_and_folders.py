@@ -97,3 +97,15 @@ def test_frame_without_pandas_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(SeisbenchError, match="pip install pandas"):
         seisbench.frame(record())
+
+
+def test_a_base_that_collects_releases_is_judged_by_its_newest():
+    base = [under("4.8.20", 3), under("4.8.21"), under("4.8.21")]
+    comparison = seisbench.compare(base, under("4.8.23", 0.5))
+    assert [pair.ratio.value for pair in comparison.pairs] == pytest.approx([0.5])
+    assert comparison.only_base == [base[:1]]
+
+
+def test_a_tag_is_not_lost_behind_a_fact_of_its_name():
+    base, new = (record(case={"tag": {"os": name}}) for name in ("rhel8", "rhel9"))
+    assert seisbench.compare(base, new).pairs[0].differences == ["tag.os: rhel8 -> rhel9"]

@@ -1,7 +1,7 @@
 """The question that a set of runs was made to answer, and its answer, which opens the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seisbench.record import Record
 from seisbench.results import history_table, keys
@@ -13,7 +13,7 @@ from seisbench.results.history import History, histories
 from seisbench.results.report.findings import scaling_sentences
 from seisbench.results.report.scaling import curves
 from seisbench.results.scaling import kind_of
-from seisbench.results.steps import FEWEST_POINTS
+from seisbench.results.steps import FEWEST_POINTS, LEAST_STEP
 from seisbench.text import counted, percent
 
 _MOST_STEPS = 3
@@ -33,25 +33,34 @@ class Answer:
 class Reading:
     records: Sequence[Record]
     current: list[Record]
-    """Of a history, only the newest point; and all other runs."""
+    """Of a history, only the runs that are like its newest; and all other runs."""
     histories: list[History]
     studies: list[Study]
     decision: Decision | None
     answer: Answer | None
 
 
-def read(records: Sequence[Record], rule: Rule | None = None) -> Reading:
+def read(records: Sequence[Record], rule: Rule | None = None, over_time: bool = True) -> Reading:
     timed = [record for record in records if not record.accuracy]
-    followed = histories(timed)
+    followed = histories(timed) if over_time else []
     # Plain launches with a step between them are a history too, unless their set-ups differ.
     has_rivals = bool(decide(timed, rule)) if any(each.steps for each in followed) else True
     followed = [each for each in followed if each.is_over_time or (each.steps and not has_rivals)]
-    past = {run.id for each in followed for point in each.points[:-1] for run in point.launches}
+    past = {run.id for each in followed for point in each.points for run in point.launches}
+    for each in followed:
+        now = keys.settings_of(each.newest, keys.SETTINGS)
+        past -= {r.id for r in each.at_present_level if keys.settings_of(r, keys.SETTINGS) == now}
     current = [record for record in records if record.id not in past]
     found = studies(records)
     decision = decide([record for record in current if not record.accuracy], rule)
-    answer = _of_histories(followed) or _of_scaling(current, decision)
-    answer = answer or _of_decision(decision) or _of_accuracy(found)
+    of_history = _of_histories(followed)
+    answer = _of_scaling(current, decision) or _of_decision(decision) or _of_accuracy(found)
+    if of_history and answer:  # a step comes first, and the other answer follows in brief
+        has_steps = any(each.steps for each in followed)
+        first, second = (of_history, answer) if has_steps else (answer, of_history)
+        warnings = [*first.warnings, *of_history.warnings]
+        answer = replace(first, details=[*first.details, second.headline], warnings=warnings)
+    answer = answer or of_history
     return Reading(records, current, followed, found, decision, answer)
 
 
@@ -63,7 +72,7 @@ def _of_histories(followed: Sequence[History]) -> Answer | None:
     warnings += doubt_lines(newest, [history.name for history in followed])
     steps = [(history, step) for history in followed for step in history.steps]
     steps.sort(key=lambda each: each[1].run.created, reverse=True)
-    steps.sort(key=lambda each: each[1].ratio.value > 1)
+    steps.sort(key=lambda each: each[1].ratio.value > 1 or each[0].share_of_best > 1 - LEAST_STEP)
     if not steps:
         longest = max(len(history.points) for history in followed)
         cases = f"{counted(len(followed), 'case')} over {counted(longest, 'point')}"

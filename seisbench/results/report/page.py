@@ -145,8 +145,10 @@ def _inputs(records: Sequence[Record]) -> list[tuple[str, str, str, str]]:
 
 
 def _model_names(records: Sequence[Record]) -> str:
-    fields = (record.inputs.get("vp") for record in records)
-    names = list(dict.fromkeys(PurePath(file.path).name for file in fields if file and file.path))
+    files = {file.sha256: file.path for run in records if (file := run.inputs.get("vp"))}
+    paths = list(filter(None, files.values()))
+    names = [PurePath(path).name for path in paths]
+    names = names if len(set(names)) == len(names) else paths
     return ", ".join(names[:_MOST_MODELS_NAMED]) + ", …" * (len(names) > _MOST_MODELS_NAMED)
 
 

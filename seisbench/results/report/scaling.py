@@ -38,7 +38,8 @@ def scaling(records: Sequence[Record]) -> list[Chart]:
 
 
 def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
-    shown = found[:MOST_CURVES]
+    # The fastest first, so that its colour is that of the winner's bars.
+    shown = sorted(found[:MOST_CURVES], key=lambda named: -named[1].points[-1].speedup)
     drawing, (left, right) = style.panels(2, 3.5)
     handles = []
     for (name, curve), colour in zip(shown, style.COLOURS, strict=False):
