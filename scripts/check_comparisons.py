@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=10, help="Of each of the four kinds")
     parser.add_argument("--seed", type=int, default=0, help="Of the busy process")
     parser.add_argument("--precision", default="5%")
-    parser.add_argument("--budget", default="110s")
+    parser.add_argument("--budget", default="100s")
     given = parser.parse_args()
     given.folder.mkdir(parents=True)
     goal, verdicts = {"precision": given.precision, "budget": given.budget}, Counter()
