@@ -11,7 +11,8 @@ from rich.text import Text
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.record import Record
 from seisbench.results.console import print_lines
-from seisbench.results.keys import phrase, shots_an_hour, speed_of
+from seisbench.results.keys import shots_an_hour, speed_of
+from seisbench.results.labels import phrase
 from seisbench.results.surveys import amount
 from seisbench.text import figure, printable, value_text
 

@@ -65,9 +65,11 @@ def command(
     PATH is a result file, or a folder that is searched to any depth.
     """
     from seisbench.results.console import make_console, print_lines
-    from seisbench.results.history import histories, moment, never_valid
+    from seisbench.results.history import histories
     from seisbench.results.history_table import breakage, histories_json, print_histories
-    from seisbench.results.keys import key_name, label
+    from seisbench.results.keys import key_name
+    from seisbench.results.labels import label
+    from seisbench.results.series import moment, never_valid
     from seisbench.results.steps import LEAST_STEP
     from seisbench.results.store import load
 

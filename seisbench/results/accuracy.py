@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.ratio import MIN_EFFECT
@@ -33,8 +33,8 @@ class Study:
         cost = f"{figure(best.total_s)} s a shot"
         yield f"The cheapest within {self.allowed} is {grid_words(best)}: {cost}."
         if close := [run for run in others if _seconds(run) < (1 + MIN_EFFECT) * _seconds(best)]:
-            orders = " and ".join(keys.label(run, ["space_order"]) for run in close)
-            yield f"One launch each cannot tell it from {orders}, within {MIN_EFFECT:.0%} of it."
+            orders = ", ".join(f"order {run.case['space_order']}" for run in close)
+            yield f"Within {MIN_EFFECT:.0%} of it, which one launch each cannot resolve: {orders}."
         if others:
             order, factor = others[-1].case["space_order"], _seconds(others[-1]) / _seconds(best)
             yield f"The dearest, order {order}, takes {times(factor)} as long."
@@ -50,7 +50,7 @@ def grid_words(run: Record) -> str:
 
 
 def print_study(runs: Sequence[Record], out_of_reach: Mapping[int, str], console: Console) -> None:
-    print_lines(filter(None, [keys.common_label(runs, but=["shape", "space_order"])]), console)
+    print_lines(filter(None, [labels.common_label(runs, but=["shape", "space_order"])]), console)
     for study in studies(runs):
         least, rows = _seconds(study.cheapest), study.runs
         columns = {
@@ -68,7 +68,7 @@ def print_study(runs: Sequence[Record], out_of_reach: Mapping[int, str], console
         headline, *details = study.sentences()
         print_lines([headline], console, "bold")
         print_lines(details, console)
-        names = [keys.label(run, ["space_order"]) for run in rows]
+        names = [labels.label(run, ["space_order"]) for run in rows]
         warnings = doubt_lines([[run] for run in rows], names)
         print_lines((f"warning: {line}" for line in warnings), console, "yellow")
     wrong = {run.case["space_order"]: f"{run.status}: {run.reason}" for run in runs if run.reason}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.compare import ALWAYS_MATCHED, Comparison, Pair, Rule
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.results.overall import Overall, interval_text, weight_of
@@ -22,7 +22,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     pairs, rule = comparison.pairs, comparison.rule
     if pairs:
         paired = [record for pair in pairs for record in (*pair.base, *pair.new)]
-        print_lines(filter(None, [keys.common_label(paired, but=["problem"])]), console)
+        print_lines(filter(None, [labels.common_label(paired, but=["problem"])]), console)
         print_columns(_columns(comparison, rule), console)
         print_lines(_method(pairs, rule), console)
         if comparison.by in _OF_ACCURACY:
@@ -96,11 +96,12 @@ def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
     names = [key for key in dict.fromkeys(["problem", *keys.telling_keys(shown)]) if key != by]
     columns = [Column("#", [str(row) for row in range(1, len(pairs) + 1)], True)] * (len(pairs) > 1)
     columns += [
-        Column(keys.heading(key), [keys.text_of(record, key) for record in shown]) for key in names
+        Column(labels.heading(key), [keys.text_of(record, key) for record in shown])
+        for key in names
     ]
     if by:
         moves = [_move(comparison.values_of(pair)) for pair in pairs]
-        columns.append(Column(keys.heading(by), moves))
+        columns.append(Column(labels.heading(by), moves))
     if rule.weights:
         weights = [f"{weight_of(pair.new[0], rule.weights):g}" for pair in pairs]
         columns.append(Column("weight", weights, True))
@@ -122,7 +123,7 @@ def _move(values: Sequence[str]) -> str:
 
 
 def _overall_line(comparison: Comparison, overall: Overall) -> str:
-    about = f", {keys.heading(comparison.by)} {_move(overall.values)}" if comparison.by else ""
+    about = f", {labels.heading(comparison.by)} {_move(overall.values)}" if comparison.by else ""
     pairs = [
         pair
         for pair in comparison.pairs
@@ -186,19 +187,19 @@ def _left_out(comparison: Comparison) -> list[str]:
     names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything), *parting])]
     only_new = f"has no other {keys.name_of(comparison.by)}" if comparison.by else "only in NEW"
     lines = [
-        f"unmatched, {where}: {keys.label(launches[0], names)} ({counted(len(launches), 'launch')})"
+        f"unmatched, {where}: {labels.label(runs[0], names)} ({counted(len(runs), 'launch')})"
         for where, cases in (
             ("only in BASE", comparison.only_base),
             (only_new, comparison.only_new),
         )
-        for launches in cases
+        for runs in cases
     ]
     if (comparison.only_base and comparison.only_new) or (lone and not comparison.pairs):
         lines.append("to match cases that differ in a key, give --ignore KEY")
     in_new = "" if comparison.by else " in NEW"
     sides = ((" in BASE", comparison.uncounted_base), (in_new, comparison.uncounted_new))
     return lines + [
-        f"not counted, {record.status}{where}: {keys.label(record, names)}: {record.reason}"
+        f"not counted, {record.status}{where}: {labels.label(record, names)}: {record.reason}"
         for where, records in sides
         for record in records
     ]

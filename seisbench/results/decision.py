@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.compare import Pair, Rule, pair_of
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.overall import Overall, interval_text, overall_of
-from seisbench.results.scaling import EXCHANGE, SCALED, kind_of, scalings
+from seisbench.results.scaling import EXCHANGE, SCALED, kind_of, scalings, threads_matter
 from seisbench.text import counted, times
 
 SetUp = tuple[str, ...]
-Case = dict[SetUp, list[Record]]
+"""The values of the keys in which set-ups differ."""
+Entries = dict[SetUp, list[Record]]
+"""The launches of one case in each set-up."""
 
 # Where several keys change together, the first of these names the change best.
 _CAUSES = ("variant", "arch", "device", "gpu", "cpu", "backend", "compiler", "compiler_version")
@@ -37,7 +39,7 @@ class Decision:
     winner: SetUp
     rivals: list[Rival]
     """The closest comes first."""
-    cases: list[Case]
+    cases: list[Entries]
     left_out: int
     """The cases that did not run validly in all these set-ups, or whose answers disagree."""
     unranked: list[SetUp]
@@ -48,15 +50,13 @@ class Decision:
         return [run for case in self.cases for launches in case.values() for run in launches]
 
     def name(self, set_up: SetUp) -> str:
-        return ", ".join(map(keys.phrase, self.keys, set_up))
+        return ", ".join(map(labels.phrase, self.keys, set_up))
 
     @property
     def headline(self) -> str:
         closest = self.rivals[0]
-        ratio, (first, second) = (
-            closest.overall.ratio,
-            map(self.name, (self.winner, closest.set_up)),
-        )
+        first, second = self.name(self.winner), self.name(closest.set_up)
+        ratio = closest.overall.ratio
         if ratio.verdict == "faster":
             return f"The winner is {first}: {times(ratio.value)} the speed of {second}."
         return f"No clear winner: {first} runs at {times(ratio.value)} the speed of {second}."
@@ -76,7 +76,7 @@ class Decision:
             ratio, name = rival.overall.ratio, self.name(rival.set_up)
             yield f"It runs at {times(ratio.value)} the speed of {name} ({interval_text(ratio)})."
         if len(others) > _MOST_NAMED:
-            yield f"The other {counted(len(others) - _MOST_NAMED, 'set-up')} are slower still."
+            yield f"Slower still: {counted(len(others) - _MOST_NAMED, 'more set-up')}."
         upsets = [
             f"But {self.name(rival.set_up)} is faster in {name}, by {times(1 / pair.ratio.value)}."
             for rival in self.rivals
@@ -94,11 +94,11 @@ class Decision:
 
     @property
     def case_names(self) -> list[str]:
-        return keys.names([case[self.winner][0] for case in self.cases], but=self.keys)
+        return labels.names([case[self.winner][0] for case in self.cases], but=self.keys)
 
     def warnings(self) -> list[str]:
         sides = [launches for case in self.cases for launches in case.values()]
-        lines = doubt_lines(sides, keys.names([launches[0] for launches in sides]))
+        lines = doubt_lines(sides, labels.names([launches[0] for launches in sides]))
         for name, pair in zip(self.case_names, self.rivals[0].pairs, strict=True):
             if pair.machine_may_explain:
                 moves = ", ".join(drift.words for drift in pair.drifts)
@@ -148,7 +148,7 @@ def decide(records: Sequence[Record], rule: Rule | None = None) -> Decision | No
     return Decision(differing, winner, closest_first, whole, len(cases) - len(whole), unranked)
 
 
-def _against_first(case: Case, rule: Rule) -> list[Pair]:
+def _against_first(case: Entries, rule: Rule) -> list[Pair]:
     first, *others = case.values()
     return [pair_of(first, other, rule) for other in others]
 
@@ -157,5 +157,5 @@ def _is_scaling(valid: Sequence[Record]) -> bool:
     """Ranks and threads that are both swept are layouts to choose from."""
     if any(map(kind_of, valid)):
         return True
-    has_one_width = len({record.machine.threads for record in valid}) == 1
+    has_one_width = len({run.machine.threads for run in valid if threads_matter(run)}) <= 1
     return has_one_width and bool(scalings(valid, undeclared=True))

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from seisbench.record import Record
-from seisbench.results import keys, surveys
+from seisbench.results import keys, labels, surveys
 from seisbench.results.tables import note_lines, run_columns, score_lines
 from seisbench.text import printable
 
@@ -53,7 +53,7 @@ def as_markdown(records: Sequence[Record]) -> str:
     ]
     notes = score_lines(records) + surveys.best_lines(records) + note_lines(records)
     blocks = [
-        f"Runs: {_markdown(keys.common_label(records))}".removesuffix(": "),
+        f"Runs: {_markdown(labels.common_label(records))}".removesuffix(": "),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
         "\n".join(f"- {_markdown(line)}" for line in notes),
     ]
@@ -63,7 +63,7 @@ def as_markdown(records: Sequence[Record]) -> str:
 def as_config(record: Record) -> str:
     """The case as YAML that `run --config` reads."""
     case = {key: value for key, value in record.case.items() if value is not None}
-    heading = printable(f"# Run {record.id}, on {keys.label(record, ['ranks'])}")
+    heading = printable(f"# Run {record.id}, on {labels.label(record, ['ranks'])}")
     return f"{heading}\n{yaml.safe_dump(case, sort_keys=False, default_flow_style=_flow(case))}"
 
 

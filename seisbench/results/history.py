@@ -1,40 +1,21 @@
 """Each case's speed over time, where it stepped, and what changed there."""
 
-import statistics
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from itertools import groupby, pairwise
+from datetime import datetime
+from itertools import pairwise
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.compare import ALWAYS_MATCHED, uncounted
 from seisbench.results.differences import circumstances, differences, moved_norms
 from seisbench.results.drift import Drift, drifts
 from seisbench.results.ratio import Ratio
+from seisbench.results.series import Point, moment, newest_broken, points_of, side_by_side
 from seisbench.results.steps import FEWEST_POINTS, LEAST_STEP, SHORTEST_LEVEL, Step, find_steps
 
-_RETURNS_OF_A_RIVAL = 4
-_DAYS_OF_A_NIGHTLY = 5
-_ONE_SITTING = timedelta(hours=1)
 _ODDS_OF_A_CHANGE = 9
-
-
-@dataclass(frozen=True)
-class Point:
-    """The valid launches of one night. They shared its conditions, so they count once."""
-
-    launches: list[Record]
-
-    @property
-    def first(self) -> Record:
-        return self.launches[0]
-
-    @property
-    def speed(self) -> float:
-        """Shots an hour for a survey, and else GPts/s."""
-        return statistics.median(keys.rate_of(record) or 0 for record in self.launches)
 
 
 @dataclass(frozen=True)
@@ -138,87 +119,21 @@ def histories(
     fixed = keys.with_tags([*(key for key in ALWAYS_MATCHED if key not in ignore), *by], valid)
     free = keys.settings_but([*fixed, *ignore], valid)
     cases = keys.group_by(valid, lambda record: keys.settings_of(record, fixed)).values()
-    series = [each for case in cases for each in _parted(case, free, list(by))]
+    series = [each for case in cases for each in side_by_side(case, free, list(by))]
     parting = list(dict.fromkeys(key for _, set_up in series for key in set_up))
     left_out = [key for key in free if key not in parting]
-    names = keys.names([runs[-1] for runs, _ in series], but=[*left_out, *ignore])
+    names = labels.names([runs[-1] for runs, _ in series], but=[*left_out, *ignore])
     broken = [record for record in uncounted(oldest_first) if record.status != "skipped"]
     return [
-        _history(
-            name, runs, set_up, _newest_broken(broken, runs[-1], [*fixed, *set_up]), least_step
-        )
+        _history(name, runs, set_up, newest_broken(broken, runs[-1], [*fixed, *set_up]), least_step)
         for name, (runs, set_up) in zip(names, series, strict=True)
     ]
-
-
-def never_valid(records: Sequence[Record]) -> list[Record]:
-    """The newest run of each case that has no history, as it only ever failed or was wrong."""
-    valid = (record for record in records if keys.rate_of(record))
-    cases = keys.group_by(valid, lambda record: keys.settings_of(record, ALWAYS_MATCHED))
-    campaigns = {_campaign_case(run) for runs in cases.values() for run in runs} - {None}
-    newest = {
-        keys.settings_of(run, ALWAYS_MATCHED): run
-        for run in sorted(uncounted(records), key=lambda record: record.created)
-        if run.status != "skipped" and _campaign_case(run) not in campaigns
-        if not any(_is_run_of(run, runs[0], ALWAYS_MATCHED) for runs in cases.values())
-    }
-    return list(newest.values())
-
-
-def moment(record: Record) -> datetime:
-    try:
-        stamp = datetime.fromisoformat(record.created)
-    except ValueError:
-        return datetime.fromtimestamp(0, UTC)
-    return stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)
-
-
-def _parted(
-    runs: list[Record], free: Sequence[str], set_up: list[str]
-) -> Iterator[tuple[list[Record], list[str]]]:
-    key = next((key for key in free if _runs_side_by_side(runs, key)), None)
-    if key is None:
-        yield runs, set_up
-        return
-    for same in keys.group_by(runs, lambda record: keys.settings_of(record, [key])).values():
-        yield from _parted(same, free, [*set_up, key])
-
-
-def _runs_side_by_side(runs: list[Record], key: str) -> bool:
-    """Its values keep coming back, or one sweep had several."""
-    values = [keys.settings_of(record, [key]) for record in runs]
-    returns = len(list(groupby(values))) - len(set(values))
-    in_sweeps = {(_invocation(r), v) for r, v in zip(runs, values, strict=True) if _invocation(r)}
-    return returns >= _RETURNS_OF_A_RIVAL or len(in_sweeps) > len({each for each, _ in in_sweeps})
-
-
-def _invocation(record: Record) -> str | None:
-    return record.campaign.invocation if record.campaign else None
-
-
-def _points(runs: list[Record]) -> list[Point]:
-    is_nightly = len({record.created[:10] for record in runs}) >= _DAYS_OF_A_NIGHTLY
-
-    def belong_together(first: Record, record: Record) -> bool:
-        if _invocation(first) or _invocation(record):
-            return _invocation(first) == _invocation(record)
-        if not is_nightly or moment(record) - moment(first) > _ONE_SITTING:
-            return False
-        return keys.settings_of(first, keys.SETTINGS) == keys.settings_of(record, keys.SETTINGS)
-
-    points: list[Point] = []
-    for record in runs:
-        if points and belong_together(points[-1].first, record):
-            points[-1].launches.append(record)
-        else:
-            points.append(Point([record]))
-    return points
 
 
 def _history(
     name: str, runs: list[Record], set_up: list[str], broken: Record | None, least_step: float
 ) -> History:
-    points = _points(runs)
+    points = points_of(runs)
     found = find_steps([point.speed for point in points], least_step, _odds(points))
     edges = [0, *(step.first for step in found.steps), len(points)]
     levels = [
@@ -256,27 +171,3 @@ def _change(step: Step, points: list[Point], before: list[Record], after: list[R
     return Change(
         step.first, run, earliest, latest, step.ratio, changed, nearby, drifts(before, after), moved
     )
-
-
-def _newest_broken(broken: list[Record], newest: Record, same: Sequence[str]) -> Record | None:
-    for record in reversed(broken):
-        is_of_that_night = _invocation(record) and _invocation(record) == _invocation(newest)
-        if (record.created >= newest.created or is_of_that_night) and _is_run_of(
-            record, newest, same
-        ):
-            return record
-    return None
-
-
-def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
-    """A run that failed knows less of itself, so what it leaves unset matches anything."""
-    has_failed = broken.status == "failed"
-    if has_failed and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
-        return True
-    # Nor has it read its files, so they are matched by name.
-    of = keys.text_of if has_failed else lambda run, key: keys.settings_of(run, [key])[0]
-    return all(of(broken, key) in (of(valid, key), *[""] * has_failed) for key in same)
-
-
-def _campaign_case(record: Record) -> str | None:
-    return record.campaign.key.partition("-")[0] if record.campaign else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.results.history import Change, History
 from seisbench.results.overall import interval_text
@@ -20,7 +20,7 @@ _LEAST_SKETCHED_RANGE = 0.25  # of the top speed, lest a steady case look wild
 
 def print_histories(histories: Sequence[History], console: Console) -> None:
     every = [run for history in histories for point in history.points for run in point.launches]
-    print_lines(filter(None, [keys.common_label(every, but=["problem"])]), console)
+    print_lines(filter(None, [labels.common_label(every, but=["problem"])]), console)
     columns = [
         Column("case", [history.name for history in histories]),
         Column("points", [str(len(history.points)) for history in histories], True),

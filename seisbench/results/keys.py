@@ -1,4 +1,4 @@
-"""The keys by which runs are told apart, grouped, filtered and named."""
+"""The keys by which runs are told apart, grouped and filtered."""
 
 import re
 from collections import defaultdict
@@ -22,8 +22,6 @@ LEADING = (
     *("boundary", "free_surface", "snapshots", "snapshot_every", "compress", "dtype", "device"),
     *("ranks", "ranks_per_shot", "threads", "arch"),
 )
-_UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
-"""Where another leading key is unset, the case never ran."""
 _CLERICAL = keys_affecting(Affects.RECORD)
 _PACKAGES = ("devito", "seisbench", "python", "numpy", "mpi4py", "sympy")
 VERSIONS = ("compiler_version", "mpi_library", *_PACKAGES)
@@ -54,41 +52,9 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "campaign": lambda record: record.campaign and record.campaign.name,
     "launch": lambda record: record.campaign and record.campaign.launch,
 }
-_BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
-_FILES = {"receivers", "wavelet", "shots", "observed"}
+BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
+FILES = {"receivers", "wavelet", "shots", "observed"}
 _TUNED = ("searched", "remembered")
-_PHRASES = {
-    "space_order": "order {}",
-    "time_order": "time order {}",
-    "ranks": "{} ranks",
-    "threads": "{} threads",
-    "nodes": "{} nodes",
-    "steps": "{} steps",
-    "shots": "{} shots",
-    "ranks_per_shot": "{} ranks a shot",
-    "snapshot_every": "a snapshot every {} steps",
-    "compress": "{} bits a value",
-}
-_WHOLE_PHRASES = {
-    ("free_surface", "on"): "free surface",
-    ("free_surface", "off"): "no free surface",
-    ("snapshots", "memory"): "snapshots in memory",
-    ("snapshots", "checkpoints"): "checkpoints",
-    ("snapshots", "disk"): "snapshots on disk",
-    ("ranks_per_shot", "1"): "1 rank a shot",
-    ("snapshot_every", "1"): "a snapshot every step",
-    ("compress", ""): "not compressed",
-    ("compiler", ""): "the default compiler",
-    ("cflags", ""): "no further flags",
-}
-_SELF_EVIDENT = (
-    *("problem", "task", "operator", "variant", "shape", "boundary", "dtype", "device"),
-    *("arch", "cpu", "gpu", "compiler", "compiler_version", "mpi_library"),
-)
-_GOES_WITHOUT_SAYING = {
-    *(("time_order", "2"), ("arch", "unknown"), ("device", "cpu")),
-    *((key, value_text(value)) for key, value in _BEFORE_IT_WAS_A_KEY.items()),
-}
 
 
 def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
@@ -133,7 +99,7 @@ def value_of(record: Record, key: str) -> Any:
     if key in _PACKAGES:
         return record.machine.versions.get(key)
     getter = _BEYOND_THE_CASE.get(key)
-    return getter(record) if getter else record.case.get(key, _BEFORE_IT_WAS_A_KEY.get(key))
+    return getter(record) if getter else record.case.get(key, BEFORE_IT_WAS_A_KEY.get(key))
 
 
 def text_of(record: Record, key: str) -> str:
@@ -190,9 +156,9 @@ def setting_of(record: Record, key: str) -> Any:
         return None
     if key == "backend" and "opt" in tuning.remembered:
         return value_of(record, key) and (record.case.get(key) or "vector")
-    if key == "field" and (names := sorted(record.inputs.keys() - _FILES)):
+    if key == "field" and (names := sorted(record.inputs.keys() - FILES)):
         return {name: _content(record, name) for name in names}
-    if key in _FILES and key in record.inputs:
+    if key in FILES and key in record.inputs:
         return _content(record, key)
     if key == "operator" and record.case.get("task"):
         return None
@@ -254,59 +220,3 @@ def telling_keys(
             chosen.append(key)
             rows = [(*row, value_text(value)) for row, value in zip(rows, values, strict=True)]
     return chosen
-
-
-def heading(key: str) -> str:
-    return {"space_order": "order", "ranks_per_shot": "ranks/shot"}.get(key, name_of(key))
-
-
-def phrase(key: str, text: str) -> str:
-    """One key and its value in words: tti, order 8, 1 rank, mpi_mode diag."""
-    if whole := _WHOLE_PHRASES.get((key, text)):
-        return whole
-    if key in _SELF_EVIDENT and text:
-        return text
-    if key == "shots" and not text.isdigit():
-        return f"shots {text or 'unset'}"
-    if key not in _PHRASES:
-        return f"{name_of(key)} {text or 'unset'}"
-    words = _PHRASES[key].format(text or "unset")
-    return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
-
-
-def label(record: Record, keys: Iterable[str], briefly: bool = False) -> str:
-    """A run in words, by those of `keys` that it has."""
-    keeps_none = (value_of(record, "task") or value_of(record, "operator")) in ("model", "forward")
-    keys = (key for key in keys if not (keeps_none and key == "snapshot_every"))
-    words = _brief if briefly else text_of
-    return ", ".join(phrase(key, text) for key in keys if (text := words(record, key)))
-
-
-def _brief(record: Record, key: str) -> str:
-    """Files go by their names, without their folders."""
-    text = text_of(record, key)
-    return re.sub(r"(?<![^ =])/[^:=]*/", "", text) if key in (*_FILES, "field") else text
-
-
-def names(records: Sequence[Record], but: Iterable[str] = ()) -> list[str]:
-    """The shortest labels that tell `records` apart."""
-    telling = telling_keys(records, settings_but(but, records))
-    emulated = any(text_of(record, "device") == "emulated" for record in records)
-    shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
-    whole, brief = ([label(record, shown, each) for record in records] for each in (False, True))
-    return brief if len(set(brief)) == len(set(whole)) else whole
-
-
-def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
-    """What all the runs share, of the keys that a reader wants to know first."""
-    # A survey's task says more than the operator that it runs.
-    left_out = {*but, *["operator"] * any(value_of(record, "task") for record in records)}
-    words = []
-    for key in with_tags([*LEADING, "tag"], records):
-        texts = {text_of(record, key) for record in records}
-        if key in left_out or ("" in texts and (key in _UNSET_IN_A_RUN or is_tag(key))):
-            continue
-        texts.discard("")
-        if len(texts) == 1 and (key, *texts) not in _GOES_WITHOUT_SAYING:
-            words.append(phrase(key, *texts))
-    return ", ".join(words)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 
 from seisbench.record import Link, Origin, Predicted, Prediction, Record
-from seisbench.results import keys
+from seisbench.results import labels
 from seisbench.results.console import Column, print_columns, print_lines
 from seisbench.results.filters import Selection
 from seisbench.text import counted, figure, percent, value_text
@@ -38,7 +38,7 @@ def selected(predictions: Sequence[Prediction], wanted: Selection) -> list[Predi
 def title(prediction: Prediction) -> str:
     machine, case = (
         prediction.machine,
-        keys.common_label([as_run(prediction)], ["ranks", "threads"]),
+        labels.common_label([as_run(prediction)], ["ranks", "threads"]),
     )
     team = f"{counted(machine.ranks, 'rank')} of {counted(machine.threads or 1, 'thread')}"
     return f"{case}, {team} a node"

@@ -60,6 +60,11 @@ def kind_of(record: Record) -> str:
     return (record.campaign and record.campaign.scaling) or ""
 
 
+def threads_matter(record: Record) -> bool:
+    """A rank that feeds a card is as fast with any number."""
+    return text_of(record, "device") != "gpu"
+
+
 def _study(record: Record) -> tuple[str, ...]:
     kind = kind_of(record)
     varies = (*SCALED, *EXCHANGE, "tag", *(GROWN if kind == "weak" else ()))
@@ -74,7 +79,7 @@ def _split_by_what_was_swept(records: list[Record], is_declared: bool) -> list[l
         key
         for key in with_tags(["threads", "tag"], records)
         if any(len({text_of(record, key) for record in group}) > 1 for group in by_ranks)
-        or (key == "threads" and not is_declared)
+        or (key == "threads" and not is_declared and threads_matter(records[0]))
     ]
     return list(group_by(records, lambda record: settings_of(record, swept)).values())
 
@@ -100,5 +105,4 @@ def _curves(kind: str, study: list[Record]) -> list[Scaling]:
 
 def _hardware(record: Record) -> int:
     """Its cores, or where each rank has a card, its cards."""
-    on_cards = text_of(record, "device") == "gpu"
-    return record.machine.ranks * (1 if on_cards else record.machine.threads or 1)
+    return record.machine.ranks * ((record.machine.threads or 1) if threads_matter(record) else 1)

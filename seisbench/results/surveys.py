@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from seisbench.record import Record, Survey
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.console import Column
 from seisbench.results.summaries import HARDWARE, contests, median_shots_an_hour
 from seisbench.text import counted, figure, times, value_text
@@ -44,8 +44,8 @@ def best_lines(records: Sequence[Record]) -> list[str]:
     about = keys.telling_keys([contest.best for contest in found], (*keys.SIMULATION, *HARDWARE))
     lines = []
     for contest in filter(lambda contest: contest.lead, found):
-        which = f" for {keys.label(contest.best, about)}" * bool(about)
-        set_up = ", ".join(keys.phrase(k, keys.text_of(contest.best, k)) for k in contest.keys)
+        which = f" for {labels.label(contest.best, about)}" * bool(about)
+        set_up = ", ".join(labels.phrase(k, keys.text_of(contest.best, k)) for k in contest.keys)
         rate = amount(median_shots_an_hour(contest.set_ups[0]))
         lines.append(
             f"fastest{which}: {set_up}, at {rate} shots an hour, {times(contest.lead)} the next"

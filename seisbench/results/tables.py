@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from rich.console import Console
 
 from seisbench.record import CheckResult, Record, spread
-from seisbench.results import keys, summaries, surveys
+from seisbench.results import keys, labels, summaries, surveys
 from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
 from seisbench.results.details import print_details
 from seisbench.results.doubts import NOISY
@@ -36,7 +36,7 @@ def print_runs(records: Sequence[Record], console: Console, asked: Sequence[str]
         if sum(column.width + len(GAP) for column in columns) - len(GAP) > width:
             columns = [column for column in columns if column.heading != heading]
     shown = [*_naming_keys(records), *asked]
-    print_lines(filter(None, [keys.common_label(records, but=shown)]), console)
+    print_lines(filter(None, [labels.common_label(records, but=shown)]), console)
     print_columns(columns, console)
     print_lines(score_lines(records) + surveys.best_lines(records), console, "bold")
     print_lines(_about_figures(records) + _reasons(records), console)
@@ -74,7 +74,7 @@ def score_lines(records: Sequence[Record]) -> list[str]:
     places = [key for key in telling if key not in keys.SIMULATION]
     lines = []
     for score in scores:
-        place = keys.label(score.records[0], places)
+        place = labels.label(score.records[0], places)
         name = f"{score.suite} [{place}]" if place else score.suite
         if score.value is None:
             lines.append(f"no score for {name}: {score.why_not}")
@@ -101,7 +101,7 @@ def _naming_columns(records: Sequence[Record], asked: Sequence[str]) -> list[Col
         names.append("launch")
     columns = [
         Column(
-            keys.heading(key),
+            labels.heading(key),
             [keys.text_of(record, key) for record in records],
             numeric=isinstance(keys.value_of(records[0], key), int | float),
         )

@@ -9,7 +9,7 @@ from made_up import launched, night, record
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from seisbench.results import keys
+from seisbench.results import labels
 from seisbench.results.compare import Rule
 from seisbench.results.report import bars, style
 from seisbench.results.report.answer import read
@@ -161,10 +161,10 @@ def test_no_label_overprints_another_or_leaves_its_figure(runs):
             drawn.clear()
             chart.figure.set_layout_engine("none")
             canvas.draw()
-        frame, labels = chart.figure.bbox, list(drawn.values())
-        assert len(labels) > 5
-        assert not [a for a, box in labels if box.x0 < 0 or box.x1 > frame.x1 or "…" in a]
-        assert not [(a, b) for (a, x), (b, y) in combinations(labels, 2) if x.overlaps(y)]
+        frame, texts = chart.figure.bbox, list(drawn.values())
+        assert len(texts) > 5
+        assert not [a for a, box in texts if box.x0 < 0 or box.x1 > frame.x1 or "…" in a]
+        assert not [(a, b) for (a, x), (b, y) in combinations(texts, 2) if x.overlaps(y)]
 
 
 def test_a_set_up_that_ran_only_some_cases_is_named():
@@ -191,7 +191,13 @@ def test_a_tag_for_each_job_does_not_break_up_a_study():
 
 def test_files_go_by_their_names_unless_those_are_the_same():
     def names(*paths):
-        return keys.names([record(case={"field": f"vp={path}"}) for path in paths])[0]
+        return labels.names([record(case={"field": f"vp={path}"}) for path in paths])[0]
 
     assert names("/data/a.npy", "/data/b.npy") == "acoustic, field vp=a.npy"
     assert names("/a/vp.npy", "/b/vp.npy") == "acoustic, field vp=/a/vp.npy"
+
+
+def test_more_cards_are_a_scaling_study_however_the_cores_are_shared():
+    on_cards = {"device": "gpu"}
+    runs = [record(n**0.5, ranks=n, case=on_cards, machine={"threads": 8 // n}) for n in (1, 4)]
+    assert "50% efficiency" in read(runs).answer.headline

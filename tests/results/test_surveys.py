@@ -8,7 +8,7 @@ import pytest
 from made_up import record, survey
 
 from seisbench.case import SURVEY_KEYS
-from seisbench.results import export, keys
+from seisbench.results import export, labels
 from seisbench.results.compare import compare, compare_by
 from seisbench.results.compare_table import comparison_json, print_comparison
 from seisbench.results.filters import Selection, read_conditions
@@ -113,7 +113,7 @@ def test_the_details_give_the_figure_the_time_and_the_cost(printed):
 def test_runs_that_differ_in_one_key_are_never_pooled(setting, printed):
     (key,) = setting
     runs = [survey(360), survey(720, case=setting)]
-    assert len(style.cases(runs)) == len(set(keys.names(runs))) == 2
+    assert len(style.cases(runs)) == len(set(labels.names(runs))) == 2
     assert [pair.ratio.value for pair in compare(runs, runs).pairs] == [1, 1]
     (pair,) = compare_by(runs, key).pairs
     assert sorted([pair.ratio.base, pair.ratio.new]) == pytest.approx([360, 720])
@@ -180,8 +180,8 @@ def test_unmatched_surveys_show_the_key_that_parts_them(printed):
 
 def test_modelling_is_not_said_to_keep_snapshots():
     names = ["task", "snapshot_every"]
-    assert keys.label(survey(case={"task": "model"}), names) == "model"
-    assert keys.label(survey(), names) == "rtm, a snapshot every step"
+    assert labels.label(survey(case={"task": "model"}), names) == "model"
+    assert labels.label(survey(), names) == "rtm, a snapshot every step"
 
 
 def test_a_suite_has_no_score_from_a_mix_of_places_for_snapshots():

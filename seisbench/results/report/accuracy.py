@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seisbench.results import keys
+from seisbench.results import labels
 from seisbench.results.accuracy import Study, grid_words
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.report import style
@@ -21,15 +21,15 @@ def costs(studies: Sequence[Study]) -> list[Chart]:
 
 
 def _chart(name: str, study: Study, more: str) -> Chart:
-    labels = [grid_words(run) for run in study.runs]
-    drawing, axes = row_axes(labels, 0.34)
+    names = [grid_words(run) for run in study.runs]
+    drawing, axes = row_axes(names, 0.34)
     seconds = [run.total_s or 0 for run in study.runs]
     colours = [style.COLOURS[0] if run is study.cheapest else style.GREY for run in study.runs]
     bars = axes.barh(range(len(seconds)), seconds, 0.7, color=colours)
     axes.bar_label(bars, [f"{figure(each)} s" for each in seconds], padding=4, fontsize=9)
-    axes.set_title(style.wrapped(keys.common_label(study.runs), 60))
+    axes.set_title(style.wrapped(labels.common_label(study.runs), 60))
     axes.set_xlabel("seconds a shot (lower is better)")
     axes.margins(x=0.15)
     axes.grid(axis="x")
     caption = f"Each order on its cheapest grid that keeps the traces within {study.allowed}."
-    return Chart(name, drawing, caption + more, doubt_lines([[run] for run in study.runs], labels))
+    return Chart(name, drawing, caption + more, doubt_lines([[run] for run in study.runs], names))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from seisbench.record import Record
-from seisbench.results import history_table, keys
+from seisbench.results import history_table, keys, labels
 from seisbench.results.accuracy import Study, studies
 from seisbench.results.compare import Rule
 from seisbench.results.decision import Decision, decide
@@ -101,7 +101,7 @@ def _of_scaling(records: Sequence[Record], decision: Decision | None) -> Answer 
     if not (found and is_study):
         return None
     kind, name, best = max(found, key=lambda c: (c[2].points[-1].ranks, c[2].points[-1].efficiency))
-    end, start = best.points[-1], keys.label(best.base[0], ["ranks"])
+    end, start = best.points[-1], labels.label(best.base[0], ["ranks"])
     headline = (
         f"{kind.title()} scaling: {end.ranks} ranks run at {end.speedup:.2f}× the speed of "
         f"{start}, which is {percent(end.efficiency)} efficiency"

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.decision import Decision
 from seisbench.results.doubts import doubt_lines, doubts
 from seisbench.results.report import style
@@ -57,12 +57,12 @@ def _throughput(
     speeds = [median_speed(case) for case in cases]
     logarithmic = max(speeds) > _WIDEST_LINEAR_RANGE * min(speeds)
     colouring, colours = _colouring(cases, decision)
-    labels = keys.names([launches[0] for launches in cases], but=colouring)
+    names = labels.names([launches[0] for launches in cases], but=colouring)
     if decision and colouring:
         named = zip(decision.case_names, decision.cases, strict=True)
         by_run = {run.id: label for label, case in named for runs in case.values() for run in runs}
-        labels = [by_run[launches[0].id] for launches in cases]
-    by_label = keys.group_by(zip(labels, cases, strict=True), lambda pair: pair[0])
+        names = [by_run[launches[0].id] for launches in cases]
+    by_label = keys.group_by(zip(names, cases, strict=True), lambda pair: pair[0])
     rows = {label: [case for _, case in pairs] for label, pairs in by_label.items()}
     shown = list(rows)[:MOST_ROWS]
     most, ratios = max(len(rows[label]) for label in shown), _ratios(decision)
@@ -76,7 +76,7 @@ def _throughput(
             end = _speed_bar(axes, y, 0.72 / most, launches, colours[set_up], logarithmic)
             texts.append(_bar_text(axes, (end, y), launches, ratios.get(launches[0].id)))
     axes.set_xlabel("GPts/s (higher is better)")
-    axes.set_title(style.wrapped(title + keys.common_label(records, but=["problem"]), 72))
+    axes.set_title(style.wrapped(title + labels.common_label(records, but=["problem"]), 72))
     if logarithmic:
         axes.set(xscale="log", xlabel="GPts/s (logarithmic; higher is better)")
         axes.xaxis.set_major_formatter("{x:g}")
@@ -93,7 +93,7 @@ def _throughput(
     if decision:
         over = decision.name(decision.rivals[0].set_up)
         caption += f" In brackets, the winner's speed over that of {over}, as compare judges it."
-    warnings = doubt_lines(cases, keys.names([launches[0] for launches in cases]))
+    warnings = doubt_lines(cases, labels.names([launches[0] for launches in cases]))
     return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"), warnings)
 
 
@@ -111,7 +111,7 @@ def _colouring(
 
 
 def _legend_name(colouring: list[str], set_up: tuple[str, ...]) -> str:
-    name = ", ".join(map(keys.phrase, colouring, set_up))
+    name = ", ".join(map(labels.phrase, colouring, set_up))
     return _VARIANT_NAMES.get(name, name)
 
 
@@ -139,7 +139,7 @@ def shares(
     if not timed:
         return []
     rows = [parts for _, parts in timed[:MOST_ROWS]]
-    drawing, axes = row_axes(keys.names([run for run, _ in timed])[:MOST_ROWS], 0.28)
+    drawing, axes = row_axes(labels.names([run for run, _ in timed])[:MOST_ROWS], 0.28)
     starts = [0.0] * len(rows)
     legend = {}
     for index, part in enumerate(dict.fromkeys([*first_parts, *chain(*rows)])):
@@ -161,12 +161,12 @@ def _variant(launches: list[Record]) -> str:
     return keys.text_of(launches[0], "variant")
 
 
-def row_axes(labels: list[str], row_inches: float) -> tuple[Figure, Axes]:
-    texts = [style.wrapped(label, 44) for label in labels]
+def row_axes(names: list[str], row_inches: float) -> tuple[Figure, Axes]:
+    texts = [style.wrapped(label, 44) for label in names]
     tallest = max(text.count("\n") + 1 for text in texts)
-    drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.06 + 0.18 * tallest) * len(labels))
-    axes.set_yticks(range(len(labels)), texts)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
+    drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.06 + 0.18 * tallest) * len(names))
+    axes.set_yticks(range(len(names)), texts)
+    axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     return drawing, axes
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from seisbench.record import CheckResult, Prediction, Record, Status
-from seisbench.results import keys, surveys
+from seisbench.results import keys, labels, surveys
 from seisbench.results.compare import compare_by
 from seisbench.results.report import predicted, style
 from seisbench.results.report.ranks import bottlenecks
@@ -61,7 +61,7 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
 def _surveys(records: Sequence[Record]) -> Iterator[str]:
     found = contests(records)
     launches = [record for contest in found for set_up in contest.set_ups for record in set_up]
-    names = dict(zip((record.id for record in launches), keys.names(launches), strict=True))
+    names = dict(zip((record.id for record in launches), labels.names(launches), strict=True))
     for contest in found[:_MOST_SURVEYS]:
         rate = surveys.amount(median_shots_an_hour(contest.set_ups[0]))
         words = f"A survey runs at {rate} shots an hour ({names[contest.best.id]})"
@@ -75,7 +75,7 @@ def _surveys(records: Sequence[Record]) -> Iterator[str]:
 
 def _range(records: Sequence[Record]) -> Iterator[str]:
     cases = style.cases(records)
-    names = keys.names([launches[0] for launches in cases])
+    names = labels.names([launches[0] for launches in cases])
     ranked = sorted(zip(map(median_speed, cases), names, strict=True))
     ends = [f"{figure(speed)} GPts/s ({name})" for speed, name in ranked[:1] + ranked[-1:]]
     if len(ranked) > 1:

@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator
 
-from seisbench.results.history import History, moment
+from seisbench.results.history import History
 from seisbench.results.history_table import unit
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
+from seisbench.results.series import moment
 from seisbench.text import times
 
 MOST_PANELS = 6

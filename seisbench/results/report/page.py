@@ -11,7 +11,7 @@ import jinja2
 
 from seisbench import __version__
 from seisbench.record import CheckResult, Prediction, Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.predictions import as_run
 from seisbench.results.report import accuracy, bars, history, style, survey_bars
 from seisbench.results.report.answer import Reading
@@ -92,7 +92,7 @@ def page(
         title=title or ", ".join(campaigns) or "Seismic benchmark results",
         dates=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
         models=_model_names(records),
-        shared=keys.common_label(records),
+        shared=labels.common_label(records),
         answer=answer,
         warnings=list(dict.fromkeys(warnings)),
         lead=lead,

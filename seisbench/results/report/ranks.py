@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from numpy.typing import NDArray
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import labels
 from seisbench.results.bottleneck import Bottleneck, bottleneck
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
@@ -34,7 +34,7 @@ _COLOURS = {
 def bottlenecks(records: Sequence[Record]) -> list[tuple[str, Record, Bottleneck]]:
     """The median launch of each case on several ranks, by name. Those that lose most come first."""
     runs = style.typical(records)
-    named = zip(keys.names(runs), runs, map(bottleneck, runs), strict=True)
+    named = zip(labels.names(runs), runs, map(bottleneck, runs), strict=True)
     found = [(name, run, why) for name, run, why in named if why]
     return sorted(found, key=lambda each: -each[2].lost)
 

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.text import figure, printable
@@ -35,7 +35,7 @@ def roofline(records: Sequence[Record]) -> list[Chart]:
     markers = _assign(runs, ("space_order",), _MARKERS)
     for axes, group in zip(all_axes, shown, strict=True):
         _roof(axes, group)
-        axes.set_title(style.wrapped(keys.label(group[0], title_keys)))
+        axes.set_title(style.wrapped(labels.label(group[0], title_keys)))
         for run in group:
             colour = colours[_text(run, runs, ("problem", "operator"))]
             axes.plot(
@@ -66,7 +66,7 @@ def roofline(records: Sequence[Record]) -> list[Chart]:
 
 
 def _text(run: Record, runs: Sequence[Record], among: Sequence[str]) -> str:
-    return keys.label(run, [among[0], *keys.telling_keys(runs, among[1:])])
+    return labels.label(run, [among[0], *keys.telling_keys(runs, among[1:])])
 
 
 def _assign(runs: Sequence[Record], among: Sequence[str], looks: Sequence[str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import labels
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
@@ -29,7 +29,7 @@ def curves(records: Sequence[Record], kind: str) -> list[tuple[str, Scaling]]:
     # Curves share their runs on one rank, so the last point names each.
     grown = GROWN if kind == "weak" and len({id(curve.base) for curve in found}) == 1 else ()
     ends = [curve.points[-1].records[0] for curve in found]
-    names = keys.names(ends, but=[*(key for key in SCALED if key != "threads"), *grown])
+    names = labels.names(ends, but=[*(key for key in SCALED if key != "threads"), *grown])
     return list(zip(names, found, strict=True))
 
 
@@ -70,7 +70,7 @@ def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
     )
     caption += style.only_first(MOST_CURVES, len(found), "curves")
     points = {id(p.records[0]): p.records for _, curve in shown for p in curve.points}.values()
-    warnings = doubt_lines([*points], keys.names([launches[0] for launches in points]))
+    warnings = doubt_lines([*points], labels.names([launches[0] for launches in points]))
     return Chart(f"{kind}-scaling", drawing, caption, warnings)
 
 

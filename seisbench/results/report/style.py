@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.text import printable
 
 WIDTH_INCHES = 9.0
@@ -108,7 +108,7 @@ def simulations(records: Sequence[Record]) -> list[tuple[str, Record]]:
     groups = keys.group_by(valid, lambda run: keys.settings_of(run, keys.SIMULATION))
     runs = [launches[0] for launches in groups.values()]
     set_up = [key for key in keys.SETTINGS if key not in keys.SIMULATION]
-    return list(zip(keys.names(runs, but=set_up), runs, strict=True))
+    return list(zip(labels.names(runs, but=set_up), runs, strict=True))
 
 
 def legend(

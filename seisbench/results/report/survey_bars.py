@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from seisbench.record import Record
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.report import style
 from seisbench.results.report.bars import MOST_ROWS, row_axes, shares
@@ -19,7 +19,7 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
         return []
     cases = style.cases(surveys)
     shown = cases[:MOST_ROWS]
-    names = keys.names([case[0] for case in cases])
+    names = labels.names([case[0] for case in cases])
     drawing, axes = row_axes(names[:MOST_ROWS], 0.5)
     for row, launches in enumerate(shown):
         rate, rates = median_shots_an_hour(launches), [keys.shots_an_hour(r) or 0 for r in launches]
@@ -33,7 +33,7 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
     costs.tick_params(length=0)
     costs.spines["right"].set_visible(False)
     axes.set_xlabel("shots an hour (higher is better)")
-    axes.set_title(style.wrapped(keys.common_label(surveys, but=["problem", "task"]), 72))
+    axes.set_title(style.wrapped(labels.common_label(surveys, but=["problem", "task"]), 72))
     axes.xaxis.set_major_formatter(lambda rate, _: f"{rate:,.10g}")
     axes.locator_params(axis="x", nbins=4)
     axes.margins(x=0.2)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from seisbench.record import Record, Trial
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.report import style
 from seisbench.results.report.style import Chart
 from seisbench.text import percent
@@ -25,7 +25,7 @@ def tuning(records: Sequence[Record]) -> list[Chart]:
     runs = style.typical([record for record in records if record.tuning.trials])
     searches = [
         (turn, f"{name}: {nest}", speeds)
-        for name, run in zip(keys.names(runs), runs, strict=True)
+        for name, run in zip(labels.names(runs), runs, strict=True)
         for turn, (nest, trials) in enumerate(
             keys.group_by(run.tuning.trials, lambda trial: trial.nest).items()
         )

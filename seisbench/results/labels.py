@@ -1,0 +1,110 @@
+"""Runs and their keys in words."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from seisbench.record import Record
+from seisbench.results.keys import (
+    BEFORE_IT_WAS_A_KEY,
+    FILES,
+    LEADING,
+    is_tag,
+    name_of,
+    settings_but,
+    telling_keys,
+    text_of,
+    value_of,
+    with_tags,
+)
+from seisbench.text import value_text
+
+_UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
+"""Where another leading key is unset, the case never ran."""
+_PHRASES = {
+    "space_order": "order {}",
+    "time_order": "time order {}",
+    "ranks": "{} ranks",
+    "threads": "{} threads",
+    "nodes": "{} nodes",
+    "steps": "{} steps",
+    "shots": "{} shots",
+    "ranks_per_shot": "{} ranks a shot",
+    "snapshot_every": "a snapshot every {} steps",
+    "compress": "{} bits a value",
+}
+_WHOLE_PHRASES = {
+    ("free_surface", "on"): "free surface",
+    ("free_surface", "off"): "no free surface",
+    ("snapshots", "memory"): "snapshots in memory",
+    ("snapshots", "checkpoints"): "checkpoints",
+    ("snapshots", "disk"): "snapshots on disk",
+    ("ranks_per_shot", "1"): "1 rank a shot",
+    ("snapshot_every", "1"): "a snapshot every step",
+    ("compress", ""): "not compressed",
+    ("compiler", ""): "the default compiler",
+    ("cflags", ""): "no further flags",
+}
+_SELF_EVIDENT = (
+    *("problem", "task", "operator", "variant", "shape", "boundary", "dtype", "device"),
+    *("arch", "cpu", "gpu", "compiler", "compiler_version", "mpi_library"),
+)
+_GOES_WITHOUT_SAYING = {
+    *(("time_order", "2"), ("arch", "unknown"), ("device", "cpu")),
+    *((key, value_text(value)) for key, value in BEFORE_IT_WAS_A_KEY.items()),
+}
+
+
+def heading(key: str) -> str:
+    return {"space_order": "order", "ranks_per_shot": "ranks/shot"}.get(key, name_of(key))
+
+
+def phrase(key: str, text: str) -> str:
+    """One key and its value in words: tti, order 8, 1 rank, mpi_mode diag."""
+    if whole := _WHOLE_PHRASES.get((key, text)):
+        return whole
+    if key in _SELF_EVIDENT and text:
+        return text
+    if key == "shots" and not text.isdigit():
+        return f"shots {text or 'unset'}"
+    if key not in _PHRASES:
+        return f"{name_of(key)} {text or 'unset'}"
+    words = _PHRASES[key].format(text or "unset")
+    return words.removesuffix("s") if text == "1" and words.startswith("1 ") else words
+
+
+def label(record: Record, keys: Iterable[str], briefly: bool = False) -> str:
+    """A run in words, by those of `keys` that it has."""
+    keeps_none = (value_of(record, "task") or value_of(record, "operator")) in ("model", "forward")
+    keys = (key for key in keys if not (keeps_none and key == "snapshot_every"))
+    words = _brief if briefly else text_of
+    return ", ".join(phrase(key, text) for key in keys if (text := words(record, key)))
+
+
+def _brief(record: Record, key: str) -> str:
+    """Files go by their names, without their folders."""
+    text = text_of(record, key)
+    return re.sub(r"(?<![^ =])/[^:=]*/", "", text) if key in (*FILES, "field") else text
+
+
+def names(records: Sequence[Record], but: Iterable[str] = ()) -> list[str]:
+    """The shortest labels that tell `records` apart."""
+    telling = telling_keys(records, settings_but(but, records))
+    emulated = any(text_of(record, "device") == "emulated" for record in records)
+    shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
+    whole, brief = ([label(record, shown, each) for record in records] for each in (False, True))
+    return brief if len(set(brief)) == len(set(whole)) else whole
+
+
+def common_label(records: Sequence[Record], but: Iterable[str] = ()) -> str:
+    """What all the runs share, of the keys that a reader wants to know first."""
+    # A survey's task says more than the operator that it runs.
+    left_out = {*but, *["operator"] * any(value_of(record, "task") for record in records)}
+    words = []
+    for key in with_tags([*LEADING, "tag"], records):
+        texts = {text_of(record, key) for record in records}
+        if key in left_out or ("" in texts and (key in _UNSET_IN_A_RUN or is_tag(key))):
+            continue
+        texts.discard("")
+        if len(texts) == 1 and (key, *texts) not in _GOES_WITHOUT_SAYING:
+            words.append(phrase(key, *texts))
+    return ", ".join(words)

@@ -1,0 +1,121 @@
+"""Sorting runs into series over time: which belong to one case, and which to one night."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import groupby
+
+from seisbench.record import Record
+from seisbench.results import keys
+from seisbench.results.compare import ALWAYS_MATCHED, uncounted
+
+_RETURNS_OF_A_RIVAL = 4
+_DAYS_OF_A_NIGHTLY = 5
+_ONE_SITTING = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Point:
+    """The valid launches of one night. They shared its conditions, so they count once."""
+
+    launches: list[Record]
+
+    @property
+    def first(self) -> Record:
+        return self.launches[0]
+
+    @property
+    def speed(self) -> float:
+        """Shots an hour for a survey, and else GPts/s."""
+        return statistics.median(keys.rate_of(record) or 0 for record in self.launches)
+
+
+def never_valid(records: Sequence[Record]) -> list[Record]:
+    """The newest run of each case that has no history, as it only ever failed or was wrong."""
+    valid = (record for record in records if keys.rate_of(record))
+    cases = keys.group_by(valid, lambda record: keys.settings_of(record, ALWAYS_MATCHED))
+    campaigns = {_campaign_case(run) for runs in cases.values() for run in runs} - {None}
+    newest = {
+        keys.settings_of(run, ALWAYS_MATCHED): run
+        for run in sorted(uncounted(records), key=lambda record: record.created)
+        if run.status != "skipped" and _campaign_case(run) not in campaigns
+        if not any(_is_run_of(run, runs[0], ALWAYS_MATCHED) for runs in cases.values())
+    }
+    return list(newest.values())
+
+
+def moment(record: Record) -> datetime:
+    try:
+        stamp = datetime.fromisoformat(record.created)
+    except ValueError:
+        return datetime.fromtimestamp(0, UTC)
+    return stamp if stamp.tzinfo else stamp.replace(tzinfo=UTC)
+
+
+def side_by_side(
+    runs: list[Record], free: Sequence[str], set_up: list[str]
+) -> Iterator[tuple[list[Record], list[str]]]:
+    """A series for each set-up that keeps running, with the keys that part it from the others."""
+    key = next((key for key in free if _runs_side_by_side(runs, key)), None)
+    if key is None:
+        yield runs, set_up
+        return
+    for same in keys.group_by(runs, lambda record: keys.settings_of(record, [key])).values():
+        yield from side_by_side(same, free, [*set_up, key])
+
+
+def _runs_side_by_side(runs: list[Record], key: str) -> bool:
+    """Its values keep coming back, or one sweep had several."""
+    values = [keys.settings_of(record, [key]) for record in runs]
+    returns = len(list(groupby(values))) - len(set(values))
+    in_sweeps = {(_invocation(r), v) for r, v in zip(runs, values, strict=True) if _invocation(r)}
+    return returns >= _RETURNS_OF_A_RIVAL or len(in_sweeps) > len({each for each, _ in in_sweeps})
+
+
+def _invocation(record: Record) -> str | None:
+    return record.campaign.invocation if record.campaign else None
+
+
+def points_of(runs: list[Record]) -> list[Point]:
+    """`runs` are those of one series, oldest first."""
+    is_nightly = len({record.created[:10] for record in runs}) >= _DAYS_OF_A_NIGHTLY
+
+    def belong_together(first: Record, record: Record) -> bool:
+        if _invocation(first) or _invocation(record):
+            return _invocation(first) == _invocation(record)
+        if not is_nightly or moment(record) - moment(first) > _ONE_SITTING:
+            return False
+        return keys.settings_of(first, keys.SETTINGS) == keys.settings_of(record, keys.SETTINGS)
+
+    points: list[Point] = []
+    for record in runs:
+        if points and belong_together(points[-1].first, record):
+            points[-1].launches.append(record)
+        else:
+            points.append(Point([record]))
+    return points
+
+
+def newest_broken(broken: list[Record], newest: Record, same: Sequence[str]) -> Record | None:
+    """Of the runs without a speed, one of this case that is no older than its newest point."""
+    for record in reversed(broken):
+        is_of_that_night = _invocation(record) and _invocation(record) == _invocation(newest)
+        is_recent = record.created >= newest.created or is_of_that_night
+        if is_recent and _is_run_of(record, newest, same):
+            return record
+    return None
+
+
+def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
+    """A run that failed knows less of itself, so what it leaves unset matches anything."""
+    has_failed = broken.status == "failed"
+    if has_failed and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
+        return True
+    # Nor has it read its files, so they are matched by name.
+    of = keys.text_of if has_failed else lambda run, key: keys.settings_of(run, [key])[0]
+    return all(of(broken, key) in (of(valid, key), *[""] * has_failed) for key in same)
+
+
+def _campaign_case(record: Record) -> str | None:
+    return record.campaign.key.partition("-")[0] if record.campaign else None
