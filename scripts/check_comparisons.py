@@ -23,9 +23,10 @@ from pathlib import Path
 SEISBENCH = [sys.executable, "-P", "-m", "seisbench"]
 CASE = {
     "problem": "acoustic",
-    "shape": "160x160x160",
+    "shape": "128x128x128",
     "space_order": 8,
-    "steps": 40,
+    "steps": 24,
+    "repeats": 7,
     "autotune": "off",
     "compiler": str(Path(__file__).with_name("slower_cc.py").resolve()),
 }

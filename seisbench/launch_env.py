@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from seisbench.shells import shell_environments
 
 # mpirun inside a Slurm step sees both kinds, and its own are the true ones; hence the order.
+BATON_VARIABLE = "SEISBENCH_BATON"
+"""The socket on which a sweep gives a launch its turns."""
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 # Two launches may agree in rank and size, but then differ in one of the others.

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
@@ -116,25 +116,53 @@ def find_launcher(configured: str | None = None) -> Launcher:
 
 def run_command(command: Sequence[str], timeout_s: float | None = None) -> Outcome:
     """Run any command. However this ends, all its processes are gone."""
+    with started(command) as launch:
+        return launch.finish(timeout_s)
+
+
+@contextlib.contextmanager
+def started(command: Sequence[str], variables: Mapping[str, str] = {}) -> Iterator["Started"]:
+    """However the block ends, all the command's processes are gone."""
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        start = time.monotonic()
-        timed_out = False
         process = subprocess.Popen(
             [*PYTHON, supervisor.__file__, *command],
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
-            env=launch_environment(),
+            env={**launch_environment(), **variables},
         )
+        launch = Started(process, stdout, stderr, time.monotonic())
         try:
-            process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            timed_out = True
+            yield launch
         finally:
-            seconds = time.monotonic() - start
-            process.communicate()  # closes the supervisor's input, and waits while it cleans up
-        return Outcome(process.returncode, _text(stdout), _text(stderr), seconds, timed_out)
+            launch.stop()
+
+
+@dataclass(frozen=True)
+class Started:
+    process: "subprocess.Popen[bytes]"
+    stdout: IO[bytes]
+    stderr: IO[bytes]
+    start: float
+
+    @property
+    def has_ended(self) -> bool:
+        return self.process.poll() is not None
+
+    def finish(self, timeout_s: float | None) -> Outcome:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout_s)
+        seconds, timed_out = time.monotonic() - self.start, not self.has_ended
+        self.stop()
+        texts = _text(self.stdout), _text(self.stderr)
+        return Outcome(self.process.returncode, *texts, seconds, timed_out)
+
+    def stop(self) -> None:
+        """The supervisor cleans up when its input is closed."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        self.process.wait()
 
 
 def launch_environment() -> dict[str, str]:

@@ -32,14 +32,14 @@ class Progress:
         self._seconds: dict[str, float] = {}
 
     @contextmanager
-    def running(self, launch: Launch) -> Iterator[None]:
+    def running(self, *launches: Launch) -> Iterator[None]:
         start = self._clock()
-        status = Text(printable(f"running {self._label(launch)}"))
+        status = Text(printable(f"running {'; '.join(map(self._label, launches))}"))
         # Seldom redrawn, to keep off the cores that are being timed.
         with self._console.status(status, spinner="line", refresh_per_second=1):
             yield
-        self._seconds[launch.case_key] = self._clock() - start
-        self._left[launch.case_key] -= 1
+        seconds = (self._clock() - start) / len(launches)
+        self._seconds |= {launch.case_key: seconds for launch in launches}
 
     def report(self, launch: Launch, record: Record) -> None:
         result = f"{record.status}: {record.reason}"
@@ -47,6 +47,7 @@ class Progress:
             result = f"{amount(rate)} shots an hour"
         elif record.status == "ok":
             result = f"{figure(speed_of(record))} GPts/s"
+        self._left[launch.case_key] -= 1
         left = self._left.total()
         line = f"[{self._total - left}/{self._total}] {self._label(launch)}: {result}"
         if left:

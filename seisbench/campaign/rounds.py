@@ -21,17 +21,16 @@ DEFAULT_BUDGET_S = 600.0
 LEAST_ROUNDS = 10
 
 
-def in_turns(launches: Sequence[Launch]) -> list[Launch]:
-    """Round by round, with the set-ups of one simulation next to each other.
+def in_turns(launches: Sequence[Launch]) -> list[list[Launch]]:
+    """Round by round, the set-ups of each simulation, which run next to each other.
 
     Every other round takes them backwards, so that neither going first nor a drift favours one.
     """
     rounds = keys.group_by(launches, lambda launch: launch.stamp.launch)
     return [
-        launch
+        rivals[::-1] if number % 2 else rivals
         for number in sorted(rounds)
         for rivals in _by_simulation(rounds[number])
-        for launch in (rivals[::-1] if number % 2 else rivals)
     ]
 
 

@@ -6,8 +6,8 @@ import shutil
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
@@ -15,6 +15,7 @@ from typing import NoReturn
 import psutil
 from rich.console import Console
 
+from seisbench.campaign.alternating import can_alternate, run_alternating
 from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
@@ -54,6 +55,8 @@ class LaunchRunner:
     timeout_s: float | None = None
     folder: Path | None = None
     """Where launches write, if the caller has claimed them. A batch job turns no one away."""
+    alternating: Mapping[str, int] = field(default_factory=dict)
+    """By case, the memory of those whose repeats may alternate with another's."""
     invocation: str = field(default_factory=new_id)
 
     def complete(
@@ -80,42 +83,63 @@ class LaunchRunner:
         records = {}
         progress = Progress(launches, log)
         for listed in in_turns(launches):
-            stamp = listed.stamp.model_copy(update={"invocation": self.invocation})
-            launch = replace(listed, stamp=stamp)
-            with ExitStack() as until_stored:
-                with progress.running(launch):
-                    run = self._run_one(launch, folder, until_stored)
-                progress.report(launch, run.record)  # first, in case the disk is full
-                self.output.add(*run)
-            records[launch.stamp.key] = run.record
+            rivals = [
+                replace(each, stamp=each.stamp.model_copy(update={"invocation": self.invocation}))
+                for each in listed
+            ]
+            at_once = can_alternate([each.case_key for each in rivals], self.alternating)
+            for group in [rivals] if at_once else [[each] for each in rivals]:
+                with ExitStack() as until_stored:
+                    with progress.running(*group):
+                        runs = self._run_group(group, folder, until_stored)
+                    for launch, run in zip(group, runs, strict=True):
+                        progress.report(launch, run.record)  # first, in case the disk is full
+                        self.output.add(*run)
+                        records[launch.stamp.key] = run.record
         return records
 
-    def _run_one(self, launch: Launch, folder: Path, until_stored: ExitStack) -> Run | StoredRun:
+    def _run_group(
+        self, group: Sequence[Launch], folder: Path, until_stored: ExitStack
+    ) -> list[Run | StoredRun]:
+        """One launch, or several whose repeats alternate."""
         try:
-            verb = "survey" if launch.case.task else "run"
-            command = [*self.prefix(launch), *SEISBENCH, verb, *launch.case.to_arguments()]
+            prefixes = [self.prefix(launch) for launch in group]
         except CannotRunError as error:
-            return Run(unrun_record(launch, "failed", str(error)))
-        own = _launch_folder(folder / launch.stamp.key)
+            return [Run(unrun_record(launch, "failed", str(error))) for launch in group]
+        files = [until_stored.enter_context(self._folder_of(e, folder)) / _RESULT for e in group]
+        if len(group) == 1 and (finished_before := _written(group[0], files[0], until_stored)):
+            return [finished_before]
+        commands = [
+            [*prefix, *SEISBENCH, "survey" if each.case.task else "run", *each.case.to_arguments()]
+            for prefix, each in zip(prefixes, group, strict=True)
+        ]
+        whole = [[*words, "-o", str(file)] for words, file in zip(commands, files, strict=True)]
+        if len(group) > 1:
+            outcomes = run_alternating(whole, self.timeout_s)
+        else:
+            outcomes = [run_command(whole[0], self.timeout_s)]
+        return [
+            _written(launch, file, until_stored) or Run(_failure(launch, outcome, command))
+            for launch, file, outcome, command in zip(group, files, outcomes, commands, strict=True)
+        ]
+
+    def _folder_of(self, launch: Launch, folder: Path) -> AbstractContextManager[Path]:
         if launch.case.task:
-            own = _survey_folder(self.output.path.parent / f".journal-{launch.stamp.key}")
-        file = until_stored.enter_context(own) / _RESULT
+            return _survey_folder(self.output.path.parent / f".journal-{launch.stamp.key}")
+        return _launch_folder(folder / launch.stamp.key)
 
-        def written() -> StoredRun | None:
-            with suppress(InputError):  # there is nothing that can be read
-                for record in load(file):
-                    run = until_stored.enter_context(open_run(file, record))
-                    return run._replace(record=_stamped(record, launch))
-            return None
 
-        if finished_before := written():
-            return finished_before
-        outcome = run_command([*command, "-o", str(file)], self.timeout_s)
-        if run := written():
-            return run
-        if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
-            time.sleep(_WAIT_FOR_SIGTERM_S)
-        return Run(_failure(launch, outcome, command))
+def _written(launch: Launch, file: Path, until_stored: ExitStack) -> StoredRun | None:
+    with suppress(InputError):  # there is nothing that can be read
+        for record in load(file):
+            run = until_stored.enter_context(open_run(file, record))
+            return run._replace(record=_stamped(record, launch))
+    return None
+
+
+def starts_here(configured: str | None) -> bool:
+    """Whether launches stay on this machine."""
+    return not configured and os.environ.keys().isdisjoint(_SIGNS_OF_OTHER_NODES)
 
 
 def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
@@ -128,7 +152,7 @@ def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
     def prefix(launch: Launch) -> list[str]:
         if launch.ranks == 1 and one_starts_directly and launcher.kind != "srun":
             return []
-        if not configured and os.environ.keys().isdisjoint(_SIGNS_OF_OTHER_NODES):
+        if starts_here(configured):
             _check_room_for(launch.ranks)
         nodes = launch.nodes if launch.ranks_per_node else None
         return launcher.command([], launch.ranks, launch.case.threads, nodes)
@@ -157,6 +181,8 @@ def _stamped(record: Record, launch: Launch) -> Record:
 
 
 def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
+    if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
+        time.sleep(_WAIT_FOR_SIGTERM_S)
     record = unrun_record(launch, "failed", outcome.reason)
     job = {
         "job_id": os.environ.get("SLURM_JOB_ID"),

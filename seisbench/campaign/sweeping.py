@@ -5,11 +5,12 @@ from pathlib import Path
 from rich.console import Console
 
 from seisbench.campaign import outcomes
+from seisbench.campaign.alternating import alternating_bytes
 from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.config import Config
 from seisbench.campaign.expansion import expand
 from seisbench.campaign.preflight import plan_launches
-from seisbench.campaign.runner import LaunchRunner, local_prefix
+from seisbench.campaign.runner import LaunchRunner, local_prefix, starts_here
 from seisbench.record import Record
 from seisbench.results.console import print_lines
 from seisbench.results.store import Location, open_output
@@ -31,7 +32,7 @@ def run_campaign(
         if done := len(runnable) - len(todo):
             again = "; --fresh measures again" * (not (todo or campaign.goal))
             print_lines([f"{done} already in {output}, {len(todo)} to run{again}"], log)
-        LaunchRunner(store, prefix, campaign.timeout_s, folder).complete(
-            runnable, found, campaign.goal, log
-        )
+        alternating = alternating_bytes(planned) if campaign.goal and starts_here(launcher) else {}
+        runner = LaunchRunner(store, prefix, campaign.timeout_s, folder, alternating)
+        runner.complete(runnable, found, campaign.goal, log)
     return outcomes.records_of(planned, found)

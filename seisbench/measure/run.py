@@ -17,6 +17,7 @@ from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
 from seisbench.measure.advice import advice, beside_the_job, compression_advice, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
+from seisbench.measure.baton import wait_for_turn
 from seisbench.measure.build import NO_INPUTS, build_workload
 from seisbench.measure.calibration import calibrate
 from seisbench.measure.footprint import Footprint, resident_bytes
@@ -90,10 +91,13 @@ def measure(
     wanted: Wanted = _NOTHING_MORE,
     inputs: Inputs = NO_INPUTS,
 ) -> Measurement:
+    wait_for_turn()
     with open_bench(prepared, world, announce, inputs) as bench:
         samples = Samples()
         for _ in range(prepared.plan.case.repeats):
+            wait_for_turn()
             bench.repeat(samples)
+        wait_for_turn()
         return bench.noting_speed(bench.measurement(samples, wanted))
 
 

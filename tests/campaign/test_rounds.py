@@ -25,7 +25,9 @@ COMPILERS = {"defaults": SMALL, "sweep": {"compiler": ["gcc", "clang"]}}
 def test_set_ups_run_next_to_each_other_and_take_turns_to_go_first():
     sweep = {"compiler": ["gcc", "clang"], "space_order": [4, 8]}
     launches = in_turns(expand(config_of({"defaults": SMALL, "sweep": sweep, "launches": 2})))
-    order = " ".join(f"{each.case.compiler[0]}{each.case.space_order}" for each in launches)
+    order = " ".join(
+        f"{each.case.compiler[0]}{each.case.space_order}" for each in itertools.chain(*launches)
+    )
     assert order == "g4 c4 g8 c8 c4 g4 c8 g8"
 
 
