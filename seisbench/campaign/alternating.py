@@ -18,6 +18,7 @@ from seisbench.campaign.launchers import Outcome, Started, started
 from seisbench.campaign.preflight import Planned
 from seisbench.launch_env import BATON_VARIABLE
 from seisbench.planning.memory import free_bytes
+from seisbench.planning.offers import needs_gpus
 
 _POLL_S = 0.2
 _SHARE_OF_MEMORY = 0.5
@@ -34,7 +35,7 @@ def alternating_bytes(planned: Sequence[Planned]) -> dict[str, int]:
     return {
         item.launch.case_key: plan.memory_bytes
         for item in planned
-        if (plan := item.plan) and item.launch.ranks == 1 and plan.case.device == "cpu"
+        if (plan := item.plan) and item.launch.ranks == 1 and not needs_gpus(plan.case)
         # A gradient sizes itself by the memory that is free.
         if not (plan.case.task or plan.checkpointing)
     }

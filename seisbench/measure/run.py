@@ -30,6 +30,7 @@ from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roof
 from seisbench.measure.samples import Samples
 from seisbench.measure.speeds import remember_speed
 from seisbench.measure.verdict import judge
+from seisbench.planning.offers import needs_gpus
 from seisbench.record import Calibration, Record, Tuning
 from seisbench.results.keys import speed_of
 from seisbench.results.layout import Field
@@ -139,7 +140,7 @@ class Bench:
         plan, phases = prepared.plan, Phases(announce)
         self.phases = phases
         # Before the arrays are made, so that its buffers add nothing to the run's memory.
-        on_host = plan.case.device != "gpu"
+        on_host = not needs_gpus(plan.case)
         self._rates = calibrate(job, prepared.placement) if on_host else Calibration()
         self.load_meter = LoadMeter(job, prepared.placement)
         with self.footprint.counting():
