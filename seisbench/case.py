@@ -56,7 +56,8 @@ class Case:
         _ANSWER | Affects.GRAPH,
         None,
         values.per_axis(values.positive, or_one=True),
-        "Metres between points, for each axis or one for all. Default: 20.",
+        "Metres between points, for each axis or one for all. "
+        "Default: 20, or what a model file states.",
         short="-s",
         metavar="DX [DY] DZ",
         spaced=True,
@@ -136,8 +137,9 @@ class Case:
         _ANSWER,
         None,
         values.model_files,
-        f"Read one of {', '.join(values.FIELD_NAMES)}, or a plug-in's field, from a file.",
-        metavar="NAME=FILE",
+        f"Read one of {', '.join(values.FIELD_NAMES)}, or a plug-in's field, from a file. "
+        "Words after a colon say how, as in vp=model.npy:depth-first,ft/s.",
+        metavar="NAME=FILE[:WORDS]",
         gathers=True,
     )
     opt: str | None = _key(

@@ -1,7 +1,7 @@
 """What `run --dry-run` prints."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -16,12 +16,20 @@ from seisbench.results.console import make_console, print_lines
 from seisbench.text import counted, figure, size, value_text
 
 
-def print_plans(plans: Sequence[Plan], as_json: bool, nodes: int) -> None:
+def print_plans(plans: Sequence[Plan], parameters: Mapping[str, Any], nodes: int) -> None:
+    as_json = parameters["as_json"]
+    if picture := parameters["picture"]:
+        from seisbench.cli.model_picture import save_picture
+
+        # The cases of one command share their model, so the one with most fields shows it all.
+        save_picture(max(plans, key=lambda plan: len(plan.equation.needs)), picture)
     console = make_console(stderr=as_json)
     timed = [(plan, rough_time(plan, nodes)) for plan in plans]
     for number, (plan, rough) in enumerate(timed):
         facts = _facts(plan, rough)
         print_lines([""] * (number > 0) + [f"{name:<13} {text}" for name, text in facts], console)
+    if picture:
+        print_lines([f"the picture is in {picture}"], console)
     if as_json:
         click.echo(json.dumps([_as_mapping(*each) for each in timed], indent=2))
 

@@ -92,6 +92,28 @@ output_option = click.option(
 )
 
 
+def _needs_dry_run(context: click.Context, _flag: click.Parameter, file: str | None) -> str | None:
+    if file and not context.params.get("dry_run") and not context.resilient_parsing:
+        raise click.UsageError("--picture is drawn by a dry run; add --dry-run")
+    return file
+
+
+def dry_run_options(function: F) -> F:
+    picture = click.option(
+        "--picture",
+        metavar="FILE",
+        callback=_needs_dry_run,
+        help="With --dry-run, draw the model, sources and receivers in a .png, .pdf or .svg.",
+    )
+    dry_run = click.option(
+        "--dry-run",
+        is_flag=True,
+        is_eager=True,
+        help="Print the case, its memory and time; run nothing.",
+    )
+    return dry_run(picture(function))
+
+
 def timing_options(function: F) -> F:
     """What the commands that time a case take besides the case's own flags."""
     options = [

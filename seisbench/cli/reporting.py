@@ -56,7 +56,10 @@ class Reporter:
         team = f"{counted(plan.ranks, 'rank')} of {counted(case.threads or 1, 'thread')}"
         if case.task:
             team = f"{counted(plan.groups, 'group')} of {team}"
-        notes = plan.model.notes if isinstance(plan.model, FileModel) else []
+        notes = []
+        if isinstance(model := plan.model, FileModel):
+            # The record repeats the warnings, but a misread model should not wait for a long run.
+            notes = [*model.notes, *(f"warning: {warning}" for warning in model.warnings)]
         print_lines([f"{title}: {work}, {team}", *notes], self._log)
         if self._log.is_terminal:
             # Seldom, since drawing takes a core from the kernel that is being timed.

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from seisbench.case import flag
-from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
+from seisbench.cli.options import (
+    REPEATABLE,
+    CaseCommand,
+    case_options,
+    cases_from,
+    dry_run_options,
+    timing_options,
+)
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +35,7 @@ if TYPE_CHECKING:
 @click.option("--dump-norms", metavar="FILE", help="Also write benchmark.py's file of norms.")
 @click.option("--trace-transfers", is_flag=True, help="List each copy to and from the device.")
 @click.option("--profile", is_flag=True, help="Mark the phases with NVTX ranges, for Nsight.")
-@click.option("--dry-run", is_flag=True, help="Print the case, its memory and time; run nothing.")
+@dry_run_options
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
     from seisbench.cli.dry_run import print_plans
@@ -48,7 +55,7 @@ def command(**parameters: Any) -> int:
         prepared = [prepare(case, world) for case in cases]
         if parameters["dry_run"]:
             plans, nodes = [each.plan for each in prepared], world.nodes
-            world.from_root(lambda: print_plans(plans, parameters["as_json"], nodes))
+            world.from_root(lambda: print_plans(plans, parameters, nodes))
             return 0
         summary, norms = parameters["dump_summary"], parameters["dump_norms"]
         world.from_root(lambda: _check_dumps(summary, norms, len(cases)))

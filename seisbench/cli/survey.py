@@ -11,6 +11,7 @@ from seisbench.cli.options import (
     CaseCommand,
     case_options,
     config_keys,
+    dry_run_options,
     expand_cases,
     timing_options,
 )
@@ -36,7 +37,7 @@ DEFAULT_TASK = "rtm"
     help="Where finished shots are kept until the end; all nodes must see it. Default: beside -o.",
 )
 @click.option("--fresh", is_flag=True, help="Discard the shots that a killed launch finished.")
-@click.option("--dry-run", is_flag=True, help="Print the case, steps and memory; run nothing.")
+@dry_run_options
 def command(**parameters: Any) -> int:
     """Model, migrate or take the FWI gradient of many shots, and time it all on the wall clock.
 
@@ -75,7 +76,7 @@ def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
     prepared = prepare(case, world, plan_shot)
     if parameters["dry_run"]:
         nodes = world.nodes
-        world.from_root(lambda: print_plans([prepared.plan], parameters["as_json"], nodes))
+        world.from_root(lambda: print_plans([prepared.plan], parameters, nodes))
         return 0
     reporter = Reporter(world, parameters["output"], parameters["as_json"])
     check_memory(prepared.plan, world)

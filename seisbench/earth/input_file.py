@@ -1,13 +1,27 @@
 """What every reader of a user's file shares: finding it, and one line when it cannot be read."""
 
+import codecs
 import hashlib
 import stat
+import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from zipfile import BadZipFile
 
 from seisbench.errors import InputError
+
+_LONGEST_POINTER = 1024
+_POINTERS = {
+    b"version https://git-lfs": ("Git LFS", "git lfs pull"),
+    b"/annex/objects/": ("git-annex", "git annex get"),
+}
+_SIGNS_OF_DAMAGE = (
+    *(OSError, EOFError, LookupError, OverflowError, RuntimeError, TypeError, ValueError),
+    *(BadZipFile, SyntaxError, struct.error, zlib.error),
+)
 
 
 class Stamp(NamedTuple):
@@ -34,7 +48,21 @@ def stamp(name: str) -> Stamp:
         raise InputError(f"{path} is a folder or a device; name a file")
     if not status.st_size:
         raise InputError(f"{path} is empty; write or copy it again")
+    if status.st_size < _LONGEST_POINTER:
+        _refuse_a_pointer(path)
     return Stamp(path, status.st_size, status.st_mtime_ns)
+
+
+def _refuse_a_pointer(path: Path) -> None:
+    """A clone has these in place of large files until they are fetched."""
+    with reading(path), path.open("rb") as file:
+        start = file.read(_LONGEST_POINTER).removeprefix(codecs.BOM_UTF8)
+    for signature, (kind, command) in _POINTERS.items():
+        if start.startswith(signature):
+            raise InputError(
+                f"{path} is a {kind} pointer, not the file that it stands for",
+                f"run {command} in its repository",
+            )
 
 
 @contextmanager
@@ -46,7 +74,7 @@ def reading(path: Path, kind: str = "data") -> Iterator[None]:
         raise InputError(f"{path} does not exist; check the path") from None
     except PermissionError:
         raise InputError(f"{path} may not be read by this user; check its permissions") from None
-    except (OSError, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         cause = " ".join(str(error).split())
         raise InputError(
             f"{path} cannot be read as {kind} ({cause:.200}); write or copy it again"

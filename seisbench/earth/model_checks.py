@@ -1,101 +1,123 @@
-"""Refusing values that no rock or fluid has, and telling a file's unit from its range."""
+"""Refusing values that no rock or fluid has, and settling the unit of a field."""
 
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import StoredArray, pieces
-from seisbench.earth.model import Array, Box, Fields
-from seisbench.earth.quantities import quantity_of
+from seisbench.earth.formats.stored import StoredArray
+from seisbench.earth.model import Box, Fields
+from seisbench.earth.quantities import SLOWNESSES, own_range, quantity_of, unit_named
+from seisbench.earth.scan import Scan, bad_value, point_at
 from seisbench.errors import InputError
 
 _LARGEST_VS_OVER_VP = math.sqrt(3) / 2  # where the bulk modulus reaches 0
 _ROUNDING = 1e-6  # an elliptic model may have epsilon and delta in different precisions
+# In km/s: from water to the mantle; and from loose soil. Only these ranges are ever suggested.
+_USUAL_VP, _UNUSUAL_VP = (1.4, 8.6), (0.3, 8.6)
+_LEAST_TOP_SPEED = 0.02  # km/s
 
 
-class Extreme(NamedTuple):
-    value: float
-    position: tuple[int, ...]
+def unit_of(name: str, array: StoredArray, request: Request | None, scan: Scan) -> str:
+    """The user's, else the file's if the values fit it, else the first that they fit.
 
+    Only a file has a request.
+    """
+    _check_sign(name, array, scan)
+    quantity, given = quantity_of(name), request.said("unit") if request else ""
+    if given and (given not in SLOWNESSES or quantity.fits(*scan.range, given)):
+        return given
+    if not given:
+        for unit in stated_units(name, array):
+            is_faint = (
+                "km/s" in quantity.units and own_range(*scan.range, unit)[1] < _LEAST_TOP_SPEED
+            )
+            if quantity.fits(*scan.range, unit) and not is_faint:
+                return unit
+        if (by_range := quantity.unit_for(*scan.range)) is not None:
+            return by_range
 
-class Scan(NamedTuple):
-    unit: str
-    least: float
-    most: float
-
-
-def scan(name: str, array: StoredArray, request: Request | None) -> Scan:
-    """The unit and range of one field, whose every value is checked. Only a file has a request."""
-    quantity = quantity_of(name)
-
-    def refuse(at: Extreme, mend: str) -> InputError:
-        return InputError(
-            f"{array.path} ({array.description}): {name} is {at.value:g} at index {at.position}; "
-            + mend
+    least, most = scan.range
+    worst = scan.most if quantity.unit_for(most, most) is None else scan.least
+    spans = " or ".join(range_text(*quantity.span(unit), unit) for unit in quantity.recognised)
+    mend = f"all values must lie within {spans}, not {range_text(least, most)}"
+    if given:
+        mend = (
+            f"as {given} the values would be {range_text(*own_range(least, most, given), 'km/s')}"
         )
+    likely = likely_units(least, most) if name in ("vp", "vs") else []
+    if request and likely:
+        example = request.example(likely[0])
+        speeds = range_text(*own_range(least, most, likely[0]), "km/s")
+        raise bad_value(name, array, worst, f"{mend}: name the unit, as in {example} for {speeds}")
+    raise bad_value(name, array, worst, f"{mend}: mend them, or check that this is a {name} model")
 
-    least, most = Extreme(math.inf, ()), Extreme(-math.inf, ())
-    for box in pieces([array]):
-        values = array.read(box)
-        # Both argmin and argmax stop at the first NaN.
-        low, high = (_at(values, box, index) for index in (values.argmin(), values.argmax()))
-        for extreme in (low, high):
-            if not math.isfinite(extreme.value):
-                raise refuse(extreme, "fill such points with finite values")
-        least = min(least, low, key=lambda extreme: extreme.value)
-        most = max(most, high, key=lambda extreme: extreme.value)
 
-    if quantity.positive and least.value <= 0:
-        raise refuse(least, f"it must be above 0, so mend it or check that this is a {name} model")
-    if quantity.least == 0 and least.value < 0:
-        raise refuse(least, "it must be at least 0, which marks a fluid")
-    unit = (request.unit if request else None) or quantity.unit_for(least.value, most.value)
-    if unit is None:
-        worst = most if quantity.unit_for(most.value, most.value) is None else least
-        spans = " or ".join(range_text(*quantity.span(u), u) for u in quantity.recognised)
-        mend = f"all values must lie within {spans}, not {range_text(least.value, most.value)}"
-        if request and quantity.units:
-            mend += f": mend them, or name the unit, as in {request.example(quantity.units[-1])}"
-        raise refuse(worst, mend)
-    return Scan(unit, least.value, most.value)
+def stated_units(name: str, array: StoredArray) -> list[str]:
+    """Those of this field's that the file names or implies, the most direct first."""
+    labels = array.labels
+    of_lengths = [f"{axis.unit}/s" for axis in labels.axes if axis.unit.endswith("ft")]
+    named = map(unit_named, [labels.unit, *labels.likely_units, *of_lengths])
+    return [unit for unit in named if unit in quantity_of(name).units]
+
+
+def likely_units(least: float, most: float) -> list[str]:
+    """Those in which values from `least` to `most` are the speeds of ordinary rock."""
+    speeds = {unit: own_range(least, most, unit) for unit in quantity_of("vp").units}
+    for slowest, fastest in (_USUAL_VP, _UNUSUAL_VP):
+        if units := [u for u, (low, high) in speeds.items() if slowest <= low and high <= fastest]:
+            return units
+    return []
+
+
+def _check_sign(name: str, array: StoredArray, scan: Scan) -> None:
+    quantity, least = quantity_of(name), scan.least
+    if name == "vp" and least.value == 0 < scan.most.value:
+        mend = (
+            "it must be above 0, so give water its speed of 1500 m/s, or check that this is not vs"
+        )
+    elif quantity.positive and least.value <= 0:
+        mend = f"it must be above 0, so mend it or check that this is a {name} model"
+    elif quantity.zero_in_a_fluid and least.value < 0:
+        mend = "it must be above 0, or 0 in a fluid"
+    elif quantity.least == 0 and least.value < 0:
+        mend = "it must be at least 0, which marks a fluid"
+    else:
+        return
+    raise bad_value(name, array, least, mend)
 
 
 def check_together(fields: Fields, box: Box, paths: Mapping[str, Path]) -> None:
     """Checks the fields that bound one another; `paths` holds those that came from files."""
 
-    def first(wrong: np.ndarray, *names: str) -> tuple[str, tuple[int, ...]]:
-        spots = {name: _at(fields[name], box, wrong.argmax()) for name in names}
+    def first(wrong: np.ndarray, *names: str) -> str:
+        spots = {name: point_at(fields[name], box, wrong.argmax()) for name in names}
         quoted = [
             f"{name} is {spot.value:g} ({paths.get(name, 'derived from vp')})"
             for name, spot in spots.items()
         ]
-        return " where ".join(quoted), spots[names[0]].position
+        return f"{' where '.join(quoted)} at index {spots[names[0]].position}"
 
     if "vs" in fields and (wrong := fields["vs"] >= _LARGEST_VS_OVER_VP * fields["vp"]).any():
-        found, position = first(wrong, "vs", "vp")
         raise InputError(
-            f"in km/s, {found} at index {position}; keep vs below {_LARGEST_VS_OVER_VP:.3f} vp "
+            f"in km/s, {first(wrong, 'vs', 'vp')}; keep vs below {_LARGEST_VS_OVER_VP:.3f} vp "
             "for a positive bulk modulus, and check that the files are not swapped"
+        )
+    if "qs" in fields and (wrong := (fields["qs"] == 0) & (fields["vs"] > 0)).any():
+        raise InputError(
+            f"{first(wrong, 'qs', 'vs')}; qs may be 0 only in a fluid, where vs is 0 too, so give "
+            "a solid a large qs for no attenuation"
         )
     if {"delta", "epsilon"} <= fields.keys() and (
         wrong := fields["delta"] > fields["epsilon"] + _ROUNDING
     ).any():
-        found, position = first(wrong, "delta", "epsilon")
         raise InputError(
-            f"{found} at index {position}; TTI is unstable where delta exceeds epsilon, "
+            f"{first(wrong, 'delta', 'epsilon')}; TTI is unstable where delta exceeds epsilon, "
             "so give both fields, with delta clipped to epsilon"
         )
 
 
 def range_text(least: float, most: float, unit: str = "") -> str:
     return f"{least:.5g} to {most:.5g} {unit}".rstrip()
-
-
-def _at(values: Array, box: Box, flat_index: np.intp) -> Extreme:
-    index = np.unravel_index(flat_index, values.shape)
-    position = tuple(span[offset] for span, offset in zip(box, index, strict=True))
-    return Extreme(float(values[index]), position)

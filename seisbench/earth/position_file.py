@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seisbench.earth.formats.flat import is_npy, open_npy
+from seisbench.earth.formats.npy import is_npy, open_npy
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
 from seisbench.earth.text_table import cells_of, is_number, lines_of, number_in

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from seisbench.errors import InputError
 
-_COMMENT = re.compile(r"#|%|!|//")
+COMMENT = re.compile(r"#|%|!|//")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _LONGEST_LINE = 10_000
 
@@ -28,7 +28,7 @@ def lines_of(path: Path, row: str) -> Iterator[Line]:
                 raise InputError(f"{path} is not a table; give one {row} a line, or a .npy file")
             if error := _SPREADSHEET_ERROR.match(text):  # which would pass for a comment
                 raise InputError(f"{path} line {count} starts with {error[0]}; mend that cell")
-            yield Line(count, text, cells_of(_COMMENT.split(text, maxsplit=1)[0]))
+            yield Line(count, text, cells_of(COMMENT.split(text, maxsplit=1)[0]))
 
 
 def cells_of(line: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.earth.formats.flat import is_npy, open_npy
+from seisbench.earth.formats.npy import is_npy, open_npy
 from seisbench.earth.given import finite_array
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from seisbench.case import DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import FileModel, open_model
+from seisbench.earth.file_spacing import spacing_without_a_flag
 from seisbench.earth.input_file import absolute
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
@@ -33,8 +34,6 @@ from seisbench.planning.snapshot_support import check_interval, check_snapshots
 from seisbench.planning.stability import check_scales, steadied
 from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
 from seisbench.planning.time_axis import TimeAxis, time_axis
-
-DEFAULT_SPACING = 20.0
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ class Plan:
         """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
         smoothed = len(self.equation.needs) * self.layout().nbytes if self.case.smooth else 0
         certificate = memory.certificate_bytes(self.equation, self.case)
-        return self.time.wavelet_bytes + certificate + smoothed
+        return self.time.wavelet_bytes + certificate + smoothed + self.model.buffer_bytes
 
     @property
     def longest_tile_unasked(self) -> int:
@@ -175,7 +174,8 @@ def plan_case(
     case, of_environment = for_its_grid(case, ndim)
     warnings += of_environment
     check_axes(case, ndim)
-    spacing = ((case.spacing or (DEFAULT_SPACING,)) * ndim)[:ndim]
+    spacing, of_model = _spacing(case, model)
+    warnings += of_model
     setting = _setting(case, model.shape, spacing)
     peak, speeds, slowest = _survey(kind(setting), model)
     vp_varies = len(speeds) > 1
@@ -216,6 +216,14 @@ def plan_case(
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
+
+
+def _spacing(case: Case, model: Model) -> tuple[tuple[float, ...], list[str]]:
+    """One for each axis, and all the warnings about the model's files."""
+    files, ndim = model if isinstance(model, FileModel) else None, len(model.shape)
+    stated = files.spacings if files else {}
+    spacing, warnings = (case.spacing, []) if case.spacing else spacing_without_a_flag(stated)
+    return (spacing * ndim)[:ndim], (files.warnings if files else []) + warnings
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:

@@ -62,7 +62,7 @@ def test_fields_left_out_are_derived_from_vp_in_its_final_unit():
         ("vp", np.nan, "finite"),
         ("vp", np.inf, "finite"),
         ("vp", 1e6, "0.05 to 14 km/s or 50 to 14000 m/s"),
-        ("vp", 0.001, "name the unit"),
+        ("vp", 0.001, "not 0.001 to 3: mend them"),
         ("vs", -1, "at least 0"),
         ("vs", 2.6, "bulk modulus"),
         ("rho", 0, "above 0"),
@@ -88,6 +88,15 @@ def test_one_bad_value_is_named_with_its_file_and_position(name, value, mend, wr
 @pytest.mark.parametrize("value", [0, -2, 150000, np.nan])
 def test_raw_floats_that_are_wrong_throughout_are_quoted_as_saved(value):
     assert f"vp is {value:g} at" in refusal({"vp": raw(np.full(SHAPE, value))}, shape=SHAPE)
+
+
+def test_qs_may_be_zero_in_a_fluid_alone():
+    fields = {"vp": [1.5, 1.5, 3, 3, 3], "qs": [0, 0, 50, 60, 70]}
+    for files in (files_with(**fields), files_with(**fields, vs=[0, 0, 1, 1, 1])):
+        qs = whole(FileModel(files, ["vp", "vs", "qs"], None), "qs")
+        assert qs[0, 2:].tolist() == [50, 60, 70] and qs.min() > 1
+    message = refusal(files_with(**fields, vs=[0, 0.5, 1, 1, 1]))
+    assert "qs is 0" in message and "vs is 0.5" in message and "(0, 1)" in message
 
 
 def test_the_limits_themselves_are_allowed():
@@ -117,7 +126,7 @@ def test_fields_and_shapes_that_do_not_go_together():
     assert "model.npy is 6 x 4 but" in message and "vp.npy is 6 x 5" in message
 
 
-@pytest.mark.parametrize("shape", [(), (9,), (9, 2), (9, 1, 9), (3, 3, 3, 3), (0, 4)])
+@pytest.mark.parametrize("shape", [(), (9,), (9, 2), (9, 2, 9), (3, 3, 3, 3), (0, 4)])
 def test_an_array_that_is_no_grid(shape):
     for file in (npy(np.full(shape, 2.0)), hdf5({"v": np.full(shape, 2.0)}) + ":/v"):
         assert f"has shape {shape}" in refusal({"vp": file})
@@ -127,8 +136,6 @@ def test_files_that_cannot_be_read():
     assert "nowhere.h5 does not exist" in refusal({"vp": "nowhere.h5:/vp"})
     assert "folder" in refusal({"vp": "."})
     assert "complex" in refusal({"vp": npy(np.ones(SHAPE, complex))})
-    np.savez("model.npz", vp=np.ones(SHAPE))
-    assert "unpack" in refusal({"vp": "model.npz"})
     assert "keep one" in refusal({"vp": raw(np.ones(SHAPE)) + ":float32,int32"}, shape=SHAPE)
 
 

@@ -76,8 +76,8 @@ def test_raw_in_fortran_order_on_request(shape):
 def test_a_reversed_shape_is_pointed_out():
     x, z = np.ogrid[:90, :40]
     file = raw(1500 + 50 * z + 30 * np.sin(x / 9))
-    assert "-d 90 40" in FileModel({"vp": file}, ["vp"], (40, 90)).notes[-1]
-    assert len(FileModel({"vp": file}, ["vp"], (90, 40)).notes) == 1
+    assert "-d 90 40" in FileModel({"vp": file}, ["vp"], (40, 90)).warnings[0]
+    assert not FileModel({"vp": file}, ["vp"], (90, 40)).warnings
 
 
 @pytest.mark.parametrize("shape", [None, (50, 50), (45, 40), (180, 40)])

@@ -7,7 +7,21 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from earth_files import hdf5, npy, raw, segy, velocities
+from earth_files import (
+    fortran,
+    gzipped,
+    hdf5,
+    matlab,
+    netcdf,
+    npy,
+    npz,
+    raw,
+    rsf,
+    segy,
+    su,
+    text,
+    velocities,
+)
 from helpers import launch
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -24,6 +38,16 @@ WRITERS = {
     "hdf5 chunked": lambda values, name: hdf5({"v": values}, name, chunks=(3,) * values.ndim),
     "segy IBM": lambda values, name: segy(values, 1, name=name + ".sgy"),
     "segy crossline": lambda values, name: segy(values, 3, "little", True, name + ".sgy"),
+    "turned": lambda values, name: npy(values.T[::-1], name + ".npy") + ":depth-first,bottom-up",
+    "of a batch": lambda values, name: hdf5({"v": [values + 1, values]}, name) + ":index=1",
+    "npz deflated": lambda values, name: npz({"v": values}, name + ".npz", compressed=True),
+    "matlab": lambda values, name: matlab({"v": values}, name, do_compression=True),
+    "netcdf records": lambda values, name: netcdf(values, name=name, by_record=True),
+    "rsf": lambda values, name: rsf(values, name=name),
+    "su": lambda values, name: su(values, name=name),
+    "text": lambda values, name: text(values.reshape(-1, 1), name),
+    "Fortran records": lambda values, name: fortran(values, name=name, records=len(values)),
+    "gzip": lambda values, name: gzipped(raw(values, "<f4", name)),
 }
 
 
@@ -46,6 +70,9 @@ def test_boxes_and_surveys_match_the_saved_arrays(shape, formats, piece, data):
         tempfile.TemporaryDirectory() as folder,
         chdir(folder),
         mock.patch("seisbench.earth.formats.stored.PIECE_POINTS", piece),
+        mock.patch("seisbench.earth.formats.flat._READ_BYTES", 4 * piece),
+        mock.patch("seisbench.earth.formats.deflate._BLOCK_BYTES", 4 * piece),
+        mock.patch("seisbench.earth.formats.text._BLOCK_BYTES", 8 + piece),
     ):
         files = {n: WRITERS[kind](saved[n], n) for n, kind in zip(saved, formats, strict=True)}
         model = FileModel(files, list(files), shape)
@@ -65,7 +92,7 @@ def test_boxes_and_surveys_match_the_saved_arrays(shape, formats, piece, data):
 
 
 PEAK_GROWTH = """
-import re, sys, h5py, segyio
+import re, sys, h5py, scipy.io, segyio
 from seisbench.earth.file_model import FileModel
 
 def peak():
@@ -83,8 +110,15 @@ print(peak() - before)
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     "write",
-    [raw, lambda vp: npy(np.asfortranarray(vp)), lambda vp: hdf5({"vp": vp}), segy],
-    ids=["raw", "npy Fortran", "hdf5", "segy"],
+    [
+        raw,
+        lambda vp: npy(np.asfortranarray(vp)),
+        lambda vp: hdf5({"vp": vp}),
+        segy,
+        lambda vp: matlab({"vp": vp}, do_compression=True),
+        netcdf,
+    ],
+    ids=["raw", "npy Fortran", "hdf5", "segy", "matlab deflated", "netcdf"],
 )
 def test_scanning_and_a_slab_leave_most_of_a_model_out_of_memory(write):
     vp = np.full((100, 100, 2500), 1500, np.float32)

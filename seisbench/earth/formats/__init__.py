@@ -1,34 +1,63 @@
 """The formats of model files. Each gives a `StoredArray`, which reads one box at a time."""
 
-from seisbench.earth.formats.flat import is_npy, open_npy
-from seisbench.earth.formats.hdf5 import is_hdf5, open_hdf5
+import dataclasses
+
+from seisbench.earth.formats.content import Content
+from seisbench.earth.formats.deflate import InflatedContent
+from seisbench.earth.formats.hdf5 import open_hdf5
+from seisbench.earth.formats.matlab import open_matlab
+from seisbench.earth.formats.netcdf import open_netcdf
+from seisbench.earth.formats.npy import npy_array
+from seisbench.earth.formats.npz import open_npz
 from seisbench.earth.formats.raw import open_raw
+from seisbench.earth.formats.recognise import Format
 from seisbench.earth.formats.request import Request
+from seisbench.earth.formats.rsf import open_rsf
 from seisbench.earth.formats.segy import open_segy
 from seisbench.earth.formats.stored import Shape, StoredArray
+from seisbench.earth.formats.su import open_su
+from seisbench.earth.formats.text import open_text
 from seisbench.earth.input_file import reading
 from seisbench.errors import InputError
 
-_ARCHIVES = (".bz2", ".gz", ".npz", ".tar", ".tgz", ".xz", ".zip", ".zst")
 
-
-def format_of(request: Request) -> str:
-    path = request.file.path
-    if path.suffix.lower() in _ARCHIVES:
-        raise InputError(f"{path} is an archive; unpack it and name the model's own file")
-    if path.suffix.lower() in (".sgy", ".segy"):
-        return "SEG-Y"
-    with reading(path):
-        return ".npy" if is_npy(path) else "HDF5" if is_hdf5(path) else "raw"
-
-
-def open_array(request: Request, shape: Shape | None) -> StoredArray:
-    """The array in a file. `shape` is used only where the file does not tell its own."""
-    kind = format_of(request)
+def open_array(
+    request: Request, kind: Format, content: Content, shape: Shape | None
+) -> StoredArray:
+    """The array as it is stored. `shape` is used only where the file does not tell its own."""
+    if kind not in (Format.SEGY, Format.SU) and (request.said("iline") or request.said("xline")):
+        raise InputError(
+            f"{request.file.path} is {kind}, which has no trace headers",
+            "leave out iline and xline",
+        )
     with reading(request.file.path, kind):
-        if kind == "raw":
-            return open_raw(request, shape)
-        if kind == "HDF5":
+        array = _open(request, kind, content, shape)
+    if isinstance(content, InflatedContent):
+        return dataclasses.replace(array, description=f"gzip of {array.description}")
+    return array
+
+
+def _open(request: Request, kind: Format, content: Content, shape: Shape | None) -> StoredArray:
+    if kind in (Format.NPY, Format.RSF, Format.SEGY, Format.SU):
+        request.choices({})  # they have no words of their own
+    match kind:
+        case Format.NPY:
+            return npy_array(content)
+        case Format.NPZ:
+            return open_npz(request, content)
+        case Format.HDF5:
             return open_hdf5(request)
-        request.choices({})
-        return open_npy(request.file) if kind == ".npy" else open_segy(request.file.path, shape)
+        case Format.MATLAB:
+            return open_matlab(request, content)
+        case Format.NETCDF:
+            return open_netcdf(request, content)
+        case Format.RSF:
+            return open_rsf(content)
+        case Format.SEGY:
+            return open_segy(request, content, shape)
+        case Format.SU:
+            return open_su(request, content, shape)
+        case Format.TEXT:
+            return open_text(request, content, shape)
+        case Format.FORTRAN | Format.RAW:
+            return open_raw(request, content, shape, kind)

@@ -1,72 +1,85 @@
-"""Values that lie one after another: the body of a raw or a .npy file."""
+"""Values that lie at even strides, which is how most formats hold them after their headers."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from tokenize import TokenError
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.stored import (
-    RowArray,
-    RowReader,
-    Shape,
-    require_real,
-    shape_text,
-    type_name,
-)
-from seisbench.earth.input_file import Stamp
+from seisbench.earth.formats.content import Content
+from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text
+from seisbench.earth.model import Array, Box
+
+_READ_BYTES = 2**21
 
 
 @dataclass(frozen=True)
-class FlatArray(RowArray):
-    """Read, not mapped: a map's pages stay resident, and parallel file systems serve maps badly."""
+class FlatArray(StoredArray):
+    """A box costs the rows that cross it."""
 
+    content: Content
     dtype: np.dtype[Any]
-    offset: int = 0
+    offset: int
+    strides: Shape
+    """In bytes."""
 
-    @contextmanager
-    def _open(self) -> Iterator[RowReader]:
-        length = self.shape[self.axes[-1]]
-        row_bytes = length * self.dtype.itemsize
+    def __post_init__(self) -> None:
+        require_real(self.path, self.dtype)
+        if min((self.offset, *self.shape)) < 0:
+            raise ValueError("its header gives a negative size")
+        last = sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+        if all(self.shape) and self.offset + last + self.dtype.itemsize > self.content.size:
+            raise EOFError(f"it ends before its {shape_text(self.shape)} values do")
 
-        def read_rows(first: int, count: int) -> NDArray[Any]:
-            file.seek(self.offset + first * row_bytes)
-            data = file.read(count * row_bytes)
-            if len(data) < count * row_bytes:
-                raise EOFError("it has become shorter")
-            return np.frombuffer(data, self.dtype).reshape(count, length)
+    @classmethod
+    def without_gaps(
+        cls,
+        content: Content,
+        shape: Shape,
+        dtype: np.dtype[Any],
+        description: str,
+        offset: int = 0,
+        *,
+        fortran: bool = False,
+        **more: Any,
+    ) -> Self:
+        """The last axis is the fastest, or in Fortran's order the first."""
+        faster = (shape[:axis] if fortran else shape[axis + 1 :] for axis in range(len(shape)))
+        strides = tuple(dtype.itemsize * math.prod(sizes) for sizes in faster)
+        return cls(content.path, shape, description, content, dtype, offset, strides, **more)
 
-        with self.path.open("rb") as file:
-            yield read_rows
+    @property
+    def order(self) -> Shape:
+        axes = range(len(self.shape))
+        return tuple(sorted(axes, key=lambda axis: (-self.strides[axis], self.shape[axis] > 1)))
 
+    @property
+    def grain(self) -> Shape:
+        return tuple(n if axis == self.order[-1] else 1 for axis, n in enumerate(self.shape))
 
-def axis_order(shape: Shape, *, fortran: bool) -> Shape:
-    return tuple(range(len(shape)))[:: -1 if fortran else 1]
+    def fill(self, box: Box, values: Array) -> None:
+        # An axis is put in front, so that a vector has rows too.
+        step, target = self.dtype.itemsize, values.transpose(self.order)[None]
+        spans = [range(1), *(box[axis] for axis in self.order)]
+        strides = [0, *(self.strides[axis] for axis in self.order)]
+        if strides[-1] != step:  # the values lie apart, so each is a row of its own
+            target, spans, strides = target[..., None], [*spans, range(1)], [*strides, step]
+        (*planes, rows, kept), (*between_planes, between_rows, _) = spans, strides
+        row_bytes = len(kept) * step
+        batch = max(1, _READ_BYTES // max(1, between_rows))
+        with self.content.opened() as read:
+            for place in itertools.product(*(range(len(span)) for span in planes)):
+                start = self.offset + rows.start * between_rows + kept.start * step
+                start += sum(planes[n][at] * between_planes[n] for n, at in enumerate(place))
+                for done in range(0, len(rows), batch):
+                    shape = min(batch, len(rows) - done), len(kept)
+                    length = (shape[0] - 1) * between_rows + row_bytes
+                    if len(data := read(start + done * between_rows, length)) < length:
+                        raise EOFError("it has become shorter")
+                    block = np.ndarray(shape, self.dtype, data, strides=(between_rows, step))
+                    target[place][done : done + batch] = self._numbers(block)
 
-
-def is_npy(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX or path.suffix == ".npy"
-
-
-def open_npy(file: Stamp) -> FlatArray:
-    with file.path.open("rb") as stream:
-        old = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
-        try:
-            shape, fortran, dtype = read_header(stream)
-        except (SyntaxError, TokenError):
-            raise ValueError("its header is damaged") from None
-        offset = stream.tell()
-    require_real(file.path, dtype)
-    if file.size < offset + math.prod(shape) * dtype.itemsize:
-        raise EOFError(f"it ends before its {shape_text(shape)} values do")
-    description = f".npy, {type_name(dtype)}{', Fortran order' if fortran else ''}"
-    axes = axis_order(shape, fortran=fortran)
-    return FlatArray(file.path, shape, description, axes, dtype, offset)
+    def _numbers(self, block: NDArray[Any]) -> NDArray[Any]:
+        return block

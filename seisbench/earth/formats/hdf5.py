@@ -1,52 +1,72 @@
-"""A dataset in an HDF5 file."""
+"""A dataset in an HDF5 file, which is also what NetCDF-4 and MATLAB 7.3 files are."""
 
+import math
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from seisbench.earth.formats.container import Member, choose, labels_of
+from seisbench.earth.formats.labels import Labels
 from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray, require_real, type_name
+from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
+from seisbench.earth.input_file import stamp
 from seisbench.earth.model import Array, Box
-from seisbench.earth.quantities import QUANTITIES
 from seisbench.errors import InputError
+from seisbench.text import size
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_LISTED = 8
+_STARTS = (0, 512, 1024, 2048)  # a block of the writer's own may come first, as MATLAB's does
+# A dataset may claim any size and store nothing. Deflate gains 1,032 times at the most.
+_ALWAYS_BELIEVED_BYTES, _BEST_COMPRESSION = 2**28, 10_000
 
 
 @dataclass(frozen=True)
 class Hdf5Array(StoredArray):
     dataset: str
     chunks: Shape | None
+    filtered_chunk_bytes: int
 
     @property
     def grain(self) -> Shape:
-        return self.chunks or (1,) * len(self.shape)
+        return self.chunks or super().grain
 
-    def _fill(self, box: Box, values: Array) -> None:
+    @property
+    def buffer_bytes(self) -> int:
+        # A filter holds a chunk before and after its work, in a buffer that grows by doubling.
+        return 3 * self.filtered_chunk_bytes
+
+    def fill(self, box: Box, values: Array) -> None:
         with _open(self.path) as file:
-            file[self.dataset].read_direct(values, tuple(slice(s.start, s.stop) for s in box))
+            values[...] = file[self.dataset][tuple(slice(s.start, s.stop) for s in box)]
 
 
-def is_hdf5(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(512 + len(_SIGNATURE))  # MATLAB puts 512 bytes of its own first
-    return _SIGNATURE in (start[:8], start[512:]) or path.suffix.lower() in (".h5", ".hdf5")
+def is_hdf5(start: bytes) -> bool:
+    return any(start.startswith(_SIGNATURE, offset) for offset in _STARTS)
 
 
 def open_hdf5(request: Request) -> Hdf5Array:
-    import h5py
-
     path = request.file.path
     with _open(path) as file:
-        name = ",".join(request.words) or _only_choice(request, _grids(file))
-        dataset = file.get(name)
-        if not isinstance(dataset, h5py.Dataset):
-            raise InputError(f"{path} has no dataset {name!r:.60}; {_mend(request, _grids(file))}")
+        name = choose(request, _shapes(file, request), "dataset")
+        dataset = file[name]
         require_real(path, dataset.dtype)
-        name = "/" + name.lstrip("/")
-        description = f"HDF5 dataset {name}, {type_name(dataset.dtype)}"
-        return Hdf5Array(path, dataset.shape or (), description, name, dataset.chunks)
+        _check_storage(path, name, dataset)
+        is_filtered = bool(dataset.chunks and dataset.id.get_create_plist().get_nfilters())
+        return Hdf5Array(
+            path,
+            dataset.shape or (),
+            f"HDF5 dataset {name:.200}, {type_name(dataset.dtype)}",
+            name,
+            dataset.chunks,
+            math.prod(dataset.chunks) * dataset.dtype.itemsize if is_filtered else 0,
+            labels=_labels(file, name),
+        )
 
 
 def _open(path: Path) -> Any:
@@ -56,28 +76,81 @@ def _open(path: Path) -> Any:
     return h5py.File(path, "r", locking=False)
 
 
-def _grids(file: Any) -> list[str]:
-    """The names of the 2-D and 3-D datasets."""
+def _shapes(file: Any, request: Request) -> dict[str, Shape]:
+    """Of every dataset. A link is followed only if the user names it."""
+    import h5py
+
     names: list[str] = []
     file.visit(names.append)
-    return [f"/{name}" for name in names if getattr(file[name], "ndim", 0) in (2, 3)]
+    if given := ",".join(request.words).strip("/"):
+        parts = given.split("/")
+        for end in range(1, len(parts) + 1):
+            if isinstance(link := file.get("/".join(parts[:end]), getlink=True), h5py.ExternalLink):
+                _size_of(request.file.path, link.filename)
+        names.append(given)
+    found = ((name, file.get(name)) for name in names if isinstance(name, str))
+    return {f"/{name}": item.shape or () for name, item in found if isinstance(item, h5py.Dataset)}
 
 
-def _only_choice(request: Request, grids: list[str]) -> str:
-    leaves = {name: name.rpartition("/")[2].lower() for name in grids}
-    named = [name for name in grids if leaves[name] == request.field]
-    if len(named) == 1:
-        return named[0]
-    if len(grids) == 1 and leaves[grids[0]] not in QUANTITIES:
-        return grids[0]
-    raise InputError(
-        f"{request.file.path} has {len(named) or 'no'} datasets named {request.field}; "
-        + _mend(request, named or grids)
-    )
+def _check_storage(path: Path, name: str, dataset: Any) -> None:
+    """Refuses a dataset whose reading would not end."""
+    holder = Path(dataset.file.filename)
+    others = {entry[0] for entry in dataset.external or ()}
+    if dataset.is_virtual:
+        others |= {source.file_name for source in dataset.virtual_sources()} - {"."}
+    stored = holder.stat().st_size + sum(_size_of(holder, other) for other in others)
+    claimed = math.prod(dataset.shape or ()) * dataset.dtype.itemsize
+    if claimed > max(_ALWAYS_BELIEVED_BYTES, _BEST_COMPRESSION * stored):
+        raise InputError(
+            f"{path} has only {size(stored)} for the {shape_text(dataset.shape)} values of "
+            f"{name!r:.60}; write the values into it, and close it"
+        )
 
 
-def _mend(request: Request, grids: list[str]) -> str:
-    if not grids:
-        return "save the field in it as a 2-D or 3-D dataset"
-    listed = ", ".join(grids[:_LISTED]) + (", ..." if len(grids) > _LISTED else "")
-    return f"choose from {listed}, as in --field {request.field}=FILE:{grids[0]}"
+def _size_of(holder: Path, other: str) -> int:
+    """Of a file that `holder` refers to, which must not be a device or a pipe."""
+    places = (holder.parent / other, Path(other), holder.parent / Path(other).name)
+    return stamp(str(next((place for place in places if place.exists()), places[0]))).size
+
+
+def _labels(file: Any, name: str) -> Labels:
+    folder, leaf = posixpath.split(name)
+    group, dataset = file[folder], file[name]
+    beside = {
+        key: Member(item.shape or (), partial(np.asarray, item, float), partial(_attributes, item))
+        for key, item in (*_plain_datasets(group), (leaf, dataset))
+    }
+    dimensions = [axis.label for axis in dataset.dims] if dataset.shape else []
+    for axis, scale in _scales(file, dataset):
+        dimensions[axis] = dimensions[axis] or posixpath.basename(scale)
+    return labels_of(leaf, beside, dimensions, _attributes(file) | _attributes(group))
+
+
+def _plain_datasets(group: Any) -> Iterator[tuple[str, Any]]:
+    """Those of real numbers whose values lie in the file itself."""
+    import h5py
+
+    for key in group:
+        if isinstance(key, str) and isinstance(group.get(key, getlink=True), h5py.HardLink):
+            item = group[key]
+            is_real = isinstance(item, h5py.Dataset) and item.dtype.kind in "fiu"
+            # NetCDF-4 gives a dimension without coordinates a dataset in which nothing is stored.
+            if is_real and item.id.get_storage_size() and not (item.external or item.is_virtual):
+                yield key, item
+
+
+def _scales(file: Any, dataset: Any) -> Iterator[tuple[int, str]]:
+    """The name of the first dimension scale of each axis that has one."""
+    lists = np.atleast_1d(dataset.attrs.get("DIMENSION_LIST", []))
+    for axis, references in enumerate(lists[: dataset.ndim]):
+        if isinstance(references, np.ndarray) and len(references):
+            yield axis, file[references[0]].name or ""
+
+
+def _attributes(item: Any) -> dict[str, Any]:
+    """An attribute that h5py cannot read is no reason to refuse the values."""
+    found = {}
+    for key in item.attrs:
+        with suppress(OSError, TypeError):
+            found[key] = item.attrs[key]
+    return found

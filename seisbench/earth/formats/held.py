@@ -1,4 +1,4 @@
-"""An array that Python gave, in the guise of a file, so that it gets a file's checks."""
+"""An array that Python gave, treated like a file so that it gets a file's checks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike, NDArray
 
-from seisbench.earth.formats.stored import Shape, StoredArray
+from seisbench.earth.formats.stored import StoredArray
 from seisbench.earth.given import real_array
 from seisbench.earth.model import Array, Box
 
@@ -20,9 +20,5 @@ class HeldArray(StoredArray):
         values = real_array(name, given)
         return cls(Path(name), values.shape, f"an array of {values.dtype}", values)
 
-    @property
-    def grain(self) -> Shape:
-        return (1,) * len(self.shape)
-
-    def _fill(self, box: Box, values: Array) -> None:
+    def fill(self, box: Box, values: Array) -> None:
         values[:] = self.values[tuple(slice(span.start, span.stop) for span in box)]

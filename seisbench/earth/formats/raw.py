@@ -6,24 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.flat import FlatArray, axis_order
+from seisbench.earth.formats.content import Content
+from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import PIECE_POINTS, Shape, shape_text, type_name
-from seisbench.earth.input_file import Stamp
 from seisbench.earth.model import Array
-from seisbench.earth.quantities import QUANTITIES
+from seisbench.earth.quantities import SLOWNESSES, in_own_unit, quantity_of
 from seisbench.errors import InputError
 
 Type = np.dtype[Any]
 
 _RECOGNISED = ("float32", "float64", "int16", "int32", "int64")
 _BYTE_ORDERS = {"little-endian": "<", "big-endian": ">"}
+LAYOUTS = ("depth-fastest", "x-fastest")
 _WORDS = {
     "type": (*_RECOGNISED, "float16", "int8", "uint8", "uint16", "uint32", "uint64"),
     "byte order": tuple(_BYTE_ORDERS),
-    "layout": ("depth-fastest", "x-fastest"),
+    "layout": LAYOUTS,
 }
 _SAMPLE_WORDS = 2**15
+_MOST_STRAYS = 0.25
 
 
 class _Sense(NamedTuple):
@@ -36,7 +38,7 @@ class _Sense(NamedTuple):
     is_round: bool
 
 
-def open_raw(request: Request, shape: Shape | None) -> FlatArray:
+def open_raw(request: Request, content: Content, shape: Shape | None, kind: str) -> FlatArray:
     said = request.choices(_WORDS)
     types = [
         np.dtype(order + np.dtype(name).str[1:])
@@ -45,28 +47,32 @@ def open_raw(request: Request, shape: Shape | None) -> FlatArray:
         if said.get("byte order", word) == word
     ]
     types = list(dict.fromkeys(types))  # a single byte has no order
-    sample = _sample(request.file)
-    fitting = [t for t in types if shape and t.itemsize * math.prod(shape) == request.file.size]
-    likely = _likeliest(request.field, sample, fitting)
-    overall = _likeliest(request.field, sample, types)[0]
-    if shape is None or not likely or _is_other_size(request, sample, likely[0], overall):
-        raise InputError(_wrong_size(request, shape, overall))
+    sample = _sample(content)
+    overall = _likeliest(request, sample, types)[0]
+    shape = request.as_batch(shape, content.size // overall.itemsize)
+    fitting = [t for t in types if shape and t.itemsize * math.prod(shape) == content.size]
+    likely = _likeliest(request, sample, fitting)
+    if shape is None or not likely or _is_other_size(request, content, sample, likely[0], overall):
+        raise InputError(_wrong_size(request, content, shape, overall))
     if len(likely) > 1:
         raise InputError(_ambiguous(request, sample, likely))
     fortran = said.get("layout") == "x-fastest"
-    description = f"raw, {type_name(likely[0])}{', x fastest' if fortran else ''}"
-    axes = axis_order(shape, fortran=fortran)
-    doubt = "" if "layout" in said else _layout_doubt(request, shape, likely[0])
-    return FlatArray(request.file.path, shape, description, axes, likely[0], doubt=doubt)
+    description = f"{kind}, {type_name(likely[0])}{', x fastest' if fortran else ''}"
+    is_said = "layout" in said or request.said("index") or len(request.said("axes")) in (2, 3)
+    doubt = "" if is_said else _layout_doubt(request, content, shape, likely[0])
+    return FlatArray.without_gaps(
+        content, shape, likely[0], description, fortran=fortran, doubt=doubt
+    )
 
 
-def _sample(file: Stamp) -> NDArray[np.uint64]:
+def _sample(content: Content) -> NDArray[np.uint64]:
     """Eight-byte words from all over the file, leaving out zeros, which read alike in any type."""
     block_bytes = 8 * PIECE_POINTS
-    share = max(1, _SAMPLE_WORDS // math.ceil(file.size / block_bytes))
+    share = max(1, _SAMPLE_WORDS // math.ceil(content.size / block_bytes))
     kept = []
-    with file.path.open("rb") as stream:
-        while block := stream.read(block_bytes):
+    with content.opened() as read:
+        for start in range(0, content.size, block_bytes):
+            block = read(start, block_bytes)
             words = np.frombuffer(block + bytes(-len(block) % 8), np.uint64)
             words = words[words != 0]
             # Even strides could fall on one depth of every trace.
@@ -80,10 +86,12 @@ def _decoded(sample: NDArray[Any], dtype: Type) -> Array:
         return sample.view(dtype).astype(np.float64)
 
 
-def _sense(field: str, sample: NDArray[np.uint64], dtype: Type) -> _Sense:
-    quantity, values = QUANTITIES[field], _decoded(sample, dtype)
+def _sense(request: Request, sample: NDArray[Any], dtype: Type) -> _Sense:
+    quantity, values = quantity_of(request.field), _decoded(sample, dtype)
     if not quantity.positive:
         values = values[values != 0]
+    if (unit := request.said("unit")) in SLOWNESSES:
+        values = np.nan_to_num(in_own_unit(values, unit))
     if not values.size:
         return _Sense(0, 0, is_round=False)
     huge = np.abs(values) >= 1e7
@@ -98,9 +106,9 @@ def _sense(field: str, sample: NDArray[np.uint64], dtype: Type) -> _Sense:
     )
 
 
-def _likeliest(field: str, sample: NDArray[np.uint64], types: list[Type]) -> list[Type]:
+def _likeliest(request: Request, sample: NDArray[np.uint64], types: list[Type]) -> list[Type]:
     """The best type, and those about as good."""
-    senses = {dtype: _sense(field, sample, dtype) for dtype in types}
+    senses = {dtype: _sense(request, sample, dtype) for dtype in types}
     floats = {dtype: sense for dtype, sense in senses.items() if dtype.kind == "f"}
     if any(sense.ordinary > 0.9 for sense in floats.values()):
         # A short float such as 2.5, reversed, is a small integer, but seldom a round one.
@@ -114,35 +122,51 @@ def _likeliest(field: str, sample: NDArray[np.uint64], types: list[Type]) -> lis
 
 
 def _is_other_size(
-    request: Request, sample: NDArray[np.uint64], fitting: Type, overall: Type
+    request: Request, content: Content, sample: NDArray[np.uint64], fitting: Type, overall: Type
 ) -> bool:
     """Whether -d is out by a factor of two, which another type's width would hide."""
     # Halves of values are often zero, so only a field that is never zero can tell; vp is one.
-    if fitting.itemsize == overall.itemsize or not QUANTITIES[request.field].positive:
+    if fitting.itemsize == overall.itemsize or not quantity_of(request.field).positive:
         return False
-    if _sense(request.field, sample, overall).plausible < 0.9:
+    if _sense(request, sample, overall).plausible < 0.9:
         return False
     if overall.kind != "f" or overall.itemsize > fitting.itemsize:
-        return _sense(request.field, sample, fitting).plausible < 0.9
+        return _sense(request, sample, fitting).plausible < 0.9
     # Two float32 can pass for one float64; but the halves of a true float64 are unlike each other.
-    start = _start(request.file, overall)
+    start = _start(content, overall)
     return _roughness(start, 1) <= 1.1 * _roughness(start, 2)
 
 
-def _wrong_size(request: Request, shape: Shape | None, dtype: Type) -> str:
-    file = request.file
-    count, spare = divmod(file.size, dtype.itemsize)
-    holds = f"{file.size} bytes" if spare else f"{count} {dtype.name} values"
+def _wrong_size(request: Request, content: Content, shape: Shape | None, dtype: Type) -> str:
+    path, (count, spare) = content.path, divmod(content.size, dtype.itemsize)
+    start = _start(content, dtype)
+    if quantity_of(request.field).positive and _share_that_no_field_has(start) > _MOST_STRAYS:
+        return (
+            f"{path} is in no format that is known, and as raw binary it is not all "
+            f"{request.field} values; if it is cut short or has headers, copy or convert it again"
+        )
+    holds = f"{content.size} bytes" if spare else f"{count} {dtype.name} values"
     if shape is None:
-        cause = f"{file.path} is raw binary ({holds}), which does not record its shape"
+        cause = f"{path} is raw binary ({holds}), which does not record its shape"
     else:
         needs = math.prod(shape)
-        cause = f"{file.path} holds {holds} but a {shape_text(shape)} grid has {needs} points"
-    shapes = [] if spare else _shapes(_start(file, dtype), count)
-    if not shapes:
-        return f"{cause}; no grid fits, so check that it is complete and has no header"
-    examples = " or ".join(f"-d {' '.join(map(str, sizes))}" for sizes in shapes)
-    return f"{cause}; give sizes whose product is {count}, depth last, such as {examples}"
+        cause = f"{path} holds {holds} but a {shape_text(shape)} grid has {needs} points"
+    return f"{cause}; {shapes_that_fit(request, content, dtype)}"
+
+
+def _share_that_no_field_has(values: Array) -> float:
+    """Headers and text, read as numbers, are zero, negative, tiny or huge."""
+    return float(np.mean((values < 1e-9) | (values > 1e7))) if values.size else 1.0
+
+
+def shapes_that_fit(request: Request, content: Content, dtype: Type) -> str:
+    """The mend for a shape that is wrong or missing."""
+    count, spare = divmod(content.size, dtype.itemsize)
+    if not (shapes := [] if spare else _shapes(_start(content, dtype), count)):
+        return "no grid fits, so check that it is complete and has no header"
+    is_x_fastest = request.said("axes") == "depth-first" or "x-fastest" in request.words
+    examples = (f"-d {' '.join(map(str, sizes[:: -1 if is_x_fastest else 1]))}" for sizes in shapes)
+    return f"give sizes whose product is {count}, depth last, such as {' or '.join(examples)}"
 
 
 def _shapes(start: Array, count: int) -> list[Shape]:
@@ -151,6 +175,11 @@ def _shapes(start: Array, count: int) -> list[Shape]:
     if not depths:
         return []
     depth = min(depths, key=lambda size: _roughness(start, size))
+    if depth == depths[0]:
+        # Rows along x are too smooth for that, but the values jump where each one ends.
+        steps = abs(np.diff(start))
+        jumps = {size: steps[size - 1 :: size].mean() for size in depths}
+        depth = next(size for size in depths if jumps[size] >= 0.8 * max(jumps.values()))
     traces = count // depth
     widths = [size for size in _divisors(traces) if size**2 <= traces]
     return [(traces, depth), *((traces // width, width, depth) for width in widths[-1:])]
@@ -162,8 +191,9 @@ def _divisors(count: int) -> list[int]:
     return sorted({*small, *(count // size for size in small)})
 
 
-def _start(file: Stamp, dtype: Type) -> Array:
-    values = _decoded(np.fromfile(file.path, dtype, PIECE_POINTS), dtype)
+def _start(content: Content, dtype: Type) -> Array:
+    data = content.read(0, PIECE_POINTS * dtype.itemsize)
+    values = _decoded(np.frombuffer(data, dtype, len(data) // dtype.itemsize), dtype)
     return np.nan_to_num(values).clip(-1e12, 1e12)
 
 
@@ -171,19 +201,21 @@ def _roughness(values: Array, stride: int) -> float:
     return float(np.abs(values[stride:] - values[:-stride]).mean())
 
 
-def _layout_doubt(request: Request, shape: Shape, dtype: Type) -> str:
+def _layout_doubt(request: Request, content: Content, shape: Shape, dtype: Type) -> str:
     """A reversed -d fits the file as well as the right one, but scrambles the traces."""
-    start = _start(request.file, dtype)
+    start = _start(content, dtype)
     if 2 * max(shape) > len(start):
         return ""
     # Within a long trace, values only a few samples apart are alike too.
     rows_of_x = _roughness(start, shape[0])
     if 3 * rows_of_x >= min(_roughness(start, shape[-1]), _roughness(start, shape[0] // 2)):
         return ""
-    return (
-        f"{request.file.path} seems to have rows of {shape[0]} values, not {shape[-1]}; if so, "
-        f"use -d {' '.join(map(str, shape[::-1]))} or {request.example('x-fastest')}"
-    )
+    sign = f"{content.path} seems to have rows of {shape[0]} values, not {shape[-1]}"
+    if request.said("axes") == "depth-first":
+        sizes, other = shape, request.changed(dropping=["axes"]).example()
+    else:
+        sizes, other = shape[::-1], request.example("depth-first")
+    return f"{sign}; if so, use either -d {' '.join(map(str, sizes))} or {other}"
 
 
 def _ambiguous(request: Request, sample: NDArray[np.uint64], types: list[Type]) -> str:

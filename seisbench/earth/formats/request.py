@@ -1,7 +1,10 @@
 """The text after `--field NAME=`: a path, and perhaps a colon and words on how to read it."""
 
+import dataclasses
+import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,46 +12,101 @@ from seisbench.earth.input_file import Stamp, absolute, stamp
 from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError, suggestion
 
+_GROUP_OF = {
+    "depth-first": "axes",
+    "depth-last": "axes",
+    "bottom-up": "direction",
+    "top-down": "direction",
+}
+# The pattern of each word's value, and an example of it.
+_SETTINGS = {
+    "index": (r"\d{1,9}", "index=0, for the first model of a batch"),
+    "axes": (r"[xyz]{2,3}", "axes=zxy, which names the array's axes in order"),
+    "iline": (r"\d{1,3}", "iline=189, the header byte of the inline number"),
+    "xline": (r"\d{1,3}", "xline=193, the header byte of the crossline number"),
+}
+
 
 @dataclass(frozen=True)
 class Request:
     field: str
     file: Stamp
-    unit: str | None
     words: tuple[str, ...]
-    """What is left for the format: a dataset, a type, a byte order."""
+    """Those that are left for the format: a dataset, a type, a byte order."""
+    common: tuple[tuple[str, str], ...] = ()
+    """Each other word, after the group that it belongs to."""
 
     @classmethod
     def parse(cls, field: str, text: str) -> Self:
         # A colon may be part of a name, so the longest path that exists wins.
         ends = [len(text), *(end for end in range(len(text) - 1, 0, -1) if text[end] == ":")]
         end = next((end for end in ends if os.access(absolute(text[:end]), os.F_OK)), ends[-1])
-        file = stamp(text[:end])
-        words = [word.strip() for word in text[end + 1 :].split(",") if word.strip()]
-        units = [word for word in words if _spelling(word) in quantity_of(field).units]
-        if len(units) > 1:
-            raise InputError(f"{file.path} is given both {units[0]} and {units[1]}; keep one")
-        unit = _spelling(units[0]) if units else None
-        return cls(field, file, unit, tuple(word for word in words if word not in units))
+        file, left = stamp(text[:end]), []
+        common: dict[str, str] = {}
+        for word in filter(None, map(str.strip, text[end + 1 :].split(","))):
+            if group := _group_of(field, file, _spelling(word)):
+                _keep_one(file, common, group, _spelling(word))
+            else:
+                left.append(word)
+        return cls(field, file, tuple(left), tuple(common.items()))
+
+    def said(self, group: str) -> str:
+        """The word of this group, or what follows its equals sign; empty if none was given."""
+        return dict(self.common).get(group, "").rpartition("=")[2]
 
     def choices(self, groups: Mapping[str, Sequence[str]]) -> dict[str, str]:
-        """The word given from each group; any other word is refused."""
+        """The format's word from each of its groups; any other word is refused."""
         group_of = {word: group for group, words in groups.items() for word in words}
         chosen: dict[str, str] = {}
         for word in map(_spelling, self.words):
             if word not in group_of:
-                known = [*group_of, *quantity_of(self.field).units]
-                mend = suggestion(word, known) if known else "leave it out"
+                known = [*group_of, *_GROUP_OF, *quantity_of(self.field).units]
+                mend = suggestion(word, known)
                 raise InputError(f"{self.file.path} cannot be read as {word!r:.60}; {mend}")
-            if (first := chosen.setdefault(group_of[word], word)) != word:
-                raise InputError(f"{self.file.path} is given both {first} and {word}; keep one")
+            _keep_one(self.file, chosen, group_of[word], word)
         return chosen
 
-    def example(self, word: str) -> str:
-        """The flag that adds `word` to this request."""
-        words = [*self.words, *filter(None, [self.unit]), word]
-        return f"--field {self.field}=FILE:{','.join(words)}"
+    def as_batch(self, shape: tuple[int, ...] | None, count: int) -> tuple[int, ...] | None:
+        """With `index`, `count` values that have no shape of their own are models of `shape`."""
+        if shape and self.said("index") and not count % math.prod(shape):
+            return count // math.prod(shape), *shape
+        return shape
+
+    def without_format_words(self) -> Self:
+        return dataclasses.replace(self, words=())
+
+    def changed(self, *added: str, dropping: Collection[str] = ()) -> Self:
+        """Each added word replaces any of its group, and the groups in `dropping` are left out."""
+        common = {group: word for group, word in self.common if group not in dropping}
+        words = list(self.words)
+        for word in added:
+            if group := _group_of(self.field, self.file, word):
+                common[group] = word
+            else:
+                words.append(word)
+        return dataclasses.replace(self, words=tuple(words), common=tuple(common.items()))
+
+    def example(self, *added: str) -> str:
+        """The flag that gives this request, with these words added."""
+        request = self.changed(*added)
+        words = ",".join([*request.words, *(word for _, word in request.common)])
+        return f"--field {self.field}=FILE{':' * bool(words)}{words}"
+
+
+def _group_of(field: str, file: Stamp, word: str) -> str | None:
+    name, is_setting, value = word.partition("=")
+    if is_setting and name in _SETTINGS:
+        pattern, example = _SETTINGS[name]
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise InputError(f"{file.path} cannot be read as {word!r:.60}; write it as {example}")
+        return name
+    return "unit" if word in quantity_of(field).units else _GROUP_OF.get(word)
+
+
+def _keep_one(file: Stamp, chosen: dict[str, str], group: str, word: str) -> None:
+    if (first := chosen.setdefault(group, word)) != word:
+        raise InputError(f"{file.path} is given both {first} and {word}; keep one")
 
 
 def _spelling(word: str) -> str:
-    return word.lower().replace("³", "3").replace("_", "-")
+    return word.lower().translate(str.maketrans("²³_", "23-", "^"))

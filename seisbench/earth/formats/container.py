@@ -1,0 +1,168 @@
+"""Files of named arrays: choosing a field's array, and learning what the others say of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seisbench.earth.formats.labels import Axis, Labels, axis_at, length_unit, named_axis
+from seisbench.earth.formats.request import Request
+from seisbench.earth.formats.stored import Shape
+from seisbench.earth.model import Array
+from seisbench.earth.quantities import QUANTITIES
+from seisbench.errors import InputError
+from seisbench.text import printable
+
+_LISTED = 8
+_LONGEST_VECTOR = 10**6
+_OTHER_NAMES = {"vp": ("velocity", "vel", "v", "m"), "rho": ("density", "den")}
+_AXIS_NAMES = ("x", "y", "z", "depth", "elevation")
+_AXES_ATTRIBUTES = ("axes", "dims", "dimensions", "_array_dimensions")
+
+
+class Member(NamedTuple):
+    """An array of real numbers in the file. Nothing is read until it is asked for."""
+
+    shape: Shape
+    values: Callable[[], Array]
+    attributes: Callable[[], Mapping[str, Any]] = dict
+
+
+def choose(request: Request, shapes: Mapping[str, Shape], noun: str) -> str:
+    """The name that the user gave, or else the array that is plainly this field's."""
+    grids = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) >= 2]
+    if given := ",".join(request.words):
+        for name in shapes:
+            if name.strip("/") == given.strip("/"):
+                return name
+        mend = _mend(request, grids, noun)
+        raise InputError(f"{request.file.path} has no {noun} {given!r:.60}; {mend}")
+    leaves = {name: name.rpartition("/")[2].lower() for name in grids}
+    named = [name for name in grids if leaves[name] == request.field]
+    others = _OTHER_NAMES.get(request.field, ())
+    models = [name for name in grids if len(shapes[name]) <= 3] or grids
+    if len(named) == 1:
+        return named[0]
+    if len(models) == 1 and leaves[models[0]] not in QUANTITIES:
+        return models[0]
+    if not named and len(alike := [name for name in grids if leaves[name] in others]) == 1:
+        return alike[0]
+    raise InputError(
+        f"{request.file.path} has {len(named) or 'no'} {noun}s named {request.field}; "
+        + _mend(request, named or grids, noun)
+    )
+
+
+def _mend(request: Request, grids: list[str], noun: str) -> str:
+    if not grids:
+        return f"save the field in it as a 2-D or 3-D {noun} of real numbers"
+    listed = ", ".join(grids[:_LISTED]) + (", ..." if len(grids) > _LISTED else "")
+    example = request.without_format_words().example(grids[0])
+    return printable(f"choose from {listed:.300}, as in {example:.200}")
+
+
+def labels_of(
+    name: str,
+    beside: Mapping[str, Member],
+    dimensions: Sequence[str] = (),
+    inherited: Mapping[str, Any] = {},
+) -> Labels:
+    """What the attributes of `name`, and the small arrays `beside` it, say.
+
+    `dimensions` are the format's own names of its axes. `inherited` are the attributes of the
+    file, which may speak of another array.
+    """
+    shape, own = beside[name].shape, _lowered(beside[name].attributes())
+    attributes, members = _lowered(inherited) | own, _lowered(beside)
+
+    def numbers(key: str) -> list[float]:
+        if key in attributes:
+            return _numbers(attributes[key])
+        is_short = key in members and 0 < np.prod(members[key].shape, dtype=float) <= 4
+        return _numbers(members[key].values()) if is_short else []
+
+    # JUDI saves squared slowness as m, with the sizes, spacings and origin in the order x, y, z.
+    is_judi = bool("m" in members and numbers("n") and numbers("d") and numbers("o"))
+    names = list(dimensions) if any(dimensions) else _listed_names(attributes, len(shape))
+    if not names and is_judi and numbers("n") == list(shape[::-1]) != list(shape):
+        names = _xyz(len(shape))[::-1]
+    names = names or _names_by_length(shape, members)
+    axes = [_axis(label, size, members) for label, size in zip(names, shape, strict=True)]
+
+    steps, spacing = {}, numbers("d") or numbers("spacing") or numbers("h") or numbers("dh")
+    if len(spacing) == 1:
+        steps = dict.fromkeys("xyz", spacing[0])
+    elif len(spacing) == len(shape) <= 3 and (is_judi or numbers("n") == list(shape[::-1])):
+        steps = dict(zip(_xyz(len(shape)), spacing, strict=True))
+    elif len(spacing) == len(shape):
+        axes = [a._replace(step=a.step or step) for a, step in zip(axes, spacing, strict=True)]
+    steps |= {axis: step[0] for axis in "xyz" if len(step := numbers(f"d{axis}")) == 1}
+
+    likely = [_unit(attributes)] if _unit(attributes) else []
+    if is_judi and name.lower().startswith("m"):
+        likely += ["s2/km2", "s2/m2"]
+    (scale, *_), (shift, *_) = (
+        _numbers(own.get(key)) or [neutral]
+        for key, neutral in (("scale_factor", 1), ("add_offset", 0))
+    )
+    return Labels(tuple(axes), steps, _unit(own), tuple(likely), (scale, shift))
+
+
+def _xyz(ndim: int) -> list[str]:
+    return ["x", "z"] if ndim == 2 else ["x", "y", "z", *[""] * ndim][:ndim]
+
+
+def _listed_names(attributes: Mapping[str, Any], ndim: int) -> list[str]:
+    """From an attribute such as axes = "z x", "zx" or ["z", "x"]."""
+    for key in _AXES_ATTRIBUTES:
+        words = (
+            " ".join(map(_text, np.ravel(attributes.get(key, ""))[:8])).replace(",", " ").split()
+        )
+        names = list(words[0]) if len(words) == 1 else words
+        if len(names) == ndim and any(named_axis(name).name for name in names):
+            return names
+    return []
+
+
+def _names_by_length(shape: Shape, members: Mapping[str, Member]) -> list[str]:
+    """A vector of coordinates belongs to an axis if no other axis is as long."""
+    lengths = {_length(members[name]): name for name in _AXIS_NAMES if name in members}
+    return [lengths.get(size, "") if size > 1 and shape.count(size) == 1 else "" for size in shape]
+
+
+def _length(member: Member) -> int:
+    """Of a vector, which MATLAB stores as a matrix; 0 for anything else."""
+    longest = max(member.shape, default=0)
+    return longest if sum(size != 1 for size in member.shape) == 1 else 0
+
+
+def _axis(label: str, size: int, members: Mapping[str, Member]) -> Axis:
+    vector = members.get(label.lower())
+    if not (vector and _length(vector) == size <= _LONGEST_VECTOR):
+        return named_axis(label)
+    attributes = _lowered(vector.attributes())
+    positive = _text(attributes.get("positive", "")).lower()
+    with np.errstate(all="ignore"):
+        return axis_at(label, vector.values().ravel(), length_unit(_unit(attributes)), positive)
+
+
+def _unit(attributes: Mapping[str, Any]) -> str:
+    return _text(attributes.get("units", attributes.get("unit", "")))
+
+
+def _lowered(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in entries.items()}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    return value.strip()[:80] if isinstance(value, str) else ""
+
+
+def _numbers(value: Any) -> list[float]:
+    array = np.asarray(value)
+    is_usable = array.dtype.kind in "fiu" and array.size <= 4 and np.isfinite(array).all()
+    return array.astype(float).ravel().tolist() if is_usable else []

@@ -1,0 +1,77 @@
+"""What a file says of an array besides its values: its axes, their spacing, and its unit."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from seisbench.earth.model import Array
+
+METRES_IN: Mapping[str, float] = {"m": 1, "km": 1000, "ft": 0.3048, "kft": 304.8}
+
+_LENGTH_WORDS = {
+    "km": r"kilomet(er|re)s?",
+    "m": r"met(er|re)s?",
+    "ft": r"feet|foot",
+}
+_AXIS_WORDS = {
+    "z": r"n?z|depths?|elevation|altitude|height",
+    "x": r"n?x|distance|offset|lateral|east(ing)?|in-?line|iline",
+    "y": r"n?y|north(ing)?|cross-?line|xline",
+    "time": r"time|twt",
+}
+_POINTING_UP = ("elevation", "altitude", "height")
+_UNEVEN = 0.01  # of a step, which leaves room for coordinates that were rounded
+
+
+class Axis(NamedTuple):
+    name: str = ""
+    """x, y, z or time, where the file tells."""
+    step: float | None = None
+    unit: str = ""
+    """Of the step."""
+    starts_at_the_bottom: bool = False
+    is_uneven: bool = False
+
+
+class Labels(NamedTuple):
+    axes: tuple[Axis, ...] = ()
+    """In the order of the array's own axes; empty where the file says nothing of them."""
+    steps: Mapping[str, float] = {}
+    """By x, y and z, where the file gives them without saying which axis is which."""
+    unit: str = ""
+    """Of the values, in the file's own spelling."""
+    likely_units: tuple[str, ...] = ()
+    """Those that follow from something else in the file. One is believed if the values fit it."""
+    packing: tuple[float, float] = (1, 0)
+    """A value is its stored number times the first, plus the second."""
+
+
+def length_unit(text: str) -> str:
+    """Such as m for Metres. Any other word is only put in lower case."""
+    word = text.strip().lower()
+    return next((unit for unit, words in _LENGTH_WORDS.items() if re.fullmatch(words, word)), word)
+
+
+def named_axis(label: str, step: float | None = None, unit: str = "") -> Axis:
+    """From a label such as `Depth (km)`. A negative step runs against the axis."""
+    word, *rest = re.split(r"[\s_()\[\],]+", label.strip().lower())
+    name = next((name for name, words in _AXIS_WORDS.items() if re.fullmatch(words, word)), "")
+    unit = length_unit(unit) or next((u for u in map(length_unit, rest) if u in METRES_IN), "")
+    rises = name == "z" and bool(step) and (word in _POINTING_UP) == ((step or 0) > 0)
+    return Axis(name, abs(step) if step else None, unit, rises)
+
+
+def axis_at(label: str, coordinates: Array, unit: str = "", positive: str = "") -> Axis:
+    """From the position of each point. `positive` is up or down, as NetCDF files say it."""
+    steps = np.diff(coordinates)
+    if not (steps.size and np.isfinite(coordinates).all() and (step := float(steps.mean()))):
+        return named_axis(label)
+    axis = named_axis(label, step, unit)
+    if positive in ("up", "down"):
+        axis = axis._replace(name="z", starts_at_the_bottom=(positive == "up") == (step > 0))
+    elif axis.name == "z" and coordinates.max() <= 0:
+        # Whatever it is called, an axis with no positive value counts upwards.
+        axis = axis._replace(starts_at_the_bottom=step > 0)
+    return axis._replace(is_uneven=bool(abs(steps - step).max() > _UNEVEN * abs(step)))

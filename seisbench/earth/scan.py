@@ -1,0 +1,59 @@
+"""One pass over a field's values, for all that the checks and warnings need to know of them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from seisbench.earth.formats.stored import StoredArray, pieces
+from seisbench.earth.model import Array, Box
+from seisbench.earth.quantities import quantity_of
+from seisbench.errors import InputError
+
+
+class Point(NamedTuple):
+    value: float
+    position: tuple[int, ...]
+
+
+class Scan(NamedTuple):
+    least: Point
+    most: Point
+    profiles: list[Array]
+    """For each axis, the mean of each plane across it."""
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return self.least.value, self.most.value
+
+
+def scan(name: str, array: StoredArray) -> Scan:
+    """Refuses what is not finite. A zero that only marks a fluid is not counted as the least."""
+    least, most = Point(math.inf, ()), Point(-math.inf, ())
+    profiles = [np.zeros(size) for size in array.shape]
+    for box in pieces([array]):
+        values = array.read(box)
+        counted = np.where(values, values, np.inf) if quantity_of(name).zero_in_a_fluid else values
+        # Both argmin and argmax stop at the first NaN.
+        for index in (values.argmin(), values.argmax()):
+            if not math.isfinite((extreme := point_at(values, box, index)).value):
+                raise bad_value(name, array, extreme, "fill such points with finite values")
+        least = min(least, point_at(counted, box, counted.argmin()), key=lambda point: point.value)
+        most = max(most, point_at(values, box, values.argmax()), key=lambda point: point.value)
+        with np.errstate(over="ignore", invalid="ignore"):  # such values are refused later
+            for axis, span in enumerate(box):
+                others = tuple(other for other in range(len(box)) if other != axis)
+                profiles[axis][span.start : span.stop] += values.sum(others)
+    points = math.prod(array.shape)
+    return Scan(least, most, [sums / (points / len(sums)) for sums in profiles])
+
+
+def bad_value(name: str, array: StoredArray, at: Point, mend: str) -> InputError:
+    cause = f"{array.path} ({array.description}): {name} is {at.value:g} at index {at.position}"
+    return InputError(cause, mend)
+
+
+def point_at(values: Array, box: Box, flat_index: np.intp) -> Point:
+    index = np.unravel_index(flat_index, values.shape)
+    position = tuple(span[offset] for span, offset in zip(box, index, strict=True))
+    return Point(float(values[index]), position)
