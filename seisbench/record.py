@@ -267,6 +267,11 @@ class Campaign(Part):
     suite_version: int | None = None
     suite_cases: int | None = Field(None, description="How many cases the whole suite has")
 
+    @property
+    def case_key(self) -> str:
+        """The part of `key` that all the launches of one case share."""
+        return self.key.partition("-")[0]
+
 
 class Record(Part):
     """One run of one case."""

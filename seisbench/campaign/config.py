@@ -46,6 +46,11 @@ class Goal:
     budget_s: float | None = None
 
 
+def goal_of(precision: float | None, budget_s: float | None) -> Goal | None:
+    """With neither, a campaign ends after the launches that it lists."""
+    return Goal(precision, budget_s) if precision or budget_s else None
+
+
 @dataclass
 class Config:
     """A campaign as written: `defaults`, under each of `cases`, under each point of `sweep`."""
@@ -69,7 +74,7 @@ class Config:
 
     @property
     def goal(self) -> Goal | None:
-        return Goal(self.precision, self.budget_s) if self.precision or self.budget_s else None
+        return goal_of(self.precision, self.budget_s)
 
 
 def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool = False) -> Config:

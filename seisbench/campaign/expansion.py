@@ -33,8 +33,7 @@ class Launch:
 
     @property
     def case_key(self) -> str:
-        """What the launches of one case share."""
-        return self.stamp.key.partition("-")[0]
+        return self.stamp.case_key
 
     def numbered(self, launch: int, is_further: bool = False) -> "Launch":
         """Another launch of the same case."""

@@ -47,12 +47,8 @@ def record_skips(planned: Sequence[Planned], found: dict[str, Record], output: O
         found |= skips
 
 
-def missing(planned: Sequence[Planned], found: dict[str, Record]) -> list[Launch]:
-    return [
-        item.launch
-        for item in planned
-        if item.plan and not is_answered(found.get(item.launch.stamp.key))
-    ]
+def missing(launches: Iterable[Launch], found: dict[str, Record]) -> list[Launch]:
+    return [launch for launch in launches if not is_answered(found.get(launch.stamp.key))]
 
 
 def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Record]:
@@ -62,7 +58,7 @@ def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Rec
         keys.setdefault(item.launch.case_key, []).append(item.launch.stamp.key)
     for key, record in found.items():
         if record.campaign and record.campaign.is_further:
-            keys.get(key.partition("-")[0], []).append(key)
+            keys.get(record.campaign.case_key, []).append(key)
     return [found[key] for same in keys.values() for key in dict.fromkeys(same) if key in found]
 
 

@@ -86,8 +86,8 @@ class _Contest:
 
 
 def _contests(cases: Sequence[Launch], found: Mapping[str, Record]) -> list[_Contest]:
-    launched = keys.group_by(found.items(), lambda item: item[0].partition("-")[0])
-    records = {case.case_key: [r for _, r in launched.get(case.case_key, [])] for case in cases}
+    launched = keys.group_by(found.values(), lambda run: run.campaign and run.campaign.case_key)
+    records = {case.case_key: launched.get(case.case_key, []) for case in cases}
     sound = [
         c for c in cases if records[c.case_key] and all(map(keys.rate_of, records[c.case_key]))
     ]

@@ -20,7 +20,7 @@ from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
-from seisbench.campaign.outcomes import is_answered, unrun_record
+from seisbench.campaign.outcomes import missing, unrun_record
 from seisbench.campaign.progress import Progress
 from seisbench.campaign.rounds import further_rounds, in_turns
 from seisbench.campaign.suite import judge
@@ -68,9 +68,9 @@ class LaunchRunner:
         wanted = {launch.stamp.key: launch for launch in launches}
         # One of an earlier sweep's further rounds may have failed.
         for key, record in found.items() if goal else ():
-            if (case := cases.get(key.partition("-")[0])) and record.campaign:
+            if record.campaign and (case := cases.get(record.campaign.case_key)):
                 wanted.setdefault(key, case.numbered(record.campaign.launch, is_further=True))
-        todo = [launch for key, launch in wanted.items() if not is_answered(found.get(key))]
+        todo = missing(wanted.values(), found)
         claim = claimed_folder(self.output, todo, alone=False)
         with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:
             found |= self._run(todo, folder, log)

@@ -26,7 +26,7 @@ def run_campaign(
     # Claimed before the output is read, lest a sweep that is just ending add to it in between.
     with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
         found = {} if fresh else outcomes.stored(Path(output))
-        todo = outcomes.missing(planned, found)
+        todo = outcomes.missing(runnable, found)
         prefix = local_prefix(runnable if campaign.goal else todo, launcher)
         outcomes.record_skips(planned, found, store)
         if done := len(runnable) - len(todo):

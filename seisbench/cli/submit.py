@@ -79,7 +79,8 @@ def command(
     planned = plan_launches(campaign, [place(launch, site) for launch in launches])
     running = queue.active(earlier)
     queued = {key for job in running for key in job.keys}
-    todo = [launch for launch in outcomes.missing(planned, found) if launch.stamp.key not in queued]
+    missing = outcomes.missing((item.launch for item in planned if item.plan), found)
+    todo = [launch for launch in missing if launch.stamp.key not in queued]
     if not dry_run:
         outcomes.record_skips(planned, found, open_output(folder))
     jobs = group_jobs(todo)

@@ -118,4 +118,4 @@ def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
 
 
 def _campaign_case(record: Record) -> str | None:
-    return record.campaign.key.partition("-")[0] if record.campaign else None
+    return record.campaign.case_key if record.campaign else None

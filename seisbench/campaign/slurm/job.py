@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from seisbench.campaign.config import Goal
+from seisbench.campaign.config import goal_of
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.outcomes import exit_status, stored
 from seisbench.campaign.runner import LaunchRunner
@@ -59,7 +59,7 @@ def main(
             open_output(output), lambda launch: prefixes[launch.case_key], timeout
         )
         found = stored(output)  # Slurm may have requeued this job half-way
-        goal = Goal(precision, budget) if precision or budget else None
+        goal = goal_of(precision, budget)
         runner.complete([launch for launch, _ in listed], found, goal, console)
     except SeisbenchError as error:
         click.echo(f"error: {error}", err=True)
