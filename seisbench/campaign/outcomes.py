@@ -13,20 +13,34 @@ from seisbench.results.store import Output, Run, load
 
 
 def stored(output: Path) -> dict[str, Record]:
-    """The record that stands for each launch: its latest answer, or else its latest attempt."""
+    """The record that stands for each launch: its latest answer, or else its latest attempt.
+
+    A second answer to a listed launch comes from `sweep --fresh`. The further rounds that its case
+    had until then belong to the earlier measurement, and are left out.
+    """
     found: dict[str, Record] = {}
-    records: list[Record] = []
+    further: dict[str, set[str]] = {}
+    for record in _records_in(output):
+        if not (stamp := record.campaign):
+            continue
+        was_answered = is_answered(found.get(stamp.key))
+        if stamp.is_further:
+            further.setdefault(stamp.case_key, set()).add(stamp.key)
+        elif was_answered and is_answered(record):
+            for key in further.pop(stamp.case_key, ()):
+                del found[key]
+        if is_answered(record) or not was_answered:
+            found[stamp.key] = record
+    return found
+
+
+def _records_in(output: Path) -> list[Record]:
     if output.is_dir():
         with contextlib.suppress(InputError):  # it holds only other kinds of HDF5 file
-            records = load(output)
+            return load(output)
     elif output.exists() and output.stat().st_size:
-        records = load(output)
-    for record in records:
-        if record.campaign and (
-            is_answered(record) or not is_answered(found.get(record.campaign.key))
-        ):
-            found[record.campaign.key] = record
-    return found
+        return load(output)
+    return []
 
 
 def is_answered(record: Record | None) -> bool:

@@ -13,10 +13,12 @@ from rich.console import Console
 import seisbench
 from seisbench.campaign.config import Goal, config_of
 from seisbench.campaign.expansion import expand
+from seisbench.campaign.outcomes import stored
 from seisbench.campaign.rounds import LEAST_ROUNDS, further_rounds, in_turns
 from seisbench.campaign.slurm.scripts import Job, batch_script
 from seisbench.campaign.slurm.site import guess_site
 from seisbench.record import Record
+from seisbench.results.store import Run, open_output
 
 SMALL = {"problem": "acoustic", "shape": "40x40", "steps": 60, "autotune": "off", "threads": 1}
 COMPILERS = {"defaults": SMALL, "sweep": {"compiler": ["gcc", "clang"]}}
@@ -106,6 +108,31 @@ def test_fresh_measures_again_and_a_budget_adds_launches(tmp_path):
     more = ids("--budget", "0.5s")
     assert more[:1] == again != more == ids()
     assert len(seisbench.load("results")) == 1 + len(more)
+
+
+@pytest.mark.parametrize(
+    ("history", "standing"),
+    [
+        ("0 1+ 2+ 0", [3]),  # measured again with --fresh
+        ("0 1+ 2+ 0 1+", [3, 4]),
+        ("0 1+ 2+ 0!", [0, 1, 2]),  # the fresh launch failed
+        ("0 1! 2+ 1", [0, 3, 2]),  # resumed
+    ],
+)
+def test_measuring_a_case_again_retires_its_earlier_further_rounds(history, standing):
+    """Each word is a launch's round, with + for a further round and ! for a failure."""
+    (case,) = expand(config_of({"defaults": SMALL}))
+    records = [
+        Record(
+            status="failed" if "!" in word else "ok",
+            created=f"2026-01-01T00:00:0{second}",
+            case={},
+            campaign=case.numbered(int(word[0]), is_further="+" in word).stamp,
+        )
+        for second, word in enumerate(history.split())
+    ]
+    open_output("all.h5").add_all(map(Run, records))
+    assert list(stored(Path("all.h5")).values()) == [records[n] for n in standing]
 
 
 @pytest.mark.parametrize(
