@@ -74,9 +74,7 @@ class Pair:
 
     @property
     def has_speedup(self) -> bool:
-        """One variant is faster than another only where they give the same answer."""
-        variants = {keys.text_of(side[0], "variant") for side in (self.base, self.new)}
-        return len(variants) == 1 or variants_agree(self.base, self.new)
+        return have_speedup(self.base, self.new)
 
     @property
     def verdict(self) -> str:
@@ -184,6 +182,12 @@ def pair_of(
         return Pair(base, new, paired_ratio(speeds, rule.confidence), pairing, but)
     old, fresh = ([LaunchSpeed(speed(r) or 0, r.totals_s) for r in side] for side in (base, new))
     return Pair(base, new, speed_ratio(old, fresh, rule.confidence, rule.min_effect), None, but)
+
+
+def have_speedup(base: Sequence[Record], new: Sequence[Record]) -> bool:
+    """One variant is faster than another only where they give the same answer."""
+    variants = {keys.text_of(side[0], "variant") for side in (base, new)}
+    return len(variants) == 1 or variants_agree(base, new)
 
 
 def _held_equal(key: str) -> Sequence[str]:

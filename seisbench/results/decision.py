@@ -1,12 +1,12 @@
 """Which set-up is fastest, by how much, and how surely."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from seisbench.record import Record
 from seisbench.results import keys, labels
-from seisbench.results.compare import Pair, Rule, pair_of
+from seisbench.results.compare import Pair, Rule, have_speedup, pair_of
 from seisbench.results.doubts import doubt_lines
 from seisbench.results.overall import Overall, interval_text, overall_of
 from seisbench.results.scaling import EXCHANGE, SCALED, kind_of, scalings, threads_matter
@@ -92,7 +92,7 @@ class Decision:
             lacking = "a valid run of every set-up, or the same answer from both variants"
             yield f"Left out for lack of {lacking}: {counted(self.left_out, 'case')}."
 
-    @property
+    @cached_property
     def case_names(self) -> list[str]:
         return labels.names([case[self.winner][0] for case in self.cases], but=self.keys)
 
@@ -127,11 +127,12 @@ def decide(records: Sequence[Record], rule: Rule | None = None) -> Decision | No
     cases = [keys.group_by(runs, lambda r: keys.settings_of(r, differing)) for runs, _ in contested]
     if not cases:
         return None
-    tally = Counter(frozenset(case) for case in cases)
-    widest = max(tally, key=lambda line_up: len(line_up) * sum(line_up <= c.keys() for c in cases))
+    # Cases may have run in different set-ups. Rank the line-up that uses the most measurements.
+    line_ups = dict.fromkeys(frozenset(case) for case in cases)
+    widest = max(line_ups, key=lambda each: len(each) * sum(each <= c.keys() for c in cases))
     set_ups = [each for each in next(c for c in cases if widest <= c.keys()) if each in widest]
     whole = [{each: case[each] for each in set_ups} for case in cases if widest <= case.keys()]
-    whole = [case for case in whole if all(p.has_speedup for p in _against_first(case, rule))]
+    whole = [case for case in whole if _all_have_speedups(case)]
 
     def rival(set_up: SetUp, winner: SetUp) -> Rival | None:
         pairs = [pair_of(case[set_up], case[winner], rule, differing) for case in whole]
@@ -148,9 +149,9 @@ def decide(records: Sequence[Record], rule: Rule | None = None) -> Decision | No
     return Decision(differing, winner, closest_first, whole, len(cases) - len(whole), unranked)
 
 
-def _against_first(case: Entries, rule: Rule) -> list[Pair]:
+def _all_have_speedups(case: Entries) -> bool:
     first, *others = case.values()
-    return [pair_of(first, other, rule) for other in others]
+    return all(have_speedup(first, other) for other in others)
 
 
 def _is_scaling(valid: Sequence[Record]) -> bool:

@@ -44,8 +44,8 @@ def read(records: Sequence[Record], rule: Rule | None = None, over_time: bool = 
     timed = [record for record in records if not record.accuracy]
     followed = histories(timed) if over_time else []
     # Plain launches with a step between them are a history too, unless their set-ups differ.
-    has_rivals = bool(decide(timed, rule)) if any(each.steps for each in followed) else True
-    followed = [each for each in followed if each.is_over_time or (each.steps and not has_rivals)]
+    follows_steps = any(each.steps for each in followed) and not decide(timed, rule)
+    followed = [each for each in followed if each.is_over_time or (each.steps and follows_steps)]
     past = {run.id for each in followed for point in each.points for run in point.launches}
     for each in followed:
         now = keys.settings_of(each.newest, keys.SETTINGS)
