@@ -103,7 +103,7 @@ def compare(
         raise InputError("weights must be a dictionary", 'give it like {"problem=tti": 3}')
     given = [f"{condition}:{weight}" for condition, weight in (weights or {}).items()]
     rule = comparing.Rule(confidence, min_effect, read_weights(given, stored if by else fresh))
-    ignored = [keys.key_name(key, stored) for key in _listed(ignore)]
+    ignored = keys.key_names(_listed(ignore), stored)
     if by:
         return comparing.compare_by(stored, keys.key_name(by, stored), rule, ignored)
     return comparing.compare(old, fresh, rule, ignored)
@@ -119,7 +119,10 @@ def history(
     if not 0 <= min_effect <= 1:
         raise InputError(f"min_effect must be from 0 to 1, not {min_effect}")
     records = _records(runs, recursive=True)
-    parting, ignored = ([keys.key_name(k, records) for k in _listed(each)] for each in (by, ignore))
+    parting, ignored = (
+        keys.key_names(_listed(by), records),
+        keys.key_names(_listed(ignore), records),
+    )
     return histories(records, parting, ignored, min_effect)
 
 

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
     from seisbench.results.compare import Comparison
 
 
-EXIT_REGRESSION = EXIT_WRONG_ANSWER
-
-
 @click.command("compare", epilog="Example: seisbench compare last-week results --fail-below 0.95")
 @click.argument("paths", metavar="BASE NEW", nargs=-1, required=True, type=click.Path())
 @click.option(
@@ -83,7 +80,7 @@ def command(
     from seisbench.results.compare_table import comparison_json, print_comparison
     from seisbench.results.console import make_console
     from seisbench.results.finding import deeper_hint
-    from seisbench.results.keys import key_name
+    from seisbench.results.keys import key_name, key_names
     from seisbench.results.overall import read_weights
     from seisbench.results.store import load
 
@@ -98,7 +95,7 @@ def command(
             mend = deeper_hint(places[name], recursive) or "check its path and the filters"
             raise InputError(f"{name} has no runs to compare", mend)
     rule = Rule(confidence, min_effect, read_weights(weights, sides["PATH" if by else "NEW"]))
-    ignored = [key_name(key, stored) for key in ignore]
+    ignored = key_names(ignore, stored)
     if by:
         comparison = compare_by(sides["PATH"], key_name(by, stored), rule, ignored)
     else:
@@ -118,7 +115,7 @@ def _gate(comparison: "Comparison", least: float) -> int:
         why = f"regression: {len(slower)} of {len(comparison.pairs)} below {least:g}"
         if excused := sum(pair.machine_may_explain for pair in slower):
             why += f"; in {excused} the machine moved too, so measure again"
-        status = EXIT_REGRESSION
+        status = EXIT_WRONG_ANSWER
     elif "invalid" in statuses:
         why, status = "wrong answer: a new run is invalid", EXIT_WRONG_ANSWER
     elif not all(pair.has_speedup for pair in comparison.pairs):

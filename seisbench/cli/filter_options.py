@@ -8,8 +8,9 @@ import click
 from seisbench import values
 
 if TYPE_CHECKING:
-    from seisbench.record import Record
+    from seisbench.record import Prediction, Record
     from seisbench.results.filters import Selection
+    from seisbench.results.store import Contents
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,3 +78,15 @@ def selection(filters: Mapping[str, Any], records: "Sequence[Record]") -> "Selec
     for key, texts in read_conditions(filters["where"], records).items():
         wanted.setdefault(key, set()).update(texts)
     return Selection(wanted, filters["ids"], filters["last"])
+
+
+def selected(
+    filters: Mapping[str, Any], contents: "Contents"
+) -> "tuple[list[Record], list[Prediction]]":
+    """The runs and the predictions that pass the filters."""
+    from seisbench.results.predictions import as_run
+
+    runs, predicted = [run for run, _ in contents.runs], [*map(as_run, contents.predictions)]
+    wanted = selection(filters, runs + predicted)
+    ids = {run.id for run in wanted.of(predicted)}
+    return wanted.of(runs), [each for each in contents.predictions if each.id in ids]

@@ -67,7 +67,7 @@ def command(
     from seisbench.results.console import make_console, print_lines
     from seisbench.results.history import histories
     from seisbench.results.history_table import breakage, histories_json, print_histories
-    from seisbench.results.keys import key_name
+    from seisbench.results.keys import key_names
     from seisbench.results.labels import label
     from seisbench.results.series import moment, never_valid
     from seisbench.results.steps import LEAST_STEP
@@ -76,7 +76,7 @@ def command(
     stored = load(*paths, recursive=True)
     records = selection(filters, stored).of(stored) if stored else []
     start = since and since.replace(tzinfo=UTC)
-    parting, ignored = ([key_name(key, stored) for key in given] for given in (by, ignore))
+    parting, ignored = key_names(by, stored), key_names(ignore, stored)
     found = histories(records, parting, ignored, LEAST_STEP if min_effect is None else min_effect)
     found = [each for each in found if not start or moment(each.broken or each.newest) >= start]
     lost = [run for run in never_valid(records) if not start or moment(run) >= start]

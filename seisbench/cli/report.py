@@ -9,7 +9,7 @@ from seisbench.cli.filter_options import (
     filter_options,
     paths_argument,
     recursive_option,
-    selection,
+    selected,
     weight_option,
 )
 from seisbench.errors import InputError
@@ -66,18 +66,15 @@ def command(
     from seisbench.results.compare import Rule
     from seisbench.results.finding import deeper_hint
     from seisbench.results.overall import read_weights
-    from seisbench.results.predictions import as_run, selected
     from seisbench.results.report.answer import read
     from seisbench.results.report.page import draw_sections, page
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
 
-    runs, checks, predictions = store.load_contents(*paths, recursive=recursive)
+    runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive)
     stored = [record for record, _ in runs]
-    wanted = selection(filters, [*stored, *map(as_run, predictions)])
     files = {record.id: file for record, file in runs}
-    records = wanted.of(stored)
-    predictions = selected(predictions, wanted)
+    records, predictions = selected(filters, contents)
     if not (records or predictions) and (runs or not checks):
         mend = deeper_hint(paths, recursive) or "check the paths and the filters"
         raise InputError("there are no runs to report", mend)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from seisbench.cli.filter_options import filter_options, paths_argument, recursive_option, selection
+from seisbench.cli.filter_options import filter_options, paths_argument, recursive_option, selected
 from seisbench.errors import InputError
 
 
@@ -31,14 +31,13 @@ def command(
 ) -> int:
     """Print stored results as a table. PATH is a result file or a folder of them."""
     from seisbench.results import keys, predictions, store, tables
+    from seisbench.results.console import make_console
+    from seisbench.results.details import print_details
     from seisbench.results.finding import deeper_hint
 
-    runs, checks, predicted = store.load_contents(*paths, recursive=recursive)
-    stored = [record for record, _ in runs]
-    wanted = selection(filters, [*stored, *map(predictions.as_run, predicted)])
-    records = wanted.of(stored)
-    predicted = predictions.selected(predicted, wanted)
-    console = tables.make_console()
+    runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive)
+    records, predicted = selected(filters, contents)
+    console = make_console()
     if config:
         from seisbench.results.export import as_config
 
@@ -52,10 +51,10 @@ def command(
     elif details and records:
         for record in records:
             tables.print_runs([record], console)
-            tables.print_details(record, console)
+            print_details(record, console)
             console.print()
     elif records:
-        tables.print_runs(records, console, [keys.key_name(key, stored) for key in columns])
+        tables.print_runs(records, console, keys.key_names(columns, [run for run, _ in runs]))
     elif not (checks or predicted):
         console.print("; ".join(filter(None, ["no runs", deeper_hint(paths, recursive)])))
     if checks and not config:

@@ -55,8 +55,8 @@ def command(
     from seisbench.campaign.slurm.scripts import batch_script, group_jobs
     from seisbench.campaign.slurm.site import guess_site, place, read_site
     from seisbench.campaign.slurm.variables import overruled
+    from seisbench.results.console import make_console
     from seisbench.results.store import SUFFIXES, open_output
-    from seisbench.results.tables import make_console
     from seisbench.text import counted
 
     folder = Path(output)
@@ -112,7 +112,8 @@ def command(
 def _report(planned: "Sequence[Planned]", folder: Path) -> int:
     from seisbench.campaign import outcomes
     from seisbench.campaign.slurm.queue import notes_folder
-    from seisbench.results.tables import make_console, print_runs
+    from seisbench.results.console import make_console
+    from seisbench.results.tables import print_runs
 
     found = outcomes.stored(folder)
     records = outcomes.records_of(planned, found)

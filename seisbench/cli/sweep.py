@@ -93,9 +93,9 @@ def command(
     from seisbench.campaign.preflight import plan_launches, print_plans
     from seisbench.campaign.sweeping import run_campaign
     from seisbench.results import export
-    from seisbench.results.console import print_lines
+    from seisbench.results.console import make_console, print_lines
     from seisbench.results.decision import decide
-    from seisbench.results.tables import make_console, print_runs
+    from seisbench.results.tables import print_runs
 
     campaign, console = load_config(**of_campaign), make_console(stderr=as_json)
     if dry_run:

@@ -23,7 +23,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
     if pairs:
         paired = [record for pair in pairs for record in (*pair.base, *pair.new)]
         print_lines(filter(None, [labels.common_label(paired, but=["problem"])]), console)
-        print_columns(_columns(comparison, rule), console)
+        print_columns(_columns(comparison), console)
         print_lines(_method(pairs, rule), console)
         if comparison.by in _OF_ACCURACY:
             advice = (
@@ -90,8 +90,8 @@ def comparison_json(comparison: Comparison) -> str:
     return json.dumps(document, indent=2)
 
 
-def _columns(comparison: Comparison, rule: Rule) -> list[Column]:
-    pairs, by = comparison.pairs, comparison.by
+def _columns(comparison: Comparison) -> list[Column]:
+    pairs, by, rule = comparison.pairs, comparison.by, comparison.rule
     shown = [pair.base[0] for pair in pairs]
     names = [key for key in dict.fromkeys(["problem", *keys.telling_keys(shown)]) if key != by]
     columns = [Column("#", [str(row) for row in range(1, len(pairs) + 1)], True)] * (len(pairs) > 1)

@@ -98,7 +98,7 @@ class Decision:
 
     def warnings(self) -> list[str]:
         sides = [launches for case in self.cases for launches in case.values()]
-        lines = doubt_lines(sides, labels.names([launches[0] for launches in sides]))
+        lines = doubt_lines(sides)
         for name, pair in zip(self.case_names, self.rivals[0].pairs, strict=True):
             if pair.machine_may_explain:
                 moves = ", ".join(drift.words for drift in pair.drifts)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from seisbench.record import Machine, Metrics, Record, spread
-from seisbench.results import keys
+from seisbench.results import keys, labels
 from seisbench.results.drift import lost_share
 
 NOISY = 0.1
@@ -25,8 +25,9 @@ def doubts(launches: Sequence[Record]) -> list[Doubt]:
     return [doubt for doubt in _DOUBTS if doubt.holds(launches)]
 
 
-def doubt_lines(cases: Sequence[Sequence[Record]], names: Sequence[str]) -> list[str]:
-    """Each doubt once, with the cases that it is about."""
+def doubt_lines(cases: Sequence[Sequence[Record]], names: Sequence[str] = ()) -> list[str]:
+    """Each doubt once, with the cases that it is about. By default they go by their labels."""
+    names = names or labels.names([launches[0] for launches in cases])
     lines = []
     for doubt in _DOUBTS:
         hit = [name for name, launches in zip(names, cases, strict=True) if doubt.holds(launches)]
@@ -64,7 +65,7 @@ _DOUBTS = (
     Doubt(
         "emulated",
         "the GPU is emulated, so the speed is the host's",
-        _any(lambda record: keys.text_of(record, "device") == "emulated"),
+        _any(keys.is_emulated),
     ),
     Doubt(
         "in cache",

@@ -132,7 +132,7 @@ def _step_mapping(step: Change) -> dict[str, object]:
 
 
 def _when(run: Record) -> str:
-    return f"{run.created[:16].replace('T', ' ')} (run {keys.short_id(run)})"
+    return f"{keys.started(run)} (run {keys.short_id(run)})"
 
 
 def _sketch(history: History) -> str:

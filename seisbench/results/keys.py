@@ -67,6 +67,10 @@ def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
     return tags.get(name, name)
 
 
+def key_names(spellings: Iterable[str], records: Sequence[Record]) -> list[str]:
+    return [key_name(spelling, records) for spelling in spellings]
+
+
 def with_tags(keys: Iterable[str], records: Iterable[Record]) -> list[str]:
     """`keys`, with a key for each tag of these runs in place of `tag`."""
     tags = sorted({_TAG + name for record in records for name in _tags(record)})
@@ -111,6 +115,10 @@ def is_gradient(record: Record) -> bool:
     return bool(record.gradient) and not record.survey
 
 
+def is_emulated(record: Record) -> bool:
+    return text_of(record, "device") == "emulated"
+
+
 def speed_of(record: Record) -> float | None:
     """GPts/s over all of the run's work, if its answer was right."""
     speed, time_s = record.metrics.gpts_per_s, record.metrics.time_s
@@ -140,6 +148,11 @@ def speedup_of(record: Record) -> float | None:
 
 def short_id(record: Record) -> str:
     return record.id[-6:]
+
+
+def started(record: Record) -> str:
+    """When it ran, to the minute."""
+    return record.created[:16].replace("T", " ")
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

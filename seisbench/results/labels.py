@@ -8,6 +8,7 @@ from seisbench.results.keys import (
     BEFORE_IT_WAS_A_KEY,
     FILES,
     LEADING,
+    is_emulated,
     is_tag,
     name_of,
     settings_but,
@@ -89,7 +90,7 @@ def _brief(record: Record, key: str) -> str:
 def names(records: Sequence[Record], but: Iterable[str] = ()) -> list[str]:
     """The shortest labels that tell `records` apart."""
     telling = telling_keys(records, settings_but(but, records))
-    emulated = any(text_of(record, "device") == "emulated" for record in records)
+    emulated = any(map(is_emulated, records))
     shown = [*dict.fromkeys(["problem", "task", *telling, *["device"] * emulated])]
     whole, brief = ([label(record, shown, each) for record in records] for each in (False, True))
     return brief if len(set(brief)) == len(set(whole)) else whole

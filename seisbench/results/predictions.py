@@ -2,14 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Console
 
 from seisbench.record import Link, Origin, Predicted, Prediction, Record
 from seisbench.results import labels
 from seisbench.results.console import Column, print_columns, print_lines
-from seisbench.results.filters import Selection
 from seisbench.text import counted, figure, percent, value_text
 
 _ORIGINS: dict[Origin, str] = {
@@ -30,16 +29,9 @@ def as_run(prediction: Prediction) -> Record:
     return Record(status="ok", **known)
 
 
-def selected(predictions: Sequence[Prediction], wanted: Selection) -> list[Prediction]:
-    chosen = {run.id for run in wanted.of([*map(as_run, predictions)])}
-    return [prediction for prediction in predictions if prediction.id in chosen]
-
-
 def title(prediction: Prediction) -> str:
-    machine, case = (
-        prediction.machine,
-        labels.common_label([as_run(prediction)], ["ranks", "threads"]),
-    )
+    machine = prediction.machine
+    case = labels.common_label([as_run(prediction)], but=["ranks", "threads"])
     team = f"{counted(machine.ranks, 'rank')} of {counted(machine.threads or 1, 'thread')}"
     return f"{case}, {team} a node"
 

@@ -101,18 +101,8 @@ def scores(records: Sequence[Record]) -> list[Score]:
 def _set_up(record: Record) -> tuple[str, ...]:
     """What the cases of one score share. Where a tuner chose, the user had left the default."""
     where = (
-        "variant",
-        "arch",
-        "cpu",
-        "device",
-        "ranks",
-        "threads",
-        "compiler",
-        "cflags",
-        "padding",
-        "backend",
-        "schedule",
-        *("gpu", *VERSIONS, "tag"),
+        *("variant", "arch", "cpu", "device", "ranks", "threads", "compiler", "cflags"),
+        *("padding", "backend", "schedule", "gpu", *VERSIONS, "tag"),
     )
     opt, mode = settings_of(record, ("opt", "mpi_mode"))
     return (*settings_of(record, where), opt or "advanced", mode or "basic")

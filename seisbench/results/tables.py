@@ -8,13 +8,10 @@ from rich.console import Console
 
 from seisbench.record import CheckResult, Record, spread
 from seisbench.results import keys, labels, summaries, surveys
-from seisbench.results.console import GAP, Column, make_console, print_columns, print_lines
-from seisbench.results.details import print_details
+from seisbench.results.console import GAP, Column, print_columns, print_lines
 from seisbench.results.doubts import NOISY
 from seisbench.results.scaling import scalings
 from seisbench.text import counted, figure, percent, small, times
-
-__all__ = ["make_console", "print_details", "print_runs"]
 
 WIDTH = 100
 _DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s", "misfit")
@@ -79,7 +76,7 @@ def score_lines(records: Sequence[Record]) -> list[str]:
         if score.value is None:
             lines.append(f"no score for {name}: {score.why_not}")
         else:
-            marks = ", emulated" * (keys.text_of(score.records[0], "device") == "emulated")
+            marks = ", emulated" * keys.is_emulated(score.records[0])
             marks += ", uncertified" * (not score.is_certified)
             lines.append(f"score of {name}: {figure(score.value)} GPts/s (geometric mean{marks})")
     return lines
@@ -108,8 +105,7 @@ def _naming_columns(records: Sequence[Record], asked: Sequence[str]) -> list[Col
         for key in names
     ]
     if len(set(zip(*(column.cells for column in columns), strict=True))) < len(records):
-        dates = [record.created[:16].replace("T", " ") for record in records]
-        columns.append(Column("started", dates))
+        columns.append(Column("started", [keys.started(record) for record in records]))
     if len(records) > 1:
         columns.insert(0, Column("run", [keys.short_id(record) for record in records]))
     return columns

@@ -7,9 +7,11 @@ from made_up import full_record, record
 from rich.console import Console
 
 from seisbench.record import Record
+from seisbench.results.console import make_console
+from seisbench.results.details import print_details
 from seisbench.results.scaling import scalings
 from seisbench.results.summaries import scores
-from seisbench.results.tables import make_console, print_details, print_runs
+from seisbench.results.tables import print_runs
 
 
 @pytest.fixture

@@ -11,11 +11,13 @@ from seisbench.case import SURVEY_KEYS
 from seisbench.results import export, labels
 from seisbench.results.compare import compare, compare_by
 from seisbench.results.compare_table import comparison_json, print_comparison
+from seisbench.results.console import make_console
+from seisbench.results.details import print_details
 from seisbench.results.filters import Selection, read_conditions
 from seisbench.results.report import style
 from seisbench.results.scaling import scalings
 from seisbench.results.summaries import scores
-from seisbench.results.tables import make_console, print_details, print_runs
+from seisbench.results.tables import print_runs
 
 PROJECTED = {"total_shots": 90_000, "total_node_hours": 250, "total_kwh": 100, "total_cost": 1250}
 ONE_SHOT = {

@@ -14,8 +14,9 @@ from seisbench.campaign.runner import LaunchRunner
 from seisbench.case import DEFAULTS, Case
 from seisbench.errors import SeisbenchError
 from seisbench.record import Campaign
+from seisbench.results.console import make_console
 from seisbench.results.store import open_output
-from seisbench.results.tables import make_console, print_runs
+from seisbench.results.tables import print_runs
 
 
 def launch_line(launch: Launch, step: int) -> str:

@@ -12,6 +12,7 @@ from seisbench.results.doubts import doubt_lines
 from seisbench.results.history import History, histories
 from seisbench.results.report.findings import scaling_sentences
 from seisbench.results.report.scaling import curves
+from seisbench.results.report.style import sentence
 from seisbench.results.scaling import kind_of
 from seisbench.results.steps import FEWEST_POINTS, LEAST_STEP
 from seisbench.text import counted, percent
@@ -80,7 +81,7 @@ def _of_histories(followed: Sequence[History]) -> Answer | None:
         return Answer(f"No step in speed was found: {cases}.", needs, warnings, "History")
     lines = []
     for history, step in steps[:_MOST_STEPS]:
-        causes = [f"{text[0].upper()}{text[1:]}." for text in history_table.causes(step)]
+        causes = [*map(sentence, history_table.causes(step))]
         more = ["seisbench history lists more."] * (len(causes) > _MOST_CAUSES)
         lines += [
             f"{history_table.headline(history, step)}.",

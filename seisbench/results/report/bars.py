@@ -93,7 +93,7 @@ def _throughput(
     if decision:
         over = decision.name(decision.rivals[0].set_up)
         caption += f" In brackets, the winner's speed over that of {over}, as compare judges it."
-    warnings = doubt_lines(cases, labels.names([launches[0] for launches in cases]))
+    warnings = doubt_lines(cases)
     return Chart(name, drawing, caption + style.only_first(MOST_ROWS, len(rows), "cases"), warnings)
 
 
@@ -180,11 +180,10 @@ def _speed_bar(
     if len(launches) == 1 and (total_s := launches[0].total_s):
         speeds += [speed * total_s / sample for sample in launches[0].totals_s if sample > 0]
     whisker = [[speed - min(speeds)], [max(speeds) - speed]]
-    look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
     if as_dot:  # the length of a bar means nothing on a logarithmic axis
         axes.errorbar(speed, y, xerr=whisker, fmt="o", color=colour, elinewidth=1)
     else:
-        axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw=look)
+        axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw={**style.WHISKER})
     return max(speeds)
 
 

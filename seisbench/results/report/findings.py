@@ -31,7 +31,7 @@ def findings(
     """`every_run` is given where `records` are only the newest of a history."""
     return [
         *_validity(every_run or records),
-        *(f"{line[0].upper()}{line[1:]}." for line in score_lines(records)),
+        *map(style.sentence, score_lines(records)),
         *_surveys(records),
         *_range([record for record in records if not record.survey]),
         *_against_reference(records),
@@ -54,7 +54,7 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
         yield f"Every run gave a valid answer ({counted(len(records), 'run')})."
     if certified := sum(bool(r.certificate and r.status == "ok") for r in records):
         yield f"The timed kernel passed its certificate in {counted(certified, 'run')}."
-    if emulated := sum(keys.text_of(record, "device") == "emulated" for record in records):
+    if emulated := sum(map(keys.is_emulated, records)):
         yield f"The GPU is emulated in {counted(emulated, 'run')}: those speeds are the host's."
 
 

@@ -76,7 +76,7 @@ def page(
     )
     environment.filters["data_url"] = _data_url
     environment.filters["small"] = small
-    environment.filters["sentence"] = lambda text: f"{text[:1].upper()}{text[1:]}."
+    environment.filters["sentence"] = style.sentence
     template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
     records, answer = reading.records, reading.answer
     lead = [section for section in sections if answer and section.title == answer.section]

@@ -31,17 +31,18 @@ def roofline(records: Sequence[Record]) -> list[Chart]:
     drawing, all_axes = style.panels(len(shown), 4.6 if len(shown) == 1 else 3.9)
     telling = keys.telling_keys(runs, _SAME_ROOF)
     title_keys = [key for key in _SAME_ROOF if key in (*telling, "ranks", "threads", "dtype")]
-    colours = _assign(runs, ("problem", "operator"), style.COLOURS)
-    markers = _assign(runs, ("space_order",), _MARKERS)
+    colour_keys = ["problem", *keys.telling_keys(runs, ["operator"])]
+    colours = _assign(runs, colour_keys, style.COLOURS)
+    markers = _assign(runs, ["space_order"], _MARKERS)
     for axes, group in zip(all_axes, shown, strict=True):
         _roof(axes, group)
         axes.set_title(style.wrapped(labels.label(group[0], title_keys)))
         for run in group:
-            colour = colours[_text(run, runs, ("problem", "operator"))]
+            colour = colours[labels.label(run, colour_keys)]
             axes.plot(
                 [run.metrics.oi or 0],
                 [run.metrics.gflops_per_s or 0],
-                marker=markers[_text(run, runs, ("space_order",))],
+                marker=markers[labels.label(run, ["space_order"])],
                 markersize=8,
                 markeredgewidth=1.5,
                 color=colour,
@@ -65,12 +66,8 @@ def roofline(records: Sequence[Record]) -> list[Chart]:
     ]
 
 
-def _text(run: Record, runs: Sequence[Record], among: Sequence[str]) -> str:
-    return labels.label(run, [among[0], *keys.telling_keys(runs, among[1:])])
-
-
-def _assign(runs: Sequence[Record], among: Sequence[str], looks: Sequence[str]) -> dict[str, str]:
-    texts = dict.fromkeys(_text(run, runs, among) for run in runs)
+def _assign(runs: Sequence[Record], by: Sequence[str], looks: Sequence[str]) -> dict[str, str]:
+    texts = dict.fromkeys(labels.label(run, by) for run in runs)
     return {text: looks[index % len(looks)] for index, text in enumerate(texts)}
 
 

@@ -70,7 +70,7 @@ def _chart(kind: str, found: list[tuple[str, Scaling]]) -> Chart:
     )
     caption += style.only_first(MOST_CURVES, len(found), "curves")
     points = {id(p.records[0]): p.records for _, curve in shown for p in curve.points}.values()
-    warnings = doubt_lines([*points], labels.names([launches[0] for launches in points]))
+    warnings = doubt_lines([*points])
     return Chart(f"{kind}-scaling", drawing, caption, warnings)
 
 

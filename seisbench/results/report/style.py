@@ -24,6 +24,7 @@ WIDTH_INCHES = 9.0
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#6B5B00", "#000000")
 GREY = "#A6ADB5"
 INK = "#24292F"
+WHISKER = {"elinewidth": 1, "capsize": 2, "ecolor": INK}
 _MOST_LINES = 6
 _LEGEND_CHARACTERS, _SWATCH = 104, 8
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -65,8 +66,9 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(count: int, height: float, columns: int = 2) -> tuple[Figure, list[Axes]]:
-    columns = min(count, columns)
+def panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A figure with its panels two abreast. `height` is that of one row, in inches."""
+    columns = min(count, 2)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
@@ -127,6 +129,11 @@ def legend(
         loc="outside upper right" if above else "outside lower center",
         ncols=columns,
     )
+
+
+def sentence(text: str) -> str:
+    """A line for the terminal, with a capital and a full stop for the page."""
+    return f"{text[:1].upper()}{text[1:]}."
 
 
 def only_first(shown: int, total: int, things: str) -> str:

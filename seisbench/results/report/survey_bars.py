@@ -24,8 +24,7 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
     for row, launches in enumerate(shown):
         rate, rates = median_shots_an_hour(launches), [keys.shots_an_hour(r) or 0 for r in launches]
         whisker = [[rate - min(rates)], [max(rates) - rate]] if len(rates) > 1 else None
-        look = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
-        axes.barh(row, rate, 0.6, color=style.COLOURS[0], xerr=whisker, error_kw=look)
+        axes.barh(row, rate, 0.6, color=style.COLOURS[0], xerr=whisker, error_kw={**style.WHISKER})
         end = max(rates), row
         axes.annotate(amount(rate), end, (6, 0), textcoords="offset points", va="center", size=9)
     costs = axes.secondary_yaxis("right")
