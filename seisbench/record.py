@@ -112,13 +112,13 @@ class Tuning(Part):
 
     @property
     def choices(self) -> dict[str, Any]:
-        """What a run with these block shapes must also be told, to take this schedule."""
+        """The schedule keys that, with the block shapes, make another run take this schedule."""
         tiling = ("time_tile", "fuse") if self.schedule.get("fuse") else ()
         return self.chosen | {key: self.schedule[key] for key in tiling}
 
 
 class Snapshots(Part):
-    """Of one gradient. Bytes are those of all its ranks, and seconds those of the slowest."""
+    """One gradient's snapshots. Bytes are summed over its ranks; seconds are the slowest rank's."""
 
     place: Literal["memory", "checkpoints", "disk"]
     every: int = Field(description="Steps from one to the next")
@@ -203,7 +203,7 @@ class Calibration(Part):
 
 
 class Accuracy(Part):
-    """Of the coarsest grid that `seisbench accuracy` found for one space order."""
+    """The error on the coarsest grid that `seisbench accuracy` found for one space order."""
 
     error: float = Field(description="The worst trace's, against the converged answer")
     allowed: float
@@ -211,7 +211,7 @@ class Accuracy(Part):
 
 
 class Rank(Part):
-    """One rank in the median repeat. The reference variant gives only the first three."""
+    """One rank in the median repeat. The reference variant fills only the first three fields."""
 
     host: str
     points: int = Field(description="Its own, absorbing layer included")
@@ -309,7 +309,7 @@ class Record(Part):
         """All the work of each repeat. For a gradient, `samples_s` is only the way back."""
         if not self.gradient:
             return self.samples_s
-        # The first release stored the rest of a gradient's work for its median repeat alone.
+        # Older records have no totals. They hold the rest of the work only for the median repeat.
         rest = self.gradient.forward_s + self.phases_s.get("gradient", 0.0)
         return self.gradient.totals_s or [sample + rest for sample in self.samples_s]
 

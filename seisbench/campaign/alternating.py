@@ -27,7 +27,7 @@ _KEEP_THREADS_SPINNING = ("KMP_BLOCKTIME", "KMP_LIBRARY", "GOMP_SPINCOUNT")
 
 
 def alternating_bytes(planned: Sequence[Planned]) -> dict[str, int]:
-    """By case, the memory of those that can wait beside another without changing either."""
+    """By case key, the memory of each case that can sit idle while another is being timed."""
     spins = os.environ.get("OMP_WAIT_POLICY", "").strip().lower() == "active"
     spins |= not os.environ.keys().isdisjoint(_KEEP_THREADS_SPINNING)
     if spins or len(os.fsencode(tempfile.gettempdir())) > _LONGEST_FOLDER:
@@ -47,7 +47,7 @@ def can_alternate(cases: Sequence[str], bytes_of: Mapping[str, int]) -> bool:
 
 
 def run_alternating(commands: Sequence[Sequence[str]], timeout_s: float | None) -> list[Outcome]:
-    """Only one works at a time. `timeout_s` holds for each one's own turns."""
+    """Start all the commands, and let one work at a time. Waiting uses none of `timeout_s`."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seisbench-")))
         seats = [
@@ -56,12 +56,14 @@ def run_alternating(commands: Sequence[Sequence[str]], timeout_s: float | None) 
         ]
         waiting = [seat for seat in seats if seat.asks_again()]
         while waiting:
-            # Backwards and forwards, so that none always follows the same other.
+            # The order reverses on each pass, so that no launch always follows the same one.
             waiting = [seat for seat in waiting if seat.takes_turn()][::-1]
         return [seat.outcome for seat in seats if seat.outcome]
 
 
 class _Seat:
+    """One launch, and the socket on which it asks for each turn and is given it."""
+
     def __init__(
         self, command: Sequence[str], address: Path, timeout_s: float | None, stack: ExitStack
     ) -> None:
@@ -77,12 +79,12 @@ class _Seat:
 
     def takes_turn(self) -> bool:
         assert self._line
-        with suppress(OSError):  # it has died, which the next reading shows
+        with suppress(OSError):  # if the launch has died, the next read shows that
             self._line.send(b"!", socket.MSG_NOSIGNAL)
         return self.asks_again()
 
     def asks_again(self) -> bool:
-        """False once the launch has ended, or has been ended for its time."""
+        """Wait until the launch asks for a turn. False if it ends or times out instead."""
         end = time.monotonic() + self._left_s
         while time.monotonic() < end and not self._launch.has_ended:
             if not select.select([self._line or self._listener], [], [], _POLL_S)[0]:

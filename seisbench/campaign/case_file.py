@@ -69,7 +69,7 @@ def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
 
 
 def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
-    # Tables show the end of an id.
+    # Tables show only the end of an id, so that is enough to name a run.
     records = [record for record in load(path) if record.id.endswith(run_id)]
     if not records:
         raise InputError(
@@ -101,7 +101,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
 
 
 def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
-    """A default source or topology must move with another grid or rank count."""
+    """Drop a source or topology that was the default, so that it follows a new grid or job."""
     follows: dict[str, Any] = {}
     if len(keys.get("shape", ())) == len(keys.get("spacing", ())) > 0:
         follows["source"] = tuple(source_position(None, keys["shape"], keys["spacing"]))
@@ -109,7 +109,8 @@ def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
         even, flat = topologies(ranks, len(stored))[0], (*topologies(ranks, 2)[0], 1)
         if len(stored) == 2 or even == flat:
             follows["topology"] = even
-        # Either may have been the default. With its axes open, it is the same on the same ranks.
+        # Either of the two may have been the default. Leaving its axes open (0) gives the same
+        # topology on the same ranks, and adapts to any other count.
         elif opened := {even: (0, 0, 0), flat: (0, 0, 1)}.get(stored):
             keys = {**keys, "topology": opened}
     return {name: value for name, value in keys.items() if value != follows.get(name)}

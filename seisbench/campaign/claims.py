@@ -1,4 +1,4 @@
-"""A folder of one's own beside the output, which tells others what launches are under way."""
+"""A process's own folder beside the output, which tells others what launches it is running."""
 
 import random
 import shutil
@@ -22,12 +22,15 @@ _TRIES = 5
 class _Claim(Owner):
     output: str
     launches: set[str]
-    """Their keys, which differ between campaigns."""
+    """The keys of its launches. No two campaigns share a key."""
 
 
 @contextmanager
 def claimed_folder(output: Output, launches: Sequence[Launch], *, alone: bool) -> Iterator[Path]:
-    """Every node can write there. With `alone`, refuses launches that another process has."""
+    """A temporary folder that every node can write in.
+
+    With `alone`, raises InputError if a living process has claimed any of the same launches.
+    """
     home = output.home.resolve()
     parent = home.parent if output.home == output.path else home
     claim = _Claim.this_process(output=home.name, launches={each.stamp.key for each in launches})
@@ -64,7 +67,7 @@ def _holding(parent: Path, claim: _Claim) -> Iterator[Path]:
 
 
 def _find_rival(own: Path, claim: _Claim, alone: bool) -> _Claim | None:
-    """Also clears what the dead have left."""
+    """The claim of a living process on the same launches. Removes dead processes' folders."""
     for folder in set(own.parent.glob(f"{_PREFIX}*")) - {own}:
         other = _Claim.stored_in(folder / _CLAIM)
         if other is None:  # it is being made, and its owner will see this one

@@ -66,7 +66,7 @@ class Config:
     precision: float | None = None
     budget_s: float | None = None
     tags: dict[str, str] = field(default_factory=dict)
-    """Added to those of every case."""
+    """These are added to the tags of every case."""
     suite: Suite | None = None
     places: dict[tuple[str, str], str] = field(default_factory=dict)
     """Where each key and value was written."""
@@ -83,7 +83,7 @@ def read_config(path: Path, overrides: Sequence[str] = (), allow_plugins: bool =
 
 
 def config_of(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
-    """From a program, which is trusted, and whose paths start in the working folder."""
+    """A campaign given in Python. It is trusted, and its paths start in the working folder."""
 
     def plain(value: Any) -> Any:
         if hasattr(value, "tolist"):  # NumPy's arrays and numbers
@@ -121,7 +121,7 @@ def configure(
     budget: object = None,
     tags: object = None,
 ) -> Config:
-    """With what the command line or a caller gives, which wins over the file."""
+    """Apply the options of the command line or of a caller, which win over the file's."""
 
     def read(flag: str, given: object, reader: values.Reader[values.T]) -> values.T | None:
         try:

@@ -108,7 +108,7 @@ def _first_launch(config: Config, settings: Settings) -> Launch:
 
 
 def _more_shots(config: Config, given: Settings, ranks: int) -> Settings:
-    """For weak scaling of a survey: the given number of shots for every group."""
+    """For weak scaling of a survey: enough shots that each group has the given number."""
     if not isinstance(shots := given.get("shots"), int) or "observed" in given:
         raise InputError(
             f"{config.path}: weak scaling gives each group of a survey the same number of shots",

@@ -122,7 +122,7 @@ def run_command(command: Sequence[str], timeout_s: float | None = None) -> Outco
 
 @contextlib.contextmanager
 def started(command: Sequence[str], variables: Mapping[str, str] = {}) -> Iterator["Started"]:
-    """However the block ends, all the command's processes are gone."""
+    """Start a command. However the block ends, all the command's processes are gone."""
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = subprocess.Popen(
             [*PYTHON, supervisor.__file__, *command],

@@ -1,4 +1,4 @@
-"""Options for Open MPI's mpirun. Release 5 refuses two that each say where ranks go."""
+"""Options for Open MPI's mpirun. Release 5 refuses two options that both place ranks."""
 
 import math
 import os
@@ -36,7 +36,8 @@ def _spread(own: Sequence[str], per_node: int, nodes: int) -> list[str]:
     policy, *modifiers = words[at].split(":") if at else [""]
     if policy.lower() in _POLICIES_THAT_COUNT:
         return words
-    # Left alone, a mapping fills the first node. A limit on each host's slots keeps it whole.
+    # The user's mapping would fill the first node. Limiting each host's slots spreads the ranks
+    # without changing that mapping.
     if not given & _HOSTS and len(hosts := _slurm_hosts()) >= nodes:
         return ["--host", ",".join(f"{host}:{per_node}" for host in hosts[:nodes]), *words]
     if at and not policy.lower().startswith("pe-list"):

@@ -26,7 +26,7 @@ class Planned:
 
 
 def plan_launches(config: Config, launches: Sequence[Launch]) -> list[Planned]:
-    """Raises for a mistake in any case. A skipped case is listed once, however often launched."""
+    """Raises InputError for a mistake in any case. A skipped case keeps only its first launch."""
     planned: dict[str, Planned] = {}
     for launch in launches:
         if launch.stamp.launch == 0:
@@ -48,7 +48,7 @@ def _plan(config: Config, launch: Launch) -> Planned:
 
 
 def _place_of(message: str, config: Config, launch: Launch) -> str:
-    """The line of the value that `message` speaks of first, or else the file."""
+    """The file and line of the first value that `message` mentions, or else just the file."""
     mentions = []
     for name, key in KEYS.items():
         value = getattr(launch.case, name)

@@ -17,7 +17,7 @@ from seisbench.results.ratio import Ratio, noise_of_mean
 from seisbench.text import counted, percent
 
 DEFAULT_BUDGET_S = 600.0
-# With fewer, an interval is too often narrow by luck, and stopping there would make it lie.
+# With fewer rounds an interval is too often narrow by luck, and would overstate the precision.
 LEAST_ROUNDS = 10
 
 
@@ -42,7 +42,11 @@ def further_rounds(
     log: Console,
     clock: Callable[[], float] = time.monotonic,
 ) -> Iterator[list[Launch]]:
-    """`cases` has one launch of each. The caller adds each round's records to `found`."""
+    """The launches of each further round, until the precision is reached or the budget is spent.
+
+    `cases` has one launch of each case. The caller must add a round's records to `found` before
+    it asks for the next round.
+    """
 
     def say(line: str) -> None:
         print_lines([line], log)
@@ -77,8 +81,9 @@ class _Contest:
 
     set_ups: list[Launch]
     width: float
+    """Half the widest of their intervals, as a share."""
     rounds: int
-    """Those on which the width rests."""
+    """How many rounds that width is based on."""
     next_round: int
 
     def meets(self, precision: float | None) -> bool:

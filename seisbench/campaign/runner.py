@@ -54,15 +54,16 @@ class LaunchRunner:
     prefix: Prefix
     timeout_s: float | None = None
     folder: Path | None = None
-    """Where launches write, if the caller has claimed them. A batch job turns no one away."""
+    """The folder that the caller claimed for the launches. A batch job gives none, and the runner
+    then makes one without refusing launches that another process has."""
     alternating: Mapping[str, int] = field(default_factory=dict)
-    """By case, the memory of those whose repeats may alternate with another's."""
+    """By case key, the memory of each case whose repeats may alternate with another's."""
     invocation: str = field(default_factory=new_id)
 
     def complete(
         self, launches: Sequence[Launch], found: dict[str, Record], goal: Goal | None, log: Console
     ) -> None:
-        """Run those that `found` has no answer to, then what `goal` calls for, and add them."""
+        """Run the unanswered launches, then the rounds for `goal`. Adds each record to `found`."""
         began = time.monotonic()
         cases = {launch.case_key: launch for launch in launches}
         wanted = {launch.stamp.key: launch for launch in launches}
@@ -101,7 +102,7 @@ class LaunchRunner:
     def _run_group(
         self, group: Sequence[Launch], folder: Path, until_stored: ExitStack
     ) -> list[Run | StoredRun]:
-        """One launch, or several whose repeats alternate."""
+        """Run one launch, or several whose repeats alternate."""
         try:
             prefixes = [self.prefix(launch) for launch in group]
         except CannotRunError as error:
@@ -143,7 +144,7 @@ def starts_here(configured: str | None) -> bool:
 
 
 def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
-    """Start launches from here. Fails now, not half-way, if they need a launcher and none is."""
+    """The prefix for a sweep's launches. A missing launcher fails now, rather than half-way."""
     one_starts_directly = not configured and not in_salloc_shell(os.environ)
     if one_starts_directly and all(launch.ranks == 1 for launch in launches):
         return lambda _launch: []
@@ -206,12 +207,12 @@ def _launch_folder(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _survey_folder(folder: Path) -> Iterator[Path]:
-    """Until it is stored, the same launch finds its journal here, and then its result."""
+    """A survey's folder outlives a killed sweep, so that the same launch can resume from it."""
     try:
         yield folder.absolute()
         (folder / _RESULT).unlink(missing_ok=True)
     finally:
-        with suppress(OSError):  # it holds shots
+        with suppress(OSError):  # it still holds a journal of finished shots
             folder.rmdir()
 
 
@@ -221,7 +222,7 @@ def _stopping_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up
         raise Terminated
 
-    if threading.current_thread() is not threading.main_thread():  # which alone takes signals
+    if threading.current_thread() is not threading.main_thread():  # no other can take signals
         yield
         return
     before = signal.signal(signal.SIGTERM, stop)

@@ -77,7 +77,7 @@ def read_override(text: str, also_known: tuple[str, ...]) -> tuple[str, YamlNode
 
 
 def typed_reader() -> SettingsReader:
-    """For the command line, whose values are trusted and whose paths start here."""
+    """A reader for the command line. Its values are trusted, and its paths start in `.`."""
     return SettingsReader(Origin(Path(), trusted=True))
 
 

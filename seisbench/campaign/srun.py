@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 
-# Slurm takes only one of these.
+# Slurm refuses more than one of these options.
 _ON_HYPERTHREADS = ("--hint", "--threads-per-core", "--extra-node-info", "-B")
 
 
@@ -31,6 +31,6 @@ def srun_options(
 
 
 def granted_cpus(environ: Mapping[str, str]) -> list[int]:
-    """On each kind of node of the job. The shell of salloc has only the list, such as 72(x2),36."""
+    """The CPUs on each kind of node in the job. salloc's shell has only a list: 72(x2),36."""
     listed = environ.get("SLURM_JOB_CPUS_PER_NODE") or environ.get("SLURM_CPUS_ON_NODE", "")
     return [int(count) for count in re.findall(r"(?:^|,)(\d+)", listed)]

@@ -23,7 +23,7 @@ def run_campaign(
     planned = plan_launches(campaign, expand(campaign))
     runnable = [item.launch for item in planned if item.plan]
     store = open_output(output)
-    # Claimed before the output is read, lest a sweep that is just ending add to it in between.
+    # Claim before reading the output, or a sweep that is just ending could add to it in between.
     with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
         found = {} if fresh else outcomes.stored(Path(output))
         todo = outcomes.missing(runnable, found)

@@ -38,7 +38,7 @@ weight_option = click.option(
 
 
 def finite(_context: click.Context, _parameter: click.Parameter, value: float | None) -> Any:
-    """NaN passes any range."""
+    """Refuse infinity and NaN. click's FloatRange lets NaN through."""
     try:
         return None if value is None else values.number(value)
     except ValueError as error:

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 @click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON array, with an object a case."
 )
+# history always searches to any depth. It accepts the flag because the other commands do.
 @click.option("-r", "--recursive", is_flag=True, hidden=True, expose_value=False)
 @filter_options
 def command(

@@ -121,7 +121,7 @@ def command(
 
 
 def _have_ranks(wanted: int, case: Case, world: "World") -> None:
-    """They must all run at once, since they share the node's memory bandwidth."""
+    """Make sure that a node's ranks all run at once, since they share its memory bandwidth."""
     started = world.broadcast(world.node.size)
     if started == wanted:
         return

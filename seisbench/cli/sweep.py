@@ -57,7 +57,7 @@ def campaign_options(function: F) -> F:
 def load_config(
     config: str, overrides: tuple[str, ...], allow_plugins: bool, **more: object
 ) -> "Config":
-    """From the parameters of `campaign_options`, but for the output."""
+    """The campaign that the parameters of `campaign_options` describe, the output aside."""
     from seisbench.campaign.config import configure, read_config
     from seisbench.campaign.shipped import find_config
 

@@ -18,7 +18,7 @@ from seisbench.text import figure, times, value_text
 @dataclass(frozen=True)
 class Study:
     runs: list[Record]
-    """The valid one of each order."""
+    """The valid run of each space order."""
 
     @property
     def cheapest(self) -> Record:

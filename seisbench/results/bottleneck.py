@@ -25,7 +25,7 @@ Cause = Literal[
 
 _WORTH_NAMING = 0.1
 _THIN = 1 / 3
-"""Of halo points to a rank's own."""
+"""A subdomain is thin above this ratio of halo points to its own points."""
 
 
 @dataclass(frozen=True)

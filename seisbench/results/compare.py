@@ -69,7 +69,7 @@ class Pair:
 
     @property
     def is_of_surveys(self) -> bool:
-        """Its speeds are then shots an hour, and else GPts/s."""
+        """If so, its speeds are in shots an hour rather than GPts/s."""
         return _are_surveys(self.base + self.new)
 
     @property
@@ -93,7 +93,7 @@ class Comparison:
 
     @property
     def overall(self) -> list[Overall]:
-        """One; or under `by`, one for each value against its base."""
+        """One overall ratio, or with `by`, one for each value against its base."""
         judged = (pair for pair in self.pairs if pair.has_speedup)
         found: list[Overall] = []
         for values, same in keys.group_by(judged, self.values_of).items():
@@ -137,7 +137,7 @@ def compare(
 
 
 def _nearest(bases: list[list[Record]], new: Record, varied: Sequence[str]) -> list[Record]:
-    """A base that collects versions or commits seldom has the new one, so its newest stands in."""
+    """The closest and newest base that differs from `new` only in versions, tags or the GPU."""
     loose = [key for key in varied if key in (*keys.VERSIONS, "gpu") or keys.is_tag(key)]
 
     def agreeing(old: list[Record]) -> list[str]:
@@ -173,7 +173,7 @@ def compare_by(
 def pair_of(
     base: list[Record], new: list[Record], rule: Rule | None = None, but: Collection[str] = ()
 ) -> Pair:
-    """`but` are the keys in which the sides are meant to differ."""
+    """Judge `new` against `base`. `but` are the keys in which they are meant to differ."""
     rule, pairing = rule or Rule(), paired(base, new)
     # A wider layer or a shorter step adds points, so GPts/s would not say who finishes first.
     speed = keys.shots_an_hour if _are_surveys(base + new) else keys.speed_of
@@ -211,7 +211,7 @@ def _valid(records: Sequence[Record]) -> list[Record]:
 
 
 def uncounted(records: Sequence[Record]) -> list[Record]:
-    """Runs with no speed, but for failures that a resumed campaign has since made good."""
+    """The runs with no speed, except failures that a resumed campaign has since run validly."""
     oldest_first = sorted(_valid(records), key=lambda record: record.created)
     done = {(r.campaign.name, r.campaign.key): r.created for r in oldest_first if r.campaign}
 

@@ -35,15 +35,15 @@ class Rival:
 @dataclass(frozen=True)
 class Decision:
     keys: list[str]
-    """Those in which the set-ups differ."""
+    """The keys in which the set-ups differ."""
     winner: SetUp
     rivals: list[Rival]
     """The closest comes first."""
     cases: list[Entries]
     left_out: int
-    """The cases that did not run validly in all these set-ups, or whose answers disagree."""
+    """How many cases did not run validly in all these set-ups, or gave answers that disagree."""
     unranked: list[SetUp]
-    """Those that ran only some of the cases."""
+    """The set-ups that ran only some of the cases."""
 
     @property
     def records(self) -> list[Record]:
@@ -155,7 +155,7 @@ def _all_have_speedups(case: Entries) -> bool:
 
 
 def _is_scaling(valid: Sequence[Record]) -> bool:
-    """Ranks and threads that are both swept are layouts to choose from."""
+    """Whether these runs are a scaling study. If the threads vary too, they compare layouts."""
     if any(map(kind_of, valid)):
         return True
     has_one_width = len({run.machine.threads for run in valid if threads_matter(run)}) <= 1

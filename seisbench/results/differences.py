@@ -8,7 +8,7 @@ from seisbench.record import TRACE_TOLERANCE, Record
 from seisbench.results import keys
 from seisbench.text import figure, value_text
 
-# The facts below say these more fully.
+# `circumstances` gives these keys more fully, under other names.
 _SAID_OTHERWISE = ("block_shape", "compiler_version", "mpi_library", "gpu", "tag")
 
 
@@ -74,7 +74,7 @@ def moved_norms(base: Sequence[Record], new: Sequence[Record]) -> list[str]:
 
 
 def variants_agree(base: Sequence[Record], new: Sequence[Record]) -> bool:
-    """By their traces and fields where they ran in one call, and else by their norms."""
+    """Judged by traces and fields if the variants ran in one call, and otherwise by norms."""
     metrics = [record.metrics for record in (*base, *new)]
     errors = [error or 0 for each in metrics for error in (each.trace_error, each.field_error)]
     tuned = [r for r in (*base, *new) if keys.text_of(r, "variant") != "reference"]

@@ -21,7 +21,7 @@ class Doubt(NamedTuple):
 
 
 def doubts(launches: Sequence[Record]) -> list[Doubt]:
-    """Of the launches of one case."""
+    """The doubts that hold for the launches of one case."""
     return [doubt for doubt in _DOUBTS if doubt.holds(launches)]
 
 

@@ -15,7 +15,7 @@ _LOSSES = {"load": "other processes took", "stolen": "the hypervisor took"}
 # A calibration lasts milliseconds, so it is noisier than a run.
 _CONFIDENCE, _LONE_EFFECT, _LEAST_EFFECT = 0.99, 0.3, 0.05
 _LEAST_LOSS = 0.05
-# Where these differ, other rates are what the user asked for.
+# Where these keys differ, the rates are expected to differ too, so that is no drift.
 _TEAM = ("cpu", "nodes", "ranks", "threads")
 
 

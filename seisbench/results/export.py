@@ -68,7 +68,7 @@ def as_config(record: Record) -> str:
 
 
 def _flow(case: Mapping[str, Any]) -> bool | None:
-    # None puts each innermost collection on one line; with none inside, that would be the case.
+    # None puts each innermost collection on one line. In a flat case, that would be the whole case.
     return None if any(isinstance(value, list | dict) for value in case.values()) else False
 
 
@@ -84,7 +84,7 @@ def column_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def flat_row(record: Record) -> dict[str, Any]:
     hidden = _TOO_LONG_FOR_A_CELL + (() if record.status == "ok" else _SPEED_COLUMNS)
-    # Records of the first release lack the totals, and may hold an unfair speed-up.
+    # Older records lack the totals, and may hold an unfair speed-up.
     shown = {"total_s": record.total_s, "speedup": keys.speedup_of(record)}
     shown["total_gpts_per_s"] = keys.speed_of(record)
     mapping = record.model_dump()

@@ -35,7 +35,7 @@ def result_files(paths: Iterable[Locations], recursive: bool = False) -> list[Pa
 
 
 def deeper_hint(paths: Iterable[Locations], recursive: bool) -> str:
-    """The mend for finding no runs, if subfolders hold what may be results; else empty."""
+    """Advice to add --recursive if subfolders hold HDF5 files, and otherwise an empty text."""
     for path in [] if recursive else filter(Path.is_dir, _each(paths)):
         for folder in islice(_folders(path), 1, _FOLDERS_FOR_A_HINT):
             if _files_in(folder, path):
@@ -49,7 +49,7 @@ def _each(paths: Iterable[Locations]) -> Iterator[Path]:
 
 
 def _folders(top: Path) -> Iterator[Path]:
-    """Hidden folders hold launches that are under way. Links are followed, to each folder once."""
+    """Each folder once, through links too. Hidden ones hold running launches, and are left out."""
     seen = {top.resolve()}
     yield top
     for parent, names, _ in os.walk(top, followlinks=True):

@@ -23,15 +23,15 @@ class Change:
     """A step of the speed, with all that may be its cause."""
 
     index: int
-    """Of the first point at the new speed."""
+    """The index of the first point at the new speed."""
     run: Record = field(repr=False)
     earliest: Record = field(repr=False)
     latest: Record = field(repr=False)
     ratio: Ratio
     changed: list[str]
-    """Since the point before."""
+    """What changed since the point before."""
     changed_nearby: list[str]
-    """Over all the points at which the step may lie, if that says more."""
+    """What else changed over the points at which the step may lie."""
     drifts: list[Drift]
     moved_norms: list[str]
 
@@ -49,7 +49,7 @@ class History:
     steps: list[Change]
     outliers: list[int]
     set_up: list[str]
-    """The keys that part it from other histories of its simulation."""
+    """The keys that distinguish it from other histories of its simulation."""
     broken: Record | None = field(repr=False)
     """Its newest run, if that failed or gave a wrong answer."""
 
@@ -63,7 +63,7 @@ class History:
         return self.share_of_best_since(None)
 
     def share_of_best_since(self, start: datetime | None) -> float:
-        """Leaves out the levels that had ended by then."""
+        """The present level over the highest, leaving out levels that had ended before `start`."""
         ends = (moment(self.points[step.index - 1].first) for step in self.steps)
         held = [
             level
@@ -88,7 +88,7 @@ class History:
 
     @property
     def unconfirmed(self) -> float | None:
-        """The newest point over its level, if it lies far from that. The next will tell."""
+        """The newest point over its level, if it is an outlier. It may be the start of a step."""
         is_off = len(self.points) - 1 in self.outliers
         return self.points[-1].speed / self.levels[-1] if is_off else None
 
@@ -109,7 +109,7 @@ def histories(
     ignore: Collection[str] = (),
     least_step: float = LEAST_STEP,
 ) -> list[History]:
-    """One for each case that has a valid run.
+    """One history for each case that has a valid run.
 
     A setting that changed at some time stays within a history, as a cause of steps. One whose
     values run side by side gives each value a history, as do the keys in `by`.

@@ -15,7 +15,7 @@ from seisbench.text import counted, figure, percent, times
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _WIDEST_SKETCH = 60
-_LEAST_SKETCHED_RANGE = 0.25  # of the top speed, lest a steady case look wild
+_LEAST_SKETCHED_RANGE = 0.25  # of the top speed, so that a steady case does not look wild
 
 
 def print_histories(histories: Sequence[History], console: Console) -> None:

@@ -58,7 +58,7 @@ _TUNED = ("searched", "remembered")
 
 
 def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
-    """A tag of any of `records` wins over another key of its name, which `case.` then gives."""
+    """The key that a user means. A tag of `records` hides a key of its name, except as case.KEY."""
     tags = {case.key_spelling(key.removeprefix(_TAG)): key for key in with_tags(["tag"], records)}
     tags |= {_TAG + name: key for name, key in tags.items()}
     own = [*KEYS, *_BEYOND_THE_CASE, *_PACKAGES]
@@ -130,7 +130,7 @@ def speed_of(record: Record) -> float | None:
 
 
 def shots_an_hour(record: Record) -> float | None:
-    """The figure of a survey whose answer was right."""
+    """A survey's shots an hour, if its answer was right."""
     return record.survey.shots_per_hour if record.survey and speed_of(record) else None
 
 
@@ -140,7 +140,7 @@ def rate_of(record: Record) -> float | None:
 
 
 def speedup_of(record: Record) -> float | None:
-    """The first release also stored one for answers that differ, and for half a gradient's work."""
+    """The stored speed-up, unless an older record has it for wrong traces or half a gradient."""
     metrics, tolerance = record.metrics, TRACE_TOLERANCE.get(text_of(record, "dtype"), 0.0)
     is_partial = record.gradient and metrics.total_s is None
     return None if is_partial or (metrics.trace_error or 0) > tolerance else metrics.speedup
@@ -197,7 +197,7 @@ def _compiler_version(record: Record) -> str | None:
 
 
 def _backend(record: Record) -> str | None:
-    """Records that name no back end had the one that followed from `--opt` or the toolchain."""
+    """Older records name no back end. Theirs follows from `--opt` or the toolchain."""
     machine, asked = record.machine, record.case
     if asked.get("variant") == "reference":
         return None

@@ -20,7 +20,7 @@ from seisbench.results.keys import (
 from seisbench.text import value_text
 
 _UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
-"""Where another leading key is unset, the case never ran."""
+"""A finished run may leave these unset. Other leading keys are unset only if a case never ran."""
 _PHRASES = {
     "space_order": "order {}",
     "time_order": "time order {}",

@@ -21,7 +21,7 @@ CHECKS = "checks"
 PREDICTIONS = "predictions"
 SOURCE_POSITIONS, RECEIVER_POSITIONS = "source_positions", "receiver_positions"
 GEOMETRY = SOURCE_POSITIONS, RECEIVER_POSITIONS
-"""These lie among a survey's traces."""
+"""These arrays of positions are stored in the same group as a survey's traces."""
 
 # What seisbench reads has a fixed length: HDF5 can loop for ever on damaged variable-length text.
 _SIGNATURE = np.bytes_("seisbench")
@@ -89,7 +89,7 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
 
 
 def section(file: h5py.File, name: str) -> h5py.Group:
-    """The group of runs, checks or predictions; where the file has none, an empty one or None."""
+    """The group of runs, checks or predictions. If missing, it is made, or None when reading."""
     if not file.id.links.exists(name.encode()):
         return file.create_group(name) if file.mode == "r+" else None
     return h5py.Group(_member(file.id, name))
@@ -130,12 +130,12 @@ def read_entry(parent: h5py.Group, name: str) -> Any:
 
 
 def open_traces(parent: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
-    """They can be read for as long as the file is open."""
+    """A run's traces, which can be read for as long as the file is open."""
     return _open_arrays(parent, name, _TRACES, "fiu")
 
 
 def open_fields(parent: h5py.Group, name: str) -> dict[str, h5py.Dataset]:
-    """They can be read for as long as the file is open."""
+    """A run's fields, which can be read for as long as the file is open."""
     return _open_arrays(parent, name, _FIELDS, "f")
 
 

@@ -13,7 +13,7 @@ from seisbench.results.ratio import Ratio, mean_ratio
 from seisbench.text import counted, figure
 
 Weights = Mapping[tuple[str, str], float]
-"""By a key and its value. A case weighs the product of those that it matches."""
+"""Weights by key and value. A case weighs the product of those that it matches."""
 
 _HEAVIEST = 1e9
 
@@ -23,7 +23,7 @@ class Overall:
     ratio: Ratio
     """The weighted geometric mean."""
     weights: list[float]
-    """Of each case that counts."""
+    """The weight of each case that counts."""
     values: tuple[str, ...] = ()
     """Where the values of one key are compared: the base's and the new."""
 
@@ -49,7 +49,7 @@ def weight_of(record: Record, weights: Weights) -> float:
 
 
 def read_weights(given: Iterable[str], records: Sequence[Record]) -> Weights:
-    """From texts such as `problem=tti:3`."""
+    """Weights from texts such as `problem=tti:3`."""
     weights = {}
     for text in given:
         condition, _, amount = text.rpartition(":")

@@ -88,7 +88,7 @@ def heartbeat(folder: Path) -> Iterator[None]:
 
 
 def _beats(folder: Path) -> bool:
-    """Watched for a change, since two machines' clocks need not agree."""
+    """Whether the heartbeat changes. Its age is no guide, as two machines' clocks may differ."""
     first, deadline = last_beat(folder), time.monotonic() + _SILENCE_OF_THE_DEAD_S
     while time.monotonic() < deadline and folder.exists():
         if last_beat(folder) not in (first, ""):
@@ -98,7 +98,7 @@ def _beats(folder: Path) -> bool:
 
 
 def _process_table() -> str:
-    """The same for processes that are sure to see each other under the same ids."""
+    """A text that two processes share only if they see each other under the same ids."""
     namespace = os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]
     boot = _read(Path("/proc/sys/kernel/random/boot_id")).strip()
     return f"{socket.gethostname()} {boot} {namespace} {os.getuid()}"
@@ -109,7 +109,7 @@ def _table_tag() -> str:
 
 
 def _start_time(pid: int) -> str | None:
-    """It tells a process from a later one with the same id. One that has ended has none."""
+    """The start time tells a process from a later one with its id. None if it has ended."""
     fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
     return fields[_START_TIME_FIELD] if fields and fields[0] != "Z" else None
 

@@ -14,7 +14,7 @@ class Pairing(NamedTuple):
     pairs: list[tuple[Record, Record]]
     """Each has a launch of the base and one of the new set-up."""
     rounds: int
-    """Those in which both ran. Some give no pair, as other work hit their launches unequally."""
+    """In how many rounds both ran. A round with unequal loads may give no pair."""
 
 
 def paired(base: Sequence[Record], new: Sequence[Record]) -> Pairing | None:
@@ -30,7 +30,7 @@ def paired(base: Sequence[Record], new: Sequence[Record]) -> Pairing | None:
 
 
 def _equally_loaded(rounds: list[tuple[Record, Record]]) -> list[tuple[Record, Record]]:
-    """A launch whose neighbour had another load takes the nearest spare one that had its own."""
+    """Where a round's loads differ, its base pairs with the nearest spare launch of like load."""
     pairs = [pair for pair in rounds if _are_loaded_alike(*pair)]
     unequal = {n: pair for n, pair in enumerate(rounds) if not _are_loaded_alike(*pair)}
     spare = {number: new for number, (_, new) in unequal.items()}

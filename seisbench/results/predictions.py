@@ -24,7 +24,7 @@ def link_text(link: Link) -> str:
 
 
 def as_run(prediction: Prediction) -> Record:
-    """Its case on the one node, for whatever names, groups or filters runs. It has no speed."""
+    """A prediction as a run without a speed, so that it can be named, grouped and filtered."""
     known = prediction.model_dump(include={"id", "created", "case", "machine", "inputs"})
     return Record(status="ok", **known)
 

@@ -118,7 +118,7 @@ def noise_of_mean(values: Sequence[float]) -> Noise:
 
 
 def _sum_of(noises: Iterable[Noise]) -> Noise:
-    """With Welch and Satterthwaite's degrees of freedom."""
+    """The noise of a sum, with Welch and Satterthwaite's degrees of freedom."""
     parts = [noise for noise in noises if noise.variance]
     if not (variance := sum(part.variance for part in parts)):
         return Noise()

@@ -56,12 +56,12 @@ def scalings(records: Sequence[Record], *, undeclared: bool = False) -> list[Sca
 
 
 def kind_of(record: Record) -> str:
-    """Empty unless its campaign is a scaling study."""
+    """Strong or weak, if its campaign is a scaling study; otherwise empty."""
     return (record.campaign and record.campaign.scaling) or ""
 
 
 def threads_matter(record: Record) -> bool:
-    """A rank that feeds a card is as fast with any number."""
+    """A rank that drives a GPU is equally fast with any number of threads."""
     return text_of(record, "device") != "gpu"
 
 

@@ -56,7 +56,7 @@ def moment(record: Record) -> datetime:
 def side_by_side(
     runs: list[Record], free: Sequence[str], set_up: list[str]
 ) -> Iterator[tuple[list[Record], list[str]]]:
-    """A series for each set-up that keeps running, with the keys that part it from the others."""
+    """A series for each set-up that keeps running, with the keys that distinguish it."""
     key = next((key for key in free if _runs_side_by_side(runs, key)), None)
     if key is None:
         yield runs, set_up
@@ -66,7 +66,7 @@ def side_by_side(
 
 
 def _runs_side_by_side(runs: list[Record], key: str) -> bool:
-    """Its values keep coming back, or one sweep had several."""
+    """Whether the key's values keep coming back, or one sweep had several of them."""
     values = [keys.settings_of(record, [key]) for record in runs]
     returns = len(list(groupby(values))) - len(set(values))
     in_sweeps = {(_invocation(r), v) for r, v in zip(runs, values, strict=True) if _invocation(r)}
@@ -78,7 +78,7 @@ def _invocation(record: Record) -> str | None:
 
 
 def points_of(runs: list[Record]) -> list[Point]:
-    """`runs` are those of one series, oldest first."""
+    """Group the runs of one series, which come oldest first, into its points."""
     is_nightly = len({record.created[:10] for record in runs}) >= _DAYS_OF_A_NIGHTLY
 
     def belong_together(first: Record, record: Record) -> bool:
@@ -112,7 +112,7 @@ def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
     has_failed = broken.status == "failed"
     if has_failed and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
         return True
-    # Nor has it read its files, so they are matched by name.
+    # A failed run has no checksums of its files, so they are matched by name.
     of = keys.text_of if has_failed else lambda run, key: keys.settings_of(run, [key])[0]
     return all(of(broken, key) in (of(valid, key), *[""] * has_failed) for key in same)
 

@@ -32,22 +32,23 @@ class Step(NamedTuple):
     """The index of the first point at the new level."""
     earliest: int
     latest: int
-    """It lies between these nine times in ten."""
+    """Nine times in ten, the step lies between `earliest` and `latest`."""
     ratio: Ratio
 
 
 class Levels(NamedTuple):
     steps: list[Step]
     speeds: list[float]
-    """One more than there are steps."""
+    """The speed of each level. There is one more level than there are steps."""
     outliers: list[int]
 
 
 def find_steps(
     speeds: Sequence[float], least_step: float = LEAST_STEP, odds: Sequence[float] | None = None
 ) -> Levels:
-    """`odds` say how likely a step is at each point, before the speeds are seen.
+    """The levels of a series of speeds, the steps between them, and the outliers.
 
+    `odds` say how likely a step is at each point, before the speeds are seen.
     They help to place a step, and have no say in whether there is one.
     """
     series = np.log(speeds)
@@ -74,7 +75,7 @@ def find_steps(
 
 
 def _noise(series: Series) -> float:
-    """From each point to the next, where neither a step nor an outlier counts for much."""
+    """The noise, from the changes between neighbours, which steps and outliers hardly affect."""
     changes = abs(np.diff(series)) / math.sqrt(2)
     if not len(changes):
         return _LEAST_NOISE

@@ -76,7 +76,7 @@ class StoredRun(NamedTuple):
 
 class Contents(NamedTuple):
     runs: list[tuple[Record, Path]]
-    """Each with the file that holds it."""
+    """Each run with the file that holds it."""
     checks: list[CheckResult]
     predictions: list[Prediction]
 

@@ -34,7 +34,7 @@ class Score:
 
     @property
     def is_certified(self) -> bool:
-        """The reference variant has no certificate, and neither had the first release."""
+        """Runs of the reference variant have no certificate, and nor do older records."""
         return all(record.certificate for record in self.records)
 
 
@@ -45,7 +45,7 @@ class Contest:
     set_ups: list[list[Record]]
     """The fastest comes first."""
     keys: list[str]
-    """Those in which they differ."""
+    """The keys in which the set-ups differ."""
 
     @property
     def best(self) -> Record:
@@ -86,7 +86,7 @@ def halo_share(record: Record) -> float | None:
 
 
 def scores(records: Sequence[Record]) -> list[Score]:
-    """One for each suite and machine. A case that was launched again counts by its median."""
+    """A score for each suite and machine. A case that was launched again counts by its median."""
     ran = [
         record
         for record in records

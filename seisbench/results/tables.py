@@ -87,7 +87,7 @@ def note_lines(records: Sequence[Record]) -> list[str]:
 
 
 def _naming_keys(records: Sequence[Record]) -> list[str]:
-    """The user chose the tags, so each that varies is shown, though another says as much."""
+    """The keys that get a column. Every tag that varies does, even if it follows from another."""
     always = [*keys.LEADING, *keys.with_tags(["tag"], records)]
     return ["problem", *keys.telling_keys(records, always=always)]
 

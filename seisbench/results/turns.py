@@ -29,7 +29,7 @@ _OVERTAKEN = (errno.ENOENT, errno.ESTALE, errno.EEXIST, errno.ENOTEMPTY, errno.E
 
 @contextmanager
 def turn_at(path: Path) -> Iterator[Path]:
-    """Wait for the turn at `path`. What is renamed from the yielded desk is renamed in turn."""
+    """Wait for the turn at `path`. A draft on the yielded desk can be renamed only in that turn."""
     gate = path.with_name(f".{path.name}.turn")
     desk = gate / f"{owners.process_tag()}.{secrets.token_hex(8)}"
     with ExitStack() as stack:

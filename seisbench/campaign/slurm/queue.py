@@ -19,7 +19,7 @@ from seisbench.record import Record
 from seisbench.results.console import Column, print_columns, print_lines
 
 FORGOTTEN = "ENDED"
-"""The state of a job that Slurm no longer lists, which is so minutes after its end."""
+"""The state of a job that Slurm has dropped from its list, as it does minutes after the end."""
 
 _ENDED = {FORGOTTEN, "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"}
 _ENDED |= {"BOOT_FAIL", "DEADLINE", "PREEMPTED"}
@@ -37,7 +37,7 @@ class Submitted(BaseModel):
     nodes: int
     keys: list[str]
     cluster: str | None = None
-    """Empty for the login node's own. Notes of earlier releases do not say."""
+    """Empty for the login node's own cluster, and None in an older note that does not say."""
 
     @property
     def label(self) -> str:
@@ -52,7 +52,7 @@ def notes_folder(output: Path) -> Path:
 def submit(
     job: Job, script: str, output: Path, options: Sequence[str] = (), ignored: Collection[str] = ()
 ) -> Submitted:
-    """sbatch does not see the `ignored` variables."""
+    """Send a job to Slurm and keep a note on it. sbatch does not see the `ignored` variables."""
     environment = {
         name: value for name, value in outside_step(os.environ).items() if name not in ignored
     }
@@ -91,7 +91,7 @@ def submitted(output: Path, campaign: str) -> list[Submitted]:
 
 
 def states(jobs: Sequence[Submitted]) -> dict[str, str]:
-    """By label. squeue, because sacct needs an accounting database that not every site has."""
+    """Each job's state, by label. It asks squeue, as sacct needs a database that sites may lack."""
     listed = {cluster: _listed(cluster) for cluster in {job.cluster for job in jobs}}
     return {job.label: listed[job.cluster].get(str(job.id), FORGOTTEN) for job in jobs}
 

@@ -63,7 +63,7 @@ def place(launch: Launch, site: Site) -> Launch:
     room = max(1, site.cores_per_node // (threads or 1))
     most = launch.ranks_per_node or (min(room, site.gpus_per_node) if on_gpus else room)
     per_node = math.ceil(launch.ranks / math.ceil(launch.ranks / most))
-    # Shared out by the ranks that a node is meant to hold, a rank's cores stay the same at scale.
+    # Dividing by the ranks that a node is meant to hold keeps a rank's cores the same at any scale.
     threads = threads or max(1, site.cores_per_node // (launch.ranks_per_node or per_node))
     if per_node * threads > site.cores_per_node:
         raise InputError(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from seisbench.campaign.slurm.scripts import Job
 from seisbench.campaign.slurm.site import Site
 
-# The variables that would beat each key of a site file.
+# For each key of a site file, the variables that would override it.
 _RIVALS = {
     "partition": ("SBATCH_PARTITION",),
     "account": ("SBATCH_ACCOUNT",),
@@ -33,6 +33,6 @@ def overruled(environ: Mapping[str, str], site: Site, jobs: Sequence[Job]) -> li
 
 
 def for_squeue(environ: Mapping[str, str], cluster: str | None) -> dict[str, str]:
-    """Without the user's filters. Only where the cluster is unknown may a variable choose it."""
+    """The environment without the user's squeue filters, or a choice of cluster if it is known."""
     dropped = ("SQUEUE_",) if cluster is None else ("SQUEUE_", "SLURM_CLUSTERS")
     return {name: value for name, value in environ.items() if not name.startswith(dropped)}

@@ -14,7 +14,7 @@ _MOST_STUDIES = 4
 
 
 def costs(studies: Sequence[Study]) -> list[Chart]:
-    """The newest comes first."""
+    """A chart for each study, the newest first."""
     newest = studies[::-1][:_MOST_STUDIES]
     more = style.only_first(_MOST_STUDIES, len(studies), "studies, the newest")
     return [_chart(f"accuracy-{n}", each, more * (n == 1)) for n, each in enumerate(newest, 1)]

@@ -27,14 +27,14 @@ class Answer:
     details: list[str]
     warnings: list[str]
     section: str
-    """The one whose figure goes right under it."""
+    """The title of the section whose figure goes right under the answer."""
 
 
 @dataclass(frozen=True)
 class Reading:
     records: Sequence[Record]
     current: list[Record]
-    """Of a history, only the runs that are like its newest; and all other runs."""
+    """All the runs, except a history's from before its last step or with settings since changed."""
     histories: list[History]
     studies: list[Study]
     decision: Decision | None

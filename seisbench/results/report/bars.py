@@ -29,7 +29,7 @@ _WIDE_ENOUGH_TO_LABEL = 0.05
 
 
 def throughput(records: Sequence[Record], decision: Decision | None = None) -> list[Chart]:
-    """The decision's runs come first. Each other campaign has a chart, lest one dwarf another."""
+    """The decision's chart, then one for each other campaign, so that none dwarfs another."""
     valid = [record for record in records if keys.speed_of(record) and not record.survey]
     decided = {record.id for record in decision.records} if decision else set()
     first = [record for record in valid if record.id in decided]
@@ -116,7 +116,7 @@ def _legend_name(colouring: list[str], set_up: tuple[str, ...]) -> str:
 
 
 def _ratios(decision: Decision | None) -> dict[str, float]:
-    """By the id of each of the winner's runs."""
+    """The winner's speed over the runner-up's in each case, by the ids of the winner's runs."""
     pairs = decision.rivals[0].pairs if decision else []
     return {run.id: pair.ratio.value for pair in pairs for run in pair.new}
 
@@ -174,7 +174,7 @@ def row_axes(names: list[str], row_inches: float) -> tuple[Figure, Axes]:
 def _speed_bar(
     axes: Axes, y: float, height: float, launches: list[Record], colour: str, as_dot: bool
 ) -> float:
-    """Gives the end of its whisker."""
+    """Draw one case's bar or dot, and return where its whisker ends."""
     speed = median_speed(launches)
     speeds = [keys.speed_of(record) or 0 for record in launches]
     if len(launches) == 1 and (total_s := launches[0].total_s):

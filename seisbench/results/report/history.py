@@ -19,7 +19,7 @@ from seisbench.text import times
 
 MOST_PANELS = 6
 _SHORTEST_CALENDAR = timedelta(days=2)
-_LABEL_WIDTH = 0.14  # of a panel's
+_LABEL_WIDTH = 0.14  # as a share of a panel's width
 
 
 def over_time(histories: Sequence[History]) -> list[Chart]:

@@ -54,7 +54,7 @@ class Chart:
     figure: Figure
     caption: str
     warnings: Sequence[str] = ()
-    """What voids its figures. The page shows these right under it."""
+    """Reasons to distrust its numbers. The page shows them right under the figure."""
 
 
 @contextmanager

@@ -33,7 +33,8 @@ def tuning(records: Sequence[Record]) -> list[Chart]:
     ]
     if not searches:
         return []
-    shown = sorted(searches, key=lambda search: search[0])[:MOST_PANELS]  # every case before more
+    # Every case gets a panel before any gets a second.
+    shown = sorted(searches, key=lambda search: search[0])[:MOST_PANELS]
     drawing, all_axes = style.panels(len(shown), 3.0)
     for axes, (_, title, speeds) in zip(all_axes, shown, strict=True):
         (_heat_map if _is_grid(speeds) else _ranking)(axes, speeds)
