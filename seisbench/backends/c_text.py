@@ -1,7 +1,7 @@
 """Printing C: what the back ends that write it have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from seisbench.backends.lowered import title
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.expressions import Expressions
+from seisbench.compiler.graph import Values
 from seisbench.planning.plan import Plan
 from seisbench.runtime.cache import key_of
 from seisbench.runtime.toolchain import c_source
@@ -58,18 +59,16 @@ def strides_of(array: GridArray, usual: tuple[str, str] = ("SX", "SY")) -> tuple
     return (f"{array}_sx", f"{array}_sy") if array.is_slab else usual
 
 
-def worth_naming(
-    expressions: Expressions, roots: Sequence[int], is_hoisted: Callable[[int], bool]
-) -> tuple[int, ...]:
+def worth_naming(expressions: Expressions, values: Values) -> tuple[int, ...]:
     """The nodes that get a variable, operands first.
 
-    Those are the ones used twice, the ones that move out of the loop, and the roots, which must
-    all be computed before any is stored.
+    Those are the ones used twice, and the new values, which must all be computed before any is
+    stored.
     """
+    roots = list(values.values())
     needed, uses = expressions.needed(roots), Counter([*roots, *roots])
     for number in needed:
-        for operand in expressions[number].operands:
-            uses[operand] += 2 if is_hoisted(operand) and not is_hoisted(number) else 1
+        uses.update(expressions[number].operands)
     return tuple(n for n in needed if uses[n] > 1 and expressions[n].op not in ("number", "scalar"))
 
 

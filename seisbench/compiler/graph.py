@@ -1,7 +1,7 @@
 """The step graph: what each time loop of an operator computes, in what order, and from what."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
@@ -65,13 +65,14 @@ class Stage:
         """Arrays read, plus arrays written, if its kept values never go to memory."""
         return len(self.reads) + len(self.update.values)
 
-    def streams_apart(self, statements: Iterable[Statement]) -> int:
-        """Arrays read, plus arrays written, if each of these statements is a kernel of its own.
+    @property
+    def streams_apart(self) -> int:
+        """Arrays read, plus arrays written, if each statement is a kernel of its own.
 
         Kept values then go through memory, and count.
         """
         count = 0
-        for each in statements:
+        for each in self.statements:
             loads = self.expressions.loads(each.values.values())
             count += len({load.array for load in loads if load.array.axis is None})
             count += len(each.values)

@@ -51,7 +51,7 @@ def write_stages(
             lines += block(f"void {stage.name}(const struct run *run, struct box b)", calls)
             flops[stage.name] = sum(part.flops for part in parts)
             # Temporaries that Devito makes inside an Operator are unknown, and left out.
-            streams[stage.name] = stage.streams_apart(stage.statements)
+            streams[stage.name] = stage.streams_apart
             blocked += [stage.name] * any(part.has_blocks for part in parts)
     arrays = (*graph.arrays, *lowered.graph.kept)
     return Code("\n".join([*lines, ""]), arrays, flops, streams, tuple(blocked))

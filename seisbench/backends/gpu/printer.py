@@ -125,7 +125,7 @@ def _compute(
     stream: Stream, computation: Computation, queues: dict[GridArray, Queue], dtype: str
 ) -> Iterator[str]:
     statement, expressions = computation.statement, stream.stage.expressions
-    named = worth_naming(expressions, list(statement.values.values()), lambda _: False)
+    named = worth_naming(expressions, statement.values)
     point = _Streamed(expressions, dtype, named, queues, computation.lead)
     if statement is stream.stage.update:
         yield from block(f"if (x >= x0 && {_near(NO_MARGIN)})", _update(point, statement.values))
@@ -145,7 +145,7 @@ def _update(point: Arithmetic, values: Values) -> Iterator[str]:
 
 def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
     expressions, values = kernel.stage.expressions, kernel.stage.update.values
-    named = worth_naming(expressions, list(values.values()), lambda _: False)
+    named = worth_naming(expressions, values)
     update = _update(_InMemory(expressions, dtype, named), values)
     yield "long i = corner + x0 * sx + me.y * sy + me.z;"
     yield from block(f"if ({_near(NO_MARGIN)}) for (int x = x0; x < x1; x++, i += sx)", update)

@@ -52,7 +52,7 @@ class OffloadBackend:
         for stage in graph.stages:
             lines += print_stage(stage, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}
-        streams = {stage.name: stage.streams_apart(stage.statements) for stage in graph.stages}
+        streams = {stage.name: stage.streams_apart for stage in graph.stages}
         return Code("\n".join([*lines, ""]), arrays, flops, streams, tuple(flops))
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:

@@ -45,7 +45,7 @@ def _kernel(stage: Stage, statement: Statement, dtype: str) -> Iterator[str]:
         yield f"real *restrict {array} = (real *)run->array[ARRAY_{array}]{start};"
         for part in ("origin", "sx", "sy") * array.is_slab:
             yield f"const long {array}_{part} = run->slab[ARRAY_{array}].{part};"
-    point = _Point(expressions, dtype, worth_naming(expressions, roots, lambda _: False))
+    point = _Point(expressions, dtype, worth_naming(expressions, statement.values))
     yield f"EACH_POINT({', '.join(map(str, arrays))})"
     yield from block(
         "",

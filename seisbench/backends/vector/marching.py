@@ -138,7 +138,7 @@ def history_written(loop: TimeLoop) -> frozenset[GridArray]:
 
 
 def _body(stage: Stage, values: Values) -> Body:
-    return Body(values, worth_naming(stage.expressions, list(values.values()), lambda _: False))
+    return Body(values, worth_naming(stage.expressions, values))
 
 
 def _leading_rows(loads: list[Load]) -> list[Load]:
