@@ -66,14 +66,10 @@ class Acoustic(SecondOrderEquation):
         return step, step
 
     def step(self, s: Scheme) -> None:
-        self.cpml.before_update(s)
-        self._update(s)
-        self.cpml.after_update(s, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s))
 
     def adjoint_step(self, s: Scheme) -> None:
-        self.cpml.before_adjoint_update(s)
-        self._update(s)
-        self.cpml.after_adjoint_update(s, partial(self._push, s))
+        self.cpml.adjoint_step(s, self._update, partial(self._push, s))
 
     def _update(self, s: Scheme) -> None:
         force = self.surface.laplacian(s, s.field("u"))

@@ -91,14 +91,10 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return {"loss": np.minimum(loss, grid.layer_cap), **boundaries}
 
     def step(self, s: Scheme) -> None:
-        self.cpml.before_update(s)
-        self._update(s)
-        self.cpml.after_update(s, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s))
 
     def adjoint_step(self, s: Scheme) -> None:
-        self.cpml.before_adjoint_update(s)
-        self._update(s)
-        self.cpml.after_adjoint_update(s, partial(self._push, s))
+        self.cpml.adjoint_step(s, self._update, partial(self._push, s))
 
     def _update(self, s: Scheme) -> None:
         u, axes, surface = s.field("u"), self.setting.axes, self.surface

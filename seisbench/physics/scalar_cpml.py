@@ -41,6 +41,18 @@ class ScalarCpml:
         )
         return {name: values for found in each for name, values in found.items()}
 
+    def step(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
+        """One time step. `update` is the equation's update of the whole grid, without the layer."""
+        self.before_update(s)
+        update(s)
+        self.after_update(s, push)
+
+    def adjoint_step(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
+        """The transpose of `step`, for an `update` that is its own adjoint."""
+        self.before_adjoint_update(s)
+        update(s)
+        self.after_adjoint_update(s, push)
+
     def before_update(self, s: Scheme) -> None:
         for face in self._faces:
             psi, _ = _memories(face)
