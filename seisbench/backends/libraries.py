@@ -27,8 +27,7 @@ class Libraries:
         # Loading is collective, so every rank must miss when one does, whatever its own macros.
         key = (code.source, domain.world, domain.shape, domain.box, *macros.items())
         if key not in self._loaded:
-            heading = code.source.partition("\n")[0].strip("/* ")
-            description = " ".join([heading, *(f"{name}={n}" for name, n in macros.items())])
+            description = " ".join([code.heading, *(f"{name}={n}" for name, n in macros.items())])
             self._loaded[key] = load_library(
                 domain.world, self._toolchain, code.source, macros, description
             )

@@ -38,6 +38,11 @@ class Code:
     blocked: tuple[str, ...]
     """The stages that take a block shape."""
 
+    @property
+    def heading(self) -> str:
+        """The comment on the text's first line, which describes its libraries in the cache."""
+        return self.source.partition("\n")[0].strip("/* ")
+
 
 @dataclass
 class Draw:

@@ -114,14 +114,7 @@ def compile_library(toolchain: Toolchain, source: str, defines: Mapping[str, obj
             Path(folder, "kernel.c").write_text(source, encoding="utf-8")
             macros = [f"-D{name}={value}" for name, value in defines.items()]
             words = [toolchain.command, *toolchain.flags, *macros, "kernel.c", "-o", "kernel.so"]
-            result = subprocess.run(
-                [*words, *toolchain.libraries],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
+            result = _run([*words, *toolchain.libraries], folder)
             if result.returncode == 0:
                 library = _shared_object(Path(folder, "kernel.so"), toolchain)
                 return library + _MESSAGES + result.stderr.encode()
@@ -279,15 +272,20 @@ def _shown_flags(wrapper: str) -> list[str]:
 
 
 def output_of(words: Sequence[str], folder: str | None = None) -> str:
+    """All that a command prints, or an empty string if it fails or cannot be started."""
     try:
-        result = subprocess.run(
-            words,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        result = _run(words, folder)
     except OSError:
         return ""
     return result.stdout + result.stderr if result.returncode == 0 else ""
+
+
+def _run(words: Sequence[str], folder: str | None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        words,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )

@@ -21,6 +21,8 @@ from seisbench.values import byte_count
 T = TypeVar("T")
 
 MEMORY_LIMIT = "SEISBENCH_DEVICE_MEMORY"
+ROOF_BYTES = 2**31
+"""The size of the buffer through which the roofline streams on a real card."""
 _SHORTEST_METERED_S = 0.5  # the energy counter moves about ten times a second
 _USABLE_SHARE = 0.9  # kernels, their stacks and MPI take some too
 

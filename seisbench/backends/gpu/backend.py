@@ -102,8 +102,7 @@ class NativeBackend:
 
     def _fitter(self, code: Code, world: World) -> Fitter:
         assert isinstance(code, NativeCode)
-        heading = code.source.partition("\n")[0].strip("/* ")
-        build = partial(self._device.builder.build, world=world, description=heading)
+        build = partial(self._device.builder.build, world=world, description=code.heading)
         return Fitter(code, self._device.block_room, build, self._device.card is EMULATED)
 
     def _blocks(self, plan: Plan, shape: Tile) -> list[Block]:

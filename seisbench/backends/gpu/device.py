@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NoReturn
 
-from seisbench.backends.cards.device import CardDevice, on_every_rank
+from seisbench.backends.cards.device import ROOF_BYTES, CardDevice, on_every_rank
 from seisbench.backends.cards.finding import EMULATED, visible_cards, why_no_gpu_run
 from seisbench.backends.gpu.building import Builder, Built
 from seisbench.backends.gpu.code import hand_written
@@ -22,7 +22,6 @@ from seisbench.runtime.team import Team
 from seisbench.runtime.toolchain import split_flags
 from seisbench.runtime.world import World
 
-_ROOF_BYTES = 2**31
 _ROOF_TASKS_A_PROCESSOR = 2**15
 
 
@@ -58,7 +57,7 @@ class NativeDevice(CardDevice):
 
     def roof_bench(self) -> RoofBench:
         kernels = partial(NativeRoofKernels, self.builder, self.team.job)
-        sizes = (_ROOF_BYTES, _ROOF_TASKS_A_PROCESSOR * self.processors)
+        sizes = (ROOF_BYTES, _ROOF_TASKS_A_PROCESSOR * self.processors)
         return RoofBench(
             kernels, self.heap.allocate, self.heap.free, *(() if self.card is EMULATED else sizes)
         )

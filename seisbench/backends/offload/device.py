@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seisbench.backends.cards.device import CardDevice, on_every_rank
+from seisbench.backends.cards.device import ROOF_BYTES, CardDevice, on_every_rank
 from seisbench.backends.cards.finding import EMULATED, HOST, Card, visible_cards
 from seisbench.backends.cards.kfd import misleading_variable
 from seisbench.backends.offload.devito_target import OffloadTarget
@@ -18,7 +18,6 @@ from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.toolchain import c_source, load_library
 from seisbench.runtime.world import World
 
-_ROOF_BYTES = 2**31
 _ROOF_TASKS = 2**22
 
 
@@ -48,7 +47,7 @@ class OffloadDevice(CardDevice):
             self.warnings.append(warning)
 
     def roof_bench(self) -> RoofBench:
-        sizes = () if self.card is EMULATED else (_ROOF_BYTES, _ROOF_TASKS)
+        sizes = () if self.card is EMULATED else (ROOF_BYTES, _ROOF_TASKS)
         preamble = c_source("backends.offload", "offload.h")
         return RoofBench(preamble, self.heap.allocate, self.heap.free, *sizes)
 

@@ -60,8 +60,7 @@ def _kernel(stage: Stage, statement: Statement, dtype: str) -> Iterator[str]:
 
 class _Point(Arithmetic):
     def load(self, number: int) -> str:
-        array, offset = self.expressions[number].array, self.expressions[number].offset
-        assert array
+        ((array, offset),) = self.expressions.loads([number])
         if array.axis is not None:
             return f"{array}[{'xyz'[array.axis]}{plus(offset[array.axis])}]"
         return _value(array, offset)

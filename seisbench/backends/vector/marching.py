@@ -99,12 +99,12 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
     rows = []
     for place, statement in enumerate(stage.statements):
+        touches = _touches(stage, statement)
         planes: dict[GridArray, list[int]] = {}
-        for array, offset in sorted(_touches(stage, statement), key=str):
+        for array, offset in sorted(touches, key=str):
             planes.setdefault(array, []).append(offset[X])
         prefetches = tuple(load for load, where in first_touches.items() if where == place)
         inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
-        touches = set(_touches(stage, statement))
         worth_a_jam = everywhere or any(offset[X] for _, offset in touches)
         rows.append(
             Rows(
@@ -114,12 +114,10 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
                     rings[a]: range(min(dx), max(dx) + 1) for a, dx in planes.items() if a in rings
                 },
                 prefetches=prefetches,
-                leading_rows=tuple(
-                    x for x in _leading_rows(_touches(stage, statement)) if x not in prefetches
-                ),
-                shuffled=_shuffled(_touches(stage, statement)),
+                leading_rows=tuple(x for x in _leading_rows(touches) if x not in prefetches),
+                shuffled=_shuffled(touches),
                 streamed=read_much_later.intersection(statement.values),
-                jams=worth_a_jam and len(touches) <= _MOST_LOADS_TO_JAM,
+                jams=worth_a_jam and len(set(touches)) <= _MOST_LOADS_TO_JAM,
                 body=_body(stage, statement.values),
                 interior=inside,
                 inner_body=_body(stage, inside.values) if inside else None,
