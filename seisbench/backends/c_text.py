@@ -36,7 +36,10 @@ def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
 
 
 def _inside_a_comment(text: str) -> str:
-    """Line breaks are spelt out, so no backslash or trigraph can join a star to a slash."""
+    """Text that is safe in a C comment.
+
+    Line breaks are escaped, so that no backslash or trigraph can join a star to a slash.
+    """
     return printable(text).replace("*/", "* /").replace("/*", "/ *")
 
 

@@ -1,10 +1,13 @@
-"""What `seisbench doctor` finds of one thing."""
+"""The outcome of one check of `seisbench doctor`."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 Health = Literal["ok", "absent", "warning", "failed"]
-"""Absent: an option that this machine lacks. Failed: runs that were asked about cannot work."""
+"""Absent means that this machine lacks an option.
+
+Failed means that the runs asked about cannot work.
+"""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def layout_macros(layout: Layout) -> dict[str, int]:
 
 
 class Libraries:
-    """Those that one back end has loaded, so that going back to a schedule costs nothing."""
+    """The libraries that one back end has loaded, so that returning to a schedule costs nothing."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self._toolchain = toolchain

@@ -34,9 +34,10 @@ def graph_for(plan: Plan) -> StepGraph:
 
 
 def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) -> T:
-    """`what` must tell apart all that `build` depends on, besides the keys that affect the graph.
+    """The result of `build`, from the cache if it is there.
 
-    A plug-in's code is unknown, so it is lowered every time, and sees its whole setting.
+    `what` must name all that `build` depends on, besides the keys that affect the graph. A
+    plug-in's code is unknown, so it is lowered every time, and sees its whole setting.
     """
     if plan.case.problem not in BUILT_IN:
         import_devito()
@@ -79,7 +80,10 @@ def generator_version() -> str:
 
 
 def _equation_from(hashed: dict[str, Any]) -> WaveEquation:
-    """Lowering sees only what is hashed, so no entry can be stale. The rest is poisoned."""
+    """The equation with only the settings that are in the cache's key, so that no entry is stale.
+
+    Its sizes are 0, and its step and frequency are NaN, so that any use of them would show.
+    """
     setting = Setting(
         shape=(0,) * len(hashed["spacing"]),
         f0=math.nan,

@@ -18,7 +18,10 @@ def backend_class(offer: Offer) -> type[Backend]:
 
 
 def open_backend(case: Case, job: World, placement: Placement | None = None) -> Backend:
-    """Collective over the whole job, among whose ranks it shares out the cores and the devices."""
+    """Start the first of the case's back ends that works here.
+
+    It is collective over the whole job, among whose ranks it shares out the cores and the devices.
+    """
     case = case.replace(device=device_for(case))
     placement = placement or place(job, case.threads)
     failures = []
@@ -34,7 +37,7 @@ def open_backend(case: Case, job: World, placement: Placement | None = None) -> 
 
 
 def working_class(plan: Plan) -> type[Backend]:
-    """That of the back end which a run would get here. If none works here, the preferred one."""
+    """The class of the back end that a run would get here, or the preferred one if none works."""
     if len(plan.offers) > 1:
         with suppress(CannotRunError):
             return type(open_backend(plan.case, World()))

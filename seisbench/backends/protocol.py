@@ -30,7 +30,8 @@ class Code:
 
     source: str
     arrays: tuple[GridArray, ...]
-    """The graph's, and any that the back end wants for kept values, as the text numbers them."""
+    """The graph's arrays and any that hold kept values, in the order of their numbers in the text.
+    """
     flops: Mapping[str, int]
     """Each stage's operations a point."""
     streams: Mapping[str, int]
@@ -60,7 +61,7 @@ class RoofKernels(Protocol):
     def multiply_add(self, tasks: int, rounds: int, growth: float) -> Callable[[], object]: ...
 
     def wait(self) -> None:
-        """Until all that were called have ended."""
+        """Wait until all the kernels that were started have ended."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,13 @@ class RoofBench:
     """What it takes to measure a device's roofs."""
 
     kernels: str | Callable[[str], RoofKernels]
-    """What `roofline.c` must follow, or else what gives the device's own for a precision."""
+    """The C to put before `roofline.c`, or a function from a precision to the device's kernels."""
     obtain: Callable[[int], int | None]
     release: Callable[[int], None]
     own_memory_bytes: int | None = None
-    """The buffer to stream through, unless the device shares the host's memory and caches."""
+    """The size of the buffer to stream through. None if the device uses the host's memory."""
     tasks: int | None = None
-    """How many fill the device, unless it runs on the host's threads."""
+    """How many tasks fill the device. None if it runs on the host's threads."""
 
 
 class DevitoTarget(Protocol):
@@ -82,22 +83,22 @@ class DevitoTarget(Protocol):
 
     team: OpenMpTeam
     keywords: Mapping[str, str]
-    """For building an Operator."""
+    """The keywords with which an Operator is built."""
     arguments: Mapping[str, int]
-    """For applying it."""
+    """The further arguments with which an Operator is applied."""
 
     def options(self) -> dict[str, Any]:
         """What Devito needs besides `--opt` in order to honour `-bs`."""
 
     def toolchain(self, devitos: Toolchain) -> Toolchain:
-        """Given the one that Devito would use on the host."""
+        """The toolchain for the device, given the one that Devito would use on the host."""
 
     def load(self, source: str, toolchain: Toolchain, world: World) -> ctypes.CDLL: ...
 
     def applying(
         self, sizes: Mapping[str, int], written: Sequence[str], untimed_s: Callable[[], float]
     ) -> AbstractContextManager[None]:
-        """Around each run of an Operator whose arrays have these sizes in bytes."""
+        """Wrap each run of an Operator whose arrays have these sizes in bytes."""
 
 
 class Device(Protocol):
@@ -112,7 +113,7 @@ class Device(Protocol):
     room_bytes: int | None
     """What a rank's arrays may take, where the device has a known memory of its own."""
     sharers: int | None
-    """The ranks on this device, where each is meant to have its own."""
+    """How many ranks share this card. None on a CPU."""
     has_own_meter: bool
     """Whether `drawing` gives its power, which is otherwise read from the host's counters."""
 
@@ -138,29 +139,32 @@ class Backend(Protocol):
 
     @staticmethod
     def hardware(case: Case) -> str:
-        """What a remembered schedule holds for, besides the host. It must be quick."""
+        """The name of the card that a remembered schedule holds for, if any. It must be quick."""
 
     @staticmethod
     def examine(case: Case, job: World) -> Iterator[Diagnosis]:
-        """For `seisbench doctor`, whether or not the case asks for this back end. Collective."""
+        """This back end's checks for `seisbench doctor`, whichever the case asks for.
+
+        Collective.
+        """
 
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
-        """It needs no device."""
+        """Generate the text of the stages. This needs no device."""
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
-        """It may compile, so it is collective over `world`, the ranks that share the grid."""
+        """The schedule before tuning. It may compile, so it is collective over the grid's ranks."""
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
-        """For the case's level of `--autotune`."""
+        """The schedules to time at the case's level of `--autotune`."""
 
     def memory(self) -> Memory:
-        """A new one, for the arrays of one propagator."""
+        """A new `Memory`, for the arrays of one propagator."""
 
     def time_loops(
         self, plan: Plan, graph: StepGraph, code: Code, domain: Domain, memory: Memory
     ) -> TimeLoops:
-        """New ones, which take no step until `install` has given them kernels."""
+        """New time loops, which can take no step until `install` has given them kernels."""
 
     def install(
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops

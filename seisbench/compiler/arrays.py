@@ -53,7 +53,7 @@ class GridArray:
     axis: int | None = None
     """For a 1-D array, the kernel's axis along which it runs."""
     span: Span = WHOLE_AXIS
-    """For a window, where it is 1."""
+    """For a window, the span in which it is 1."""
     region: Region = WHOLE_GRID
     """For a slab, where it lies. It is zero elsewhere, and has a layout of its own."""
 
@@ -64,7 +64,7 @@ class GridArray:
 
     @property
     def needs_exchange(self) -> bool:
-        """Each rank fills the halo of the others itself, from the model."""
+        """False for an array whose halo each rank computes for itself, from the model."""
         return self.role not in _FILLED_FROM_THE_MODEL
 
     @property
@@ -96,7 +96,7 @@ def points_of(span: Span, size: int) -> range:
 
 
 def box_of(region: Region, shape: tuple[int, ...]) -> Box:
-    """As indices of a padded grid of this shape."""
+    """A region's points, as indices of a padded grid of this shape."""
     axes = zip(kernel_axes(len(shape)), shape, strict=True)
     return tuple(points_of(region[axis], size) for axis, size in axes)
 

@@ -13,7 +13,8 @@ from seisbench.errors import CannotRunError, InputError
 
 NEWEST_TRIED = "4.8.23"
 
-# The case decides all of these; Devito would read them again, its own way.
+# Planning reads these variables into the case. They are hidden while Devito is imported, or it
+# would apply them again in its own way.
 _ALREADY_READ = (
     *("DEVITO_MPI", "DEVITO_LANGUAGE", "DEVITO_ARCH", "DEVITO_PLATFORM", "DEVITO_OPT"),
     "DEVITO_TOPOLOGY",
@@ -23,7 +24,7 @@ _OBJECTS_A_COLLECTION = 100_000
 
 @contextmanager
 def seldom_collecting() -> Iterator[None]:
-    """SymPy makes millions of objects, and Python would spend a quarter of its time on them."""
+    """Make garbage collection rare, as SymPy's many objects would give it a quarter of the time."""
     before = gc.get_threshold()
     gc.set_threshold(before[0] and _OBJECTS_A_COLLECTION)
     try:
@@ -45,7 +46,7 @@ def import_devito() -> Any:
 
 @contextmanager
 def devito_settings(**settings: Any) -> Iterator[None]:
-    """Inside, Devito has these settings, is quiet, and is otherwise as it comes."""
+    """Give Devito these settings and silence it. Its other settings keep their defaults."""
     level = os.environ.get("DEVITO_LOGGING", "ERROR")
     defaults = {"mpi": False, "language": "openmp", "autopadding": False, "log_level": level}
     with import_devito().switchconfig(**{**defaults, **settings}), warnings.catch_warnings():
@@ -56,7 +57,7 @@ def devito_settings(**settings: Any) -> Iterator[None]:
 
 @contextmanager
 def private_parts_for(feature: str, instead: str) -> Iterator[None]:
-    """Around code that uses more than Devito's public interface, which any release may change."""
+    """Refuse `feature` in one line if this Devito has changed a private part that it uses."""
     try:
         yield
     except (ImportError, AttributeError, KeyError, TypeError) as error:
@@ -69,7 +70,7 @@ def private_parts_for(feature: str, instead: str) -> Iterator[None]:
 
 @contextmanager
 def refusing_opt() -> Iterator[None]:
-    """Around the building of an Operator with the user's options."""
+    """Report an error in building an Operator as a fault of the user's `--opt`."""
     from devito.exceptions import InvalidOperator
 
     try:

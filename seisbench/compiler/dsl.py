@@ -62,7 +62,7 @@ class Symbols:
         return self._nodes[expr]
 
     def expr(self, root: int) -> Expr:
-        """The way back, for values that were derived on the graph."""
+        """A node as a Devito expression, for values that were derived on the graph."""
         found: dict[int, Expr] = {}
         for number in self.expressions.needed([root]):
             node = self.expressions[number]

@@ -33,7 +33,7 @@ class Piece:
         )
 
     def rim(self, side: Side, shape: Triple) -> tuple[range, ...]:
-        """The same points as the sender counts them."""
+        """The points of `halo`, counted from the sender's first own point."""
         axes = zip(self.halo(side, shape), side, shape, strict=True)
         return tuple(range(s.start - way * size, s.stop - way * size) for s, way, size in axes)
 
@@ -41,7 +41,7 @@ class Piece:
 @dataclass(frozen=True)
 class Message:
     side: Side
-    """Where the halo that it fills lies, and so where its sender is."""
+    """The side of the receiver whose halo it fills, which is where the sender lies."""
     pieces: tuple[Piece, ...]
 
 
@@ -60,7 +60,7 @@ def at_once(reads: Reads, split_axes: Sequence[int]) -> list[Round]:
 
 
 def axis_by_axis(reads: Reads, split_axes: Sequence[int]) -> list[Round]:
-    """A round an axis, faces only. Edges and corners ride on the faces of the later axes."""
+    """One round for each axis, to faces only. The later faces carry the edges and corners."""
     rounds = []
     for number, axis in enumerate(split_axes):
         needs = [
@@ -81,7 +81,7 @@ def _exchanged(reads: Reads) -> Iterator[tuple[GridArray, Offset]]:
 
 
 def _sides_reached(offset: Offset, axes: Sequence[int]) -> set[Side]:
-    """From the points near a corner, a diagonal read also lands beside both faces."""
+    """The sides that a read at this offset reaches. A diagonal read reaches the faces too."""
     x, y, z = ({0, ((n > 0) - (n < 0)) * (axis in axes)} for axis, n in enumerate(offset))
     return set(itertools.product(x, y, z)) - {HERE}
 

@@ -19,7 +19,11 @@ Term = tuple[float, int]
 
 
 class Varies(IntEnum):
-    """What a value varies with. Operands combine in this order, so the steadiest combine once."""
+    """What a value varies with.
+
+    Operands are combined in this order, so that those which are constant along a row are combined
+    once for the whole row.
+    """
 
     NOT_IN_A_ROW = 0
     WITH_DEPTH = 1
@@ -51,7 +55,7 @@ class _Rank(NamedTuple):
 
 
 class Expressions:
-    """Nodes are known by their numbers.
+    """A graph of nodes, each of which is known by its number.
 
     SymPy orders terms differently in each process. Here their structure orders them, so the same
     equation always gives the same code, and rounds the same way.
@@ -89,7 +93,7 @@ class Expressions:
         return sorted(self[n].name for n in self.needed(roots) if self[n].op == "scalar")
 
     def flops(self, roots: Iterable[int]) -> int:
-        """What is computed once a row is not counted."""
+        """The operations for each point. Those that are done once for a whole row are left out."""
         return sum(bool(self[n].operands and self.varies(n)) for n in self.needed(roots))
 
     def number(self, value: float) -> int:
@@ -99,7 +103,7 @@ class Expressions:
         return self._add(Node("scalar", name=name))
 
     def load(self, array: GridArray, offset: Offset = HERE) -> int:
-        """A 1-D array is the same all along the other axes."""
+        """A read of an array. For a 1-D array, offsets along the other axes are dropped."""
         x, y, z = (apart * (array.axis in (None, axis)) for axis, apart in enumerate(offset))
         return self._add(Node("load", array=array, offset=(x, y, z)))
 
@@ -115,7 +119,7 @@ class Expressions:
         return self._fold("*", factors)
 
     def power(self, base: int, exponent: float) -> int:
-        """The exponent is whole or a half."""
+        """`base` to an exponent that is a multiple of one half."""
         factors = [base] * int(abs(exponent))
         if not exponent.is_integer():
             factors.append(self.function("sqrt", base))
@@ -157,7 +161,7 @@ class Expressions:
         return moved[root]
 
     def substituted(self, root: int, others: Mapping[int, int]) -> int:
-        """With other nodes in the place of some, and no arithmetic on 0 or 1."""
+        """The expression with some nodes replaced, and with arithmetic on 0 or 1 removed."""
         new = dict(others)
         for number in self.needed([root]):
             if number not in new:

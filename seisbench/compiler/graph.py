@@ -23,7 +23,7 @@ class Statement:
 
     values: Values
     points: frozenset[Offset]
-    """Where it must have been computed, for its stage to update one point."""
+    """The offsets at which its values are needed for its stage to update one point."""
 
     def extent(self, axis: int) -> tuple[int, int]:
         along = [point[axis] for point in self.points]
@@ -52,7 +52,7 @@ class Stage:
 
     @property
     def arrays(self) -> set[GridArray]:
-        """All that it touches, but for its kept values."""
+        """The arrays that it reads or writes, apart from its kept values."""
         loaded = (load.array for load in self.expressions.loads(self.roots))
         return {array for array in (*loaded, *self.update.values) if array.role != ArrayRole.KEPT}
 
@@ -79,7 +79,7 @@ class Stage:
         return count
 
     def reach(self, profiles_too: bool = False) -> int:
-        """The halo that it needs, if each statement is computed on a box."""
+        """The depth of halo that it needs, if each statement is computed on a whole box."""
         return max(
             (
                 abs(end + load.offset[axis])
@@ -164,7 +164,7 @@ class StepGraph:
 
     @cached_property
     def kept(self) -> tuple[GridArray, ...]:
-        """For a back end that holds kept values in whole arrays."""
+        """The kept values of all stages, for a back end that holds them in grid-sized arrays."""
         found = {array for stage in self.stages for each in stage.kept for array in each.values}
         return tuple(sorted(found, key=str))
 
@@ -183,7 +183,10 @@ def make_stage(
     keepable: Sequence[Values],
     region: Region = WHOLE_GRID,
 ) -> Stage:
-    """Of `keepable`, in which each may read those before it, only what is used is kept."""
+    """The stage that gives arrays these values.
+
+    Each group of `keepable` may read the groups before it. Only the values that are used are kept.
+    """
     reads: dict[GridArray, set[Offset]] = defaultdict(set)
 
     def follow(root: int, points: set[Offset]) -> None:

@@ -12,18 +12,18 @@ from seisbench.physics.equation import WaveEquation
 from seisbench.planning.axes import Z, kernel_axes
 
 Plateaus = Mapping[GridArray, float | None]
-"""The value that a profile is expected to keep: 0, 1, or None for any that stays the same."""
+"""Each profile's value inside the absorbing layer: 0, 1, or None for any other constant."""
 
 
 @dataclass(frozen=True)
 class Interior:
     values: Values
     conditions: Mapping[Load, float | None]
-    """A kernel uses these values only where it finds that the profiles are on their plateaus."""
+    """A kernel uses `values` only where it finds that these loads give their plateaus."""
 
 
 def plateaus(graph: StepGraph, equation: WaveEquation) -> Plateaus:
-    """Those in the middle of the grid. Along x and y only a 0 or a 1 saves any work."""
+    """The profiles' values in the middle of the grid. Along x and y, only a 0 or a 1 saves work."""
     found: dict[GridArray, float | None] = {}
     for axis, size in enumerate(equation.setting.shape):
         middle = equation.profiles(axis, np.array([(size - 1) // 2]))
@@ -36,7 +36,10 @@ def plateaus(graph: StepGraph, equation: WaveEquation) -> Plateaus:
 
 
 def interior(expressions: Expressions, values: Values, expected: Plateaus) -> Interior | None:
-    """It adds to `expressions`. A value that is not known becomes the scalar `level_of(array)`."""
+    """The values with each profile replaced by its plateau, or None if they read no such profile.
+
+    A plateau other than 0 or 1 becomes the scalar `level_of(array)`. This adds to `expressions`.
+    """
     loads = expressions.loads(values.values())
     conditions = {load: expected[load.array] for load in loads if load.array in expected}
     nodes = {

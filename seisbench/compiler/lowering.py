@@ -1,4 +1,4 @@
-"""An equation and an operator in; a step graph out."""
+"""Lowering: turning an equation and an operator into a step graph."""
 
 from dataclasses import dataclass
 

@@ -19,7 +19,7 @@ Step = list[Stage | Swap]
 
 class Operators:
     def __init__(self, equation: WaveEquation, symbols: Symbols, keeps_derivatives: bool) -> None:
-        # Planning has refused the jacobian and the gradient for an equation that is not one.
+        # Planning has refused the jacobian and the gradient unless the equation is linearised.
         self._equation = cast(LinearisedEquation, equation)
         self._symbols, self._keeps_derivatives = symbols, keeps_derivatives
         self.formulas: dict[str, Formulas] = {}

@@ -16,10 +16,10 @@ _MOST_JAMMED = 4
 
 
 class Cuts(NamedTuple):
-    """Along x or y. A phase has the points from an edge less its lag, up to the next likewise."""
+    """The blocks along x or y. A phase covers from one edge to the next, both less its lag."""
 
     edges: list[int]
-    """Of all the blocks."""
+    """Where each block starts, and then where the last one ends."""
     firsts: list[int]
     """The first block of each patch, and then the number of blocks."""
 
@@ -35,7 +35,7 @@ def patch_counts(extent: Sequence[int], threads: int) -> tuple[int, int]:
 
 
 def corner_excess(phases: Sequence[Phase], extent: Sequence[int], patches: Sequence[int]) -> float:
-    """The share by which a corner's patch has more work, since it grows along both axes at once."""
+    """The share of extra work in a corner's patch, which grows along both axes at once."""
     leads = [phase.lead for phase in phases if isinstance(phase.item, Stage)]
     if min(patches) == 1 or len(leads) == 1:
         return 0.0

@@ -17,10 +17,10 @@ class Schedule:
     blocks: Mapping[str, Block]
     """The block shape of each stage that has one, in the order of the stages."""
     choices: Mapping[str, int] = field(default_factory=dict)
-    """What holds for the whole step. Each back end offers its own keys."""
+    """The settings that apply to all stages. Each back end offers its own keys."""
 
     def entries(self) -> dict[str, Choice]:
-        """Flat, as `--schedule` and the record have it."""
+        """The choices and block shapes in one mapping, as `--schedule` and the record have them."""
         return {**self.choices, **self.blocks}
 
     def changed(self, changes: Mapping[str, Choice]) -> Self:
@@ -40,16 +40,19 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Candidates:
-    """What is worth timing, the likeliest first, as the time may run out."""
+    """The schedules for the tuner to time. The likeliest come first, as its time may run out."""
 
     blocks: Sequence[Block]
     choices: Mapping[str, Sequence[int]] = field(default_factory=dict)
     blocks_are_compiled: bool = False
-    """Whether each block shape is code of its own, as each value of a choice is."""
+    """Whether each block shape needs a compilation of its own, as each value of a choice does."""
     by_stage: Callable[[], Mapping[str, Mapping[Block, str | None]]] | None = None
-    """In place of `blocks`: each stage's own, with any reason not to time one. It may compile."""
+    """Replaces `blocks` with each stage's own shapes.
+
+    Each comes with the reason not to time it, or None. Calling it may compile.
+    """
     together: Sequence[Mapping[str, Choice]] = ()
-    """In place of `blocks`: changes of several keys that bear on each other, as in a time tile."""
+    """Replaces `blocks`: sets of keys that must change together, as those of a time tile do."""
 
 
 def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:

@@ -23,7 +23,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Finish:
-    """Waits for them, and unpacks them."""
+    """Waits for a round's messages, and unpacks them."""
 
     messages: Round
 
@@ -33,14 +33,18 @@ class Compute:
     stage: Stage
     part: Part
     polling: Round | None = None
-    """Many MPI libraries move a message only from inside an MPI call."""
+    """The round to poll while it computes, since many MPIs move messages only inside a call."""
 
 
 Action = Port | Swap | Recall | Start | Finish | Compute
 
 
 def rounds_for(reads: Reads, split_axes: Sequence[int], mpi_mode: str) -> list[Round]:
-    """Devito's modes with a 2 hold their buffers for the whole run. All of ours do."""
+    """The rounds that fill the halos of these reads.
+
+    In Devito, modes such as `diag2` differ from `diag` by holding their buffers for the whole run.
+    Here every mode does that, so the two are the same.
+    """
     return (axis_by_axis if mpi_mode == "basic" else at_once)(reads, split_axes)
 
 

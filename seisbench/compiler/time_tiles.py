@@ -39,11 +39,14 @@ class Slot(NamedTuple):
 class Phase:
     item: Stage | Port | Swap | Recall
     step: int
-    """Counted from the tile's first."""
+    """The step that it belongs to, counted from the tile's first step."""
     lag: tuple[int, int] = (0, 0)
     lead: tuple[int, int] = (0, 0)
-    """The lag's mirror image. The borders between threads move on by it, so that no thread needs
-    the work of one before it."""
+    """The counterpart of the lag in the other direction.
+
+    The borders between threads move forward by it, so that no thread needs the work of a thread
+    before it.
+    """
     beyond: Margins = NO_MARGINS
     """How far into its halos a rank computes, so that later phases need no exchange."""
 
@@ -54,7 +57,7 @@ class Footprint(NamedTuple):
     spread: tuple[int, int]
     """How much larger than the block that is, along x and y."""
     streams: int
-    """1 if it is read from memory, and 1 if it is written there."""
+    """Its trips through memory: one if it is read from there, plus one if it is written there."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Tiles:
         return self._known[loop, steps]
 
     def longest(self, most: int, split_axes: Sequence[int], ghost_depth: int) -> int:
-        """The most steps for which halos are deep enough. 0 if they cannot even fuse one."""
+        """The longest tile, up to `most` steps, that the ghosts allow. 0 if they allow none."""
 
         def is_too_long(steps: int) -> bool:
             return any(self.of(n, steps).ghost_depth(split_axes) > ghost_depth for n in self.loops)
@@ -153,7 +156,7 @@ def _unroll(loop: TimeLoop, steps: int) -> Iterator[_Unrolled]:
 
 
 def _accesses(each: _Unrolled) -> Iterator[_Access]:
-    """A receiver is read whole, by the block that has its position."""
+    """What a phase reads and writes. One block reads all the points of a receiver that it holds."""
     item, slots = each.item, each.slots
     if isinstance(item, Stage):
         yield from (_Access(slots[a], reach, False) for a, reach in _read_round_a_box(item).items())
@@ -166,7 +169,11 @@ def _accesses(each: _Unrolled) -> Iterator[_Access]:
 
 
 def _read_round_a_box(stage: Stage) -> dict[GridArray, Margins]:
-    """Each statement is computed on a whole box, and the next block may use all of it."""
+    """How far a stage reads each array beyond a box of points.
+
+    Each statement is computed on a whole box, corners included, as the next block may use all of
+    it.
+    """
     corners: dict[GridArray, set[Offset]] = defaultdict(set)
     for statement in stage.statements:
         low, high = zip(*map(statement.extent, range(3)), strict=True)
@@ -195,7 +202,10 @@ def _skews(accesses: list[list[_Access]], axis: int, side: int) -> Iterator[int]
 
 
 def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], Reads]:
-    """From the last phase back, each must cover all that the later ones read of it."""
+    """How far each phase computes into the halos, and the halos to fetch before the tile.
+
+    Working back from the last phase, each must cover all that the later ones read of it.
+    """
     needed: dict[Slot, Margins] = defaultdict(lambda: NO_MARGINS)
     stages = {each.item.name: each.item for each in unrolled if isinstance(each.item, Stage)}
     sources = {name: _sources(stage) for name, stage in stages.items()}
@@ -222,7 +232,10 @@ def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], Reads]:
 
 
 def _sources(stage: Stage) -> list[tuple[GridArray, GridArray, Margins]]:
-    """What each new value is made from. So an image, which nothing reads, needs no halo."""
+    """Each array that a stage writes, with each that it is computed from and how far away.
+
+    Values are followed one by one, so that an image, which nothing reads, asks for no halo.
+    """
     keepable = [statement.values for statement in stage.kept]
     return [
         (written, read, _reach(offsets))
@@ -239,7 +252,7 @@ def _widest(margins: Iterable[Margins]) -> Margins:
 
 
 def _footprints(phases: Iterable[Phase], accesses: list[list[_Access]]) -> Iterator[Footprint]:
-    """Stages on regions are left out, so the traffic is never too much."""
+    """Stages on regions are left out, so that the memory traffic is never overestimated."""
     uses: dict[Hashable, list[tuple[Phase, _Access]]] = defaultdict(list)
     for phase, each in zip(phases, accesses, strict=True):
         if isinstance(phase.item, Stage) and phase.item.region == WHOLE_GRID:

@@ -29,7 +29,10 @@ _REMEDY = "use -op forward, or write an adjoint_step"
 
 
 def transposed(step: Sequence[Stage | Swap], name: str) -> list[Stage | Swap]:
-    """On the adjoint wavefields. Where the step reads a perturbation, its image is added to."""
+    """The step's transpose, on the adjoint wavefields.
+
+    Where the step reads a perturbation, the transpose adds to that perturbation's image.
+    """
     names = (f"{name}{number}" for number in itertools.count())
     if _is_leapfrog(step):
         stage, *swaps = step
@@ -127,7 +130,7 @@ class _Pullback:
     def __init__(self, stage: Stage) -> None:
         self._stage, self._expressions = stage, stage.expressions
         self.keepable: list[Values] = [statement.values for statement in stage.kept]
-        """The stage's own come first, as some may depend on the model alone."""
+        """The stage's own kept values come first, as some may depend on the model alone."""
         self._kept: dict[int, int] = {}
         self._active: set[int] = set()
         """The nodes that depend on a wavefield or a perturbation."""

@@ -30,7 +30,7 @@ class Face:
         return f"{'xyz'[self.axis]}{int(self.outward > 0)}"
 
     def region(self, wider: int = 0) -> dict[int, slice]:
-        """The layer, the physical grid's last node, and so many more."""
+        """The layer and the physical grid's last node, with `wider` more points of that grid."""
         points = self.setting.nbl + 1 + wider
         return {self.axis: slice(-points, None) if self.outward > 0 else slice(points)}
 
@@ -64,7 +64,7 @@ class Face:
 
 
 def faces(setting: Setting) -> list[Face]:
-    """None unless the setting's layer is a CPML."""
+    """The faces that absorb. The list is empty unless the setting's layer is a CPML."""
     if setting.boundary != "cpml" or not setting.nbl:
         return []
     every = (Face(setting, axis, outward) for axis in setting.axes for outward in (-1, 1))

@@ -37,7 +37,7 @@ class Setting:
     free_surface: bool = False
     snapshot_every: int = 1
     task: str | None = None
-    """A survey's, if this is one of its shots."""
+    """The survey's task, if this is a shot of a survey."""
 
     @property
     def ndim(self) -> int:
@@ -59,7 +59,7 @@ class Setting:
 
     @property
     def sponge_axes(self) -> range:
-        """None, where the layer is a CPML."""
+        """The axes along which a sponge damps. There are none if the layer is a CPML."""
         return self.axes if self.boundary == "sponge" else range(0)
 
     def from_edge(self, axis: int, index: Indices) -> Indices:
@@ -83,7 +83,7 @@ class Tap:
     scale: float | str = 1.0
     """A number, or the name of a coefficient."""
     behind: int | None = None
-    """Stands for the field's derivative half a point behind, along this axis."""
+    """If it is set, the tap is the field's derivative along this axis, half a point behind."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class LayerRisk:
 
 
 class WaveEquation(ABC):
-    """Enough for `-op forward` and `-op adjoint`.
+    """An equation that supports `-op forward` and `-op adjoint`.
 
     A step reads the receivers, makes its updates, then adds the source.
     """
@@ -162,7 +162,7 @@ class WaveEquation(ABC):
 
     @classmethod
     def why_no_cpml(cls, time_order: int) -> str | None:
-        """None if `step` has a CPML where the setting asks for one."""
+        """Why `--boundary cpml` is refused, or None if `step` supports it."""
         return "its step has none"
 
     def slabs(self) -> Mapping[str, Mapping[int, slice]]:
@@ -216,7 +216,10 @@ class WaveEquation(ABC):
         return []
 
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
-        """None where the layer is surely stable. `corner_vp` is the fastest corner's."""
+        """How the absorbing layer may blow up, or None if it is surely stable.
+
+        `corner_vp` is the speed at the fastest corner of the model.
+        """
         return None
 
     def parameters(self, medium: Fields) -> Fields:
@@ -242,7 +245,7 @@ class LinearisedEquation(WaveEquation):
 
     @abstractmethod
     def memos(self) -> list[str]:
-        """What `step` remembers."""
+        """The names of the memos, which `step` stores for the jacobian and the gradient."""
 
     @abstractmethod
     def perturb(self, medium: Fields, change: Fields) -> Fields:
@@ -266,7 +269,10 @@ class LinearisedEquation(WaveEquation):
 
     @abstractmethod
     def gradient(self, medium: Fields, image: Fields) -> Fields:
-        """By parameter. Each value may depend on the images at its point and one point behind."""
+        """The gradient of each parameter, from the images.
+
+        Each value may depend on the images at its point and one point behind.
+        """
 
 
 def states(equation: type[WaveEquation], method: str) -> bool:

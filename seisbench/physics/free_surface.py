@@ -19,10 +19,10 @@ from seisbench.physics.weights import second_derivative_weights, staggered_weigh
 
 
 class FreeSurface:
-    """Differences that know of it. Where the setting has none, they are the plain ones.
+    """Differences that allow for a free surface. If the setting has none, they are the plain ones.
 
-    What is differenced must be zero above the surface, so multiply a kept value by `on_or_below`
-    or `below`. `slope_order` is that of `ahead` and `behind`; by default, the space order.
+    What is differenced must be zero above the surface, so multiply a kept value by `on_or_below` or
+    `below`. `slope_order` is the order of `ahead` and `behind`; by default, the space order.
     """
 
     def __init__(self, setting: Setting, slope_order: int | None = None) -> None:
@@ -47,24 +47,30 @@ class FreeSurface:
         return 1 if self._depth is None else s.profile("on_or_below", self._depth)
 
     def laplacian(self, s: Scheme, expr: Expr) -> Expr:
-        """Of something that vanishes on the surface. It holds below the surface."""
+        """The Laplacian, below the surface, of a quantity that vanishes on the surface."""
         return expr.laplace - self._of_images(s, expr, self._setting.ndim - 1, "curvature")
 
     def ahead(self, s: Scheme, expr: Expr, axis: int) -> Expr:
-        """Of something at the nodes that vanishes on the surface, such as a pressure."""
+        """The derivative of a quantity at the nodes that vanishes on the surface, like pressure."""
         return s.ahead(expr, axis, self._order) + self._of_images(s, expr, axis, "slope")
 
     def behind(self, s: Scheme, expr: Expr, axis: int) -> Expr:
-        """Of something between nodes that does not vanish. It is minus the transpose of `ahead`."""
+        """The derivative of a quantity between nodes that does not vanish on the surface.
+
+        It is minus the transpose of `ahead`.
+        """
         return s.behind(expr, axis, self._order) - self._of_images(s, expr, axis, "slope")
 
     def shear_ahead(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
-        """Of a lateral velocity. A node on the surface has half a cell, so the adjoint differs."""
+        """The derivative of a lateral velocity.
+
+        A node on the surface has only half a cell, so the adjoint has other weights.
+        """
         kind = "slope" if adjoint else "slope_from_below"
         return s.ahead(expr, axis, self._order) - self._of_images(s, expr, axis, kind)
 
     def shear_behind(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
-        """Of a shear stress, which lies between nodes and vanishes on the surface."""
+        """The derivative of a shear stress. It lies between nodes and vanishes on the surface."""
         kind = "slope_to_below" if adjoint else "slope"
         return s.behind(expr, axis, self._order) + self._of_images(s, expr, axis, kind)
 

@@ -22,7 +22,7 @@ Profile = tuple[float, ...]
 
 @lru_cache
 def growth_at_a_face(loss: Profile, courants: tuple[float, ...], order: int) -> float:
-    """Of u⁺ = u + (1 − loss)(u − u⁻) + c² ∇²u, with the shortest wave along the face."""
+    """The growth of u⁺ = u + (1 − loss)(u − u⁻) + c² ∇²u, with the shortest wave along the face."""
     size, shortest = len(loss), 2 * sum(map(abs, staggered_weights(order)))
     difference = _ahead(size + 2 * order, order)[:, order:-order]
     along = shortest**2 * (sum(c * c for c in courants) - min(courants) ** 2)
@@ -36,7 +36,7 @@ def growth_at_a_face(loss: Profile, courants: tuple[float, ...], order: int) -> 
 def growth_in_a_corner(
     dampings: Sequence[Profile], courants: tuple[float, ...], order: int
 ) -> float:
-    """Of a pressure and velocities on a staggered grid, each masked by 1 − Σ damping."""
+    """The growth of a pressure and velocities on a staggered grid, each masked by 1 − Σ damping."""
     ndim, size = len(dampings), len(dampings[0])
     mask = 1 - sum(np.ix_(*dampings))
     masks = [(mask + np.take(mask, [*range(1, size), -1], axis)) / 2 for axis in range(ndim)]

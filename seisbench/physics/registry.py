@@ -35,7 +35,7 @@ def find_equation(problem: str) -> type[WaveEquation]:
 
 
 def own_rules(problem: str) -> dict[str, Rule]:
-    """How a plug-in's own fields are come by where a model does not give them."""
+    """The rules that give a plug-in's own model fields where the model lacks them."""
     kind = find_equation(problem)
     stated = {**next(iter(kind.layers), {}), **kind.constant}
     rules: dict[str, Rule] = {name: stated[name] for name in stated.keys() - QUANTITIES.keys()}

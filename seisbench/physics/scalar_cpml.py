@@ -17,14 +17,14 @@ from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_derivative_weights
 
 Push = Callable[[Expr], tuple[Expr, Mapping[str, Expr]]]
-"""From a further force: what it adds to the new u, and to each memo."""
+"""Takes an extra force, and gives what it adds to the new u and to each memo."""
 
 
 class ScalarCpml:
-    """For b = 1, where −GᵀG must be exactly the centred second difference, or the layer grows.
+    """The layer for b = 1.
 
-    That G is found by spectral factorisation. It looks only outwards, which keeps the corrections
-    thin.
+    −GᵀG must be exactly the centred second difference, or the layer is unstable. Such a G is found
+    by spectral factorisation. It reads only outwards, which keeps the corrections thin.
     """
 
     def __init__(self, setting: Setting) -> None:

@@ -42,7 +42,7 @@ class SecondOrderEquation(LinearisedEquation):
         s.update(new, memos)
 
     def transmission(self, s: Scheme) -> Expr:
-        """It is 0 on a free surface, where the wavefields so stay at rest."""
+        """The share of a step's change that damping leaves. It is 0 on a free surface."""
         damping = sum(s.profile("damping", axis) for axis in self.setting.sponge_axes)
         return self.surface.below(s) / (1 + s.coefficient("c") * damping)
 

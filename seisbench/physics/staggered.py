@@ -20,7 +20,8 @@ from seisbench.physics.staggered_cpml import Changes, StaggeredCpml, Traction
 from seisbench.physics.weights import staggered_bound
 
 AXIS_NAMES = "xyz"
-_LEAST_STABLE_MASK = -1 / 3  # at the longest stable step; a shorter one allows down to -1
+# The mask is stable down to this value at the longest stable step, and to -1 at a shorter one.
+_LEAST_STABLE_MASK = -1 / 3
 
 
 def average(values: Array, axes: Iterable[int], direction: int = 1) -> Array:
@@ -34,7 +35,7 @@ def average(values: Array, axes: Iterable[int], direction: int = 1) -> Array:
 
 
 def relaxation_time(q: Array) -> Array:
-    """Of the stress in a standard linear solid, times the angular frequency where Q is least."""
+    """A standard linear solid's stress relaxation time, times the angular frequency of least Q."""
     time: Array = np.sqrt(1 + q**-2) - 1 / q
     return time
 

@@ -12,11 +12,14 @@ from seisbench.physics.scheme import Expr, Scheme
 Changes = tuple[Mapping[str, Expr], Mapping[str, Expr]]
 """What is added to some wavefields, and to some memos."""
 Response = Callable[[int, Mapping[int, Expr]], Changes]
-"""From an axis, and further derivatives along it, by the axis of the velocity that each is for."""
+"""Takes an axis and the layer's extra derivatives along it, and gives the changes they cause.
+
+Each derivative is keyed by the axis of the velocity that it belongs to.
+"""
 
 
 class Traction(NamedTuple):
-    """A stress whose derivative along some axis drives a velocity, and is driven by that one's."""
+    """A stress and a velocity, each of which is driven by the other's derivative along one axis."""
 
     stress: str
     velocity: str
@@ -49,7 +52,7 @@ class StaggeredCpml:
         return {name: values for found in each for name, values in found.items()}
 
     def stretch(self, s: Scheme, respond: Response, of_stress: bool) -> None:
-        """After the stage that differentiates the stresses, or the velocities."""
+        """Correct for the layer, after the stage that differentiates stresses or velocities."""
         for face, derivatives in self._derivatives(of_stress):
             new = {}
             for memory, of, _, _, is_ahead in derivatives:
@@ -65,7 +68,7 @@ class StaggeredCpml:
             )
 
     def remember_loads(self, s: Scheme, loads: Mapping[str, Expr], of_stress: bool) -> None:
-        """The first half of `stretch`'s transpose. `loads` is by the wavefield that it drives."""
+        """The first half of `stretch`'s transpose. `loads` is keyed by the driven wavefield."""
         for face, derivatives in self._derivatives(of_stress):
             new = {
                 d.memory: face.recursion(s, d.memory, loads[d.drives], d.is_ahead)
@@ -74,7 +77,10 @@ class StaggeredCpml:
             s.update(new, region=face.region())
 
     def spread_loads(self, s: Scheme, of_stress: bool) -> None:
-        """The second half, after the transpose of the stage itself."""
+        """The second half of `stretch`'s transpose.
+
+        It follows the transpose of the stage itself.
+        """
         for face, derivatives in self._derivatives(of_stress):
             new = {
                 of: s.field(of) - (s.behind if is_ahead else s.ahead)(s.field(memory), face.axis)

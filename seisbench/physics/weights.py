@@ -6,7 +6,7 @@ from seisbench.physics.equation import Setting
 
 
 def centred_weights(order: int) -> list[float]:
-    """Of f(x + k) − f(x − k), k = 1, 2, ..., in the first derivative on a unit grid."""
+    """The first derivative's weights of f(x + k) − f(x − k), k ≥ 1, on a unit grid."""
     n = order // 2
     return [
         (-1) ** (k + 1) * factorial(n) ** 2 / (k * factorial(n - k) * factorial(n + k))
@@ -15,12 +15,12 @@ def centred_weights(order: int) -> list[float]:
 
 
 def second_derivative_weights(order: int) -> list[float]:
-    """Of f(x + k) − 2 f(x) + f(x − k), k = 1, 2, ..., on a unit grid."""
+    """The second derivative's weights of f(x + k) − 2 f(x) + f(x − k), k ≥ 1, on a unit grid."""
     return [2 * w / k for k, w in enumerate(centred_weights(order), 1)]
 
 
 def staggered_weights(order: int) -> list[float]:
-    """Of f(x + k − ½) − f(x − k + ½), k = 1, 2, ..., in the first derivative on a unit grid."""
+    """The first derivative's weights of f(x + k − ½) − f(x − k + ½), k ≥ 1, on a unit grid."""
     odd = range(1, order, 2)
     return [prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
 

@@ -23,7 +23,7 @@ class Arrays:
         self.local_shape = Domain(plan, world, 0).layout.shape
 
     def fill(self, functions: Mapping[str, Any], compute: Callable[[Box], Fields]) -> None:
-        """Functions of one space order, halo included, a slab at a time."""
+        """Fill Functions of one space order, halos included, a few planes at a time."""
         arrays = {name: local_array(function) for name, function in functions.items()}
         fill_with_halo(arrays, self._domain_of(next(iter(functions.values()))), compute)
 
@@ -33,7 +33,7 @@ class Arrays:
         return SpreadField(self._domain_of(function), level, is_gradient)
 
     def set_traces(self, points: Any, values: Array) -> None:
-        """From (sample, receiver) in global order, or one column for all receivers."""
+        """Set traces from (sample, receiver) in global order, or from one column for them all."""
         table = local_array(points)
         first = sum(self._world.allgather(table.shape[1])[: self._world.rank])
         table[:] = values if values.shape[1] == 1 else values[:, first : first + table.shape[1]]
@@ -44,7 +44,10 @@ class Arrays:
         return float(np.sqrt(sum(self._world.allgather(own))))
 
     def whole_traces(self, points: Any) -> NDArray[Any] | None:
-        """Devito deals out the points in rank order."""
+        """All the traces on rank 0, and None elsewhere.
+
+        Devito deals out the points in rank order.
+        """
         parts = self._world.gather(local_array(points))
         return np.concatenate(parts, axis=1) if parts else None
 

@@ -13,7 +13,10 @@ def block_arguments(
     blocks: Mapping[str, Block],
     extent: tuple[int, ...],
 ) -> dict[str, int]:
-    """Cut to this rank's extent, as Devito demands. An axis with no size is left whole."""
+    """An Operator's arguments for these block shapes.
+
+    Sizes are cut to this rank's extent, as Devito demands. An axis with no size is left whole.
+    """
     arguments = {}
     for nest in names.keys() & blocks.keys():
         levels = [(*sizes, *extent[len(sizes) :]) for sizes in block_levels(blocks[nest])]

@@ -46,7 +46,7 @@ class DevitoJit:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        """Around every use of Devito. Collective."""
+        """Wrap every use of Devito in this. Collective."""
         compiler_registry[_NAME] = self._compiler
         settings = devito_settings(
             mpi=self._halo_mode,

@@ -118,7 +118,7 @@ def _layer(plan: Plan, box: Box) -> Array:
 
 
 def _function(name: str, grid: Any, space_order: int) -> Any:
-    """Averaged between nodes as this release's own model would have it."""
+    """A Function of the model, averaged between nodes as the installed Devito's model does it."""
     old = devito_release() < (4, 8, 21)
     mean = "arithmetic" if name != "mu" else "harmonic" if old else "safe_harmonic"
     marked = {"parameter": True} if old else {}

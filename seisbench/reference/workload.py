@@ -164,7 +164,7 @@ class ReferenceWorkload(Workload):
         return timed
 
     def run(self, operator: TimedOperator, functions: dict[str, Any]) -> None:
-        """All steps, from rest."""
+        """Zero what the Operator writes, and take all the steps."""
         for name in functions.keys() & operator.written:
             self.jit.memory.zero(local_array(functions[name]))
         self.apply(operator, functions, self.plan.steps)

@@ -23,7 +23,7 @@ def user_binds_threads() -> bool:
 
 @cache
 def allowed_cpus() -> tuple[int, ...]:
-    """Read once, since pinning narrows it."""
+    """The CPUs that this process was given. They are read once, since pinning narrows the mask."""
     now = os.sched_getaffinity(0)
     allowed = set(now)
     if user_binds_threads():
@@ -36,7 +36,10 @@ def allowed_cpus() -> tuple[int, ...]:
 
 @contextmanager
 def whole_affinity() -> Iterator[None]:
-    """Around whatever may start OpenMP. It sees all our CPUs, and leaves this thread as it was."""
+    """Wrap code that may start OpenMP, so that it sees all of this process's CPUs.
+
+    The calling thread gets its own affinity back afterwards.
+    """
     if not user_binds_threads():
         yield
         return
@@ -49,13 +52,13 @@ def whole_affinity() -> Iterator[None]:
 
 
 def loaded_files() -> list[Path]:
-    """The libraries of this process, among all else that it has mapped."""
+    """Every file that this process has mapped, which includes its libraries."""
     lines = Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines()
     return sorted({Path(line.split(maxsplit=5)[-1]) for line in lines})
 
 
 def _places_of_each_openmp() -> Iterator[list[set[int]]]:
-    """A library made its places from the CPUs that it found, so they tell what those were."""
+    """The places of each loaded OpenMP library, which show the CPUs that it found at its start."""
     for path in loaded_files():
         if _OPENMP_LIBRARY.match(path.name):
             with suppress(OSError, AttributeError):  # it was deleted, or is older than places

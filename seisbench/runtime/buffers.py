@@ -28,7 +28,7 @@ class Staged(NamedTuple):
 
 
 class Memory(Protocol):
-    """Python holds every array on the host. Kernels may see a twin of it somewhere else."""
+    """A back end's arrays. Python holds each on the host; kernels may use a copy on a device."""
 
     reachable_by_mpi: bool
     """Whether MPI takes the addresses that kernels use."""
@@ -43,13 +43,13 @@ class Memory(Protocol):
         """As `allocate`, for a grid that goes to the host and comes back again and again."""
 
     def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
-        """As `download` or `upload`, for such a grid. The account adds these copies up."""
+        """Download or upload a grid of `allocate_staged`. Its copies are recorded as one total."""
 
     def share(self, array: NDArray[Any]) -> None:
         """Make room, where kernels run, for a contiguous array that was not allocated here."""
 
     def release(self, array: NDArray[Any]) -> None:
-        """Give that room back."""
+        """Give back the room that `share` made."""
 
     def address(self, array: NDArray[Any]) -> int:
         """Where kernels find an array, or a view of its start."""
@@ -59,19 +59,19 @@ class Memory(Protocol):
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None: ...
 
     def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        """Let kernels see what Python wrote. The names are for the account of copies."""
+        """Let kernels see what Python wrote. The names label the copies in the record."""
 
     def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Let Python see what kernels wrote."""
 
     def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
-        """Add to that account the halos that the time loop sent through the host."""
+        """Record the copies of halos that the time loop sent through the host."""
 
     def unaccounted(self) -> AbstractContextManager[None]:
-        """Copies inside are a check's and not the run's, so that account leaves them out."""
+        """Leave the copies made inside out of the record, as they belong to a check."""
 
     def close(self) -> None:
-        """Give back what the garbage collector does not know of."""
+        """Free the memory that the garbage collector does not know of."""
 
 
 class Buffer:
@@ -82,7 +82,7 @@ class Buffer:
         self._bytes: NDArray[np.uint8] | None = None
 
     def shaped(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """What it holds is left over from before."""
+        """A view of the buffer with this shape. It is not cleared, so it may hold old values."""
         nbytes = math.prod(shape) * np.dtype(dtype).itemsize
         if self._bytes is None or nbytes > len(self._bytes):
             if self._bytes is not None:
@@ -92,7 +92,7 @@ class Buffer:
         return self._bytes[:nbytes].view(dtype).reshape(shape)
 
     def holding(self, name: str, values: NDArray[Any]) -> int:
-        """Where kernels find a copy of these values."""
+        """Copy these values into the buffer, and return the address at which kernels find them."""
         table = self.shaped(values.shape, values.dtype)
         table[:] = values
         self._memory.upload({name: table})

@@ -44,7 +44,7 @@ def folder() -> Path:
 
 
 def trouble() -> str | None:
-    """Why nothing will be kept, with the mend."""
+    """Why the cache cannot be used and what to do about it, or None if it can."""
     root, mend = folder(), "so nothing is kept; point SEISBENCH_CACHE at a private folder"
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def get(kind: str, key: str) -> Entry | None:
 
 
 def put(kind: str, key: str, payload: bytes, description: str) -> Entry:
-    """Where the cache cannot take it, it is kept only until this process ends."""
+    """Store an entry. If the cache cannot take it, it is kept only until this process ends."""
     label = description.encode(errors="replace")  # it may name a path that is not UTF-8
     body = payload + label[:_DESCRIPTION_BYTES].ljust(_DESCRIPTION_BYTES)
     content, name = body + hashlib.sha256(body).digest(), f"{key}.{kind}"
@@ -80,7 +80,7 @@ def put(kind: str, key: str, payload: bytes, description: str) -> Entry:
 
 @contextmanager
 def on_trial(payload: bytes) -> Iterator[Path]:
-    """A file where entries go, which no one else finds and which is not kept."""
+    """A temporary library in the cache's folder, under a random key that no other run looks up."""
     path = put("library", key_of(os.urandom(16)), payload, "on trial").path
     try:
         yield path.absolute()

@@ -140,7 +140,7 @@ class CompiledLoops(TimeLoops):
         return set() if self._steps_a_tile else self._polling_stages
 
     def _table(self, name: str, steps: int) -> TileTable:
-        """Its blocks are the largest that any of its stages has."""
+        """The table of a loop's time tile. Its blocks are the largest that any stage asks for."""
         loop, domain = self._tiles.loops[name], self._domain
         size = [
             max(self._outer_blocks[stage.name][axis] for stage in loop.stages) for axis in (X, Y)
@@ -167,7 +167,7 @@ class CompiledLoops(TimeLoops):
             self._rounds.popitem()[1].close()
 
     def _rows(self, action: Action, box: Box = ()) -> Iterator[CAction]:
-        """`box` is where a time tile carries it out."""
+        """An action's rows in the table. In a time tile, `box` is where it is carried out."""
         slots = self._slots
         match action:
             case Port():

@@ -39,7 +39,7 @@ def with_cache_mates(share: Sequence[Core], cores: Sequence[Core]) -> list[Core]
 
 
 def _widest_domains(cores: Sequence[Core]) -> list[list[Core]]:
-    """By socket, or if they have only one by NUMA node, or else by cache."""
+    """The cores grouped by socket, or else by NUMA node or by cache: the first that differs."""
     for depth in range(1, len(Core._fields)):
         domains = [list(group) for _, group in groupby(cores, itemgetter(slice(depth)))]
         if len(domains) > 1:
@@ -48,6 +48,6 @@ def _widest_domains(cores: Sequence[Core]) -> list[list[Core]]:
 
 
 def _even_parts(length: int, parts: int) -> list[slice]:
-    """None is empty, so they overlap where there is too little."""
+    """Nearly equal slices. No slice is empty, so they overlap if `length` is less than `parts`."""
     starts = [length * n // parts for n in range(parts + 1)]
     return [slice(starts[n], max(starts[n + 1], starts[n] + 1)) for n in range(parts)]

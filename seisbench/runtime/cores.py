@@ -25,28 +25,32 @@ _ZEN_3_AND_4 = 25  # their family
 class Placement:
     threads: int
     cpus: tuple[int, ...]
-    """One for each thread to be pinned to; none where the user or the kernel decides."""
+    """The CPU to which each thread is pinned. It is empty if the threads are not pinned."""
     node_cpus: tuple[int, ...]
-    """One for each core that the job's ranks on this node may use."""
+    """One CPU for each core that the job's ranks on this node may use."""
     warning: str | None
     confines: tuple[tuple[int, ...], ...] = ()
-    """For each thread that is not pinned but kept to some of the caches, the CPUs of those."""
+    """If threads are not pinned but kept to some of the caches, the CPUs that each may use."""
 
     @property
     def thread_cpus(self) -> tuple[tuple[int, ...], ...]:
-        """Where each thread is held; none where the user or the kernel decides."""
+        """The CPUs that each thread may use.
+
+        It is empty if the user or Linux places the threads.
+        """
         return tuple((cpu,) for cpu in self.cpus) or self.confines
 
     @property
     def rank_cpus(self) -> tuple[int, ...]:
-        """All that this rank's threads may run on, in order."""
+        """All the CPUs that this rank's threads may run on, in order."""
         return tuple(sorted({cpu for each in self.thread_cpus for cpu in each})) or allowed_cpus()
 
 
 def place(world: World, threads: int | None) -> Placement:
-    """By default one thread a physical core. Threads are pinned when they fill the cores.
+    """Choose this rank's threads and their CPUs. The default is one thread a physical core.
 
-    Otherwise they are only kept to their caches, within which other jobs may need to move them.
+    Threads are pinned when they fill the cores. Otherwise each is only kept to the cores of its
+    cache, so that Linux can still move it away from other jobs.
     """
     mine = cores_of(allowed_cpus())
     if threads and threads > _MOST_THREADS:
@@ -90,7 +94,7 @@ def _online_cores() -> int:
 
 
 def _share_of_quota(node: World) -> float:
-    """Each group's quota is divided among the ranks that are in that group. Collective."""
+    """This rank's share of the CPU quotas, each divided among its cgroup's ranks. Collective."""
     quotas = cpu_quotas()
     members = Counter(group for groups in node.allgather(list(quotas)) for group in groups)
     return min((quota / members[group] for group, quota in quotas.items()), default=math.inf)

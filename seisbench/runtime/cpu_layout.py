@@ -10,17 +10,17 @@ _CPUS = Path("/sys/devices/system/cpu")
 
 
 class Core(NamedTuple):
-    """In their order, cores that share anything are together. What Linux leaves out is 0."""
+    """A physical core. Sorting puts cores that share hardware together. An unknown field is 0."""
 
     socket: int
     numa_node: int
     last_cache: int
-    """Named by its lowest CPU, as the core is."""
+    """The lowest CPU that shares the cache. Likewise, `number` is the core's lowest CPU."""
     number: int
 
 
 def cores_of(cpus: Iterable[int]) -> dict[Core, list[int]]:
-    """The cores of these CPUs in order, each with those of the CPUs that it has."""
+    """These CPUs, grouped by their core, with the cores in order."""
     found: dict[Core, list[int]] = {}
     for cpu in sorted(cpus):
         found.setdefault(_core(_CPUS, cpu), []).append(cpu)

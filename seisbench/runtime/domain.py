@@ -57,17 +57,21 @@ class Domain:
         self.layout = dataclasses.replace(plan.layout(coordinates), halo=halo)
         self._storages: dict[Region, Storage] = {}
         self.held = self.storage(WHOLE_GRID).held
-        """Those and its halos."""
+        """Its own points and its halos, as indices of the padded grid."""
         self.ghost_depth = plan.ghost_depth
         self.usable_ghosts = int(min(plan.ghost_depth, thinnest(self.shape, plan.topology) - halo))
-        """A neighbour must own all of a halo, which lowering may have deepened."""
+        """The ghost layers that time tiles may use.
+
+        They may be fewer than planned, since one neighbour must own a whole halo and lowering may
+        have deepened the halo.
+        """
         self.extent = in_3d(self.layout.shape, 1)
         """How many points it owns along each of the kernel's axes."""
         self._topology, self._coordinates = in_3d(plan.topology, 1), in_3d(coordinates, 0)
         self.split_axes = tuple(axis for axis in (X, Y, Z) if self._topology[axis] > 1)
 
     def neighbour(self, side: Triple) -> int | None:
-        """Its rank in `world`, or ABSENT. None where the grid ends."""
+        """The neighbour on this side: its rank in `world`, ABSENT, or None where the grid ends."""
         place = np.add(self._coordinates, side)
         if (place < 0).any() or (place >= self._topology).any():
             return None
@@ -84,7 +88,7 @@ class Domain:
         return self.storage(WHOLE_GRID).local(box)
 
     def storage(self, region: Region) -> Storage:
-        """Of an array that lies in this region. A stage that is a halo wider may read it."""
+        """How this rank holds an array of this region. A stage that is a halo wider may read it."""
         if region not in self._storages:
             halo, spans = self.layout.halo, list[range | None]()
             near = overlap(grown(box_of(region, self.shape), halo), tuple(map(range, self.shape)))
@@ -103,9 +107,9 @@ class Domain:
         return self._storages[region]
 
     def own_part_of(self, region: Region, beyond: Margins = NO_MARGINS) -> Box:
-        """In the kernel's axes, counted from this rank's first point. It may be empty.
+        """This rank's part of a region, in the kernel's axes and counted from its first point.
 
-        With `beyond`, it goes that far into the points of other ranks.
+        It may be empty. With `beyond`, it goes that far into the points of other ranks.
         """
         own = in_3d(self.box, range(1))
         wider = tuple(range(s.start - a, s.stop + b) for s, (a, b) in zip(own, beyond, strict=True))
@@ -115,7 +119,7 @@ class Domain:
         )
 
     def boxes(self, region: Region, part: Part) -> list[Box]:
-        """Those that hold a part of this rank's share of a region. None is empty."""
+        """The non-empty boxes of this rank's part of a region: all of it, its core or its rims."""
         own, (core, rims) = self.own_part_of(region), self.core_and_rims()
         parts = {"whole": [own], "core": [core], "rims": rims}[part]
         return [box for each in parts if all(box := overlap(each, own))]

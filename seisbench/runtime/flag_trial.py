@@ -15,7 +15,10 @@ _LOADER = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).trial()"
 
 @once
 def try_flags(toolchain: Toolchain) -> None:
-    """The library stays in the cache only if it passes, and then spares later runs the trial."""
+    """Refuse flags with which a library does not load.
+
+    A library that passes is cached, which spares later runs the trial.
+    """
     key = cache.key_of(_SOURCE, toolchain, cpu_identity())
     if cache.get("library", key):
         return
@@ -32,7 +35,8 @@ def try_flags(toolchain: Toolchain) -> None:
             "drop the flag that hides them or takes the source for its value, such as "
             "-fvisibility=hidden or -o",
         )
-    elif "failed to map" not in result.stderr:  # which is the folder's fault, or a limit's
+    # A failure to map is the fault of the cache's folder or of a limit, not of the flags.
+    elif "failed to map" not in result.stderr:
         raise InputError(
             f"with these --cflags a library does not load ({said[-1] if said else 'it crashes'})",
             "drop the flag that causes it",

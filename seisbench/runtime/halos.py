@@ -18,10 +18,10 @@ from seisbench.runtime.world import mpi
 
 
 class OpenRound:
-    """All is allocated here, so that the time loop has only to start it and wait.
+    """One round of messages, with all its buffers and requests made before the time loop starts.
 
-    A time tile's rounds are given a `room`, in which they take turns to pack one array each. Its
-    faces along x are whole planes, which travel in place.
+    The rounds of a time tile share one buffer, `room`, in which they take turns to pack one array
+    each. Their faces along x are whole planes, which are sent straight from the array.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class OpenRound:
         runtime.open_round(ctypes.byref(self.struct))
 
     def settle(self) -> int:
-        """How often it was made since the last call. The memory is told what the host passed on."""
+        """How often the round ran since the last call. Its copies through the host are recorded."""
         done, count = self.struct, self._memory.count_staged
         if done.times and (nbytes := sum(m.bytes for m in self._sends if m.staged)):
             count(self._name, "to_host", done.times * nbytes, done.to_host_s)
@@ -82,7 +82,11 @@ class OpenRound:
         )
 
     def _in_place(self, parcel: Parcel) -> CMessage:
-        """The planes' margins go too. What a tile reads there comes later, from other sides."""
+        """A message of whole planes, which is not packed.
+
+        The planes' halos along y and z go too. Those that a tile reads are filled later, by
+        messages from the other sides.
+        """
         (box,), layout = parcel.boxes, self._domain.layout
         plane = box.strides[X]
         piece = CPiece(self._slots[box.array], start=box.start // plane * plane)

@@ -42,7 +42,7 @@ _SVE_BYTES = Path("/proc/sys/abi/sve_default_vector_length")
 
 
 class ForeignInstructionsError(SeisbenchError):
-    """Not a CannotRunError, at which other compilers would be tried in vain."""
+    """This is not a CannotRunError, since that would make seisbench try other compilers in vain."""
 
 
 def native_flags() -> list[str]:
@@ -64,7 +64,11 @@ def check_instructions(
 def beyond_this_cpu(
     macros: Mapping[str, str], native_macros: Callable[[], Mapping[str, str]]
 ) -> list[str]:
-    """An old compiler may not know the CPU, nor an old Linux the extension, so both must agree."""
+    """The extensions that `macros` turn on and this CPU lacks.
+
+    An old compiler may not know the CPU, and an old Linux may not know the extension. So an
+    extension is lacking only if both say so.
+    """
     listed = cpu_features()
     lacking = [
         name

@@ -12,7 +12,7 @@ _nvtx: ContextVar[Any] = ContextVar("nvtx", default=None)
 
 @contextmanager
 def marking(wanted: bool) -> Iterator[None]:
-    """Outside, `mark` does nothing."""
+    """Turn the ranges on, if they are wanted. Outside this block, `mark` does nothing."""
     if not wanted:
         yield
         return

@@ -34,7 +34,7 @@ class OpenMpTeam(Team):
         if cflags:
             job.from_root(lambda: try_flags(self.toolchain))
         self.mpi_toolchain = self.toolchain
-        """For code that calls MPI, if this job has any."""
+        """The toolchain for code that calls MPI. In a job without MPI, it is the plain one."""
         if job.comm:
             self.mpi_toolchain = job.from_root(lambda: with_mpi(self.toolchain))
         source = c_source("runtime", *(f"c/{name}" for name in _RUNTIME_FILES))

@@ -19,7 +19,7 @@ class PackedBox(NamedTuple):
     array: GridArray
     size: tuple[int, ...]
     strides: tuple[int, ...]
-    """The array's, along x and y."""
+    """The array's strides along x and y."""
     start: int
     """Where the box starts in the array, in values."""
     packed: int
@@ -36,7 +36,7 @@ class Parcel:
 
 
 def parcels(messages: Round, domain: Domain) -> tuple[list[Parcel], list[Parcel]]:
-    """Those to receive, and those to send."""
+    """The parcels that this rank receives, and those that it sends."""
     receives = [
         _parcel(message, Piece.halo, sender, domain)
         for message in messages
@@ -51,7 +51,7 @@ def parcels(messages: Round, domain: Domain) -> tuple[list[Parcel], list[Parcel]
 
 
 def name_of(messages: Round) -> str:
-    """For the account of copies."""
+    """What the record calls this round's copies between the host and a device."""
     arrays = sorted({str(piece.array) for message in messages for piece in message.pieces})
     return f"halo of {' and '.join(arrays)}"
 

@@ -24,9 +24,9 @@ _SURELY_DEAD_S = 3600  # far more than the clocks of a cluster differ by
 
 
 class ScratchFile:
-    """No byte of it stays in the page cache, where it would pass for a fast disk.
+    """A file that is kept out of the page cache, where it would pass for a fast disk.
 
-    Its arrays and offsets are whole pages.
+    The arrays and offsets of its transfers must be whole pages.
     """
 
     def __init__(self, scratch: Scratch, nbytes: int) -> None:
@@ -102,9 +102,9 @@ class ScratchFile:
 
 
 def _reserve(descriptor: int, nbytes: int) -> None:
-    """Where the file system can, so that neither a quota nor another job fills it in mid-run.
+    """Reserve the file's room, so that neither a quota nor another job takes it in mid-run.
 
-    `posix_fallocate` would write the whole file where it cannot.
+    A file system that cannot reserve gets a sparse file. `posix_fallocate` would write it whole.
     """
     fallocate = ctypes.CDLL(None, use_errno=True).fallocate
     fallocate.argtypes = (ctypes.c_int, ctypes.c_int, ctypes.c_int64, ctypes.c_int64)
@@ -116,7 +116,10 @@ def _reserve(descriptor: int, nbytes: int) -> None:
 
 
 def _remove_leftovers(folder: Path) -> None:
-    """Where a file cannot be made without a name, it has one for an instant, while it is empty."""
+    """Remove the empty files of killed runs.
+
+    Where a file cannot be made without a name, it has one for an instant, while it is empty.
+    """
     for path in folder.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             status = path.lstat()

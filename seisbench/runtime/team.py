@@ -14,5 +14,5 @@ class Team:
         self.warnings = list(filter(None, job.allgather(placement.warning)))[:1]
 
     def threads(self) -> AbstractContextManager[None]:
-        """Around all work on the arrays. A rank that only feeds a card has none to start."""
+        """Wrap all work on the arrays in this. A rank that only feeds a card starts no threads."""
         return nullcontext()

@@ -13,7 +13,7 @@ _STACK_WITHOUT_A_LIMIT = 2 * 2**20
 _UNIT_BITS = {"b": 0, "k": 10, "": 10, "m": 20, "g": 30}
 
 _started = 1
-"""OpenMP keeps its threads, so only those beyond these need room."""
+"""The threads that exist already. OpenMP keeps them, so only further ones need room."""
 
 
 def new_stack_bytes(threads: int) -> int:
@@ -21,7 +21,7 @@ def new_stack_bytes(threads: int) -> int:
 
 
 def check_threads_start(job: World, runtime: ctypes.CDLL, threads: int) -> None:
-    """Collective."""
+    """Refuse a number of threads that any rank cannot start. Collective."""
     global _started
     possible = threads
     if threads > _started:

@@ -34,11 +34,11 @@ class TimeLoops(ABC):
         stages = (stage.name for stage in graph.stages)
         self._timer_names = ["sources", "receivers", *HALO_TIMERS, *stages]
         self.ports = {port: CSparse() for port in graph.ports}
-        """For the solver to fill in."""
+        """Each port's sparse matrix, which the solver fills in."""
         self.traffic = Traffic()
-        """All the messages since it was last cleared."""
+        """The count of halo messages since it was last cleared."""
         self.network: NetworkModel | None = None
-        """In a prediction, it fills a further timer, `network`."""
+        """In a prediction, the model of the network. It fills a further timer, `network`."""
 
     def bind(self, array: GridArray, buffer: NDArray[Any]) -> None:
         address = self._memory.address(buffer)
@@ -49,7 +49,7 @@ class TimeLoops(ABC):
         return self._buffers[int(self._addresses[self._slots[array]])]
 
     def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
-        """The memos of each step of a call, in turn."""
+        """Give the loops the arrays for the memos of each step of a call, step after step."""
         self._history = memos
         self._history_addresses = np.array([*map(self._memory.address, memos)], np.uintp)
 
@@ -58,11 +58,14 @@ class TimeLoops(ABC):
         return self._history[step * len(self._memos) + self._memos.index(memo)]
 
     def adopt(self, schedule: Schedule) -> Schedule:
-        """The nearest that they can carry out. Call it before binding a schedule's kernels."""
+        """Take the schedule, and return the nearest one that these loops can carry out.
+
+        Call it before binding the schedule's kernels.
+        """
         return schedule
 
     def streams_a_step(self, loop: str, steps: int) -> float | None:
-        """The traffic of a call of so many steps, where stages share a pass over memory."""
+        """The arrays moved through memory per step of such a call, or None without time tiles."""
         return None
 
     def take_steps(
@@ -89,8 +92,8 @@ class TimeLoops(ABC):
 
     @abstractmethod
     def _settle_rounds(self) -> Traffic:
-        """Those made since the last call. The memory is told what went through the host."""
+        """The rounds that ran since the last call. Their copies through the host are recorded."""
 
     @abstractmethod
     def _hiding_stages(self) -> set[str]:
-        """Those during whose core MPI is called. Without a call, it may move nothing."""
+        """The stages that call MPI while they compute their core, and so can hide messages."""

@@ -32,11 +32,12 @@ OPENMP_FLAGS = ("-fopenmp", "-mp")
 # Cray names its library after a compiler, such as libmpi_gnu_123.so.
 _MPI_LIBRARY = re.compile(r"libmpi(ch)?[._]")
 _LINKS_MPI = re.compile(r"(^|,)-l\S*mpi|/libmpi")
-# A library loads with more after its end, so what its compiler said is cached with it.
+# The compiler's messages are cached after this marker, at the library's end, where the loader
+# ignores them.
 _MESSAGES = b"\0the compiler said\0"
 _FENV_BYTES = 256  # more than any platform's fenv_t
 _SHARED_OBJECT = 3  # an ELF file's type
-# Raised when a check is added, so that no library from before it is taken from the cache.
+# Increase this when a check is added, so that no unchecked library is taken from the cache.
 _CHECKS_VERSION = 1
 
 
@@ -85,7 +86,7 @@ def split_flags(cflags: str | None) -> list[str]:
 
 
 def find_program(name: str) -> str | None:
-    """On the PATH, or beside Python in an environment that is not activated."""
+    """Look for a program on the PATH, and then beside Python, as its venv may not be activated."""
     found = shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
     return found and str(Path(found).absolute())  # compilers run in a folder of their own
 
@@ -96,7 +97,7 @@ def version_of(command: str) -> str:
 
 
 def family_of(command: str) -> str:
-    """By what it says of itself, since sites call compilers cc or mpicc."""
+    """The compiler's family, from its version line, since sites call compilers cc or mpicc."""
     version = version_of(command).lower()
     signs = {"nvc": "nvc", "amd clang": "amdclang", "intel": "icx", "clang": "clang"}
     return next((family for sign, family in signs.items() if sign in version), "gcc")
@@ -176,7 +177,7 @@ def compiler_messages(library: ctypes.CDLL) -> str:
 def built_library(
     toolchain: Toolchain, source: str, defines: Mapping[str, object], description: str
 ) -> cache.Entry:
-    """From the cache, or compiled into it."""
+    """A library from the cache. If it is not there, it is compiled and stored."""
     key = _library_key(toolchain, source, defines)
     return cache.get("library", key) or cache.put(
         "library", key, compile_library(toolchain, source, defines), description
@@ -190,7 +191,7 @@ def load_library(
     defines: Mapping[str, object],
     description: str,
 ) -> ctypes.CDLL:
-    """From the cache, or compiled by one of the ranks that need the very same library."""
+    """Load a library. If it is not cached, one rank compiles it for all that need the same one."""
     key = _library_key(toolchain, source, defines)
     with world.those_with(key) as alike:
         library = alike.from_root(
@@ -211,7 +212,7 @@ def load_library(
 
 
 def _open(path: Path) -> ctypes.CDLL:
-    """A library built with -ffast-math turns denormals off as it loads, for Python too."""
+    """Load a library, and undo the flushing of denormals that -ffast-math turns on as it loads."""
     libm, float_mode = ctypes.CDLL("libm.so.6"), ctypes.create_string_buffer(_FENV_BYTES)
     libm.fegetenv(float_mode)
     try:
@@ -222,9 +223,10 @@ def _open(path: Path) -> ctypes.CDLL:
 
 
 def _binding() -> int:
-    """LLVM's offloading makes its OpenMP global, where it would capture gcc's kernels.
+    """The dlopen flag that makes a kernel use the OpenMP library that it was linked to.
 
-    They would then miss the threads that were set up for them. A preloaded OpenMP stays in charge.
+    LLVM's offloading makes its own OpenMP global. gcc's kernels would then call that one, and miss
+    the threads that were set up for them. An OpenMP that the user preloaded stays in charge.
     """
     return os.RTLD_DEEPBIND if _openmp_is_global() and not _OPENMP_WAS_PRELOADED else os.RTLD_LOCAL
 
@@ -242,7 +244,10 @@ def _library_key(toolchain: Toolchain, source: str, defines: Mapping[str, object
 
 @once
 def _wrapper_flags() -> list[str]:
-    """From an mpicc of the loaded library's family. Another's would compile, then crash."""
+    """The flags of an mpicc of the loaded MPI's family.
+
+    Another family's would compile, but crash.
+    """
     is_open_mpi = mpi().get_vendor()[0] == "Open MPI"
     folders = {path.parent for path in loaded_files() if _MPI_LIBRARY.match(path.name)}
     beside = sorted(str(folder.parent / "bin/mpicc") for folder in folders)
@@ -262,7 +267,7 @@ def _wrapper_flags() -> list[str]:
 
 
 def _shown_flags(wrapper: str) -> list[str]:
-    """None unless they link to MPI. Cray's cc wraps MPI too, but must be asked in its own way."""
+    """A wrapper's flags, or an empty list unless they link to MPI. Cray's cc has its own option."""
     for question in ("-show", "--cray-print-opts=all"):
         with suppress(ValueError):  # an answer with an open quote is no command line
             words = shlex.split(output_of([wrapper, question]))

@@ -14,7 +14,11 @@ class Envelope(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RoundEnvelopes:
-    """Two rounds that look alike on one rank may differ on another, so none equals another."""
+    """The messages of one round.
+
+    Instances are compared by identity, since two rounds that look alike on one rank may differ on
+    another.
+    """
 
     receives: tuple[Envelope, ...]
     sends: tuple[Envelope, ...]
@@ -24,7 +28,10 @@ Traffic = Counter[RoundEnvelopes]
 """How often each round was made. Every rank has the same rounds, in the same order."""
 
 NetworkModel = Callable[[Traffic, float], float]
-"""The seconds that messages to absent ranks would add, given those that could hide them."""
+"""Gives the seconds that messages to absent ranks would add.
+
+It takes the traffic, and the seconds of computation that could hide it.
+"""
 
 
 def sent(traffic: Traffic, to: Callable[[int], bool] = lambda _peer: True) -> tuple[int, int]:

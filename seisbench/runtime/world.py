@@ -54,7 +54,7 @@ class World:
         return list(self.comm.allgather(value)) if self.comm else [value]
 
     def gather(self, value: T) -> list[T]:
-        """Everyone's value on rank 0; nothing elsewhere."""
+        """Every rank's value on rank 0, and an empty list on the others."""
         return list(self.comm.gather(value) or []) if self.comm else [value]
 
     def broadcast(self, value: T) -> T:
@@ -63,7 +63,7 @@ class World:
         return shared
 
     def scatter(self, values: Sequence[T]) -> T:
-        """This rank's own of rank 0's values."""
+        """Rank 0 gives one value for each rank, and each rank gets its own."""
         own: T = self.comm.scatter(values) if self.comm else values[0]
         return own
 
@@ -92,7 +92,7 @@ class World:
         if self.is_root:
             try:
                 outcome = work()
-            except Exception as error:  # not all of them can be sent
+            except Exception as error:  # some errors cannot be pickled, so their text is sent
                 cause = error
                 outcome = (
                     error if isinstance(error, SeisbenchError) else CannotRunError(explain(error))
@@ -120,21 +120,30 @@ class World:
 
     @contextmanager
     def in_groups_of(self, size: int) -> Iterator["Groups"]:
-        """Each group keeps to as few nodes as it can, however the launcher dealt the ranks."""
+        """Split the ranks into groups.
+
+        Each spans as few nodes as it can, whatever the ranks' order.
+        """
         nodes = self.allgather(self.node.broadcast(self.rank))
         number = sorted(range(self.size), key=nodes.__getitem__).index(self.rank) // size
         with self.those_with(number) as own:
             yield Groups(self, own if size > 1 else World(), number, self.size // size)
 
     def free(self) -> None:
-        """MPI has only so many communicators, and an inversion makes groups again and again."""
+        """Free the communicators.
+
+        MPI has only so many, and an inversion makes groups many times.
+        """
         for world in (vars(self).get("node"), self):
             if world and world.comm:
                 world.comm.Free()
 
     @contextmanager
     def ending_together(self) -> Iterator[None]:
-        """An error on every rank goes on as usual; one on some ends the job, lest it hang."""
+        """Let an error on every rank propagate.
+
+        Abort the job on an error on some, or it would hang.
+        """
         if not self.comm:
             yield
             return

@@ -28,7 +28,7 @@ _USABLE_SHARE = 0.9  # kernels, their stacks and MPI take some too
 
 
 class CardDevice:
-    """What of a `Device` is the same in every language. Making one is collective over the job."""
+    """The part of a `Device` that is the same for every GPU back end. Making one is collective."""
 
     def __init__(
         self,
@@ -119,7 +119,10 @@ class CardDevice:
 
 
 def on_every_rank(world: World, work: Callable[[], T]) -> T:
-    """If it fails on one rank, all raise that rank's error."""
+    """Do `work` on every rank.
+
+    If it fails on any, all raise the error of the lowest that failed.
+    """
     results, failure = [], None
     try:
         results.append(work())

@@ -40,7 +40,7 @@ EMULATED = Card(HOST, "emulated on the host", "host", "")
 
 @once
 def visible_cards() -> tuple[Card, ...]:
-    """From the drivers themselves, which know what Slurm or the user has hidden."""
+    """The cards as the drivers list them, without those that Slurm or the user has hidden."""
     return tuple(nvidia_cards() or _amd() or _intel())
 
 
@@ -75,7 +75,7 @@ def why_no_gpu_run() -> str:
 
 @once
 def nvidia_cards() -> tuple[Card, ...]:
-    """In CUDA's order. There are none without a driver."""
+    """NVIDIA's cards in CUDA's order. There are none without a driver."""
     if not _is_installed("libcuda.so.1"):  # which spares a slow import
         return ()
     try:
@@ -124,7 +124,7 @@ def _amd() -> list[Card]:
 
 
 def _intel() -> list[Card]:
-    """SPIR-V suits them all, and only the offload runtime can say how many there are."""
+    """One entry for all of Intel's cards. They share SPIR-V, and only OpenMP can count them."""
     vendors = Path("/sys/class/drm").glob("renderD*/device/vendor")
     has_driver = _is_installed("libze_loader.so.1")
     if has_driver and any(vendor.read_text().strip() == "0x8086" for vendor in vendors):

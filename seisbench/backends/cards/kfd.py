@@ -14,7 +14,7 @@ _HEAPS_ON_A_CARD = (1, 2)  # its own memory, which the host can or cannot reach
 
 class Node(NamedTuple):
     number: int
-    """The kernel's, which is the same in every process. A slice of a card has its own."""
+    """Linux's number for it, which is the same in every process. A slice of a card has its own."""
     name: str
     architecture: str
     uuid: str
@@ -72,7 +72,10 @@ def _usable_nodes() -> Iterator[Node]:
 
 
 def _chosen(nodes: Sequence[Node], wanted: str) -> list[Node]:
-    """Each word is an index or the start of a UUID. The first that names no new card ends them."""
+    """The nodes that ROCR_VISIBLE_DEVICES names, each by an index or the start of a UUID.
+
+    The list ends at the first word that names no new card.
+    """
     chosen: list[Node] = []
     for word in map(str.strip, wanted.upper().split(",")):
         if word.startswith("GPU-") and len(word) > len("GPU-"):

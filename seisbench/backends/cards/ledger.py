@@ -47,7 +47,7 @@ class Ledger:
     def count_staged(
         self, field: str, way: Way, nbytes: int, seconds: float, in_time_loop: bool = True
     ) -> None:
-        """These come again and again, so they are added up."""
+        """Record a copy that recurs, by adding it to the total for its field and direction."""
         before = self._staged.get((field, way))
         self._staged[field, way] = Transfer(
             field=field,

@@ -37,7 +37,7 @@ class Sensors:
         return None if info is None else (info.used, info.free)
 
     def energy_j(self) -> float | None:
-        """Since the driver was loaded."""
+        """The energy that the card has used since the driver was loaded."""
         count = self._ask(lambda: self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._handle))
         return None if count is None else count / 1e3
 

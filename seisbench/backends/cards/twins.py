@@ -22,7 +22,7 @@ _SLACK = 128  # bytes round a grid, into which a kernel's wide loads may reach
 
 class _Twin(NamedTuple):
     on_host: NDArray[Any]
-    """Held, so that no other array can take its address."""
+    """The host's array. It is held so that no other array can take its address."""
     allocation: int
     allocated_bytes: int
     address: int
@@ -35,9 +35,9 @@ class DeviceMemory:
         self._ledger, self._heap = device.ledger, device.heap
         self.reachable_by_mpi = not device.stages_halos
         self._twins: dict[int, _Twin] = {}
-        """By the address on the host."""
+        """The arrays that are on the device, by their address on the host."""
         self._spilled: dict[int, NDArray[Any]] = {}
-        """The grids that have no twin, likewise."""
+        """The grids that are only on the host, by their address there."""
         self._release = weakref.finalize(self, _free, device.heap, self._twins)
         self._release.atexit = False  # the device's runtime may have gone by then
 

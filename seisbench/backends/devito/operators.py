@@ -125,7 +125,10 @@ class _Part:
 
 
 def _ordered_equations(lowered: Lowered, stage: Stage, statement: Statement) -> list[Any]:
-    """Devito assigns in turn, so whatever reads an old value goes before its new one."""
+    """A statement's equations, in which each that reads an old value precedes its update.
+
+    Devito assigns them one after another, while a statement's values are all new at once.
+    """
     reads = {
         array: {load.array for load in stage.expressions.loads([root])}
         for array, root in statement.values.items()

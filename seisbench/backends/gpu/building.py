@@ -1,4 +1,4 @@
-"""Texts into kernels that are loaded on the card, through the cache."""
+"""Compiling texts through the cache, and loading their kernels onto the card."""
 
 import math
 import pickle
@@ -19,7 +19,8 @@ class Built:
         self._functions: dict[str, Function] = {}
         self.resources = kernel_resources(binary.messages)
         self.spills = spills
-        """On any rank's card, so that all ranks choose alike."""
+        """Whether it spills registers on any rank's card, so that all ranks choose the same tiles.
+        """
 
     def function(self, name: str) -> Function:
         if name not in self._functions:
@@ -28,7 +29,7 @@ class Built:
 
 
 class Builder:
-    """It holds what it has built, so that going back to a schedule costs nothing."""
+    """Compiles texts and holds the results, so that returning to a schedule costs nothing."""
 
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
@@ -69,5 +70,5 @@ def spills(binary: Binary) -> bool:
 
 
 def blocks_for(count: int) -> tuple[int, int, int]:
-    """For a hand-written kernel, each of whose threads does one of `count` things."""
+    """The thread blocks of a hand-written kernel that needs `count` threads."""
     return math.ceil(count / THREADS_OF_A_PRIMITIVE), 1, 1

@@ -23,7 +23,7 @@ _MOST_FOR_32_BITS = 4 * 10**9
 @dataclass(frozen=True)
 class NativeCode(Code):
     divisions: Mapping[str, Division]
-    """By stage."""
+    """How each stage is divided into kernels."""
     dtype: str
     ndim: int
 
@@ -35,7 +35,7 @@ class NativeCode(Code):
         return footprint(tile, kernel.stream, self.itemsize)
 
     def text(self, kernel: Kernel, tile: Tile) -> str:
-        """The grid's sizes are arguments, so one binary serves all grids and ranks."""
+        """The text of one kernel for one tile. Sizes are arguments, so it serves every grid."""
         macros = {
             f"WITH_{kernel.name}": 1,
             "TILE_Y": tile.rows,

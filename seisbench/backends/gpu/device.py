@@ -32,7 +32,7 @@ class NativeDevice(CardDevice):
         failures: list[CannotRunError] = []
         self.language, number, self.driver = _first_that_works(case, job, failures)
         self.toolchain, self.builder = self.driver.compiler.toolchain, Builder(self.driver)
-        self.primitives(case.dtype, job)  # which tries the compiler and its flags
+        self.primitives(case.dtype, job)  # Building these tries the compiler and its flags.
         super().__init__(
             device_for(case),
             Team(job, placement),
@@ -49,7 +49,7 @@ class NativeDevice(CardDevice):
             min(USUAL_ROOM.threads, *(each.threads for each in limits)),
             min(USUAL_ROOM.shared_bytes, *(each.shared_bytes for each in limits)),
         )
-        """An emulated card has no more than a real one, so that it refuses the same tiles."""
+        """The most that a thread block may take. An emulated card gets no more than a real one."""
 
     def primitives(self, dtype: str, world: World) -> Built:
         text = hand_written("primitives.h", dtype)
@@ -69,7 +69,10 @@ class NativeDevice(CardDevice):
 def _first_that_works(
     case: Case, job: World, failures: list[CannotRunError]
 ) -> tuple[str, int, Driver]:
-    """It adds to `failures` those of the languages before it."""
+    """The first language that works, with its card's number and its driver.
+
+    The errors of the languages that were tried before it are added to `failures`.
+    """
     local_rank = job.node.rank
     for language in job.from_root(lambda: languages_to_try(case.backend)):
         try:
@@ -82,7 +85,7 @@ def _first_that_works(
 
 
 def _take(language: str, case: Case, local_rank: int) -> tuple[int, Driver]:
-    """Slurm may show a rank all of its node's cards, or only its own."""
+    """Open this rank's card. Slurm may show a rank all of its node's cards, or only its own."""
     kind, is_emulated = driver_class(language), device_for(case) == "emulated"
     number = local_rank % len(kind.cards(is_emulated))
     return number, kind(number, is_emulated, split_flags(case.cflags))

@@ -46,14 +46,14 @@ class Fitter:
         return fits
 
     def shapes(self, stage: str) -> list[Tile]:
-        """The likeliest first, less those that are too large."""
+        """The tiles to try for a stage, the likeliest first, without those that are too large."""
         division = self.code.divisions[stage]
         ranked = ranked_shapes(division.whole[-1], self.code.ndim, self.code.itemsize, self.on_host)
         ways = self._ways(stage, split=False)
         return [t for t in dict.fromkeys(ranked) if not all(self._excess(way, t) for way in ways)]
 
     def default_shapes(self) -> dict[str, Tile]:
-        """For each stage, the likeliest that needs no split and does not spill, or the smallest."""
+        """Each stage's likeliest tile that needs no split and does not spill, or its smallest."""
         left = {stage: self.shapes(stage) for stage in self.code.blocked}
         while True:
             whole = {(s, each[0]): self.code.divisions[s].whole for s, each in left.items()}
@@ -74,7 +74,7 @@ class Fitter:
         return next(filter(None, excesses), None)
 
     def _tried(self, asked: Mapping[Asked, Sequence[Kernel]]) -> dict[Asked, Fit]:
-        """All are compiled at once, on as many cores as there are."""
+        """Compile these kernels in parallel, and say for each tile whether they fit."""
         code = self.code
         fits = {each: Fit((), self._excess(kernels, each[1])) for each, kernels in asked.items()}
         able = [each for each, fit in fits.items() if not fit.objection]

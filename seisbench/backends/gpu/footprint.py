@@ -32,7 +32,7 @@ def _cells_round(tile: Tile, margin: Margin) -> int:
 
 
 def _shared_cells(tile: Tile, stream: Stream) -> int:
-    """As `tile.h` lays the planes out, with a spare row at each end."""
+    """The cells of shared memory, as `tile.h` lays the planes out, with a spare row at each end."""
     pitch = sum(map(tile.cells, (stream.widest.before, tile.width, stream.widest.after)))
     rows = sum(tile.rows + p.margin.rows_before + p.margin.rows_after for p in stream.planes)
     return (rows + 2) * pitch

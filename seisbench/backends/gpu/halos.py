@@ -26,7 +26,7 @@ class _Buffers(NamedTuple):
 
 
 class QueuedRound:
-    """All is allocated here, so that the time loop has only to set it off."""
+    """One round of messages, with all its buffers and requests made before the time loop starts."""
 
     def __init__(
         self, messages: Round, domain: Domain, memory: DeviceMemory, driver: Driver
@@ -54,7 +54,7 @@ class QueuedRound:
         ]
 
     def travel(self, queue: Queue) -> None:
-        """What this queue has packed goes out, and what it unpacks next has come in."""
+        """Send what this queue has packed, and receive what it unpacks next."""
         self._stage(queue, self._sends, "to_host")
         queue.wait(queue.mark())
         if self._requests:
@@ -66,7 +66,7 @@ class QueuedRound:
         self._stage(queue, self._receives, "to_device")
 
     def settle(self) -> int:
-        """How often it was made since the last call. Its copies must have ended."""
+        """How often the round ran since the last call. Its copies must have ended."""
         self._count_staging()
         times, self._times = self._times, 0
         return times

@@ -50,7 +50,10 @@ class Division:
 
     whole: tuple[Kernel, ...]
     by_component: tuple[Kernel, ...]
-    """It needs fewer registers, and reads some arrays again. Empty if there is only one."""
+    """One kernel for each component, if there are several.
+
+    These need fewer registers, but read some arrays again.
+    """
 
 
 def divide(stage: Stage, graph: StepGraph) -> Division:
@@ -67,7 +70,7 @@ def _fits(stage: Stage, graph: StepGraph) -> bool:
 
 
 def _by_statement(stage: Stage, graph: StepGraph) -> tuple[Kernel, ...]:
-    """Kept values then go to grid-sized arrays."""
+    """One kernel for each statement, with the kept values in grid-sized arrays."""
     kernels = []
     for number, statement in enumerate(stage.statements):
         alone = Statement(statement.values, frozenset([HERE]))

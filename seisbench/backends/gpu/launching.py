@@ -33,7 +33,7 @@ class Tiled(NamedTuple):
 
 
 class Launchers:
-    """For the arrays of one propagator."""
+    """Makes the launches of kernels on the arrays of one propagator."""
 
     def __init__(self, plan: Plan, domain: Domain, memory: DeviceMemory, primitives: Built) -> None:
         self._domain, self._layout = domain, domain.layout

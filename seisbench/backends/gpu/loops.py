@@ -69,7 +69,7 @@ class QueuedLoops(TimeLoops):
         self._planned_for = b""
 
     def bind_kernels(self, kernels: Mapping[str, Sequence[Tiled]]) -> None:
-        """Those of each stage, in the order of their launches."""
+        """Give each stage its kernels, in the order of their launches."""
         self._kernels = kernels
         self._forget_plans()
 
@@ -118,7 +118,7 @@ class QueuedLoops(TimeLoops):
         self._pieces.clear()
 
     def _batch(self, loop: str, steps: range, first_of_call: int, listening: bool) -> _Batch:
-        """It moves the arrays on, as taking these steps does."""
+        """Plan the launches of these steps, and swap the arrays' addresses as the steps will."""
         place_in_history = (steps.start - first_of_call) * (Recall() in self._loops[loop].body)
         key = loop, len(steps), listening, place_in_history, self._addresses.tobytes()
         if key not in self._batches:

@@ -1,4 +1,4 @@
-"""The points round a tile, across the march, that something is needed at."""
+"""The points round a tile, along y and z, at which a value is needed."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ class Margin(NamedTuple):
     """Points before each row of the tile."""
     after: int = 0
     corners: bool = False
-    """Most stencils are stars, and need none."""
+    """Whether it includes the corners. Most stencils are stars, which need none."""
 
     @classmethod
     def round_all(cls, margins: Iterable["Margin"]) -> Self:
@@ -22,7 +22,7 @@ class Margin(NamedTuple):
         return cls._make([*sizes, bool(corners)])
 
     def reaching(self, offset: Offset) -> "Margin":
-        """With what a load at this offset reads from every point of it."""
+        """This margin, widened by what a load at this offset reads from each of its points."""
         dy, dz = offset[Y], offset[Z]
         has_rows, has_sides = self.rows_before or self.rows_after, self.before or self.after
         return Margin(

@@ -15,7 +15,7 @@ from seisbench.planning.axes import X, Y, Z
 
 
 def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
-    """Each is compiled alone, with the macro that chooses it."""
+    """One kernel's text, under a macro that selects it, since each is compiled alone."""
     written = kernel.stage.update.values
     arrays = (f"GLOBAL {'const ' * (a not in written)}real *__restrict {a}" for a in kernel.arrays)
     stream = kernel.stream
@@ -90,7 +90,7 @@ def _load_steady_profiles(stream: Stream) -> Iterator[str]:
 
 
 def _start_queue(queue: Queue, first: int) -> Iterator[str]:
-    """All that the first step would find there, had the march started long before."""
+    """Declare a queue, and load what the first step would find had the march started earlier."""
     name, (low, high) = f"q_{queue.array}", queue.planes
     if queue.array.axis == X:
         yield f"real {name}[{_length(queue) + 1}] = {{0}};"
@@ -199,7 +199,7 @@ def _strides(array: GridArray) -> tuple[str, str]:
 
 
 def _index(array: GridArray, dx: int = 0, x: str = "x") -> str:
-    """Of the thread's cell, `dx` planes on from `x`, which is where `i` stands."""
+    """The index of the thread's cell, `dx` planes on from plane `x`, where `i` points."""
     return (f"IN_SLAB({array}, {x})" if array.is_slab else "i") + plus(dx, _strides(array)[X])
 
 

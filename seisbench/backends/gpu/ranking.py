@@ -41,7 +41,7 @@ _OTHER_REGISTERS = 30
 
 
 def ranked_shapes(kernel: Kernel, ndim: int, itemsize: int, on_host: bool) -> Iterator[Tile]:
-    """Their marches are still open. Those that are sure to spill are not worth compiling."""
+    """Tiles whose length of march is not yet chosen, without those that are sure to spill."""
     for tile in (Tile(1, *shape) for shape in (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]):
         is_one_load = tile.values * itemsize <= WIDEST_LOAD_BYTES
         if is_one_load and (on_host or _has_registers(kernel, tile, itemsize)):
@@ -59,7 +59,7 @@ def marches(shape: Tile, extent: Triple, processors: int) -> list[Tile]:
 
 
 def _has_registers(kernel: Kernel, tile: Tile, itemsize: int) -> bool:
-    """For its queues alone."""
+    """Whether a thread has enough registers for the kernel's queues."""
     queues = (*kernel.stream.loaded, *kernel.stream.kept) if kernel.stream else ()
     cells = sum(q.planes.high - q.planes.low + 2 for q in queues if q.array.axis is None)
     warps_a_quarter = math.ceil(footprint(tile, kernel.stream, itemsize).threads / _WARP / 4)

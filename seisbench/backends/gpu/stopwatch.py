@@ -17,12 +17,15 @@ class Stopwatch:
         self._last_read = queue.mark()
 
     def lap(self, timer: str = _REPLAYED) -> Event:
-        """With no timer, the time is shared among them all, as the other laps were."""
+        """End a lap.
+
+        Without a timer, its time is shared among them all in proportion to their laps.
+        """
         self._laps.append((timer, self._queue.mark()))
         return self._laps[-1][1]
 
     def keep_near(self, laps: int) -> None:
-        """Let the card come within so many laps, so that Ctrl-C is soon heard."""
+        """Wait until the card is at most so many laps behind, so that Ctrl-C takes effect soon."""
         while len(self._laps) > laps:
             timer, event = self._laps.popleft()
             self._queue.wait(event)

@@ -29,9 +29,9 @@ class Reach(NamedTuple):
 class Queue:
     array: GridArray
     planes: Reach
-    """Counted from the plane that is being updated."""
+    """The planes that it holds, counted from the plane that is being updated."""
     needed: Reach
-    """Counted from the march's first plane and from its last."""
+    """The planes that are read at all, counted from the march's first plane and from its last."""
     margin: Margin
     is_read_once: bool
     """Whether no other thread, and no other step of the march, needs its values."""
@@ -60,7 +60,7 @@ class Stream:
     computations: tuple[Computation, ...]
     """The update is the last."""
     loaded: tuple[Queue, ...]
-    """Of grid-sized arrays, and of profiles along x."""
+    """The queues of grid-sized arrays, and of profiles along x."""
     kept: tuple[Queue, ...]
     planes: tuple[Plane, ...]
     threads: Margin
@@ -70,7 +70,10 @@ class Stream:
 
     @property
     def widest(self) -> Margin:
-        """All the planes have its width, so one index serves them all."""
+        """The margin that covers all planes.
+
+        All are laid out this wide, so one index serves them.
+        """
         return Margin.round_all([self.threads, *(plane.margin for plane in self.planes)])
 
 

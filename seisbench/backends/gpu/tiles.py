@@ -34,7 +34,7 @@ class Tile(NamedTuple):
 
 
 def check_block(sizes: tuple[int, ...]) -> None:
-    """All that can be refused before the grid and the card are known."""
+    """Refuse a block shape that no grid or card could take."""
     outer, *inner = block_levels(sizes)
     if inner and (set(inner[0][:-1]) != {1} or inner[0][-1] not in _VALUES):
         raise UnsupportedError(
@@ -48,7 +48,7 @@ def check_block(sizes: tuple[int, ...]) -> None:
 
 
 def tile_of(block: tuple[int, ...], ndim: int, itemsize: int) -> Tile:
-    """Whatever the block leaves open gets a usual size."""
+    """The tile that a `-bs` shape stands for. Sizes that it leaves out get their defaults."""
     outer, *inner = block_levels(block)
     if inner and len(outer) != ndim:
         raise InputError("on a GPU two levels of --block-shape need every axis", _SPELLING)

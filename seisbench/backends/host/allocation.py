@@ -29,7 +29,10 @@ class HostMemory:
     reachable_by_mpi = True
 
     def __init__(self, team: OpenMpTeam, align_owned: bool) -> None:
-        """Our own loops want each row's first owned point aligned; Devito's, the array's start."""
+        """With `align_owned`, each row's first own point is aligned, as the vector loops want.
+
+        Without it, the array's start is aligned, as Devito's loops want.
+        """
         self._library, self._threads = team.library, team.placement.threads
         self._align_owned = align_owned
         self._places = itertools.cycle(range(_STAGGERED_PLACES))
@@ -50,7 +53,7 @@ class HostMemory:
         return self.allocate(layout, dtype)
 
     def untouched(self, nbytes: int, lead: int = 0) -> NDArray[np.uint8]:
-        """The byte at `lead` starts a cache line."""
+        """Memory whose pages no thread has touched yet. The byte at `lead` starts a cache line."""
         span = _STAGGER * _STAGGERED_PLACES if nbytes > 2**22 else PAGE
         raw = np.empty(nbytes + span + 2 * _SLACK, np.uint8)  # NumPy asks for huge pages
         start = _SLACK + (next(self._places) * _STAGGER - raw.ctypes.data - _SLACK - lead) % span

@@ -44,7 +44,7 @@ def candidate_blocks(plan: Plan, sizes: Sizes, cut_rows: bool = True) -> list[Bl
 
 
 def _shapes(plan: Plan, sizes: Sizes, count: int) -> list[Block]:
-    """From the first `count` sizes along each axis."""
+    """The block shapes that can be made from the first `count` sizes along each axis."""
     nx, *rest = plan.layout().shape
     if len(rest) == 1:
         zs = (rest[0], 512, 128)[: math.ceil(count / 2)]
@@ -54,5 +54,5 @@ def _shapes(plan: Plan, sizes: Sizes, count: int) -> list[Block]:
 
 
 def _even(length: int, size: int) -> int:
-    """At most `size`, and such that the last block is not much smaller than the others."""
+    """A size of at most `size` that leaves the last block not much smaller than the others."""
     return math.ceil(length / math.ceil(length / size))

@@ -72,7 +72,7 @@ class OffloadBackend:
     def install(
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
     ) -> None:
-        """A tile's shape is a constant, so each has a library, from which a stage takes its own."""
+        """A tile's shape is compiled in, so each stage comes from the library of its own tile."""
         assert isinstance(loops, CompiledLoops)
         self._device.kernels = {}
         for name, tile in schedule.blocks.items():

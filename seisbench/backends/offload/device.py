@@ -55,7 +55,10 @@ class OffloadDevice(CardDevice):
         return OffloadTarget(plan, self)
 
     def _numbered_cards(self, compiled_for: Card) -> Sequence[Card]:
-        """A runtime that counts fewer than the driver has left out those of other architectures."""
+        """The cards as the offload runtime numbers them.
+
+        A runtime that counts fewer than the driver has left out those of other architectures.
+        """
         if compiled_for.vendor == HOST:
             return (EMULATED,)
         cards = visible_cards()
@@ -63,7 +66,10 @@ class OffloadDevice(CardDevice):
         return alike if len(alike) == self.library.device_count() else cards
 
     def _choose(self, local_rank: int) -> int:
-        """Slurm may show a rank all of its node's cards, or only its own."""
+        """Choose this rank's card.
+
+        Slurm may show a rank all of its node's cards, or only its own.
+        """
         count = self.library.device_count()
         if count > 0:
             self.library.device_choose(local_rank % count)

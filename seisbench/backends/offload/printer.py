@@ -20,9 +20,10 @@ def print_stage(stage: Stage, dtype: str) -> Iterator[str]:
 
 
 def _bounds(stage: Stage, statement: Statement) -> Iterator[str]:
-    """Constant where they can be, as a thread finds its point by dividing by them.
+    """A kernel's bounds. They are constants where possible, since each thread divides by them.
 
-    No halo mode of this back end gives a stage less than the rank's share of its region.
+    That is safe because this back end's only halo mode gives a stage the rank's whole share of its
+    region.
     """
     for axis, letter in enumerate("xyz"):
         low, high = statement.extent(axis)

@@ -83,14 +83,17 @@ def attempts(
 
 
 def _language(backend: str | None) -> str | None:
-    """Another back end's name, as the reference variant may bring, leaves it open."""
+    """The language asked for, or None. The reference variant may name a native back end here."""
     wanted = backend or os.environ.get("DEVITO_LANGUAGE", "").lower()
     return next((language for language in ("openacc", "openmp") if language in wanted), None)
 
 
 @once
 def _failure(toolchain: Toolchain) -> str | None:
-    """In a process of its own, since an offload runtime aborts at what it dislikes."""
+    """Why a toolchain's test kernel does not run, or None if it does.
+
+    It runs in a process of its own, since an offload runtime aborts when it fails.
+    """
     try:
         library = built_library(toolchain, runtime_source(), {}, "device control").path
     except CannotRunError as error:

@@ -24,7 +24,7 @@ _COUNTS = {"off": 1, "basic": 3, "aggressive": 5, "max": 9}  # each costs a comp
 
 
 def tiles(ndim: int, level: str = "off") -> list[Tile]:
-    """Those to try at one level of --autotune."""
+    """The tiles to try at one level of --autotune."""
     return list(_TILES[ndim][: _COUNTS[level]])
 
 

@@ -26,7 +26,7 @@ class Offloader:
     language: str
     commands: tuple[str, ...]
     flags: str
-    """With the words of `_blanks` in braces."""
+    """The flags, in which a name in braces stands for a value from `_blanks`."""
     mend: str
 
     def __str__(self) -> str:
@@ -119,7 +119,7 @@ OFFLOADERS = (
 
 
 def installed(offloader: Offloader) -> list[str]:
-    """Each compiler once, whatever names it has."""
+    """The installed compilers of this toolchain, each listed once however many names it has."""
     found = filter(None, map(find_program, offloader.commands))
     return list({Path(command).resolve(): command for command in found}.values())
 
@@ -142,7 +142,7 @@ def _blanks(command: str, family: str, architecture: str) -> dict[str, str]:
 
 
 def _cuda_folder() -> str:
-    """Empty where clang had better look for itself."""
+    """CUDA's folder, or an empty string to let clang look for it."""
     ptxas = shutil.which("ptxas")
     beside = ptxas and Path(ptxas).resolve().parent.parent
     folders = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), beside, "/usr/local/cuda")

@@ -36,7 +36,7 @@ _COMPILED = {
     "prefetch_bytes": (384, 0, 1024),
     "prefetch_rows": (0, 1),
 }
-# Such a core is slow to shuffle between the halves, and gains nothing by sharing loads.
+# A core that runs a vector as two halves is slow to shuffle, and gains nothing by sharing loads.
 _FOR_HALVED_VECTORS = {"jam": 1, "shuffle": 0}
 _WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
@@ -107,7 +107,10 @@ class VectorBackend(CpuBackend):
         return macros | {key.upper(): schedule.choices[key] for key in ("vector_bytes", *_COMPILED)}
 
     def _ways(self, plan: Plan, code: Code, world: World) -> list[Way]:
-        """None for arrays that stay in cache anyway, unless the case asks for tiles."""
+        """The ranked tiles and blocks.
+
+        There are none if the arrays fit in cache and no tile is asked.
+        """
         assert isinstance(code, VectorCode)
         node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
         grids = sum(array.is_grid_sized for array in code.arrays)
@@ -133,5 +136,5 @@ def _usual_macros(world: World) -> dict[str, int]:
 
 
 def _streaming_macros(world: World) -> dict[str, int]:
-    """For rows from memory. Of the CPUs timed, only Zen 4 gains by fetching them early."""
+    """The macros for rows that come from memory. Of the CPUs timed, only Zen 4 gains by them."""
     return {"prefetch_rows": 1} if all(world.allgather(is_zen_4())) else {}

@@ -26,7 +26,7 @@ Edge = Literal["spare", "clear", "mask"]
 class Ring:
     array: GridArray
     planes: int
-    """From the newest that is made to the oldest that is still read, without any jam."""
+    """Its planes from the newest that is computed to the oldest that is read, with a jam of 1."""
     rows: tuple[int, int]
     """How far its planes go beyond the block, before and after it in y."""
 
@@ -48,13 +48,13 @@ class Rows:
     prefetches: tuple[Load, ...]
     """The rows that come from memory."""
     leading_rows: tuple[Load, ...]
-    """The others that a stencil along y reaches first. At a block's edge, they are not in cache."""
+    """Other rows that a stencil along y reaches first. At a block's edge, they are not in cache."""
     shuffled: frozenset[Load]
     """The loads along a row that are put together from whole vectors."""
     streamed: frozenset[GridArray]
-    """What it stores past the caches."""
+    """The arrays that it writes with non-temporal stores, which bypass the caches."""
     jams: bool
-    """Whether the registers can hold several planes' worth of it, and that may pay."""
+    """Whether to jam it: to compute several planes at once, so that they share their loads."""
     body: Body
     interior: Interior | None
     inner_body: Body | None
@@ -129,7 +129,7 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
 
 
 def history_written(loop: TimeLoop) -> frozenset[GridArray]:
-    """The memos that it writes for another time loop to read."""
+    """The memos that a time loop writes for another one to read."""
     written = {array for stage in loop.stages for array in stage.update.values}
     read = {array for stage in loop.stages for array in stage.reads}
     return frozenset(array for array in written - read if array.role == ArrayRole.MEMO)

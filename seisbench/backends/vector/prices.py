@@ -1,4 +1,4 @@
-"""A rough price of a way through the grid: the cache lines that it moves for a vector of points.
+"""A rough price of a schedule: the cache lines that it moves for each vector of points.
 
 It only ranks schedules, for the default and for the tuner.
 """
@@ -20,7 +20,8 @@ _AN_OPERATION = 0.3
 _STARTING_A_STREAM = 128.0
 _STARTING_A_BLOCK = 200.0
 _USABLE_SHARE_OF_CACHE = 0.6
-# On top of those, where the last level is slow. They pick about the shapes that two Xeons ran best.
+# Added where the last-level cache is slow. These values choose about the shapes that ran best on
+# two Xeons.
 _A_LINE_FETCHED_SLOWLY = 1.5
 _A_LINE_FETCHED_AGAIN = 2.5
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
@@ -33,18 +34,18 @@ Across = tuple[int, int]
 
 class Node(NamedTuple):
     cache_bytes: int
-    """A thread's share of the last level."""
+    """A thread's share of the last-level cache."""
     threads: int
-    """Of all its ranks."""
+    """The threads of all the node's ranks."""
     quick_cache_bytes: int = 0
-    """A core's own, where the last level is slow; else 0."""
+    """A core's second-level cache where the last level is slow, and otherwise 0."""
 
 
 class Subdomain(NamedTuple):
     extent: Triple
     row_bytes: int
     borders: Sequence[int]
-    """Those between threads or ranks, along x and y."""
+    """The number of borders between threads or ranks, along x and y."""
 
 
 class _Part(NamedTuple):
@@ -56,7 +57,7 @@ class _Part(NamedTuple):
 
 
 class Prices:
-    """For one time loop on one rank. Stages on regions are taken to be too thin to count."""
+    """The prices of one time loop on one rank. Stages on regions are too thin to count."""
 
     def __init__(self, loop: TimeLoop, node: Node, subdomain: Subdomain, jam: int) -> None:
         self._node, self._subdomain, self._jam = node, subdomain, jam
@@ -83,7 +84,7 @@ class Prices:
         return price
 
     def in_tiles(self, tile: TimeTile, block: Across) -> float:
-        """Infinite if a block's data would leave the cache before its last phase."""
+        """The price with time tiles, or infinity if a block would leave the cache too early."""
         parts = [part for _, each in self._stages.values() for part in each]
         rings = sum(
             values * (self._jam + x) * (block[Y] + y) for p in parts for values, _, (x, y) in p.kept
@@ -106,7 +107,11 @@ class Prices:
     def _stays_in_cache(
         self, footprints: Sequence[Footprint], block: Across, ring_rows: int = 0
     ) -> bool:
-        """Each phase has other rows of a plane, and those at either side are soon done with."""
+        """Whether a block's data fits in the cache.
+
+        The spread along y counts by half, since each phase works on other rows of a plane, and
+        those at either side are needed only briefly.
+        """
         rows = sum((block[X] + f.spread[X]) * (block[Y] + f.spread[Y] / 2) for f in footprints)
         rows += ring_rows
         return rows * self._subdomain.row_bytes <= _USABLE_SHARE_OF_CACHE * self._node.cache_bytes
@@ -125,7 +130,7 @@ class Prices:
         return lines * (1 + slow) + _AN_OPERATION * again + starts / lines_a_plane
 
     def _missed_share(self, spreads: Sequence[Sequence[int]], rows: int) -> float:
-        """Of the planes that a march comes back to, those that have left the quick cache."""
+        """The share of the planes that a march reads again which have left the core's own cache."""
         quick = self._node.quick_cache_bytes
         live = self._subdomain.row_bytes * sum((self._jam + x) * (rows + y) for x, y in spreads)
         return max(1 - _USABLE_SHARE_OF_CACHE * quick / live, 0) if quick else 0

@@ -12,7 +12,7 @@ from seisbench.planning.axes import X, Y, Z
 
 
 def print_stage(whole: March, parts: Sequence[March], dtype: str) -> Iterator[str]:
-    """`parts` are what a schedule may split it into."""
+    """A stage's C functions. With SPLIT set, they compute its `parts` one after another."""
     name = whole.stage.name
     head = f"static void {name}_block(const struct run *run, const struct box b)"
     if parts:
@@ -139,7 +139,7 @@ def _level(array: GridArray, value: float | None) -> str:
 
 
 def _ring_start(march: March, array: GridArray | None) -> str:
-    """In rows; for None, where the last ring ends."""
+    """The row at which an array's ring starts. For None, the row at which the last ring ends."""
     sizes = []
     for ring in march.rings:
         if ring.array == array:
@@ -190,7 +190,7 @@ class _Vectors(Arithmetic):
 
 
 def _across_rows(load: Load) -> str:
-    """A profile along x or y."""
+    """The C for a load of a profile along x or y."""
     return f"{load.array}[{'x + j' if load.array.axis == X else 'y'}{plus(sum(load.offset))}]"
 
 

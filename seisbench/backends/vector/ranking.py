@@ -31,7 +31,7 @@ _NARROW_ROWS = (24, 12)
 
 
 def ranked_ways(plan: Plan, graph: StepGraph, node: Node, jam: int) -> list[Way]:
-    """They keep to what the case fixes."""
+    """Schedules in order of their price. All have the time tile and blocks that the case fixes."""
     layout, threads, tiles = plan.layout(), plan.case.threads or 1, Tiles(graph)
     extent, ranks = in_3d(layout.shape, 1), in_3d(plan.topology, 1)
     patches = patch_counts(extent, threads)

@@ -19,7 +19,7 @@ _LOADS_THAT_CROWD = 32
 
 
 def split(stage: Stage) -> list[Stage]:
-    """By component, unless the components would repeat much of the work, or fill a ring twice."""
+    """The stage's components, unless they would repeat much of its work, or fill a ring twice."""
     parts = components(stage)
     kept = [array for part in parts for statement in part.kept for array in statement.values]
     repeats_work = sum(part.flops for part in parts) > _MOST_EXTRA_WORK * stage.flops

@@ -1,1 +1,1 @@
-"""One thin module a vendor's library. They are all the code that only a card can run."""
+"""One thin module for each vendor's library. No other code needs a card to run."""

@@ -12,7 +12,7 @@ _OF_VENDOR = {"nvidia": "cuda", "amd": "hip"}
 
 
 def languages_to_try(named: str | None) -> Sequence[str]:
-    """The vendor's own comes first."""
+    """The language that `--backend` names, or else the vendor's own and then OpenCL."""
     if named:
         return [named]
     own = [_OF_VENDOR[card.vendor] for card in visible_cards()[:1] if card.vendor in _OF_VENDOR]

@@ -150,7 +150,10 @@ class _Owned:
 
 
 def _alone(function: Any, *arguments: object) -> None:
-    """The plain calls are not ordered against our streams, and some return before they end."""
+    """Make a call with the card idle before and after it.
+
+    Calls without a stream are not ordered against our streams, and some return before they end.
+    """
     _call(cuda.cuCtxSynchronize)
     _call(function, *arguments)
     _call(cuda.cuCtxSynchronize)

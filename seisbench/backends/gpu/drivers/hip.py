@@ -108,7 +108,7 @@ class HipQueue:
         kind = hip.hipStreamNonBlocking
         self._stream = _call(hip.hipStreamCreateWithPriority, kind, most_urgent * urgent)
         self._graphs: list[Any] = []
-        """They last as long as the queue, since HIP does not say that a running one may go."""
+        """Graphs last as long as the queue, as HIP may not allow freeing one that is running."""
         weakref.finalize(self, _destroy, self._stream, self._graphs).atexit = False
 
     def launcher(
@@ -194,7 +194,10 @@ def _destroy(stream: Any, graphs: Sequence[Any]) -> None:
 
 
 def _alone(function: Any, *arguments: object) -> None:
-    """The plain calls are not ordered against our streams, and some return before they end."""
+    """Make a call with the card idle before and after it.
+
+    Calls without a stream are not ordered against our streams, and some return before they end.
+    """
     _call(hip.hipDeviceSynchronize)
     _call(function, *arguments)
     _call(hip.hipDeviceSynchronize)

@@ -14,7 +14,10 @@ _FLAGS = ("--ftz=true", "--ptxas-options=-v")
 
 
 class Nvrtc:
-    """A `Compiler`. It gives the card's own code, so a driver as old as CUDA's release will do."""
+    """A `Compiler`.
+
+    It emits machine code, not PTX, so any driver of the same major CUDA will do.
+    """
 
     def __init__(self, architecture: str, flags: Sequence[str] = ()) -> None:
         try:

@@ -132,7 +132,10 @@ class OpenClQueue:
         self._unmarked: Event = None
         """The last kernel, if nothing has come since. Some drivers time a marker on its arrival."""
         self._copies: list[Any] = []
-        """pyopencl waits for a copy to end when its event is dropped."""
+        """The events of copies in flight.
+
+        They are held, since pyopencl waits when one is dropped.
+        """
 
     def launcher(
         self, function: Function, blocks: Sequence[int], threads: int, arguments: Sequence[Argument]
@@ -223,7 +226,7 @@ def _built(program: Any, flags: Sequence[str]) -> Any:
 
 
 def _devices(emulated: bool) -> list[Any]:
-    """Those of the first platform that has any, as two platforms may offer the same card."""
+    """The devices of the first platform that has any, as two platforms may offer the same card."""
     os.environ.setdefault("CUDA_CACHE_DISABLE", "1")  # or NVIDIA's log lacks the registers
     kind = cl.device_type.CPU if emulated else cl.device_type.GPU
     with suppress(cl.Error):

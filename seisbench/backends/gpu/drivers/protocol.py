@@ -30,9 +30,9 @@ Argument = Pointer | np.int32 | np.int64 | np.float32 | np.float64
 @dataclass(frozen=True)
 class Limits:
     threads: int
-    """Of one thread block."""
+    """The most threads of one thread block."""
     shared_bytes: int
-    """That one thread block may declare."""
+    """The most shared memory that one thread block may declare."""
     processors: int
     """NVIDIA's multiprocessors, or compute units."""
 
@@ -45,7 +45,7 @@ class Binary(NamedTuple):
 
 class Compiler(Protocol):
     toolchain: Toolchain
-    """It tells apart, in the cache, any two that could give different binaries."""
+    """Part of the cache's key. It differs between any two compilers whose binaries could differ."""
 
     def compile(self, source: str) -> Binary:
         """Any thread may call it. Raises CannotRunError with the compiler's first complaint.
@@ -67,7 +67,7 @@ class Queue(Protocol):
     def download(self, pinned: NDArray[Any], address: int) -> None: ...
 
     def mark(self) -> Event:
-        """It happens once all that is on this queue has ended."""
+        """An event that happens once all the work now on this queue has ended."""
 
     def follow(self, event: Event) -> None:
         """What comes next on this queue starts after an event of another."""
@@ -75,14 +75,14 @@ class Queue(Protocol):
     def wait(self, event: Event) -> None: ...
 
     def seconds(self, first: Event, last: Event) -> float:
-        """Both have happened."""
+        """The time between two events, both of which must have happened."""
 
     def capture(self, launches: Sequence[Launch]) -> Launch | None:
         """One launch for all of these, if the library has graphs. Nothing is run yet."""
 
 
 class Driver(Heap, Protocol):
-    """One card. Whatever goes wrong is a CannotRunError that names the call and the mend."""
+    """One card. Every failure is a CannotRunError that names the call and the remedy."""
 
     card: Card
     limits: Limits
@@ -95,12 +95,15 @@ class Driver(Heap, Protocol):
 
     @staticmethod
     def cards(emulated: bool) -> Sequence[Card]:
-        """At least one. It raises if the library or a card is missing, and says what to do."""
+        """The visible cards.
+
+        If there is none, or no library, it raises an error with the remedy.
+        """
 
     def load(self, binary: Binary, name: str) -> Function: ...
 
     def queue(self, urgent: bool = False) -> Queue:
-        """A new one. The kernels of an urgent one go ahead of the waiting blocks of others."""
+        """A new queue. The kernels of an urgent one go ahead of the waiting blocks of others."""
 
 
 def complaint(compiler: str, messages: str) -> CannotRunError:
