@@ -94,6 +94,8 @@ EMULATED = {"device": "emulated"}
         (1, {}, {"backend": "devito"}),
         (2, IN_3D, {"topology": (1, 2, 1), "mpi_mode": "overlap"}),
         (2, IN_3D, {"backend": "openmp", **EMULATED}),
+        # The border between the ranks cuts a slab, whose halo is packed with its own strides.
+        (2, {"nbl": 60}, {"backend": "openmp", "topology": (1, 2), **EMULATED}),
         (2, {"operator": "adjoint"}, {"backend": "opencl", "topology": (1, 2), **EMULATED}),
     ],
 )
