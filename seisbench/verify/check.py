@@ -43,8 +43,13 @@ class Check:
         # Naming a configuration keeps the test from adding its own.
         flags = {"opt": "advanced", **self.flags}
         words += Case.from_mapping(flags).to_arguments()
+        # `to_arguments` leaves out the defaults of `run`, but `test` has defaults of its own.
         for name, value in flags.items():
-            if value == DEFAULTS[name]:  # `run`'s default, which need not be the test's
+            if value != DEFAULTS[name]:
+                continue
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
                 words += [KEYS[name].short or flag(name), str(value)]
         return shlex.join(words)
 

@@ -47,7 +47,14 @@ def test_repeated_flags_multiply_and_each_block_shape_is_one_configuration():
     assert all(line.count("-bs") == 1 for line in found)
 
 
-@pytest.mark.parametrize("flags", ["--full -P acoustic --ranks 2", "-P tti -t 250 -a max -n 10"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--full -P acoustic --ranks 2",
+        "-P tti -t 250 -a max -n 10",
+        "-P acoustic --check reference --no-free-surface",
+    ],
+)
 def test_the_command_of_a_job_gives_that_job_alone(flags):
     for line in commands(flags):
         (again,) = commands(line.removeprefix("seisbench test "))
