@@ -87,6 +87,17 @@ def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between
     assert worst_error(traces, exact, offsets) < 0.005  # half a step would give 2%
 
 
+@pytest.mark.parametrize("problem", ["tti", "viscoelastic"])
+def test_a_trial_gets_the_whole_model_s_step_without_reading_it_again(problem, monkeypatch):
+    arrays = {"vp": np.random.default_rng(0).uniform(1.5, 4, (31, 11))}
+    case = Case(problem=problem, tn=300)
+    plan = plan_case(case, arrays=arrays)
+    experiment = Experiment.of(plan)
+    monkeypatch.setattr(type(plan.model), "survey", lambda _: pytest.fail("it was read again"))
+    trial = experiment.whole_plan(case, 20.0, 1, 1)
+    assert (trial.setting, trial.warnings) == (plan.setting, plan.warnings)
+
+
 def test_a_resampled_model_keeps_its_interface_and_its_fluid():
     """Water over rock, which meet 15 m down."""
     layers = {"vp": [1.5, 1.5, 3, 3], "vs": [0, 0, 2, 2], "rho": [1, 1, 2, 2]}

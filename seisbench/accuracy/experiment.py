@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from seisbench.accuracy.extremes import TrialModel, fastest_speeds, find_extremes, slowest_speeds
 from seisbench.case import Case
 from seisbench.earth.acquisition import extent_of, receiver_positions
-from seisbench.earth.model import Array
-from seisbench.earth.resampled import ResampledModel
+from seisbench.earth.model import Array, Fields
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.registry import find_equation
@@ -41,6 +41,8 @@ class Experiment:
     top_speed: float
     probes: Array
     """The receivers that are judged."""
+    extremes: Fields
+    """The model's values at the points that `find_extremes` chose."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -56,13 +58,19 @@ class Experiment:
             spectrum = abs(np.fft.rfft(values, 8 * len(values)))
             period = 8 * len(values) * plan.dt / max(8, int(spectrum.argmax()))
             delay = plan.dt * int(abs(values).argmax())
-        slowest, fastest = _speeds(plan)
+        extremes = find_extremes(plan)
+        slowest = float(slowest_speeds(extremes).min())
+        fastest = float(fastest_speeds(extremes).max())
         probes = _probes(plan, slowest * period, fastest * (duration - delay))
-        return cls(plan, wavelet, period, duration, slowest * period, fastest, probes)
+        return cls(plan, wavelet, period, duration, slowest * period, fastest, probes, extremes)
 
     @property
     def source(self) -> Array:
         return np.array(self.plan.case.source)
+
+    @property
+    def extent(self) -> Array:
+        return extent_of(self.plan.model.shape, self.plan.setting.spacing)
 
     @property
     def lead_in(self) -> float:
@@ -98,14 +106,17 @@ class Experiment:
 
     def whole_plan(self, case: Case, spacing: float, ranks: int, nodes: int) -> Plan:
         """The case itself on another grid: the same earth, boundaries and count of receivers."""
-        receivers = self.plan.receiver_count
-        changes = {"receivers": receivers, "tn": self.duration, "steps": None}
-        return self._plan(case, spacing, (0 * self._extent, self._extent), changes, ranks, nodes)
+        model = self._resampled(spacing, 0 * self.extent, self.extent)
+        case = case.replace(receivers=self.plan.receiver_count, tn=self.duration, steps=None)
+        return self._plan(case, model, ranks, nodes)
 
-    def echoless_plan(self, case: Case, spacing: float, ranks: int, nodes: int) -> Plan:
-        """A grid on which the probes hear no edge, whose echo no finer grid would mend."""
-        box, changes = self._echoless
-        return self._plan(case, spacing, box, changes, ranks, nodes)
+    def echoless_model(self, spacing: float) -> TrialModel:
+        """A grid on which no echo of an edge reaches the probes. No finer grid would remove one."""
+        return self._resampled(spacing, *self._echoless[0])
+
+    def echoless_plan(self, case: Case, model: TrialModel, ranks: int, nodes: int) -> Plan:
+        """The case on an `echoless_model`, with the boundary that this needs."""
+        return self._plan(case.replace(**self._echoless[1]), model, ranks, nodes)
 
     @cached_property
     def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
@@ -116,50 +127,30 @@ class Experiment:
         middles = self.source + offsets / 2
         low = np.minimum(middles - radii, self.probes - margin).min(axis=0)
         high = np.maximum(middles + radii, self.probes + margin).max(axis=0)
-        within = np.maximum(low, -margin), np.minimum(high, self._extent + margin)
+        within = np.maximum(low, -margin), np.minimum(high, self.extent + margin)
         with_layer = np.prod(within[1] - within[0] + 4 * self.wavelength)
         if 2 * with_layer < np.prod(high - low) and _has_cpml(self.plan.case):
             return within, {"boundary": "cpml", "nbl": _CPML_POINTS}
         return (low, high), {"boundary": "sponge", "nbl": 0}
 
     @property
-    def _extent(self) -> Array:
-        return extent_of(self.plan.model.shape, self.plan.setting.spacing)
-
-    @property
     def _anchor(self) -> Array:
         """A node of every grid: the source, or the point of a free surface above it."""
         return np.append(self.source[:-1], 0) if self.plan.case.free_surface else self.source
 
-    def _plan(
-        self,
-        case: Case,
-        spacing: float,
-        box: tuple[Array, Array],
-        changes: dict[str, Any],
-        ranks: int,
-        nodes: int,
-    ) -> Plan:
-        before, after = (np.ceil(abs(side - self._anchor) / spacing - 1e-9) for side in box)
-        if case.free_surface:
+    def _resampled(self, spacing: float, low: Array, high: Array) -> TrialModel:
+        """The model on a grid that has a node at the anchor and covers the box between corners."""
+        before, after = (np.ceil(abs(side - self._anchor) / spacing - 1e-9) for side in (low, high))
+        if self.plan.case.free_surface:
             before[-1] = 0
         corner, shape = self._anchor - before * spacing, np.maximum(before + after + 1, 3)
-        own = self.plan.setting.spacing
-        model = ResampledModel(self.plan.model, own, corner.tolist(), spacing, (*map(int, shape),))
-        source = (self.source - corner).round(9).tolist()
-        case = case.replace(shape=model.shape, spacing=spacing, source=source, **changes)
+        own, sizes = self.plan.setting.spacing, tuple(map(int, shape))
+        return TrialModel(self.plan.model, own, corner.tolist(), spacing, sizes, self.extremes)
+
+    def _plan(self, case: Case, model: TrialModel, ranks: int, nodes: int) -> Plan:
+        source = (self.source - model.corner).round(9).tolist()
+        case = case.replace(shape=model.shape, spacing=model.spacing, source=source)
         return plan_case(case, ranks, nodes, wavelet=self.wavelet, model=model)
-
-
-def _speeds(plan: Plan) -> tuple[float, float]:
-    """Of the slowest wave and of the fastest."""
-    slowest, fastest = math.inf, 0.0
-    for piece in plan.model.survey():
-        for speeds in (piece[name] for name in ("vp", "vs") if name in piece):
-            slowest = float(np.min(speeds, where=speeds > 0, initial=slowest))
-        across_the_axis = np.sqrt(1 + 2 * np.maximum(piece.get("epsilon", 0.0), 0))
-        fastest = max(fastest, float(np.max(piece["vp"] * across_the_axis)))
-    return slowest, fastest
 
 
 def _probes(plan: Plan, nearest: float, furthest: float) -> Array:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from seisbench.accuracy.experiment import Experiment
-from seisbench.accuracy.search import Announce, Choice, Search
+from seisbench.accuracy.search import Choice, Search
 from seisbench.case import Case
 from seisbench.errors import CannotRunError, InputError
 from seisbench.measure import provenance
 from seisbench.measure.prepare import prepare
-from seisbench.measure.run import Measurement, measure
+from seisbench.measure.run import Announce, Measurement, measure
 from seisbench.physics.registry import find_equation
 from seisbench.planning.environment import with_environment
 from seisbench.planning.plan import Plan

@@ -14,6 +14,7 @@ from seisbench.accuracy.traces import traces_at, worst_error
 from seisbench.case import Case
 from seisbench.earth.model import Fields
 from seisbench.errors import CannotRunError, UnsupportedError
+from seisbench.measure.run import Announce
 from seisbench.runtime.world import World
 from seisbench.text import figure
 
@@ -24,8 +25,6 @@ _SETTLED = 1 / 8
 _FIRST_RUNG = 15  # six points a wavelength
 _SHORTER_STEPS = (1, 0.85, 0.72, 0.61, 0.52)
 _LONGER_STEP = 1.04
-
-Announce = Callable[[str], None]
 
 
 class Choice(NamedTuple):
@@ -125,11 +124,8 @@ class Search:
         return error
 
     def _work(self, case: Case, rung: int, step: float) -> float:
-        plan, spacing = self.experiment.plan, self.experiment.ladder[rung]
-        lengths = (np.array(plan.model.shape) - 1) * plan.setting.spacing
-        return (
-            float(np.prod(lengths / spacing + 1 + 2 * case.nbl)) * self.experiment.duration / step
-        )
+        shape = self.experiment.extent / self.experiment.ladder[rung] + 1 + 2 * case.nbl
+        return float(shape.prod()) * self.experiment.duration / step
 
     def _courant(self, case: Case) -> float:
         """The stable step for each metre of spacing."""

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import closing
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,18 +35,18 @@ def traces_at(
     """By kind, (time, position), for a source of unit strength. Collective; all ranks get them."""
     steps = math.ceil((experiment.lead_in + experiment.duration) / step) + _SPLINE_DEGREE
     plain = {name: DEFAULTS[name] for name in _ONLY_FOR_TIMING}
-    case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=1)
-    planner = partial(experiment.echoless_plan, ranks=world.size, nodes=world.nodes)
-    plan = world.from_root(lambda: planner(case, spacing))
-    source = np.array(plan.case.source)
-    nodes, weights = _interpolation((positions - experiment.source + source) / spacing, plan)
-    plan = world.from_root(lambda: planner(case.replace(receivers=len(nodes)), spacing))
+    model, machines = world.from_root(lambda: experiment.echoless_model(spacing)), world.nodes
+    nodes, weights = _interpolation((positions - model.corner) / spacing, model.shape)
+    case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=len(nodes))
+    plan = world.from_root(lambda: experiment.echoless_plan(case, model, world.size, machines))
     check_memory(plan, world)
     times = plan.dt * np.arange(plan.time.samples, dtype=float) - experiment.lead_in
     wavelet = plan.wavelet if experiment.wavelet else ricker(times, case.f0)
     with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
         propagator.set_model(plan.model)
-        propagator.set_shot(Shot(source, nodes.astype(float) * spacing, wavelet))
+        propagator.set_shot(
+            Shot(np.array(plan.case.source), nodes.astype(float) * spacing, wavelet)
+        )
         propagator.forward()
         recorded = propagator.traces.whole()
     return world.from_root(
@@ -88,17 +88,17 @@ def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -
     )
 
 
-def _interpolation(places: Array, plan: Plan) -> tuple[NDArray[np.int64], csr_array]:
+def _interpolation(places: Array, shape: tuple[int, ...]) -> tuple[NDArray[np.int64], csr_array]:
     """The nodes to record, and Lagrange's weights from them to places given in grid points."""
     rows, columns, weights = [], [], []
     for row, place in enumerate(places):
-        windows, factors = zip(*map(_window, place, plan.model.shape), strict=True)
-        columns.append(np.ravel_multi_index(np.ix_(*windows), plan.model.shape).ravel())
+        windows, factors = zip(*map(_window, place, shape), strict=True)
+        columns.append(np.ravel_multi_index(np.ix_(*windows), shape).ravel())
         weights.append(reduce(np.multiply.outer, factors).ravel())
         rows.append(np.full(len(columns[-1]), row))
     used, column = np.unique(np.concatenate(columns), return_inverse=True)
     matrix = csr_array((np.concatenate(weights), (np.concatenate(rows), column)))
-    return np.stack(np.unravel_index(used, plan.model.shape), axis=1), matrix
+    return np.stack(np.unravel_index(used, shape), axis=1), matrix
 
 
 def _window(place: float, size: int) -> tuple[NDArray[np.int64], Array]:
