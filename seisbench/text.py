@@ -50,6 +50,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else ending}"
 
 
+def ranks_of_threads(ranks: int, threads: int) -> str:
+    return f"{counted(ranks, 'rank')} of {counted(threads, 'thread')}"
+
+
 def value_text(value: object) -> str:
     """The value of a case key: 256×256, 16×8 32×8, vp=model.npy."""
     if value is None:

@@ -10,7 +10,7 @@ from seisbench.runtime import cache, cores
 from seisbench.runtime.openmp_team import OpenMpTeam
 from seisbench.runtime.toolchain import OPENMP_FLAGS, compile_library, cpu_toolchain
 from seisbench.runtime.world import World
-from seisbench.text import counted
+from seisbench.text import counted, ranks_of_threads
 
 _PLAIN = "#include <math.h>\ndouble root(double x) { return sqrt(x); }\n"
 _PARALLEL = "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }\n"
@@ -47,7 +47,7 @@ def check_binding(case: Case, world: World) -> Diagnosis:
     placement = cores.place(world, case.threads)
     if warning := next(filter(None, world.allgather(placement.warning)), None):
         return Diagnosis("binding", "warning", warning)
-    team = f"{counted(world.node.size, 'rank')} of {counted(placement.threads, 'thread')}"
+    team = ranks_of_threads(world.node.size, placement.threads)
     pinning = "each thread pinned to its own" if placement.cpus else "not pinned by seisbench"
     if placement.confines:
         pinning = "each thread kept to its share of the last-level caches"

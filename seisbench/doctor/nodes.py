@@ -13,7 +13,7 @@ from seisbench.errors import CannotRunError
 from seisbench.measure import roof_kernels
 from seisbench.measure.provenance import host_name
 from seisbench.runtime.world import World
-from seisbench.text import counted, figure, percent
+from seisbench.text import figure, percent, ranks_of_threads
 
 # Sound nodes of one kind differ by several percent, in their clocks above all.
 _LEAST_SHARE = 0.8
@@ -34,7 +34,7 @@ class NodeSpeed:
 
     @property
     def team(self) -> str:
-        return f"{counted(self.ranks, 'rank')} of {counted(self.threads, 'thread')}"
+        return ranks_of_threads(self.ranks, self.threads)
 
 
 def check_nodes(case: Case, world: World) -> list[Diagnosis]:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,9 +77,12 @@ def metered(world: World) -> Iterator[Power]:
         yield power
     finally:
         watts = meter.watts() if meter else 0.0
-    by_rank = world.allgather(watts)
-    if None not in by_rank:
-        power.watts = sum(filter(None, by_rank))
+    power.watts = total_watts(world.allgather(watts))
+
+
+def total_watts(parts: Sequence[float | None]) -> float | None:
+    """The total is unknown if any part is."""
+    return None if None in parts else sum(filter(None, parts))
 
 
 def _packages() -> list[Path]:

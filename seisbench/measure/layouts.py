@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from seisbench.errors import SeisbenchError
 from seisbench.measure.tune import Timed, wrong_norm
 from seisbench.record import Trial
-from seisbench.text import counted
+from seisbench.text import ranks_of_threads
 
 TUNABLE = "ranks by threads"
 """The `nest` of a layout's trial."""
@@ -24,7 +24,7 @@ class Layout:
     nodes: int = 1
 
     def __str__(self) -> str:
-        return f"{counted(self.ranks, 'rank')} of {counted(self.threads, 'thread')}"
+        return ranks_of_threads(self.ranks, self.threads)
 
 
 @dataclass

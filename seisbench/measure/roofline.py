@@ -16,7 +16,7 @@ from seisbench.results.doubts import fits_in_cache
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
 from seisbench.runtime.toolchain import c_source
-from seisbench.text import counted
+from seisbench.text import counted, ranks_of_threads
 
 _HALO_BOUND_SHARE = 1 / 3
 _NOISY = 0.25
@@ -56,7 +56,7 @@ class Roofs(BaseModel):
 
     @property
     def team(self) -> str:
-        ranks = f"{counted(self.ranks, 'rank')} of {counted(self.threads, 'thread')}"
+        ranks = ranks_of_threads(self.ranks, self.threads)
         return f"{ranks} on {counted(self.nodes, 'node')}, device {self.device}"
 
 
@@ -143,12 +143,6 @@ def _key(device: Device) -> str:
     memory_gib = math.ceil(psutil.virtual_memory().total / 2**30)
     return cache.key_of(
         [cpu_identity(), memory_gib, device.kind, device.name],
-        [
-            world.nodes,
-            world.size,
-            placement.threads,
-            busy_cores,
-            device.sharers,
-        ],
+        [world.nodes, world.size, placement.threads, busy_cores, device.sharers],
         c_source("measure", "roofline.c"),
     )

@@ -4,7 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from seisbench.measure.energy import metered
+from seisbench.measure.energy import metered, total_watts
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient, Metrics, spread
 from seisbench.runtime.world import World
@@ -47,8 +47,7 @@ class Samples:
     @property
     def device_watts(self) -> list[float | None]:
         """What all the devices drew, by repeat."""
-        repeats = ([rank.device_watts for rank in ranks] for ranks in self.timings)
-        return [None if None in ranks else sum(filter(None, ranks)) for ranks in repeats]
+        return [total_watts([rank.device_watts for rank in ranks]) for ranks in self.timings]
 
     @property
     def middle(self) -> list[Timing]:

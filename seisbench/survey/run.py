@@ -15,7 +15,7 @@ from seisbench.earth.given import array_checksum
 from seisbench.earth.model import Model
 from seisbench.earth.smoothing import SmoothedModel
 from seisbench.measure import provenance
-from seisbench.measure.energy import metered
+from seisbench.measure.energy import metered, total_watts
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Announce, Bench, open_bench
 from seisbench.planning.observed import Observed
@@ -33,7 +33,7 @@ from seisbench.survey.journal import Home, Journal, own_folder
 from seisbench.survey.recording import survey_record
 from seisbench.survey.tally import Launch, Tally
 from seisbench.survey.views import central_shot, views
-from seisbench.text import counted
+from seisbench.text import counted, ranks_of_threads
 
 GivenData = Mapping[str, NDArray[Any]]
 """By kind of trace, (shot, sample, receiver) on the case's own geometry and step."""
@@ -170,13 +170,13 @@ class OpenSurvey:
         owns, shot_times, walls, cards = zip(*ranks, strict=True)
         watts = processors.watts
         if device.has_own_meter:
-            watts = None if None in cards else sum(cards) + (watts or 0)
+            watts = total_watts([*cards, watts or 0])
         ending = Ending(launch, max(shot_times), max(walls) - max(shot_times), watts)
         return [*self._earlier, *(tally for own in owns for tally in own)], ending, fields
 
     def _launch(self, bench: Bench) -> Launch:
         plan, job = self._plan, self._job
-        team = f"{counted(job.size, 'rank')} of {counted(plan.case.threads or 1, 'thread')}"
+        team = ranks_of_threads(job.size, plan.case.threads or 1)
         hardware = f"{team} on {counted(job.nodes, 'node')} of {bench.device.name}"
         hardware += f", in groups of {plan.ranks}" * (plan.ranks > 1)
         chosen = (name for name in ("snapshots", "memory") if getattr(plan.case, name))
