@@ -135,7 +135,7 @@ class AdjointState:
         arrays = {name: field.array for name, field in self.gradients.items()}
         fill(arrays, domain, gradient_box(domain), gradient)
 
-    def summary(self, passes: Passes, finishing_s: float = 0.0) -> Gradient:
+    def summary(self, passes: Passes, finishing_s: float) -> Gradient:
         """The record's part for one gradient, with this rank's seconds. Collective.
 
         `finishing_s` is what `finish` took.

@@ -128,15 +128,11 @@ class Propagator:
         with self.team.threads():
             return self.loops.take_steps(loop, steps, listening, place)
 
-    def forward(self) -> Timers:
-        """The whole shot, from rest. A gradient's propagator has this operator too."""
-        return self._from_rest("forward")
-
-    def adjoint(self) -> Timers:
-        return self._from_rest("adjoint")
-
-    def jacobian(self) -> Timers:
-        return self._from_rest("jacobian")
+    def forward(self) -> None:
+        """Run the whole shot from rest. A gradient's propagator has this operator too."""
+        self.reset()
+        self.take_steps("forward", range(self.plan.steps))
+        self.traces.complete()
 
     def buffers(self, role: ArrayRole) -> dict[str, NDArray[Any]]:
         """The arrays of a role by the equation's names; for wavefields, the newest level."""
@@ -149,12 +145,6 @@ class Propagator:
     def close(self) -> None:
         self.loops.close()
         self.memory.close()
-
-    def _from_rest(self, loop: str) -> Timers:
-        self.reset()
-        timers = self.take_steps(loop, range(self.plan.steps))
-        self.traces.complete()
-        return timers
 
     def _lower(self) -> tuple[StepGraph, Code]:
         plan, graph = self.plan, graph_for(self.plan)

@@ -56,15 +56,15 @@ class Journal:
     def gather(self, shot: int) -> Path:
         return self.folder / "gathers" / str(shot)
 
-    def stack(self, tally: Tally) -> Path:
-        return self.folder / f"{tally.name}-{len(tally.shots)}.stack"
+    def stack(self, tally: Tally, more_shots: int = 0) -> Path:
+        return self.folder / f"{tally.name}-{len(tally.shots) + more_shots}.stack"
 
     def add_to_stack(self, tally: Tally, fields: Mapping[str, Field]) -> None:
         """Write the stack that the tally will have with one more shot."""
         kind = self.stack_format
         before = [kind.open(self.stack(tally))] * bool(tally.shots)
         sums = {n: Sum(kind.shape, [each[n] for each in (fields, *before)]) for n in kind.names}
-        kind.write(self.folder / f"{tally.name}-{len(tally.shots) + 1}.stack", sums)
+        kind.write(self.stack(tally, more_shots=1), sums)
 
     def commit(self, tally: Tally) -> None:
         """From here on, its last shot counts as finished."""
@@ -72,7 +72,7 @@ class Journal:
         with explained(path):
             with atomic.draft_of(path, shared=False) as draft:
                 draft.write_text(tally.model_dump_json(), encoding="utf-8")
-            (self.folder / f"{tally.name}-{len(tally.shots) - 1}.stack").unlink(missing_ok=True)
+            self.stack(tally, more_shots=-1).unlink(missing_ok=True)
 
     def whole_gathers(self) -> set[int]:
         with explained(self.folder):

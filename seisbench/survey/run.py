@@ -115,10 +115,13 @@ class OpenSurvey:
         journal, given = self._journal, self._given
 
         def copy() -> bool:
-            for shot in self._ungathered if given else ():
-                gather = {kind: values[shot] for kind, values in (given or {}).items()}
+            """Write the caller's arrays to the journal. Returns whether there were any."""
+            if not given:
+                return False
+            for shot in self._ungathered:
+                gather = {kind: values[shot] for kind, values in given.items()}
                 journal.gather_format.write(journal.gather(shot), gather)
-            return bool(given)
+            return True
 
         if self._ungathered and not self._job.from_root(copy):
             with bench.phases("modelling the data"):

@@ -41,14 +41,10 @@ class CheckOutcome(BaseModel):
 
     rows: list[CheckResult]
 
-    @property
-    def hindered(self) -> bool:
-        """It applies, but this machine could not run it."""
-        return any(row.crashed for row in self.rows)
 
-
-def not_run(check: Check, reason: str, hindered: bool) -> CheckOutcome:
-    return CheckOutcome(rows=[_unrun_row(check, check.case, reason, hindered)])
+def not_run(check: Check, reason: str, crashed: bool) -> CheckOutcome:
+    """`crashed` says that the check applies, but that this machine could not run it."""
+    return CheckOutcome(rows=[_unrun_row(check, check.case, reason, crashed)])
 
 
 def run_check(check: Check, world: World) -> CheckOutcome:

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from seisbench.campaign import launchers
-from seisbench.campaign.launchers import PYTHON, Launcher, run_command
+from seisbench.campaign.launchers import PYTHON, Launcher, Outcome, run_command
 from seisbench.errors import EXIT_BAD_INPUT, CannotRunError, InputError, SeisbenchError
 from seisbench.runtime.world import current_world
 from seisbench.verify.check import Check
@@ -36,7 +35,7 @@ def launch_checks(
         # A launch that finished nothing would fail again.
         lost = checks[done : done + 1] if done else checks
         for check in lost:
-            deliver(not_run(check, f"the launch ended early: {ending.reason}", hindered=True))
+            deliver(not_run(check, f"the launch ended early: {ending.reason}", crashed=True))
         checks = checks[done + len(lost) :]
 
 
@@ -45,7 +44,7 @@ def _launch(
     launcher: Launcher,
     shared: Path,
     deliver: Callable[[CheckOutcome], None],
-) -> tuple[int, launchers.Outcome]:
+) -> tuple[int, Outcome]:
     """How many checks were done, and how the launch ended."""
     with TemporaryDirectory(prefix=".seisbench-test-", dir=shared.absolute()) as folder:
         Path(folder, _CHECKS_FILE).write_text(

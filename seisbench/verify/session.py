@@ -37,14 +37,13 @@ class Session:
     def __init__(self, world: World, console: Console, output: Output) -> None:
         self.rows: list[CheckResult] = []
         self._world, self._console, self._output = world, console, output
-        self._hindered = False
         self._stored, self._stored_at = 0, time.monotonic()
 
     @property
     def status(self) -> int:
         if any(row.verdict == "failed" for row in self.rows):
             return EXIT_WRONG_ANSWER
-        return EXIT_CANNOT_RUN if self._hindered else 0
+        return EXIT_CANNOT_RUN if any(row.crashed for row in self.rows) else 0
 
     def run(self, checks: Mapping[int, Sequence[Check]], needs_launcher: bool) -> None:
         """Unless `needs_launcher`, having none only skips the other rank counts."""
@@ -63,7 +62,7 @@ class Session:
             launcher = find_launcher()
         except CannotRunError as error:
             for check in checks:
-                self._add(not_run(check, str(error), hindered=needs_launcher))
+                self._add(not_run(check, str(error), crashed=needs_launcher))
             return
         # Results are written where the nodes of a cluster can reach; its /tmp is each node's own.
         shared = next(folder for folder in self._output.path.resolve().parents if folder.exists())
@@ -71,7 +70,6 @@ class Session:
 
     def _add(self, outcome: CheckOutcome) -> None:
         self.rows += outcome.rows
-        self._hindered |= outcome.hindered
         if self._world.is_root:
             for row in outcome.rows:
                 print_row(row, self._console)
