@@ -74,5 +74,5 @@ def _round_ports(program: Program, truth: Truth, own: Box) -> Iterator[Box]:
     for trace, reach in sorted(reaches.items()):
         cells = truth.cells(trace)
         near = cells[inside(cells, grown(own, reach))]
-        for row in np.unique(np.linspace(0, len(near) - 1, min(len(near), 3)).astype(int)):
+        for row in np.linspace(0, len(near) - 1, min(len(near), 3)).astype(int):
             yield overlap(grown(box_at(near[row]), reach), truth.grid)

@@ -136,13 +136,15 @@ class Comparison:
         return heard
 
     def _spread_of_receivers(self, name: str, step: int) -> Indices:
-        """Some from all over this rank, and any that heard nothing."""
+        """Some receivers from all over this rank, and the first of those that heard nothing."""
         traces, first = self._propagator.traces, self._propagator.plan.time.first
         own = np.flatnonzero(inside(self._truth.cells(name), self._own))
         heard = traces.numbers(name)[traces.tables[name][first + step] != 0]
-        silent = own[~np.isin(own, heard)]
+        chosen = ~np.isin(own, heard)
+        chosen[np.flatnonzero(chosen)[_RECEIVERS_HEARD_FIRST:]] = False
         spread = np.linspace(0, len(own) - 1, min(len(own), _RECEIVERS_HEARD_FIRST)).astype(int)
-        return np.union1d(own[spread], silent[:_RECEIVERS_HEARD_FIRST])
+        chosen[spread] = True  # np.union1d would import numpy.ma, and so slow every start
+        return own[chosen]
 
     def _surroundings(self, point: tuple[int, ...]) -> str:
         """What is special about a point, as a clue to the fault."""

@@ -122,15 +122,12 @@ class Replay:
 
     def _listening(self, program: Program) -> dict[str, Indices]:
         ports = {tapping.port for tapping in program.tappings if not tapping.port.into_grid}
-        listeners = {
-            trace: np.flatnonzero(inside(self._truth.cells(trace), self._box))
-            for trace in {port.trace for port in ports}
-        }
+        traces = {port.trace for port in ports}
+        is_heard = {trace: inside(self._truth.cells(trace), self._box) for trace in traces}
         for port in ports:
-            for terms in self._truth.terms(port, listeners[port.trace]):
-                straying = terms.number[~inside(terms.node, self._box)]
-                listeners[port.trace] = np.setdiff1d(listeners[port.trace], straying)
-        return listeners
+            for terms in self._truth.terms(port, np.flatnonzero(is_heard[port.trace])):
+                is_heard[port.trace][terms.number[~inside(terms.node, self._box)]] = False
+        return {trace: np.flatnonzero(each) for trace, each in is_heard.items()}
 
     def _scale(self, terms: Terms) -> Any:
         if terms.scale is None:

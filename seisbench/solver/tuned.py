@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -16,11 +16,13 @@ from seisbench.runtime.phases import Phases, add_to
 from seisbench.runtime.time_loop import HALO_TIMERS
 from seisbench.runtime.world import World
 from seisbench.solver.fields import SpreadField
-from seisbench.solver.gradient import AdjointState, Data
 from seisbench.solver.perturbation import default_perturbation
 from seisbench.solver.propagator import Propagator, Timers
 from seisbench.solver.traces import Shot
 from seisbench.solver.workload import Cost, Inputs, Timing, Workload
+
+if TYPE_CHECKING:
+    from seisbench.solver.gradient import Data
 
 _OUTPUTS: dict[str, dict[ArrayRole, Role]] = {
     "forward": {ArrayRole.FORWARD: "forward"},
@@ -151,6 +153,9 @@ class TunedGradient(TunedWorkload):
     def __init__(
         self, plan: Plan, backend: Backend, world: World, phases: Phases, inputs: Inputs
     ) -> None:
+        # Other operators start sooner without checkpoint_schedules, which loads Numba if it can.
+        from seisbench.solver.gradient import AdjointState
+
         super().__init__(plan, backend, world, phases, inputs)
         assert plan.checkpointing
         try:
@@ -170,7 +175,7 @@ class TunedGradient(TunedWorkload):
         forward = division.chunk * every if division.checkpoints else every - 1
         return {"forward": forward, "record": 1, "reverse": 1, "backward": every - 1}
 
-    def execute(self, data: Data | None = None) -> Timing:
+    def execute(self, data: "Data | None" = None) -> Timing:
         """`data` takes the place of the inputs' own."""
         propagator = self.propagator
         propagator.reset(self.inputs.initial)
