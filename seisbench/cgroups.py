@@ -43,7 +43,7 @@ def cpu_quotas() -> dict[GroupId, float]:
 
 
 def _mounts() -> Iterator[tuple[list[str], Path, Path]]:
-    """Each mount's options, which version 2 is given none of, its top group, and its folder."""
+    """Each cgroup mount's options, top group and folder. Version 2's options are left empty."""
     for line in _lines("mountinfo"):
         place, _, system = (part.split(" ") for part in line.partition(" - "))
         if system[0] in ("cgroup", "cgroup2"):

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 from seisbench.shells import shell_environments
 
-# mpirun inside a Slurm step sees both kinds, and its own are the true ones; hence the order.
 BATON_VARIABLE = "SEISBENCH_BATON"
-"""The socket on which a sweep gives a launch its turns."""
+"""It names the socket on which a sweep tells a launch when to take its turn."""
+
+# A rank that mpirun starts inside a Slurm step has Slurm's variables too, so mpirun's come first.
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-# Two launches may agree in rank and size, but then differ in one of the others.
+# Two launches may agree in rank and size, so these variables are compared to tell them apart.
 _LAUNCH_VARIABLES = (
     *_RANK_VARIABLES,
     *_SIZE_VARIABLES,
@@ -61,7 +62,10 @@ def outside_step(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def of_an_outer_plug_in(environ: Mapping[str, str]) -> list[str]:
-    """What Slurm's pmi2 or pmix set for a step around this launch. MPI would believe it."""
+    """The variables that Slurm's pmi2 or pmix plug-in set for a step around this launch.
+
+    MPI would take them for this launch's own.
+    """
     # The parts of a heterogeneous job have ids of their own, which the plug-ins do not use.
     if "SLURM_STEP_ID" not in environ or "SLURM_HET_SIZE" in environ:
         return []

@@ -19,7 +19,7 @@ class Limit(NamedTuple):
 
 
 def memory_limits() -> list[Limit]:
-    """Those that are set, the one with the least room first."""
+    """The limits that are set, starting with the one that leaves the least room."""
     found = []
     for kind, (option, counter) in _KINDS.items():
         most = resource.getrlimit(kind)[0]

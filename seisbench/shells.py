@@ -12,9 +12,12 @@ _BATCH_SCRIPT = "slurm_script"  # Slurm runs its own copy, under this name
 
 
 def shell_environments(also: int | None = None) -> Iterator[dict[str, str]]:
-    """What each such shell started with, among our ancestors and the process `also` and its own."""
+    """The starting environment of each interactive shell or batch script among our ancestors.
+
+    The process `also` and its ancestors are searched too.
+    """
     for pid in filter(None, (os.getppid(), also)):
-        with suppress(OSError):  # the rest are another user's, or have ended
+        with suppress(OSError):  # the further ancestors are another user's, or have ended
             while pid:
                 folder = Path("/proc", str(pid))
                 _, parent, _, _, terminal, *_ = (

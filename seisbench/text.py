@@ -30,7 +30,7 @@ def times(ratio: float | None) -> str:
 
 
 def small(number: float | None) -> str:
-    """An error or a tolerance."""
+    """An error or a tolerance, such as 2.3e-07."""
     if number is None:
         return ""
     return f"{number:.1e}" if number else "0"

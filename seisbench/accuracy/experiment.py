@@ -23,7 +23,7 @@ _MOST_PROBES = 12
 _SAMPLES_A_PERIOD = 20
 _MARGIN = 0.6  # wavelengths round a probe, for moving it to a node and for interpolating there
 _CPML_POINTS = 20
-_LEAD_IN = 0.4  # periods, after which the jump is a ten-millionth
+_LEAD_IN = 0.4  # periods; the Ricker wavelet then starts at a ten-millionth of its peak
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class Experiment:
     """Lengths are in metres from the corner of the case's own grid, and times in ms."""
 
     plan: Plan
-    """Of the case as it was given."""
+    """The plan of the case as the user gave it."""
     wavelet: Wavelet | None
     period: float
-    """At the wavelet's peak frequency."""
+    """The period at the wavelet's peak frequency."""
     duration: float
     wavelength: float
-    """Of the slowest wave."""
+    """The slowest wave's length at that frequency."""
     top_speed: float
     probes: Array
     """The receivers that are judged."""
@@ -76,19 +76,19 @@ class Experiment:
     def lead_in(self) -> float:
         """How much earlier the Ricker wavelet starts in a trial than in a run.
 
-        A run's starts with a jump of a thousandth of its peak, which no grid resolves.
+        In a run it starts with a jump of a thousandth of its peak, which no grid resolves.
         """
         return 0.0 if self.wavelet else _LEAD_IN * self.period
 
     @property
     def times(self) -> Array:
-        """Those at which traces are compared."""
+        """The times at which traces are compared."""
         count = math.ceil(_SAMPLES_A_PERIOD * self.duration / self.period)
         return np.linspace(0, self.duration, count + 1)
 
     @cached_property
     def ladder(self) -> list[float]:
-        """The spacings to choose from, the coarsest first."""
+        """The spacings to choose from, the coarsest first. A rung is an index of this list."""
         points = _FEWEST_POINTS * 2 ** (np.arange(_OCTAVES * RUNGS_AN_OCTAVE + 1) / RUNGS_AN_OCTAVE)
         return [float(f"{self.wavelength / each:.3g}") for each in points]
 
@@ -100,7 +100,10 @@ class Experiment:
         return np.asarray(moved)
 
     def through_the_source(self, spacing: float) -> float:
-        """Or a finer one that has a node at the source too, where a free surface fixes the grid."""
+        """The spacing, made finer if need be, so that a node lies on the source.
+
+        That matters only under a free surface, which fixes where the first node lies.
+        """
         depth = float(self.source[-1] - self._anchor[-1])
         return depth / math.ceil(depth / spacing - 1e-9) if 2 * depth > spacing else spacing
 
@@ -120,7 +123,11 @@ class Experiment:
 
     @cached_property
     def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
-        """Either all that a wave can visit on its way to a probe, or the model within a CPML."""
+        """The corners of a box that sends no echo to the probes, and the keys of its boundary.
+
+        It either holds all that a wave can visit on its way to a probe, or is the model with a
+        CPML round it, where that is much smaller.
+        """
         offsets, margin = self.probes - self.source, _MARGIN * self.wavelength
         across = (offsets**2).sum(axis=1, keepdims=True) - offsets**2
         radii = np.sqrt((self.top_speed * self.duration) ** 2 - across) / 2
@@ -154,7 +161,7 @@ class Experiment:
 
 
 def _probes(plan: Plan, nearest: float, furthest: float) -> Array:
-    """Spread over the distances at which the pulse has left the source and can have arrived."""
+    """A few receivers, spread from the distance `nearest` to `furthest` from the source."""
     receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
     distances = np.linalg.norm(receivers - np.array(plan.case.source), axis=1)
     usable = np.flatnonzero((distances >= nearest) & (distances <= furthest))

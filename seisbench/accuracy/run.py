@@ -39,12 +39,12 @@ class AccuracyStudy:
         least = world.from_root(lambda: find_equation(case.problem).least_space_order)
         self._orders = sorted({max(order, least) for order in orders or DEFAULT_ORDERS})
         self.out_of_reach: dict[int, str] = {}
-        """By order, the reason."""
+        """Why each order that has no result could not reach the allowed error."""
 
     def measurements(self, command: str) -> Iterator[Measurement]:
         """All orders are searched first, so that their timings lie close together."""
         truth, choices = self._search.converged(self._case), dict[int, Choice]()
-        for order in reversed(self._orders):  # the high ones are quick, and show what is hopeless
+        for order in reversed(self._orders):  # high orders are quick, and bound the work of others
             most_work = _HOPELESS * min((each.work for each in choices.values()), default=math.inf)
             try:
                 case = self._case.replace(space_order=order)

@@ -29,7 +29,7 @@ _LONGER_STEP = 1.04
 
 class Choice(NamedTuple):
     work: float
-    """Point updates of the whole case."""
+    """How many point updates the whole case takes."""
     spacing: float
     step: float
     error: float
@@ -50,7 +50,7 @@ class Search:
         case = case.replace(space_order=_REFERENCE_ORDER, dtype="float64", variant="tuned")
         positions = np.concatenate([*map(experiment.on_nodes, experiment.ladder)])
         spacing, tolerance = experiment.wavelength / _REFERENCE_POINTS, _SETTLED * self.allowed
-        # Leapfrog's phase error is ω³ dt² t / 24. Starting with little spares refinements in space.
+        # Leapfrog's phase error is ω³ dt² t / 24. A step that keeps it small saves refinements.
         omega = 2 * math.pi * 1.3 / experiment.period
         step = math.sqrt(24 * tolerance / (omega**3 * experiment.duration))
         courant, before, change = self._courant(case), None, math.inf
@@ -74,7 +74,7 @@ class Search:
         raise _unsettled(change, tolerance, f"it was refined {_MOST_REFINEMENTS} times")
 
     def cheapest(self, case: Case, truth: Fields, most_work: float) -> Choice:
-        """For the case's space order. Raises CannotRunError if that is out of reach."""
+        """The cheapest grid at the case's order. Raises CannotRunError if none is good enough."""
         ladder, courant = self.experiment.ladder, self._courant(case)
 
         @cache
@@ -136,7 +136,7 @@ class Search:
 
 
 def _coarsest(passes: Callable[[int], bool], start: int) -> int:
-    """A rung that passes, where the one above does not. It strides from `start`, then bisects."""
+    """A rung that passes while the next coarser fails. It strides from `start`, then bisects."""
     stride = RUNGS_AN_OCTAVE // 3
     failing, passing = start, start
     if passes(start):
@@ -153,7 +153,7 @@ def _coarsest(passes: Callable[[int], bool], start: int) -> int:
 
 
 def _rounded_down(value: float) -> float:
-    """To three digits, which a user can type."""
+    """Round down to three digits, so that a user can type the value."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 2)
     return float(f"{math.floor(value / unit + 1e-9) * unit:.3g}")
 

@@ -32,7 +32,10 @@ _FAINT = 0.2
 def traces_at(
     experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
 ) -> Fields:
-    """By kind, (time, position), for a source of unit strength. Collective; all ranks get them."""
+    """Each kind of trace, shaped (time, position), for a source of unit strength.
+
+    It is collective, and all ranks get the traces.
+    """
     steps = math.ceil((experiment.lead_in + experiment.duration) / step) + _SPLINE_DEGREE
     plain = {name: DEFAULTS[name] for name in _ONLY_FOR_TIMING}
     model, machines = world.from_root(lambda: experiment.echoless_model(spacing)), world.nodes
@@ -75,8 +78,9 @@ def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
 
 
 def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -> Array:
-    """A source feeds one cell, so amplitudes grow with the cell's volume, which is divided out.
+    """The samples at the experiment's times, on a scale that does not depend on the grid.
 
+    A source feeds one cell, so amplitudes grow with the cell's volume, which is divided out.
     A first-order system takes its source between two steps, and its velocities lag by another half.
     """
     if not np.isfinite(samples).all():

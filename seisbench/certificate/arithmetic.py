@@ -11,7 +11,7 @@ _NUDGE = 1e-7
 
 
 class Sized(NamedTuple):
-    """Numbers, or arrays of them."""
+    """A value and the scale of its rounding error. Both are numbers, or both are arrays."""
 
     value: Any
     size: Any

@@ -20,7 +20,7 @@ _OFF_CENTRE = 0.41  # presets have their interfaces, and the source, at simple f
 
 
 def sampled_boxes(program: Program, truth: Truth, own: Box, block: Block | None) -> list[Box]:
-    """`own` is the rank's points."""
+    """The boxes that NumPy checks, in and next to `own`, which is the rank's points."""
     boxes = [own]
     if not is_checked_whole([*map(len, own)]):
         physical = overlap(own, truth.plan.setting.physical)
@@ -35,7 +35,7 @@ def is_checked_whole(shape: Sequence[int]) -> bool:
 
 
 def in_pieces(line: Box, axis: int, reach: int) -> Iterator[Box]:
-    """So that the memory does not grow with the grid."""
+    """Cut a line of points into pieces, so that the check's memory does not grow with the grid."""
     length = max(_POINTS_AT_ONCE // (2 * reach + 1) ** (len(line) - 1) - 2 * reach, 2 * reach)
     for start in range(0, len(line[axis]), length):
         yield (*line[:axis], line[axis][start : start + length], *line[axis + 1 :])
@@ -51,14 +51,14 @@ def _corners(own: Box) -> Iterator[Box]:
 
 
 def _lines(own: Box, spot: Sequence[int], reach: int) -> Iterator[Box]:
-    """One along each axis crosses every block's edge and each face's absorbing layer."""
+    """A line along each axis. They cross every block's edge and each face's absorbing layer."""
     point = box_at(spot)
     for axis, span in enumerate(own):
         yield from in_pieces((*point[:axis], span, *point[axis + 1 :]), axis, reach)
 
 
 def _among_blocks(own: Box, spot: Sequence[int], block: Block | None) -> Box:
-    """Round a corner at which blocks meet, and large enough to hold several spikes."""
+    """A box round a corner at which blocks meet, large enough for several of the seeds' spikes."""
     half = round(_POINTS_INSIDE ** (1 / len(own))) // 2
     centre = list(spot)
     for axis, (span, size) in enumerate(zip(own, block or (), strict=False)):

@@ -15,7 +15,7 @@ from seisbench.solver.propagator import Propagator
 from seisbench.text import counted
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-10}
-"""Of a value's error, over what the value would be if none of its terms cancelled."""
+"""The largest error of a value, relative to what it would be if none of its terms cancelled."""
 
 _STEPS_IN_NUMPY = 2
 _MEND = "check --compiler, --cflags and any edit of the C, and run seisbench test"
@@ -31,7 +31,7 @@ class Certified:
 def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certified | None:
     """`longest_calls` has the time loops that are timed, with the most steps of one call.
 
-    There is none for an equation that has no value on noise. It leaves the propagator at rest.
+    An equation that is undefined on noise gets no certificate. The propagator is left at rest.
     Collective, and every rank gets the same result.
     """
     start, plan, world = time.perf_counter(), propagator.plan, propagator.world
@@ -41,7 +41,7 @@ def certify(propagator: Propagator, longest_calls: Mapping[str, int]) -> Certifi
     tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []
     for loop, most in longest_calls.items():
         count, longest = min(_STEPS_IN_NUMPY, most), min(tile + 1, most)
-        steps = range(plan.steps)[-count:]  # the last, so that no table is read at its start alone
+        steps = range(plan.steps)[-count:]  # the last steps test the offsets into the traces too
         trial = Trial(propagator, loop, steps, truth, seeds)
         with propagator.memory.unaccounted(), trial.state.seeded_traces():
             by_rank = world.allgather(trial.against_numpy(tolerance))

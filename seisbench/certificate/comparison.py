@@ -31,7 +31,7 @@ _ROLES = {
 
 
 class Difference(NamedTuple):
-    """The greater is the one to tell of. A skipped point is the cause of the errors round it."""
+    """The greatest is reported. A skipped point comes first, as it causes the errors round it."""
 
     is_skipped: bool = False
     error: float = 0.0
@@ -45,7 +45,7 @@ _NONE = Difference()
 class Findings:
     worst: Difference = _NONE
     worst_skipped: Difference = _NONE
-    """Among the values that are still their seeds."""
+    """The worst of the values that still equal their seeds."""
     points: int = 0
     samples: int = 0
 
@@ -60,7 +60,7 @@ class Findings:
 
 
 class Comparison:
-    """For a kernel that has taken the program's steps from the seeds."""
+    """It checks a kernel that has just taken the program's steps from the seeds."""
 
     def __init__(
         self, propagator: Propagator, program: Program, truth: Truth, seeds: Seeds, state: State
@@ -70,7 +70,7 @@ class Comparison:
         self._own, self.findings = propagator.domain.box, Findings()
 
     def add_box(self, box: Box) -> None:
-        """Its points, and the receivers among them."""
+        """Check the box's points, and the receivers that lie among them."""
         replay = Replay(self._program, self._truth, self._seeds, box)
         replay.take_steps()
         self._compare_traces(replay.heard)
@@ -161,7 +161,7 @@ class Comparison:
 
 
 def _errors(found: Any, expected: Sized) -> Array:
-    """None where the noise takes a plug-in's function out of its domain."""
+    """Relative errors. They are 0 where the noise takes a plug-in's function out of its domain."""
     with np.errstate(all="ignore"):
         errors = abs(found - expected.value) / (expected.size + _UNDERFLOW)
     return np.where(np.isfinite(expected.size), np.nan_to_num(errors, nan=np.inf, posinf=np.inf), 0)

@@ -55,7 +55,7 @@ class Replay:
         self._grids: dict[ArrayRole, Fields] = {}
         self._state = {slot: self._seeded(slot) for slot in program.slots}
         self.heard: Heard = {}
-        """Of the receivers that touch the grid only inside the box."""
+        """The samples of the receivers that touch the grid only inside the box."""
         self._listeners = self._listening(program)
 
     def take_steps(self) -> None:

@@ -32,14 +32,14 @@ class Seeds:
         self._rows = np.resize(self._spiky, _PERIOD + longest_row).astype(dtype)
 
     def in_box(self, name: str, box: Box) -> NDArray[Any]:
-        """In the run's precision."""
+        """The seeds of the named array, in the run's precision."""
         *outer, depth = box
         starts = _places(name, [*np.ix_(*outer), np.array(depth.start)])
         values: NDArray[Any] = sliding_window_view(self._rows, len(depth))[starts]
         return values
 
     def at_nodes(self, name: str, nodes: Indices) -> Array:
-        """`nodes` has a row for each."""
+        """The seeds of the named array. `nodes` has a row for each node."""
         return self._spiky.take(_places(name, list(nodes.T)))
 
     def of_trace(self, name: str, step: int, numbers: Indices) -> Array:

@@ -38,14 +38,14 @@ class State:
         )
 
     def put_to_rest(self) -> None:
-        """Written just as the seeds are, so that the caches are left alike for timing."""
+        """Write zeros just as seeds are written, so that both are timed with like caches."""
         self._write(lambda _slot, _slab: 0)
 
     def fetch(self) -> None:
         self._propagator.memory.download({str(s): self._buffers[s] for s in self._program.slots})
 
     def clear(self) -> None:
-        """Where kernels run, and in any twin on the host."""
+        """Zero the arrays where the kernels run, and any copies of them on the host."""
         memory = self._propagator.memory
         with self._propagator.team.threads():
             for buffer in self._buffers.values():
@@ -54,7 +54,7 @@ class State:
                     buffer.fill(0)
 
     def values(self, slot: Slot, box: Box) -> NDArray[Any]:
-        """For a slab it is a copy, which is zero outside the slab."""
+        """A slot's values. Where the box goes beyond a slab, they are a copy padded with zeros."""
         part, held = self._held(slot, box)
         if part == box:
             return held
@@ -65,13 +65,13 @@ class State:
         return values
 
     def for_each_slab(self, box: Box, work: Callable[[Box], T]) -> list[T]:
-        """On all the rank's threads."""
+        """Do the work on a few planes of the box at a time, on all the rank's threads."""
         with ThreadPoolExecutor(self._propagator.team.placement.threads) as pool:
             return list(pool.map(work, slabs(box, _POINTS_IN_CACHE, least_planes=1)))
 
     @contextmanager
     def seeded_traces(self) -> Iterator[None]:
-        """Inside, the program's samples of the tables are seeds, or zero where it records."""
+        """For a while, the samples that the program feeds are seeds, and those it records are 0."""
         traces, first = self._propagator.traces, self._propagator.plan.time.first
         fed = {(t.port.trace, t.step): t.port.into_grid for t in self._program.tappings}
         before = {(name, step): traces.tables[name][first + step].copy() for name, step in fed}

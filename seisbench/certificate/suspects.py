@@ -19,7 +19,7 @@ Point = tuple[int, ...]
 
 
 class _Unchanged(NamedTuple):
-    """The greater is the likelier to have been skipped."""
+    """A point that kept its seed. Greater tuples are likelier to have been skipped."""
 
     arrays: int
     values_in_row: int
@@ -27,7 +27,7 @@ class _Unchanged(NamedTuple):
 
 
 def unchanged_points(program: Program, state: State, seeds: Seeds, domain: Domain) -> list[Point]:
-    """Those that most look as if a stage had left them out.
+    """The points that most look as if a stage had left them out.
 
     A value may also stay as it was by chance, or by physics, as a shear stress does in water.
     """
@@ -44,7 +44,7 @@ def unchanged_points(program: Program, state: State, seeds: Seeds, domain: Domai
 
 
 def in_other_blocks(schedule: Schedule, shape: tuple[int, ...]) -> Schedule:
-    """Of half the size. Rows keep their length, which must suit the vectors."""
+    """The schedule with blocks of half the size. Rows keep their length, to suit the vectors."""
     halved = {}
     for stage, block in schedule.blocks.items():
         inner = block_levels(block)[-1]

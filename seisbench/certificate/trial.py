@@ -32,7 +32,7 @@ class Trial:
         self._stages = propagator.graph.loops[loop].stages
         self.state = State(propagator, self._program, seeds)
         self._on_noise: list[Array] = []
-        """Each stage's seconds, for each time that the timed schedule has started from noise."""
+        """Each stage's seconds, for each run of the timed schedule that started from noise."""
 
     def against_numpy(self, tolerance: float) -> Findings:
         propagator, program, state = self._propagator, self._program, self.state
@@ -57,8 +57,8 @@ class Trial:
     def gain_at_rest(self) -> tuple[str, float] | None:
         """A stage that is clearly faster at rest than on noise, and how many times.
 
-        One that skips quiet regions is right on noise too, and only its speed gives it away. On a
-        busy machine any one timing may be long, so every one on noise must be.
+        A stage that skips quiet regions is right on noise too, and only its speed gives it away.
+        On a busy machine any one timing may be long, so all the timings on noise must be long.
         """
         if self._propagator.plan.points < _POINTS_WORTH_TIMING:
             return None
@@ -103,6 +103,6 @@ class Trial:
 
 
 def _calls_functions(stage: Stage) -> bool:
-    """Those of the C library are quicker for zero."""
+    """The C library's functions are quicker for zero, so such a stage may be faster at rest."""
     nodes = (stage.expressions[number] for number in stage.expressions.needed(stage.roots))
     return any(len(node.operands) == 1 for node in nodes)

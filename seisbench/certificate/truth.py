@@ -30,7 +30,7 @@ class Terms(NamedTuple):
     node: Indices
     weight: Array
     size: float
-    """The weight of a point that lies on its node. A position is rounded relative to that."""
+    """The weight of a point that lies on a node. Rounding a position errs relative to this."""
     scale: GridArray | None
     """The coefficient that multiplies the weight, at the node."""
 

@@ -1,6 +1,6 @@
 """A whole time tile, and the step after it, against the same steps taken a stage at a time.
 
-NumPy vouches for two steps. For more, the cone that it must compute would fill the grid.
+NumPy checks only two steps. With more, the points that bear on a sampled box would fill the grid.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class _Outcome(NamedTuple):
 def tile_fault(
     propagator: Propagator, loop: str, steps: range, seeds: Seeds, tolerance: float
 ) -> str:
-    """Empty if this rank finds none. It leaves the propagator at rest. Collective."""
+    """What differs on this rank, or else "". It leaves the propagator at rest. Collective."""
     timed, own = propagator.schedule, propagator.domain.box
     program = unrolled(propagator.graph.loops[loop], steps)
     state, first = State(propagator, program, seeds), propagator.plan.time.first

@@ -6,7 +6,7 @@ from seisbench.cli import ctrl_c
 
 
 def main() -> None:
-    """Run a command. All else is imported in here, where Ctrl-C is already in hand."""
+    """Run a command. Other modules are imported only once Ctrl-C is being handled."""
     outcome: int | BaseException
     try:
         ctrl_c.listen()
@@ -24,7 +24,8 @@ def _run() -> int:
     # The ending is loaded first, while there is still memory for it.
     from seisbench.cli import ending, group, headroom, streams  # noqa: F401
 
-    # It would override our wish for no locks, which fail on some file systems and guard nothing.
+    # Results files are opened without locks, which fail on some file systems. This variable would
+    # turn them on again.
     os.environ.pop("HDF5_USE_FILE_LOCKING", None)
     streams.guard_streams()
     headroom.live_within_limits()

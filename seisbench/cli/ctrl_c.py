@@ -29,7 +29,7 @@ def listen() -> None:
 
 
 def let_through(awaits_peers: bool) -> None:
-    """A rank that left before it had met its peers would leave them waiting for good."""
+    """Let Ctrl-C stop the command. A rank must first meet its peers, or they would wait forever."""
     global _may_stop, _awaits_peers
     _may_stop, _awaits_peers = True, awaits_peers
 
@@ -60,7 +60,7 @@ def press(number: int, frame: FrameType | None) -> None:
 
 def _retry(_number: int, frame: FrameType | None) -> None:
     if not frame or frame.f_globals.get("__name__") in (__name__, __package__):
-        return  # `main` may be past the point where it can catch one
+        return  # `main` may be past the point where it can catch an interrupt
     if not _may_stop or _is_cleaning_up() or (_awaits_peers and not _has_met_peers(frame)):
         return
     if _is_overdue() or not _is_fragile(frame):

@@ -29,7 +29,7 @@ _STDERR = 2
 
 
 def end(outcome: int | BaseException) -> NoReturn:
-    gc.freeze()  # else Python searches every object for cycles, only to exit
+    gc.freeze()  # or Python would search every object for cycles just before it exits
     if ctrl_c.was_pressed() or isinstance(outcome, click.Abort | KeyboardInterrupt):
         _leave_interrupted()
     if isinstance(outcome, click.exceptions.NoArgsIsHelpError):

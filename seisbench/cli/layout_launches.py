@@ -63,7 +63,7 @@ class LayoutSearch:
     def __init__(self, case: Case, launcher: Launcher, timeout_s: float | None) -> None:
         # With block shapes or -a off, a run would use nothing that is remembered.
         self._case = case.replace(block_shape=None, autotune=DEFAULTS["autotune"])
-        # A mistake is said before any launch. What does not go together may in some layout.
+        # Bad input is refused before any launch. What one rank cannot run may suit more ranks.
         with suppress(UnsupportedError):
             plan_run(with_environment(self._case, os.environ))
         self._launcher, self._timeout_s = launcher, timeout_s
@@ -148,7 +148,7 @@ class LayoutSearch:
 
 
 def _this_program() -> tuple[str, ...]:
-    """With its folder, since the environment may not be activated here or on other nodes."""
+    """The full path of seisbench, as its environment may not be active here or on other nodes."""
     script = shutil.which("seisbench", path=Path(sys.executable).parent)
     return (script,) if script else SEISBENCH
 

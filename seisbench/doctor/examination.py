@@ -28,7 +28,7 @@ def examine(case: Case, world: World) -> Iterator[Diagnosis]:
 
 def _examine_set_up(case: Case, world: World) -> Iterator[Diagnosis]:
     on_host = case
-    if not offers_for(case)[0].uses_host_compiler:  # the host's is then found as usual
+    if not offers_for(case)[0].uses_host_compiler:  # --compiler then names no host compiler
         on_host = case.replace(compiler=None, cflags=None)
     serving, of_backends = _examine_backends(case, world)
 
@@ -48,7 +48,10 @@ def _examine_set_up(case: Case, world: World) -> Iterator[Diagnosis]:
 
 
 def _examine_backends(case: Case, world: World) -> tuple[Offer | None, list[Diagnosis]]:
-    """The one that would run the case is asked about it, and so are those that are tried before."""
+    """The back end that would run the case, and the findings of all the back ends.
+
+    That one, and those that a run would try before it, are examined for the case's own device.
+    """
     serving, found = None, list[Diagnosis]()
     for offer in all_offers():
         is_asked = not serving and offer in offers_for(case)

@@ -33,7 +33,7 @@ def check_compiler(case: Case) -> Iterator[Diagnosis]:
 
 
 def check_threads(case: Case, world: World) -> Diagnosis:
-    """Starts as many as a run would."""
+    """Start as many threads as a run would."""
     try:
         team = OpenMpTeam(world, cores.place(world, case.threads), case.compiler, case.cflags)
         with team.threads():

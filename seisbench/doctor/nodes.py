@@ -60,7 +60,7 @@ def judge_nodes(speeds: Sequence[NodeSpeed]) -> Iterator[Diagnosis]:
             detail = f"{nodes[0].host} alone has {team}, so it has no peer to be compared with"
             yield Diagnosis("nodes", "absent", f"{detail}; give every node the same ranks")
             continue
-        # Without the slowest, so that of two nodes a slow one is held against the other alone.
+        # The median leaves out the slowest, so that one of two nodes is compared with the other.
         medians = {
             name: statistics.median(sorted(node.rates[name] for node in nodes)[1:])
             for name in _UNITS
@@ -106,7 +106,7 @@ def _better(first: NodeSpeed, second: NodeSpeed) -> NodeSpeed:
 
 
 def _measure(device: Device) -> list[NodeSpeed]:
-    """Only rank 0 gets them."""
+    """The speed of each node. Only rank 0 gets the list."""
     world, node = device.team.job, device.team.job.node
     kernels = roof_kernels.load_kernels(device, "float32")
     nbytes = roof_kernels.node_buffer_bytes(device)

@@ -39,7 +39,7 @@ def check_world(world: World, compiler: str | None) -> Diagnosis:
 
 
 def check_launchers(compiler: str | None) -> Iterator[Diagnosis]:
-    """The one that seisbench would use, and the one that typing mpirun would give."""
+    """Try the launcher that seisbench would use, and the one that typing mpirun would give."""
     try:
         own = find_launcher()
     except CannotRunError as error:

@@ -88,7 +88,7 @@ def changed_choices(before: Schedule, after: Schedule) -> dict[str, int]:
 
 
 def steps_a_sample(workload: Tunable, world: World) -> int:
-    """Enough for the clock and the threads' start not to matter. Also warms the caches."""
+    """Enough steps for the clock and the threads' start not to matter. It also warms the caches."""
     workload.trial(1)
     step_s = max(world.allgather(sum(workload.trial(1).values())))
     return min(math.ceil(_SHORTEST_SAMPLE_S / max(step_s, 1e-9)), _MOST_STEPS)
@@ -151,7 +151,7 @@ def search(
 
 
 def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[_Search]:
-    """Each open choice and then the open block shapes."""
+    """A search for each choice that the user left open, and then one for the block shapes."""
     candidates = workload.candidates()
     choices = {key: values for key, values in candidates.choices.items() if key not in fixed}
     share = min(_SHARE_OF_A_CHOICE, _SHARE_OF_ALL_CHOICES / max(len(choices), 1))
@@ -177,12 +177,12 @@ def _searches(workload: Tunable, fixed: Mapping[str, Choice]) -> list[_Search]:
 
 
 def _compile_each(workload: Tunable, options: Options) -> None:
-    """Compiling and a first launch are no trial, so they come before the clock starts."""
+    """Compile and launch each option once, so that the search's clock counts neither."""
     base = workload.schedule
     for place in range(max(map(len, options.values()))):
         changes = {key: each[place] for key, each in options.items() if place < len(each)}
         workload.use(_changed(base, changes))
-        if _TOGETHER not in options:  # few of those differ in their code, and a tile takes long
+        if _TOGETHER not in options:  # time tiles mostly share their code, and take long
             workload.trial(1)
     workload.use(base)
 

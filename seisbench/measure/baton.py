@@ -14,7 +14,7 @@ _NAP_S, _MOST_NAPS = 0.002, 500
 
 
 def wait_for_turn() -> None:
-    """Ends the turn before. It does nothing in a launch that runs alone."""
+    """End this launch's turn, and wait for its next. A launch that runs alone never waits."""
     if BATON_VARIABLE not in os.environ:
         return
     _come_to_rest()
@@ -30,7 +30,7 @@ def wait_for_turn() -> None:
 
 @cache
 def _line() -> int:
-    """A bare descriptor, which stays open until the process is gone, and so ends its last turn."""
+    """The socket, as a bare descriptor. It closes only at exit, which ends the last turn."""
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(os.environ[BATON_VARIABLE])
         return line.detach()
@@ -45,7 +45,7 @@ def _come_to_rest() -> None:
 
 
 def _has_running_threads() -> bool:
-    """Besides this one."""
+    """Whether any thread but this one is running."""
     running = 0
     for task in Path("/proc/self/task").iterdir():
         with suppress(OSError):  # it has ended

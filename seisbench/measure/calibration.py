@@ -30,7 +30,7 @@ _Work = Callable[[], object]
 
 
 def calibrate(job: World, placement: Placement) -> Calibration:
-    """On the cores of all the job's threads at once. It has no rates where memory is short."""
+    """Time the cores of all the job's threads at once. Where memory is short, it gives no rates."""
     began = time.perf_counter()
     places = placement.thread_cpus or [placement.rank_cpus] * placement.threads
     places = places[: len(placement.rank_cpus)]
@@ -86,7 +86,7 @@ def _rate(
     works: Sequence[_Work],
     amount: float,
 ) -> float:
-    """Of all threads together, in 1e9 a second. NaN if any rank could not do its part."""
+    """The rate of all threads together, in 1e9 a second; NaN if any rank could not do its part."""
     job.node.barrier()
     try:
         spans = list(pool.map(_timed_on, places, works))

@@ -86,6 +86,6 @@ def total_watts(parts: Sequence[float | None]) -> float | None:
 
 
 def _packages() -> list[Path]:
-    """Cores are part of a package, psys holds it, and intel-rapl-mmio shows it a second time."""
+    """Only packages count, as the other zones (cores, psys, intel-rapl-mmio) overlap with them."""
     zones = POWERCAP.glob("intel-rapl:*")
     return [zone for zone in zones if (zone / "name").read_text().startswith("package")]

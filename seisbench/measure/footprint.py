@@ -19,7 +19,7 @@ class Footprint:
 
     @contextmanager
     def counting(self) -> Iterator[None]:
-        """Around each stretch of this case's work."""
+        """Put this around each stretch of the case's own work."""
         start, of_others = time.perf_counter(), resident_bytes() - self._held_bytes
         with suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far

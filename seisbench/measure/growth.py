@@ -20,7 +20,7 @@ from seisbench.solver.medium import Medium
 from seisbench.solver.workload import Inputs
 
 ALLOWANCE = 100.0
-"""For contrasts of impedance, over which a wave's amplitude changes though its energy does not."""
+"""A margin for contrasts of impedance, across which amplitude changes though energy does not."""
 
 _ROLES: dict[str, Role] = {"adjoint": "adjoint", "jacobian": "background"}
 _PLACES_LOOKED_AT = 16
@@ -30,12 +30,12 @@ _COLUMNS_AT_ONCE = 4096
 @dataclass(frozen=True)
 class Feed:
     norm: float
-    """Of all that the run adds."""
+    """The norm of all that the run's sources add."""
     fields: tuple[str, ...]
-    """Those that it is added to, as the run's norms name them. Others may have other units."""
+    """The fields that they feed, as the run's norms name them. Others may have other units."""
 
     def excess(self, norms: Mapping[str, float]) -> tuple[str, float] | None:
-        """A field and its norm, if the run has outgrown its source, as then all of them do."""
+        """The largest field and its norm, if all the fed fields have outgrown their source."""
         fed = [(name, norms[name]) for name in self.fields if name in norms]
         if fed and self.norm and all(norm > ALLOWANCE * self.norm for _, norm in fed):
             return max(fed, key=lambda pair: pair[1])

@@ -30,7 +30,7 @@ class Room:
 
 
 def probe_arguments(case: Case | None) -> list[str]:
-    """For Python. The answer has the fields of `Timed` for a case, and of `Room` for none."""
+    """Python's arguments. The answer has the fields of `Timed` for a case, or else of `Room`."""
     return ["-m", _MODULE, *([json.dumps(case.to_mapping())] if case else [])]
 
 

@@ -10,7 +10,7 @@ from seisbench.record import Trial
 from seisbench.text import ranks_of_threads
 
 TUNABLE = "ranks by threads"
-"""The `nest` of a layout's trial."""
+"""What the trial of a layout is called in a record."""
 
 _FINALISTS = 3
 _CLOSE = 1.2
@@ -19,7 +19,7 @@ _CLOSE = 1.2
 @dataclass(frozen=True)
 class Layout:
     ranks: int
-    """Of all the nodes together."""
+    """The ranks of all the nodes together."""
     threads: int
     nodes: int = 1
 
@@ -47,9 +47,9 @@ class Entrant:
 
 
 def layouts_of(cores: int, nodes: int) -> list[Layout]:
-    """All that fill each node's `cores`, the fewest ranks first.
+    """All the layouts that fill each node's `cores`, those with the fewest ranks first.
 
-    Sockets, NUMA nodes and last-level caches share the cores equally, so each is among them.
+    They include one rank to a socket, a NUMA node or a last-level cache, as each divides the cores.
     """
     counts = [count for count in range(1, cores + 1) if cores % count == 0]
     return [Layout(count * nodes, cores // count, nodes) for count in counts]
@@ -63,7 +63,7 @@ def best_pair_s(launches_s: Sequence[float]) -> float:
 def race(
     layouts: Sequence[Layout], launch: Callable[[Layout], Timed], dtype: str
 ) -> tuple[Layout, list[Trial]]:
-    """The fastest of those that give the first one's answer, and the trials of all.
+    """The fastest layout that gives the same answer as the first, and the trials of all.
 
     `launch` raises for a layout that cannot run. If none can, the first one's error is raised.
     """
@@ -85,7 +85,7 @@ def race(
             answers.append((entrant.layout, timed))
 
     def there_and_back(field: Sequence[Entrant]) -> list[Entrant]:
-        """A pair of launches each. Returns those that are left, the fastest first."""
+        """Launch each layout twice. Returns those that did not fail, the fastest first."""
         for entrant in (*field, *reversed(field)):
             if not entrant.failure:
                 time(entrant)

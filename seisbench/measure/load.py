@@ -38,7 +38,7 @@ class LoadMeter:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Around timed work, which must start and end at the same moment on all ranks."""
+        """Put this around timed work, which must start and end at the same moment on all ranks."""
         before = _read_clocks(self._cpus)
         yield
         if before and (after := _read_clocks(self._cpus)):

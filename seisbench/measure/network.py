@@ -101,7 +101,7 @@ def _exchange(world: World, partner: int) -> Callable[[int], None]:
 
 
 def _seconds(world: World, work: Callable[[int], None]) -> list[float]:
-    """Each rank's median for doing it once."""
+    """Each rank's median time for one round of the work."""
 
     def sample(times: int) -> list[float]:
         world.barrier()

@@ -92,8 +92,9 @@ def against(
 
 
 def _worst_field(new: Measurement, base: Measurement) -> tuple[str, float]:
-    """By its L2 error, over the larger of its norm and a thousandth of the largest's.
+    """The field that differs most, and its relative error.
 
+    That is its L2 error, over the larger of its norm and a thousandth of the largest field's.
     Waves that have left the grid leave their rounding behind. So a wavefield that has faded to
     under a thousandth of what fed it is judged as if it had not.
     """

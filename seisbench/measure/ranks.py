@@ -36,7 +36,7 @@ def describe_ranks(workload: Workload, timing: Timing, world: World) -> list[Ran
 
 
 def _seconds_alone(traffic: Traffic, world: World) -> float:
-    """A run waits for the network and for late neighbours. Here no neighbour is late."""
+    """What the messages take when no neighbour is late. A run also waits for late neighbours."""
     return sum(times * _replay(envelopes, world) for envelopes, times in traffic.items())
 
 

@@ -55,7 +55,7 @@ class Burst:
 
 
 class _KernelsInC:
-    """`RoofKernels`."""
+    """The `RoofKernels` of a back end that compiles C."""
 
     def __init__(self, device: Device, preamble: str, dtype: str) -> None:
         source = preamble + c_source("measure", "roofline.c")
@@ -75,7 +75,7 @@ class _KernelsInC:
         return partial(self.library.multiply_add, tasks, rounds, growth)
 
     def wait(self) -> None:
-        """Each has ended when its call returns."""
+        """There is nothing to wait for, as a kernel has ended when its call returns."""
 
 
 def load_kernels(device: Device, dtype: str) -> RoofKernels:
@@ -84,7 +84,7 @@ def load_kernels(device: Device, dtype: str) -> RoofKernels:
 
 
 def buffer_bytes(device: Device) -> int:
-    """The same for every rank of the job."""
+    """The size of a rank's buffer, which is the same for every rank of the job."""
     return max(device.team.job.allgather(node_buffer_bytes(device)))
 
 
@@ -134,7 +134,10 @@ def arithmetic_burst(device: Device, kernels: RoofKernels) -> Burst:
 
 
 def sample_rates(bursts: Mapping[str, Burst], world: World, repeats: int) -> dict[str, list[float]]:
-    """Of all ranks together, in 1e9 a second. The bursts take turns, so a lull hits them alike."""
+    """Each burst's rates for all ranks together, in 1e9 a second.
+
+    The bursts take turns, so that a slow spell of the machine hits them alike.
+    """
     calls = {
         name: math.ceil(_SAMPLE_S / min(_seconds(burst, 1, world) for _ in range(2)))
         for name, burst in bursts.items()

@@ -49,7 +49,7 @@ class Roofs(BaseModel):
     gflops_per_s: dict[str, Rate]
     """The peak in each precision."""
     within_node: Link | None = None
-    """Between two ranks, while all of the node's pairs exchange."""
+    """The link between two ranks, while all of the node's pairs exchange."""
     between_nodes: Link | None = None
     """Its bandwidth is that of all of a node's ranks together."""
     warnings: list[str] = []
@@ -137,7 +137,7 @@ def roofline_advice(roofline: Roofline | None) -> Iterator[str]:
 
 
 def _key(device: Device) -> str:
-    """No host name, so that one measurement serves all of a cluster's like nodes."""
+    """It has no host name, so that one measurement serves all of a cluster's nodes of one kind."""
     world, placement = device.team.job, device.team.placement
     busy_cores = min(len(placement.node_cpus), world.node.size * placement.threads)
     memory_gib = math.ceil(psutil.virtual_memory().total / 2**30)

@@ -18,7 +18,7 @@ class Samples:
     field_norms: list[dict[str, float]] = field(default_factory=list)
     trace_norms: list[dict[str, float]] = field(default_factory=list)
     forward_norms: dict[str, float] = field(default_factory=dict)
-    """Of the last repeat's forward pass, for a gradient."""
+    """For a gradient, the norms at the end of the last repeat's forward pass."""
     watts: list[float | None] = field(default_factory=list)
     """What the processors drew, by repeat."""
 

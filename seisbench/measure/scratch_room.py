@@ -10,7 +10,7 @@ from seisbench.text import size
 
 
 def check_scratch(plan: Plan, world: World) -> int:
-    """Returns what the snapshots take of this node's memory, where the folder lies in that."""
+    """Returns the bytes of this node's memory that snapshots take, if the folder is in memory."""
     if not plan.disk_bytes:
         return 0
     need, in_memory = plan.disk_bytes * world.node.size // plan.job_ranks, False

@@ -14,10 +14,10 @@ _DECISIVE = ("problem", "operator", "variant", "space_order", "time_order", "dty
 
 class RoughTime(NamedTuple):
     seconds: float
-    """Of one repeat."""
+    """The time of one repeat."""
     gpts_per_s: float
     points: int
-    """Of the run that had that speed."""
+    """The grid points of the earlier run that had that speed."""
 
 
 def remember_speed(plan: Plan, nodes: int, gpts_per_s: float) -> None:
@@ -29,7 +29,7 @@ def remember_speed(plan: Plan, nodes: int, gpts_per_s: float) -> None:
 
 
 def rough_time(plan: Plan, nodes: int) -> RoughTime | None:
-    """At the speed of the grid that is nearest in size."""
+    """The plan's time at the speed of the earlier run whose grid is nearest in size."""
     if plan.case.task or not (speeds := _speeds(_key(plan, nodes))):
         return None
     points, speed = min(speeds, key=lambda each: abs(math.log(each[0] / plan.points)))

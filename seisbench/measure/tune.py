@@ -38,7 +38,7 @@ _MOST_TOPOLOGIES = 6
 class Timed:
     step_s: float
     norms: dict[str, float]
-    """After a few steps, which any ranks and threads must agree on."""
+    """The norms after a few steps, which must be the same for any ranks and threads."""
 
 
 @dataclass
@@ -104,7 +104,11 @@ class _Search:
         self.trials = [Trial(nest="defaults", choice="as given", samples_s=self.defaults.samples_s)]
 
     def challenge(self, holder: _Contender, key: str, value: object) -> _Contender:
-        """The two never exist at once, which would double the memory; so a win is replayed."""
+        """The faster of `holder` and the same with one key changed.
+
+        Building both at once would double the memory, so they cannot take turns. Instead, a win
+        counts only if it holds when both are timed again.
+        """
         choice = value_text(value)
         self._announce(f"{key} {choice}")
         try:

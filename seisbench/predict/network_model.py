@@ -20,7 +20,7 @@ class SharedLink:
     node: World
 
     def __call__(self, traffic: Traffic, cover_s: float) -> float:
-        """Collective over the node."""
+        """The messages' seconds, less the `cover_s` that work hides. Collective over the node."""
         own = [(_off_node(each.sends), _off_node(each.receives)) for each in traffic]
         seconds = 0.0
         by_round = zip(*self.node.allgather(own), strict=True)
@@ -34,7 +34,7 @@ class SharedLink:
 def choose_link(
     job: World, latency_us: float | None, bandwidth: float | None
 ) -> tuple[Link, dict[str, Origin]]:
-    """What is given, else measured on this job's nodes, else remembered, else assumed."""
+    """The link, and whether each figure was given, else measured, remembered or assumed."""
     origin: Origin
     if None in (latency_us, bandwidth) and (found := link_between_nodes(job)):
         origin = "measured"

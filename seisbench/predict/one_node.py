@@ -22,9 +22,9 @@ from seisbench.solver.tuned import TunedWorkload
 from seisbench.solver.workload import Timing
 
 _WHOLE_TILES = 24
-"""Steps that every time tile which the tuner tries divides."""
+"""This many steps are a whole number of every time tile that the tuner tries."""
 _POINTS_A_THREAD = 2e8
-"""In a repeat: some tenths of a second."""
+"""The point updates of each thread in a repeat, which then takes some tenths of a second."""
 _PATIENCE_S = 5.0
 """No repeat starts later than this after the first."""
 
@@ -41,13 +41,16 @@ class NodeTime:
 
 
 def telling_nodes(plan: Plan, ranks_a_node: int) -> list[int]:
-    """The first has the most absorbing layer, and receivers. The middle has the most neighbours."""
+    """The nodes that are likely to be the slowest.
+
+    The first has the most absorbing layer, and receivers. The middle one has the most neighbours.
+    """
     middle = np.ravel_multi_index([(parts - 1) // 2 for parts in plan.topology], plan.topology)
     return sorted({0, int(middle) // ranks_a_node})
 
 
 def time_node(plan: Plan, node: int, backend: Backend, link: Link, job: World) -> NodeTime:
-    """Each of the job's real nodes plays this one of the plan's. Collective."""
+    """Time node number `node` of the plan. Every real node of the job acts as it. Collective."""
     gc.collect()  # the subdomain before may still hold its arrays
     world = job.node
     short = job.from_root(lambda: _shortened(plan, plan.ranks // world.size))

@@ -42,14 +42,14 @@ def predict(case: Case, cluster: Cluster, job: World, announce: Announce) -> Pre
     refusals: dict[int, SeisbenchError] = {}
 
     def where_possible(work: Callable[[int], T], node_counts: Iterable[int]) -> dict[int, T]:
-        """A count may be too few nodes or too many. If all are, the fewest's reason is raised."""
+        """Do the work for each node count that can run. If none can, raise the lowest's error."""
         done = {}
         for nodes in node_counts:
             try:
                 with job.ending_together():
                     done[nodes] = work(nodes)
             except SeisbenchError as refusal:
-                refusals[nodes] = refusal.with_traceback(None)  # which would hold its arrays
+                refusals[nodes] = refusal.with_traceback(None)  # a traceback holds its arrays
         if not done:
             raise refusals[min(refusals)]
         return done

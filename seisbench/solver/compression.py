@@ -14,7 +14,7 @@ _MOST_SKETCHES = 1024
 
 
 class Compressor:
-    """Any number of threads may each work on a piece.
+    """It compresses grids in pieces, and any number of threads may each work on one.
 
     Decompressing each piece at once, to see its error, would nearly double the cost. So a grid's
     rows are summed with random signs on the way out, and again on the way back. The two sums are
@@ -35,7 +35,7 @@ class Compressor:
     def compress(
         self, number: int, grid: NDArray[Any], piece: Piece, to: NDArray[np.uint8]
     ) -> None:
-        """`number` is the grid's among all those of a gradient."""
+        """`number` is the grid's index among all the grids that a gradient stores."""
         values = grid[self._owned][piece.planes]
         stream = np.frombuffer(self._zfp.compress_numpy(values, rate=self._bits), np.uint8)
         to[piece.place][: len(stream)] = stream
@@ -51,7 +51,10 @@ class Compressor:
         self._add_to_sketch(number, piece, _as_3d(values), -1, 0.0)
 
     def take_squares(self) -> dict[str, float]:
-        """Those of the values and of their errors, since the last call. Every grid must be back."""
+        """The sums of the squared values and of the squared errors since the last call.
+
+        The errors are right only once every grid has been decompressed again.
+        """
         with np.errstate(all="ignore"):
             errors = float(np.square(self._sketches).sum())
         squares = {"squared_values": self._squared_values, "squared_errors": errors}

@@ -90,7 +90,7 @@ class SpreadField:
 
 
 def gradient_box(domain: Domain) -> Box:
-    """The rank's points, and any next beyond the grid: a coefficient may read one point ahead."""
+    """The rank's points, and one more past a far face, as a coefficient reads one point ahead."""
     pairs = zip(domain.box, domain.shape, strict=True)
     return tuple(range(span.start, span.stop + (span.stop == size)) for span, size in pairs)
 

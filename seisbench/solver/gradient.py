@@ -31,12 +31,12 @@ from seisbench.solver.snapshots import SnapshotStream, Traffic
 _NEAR, _FAR = StorageType.RAM, StorageType.DISK
 
 Data = Mapping[str, Array] | Callable[[], Mapping[str, Array]]
-"""What is sent back, or what gives that once the propagator's traces are those of the shot."""
+"""The traces that the adjoint sends back, or a function that gives them after the forward pass."""
 
 
 @dataclass(frozen=True)
 class Passes:
-    """What one gradient took."""
+    """The time that each pass of one gradient took."""
 
     forward: Timers
     turning: Timers
@@ -45,18 +45,18 @@ class Passes:
     recomputed_steps: Counter[str]
     """The steps that each time loop took a second time."""
     traffic: Traffic = field(default_factory=dict)
-    """What went on beside the steps, where snapshots are streamed. Waits are in the timers."""
+    """The I/O and compression that ran beside the steps. Waiting for them is in the timers."""
 
 
 class _Call(NamedTuple):
     loop: str
     steps: range
     place: int = 0
-    """Of its earliest step's snapshot, in the history."""
+    """Where the snapshot of its earliest step lies in the history."""
 
 
 class AdjointState:
-    """It gets its history, checkpoints and scratch file once, for any number of gradients."""
+    """The history, checkpoints and scratch file, which are made once for many gradients."""
 
     def __init__(self, propagator: Propagator, division: Checkpointing) -> None:
         self._propagator, self._division = propagator, division
@@ -89,9 +89,9 @@ class AdjointState:
             )
             for name in propagator.medium.parameter_names
         }
-        """By parameter, once `finish` has been called."""
+        """Each parameter's gradient, once `finish` has been called."""
         self.forward_norms: dict[str, float] = {}
-        """Of the wavefields that the source feeds, at the end of the forward pass."""
+        """The norms of the wavefields that the source feeds, at the end of the forward pass."""
         self._modelled: dict[str, NDArray[Any]] = {}
 
     def correlate(self, data: Data | None = None) -> Passes:
@@ -157,12 +157,12 @@ class AdjointState:
         )
 
     def close(self) -> None:
-        """Give back what the garbage collector does not know of."""
+        """Stop the stream's threads and close its file."""
         if self._stream:
             self._stream.close()
 
     def modelled_traces(self) -> dict[str, NDArray[Any]]:
-        """Those of the forward pass, on rank 0."""
+        """The traces of the forward pass, on rank 0."""
         return self._propagator.traces.whole(self._modelled)
 
     def _follow_schedule(self, passes: Passes, data: Data) -> Iterator[tuple[Timers, Timers]]:
@@ -200,7 +200,10 @@ class AdjointState:
         return itertools.chain(forward, [EndForward()], back)
 
     def _forward(self, action: Forward, first_time: bool, again: Counter[str]) -> Iterator[Timers]:
-        """One that records is of a single chunk. `again` counts the steps taken a second time."""
+        """Take a forward action's steps. An action that stores snapshots covers a single chunk.
+
+        `again` counts the steps that are taken a second time.
+        """
         chunk, stream = action.n0, self._stream
         if action.write_adj_deps:
             calls = self._calls(chunk, "record", "forward")
@@ -257,7 +260,7 @@ class AdjointState:
         return {"traces": time.perf_counter() - start}
 
     def _note_forward_norms(self) -> None:
-        """Before recomputation overwrites the wavefields. This is a check, and is not timed."""
+        """It must come before recomputation overwrites the wavefields, and is not timed."""
         propagator = self._propagator
         fed = {tap.field for tap in propagator.plan.equation.source()}
         buffers = {n: b for n, b in propagator.buffers(ArrayRole.FORWARD).items() if n in fed}

@@ -14,7 +14,7 @@ from seisbench.runtime.domain import Domain, grown, slabs
 Pattern = Callable[[str, Box], Array]
 """Values by name in a box of the padded grid; they need only broadcast to its shape."""
 Change = Pattern | Model
-"""Of each parameter. A model is on the physical grid, and goes on past it as the model does."""
+"""A change of each parameter. A `Model` covers the physical grid, and its edges are extended."""
 
 
 def on_padded_grid(model: Model, setting: Setting, box: Box) -> Fields:
@@ -25,8 +25,8 @@ def on_padded_grid(model: Model, setting: Setting, box: Box) -> Fields:
 class Medium:
     """The model's fields and the equation's parameters, in any box of the padded grid.
 
-    Past that grid they are those of its edge, and no pattern changes them. Under a free surface
-    there is also "surface", which is 1 on it.
+    Past that grid they keep the values at its edge, and no pattern changes them. Under a free
+    surface there is also the field "surface", which is 1 on the surface and 0 elsewhere.
     """
 
     def __init__(self, equation: WaveEquation, model: Model, shift: Change | None = None) -> None:
@@ -58,7 +58,7 @@ class Medium:
 def fill(
     arrays: Mapping[str, NDArray[Any]], domain: Domain, where: Box, compute: Callable[[Box], Fields]
 ) -> None:
-    """`compute` is given a box with a margin of one point, which it may spoil."""
+    """Fill `where`. `compute` gets each slab with a margin of one point, which is not stored."""
     for slab in slabs(where):
         box = grown(slab, 1)
         computed = compute(box)

@@ -15,7 +15,7 @@ _PLANE_STRENGTH, _PLANE_DEPTH = 0.1, 25
 
 
 def default_perturbation(plan: Plan) -> Pattern:
-    """Where `benchmark.py` really puts it, so that results compare."""
+    """The perturbation, placed where `benchmark.py` really puts it so that results compare."""
     pattern, order = _intended_perturbation(plan), plan.setting.space_order
     # Two of Devito's Operators expect no halo round dm, and benchmark.py gives them one. On a tiny
     # grid that would move dm out altogether.

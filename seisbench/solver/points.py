@@ -20,7 +20,7 @@ from seisbench.planning.axes import in_3d
 from seisbench.runtime.domain import Domain, overlap
 
 _Terms = tuple[Indices, Indices, Array]
-"""Point, index into an array, weight."""
+"""For each term: the source or receiver, its index into the wavefield array, and its weight."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class RowIndex:
 
 
 class Points:
-    """Those of some positions that touch this rank through any of `taps`."""
+    """The sources or receivers at `positions` that touch this rank through any of `taps`."""
 
     def __init__(
         self, domain: Domain, setting: Setting, positions: Array, taps: Sequence[Tap]
@@ -69,7 +69,7 @@ class Points:
         coefficient: Callable[[str], NDArray[Any]],
         into_grid: bool,
     ) -> tuple[Sparse, RowIndex]:
-        """For taps on one wavefield. Its rows are whichever is written: grid points or traces."""
+        """The matrix of taps on one wavefield. Its rows are what it writes: points or traces."""
         box = self._fed if into_grid else self._domain.box
         terms = [term for tap in taps for term in self._terms(tap, coefficient, box)]
         point, index, weight = (np.concatenate(part) for part in zip(*terms, strict=True))
@@ -118,7 +118,7 @@ class Points:
         return places
 
     def _places_of_points(self) -> Indices:
-        """The rank's own point that is nearest to each one's first node."""
+        """For each source or receiver, the rank's own point that is nearest to its first node."""
         point, node, _ = self._nodes
         firsts = node[np.searchsorted(point, np.arange(len(self.numbers)))]
         local = firsts - [span.start for span in self._domain.box]
@@ -134,7 +134,9 @@ class Points:
         for offset, factor in self._stencil(tap):
             moved = node + offset
             if self._setting.free_surface and tap.behind is not None:
-                moved[:, -1] = np.maximum(moved[:, -1], -1 - moved[:, -1])  # a velocity's image
+                moved[:, -1] = np.maximum(
+                    moved[:, -1], -1 - moved[:, -1]
+                )  # mirrored in the surface
             inside = ((moved >= low) & (moved < high)).all(axis=1)
             if self._setting.free_surface and tap.behind is None:
                 inside &= moved[:, -1] > 0  # a pressure or a stress vanishes on the surface

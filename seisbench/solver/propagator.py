@@ -36,7 +36,7 @@ Timers = dict[str, float]
 
 
 class Propagator:
-    """Making one compiles and allocates. Giving it a model, a shot or data does neither.
+    """It compiles and allocates when it is made, and not when it gets a model, a shot or data.
 
     The plan fixes the grid, the time axis and the operator, so a model must have the plan's shape
     and be stable at its step. `world` is the ranks that share the grid, over which every method is
@@ -85,7 +85,7 @@ class Propagator:
         self._weigh_ports()
 
     def set_perturbation(self, change: Change) -> None:
-        """What the jacobian is applied to."""
+        """Set the change of the model that the jacobian is applied to."""
         self.perturbation, medium = change, self.medium
         perturb = cast(LinearisedEquation, self.plan.equation).perturb
         self._fill(
@@ -103,13 +103,13 @@ class Propagator:
             self.traces.set({"src": shot.wavelet[:, None]})
 
     def set_data(self, data: Mapping[str, Array]) -> None:
-        """What the adjoint sends back: by kind of trace, (sample, receiver) in global order."""
+        """Set each kind of trace that the adjoint sends back, as (sample, global receiver)."""
         self.traces.set({name: data[name] for name in data if name in self.traces.fed})
 
     def reset(self, initial: Pattern | None = None) -> None:
-        """Back to rest, or to a state given by each wavefield array's name in generated code.
+        """Put the wavefields to rest, or into the state that `initial` gives.
 
-        Slabs always start from rest.
+        `initial` is asked for each array by its name in generated code. Slabs always start at rest.
         """
         assert self._has_model and self._has_shot, "a propagator needs a model and a shot"
         with self.team.threads():

@@ -19,7 +19,7 @@ def summarise(
     traffic: Traffic,
     bytes_held: int,
 ) -> Snapshots:
-    """From this rank's `traffic` and `bytes_held`. Collective; every rank gets the same."""
+    """`traffic` and `bytes_held` are this rank's. Collective; every rank gets the same result."""
     plan, world = propagator.plan, propagator.world
     values = division.steps * len(propagator.graph.arrays_of(ArrayRole.MEMO)) * plan.points
     stored = sum(world.allgather(stream.stored_bytes if stream else bytes_held))

@@ -70,7 +70,7 @@ class SnapshotStream:
         self._traffic: Traffic = {}
 
     def start(self) -> None:
-        """Before each gradient, of which the last may have been cut short."""
+        """Get ready for a gradient, even if the one before was cut short."""
         for jobs in self._jobs:
             wait(jobs)
             jobs.clear()
@@ -85,7 +85,7 @@ class SnapshotStream:
         return chunk % self._division.buffers * self._division.chunk
 
     def make_room(self, chunk: int) -> Timers:
-        """Before a chunk is recorded."""
+        """Wait until the chunk's buffer is free to be recorded into."""
         return self._wait_for([chunk])
 
     def put(self, chunk: int) -> Timers:
@@ -99,11 +99,11 @@ class SnapshotStream:
         return {"snapshots": time.perf_counter() - start}
 
     def flush(self) -> Timers:
-        """Wait for the last writes, lest they hide behind what is not timed."""
+        """Wait for the last writes, so that they do not overlap work that is not timed."""
         return self._wait_for(range(self._division.buffers))
 
     def get(self, chunk: int) -> Timers:
-        """Have a chunk in the history, and those before it on their way. The later are done."""
+        """Wait for a chunk, and start to fetch earlier ones into the buffers of later ones."""
         start = time.perf_counter()
         while self._fetched_from > max(chunk - self._division.buffers + 1, 0):
             self._fetched_from -= 1
@@ -113,7 +113,7 @@ class SnapshotStream:
         return {"snapshots": time.perf_counter() - start}
 
     def traffic(self) -> Traffic:
-        """Once, after the first chunk has come back."""
+        """Call it once a gradient, when every chunk has come back."""
         return self._traffic | (self._compressor.take_squares() if self._compressor else {})
 
     def close(self) -> None:
@@ -170,7 +170,7 @@ class SnapshotStream:
         return self._jobs[chunk % self._division.buffers]
 
     def _buffer(self, chunk: int) -> list[Staged]:
-        """The last chunk may fill only a part of it."""
+        """The grids that hold a chunk. The last chunk may have fewer than the others."""
         first = self.place(chunk) * self._memos
         return self._staged[first : first + len(self._division.snapshots_of(chunk)) * self._memos]
 
@@ -180,7 +180,10 @@ class SnapshotStream:
         return self._compressed[start : start + nbytes]
 
     def _own_pages(self, staged: Staged) -> NDArray[np.uint8]:
-        """A chunk comes back to the buffer that it left, so what else they hold does no harm."""
+        """The whole pages that hold a grid's own planes.
+
+        They hold some halo too. That does no harm, as a chunk returns to the buffer that it left.
+        """
         address = staged.grid[self._layout.owned[0]].ctypes.data
         start = address // PAGE * PAGE - staged.room.ctypes.data
         return staged.room[start : start + stored_bytes(self._layout, None, 1)]
@@ -195,7 +198,7 @@ def _timed(timer: str, work: Callable[[], Any], after: Sequence[_Job]) -> Traffi
 
 
 def _open_together(propagator: Propagator, nbytes: int) -> ScratchFile:
-    """Where any rank fails, all raise its error."""
+    """Open each rank's scratch file. If any rank fails, all raise its error."""
     with ExitStack() as unless_all_succeed:
         failure = None
         try:

@@ -28,9 +28,9 @@ class Shot:
 
     source: Array
     receivers: Array
-    """A row for each."""
+    """It has a row for each receiver."""
     wavelet: Array
-    """One value a trace sample."""
+    """It has one value for each sample of a trace."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -54,7 +54,7 @@ class Traces:
         self.recorded = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
 
     def place(self, shot: Shot) -> None:
-        """The tables are then zero. Collective."""
+        """Find this rank's sources and receivers, and zero their tables. Collective."""
         for name in dict.fromkeys(port.trace for port in self._ports):
             positions = shot.source[None] if name in AT_THE_SOURCE else shot.receivers
             ports = (port for port in self._ports if port.trace == name)
@@ -80,7 +80,7 @@ class Traces:
             struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
 
     def set(self, data: Mapping[str, Array]) -> None:
-        """From (sample, receiver) in global order, or one column for all receivers."""
+        """Fill tables from (sample, receiver) arrays in global order. One column feeds them all."""
         for name, values in data.items():
             numbers = self._points[name].numbers
             self.tables[name][:] = values if values.shape[1] == 1 else values[:, numbers]

@@ -145,7 +145,7 @@ class TunedWorkload(Workload):
         return self.plan.steps if at_once else self.longest_calls[loop]
 
     def _share_of_steps(self, loop: str) -> float:
-        """What a loop counts for in a trial."""
+        """The share of a run's steps that a time loop takes, by which a trial weighs it."""
         return 1.0
 
 

@@ -22,7 +22,7 @@ class Inputs:
     """What drives an operator, where it is not what the plan and `benchmark.py` would give it."""
 
     wavelet: Array | None = None
-    """One value a trace sample."""
+    """It has one value for each sample of a trace."""
     data: Mapping[str, Array] | None = None
     """What an adjoint or a gradient sends back: by kind of trace, (sample, receiver)."""
     perturbation: Change | None = None
@@ -62,14 +62,14 @@ class Cost:
 
     flops: float
     traffic_bytes: float
-    """Compulsory: each pass over memory reads its arrays once, and writes those that it writes."""
+    """The least traffic to memory, with each pass reading and writing each of its arrays once."""
 
 
 class Workload(ABC):
     """One case, built and ready to run. Every method is collective."""
 
     plan: Plan
-    """As it runs: a gradient may have been fitted to its device."""
+    """The plan as it runs, for a gradient's memory may have been divided anew for its device."""
     schedule: Schedule
     working_set_bytes: int
     """What this rank touches in a step."""
@@ -81,7 +81,7 @@ class Workload(ABC):
     @property
     @abstractmethod
     def cost(self) -> Cost:
-        """With the present schedule, and for a gradient, of its last execution."""
+        """It depends on the present schedule and, for a gradient, on the last execution."""
 
     @abstractmethod
     def candidates(self) -> Candidates:
@@ -112,14 +112,14 @@ class Workload(ABC):
 
     @abstractmethod
     def traces(self) -> dict[str, NDArray[Any]]:
-        """(sample, receiver) in global receiver order on rank 0; empty elsewhere.
+        """Each kind of trace as (sample, receiver) in global order on rank 0; empty elsewhere.
 
-        A gradient gives those of its forward pass.
+        A gradient gives the traces of its forward pass.
         """
 
     @abstractmethod
     def close(self) -> None:
-        """Give back what the garbage collector does not know of."""
+        """Release what the garbage collector cannot, such as MPI requests and device memory."""
 
     def field_norms(self) -> dict[str, float]:
         return {name: field.norm() for name, field in self.outputs().items()}

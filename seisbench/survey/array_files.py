@@ -18,7 +18,7 @@ from seisbench.text import printable
 
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Around all use of a journal's files."""
+    """Turn an OSError into one clear line. Put this around all use of a journal's files."""
     try:
         yield
     except OSError as error:

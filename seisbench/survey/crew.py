@@ -55,7 +55,7 @@ class Crew:
         return aimed
 
     def model_data(self, shot: int) -> bool:
-        """Into the journal, as if they had been recorded. Tells whether they can be right."""
+        """Put a shot's modelled data in the journal, as if recorded. False if they are wrong."""
         with self.propagator.memory.unaccounted():
             self.aim(shot)
             self.propagator.forward()
@@ -92,7 +92,7 @@ class Crew:
         return tally
 
     def _shoot(self, shot: int, phases: Phases) -> tuple[Timing, dict[str, float]]:
-        """Also gives the norms of its gather, or of its residual."""
+        """Run one shot. Returns its timing, and the norms of its gather or of its residual."""
         workload, traces = self._workload, self.propagator.traces
         with phases("setup"):
             aimed = self.aim(shot)

@@ -57,8 +57,8 @@ def own_columns(data: ShotData, shot: int, traces: Traces, group: World) -> Gath
 def leave_residual(traces: Traces, observed: Gather, first: int) -> None:
     """Take the observed data from the modelled ones, which the adjoint then sends back.
 
-    A kind or a sample that was not observed has no residual. Nor have those that no step records:
-    the samples before `first`, and the last.
+    A kind of trace or a sample that was not observed has no residual. Neither have the samples
+    that no step records, which are those before `first`, and the last.
     """
     for kind in traces.recorded:
         table = traces.tables[kind]

@@ -16,7 +16,7 @@ from seisbench.survey.array_files import explained
 
 
 class Deck:
-    """Making one is collective over the job. All else is so over one group."""
+    """The shots still to run. Making it is collective over the job, and using it over a group."""
 
     def __init__(self, folder: Path, shots: Sequence[int], groups: Groups) -> None:
         self._folder, self._shots, self._groups = folder, shots, groups

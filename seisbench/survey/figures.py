@@ -21,7 +21,7 @@ class Ending:
 
     launch: Launch
     shots_s: float
-    """Until the last group was done."""
+    """The time until the last group had finished its shots."""
     sum_s: float
     watts: float | None
     """What all its nodes were measured to draw meanwhile."""
@@ -32,7 +32,7 @@ def finished_shots(tallies: Sequence[Tally]) -> list[FinishedShot]:
 
 
 def trace_squares(tallies: Sequence[Tally]) -> dict[str, float]:
-    """Summed in the order of the shots, whichever group ran them."""
+    """Each kind of trace's sum of squares, added in shot order whichever group ran the shots."""
     totals: dict[str, float] = {}
     for shot in finished_shots(tallies):
         add_to(totals, shot.squares)

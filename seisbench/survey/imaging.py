@@ -17,7 +17,7 @@ from seisbench.solver.traces import Shot
 
 STACKED = ("image", "illumination")
 WATER_LEVEL = 1e-4
-"""Of the mean illumination. It is added to all, lest noise be raised where no wave came."""
+"""This share of the mean illumination is added to it, so noise stays low where no wave came."""
 
 _NUDGE = 1e-4
 _TAIL = 0.001  # of the wavelet's energy, at each end
@@ -54,7 +54,8 @@ def shot_image(
         for name in propagator.medium.parameter_names
     }
     image, own = next(iter(by_parameter.values())), overlap(domain.box, domain.physical)
-    # Over the illumination it would go as 1/vp², or as vp² where snapshots hold rates of strain.
+    # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots hold
+    # rates of strain. This power of vp undoes that.
     power = 2 if equation.second_order else -2
     for box in slabs(own) if all(own) else ():
         medium, local = propagator.medium.read(box), domain.local(box)

@@ -148,7 +148,7 @@ def _owned(home: Home, key: str) -> Iterator[Path]:
                 gone = Owner.this_process().model_copy(update={"started": "never"})
                 (folder / _OWNER).write_text(gone.model_dump_json(), encoding="utf-8")
             else:
-                (folder / _OWNER).unlink(missing_ok=True)  # first, so that none resumes the rest
+                (folder / _OWNER).unlink(missing_ok=True)  # first, so no launch resumes from half
                 shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -31,11 +31,11 @@ class Tally(BaseModel):
     group: int
     shots: list[FinishedShot] = []
     elapsed_s: float = 0.0
-    """From the launch's start to the end of the last of these shots."""
+    """The time from the launch's start to the end of the last of these shots."""
     time_s: dict[str, float] = {}
     sections_s: dict[str, float] = {}
     gradient: Gradient | None = None
-    """Of the last shot."""
+    """The figures of the last shot's gradient."""
     fault: str = ""
     """Why the last shot cannot be right."""
 

@@ -14,7 +14,7 @@ from seisbench.verify.solver import Solver
 
 
 def check(case: Case, solver: Solver) -> Iterator[Finding]:
-    """`case.operator` is the adjoint or the jacobian's."""
+    """`case.operator` is adjoint or jacobian_adjoint."""
     plan = seeded.small_plan(case, solver)
     direct = "forward" if case.operator == "adjoint" else "jacobian"
     subject, allowed = f"dot test with {direct}", tolerance.rounding(case.dtype, plan.steps)

@@ -23,7 +23,7 @@ _SUBJECTS = {
 # δ is near ε, so that the false shear wave of this equation is too slow to arrive.
 _THOMSEN = {**MEDIUM, "epsilon": 0.22, "delta": 0.18}
 _THOMSEN_DISTANCES = np.array([1.1, 2.0])  # wavelengths
-_MEAN_FREQUENCY = 1.5  # over the peak frequency, as the lag of a correlation weighs it
+_MEAN_FREQUENCY = 1.5  # peak frequencies; the mean by which a correlation's lag weighs the spectrum
 
 
 def check(case: Case, solver: Solver) -> Iterator[Finding]:
@@ -47,7 +47,7 @@ def _worst(subject: str, shot: UniformShot, solver: Solver) -> Finding:
 
 
 def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
-    """From the lag between two receivers in line with the source."""
+    """Speeds along and across the axis, from lags between receivers in line with the source."""
     vp, theta, phi = _THOMSEN["vp"], _THOMSEN["theta"], _THOMSEN["phi"]
     azimuth = np.array([math.cos(phi), math.sin(phi)] if len(shot.spacing) == 3 else [1.0])
     along = np.append(math.sin(theta) * azimuth, math.cos(theta))
@@ -68,7 +68,7 @@ def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
 
 
 def lag(near: Array, far: Array) -> float:
-    """In samples: the top of a parabola through the peak of the correlation."""
+    """How many samples `far` lags `near`, by a parabola through the peak of their correlation."""
     correlation = np.correlate(far.astype(float), near.astype(float), "full")
     peak = int(correlation[1:-1].argmax()) + 1
     before, top, after = correlation[peak - 1 : peak + 2]

@@ -32,7 +32,7 @@ _RAYLEIGH_ERROR = 0.01
 
 
 def check(case: Case, solver: Solver) -> Iterator[Finding]:
-    """It chooses the boundaries itself."""
+    """The check sets the case's boundaries itself, to those that the equation has."""
     case, equation = case.replace(nbl=_NBL), find_equation(case.problem)
     has_cpml = _takes(case.replace(boundary="cpml", free_surface=False), solver)
     plain = case.replace(boundary="cpml" if has_cpml else "sponge", free_surface=False)
@@ -84,7 +84,7 @@ def _worst_trace(traces: Fields, expected: Fields) -> tuple[float, str]:
 
 
 def _image_source(case: Case, ndim: int, solver: Solver) -> Finding:
-    """In a fluid, what a whole space gives at a point, less what it gives at the point's image."""
+    """Under a fluid's surface, a trace is that of a whole space less that of its mirror image."""
     half, steps, down = 44, 110, np.eye(ndim)[-1]  # no echo is back in that time
     centre = np.full(ndim, half * _SPACING)
     offsets = 80 * noise("image", (range(12), range(ndim))) - 40 * (1 - down)
@@ -103,7 +103,7 @@ def _image_source(case: Case, ndim: int, solver: Solver) -> Finding:
 
 
 def _against_devito(case: Case, solver: Solver) -> Iterator[Finding]:
-    """On layers, whose top has no tilt. Devito mirrors a tilt in a way that has no transpose."""
+    """It uses layers whose top has no tilt, as Devito's mirroring of a tilt has no transpose."""
     subject = "Devito's solver with fs=True"
     layers = case.replace(boundary="sponge", model="layered", field=None)
     try:
@@ -113,7 +113,7 @@ def _against_devito(case: Case, solver: Solver) -> Iterator[Finding]:
 
 
 def _rayleigh_speed(case: Case, solver: Solver) -> Finding:
-    """From the lag between two shallow receivers, 7 and 12 wavelengths from a shallow source."""
+    """It comes from the lag between shallow receivers, 7 and 12 wavelengths from the source."""
     vp, vs, offsets, dt = 2.6, 1.5, np.array([1000.0, 1700.0]), 1.0
     medium = {"vp": vp, "vs": vs, "qp": 1e5, "qs": 1e5}
     receivers = np.column_stack([100 + offsets, [20, 20]])
@@ -130,7 +130,10 @@ def _rayleigh_speed(case: Case, solver: Solver) -> Finding:
 
 
 def _grazing(case: Case, solver: Solver) -> Iterator[Finding]:
-    """For 2 s, 100 m under the top, to an offset of 1750 m; against a grid that sends no echo."""
+    """The echo of a wave that grazes the CPML, against a grid that is too large to send any.
+
+    The receivers lie 100 m under the top, out to an offset of 1750 m, and listen for 2 s.
+    """
     receivers = np.array([(100.0 + offset, 100.0) for offset in range(50, 1751, 50)])
 
     def traces(nbl: int, margin: int) -> Fields:

@@ -38,7 +38,7 @@ class Check:
 
     @property
     def command(self) -> str:
-        """Runs this check and no other."""
+        """The command line that runs this check and no other."""
         words = ["seisbench", "test", "--check", self.kind, "--ranks", str(self.ranks)]
         # Naming a configuration keeps the test from adding its own.
         flags = {"opt": "advanced", **self.flags}

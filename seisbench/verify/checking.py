@@ -95,4 +95,4 @@ def _row(
 def _verdict(finding: Finding) -> Verdict:
     if finding.error is None or finding.tolerance is None:
         return "skipped"
-    return "passed" if finding.error <= finding.tolerance else "failed"  # as NaN does
+    return "passed" if finding.error <= finding.tolerance else "failed"  # an error of NaN fails too

@@ -21,7 +21,7 @@ Difference = tuple[float, str]
 
 
 def largest_difference(plan: Plan, found: Answer, expected: Answer) -> Difference:
-    """`plan` is that of `found`. Infinite where a value is not finite, or nothing is there."""
+    """`plan` is that of `found`. Missing, all-zero or non-finite output gives an infinite error."""
     outputs = {**expected.traces, **expected.fields}
     if missing := outputs.keys() - {*found.traces, *found.fields}:
         return math.inf, f"{min(missing)} is missing"

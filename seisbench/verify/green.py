@@ -14,7 +14,7 @@ from scipy.special import hankel2
 from seisbench.earth.model import Array
 
 Spectrum = NDArray[Any]
-"""Complex, (frequency, receiver)."""
+"""A complex array, shaped (frequency, receiver)."""
 
 _SELF_ADJOINT_LOSS = 2 * np.pi * 0.01 / 1000  # Q is 1000 at 10 Hz
 
@@ -26,7 +26,7 @@ class Green:
     f0: float
     """In kHz; it sets the relaxation times."""
     offsets: Array
-    """Of each receiver from the source, depth last."""
+    """Each receiver's offset from the source, depth last."""
     omega: Spectrum
 
     def of_source(self) -> dict[str, Spectrum]:
@@ -56,7 +56,7 @@ class Green:
         kp, ks = (self.omega * np.sqrt(rho / modulus) for modulus in (lam + 2 * mu, mu))
 
         def slopes(k: Spectrum) -> tuple[Spectrum, Spectrum]:
-            """First and third along depth. Outside itself, the Gaussian only filters a wave."""
+            """First and third derivatives in depth. Seen from afar, the Gaussian is a filter."""
             scale = np.exp(-((k * width) ** 2) / 2) / (rho * self.omega**2)
             third = 3 * z * self._scalar(k, 2) + z**3 * self._scalar(k, 3)
             return scale * z * self._scalar(k, 1), scale * third

@@ -27,7 +27,7 @@ def launch_checks(
     shared: Path,
     deliver: Callable[[CheckOutcome], None],
 ) -> None:
-    """Checks of one rank count, in one launch unless it crashes. Rank 0 must see `shared`."""
+    """Run checks of one rank count in one launch, unless it crashes. Rank 0 must see `shared`."""
     while checks:
         done, ending = _launch(checks, launcher, shared, deliver)
         if ending.status == EXIT_BAD_INPUT and "error: " in ending.stderr:

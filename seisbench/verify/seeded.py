@@ -15,12 +15,12 @@ _SOURCE_PLACE = (0.43, 0.47, 0.41)
 
 
 def uneven_spacing(ndim: int) -> tuple[float, ...]:
-    """Unequal, so that mixing up two axes shows."""
+    """Each axis has its own spacing, so that mixing up two axes shows."""
     return (20.0, 16.0) if ndim == 2 else (20.0, 18.0, 16.0)
 
 
 def small_plan(case: Case, solver: Solver) -> Plan:
-    """With the source and receivers between nodes, and a time axis that both precisions share."""
+    """A plan with source and receivers between nodes, and the same steps in both precisions."""
     draft = solver.plan(case)
     shape = np.array(draft.model.shape)
     spacing = draft.setting.spacing if case.spacing or case.field else uneven_spacing(len(shape))
@@ -65,7 +65,7 @@ def fault_in(traces: Fields) -> str | None:
 
 
 def random_change(plan: Plan, size: float = 1.0) -> Pattern:
-    """Of each parameter, by up to half of `size` times its value."""
+    """A change of each parameter, by up to half of `size` times its value."""
     equation = plan.equation
 
     def change(name: str, box: Box) -> Array:

@@ -50,7 +50,7 @@ class _Part:
     operator: tuple[str, ...] = ("forward",)
     dtype: tuple[str, ...] = ("float32",)
     boundaries: bool = False
-    """With a free surface and a CPML, as far as the problem has them."""
+    """Whether to use a free surface and a CPML, as far as the problem has them."""
     varied: bool = False
     every_rank_count: bool = False
 

@@ -23,7 +23,7 @@ from seisbench.solver.workload import Inputs
 
 
 class Solver:
-    """For one check. Every method is collective."""
+    """It plans and runs the cases of one check. Every method is collective."""
 
     def __init__(self, world: World, scratch: Path) -> None:
         self.world, self._scratch = world, scratch
@@ -37,7 +37,7 @@ class Solver:
         return replace(plan, case=plan.case.replace(receivers=case.receivers))
 
     def solve(self, plan: Plan, inputs: Inputs) -> Answer:
-        """On all the ranks. Each gets the traces, and rank 0 the fields too."""
+        """Run on all the ranks. Each gets the traces, and rank 0 gets the fields too."""
         backend = open_backend(plan.case, self.world)
         with closing(build_workload(plan, backend, self.world, Phases(), inputs)) as workload:
             autotune(workload, plan.case, self.world)
@@ -59,7 +59,7 @@ def open_solver(world: World) -> Iterator[Solver]:
 
 
 def solve_plainly(case: Case, inputs: Inputs, **changes: str) -> Answer:
-    """In this process alone, on one thread of the CPU, in float64, with nothing tuned."""
+    """Run in this process alone, on one thread of the CPU, in float64, with nothing tuned."""
     untuned = {key: DEFAULTS[key] for key in keys_affecting(Affects.SPEED) if key != "variant"}
     if offers_on_device(case)[0].uses_host_compiler:
         untuned["compiler"] = case.compiler

@@ -20,7 +20,10 @@ def rounding(dtype: str, steps: int) -> float:
 
 
 def between_codes(dtype: str, steps: int) -> float:
-    """Two codes also round a stencil's weights apart: a steady force, integrated twice in time."""
+    """Two codes also round a stencil's weights differently.
+
+    That acts as a steady force, whose effect grows as the square of the number of steps.
+    """
     return rounding(dtype, steps) + _UNITS_A_STEP_SQUARED * float(np.finfo(dtype).eps) * steps**2
 
 

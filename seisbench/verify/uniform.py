@@ -50,7 +50,7 @@ _HIGHEST = 6  # times the peak frequency, where the spectrum is down to 1e-13
 
 class Misfit(NamedTuple):
     error: float
-    """Relative, in the L2 norm."""
+    """The relative error in the L2 norm."""
     tolerance: float
     """What dispersion and rounding can explain."""
     where: str
@@ -81,12 +81,12 @@ def in_uniform(plan: Plan, medium: Mapping[str, float]) -> Plan:
 
 
 class UniformShot:
-    """`points` a wavelength and `steps` a period: of the P wave, or for a force the S wave."""
+    """It has `points` a wavelength and `steps` a period of the P wave, or of a force's S wave."""
 
     def __init__(
         self, case: Case, ndim: int, points: float, steps: int, force: bool = False, finer: int = 1
     ) -> None:
-        """`finer` divides the spacing and leaves the wavelength."""
+        """`finer` divides the spacing, while the wavelength stays the same."""
         self.case, self.force = case, force
         self.wavelength = points * max(seeded.uneven_spacing(ndim))
         self.spacing = np.array(seeded.uneven_spacing(ndim)) / finer
@@ -123,7 +123,7 @@ class UniformShot:
         return plan, {name: t[:-1] for name, t in solver.solve(plan, inputs).traces.items()}
 
     def misfits(self, solver: Solver) -> list[Misfit]:
-        """Of each trace against the exact one."""
+        """How far each trace lies from the exact one."""
         offsets = self._receivers()
         plan, traces = self.record(solver, offsets)
         rounding = tolerance.rounding(self.case.dtype, plan.steps)
@@ -137,12 +137,12 @@ class UniformShot:
         return misfits
 
     def speed_error(self, order: int, frequency: Array) -> Array:
-        """At multiples of the peak frequency."""
+        """The relative error in speed. `frequency` is in multiples of the peak frequency."""
         kh = 2 * np.pi * frequency * self.spacing.max() / self.wavelength
         return tolerance.speed_error(order, kh, 2 * np.pi * frequency * self.dt / self.period)
 
     def _receivers(self) -> Array:
-        """On nodes, each at its own distance and in its own direction."""
+        """Offsets that end on nodes, each at its own distance and in its own direction."""
         directions = _DIRECTIONS if len(self.spacing) == 3 else _DIRECTIONS[:, ::2]
         furthest = _FURTHEST_FROM_FORCE if self.force else _FURTHEST
         distances = np.linspace(furthest, _NEAREST, len(directions)) * self.wavelength
@@ -194,7 +194,7 @@ class UniformShot:
         return np.asarray(shape * np.exp(-1j * omega * _DELAY * self.period))
 
     def _phase_errors(self, frequency: Array, offsets: Array) -> Array:
-        """In radians, (frequency, receiver)."""
+        """The errors in radians, shaped (frequency, receiver)."""
         error = self.speed_error(self.case.space_order, frequency)
         if solved_as(self.case.problem) == "viscoelastic":
             # Its memory variables are half a step out, and its Q at f0 is about π times the least.

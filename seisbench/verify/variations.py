@@ -24,7 +24,7 @@ def variations(
         "schedule": [{"time_tile": steps} for steps in ((3, 8) if full else (3,))],
     }
     if ranks > 1:
-        # Depth first, as the default splits it last.
+        # Topologies that split the depth come first, as the default splits that axis last.
         others = sorted(topologies(ranks, ndim)[1:])
         values["topology"] = [list(t) for t in others[: _MOST_TOPOLOGIES if full else 1]]
         values["mpi_mode"] = list(MPI_MODES[1:] if full else MPI_MODES[-1:])
