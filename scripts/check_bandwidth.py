@@ -16,8 +16,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+from seisbench.physics.registry import BUILT_IN
+
 TOLERANCE = 0.1
-PROBLEMS = ("acoustic", "acoustic_sa", "tti", "elastic", "viscoelastic", "viscoacoustic")
 RUN_FLAGS = ("-d", "256x256x256", "--steps", "20", "-so", "2", "-so", "8", "-a", "basic")
 
 # It shares no code with roofline.c: separate arrays, scalar loops and OpenMP's own schedule.
@@ -99,7 +100,7 @@ def check_stream(scratch: Path, rounds: int) -> bool:
 
 
 def check_runs(scratch: Path, flags: list[str]) -> bool:
-    flags = flags or [*RUN_FLAGS, *(word for name in PROBLEMS for word in ("-P", name))]
+    flags = flags or [*RUN_FLAGS, *(word for name in BUILT_IN for word in ("-P", name))]
     seisbench("roofline")
     shares = []
     print("problem        order    GB/s  GFLOP/s  share  bound")

@@ -16,9 +16,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+class _Finished(NamedTuple):
+    seconds: float
+    stdout: bytes
 
 
 @contextmanager
@@ -52,40 +57,38 @@ def take_turns(trees: Sequence[Path], keys: dict[str, Any], ranks: int) -> list[
 
 def warm_seconds(trees: Sequence[Path], flags: Sequence[str], rounds: int) -> list[list[float]]:
     """The wall time of each tree's whole `seisbench run`, after one that fills the cache."""
-    taken = [[_run_seconds(tree, flags, 1) for tree in trees] for _ in range(1 + rounds)]
+    taken = [[_run(tree, flags, 1).seconds for tree in trees] for _ in range(1 + rounds)]
     return [list(side) for side in zip(*taken[1:], strict=True)]
 
 
 def cold_seconds(
     trees: Sequence[Path], flags: Sequence[str], ranks: int, rounds: int
 ) -> list[list[float]]:
-    """The same with an empty cache for every run."""
+    """The wall time of each tree's whole `seisbench run`, with an empty cache for every run."""
 
     def once(tree: Path) -> float:
         with TemporaryDirectory() as cache:
-            return _run_seconds(tree, flags, ranks, SEISBENCH_CACHE=cache)
+            return _run(tree, flags, ranks, SEISBENCH_CACHE=cache).seconds
 
     taken = [[once(tree) for tree in trees] for _ in range(rounds)]
     return [list(side) for side in zip(*taken, strict=True)]
 
 
 def peak_memory(tree: Path, flags: Sequence[str], ranks: int) -> int:
-    """Of a whole `seisbench run`, after one that fills the cache."""
-    with TemporaryDirectory() as output:
-        run = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "--json", "-o", output]
-        for _ in range(2):
-            done = subprocess.run(
-                [*_launcher(ranks), *run], env=_importing(tree), check=True, capture_output=True
-            )
-    return json.loads(done.stdout)[0]["metrics"]["peak_memory_bytes"]
+    """The peak memory of a whole `seisbench run`, after one that fills the cache."""
+    _run(tree, flags, ranks)
+    (record,) = json.loads(_run(tree, [*flags, "--json"], ranks).stdout)
+    return record["metrics"]["peak_memory_bytes"]
 
 
-def _run_seconds(tree: Path, flags: Sequence[str], ranks: int, **variables: str) -> float:
+def _run(tree: Path, flags: Sequence[str], ranks: int, **variables: str) -> _Finished:
     with TemporaryDirectory() as output:
         run = [sys.executable, "-P", "-m", "seisbench", "run", *flags, "-o", output]
         environment, start = _importing(tree) | variables, time.perf_counter()
-        subprocess.run([*_launcher(ranks), *run], env=environment, check=True, capture_output=True)
-        return time.perf_counter() - start
+        done = subprocess.run(
+            [*_launcher(ranks), *run], env=environment, check=True, capture_output=True
+        )
+        return _Finished(time.perf_counter() - start, done.stdout)
 
 
 def _launcher(ranks: int) -> list[str]:
@@ -108,7 +111,7 @@ def _be_a_side(keys: dict[str, Any]) -> None:
 
     if Path(os.environ["PYTHONPATH"], "seisbench/runtime").is_dir():
         from seisbench.runtime.world import current_world
-    else:  # the first release
+    else:  # a commit from before that package existed
         from seisbench.backend.world import current_world
 
     world = current_world()
