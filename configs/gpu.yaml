@@ -1,4 +1,4 @@
-# One GPU, over equations and orders. For several, one rank each:
+# Four equations at three space orders, on one GPU. To scale over several GPUs, with one rank each:
 #   seisbench sweep gpu --set strong_scaling=1,2,4
 name: gpu
 defaults: {device: gpu, shape: [384, 384, 384], steps: 200}

@@ -1,5 +1,5 @@
 # A small 2-D migration of the layered model, to find the best number of ranks a shot.
-# For a larger node, and with its cost:
+# To run it on a larger node, and get its cost at a price for each node-hour:
 #   seisbench sweep rtm --set ranks=16 --set shots=64 --set ranks_per_shot=1,2,4 --set price=2.5
 name: rtm
 defaults:

@@ -1,4 +1,5 @@
-# Does everything start, compile and give an answer? About a minute; the speeds mean little.
+# Checks that cases start, compile and give an answer. It takes about a minute, and the grids are
+# too small for the speeds to mean much.
 name: smoke
 defaults: {shape: [48, 48, 48], space_order: 4, steps: 40, autotune: "off", threads: 1}
 cases:

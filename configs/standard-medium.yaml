@@ -1,12 +1,12 @@
-# The standard suite, medium: for one node.
+# The medium size of the standard suite, for one node.
 # Its score is the geometric mean of GPts/s. Choose the ranks and threads that suit the machine:
 #   seisbench sweep standard-medium --set ranks=8
 name: standard-medium
 suite: {version: 1, norms: norms/standard.yaml}
 defaults:
   shape: [576, 576, 576]
-  # Central, and half a cell under the first interface. The waves reach no edge and no other
-  # interface, so every size of the suite has the same wavefield and the same expected norms.
+  # The source is central, half a cell under the first interface. Its waves reach no edge and no
+  # other interface, so every size of the suite has the same wavefield and the same expected norms.
   source: [5750, 5750, 3850]
   model: layered
   receivers: none

@@ -1,4 +1,4 @@
-# One grid on more and more ranks, with each way of exchanging halos. For other counts:
+# Strong scaling: one grid on more and more ranks, with three halo modes. For other rank counts:
 #   seisbench sweep strong-scaling --set ranks=1,2,4,8,16,32
 name: strong-scaling
 strong_scaling: [1, 2, 4, 8]

@@ -1,4 +1,4 @@
-# The same block on every rank, so the grid grows with the ranks. For other counts:
+# Weak scaling: `shape` is one rank's subdomain, so the grid grows with the ranks. For other counts:
 #   seisbench sweep weak-scaling --set ranks=1,8,64
 name: weak-scaling
 weak_scaling: [1, 2, 4, 8]

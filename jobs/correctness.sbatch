@@ -10,8 +10,8 @@
 #SBATCH --time=01:00:00
 set -euo pipefail
 
-# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
-# for Open MPI. Where the site has none, this takes MPICH's.
+# srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
+# default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.
 if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
     export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
 fi

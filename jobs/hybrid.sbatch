@@ -13,13 +13,14 @@ set -euo pipefail
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
 
-# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
-# for Open MPI. Where the site has none, this takes MPICH's.
+# srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
+# default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.
 if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
     export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
 fi
 export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 
-# Some releases of srun do not inherit --cpus-per-task, and put a rank's threads on one core.
+# --cpus-per-task is repeated because some releases of srun do not inherit it, and would then put
+# all of a rank's threads on one core.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
     seisbench run -o results "$@"

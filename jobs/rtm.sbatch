@@ -1,7 +1,7 @@
 #!/bin/bash
-# A migration, with shots dealt to groups of ranks. Activate seisbench's environment, then:
+# A migration, with the shots shared among groups of ranks. Activate seisbench's environment, then:
 #   sbatch --partition=NAME --account=NAME rtm.sbatch [flags of seisbench survey]
-# If the job is killed or runs out of time, the same command goes on from its finished shots.
+# If the job is killed or runs out of time, the same command resumes from its finished shots.
 # To find the best --ranks-per-shot first, see `seisbench submit rtm`.
 #SBATCH --job-name=seisbench-rtm
 #SBATCH --nodes=2
@@ -12,20 +12,20 @@
 #SBATCH --time=01:00:00
 set -euo pipefail
 
-# The survey to run when sbatch is given no flags for it. A group here is half a node, and a node
-# needs about 35 GB of scratch.
+# The survey to run when sbatch is given no flags for it. Each shot runs on half a node, and a node
+# needs about 35 GB of scratch space.
 (($#)) || set -- -P acoustic --task rtm --shots 16 --ranks-per-shot 4 --total-shots 10000 \
     -d 401 401 151 -s 10 -so 8 -t 1600 --f0 15 --receivers 10000 \
     --boundary cpml --nbl 20 --free-surface --snapshots disk --snapshot-every 4 --compress 12
 
-# The plug-in must fit your MPI. Export SLURM_MPI_TYPE to replace the site's: pmi2 for MPICH, pmix
-# for Open MPI. Where the site has none, this takes MPICH's.
+# srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
+# default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.
 if [[ $(scontrol show config) =~ MpiDefault\ *=\ *(none|\(null\)) ]]; then
     export SLURM_MPI_TYPE="${SLURM_MPI_TYPE:-pmi2}"
 fi
 export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 
 # Snapshots go to $TMPDIR, which should be each node's own disk; otherwise give --scratch.
-# The results, and the finished shots beside them, must be where all the nodes can write.
+# Every node must be able to write to the results folder, which also holds the finished shots.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
     seisbench survey -o results "$@"
