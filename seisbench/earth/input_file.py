@@ -12,6 +12,7 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 from seisbench.errors import InputError
+from seisbench.text import printable
 
 _LONGEST_POINTER = 1024
 _POINTERS = {
@@ -75,7 +76,7 @@ def reading(path: Path, kind: str = "data") -> Iterator[None]:
     except PermissionError:
         raise InputError(f"{path} may not be read by this user; check its permissions") from None
     except _SIGNS_OF_DAMAGE as error:
-        cause = " ".join(str(error).split())
+        cause = printable(" ".join(str(error).split()))
         raise InputError(
             f"{path} cannot be read as {kind} ({cause:.200}); write or copy it again"
         ) from None

@@ -25,7 +25,8 @@ class Arrays:
     def fill(self, functions: Mapping[str, Any], compute: Callable[[Box], Fields]) -> None:
         """Fill Functions of one space order, halos included, a few planes at a time."""
         arrays = {name: local_array(function) for name, function in functions.items()}
-        fill_with_halo(arrays, self._domain_of(next(iter(functions.values()))), compute)
+        domain = self._domain_of(next(iter(functions.values())))
+        fill_with_halo(arrays, domain, compute, self._plan.model.slowest_axis)
 
     def field(self, function: Any, time: int, is_gradient: bool) -> SpreadField:
         array = local_array(function)

@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import yaml
-
 from seisbench.record import Record
 from seisbench.results import keys, labels, surveys
 from seisbench.results.tables import note_lines, run_columns, score_lines
@@ -64,6 +62,8 @@ def as_config(record: Record) -> str:
     """The case as YAML that `run --config` reads."""
     case = {key: value for key, value in record.case.items() if value is not None}
     heading = printable(f"# Run {record.id}, on {labels.label(record, ['ranks'])}")
+    import yaml  # which a run's --json should not wait for
+
     return f"{heading}\n{yaml.safe_dump(case, sort_keys=False, default_flow_style=_flow(case))}"
 
 

@@ -55,6 +55,11 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
 BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
 FILES = {"receivers", "wavelet", "shots", "observed"}
 _TUNED = ("searched", "remembered")
+# In how a model file was read. A file may hold several models, and each is another simulation.
+_SELECTION = re.compile(
+    r"(?<=HDF5 dataset )[^,]+|(?<=npz array )[^,]+|(?<= variable )[^,]+"
+    r"|index \d+|depth first|axes [xyz]+|bottom up"
+)
 
 
 def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
@@ -187,7 +192,10 @@ def settings_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
 
 
 def _content(record: Record, name: str) -> str:
-    return f"sha256:{record.inputs[name].sha256[:12]}"
+    """A file's checksum, and for a model which of its values were taken, and which way up."""
+    file = record.inputs[name]
+    parts = [part for part in _SELECTION.findall(file.read_as) if part.strip("/").lower() != name]
+    return ",".join([f"sha256:{file.sha256[:12]}", *(part.replace(" ", "-") for part in parts)])
 
 
 def _compiler_version(record: Record) -> str | None:

@@ -150,9 +150,11 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
 
 
-def slabs(box: Box, points: int = _POINTS_A_SLAB, least_planes: int = 4) -> Iterator[Box]:
-    """A box in pieces that are small enough to compute on in NumPy."""
-    first, *rest = box
-    thickness = max(least_planes, points // math.prod(map(len, rest)))
-    for start in range(first.start, first.stop, thickness):
-        yield (range(start, min(start + thickness, first.stop)), *rest)
+def slabs(
+    box: Box, points: int = _POINTS_A_SLAB, least_planes: int = 4, axis: int = 0
+) -> Iterator[Box]:
+    """A box in pieces that are small enough to compute on in NumPy, cut across `axis`."""
+    before, cut, after = box[:axis], box[axis], box[axis + 1 :]
+    thickness = max(least_planes, points // math.prod(map(len, before + after)))
+    for start in range(cut.start, cut.stop, thickness):
+        yield (*before, range(start, min(start + thickness, cut.stop)), *after)

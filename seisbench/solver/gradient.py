@@ -133,7 +133,7 @@ class AdjointState:
             return equation.gradient(propagator.medium.read(box), local)
 
         arrays = {name: field.array for name, field in self.gradients.items()}
-        fill(arrays, domain, gradient_box(domain), gradient)
+        fill(arrays, domain, gradient_box(domain), gradient, propagator.medium.slowest_axis)
 
     def summary(self, passes: Passes, finishing_s: float) -> Gradient:
         """The record's part for one gradient, with this rank's seconds. Collective.

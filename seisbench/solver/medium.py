@@ -31,6 +31,7 @@ class Medium:
 
     def __init__(self, equation: WaveEquation, model: Model, shift: Change | None = None) -> None:
         self._equation, self._model, self._shift = equation, model, shift
+        self.slowest_axis = model.slowest_axis
         corner = (range(1),) * equation.setting.ndim
         self.parameter_names = list(equation.parameters(model.read(corner)))
 
@@ -56,10 +57,17 @@ class Medium:
 
 
 def fill(
-    arrays: Mapping[str, NDArray[Any]], domain: Domain, where: Box, compute: Callable[[Box], Fields]
+    arrays: Mapping[str, NDArray[Any]],
+    domain: Domain,
+    where: Box,
+    compute: Callable[[Box], Fields],
+    axis: int = 0,
 ) -> None:
-    """Fill `where`. `compute` gets each slab with a margin of one point, which is not stored."""
-    for slab in slabs(where):
+    """Fill `where`. `compute` gets each slab with a margin of one point, which is not stored.
+
+    Slabs are cut across `axis`. Across any but a model's slowest, each would read all of its file.
+    """
+    for slab in slabs(where, axis=axis):
         box = grown(slab, 1)
         computed = compute(box)
         for name, array in arrays.items():
@@ -70,6 +78,6 @@ def fill(
 
 
 def fill_with_halo(
-    arrays: Mapping[str, NDArray[Any]], domain: Domain, compute: Callable[[Box], Fields]
+    arrays: Mapping[str, NDArray[Any]], domain: Domain, compute: Callable[[Box], Fields], axis: int
 ) -> None:
-    fill(arrays, domain, domain.held, compute)
+    fill(arrays, domain, domain.held, compute, axis)

@@ -176,7 +176,7 @@ class Propagator:
         return profile
 
     def _fill(self, role: ArrayRole, compute: Callable[[Box], Fields]) -> None:
-        fill_with_halo(self.buffers(role), self.domain, compute)
+        fill_with_halo(self.buffers(role), self.domain, compute, self.medium.slowest_axis)
         self.memory.upload({str(a): self.loops.buffer(a) for a in self.graph.arrays_of(role)})
 
     def _weigh_ports(self) -> None:

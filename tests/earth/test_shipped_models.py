@@ -51,6 +51,9 @@ import seisbench
 from seisbench.earth.file_model import FileModel, open_model
 from seisbench.errors import InputError
 from seisbench.planning.plan import plan_case
+from seisbench.record import Record
+from seisbench.results.keys import setting_of
+from seisbench.results.store import load_traces
 
 
 def assert_is_right(file, shape=None, values=VP):
@@ -270,7 +273,7 @@ def test_two_ranks_give_the_traces_of_the_plain_earth_and_store_the_warnings():
     turned = npz({"vp": 1e3 / VP.T[::-1]}, compressed=True) + ":s/km,depth-first,bottom-up"
     fields = "--field", f"vp={turned}", "--field", f"qs={su(qs)}"
     (record,) = run_json(flags, *fields, "--save-traces", "-o", "out.h5", ranks=2)
-    for name, traces in seisbench.results.store.load_traces("out.h5", record["id"]).items():
+    for name, traces in load_traces("out.h5", record["id"]).items():
         np.testing.assert_allclose(traces, plain.traces[name], atol=1e-10 * abs(traces).max())
     assert record["inputs"]["vp"]["read_as"].endswith("depth first, bottom up, s/km")
     assert [each for each in record["warnings"] if "qs=FILE:depth-first,bottom-up" in each]
@@ -283,3 +286,16 @@ def test_a_dry_run_draws_the_model_with_depth_downwards():
     greens = column[np.ptp(column, axis=1) > 0.25, 1]  # viridis gets greener with speed
     assert len(greens) > len(column) / 2 and greens[-9] > 0.8 and greens[9] < 0.1
     assert (np.diff(greens[9:-9]) >= 0).all()
+
+
+def test_models_from_one_file_are_other_simulations():
+    file = hdf5({"vp": np.stack([VP, VP + 1]), "start": VP})
+
+    def field_of(words):
+        model = model_of(file + words)
+        inputs = {"vp": model.files["vp"]._asdict()}
+        return setting_of(Record(status="ok", case={}, inputs=inputs), "field")["vp"]
+
+    each = [":index=0", ":index=1", ":start", ":start,depth-first", ":start,bottom-up"]
+    assert len(set(map(field_of, each))) == len(each)
+    assert field_of(":index=0") == field_of(":/vp,m/s,index=0")

@@ -18,7 +18,7 @@ from seisbench.earth.formats.stored import Shape, StoredArray, require_real, sha
 from seisbench.earth.input_file import stamp
 from seisbench.earth.model import Array, Box
 from seisbench.errors import InputError
-from seisbench.text import size
+from seisbench.text import printable, size
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _STARTS = (0, 512, 1024, 2048)  # a block of the writer's own may come first, as MATLAB's does
@@ -61,7 +61,7 @@ def open_hdf5(request: Request) -> Hdf5Array:
         return Hdf5Array(
             path,
             dataset.shape or (),
-            f"HDF5 dataset {name:.200}, {type_name(dataset.dtype)}",
+            f"HDF5 dataset {printable(name):.200}, {type_name(dataset.dtype)}",
             name,
             dataset.chunks,
             math.prod(dataset.chunks) * dataset.dtype.itemsize if is_filtered else 0,

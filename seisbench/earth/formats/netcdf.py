@@ -12,6 +12,7 @@ from seisbench.earth.formats.content import Content
 from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import type_name
+from seisbench.text import printable
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02")
 
@@ -62,7 +63,7 @@ def _located(content: Content, name: str, mapped: np.ndarray) -> FlatArray:
     while isinstance(whole_file.base, np.ndarray):
         whole_file = whole_file.base
     offset = mapped.ctypes.data - whole_file.ctypes.data if mapped.size else 0
-    description = f"NetCDF variable {name:.60}, {type_name(mapped.dtype)}"
+    description = f"NetCDF variable {printable(name):.60}, {type_name(mapped.dtype)}"
     return FlatArray(
         content.path, mapped.shape, description, content, mapped.dtype, offset, mapped.strides
     )

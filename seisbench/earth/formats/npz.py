@@ -13,6 +13,7 @@ from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.npy import npy_array
 from seisbench.earth.formats.request import Request
 from seisbench.errors import InputError
+from seisbench.text import printable
 
 SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of a name and of extras
@@ -30,7 +31,7 @@ def open_npz(request: Request, content: Content) -> FlatArray:
     for entry in entries:
         name = entry.filename.removesuffix(".npy")
         with suppress(InputError):  # it holds text or objects
-            arrays[name] = npy_array(_member(content, entry), f".npz array {name:.60}")
+            arrays[name] = npy_array(_member(content, entry), f".npz array {printable(name):.60}")
     name = choose(request, {name: array.shape for name, array in arrays.items()}, "array")
     beside = {
         key: Member(each.shape, partial(FlatArray.whole, each)) for key, each in arrays.items()
