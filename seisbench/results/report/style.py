@@ -66,9 +66,9 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
-    """A figure with its panels two abreast. `height` is that of one row, in inches."""
-    columns = min(count, 2)
+def panels(count: int, height: float, most_columns: int = 2) -> tuple[Figure, list[Axes]]:
+    """A figure with its panels side by side. `height` is that of one row, in inches."""
+    columns = min(count, most_columns)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(WIDTH_INCHES, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
