@@ -65,7 +65,7 @@ class FileModel(Model):
         self._units: dict[str, str] = {}
         self.shape = self._arrays["vp"].shape
         self.slowest_axis = self._arrays["vp"].order[0]
-        self.buffer_bytes = max(array.buffer_bytes for array in self._arrays.values())
+        self.buffer_bytes = sum(array.buffer_bytes for array in self._arrays.values())
         self.files: dict[str, ModelFile] = {}
         self.spacings: dict[str, StatedSpacing] = {}
         self.notes: list[str] = []

@@ -18,8 +18,6 @@ class Model(ABC):
     shape: tuple[int, ...]
     slowest_axis = 0
     """Slabs that are cut across this axis lie in one piece in the model's file."""
-    buffer_bytes = 0
-    """What reading holds besides its result, where that is more than a few megabytes."""
 
     @abstractmethod
     def read(self, box: Box) -> Fields:

@@ -107,7 +107,8 @@ def _other_axes(request: Request, view: GridView, profiles: list[Array]) -> _Fin
     depth = int(np.abs(rises).argmax())
     is_clear = abs(rises[depth]) > max(_CLEAR_TREND, _CLEARLY_STRONGER * abs(rises[last]))
     is_vouched_for = request.said("axes") not in ("", "depth-first")
-    is_named = view.labels.axes[-1].name == "z" and not request.said("axes")
+    is_named = view.labels.axes[-1].name == "z"
+    is_named &= not (view.labels.are_inferred or request.said("axes"))
     if is_vouched_for or is_named or not is_clear:
         depth = last
     # A flip that is made now is along the wrong axis, if depth is another.

@@ -9,9 +9,11 @@ import psutil
 
 from seisbench.case import Case
 from seisbench.cgroups import groups
+from seisbench.earth.file_model import FileModel
+from seisbench.earth.model import Fields
 from seisbench.errors import CannotRunError
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
-from seisbench.planning.layout import CACHE_LINE
+from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.text import size
 
 PROCESS_BYTES = 120 * 2**20
@@ -19,6 +21,8 @@ PROCESS_BYTES = 120 * 2**20
 LOWERING_BYTES = 200 * 2**20
 """The address space that Devito takes, in a process that finds no step graph in the cache."""
 DEFAULT_BUDGET_SHARE = 0.7
+SLAB_POINTS, SLAB_PLANES = 2**19, 4
+"""Arrays are filled in slabs of about this many points, but at least this many planes."""
 
 # The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
 _CGROUP_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
@@ -36,9 +40,7 @@ class ArrayCounts:
 
 
 def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -> ArrayCounts:
-    point = {name: np.full((1,) * equation.setting.ndim, 2.0) for name in equation.needs}
-    parameters = equation.parameters(point)
-    medium = {**point, **parameters}
+    medium, parameters = _one_point(equation)
     state = len(equation.fields()) * (2 if equation.second_order else 1)
     state += math.ceil(_slabs_in_arrays(equation, case))
     fixed = state + len(equation.coefficients(medium))
@@ -51,6 +53,23 @@ def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -
     fixed += memos if case.operator == "jacobian" else len(parameters)
     fixed += case.task == "rtm"  # the illumination
     return ArrayCounts(state, memos, fixed)
+
+
+def _one_point(equation: WaveEquation) -> tuple[Fields, Fields]:
+    """A medium and its parameters, on which an equation shows what arrays it computes."""
+    point = {name: np.full((1,) * equation.setting.ndim, 2.0) for name in equation.needs}
+    parameters = equation.parameters(point)
+    return {**point, **parameters}, parameters
+
+
+def reading_bytes(equation: WaveEquation, layout: Layout, model: FileModel) -> int:
+    """What a rank holds in float64 while it turns one slab of a model's files into coefficients."""
+    sizes = [len(span) + 2 for span in layout.held]
+    planes = sizes.pop(model.slowest_axis)
+    thickness = min(planes, 2 + max(SLAB_PLANES, SLAB_POINTS // math.prod(sizes)))
+    # Fields are held as read and as padded, and coefficients for this slab and the one before.
+    arrays = 2 * (len(equation.needs) + len(equation.coefficients(_one_point(equation)[0])) + 1)
+    return 8 * arrays * thickness * math.prod(sizes) + model.buffer_bytes
 
 
 def _slabs_in_arrays(equation: WaveEquation, case: Case) -> float:

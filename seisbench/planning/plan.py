@@ -112,7 +112,10 @@ class Plan:
         """What each rank holds in NumPy alone. Neither `--memory` nor a device has to hold it."""
         smoothed = len(self.equation.needs) * self.layout().nbytes if self.case.smooth else 0
         certificate = memory.certificate_bytes(self.equation, self.case)
-        return self.time.wavelet_bytes + certificate + smoothed + self.model.buffer_bytes
+        reading = 0
+        if isinstance(self.model, FileModel):
+            reading = memory.reading_bytes(self.equation, self.layout(), self.model)
+        return self.time.wavelet_bytes + certificate + smoothed + reading
 
     @property
     def longest_tile_unasked(self) -> int:

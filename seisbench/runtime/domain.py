@@ -22,12 +22,12 @@ from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, X, Y, Z, in_3d, kernel_axes
 from seisbench.planning.decomposition import owned_box, thinnest
 from seisbench.planning.layout import CACHE_LINE, Layout
+from seisbench.planning.memory import SLAB_PLANES, SLAB_POINTS
 from seisbench.planning.plan import Plan
 from seisbench.runtime.world import World
 
 ABSENT = -1
 """A neighbour on one of the nodes that a prediction leaves out."""
-_POINTS_A_SLAB = 2**19
 
 
 class Storage(NamedTuple):
@@ -151,7 +151,7 @@ def overlap(first: Box, second: Box) -> Box:
 
 
 def slabs(
-    box: Box, points: int = _POINTS_A_SLAB, least_planes: int = 4, axis: int = 0
+    box: Box, points: int = SLAB_POINTS, least_planes: int = SLAB_PLANES, axis: int = 0
 ) -> Iterator[Box]:
     """A box in pieces that are small enough to compute on in NumPy, cut across `axis`."""
     before, cut, after = box[:axis], box[axis], box[axis + 1 :]

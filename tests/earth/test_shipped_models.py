@@ -110,6 +110,13 @@ def test_a_sideways_model_with_d_is_told_the_new_d(write):
     assert_is_right(*following(message_of(file, VP.T.shape), file))
 
 
+def test_a_square_model_in_judis_layout_is_depth_first_unless_its_values_say_otherwise():
+    square = VP[:20]
+    assert_is_right(judi(square), values=square)
+    file = judi(square.T)
+    assert_is_right(*following(message_of(file), file), values=square)
+
+
 def test_a_word_too_many_is_pointed_out():
     file = npy(VP)
     for words in (":depth-first", ":bottom-up", ":depth-first,bottom-up"):

@@ -84,7 +84,8 @@ def labels_of(
     # JUDI saves squared slowness as m, with the sizes, spacings and origin in the order x, y, z.
     is_judi = bool("m" in members and numbers("n") and numbers("d") and numbers("o"))
     names = list(dimensions) if any(dimensions) else _listed_names(attributes, len(shape))
-    if not names and is_judi and numbers("n") == list(shape[::-1]) != list(shape):
+    are_inferred = not names
+    if not names and is_judi and numbers("n") == list(shape[::-1]):
         names = _xyz(len(shape))[::-1]
     names = names or _names_by_length(shape, members)
     axes = [_axis(label, size, members) for label, size in zip(names, shape, strict=True)]
@@ -105,7 +106,7 @@ def labels_of(
         _numbers(own.get(key)) or [neutral]
         for key, neutral in (("scale_factor", 1), ("add_offset", 0))
     )
-    return Labels(tuple(axes), steps, _unit(own), tuple(likely), (scale, shift))
+    return Labels(tuple(axes), are_inferred, steps, _unit(own), tuple(likely), (scale, shift))
 
 
 def _xyz(ndim: int) -> list[str]:

@@ -24,6 +24,11 @@ class Content(ABC):
     def path(self) -> Path:
         return self.file.path
 
+    @property
+    def buffer_bytes(self) -> int:
+        """What a process holds in order to read it."""
+        return 0
+
     @abstractmethod
     def opened(self) -> AbstractContextManager[Reader]: ...
 
@@ -63,6 +68,10 @@ class PartContent(Content):
     def of(cls, whole: Content, start: int, size: int | None = None) -> Self:
         rest = max(0, whole.size - start)
         return cls(whole.file, rest if size is None else min(size, rest), whole, start)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return self.whole.buffer_bytes
 
     @contextmanager
     def opened(self) -> Iterator[Reader]:

@@ -14,6 +14,7 @@ GZIP, ZLIB, BARE = zlib.MAX_WBITS + 16, zlib.MAX_WBITS, -zlib.MAX_WBITS
 
 _BLOCK_BYTES = 2**22
 _INPUT_BYTES = 2**16
+_STATE_BYTES = 2**16 + _INPUT_BYTES  # zlib's window and tables, and the input that it has left
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class InflatedContent(Content):
             while len(block := inflater.block(size // _BLOCK_BYTES, read)) == _BLOCK_BYTES:
                 size += _BLOCK_BYTES
         return cls(packed.file, size + len(block), packed, wrapping)
+
+    @property
+    def buffer_bytes(self) -> int:
+        return 4 * min(self.size, _BLOCK_BYTES) + self.size // _BLOCK_BYTES * _STATE_BYTES
 
     @contextmanager
     def opened(self) -> Iterator[Reader]:
@@ -52,7 +57,7 @@ def inflated_start(packed: Content, count: int) -> bytes:
 
 
 class _Inflater:
-    """It keeps zlib's state at the start of each block, about 1% of the block, to return there."""
+    """It keeps zlib's state at the start of each block, so that it can return there."""
 
     def __init__(self, wrapping: int) -> None:
         self._wrapping = wrapping

@@ -59,6 +59,10 @@ class FlatArray(StoredArray):
     def grain(self) -> Shape:
         return tuple(n if axis == self.order[-1] else 1 for axis, n in enumerate(self.shape))
 
+    @property
+    def buffer_bytes(self) -> int:
+        return self.content.buffer_bytes
+
     def fill(self, box: Box, values: Array) -> None:
         # An axis is put in front, so that a vector has rows too.
         step, target = self.dtype.itemsize, values.transpose(self.order)[None]

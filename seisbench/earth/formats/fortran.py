@@ -22,6 +22,10 @@ class RecordContent(Content):
     length: int
     mark_bytes: int
 
+    @property
+    def buffer_bytes(self) -> int:
+        return self.marked.buffer_bytes
+
     @contextmanager
     def opened(self) -> Iterator[Reader]:
         stride = self.length + 2 * self.mark_bytes

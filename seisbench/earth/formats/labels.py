@@ -38,6 +38,8 @@ class Axis(NamedTuple):
 class Labels(NamedTuple):
     axes: tuple[Axis, ...] = ()
     """In the order of the array's own axes; empty where the file says nothing of them."""
+    are_inferred: bool = False
+    """Whether the names of the axes follow only from their lengths, and so may be wrong."""
     steps: Mapping[str, float] = {}
     """By x, y and z, where the file gives them without saying which axis is which."""
     unit: str = ""

@@ -40,6 +40,10 @@ class TextContent(Content):
     width: int
     """The numbers on a line, or 0 if lines differ."""
 
+    @property
+    def buffer_bytes(self) -> int:
+        return self.text.buffer_bytes
+
     @contextmanager
     def opened(self) -> Iterator[Reader]:
         def read(offset: int, count: int) -> bytes:
