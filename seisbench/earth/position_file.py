@@ -1,9 +1,8 @@
 """Reading positions from .npy, or from a table as editors and spreadsheets save it."""
 
 import re
-from array import array
-from collections.abc import Sequence
-from functools import lru_cache
+import warnings
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,32 @@ import numpy as np
 from seisbench.earth.formats.npy import is_npy, open_npy
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.text_table import cells_of, is_number, lines_of, number_in
+from seisbench.earth.table_header import IN_PASSING, Form, Header, Meaning, unit_sizes, words_of
+from seisbench.earth.table_rows import Table
+from seisbench.earth.text_table import is_number
 from seisbench.errors import InputError
 
-_UNIT = re.compile(r"\s*[(\[].*?[)\]]|_m\b")
-_NOT_METRES = re.compile(r"[(\[_](km|ft|feet)\b")
 _AXES = {2: ("x", "z"), 3: ("x", "y", "z")}
+_METRES = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0),
+    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    "kft": 304.8,
+    "cm": 0.01,
+    "mm": 0.001,
+}
+_NAMES = {
+    "x": "x|east(ing)?|offset|distance|dist",
+    "y": "y|north(ing)?",
+    "z": "z|depth|tvd",
+    "elevation": "elev(ation)?|height|altitude",
+    "angle": "lat(itude)?|lon(?!g)|longitude",
+}
+_OWNERS = {
+    "receiver": "r|g|rec|rcv|recv|receiver|geophone|hydrophone|group|station|sensor",
+    "shot": "s|src|sou|source|shot",
+}
+_AFFIX = "coord(inate)?|pos(ition)?|loc(ation)?|utm|in"
 
 
 def read_positions(name: str, ndim: int, what: str = "receiver") -> Array:
@@ -26,8 +45,9 @@ def read_positions(name: str, ndim: int, what: str = "receiver") -> Array:
 
 @lru_cache(maxsize=4)
 def _read(file: Stamp, ndim: int, what: str) -> Array:
-    with reading(file.path, "positions"):
-        table = _from_npy(file) if is_npy(file.path) else _from_text(file.path, ndim)
+    # NumPy warns of an odd header, and of an overflow, whose infinite position is refused later.
+    with reading(file.path, "positions"), warnings.catch_warnings(action="ignore"):
+        table = _from_npy(file) if is_npy(file.path) else _from_text(file.path, ndim, what)
     if not table.size:
         otherwise = "use --receivers none" if what == "receiver" else "give a count"
         raise InputError(f"{file.path} holds no positions; list some, or {otherwise}")
@@ -41,49 +61,113 @@ def _read(file: Stamp, ndim: int, what: str) -> Array:
 
 
 def _from_npy(file: Stamp) -> Array:
-    open_npy(file)  # refuses objects, and a header that promises more than the file holds
+    open_npy(file)  # It refuses objects, and a header that promises more than the file holds.
     return np.atleast_2d(np.load(file.path, allow_pickle=False).astype(np.float64))
 
 
-def _from_text(path: Path, ndim: int) -> Array:
-    numbers = array("d")
-    header = ""
-    width = 0
-    columns: Sequence[int] = ()
-    for count, line, cells in lines_of(path, "position"):
-        if not width and not any(map(is_number, cells)):
-            header = line.lower() if cells or _names_axes(line.lower(), ndim) else header
-            continue
-        if not cells:
-            continue
-        if not width:
-            width, columns = len(cells), _columns(path, header, len(cells), ndim)
-        try:
-            if len(cells) != width:
-                raise ValueError
-            numbers.extend([number_in(cells[column]) for column in columns])
-        except ValueError:
-            raise InputError(
-                f"{path} line {count}: {line.strip()!r:.60} is not a position; give "
-                f"{' '.join(_AXES[ndim])} on every line, and start a comment with #"
-            ) from None
-    return np.array(numbers).reshape(-1, len(columns) or ndim)
+def _from_text(path: Path, ndim: int, what: str) -> Array:
+    axes = _AXES[ndim]
+    remedy = f"give {' '.join(axes)} on every line"
+    form = Form("position", remedy, axes, partial(_meaning, what), _METRES)
+    table = Table(path, form)
+    if table.is_empty:
+        return np.empty((0, ndim))
+    header, columns = table.header, _columns(table, axes)
+    if len(columns) != ndim:
+        return table.rows(columns)  # The caller refuses it, and gives its shape.
+    sizes = unit_sizes(header, table.above, dict(zip(columns, axes, strict=True)), form)
+    across = _column_across_the_line(header, columns) if ndim == 2 else []
+    rows = table.rows(columns + across)
+    if (rows[:, ndim:] != rows[:1, ndim:]).any():
+        raise header.error(
+            f"{header.headings[across[0]]!r:.40} varies, but the grid is 2-D",
+            "give a 3-D grid, or only the distance along the line and the depth",
+        )
+    positions = rows[:, :ndim] * sizes
+    if _points_up(header, columns[-1]):
+        if (heights := rows[rows[:, ndim - 1] > 0, ndim - 1]).size:
+            raise header.error(
+                f"{header.headings[columns[-1]]!r:.40} points up, so {heights[0]:g} lies above the "
+                "model's top",
+                "give depths below the top, in a column named depth",
+            )
+        positions[:, -1] = np.abs(positions[:, -1])
+    return positions
 
 
-def _names(header: str) -> list[str]:
-    names = cells_of(_UNIT.sub("", header.lstrip("#%!/ ")))
-    return ["z" if name == "depth" else name for name in names]
+def _meaning(what: str, words: list[str]) -> Meaning | None:
+    """Plain x comes before rec_x, which comes before offset. For receivers, src_x comes last."""
+    name = "".join(words)
+    own, other = _OWNERS[what], "|".join(_OWNERS.values())
+    for quantity, names in _NAMES.items():
+        if name in ("x", "y", "z", "depth") and re.fullmatch(names, name):
+            return Meaning(quantity)
+        for rank, owner in ((2, ""), (1, own), (3, other)):
+            affixes = f"({owner}|{_AFFIX}){{0,2}}"
+            if re.fullmatch(f"{affixes}({names}){affixes}", name):
+                return Meaning(quantity, rank)
+    for quantity, names in _NAMES.items():  # such as "depth below datum"
+        if any(re.fullmatch(names, word) for word in words):
+            return Meaning(quantity, IN_PASSING)
+    return None
 
 
-def _names_axes(header: str, ndim: int) -> bool:
-    return sorted(name for name in _names(header) if name in _AXES[3]) == list(_AXES[ndim])
+def _columns(table: Table, axes: tuple[str, ...]) -> list[int]:
+    """One for each axis. The axes that the header does not name take the other columns in order."""
+    header = table.header
+    named = {axis: header.column_of(axis) for axis in axes}
+    if named["z"] is None:
+        named["z"] = header.column_of("elevation")
+    missing = [axis for axis in axes if named[axis] is None]
+    spare = [column for column in range(table.width) if column not in named.values()]
+    if len(spare) > len(missing):
+        spare = [column for column in spare if not _holds_names(table, column)]
+    if missing and len(spare) != len(missing):
+        if header.line:
+            raise _no_column(header, missing[0], axes)
+        return list(range(table.width))
+    for axis, column in zip(missing, spare, strict=False):
+        if not _can_stand_for(table, column, axis):
+            raise _no_column(header, axis, axes)
+        named[axis] = column
+    return [column for column in named.values() if column is not None]
 
 
-def _columns(path: Path, header: str, width: int, ndim: int) -> Sequence[int]:
-    """The columns that the header calls x, y and z, or else all of them."""
-    if unit := _NOT_METRES.search(header):
-        raise InputError(f"{path} gives positions in {unit[1]}; convert them to metres")
-    names = _names(header)
-    if len(names) == width and _names_axes(header, ndim):
-        return [names.index(axis) for axis in _AXES[ndim]]
-    return range(width)
+def _holds_names(table: Table, column: int) -> bool:
+    if table.header.line:
+        return table.is_name_column(column) or not is_number(table.first_cells[column])
+    return column == 0 and not is_number(table.first_cells[0])
+
+
+def _can_stand_for(table: Table, column: int, axis: str) -> bool:
+    words, meaning = words_of(table.header.headings[column]), table.header.meanings[column]
+    if meaning and meaning.quantity == "y":
+        # A line may run north. Devito calls the second axis of a 2-D grid y.
+        return axis == "x" or not any("north" in word for word in words)
+    if meaning:
+        return meaning.quantity == "x" and axis == "y"
+    # Stations along a line are often named by their distance.
+    return not table.is_name_column(column) or (axis == "x" and table.width == 2)
+
+
+def _no_column(header: Header, axis: str, axes: tuple[str, ...]) -> InputError:
+    return header.error(
+        f"none of {', '.join(header.headings)!r:.60} is {axis}, which a {len(axes)}-D grid needs",
+        f"name the columns {' '.join(axes)}, in metres from the model's top corner",
+    )
+
+
+def _column_across_the_line(header: Header, columns: list[int]) -> list[int]:
+    """A y that goes with the table's x. Map coordinates beside a plain x do not."""
+    x = header.meanings[columns[0]]
+    return [
+        column
+        for column, meaning in enumerate(header.meanings)
+        if meaning and x and meaning == ("y", x.rank) and column not in columns
+    ][:1]
+
+
+def _points_up(header: Header, column: int) -> bool:
+    meaning = header.meanings[column]
+    words = words_of(header.headings[column])
+    return bool(meaning and meaning.quantity == "elevation") or bool({"up", "upwards"} & {*words})

@@ -1,25 +1,37 @@
 """A source wavelet that the user gives: times in ms with values, or one value a trace sample."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from seisbench.earth.formats.npy import is_npy, open_npy
 from seisbench.earth.given import finite_array
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.text_table import cells_of, is_number, lines_of, number_in
+from seisbench.earth.table_header import Form, Meaning, unit_sizes
+from seisbench.earth.table_rows import Table
 from seisbench.errors import InputError
 
 _FORMS = "give a column of times in ms and a column of values, or the values alone"
-_OTHER_UNIT = re.compile(r"[(\[_/]\s*(s|secs?|seconds?|us|µs)\b|^\W*(s|secs?|seconds?)\b")
-_UNIT = re.compile(r"\s*[(\[].*?[)\]]")
-_TIME, _VALUE = re.compile(r"time|t(_ms)?$|ms$"), re.compile(r"amp|value|wavelet")
+_MILLISECONDS = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1.0),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1000.0),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond", "microseconds"), 0.001),
+}
+_NAMES = (
+    ("time", "time.*|t", 0),
+    ("time", "twt|.*time", 1),
+    ("value", "(amp|value|wavelet).*", 0),
+    ("value", "signal|pressure|source|signature|.*amplitude", 1),
+    ("counter", "(sample|step)(no|number|index)?|index", 0),
+)
+_STEPS_MS = (1e-12, 1e12)  # Beyond these, the spline's equations are ill-conditioned.
 _NEAR_AN_END = 1e-6  # of the span: room for times that were saved as float32
 
 
@@ -32,7 +44,7 @@ class Wavelet:
 
     @classmethod
     def of(cls, name: str, given: ArrayLike) -> Self:
-        table = finite_array(name, given).astype(np.float64)
+        table = _within_float32(name, finite_array(name, given))
         if table.ndim == 2 and 1 in table.shape:
             table = table.ravel()
         if table.ndim == 1 and table.size:
@@ -45,10 +57,13 @@ class Wavelet:
             raise InputError(
                 f"{name} has the time {second:g} after {first:g}; put the times first, and in order"
             )
+        for step in np.diff(times).min(initial=1), np.diff(times).max(initial=1):
+            if not _STEPS_MS[0] < step < _STEPS_MS[1]:
+                raise InputError(f"{name} has times that are {step:g} ms apart; correct them")
         return cls(name, times, values)
 
     def sampled(self, samples: int, step_ms: float) -> Array:
-        """Through a cubic spline where there are times, and zero before and after them."""
+        """One value a trace sample. Given times, a cubic spline through them, and zero outside."""
         if self.times is None:
             if len(self.values) != samples:
                 raise InputError(
@@ -67,7 +82,16 @@ class Wavelet:
                 f"{self.name} spans {start:g} to {end:g} ms, and the run takes steps of "
                 f"{step_ms:.4g} ms from 0 to {times[-1]:.4g} ms; give its times in ms"
             )
-        return np.where(covered, CubicSpline(self.times, self.values)(times.clip(start, end)), 0.0)
+        values = CubicSpline(self.times, self.values)(times.clip(start, end))
+        return _within_float32(self.name, np.where(covered, values, 0.0))
+
+
+def _within_float32(name: str, values: NDArray[Any]) -> Array:
+    """The values as float64, provided that a kernel in float32 can hold them."""
+    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+    if largest > float(np.finfo(np.float32).max):
+        raise InputError(f"{name} reaches {largest:g}, which is too large; scale it down")
+    return values.astype(np.float64)
 
 
 def read_wavelet(name: str) -> Wavelet:
@@ -76,41 +100,46 @@ def read_wavelet(name: str) -> Wavelet:
 
 @lru_cache(maxsize=4)
 def _read(file: Stamp) -> Wavelet:
-    with reading(file.path, "a wavelet"):
+    # NumPy warns of an odd header, and of an overflow, whose infinite time is refused later.
+    with reading(file.path, "a wavelet"), warnings.catch_warnings(action="ignore"):
         if not is_npy(file.path):
             return Wavelet.of(str(file.path), _from_text(file.path))
-        open_npy(file)  # refuses objects, and a header that promises more than the file holds
+        open_npy(file)  # It refuses objects, and a header that promises more than the file holds.
         return Wavelet.of(str(file.path), np.load(file.path, allow_pickle=False))
 
 
-def _from_text(path: Path) -> list[list[float]]:
-    rows: list[list[float]] = []
-    header: list[str] = []
-    columns, width = list[int](), 0
-    for count, line, cells in lines_of(path, "sample"):
-        if not rows and not any(map(is_number, cells)):
-            if unit := _OTHER_UNIT.search(line.lower()):
-                raise InputError(f"{path} gives times in {unit[1] or unit[2]}; convert them to ms")
-            header = cells_of(_UNIT.sub("", line.lower().lstrip("#%!/ "))) or header
-            continue
-        if not any(cells):
-            continue
-        if not rows:
-            columns, width = _columns(header, len(cells)), len(cells)
-        if len(cells) != width or not all(is_number(cells[column]) for column in columns):
-            raise InputError(
-                f"{path} line {count}: {line.strip()!r:.60} is not a sample; {_FORMS}, and start "
-                "a comment with #"
-            )
-        rows.append([number_in(cells[column]) for column in columns])
-    if not rows:
+def _from_text(path: Path) -> Array:
+    form = Form("sample", _FORMS, ("time", "value"), _meaning, _MILLISECONDS)
+    table = Table(path, form)
+    if table.is_empty:
         raise InputError(f"{path} holds no samples; {_FORMS}")
+    columns = _columns(table)
+    rows = table.rows(columns)
+    if len(columns) > 1:
+        (size,) = unit_sizes(table.header, table.above, {columns[0]: "time"}, form)
+        # A table of two long rows has its times in the first.
+        times = rows[:, 0] if len(columns) == 2 else rows[:1]
+        times *= size
     return rows
 
 
-def _columns(header: list[str], width: int) -> list[int]:
-    """Those that the header calls the times and the values, or else all of them."""
-    named = [[n for n, name in enumerate(header) if kind.match(name)] for kind in (_TIME, _VALUE)]
-    if len(header) == width and all(len(columns) == 1 for columns in named):
-        return [columns[0] for columns in named]
-    return list(range(width))
+def _meaning(words: list[str]) -> Meaning | None:
+    name = "".join(words)
+    for quantity, names, rank in _NAMES:
+        if re.fullmatch(names, name):
+            return Meaning(quantity, rank)
+    return Meaning("time", 2) if name in _MILLISECONDS else None
+
+
+def _columns(table: Table) -> list[int]:
+    """Those of the times and the values, or of the values alone; all, if the header is no help."""
+    time, value = map(table.header.column_of, ("time", "value"))
+    if time is not None and value is not None:
+        return [time, value]
+    if table.width == 1 and time == 0:
+        raise table.header.error("the only column holds times", _FORMS)
+    if table.width != 2:
+        return list(range(table.width))
+    if time is None and (counter := table.header.column_of("counter")) is not None:
+        return [1 - counter]
+    return [1, 0] if time == 1 or value == 0 else [0, 1]

@@ -159,7 +159,7 @@ def test_npy_positions():
         ("1 2\nx z\n", "line 2"),
         ("1 2\n3 -4\n", r"position 2 \(3, -4\) lies outside"),
         ("1 2\n3 nan\n", "position 2"),
-        ("x [km],z [km]\n0.01,0.02\n", "in km"),
+        ("x [km],z [km]\n0.01,0.2\n", r"\(10, 200\) lies outside"),
         ("\0\0\1\2", "not a table"),
     ],
 )
