@@ -8,6 +8,9 @@ import click
 from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import UnsupportedError
 
+# In benchmark.py's command of this name, --dump-norms takes no file and prints the norms.
+_PRINT = "-"
+
 
 @click.command(cls=CaseCommand, epilog="Example: seisbench run-jit-backdoor -P acoustic -so 8")
 @case_options()
@@ -18,13 +21,21 @@ from seisbench.errors import UnsupportedError
     help="The C file. Default: PROBLEM-OPERATOR.c in this folder.",
 )
 @timing_options
-def command(source_file: Path | None, **parameters: Any) -> int:
+@click.option(
+    "--dump-norms",
+    metavar="[FILE]",
+    is_flag=False,
+    flag_value=_PRINT,
+    help="Write the edit's norms to FILE, as run does. Without FILE, print them on stderr.",
+)
+def command(source_file: Path | None, dump_norms: str | None, **parameters: Any) -> int:
     """Write a kernel's C to a file, then time and check your edit.
 
     The first call writes the file. Later calls with the same flags time it against the original,
-    turn about, and compare their answers. `run` never sees the edit.
+    in alternating repeats, and compare their answers. `run` never sees the edit.
     """
     from seisbench.cli.reporting import Reporter
+    from seisbench.measure import dumps
     from seisbench.measure.backdoor import time_edit, write_source
     from seisbench.measure.prepare import prepare
     from seisbench.runtime.world import current_world
@@ -34,6 +45,8 @@ def command(source_file: Path | None, **parameters: Any) -> int:
         (case,) = world.from_root(lambda: cases_from(parameters))
         if case.variant == "reference":
             raise UnsupportedError("the reference is Devito's code unmodified; use --variant tuned")
+        if dump_norms and dump_norms != _PRINT:
+            world.from_root(lambda: dumps.check_writable("--dump-norms", dump_norms))
         prepared = prepare(case, world)
         path = source_file or Path(f"{Path(case.problem).stem}-{case.operator}.c")
         if not world.from_root(path.exists):
@@ -46,7 +59,12 @@ def command(source_file: Path | None, **parameters: Any) -> int:
         reporter = Reporter(world, parameters["output"], parameters["as_json"])
         with reporter.printing():
             with reporter.progress(prepared.plan) as announce:
-                sides = time_edit(prepared, path, world, announce)
+                sides = time_edit(prepared, path, world, announce, bool(dump_norms))
             for side in sides:
                 reporter.add(side)
+            norms = sides[-1].buffer_norms
+            if dump_norms == _PRINT and world.is_root:
+                click.echo("\n".join(f"{name!r}: {norms[name]}" for name in norms), err=True)
+            if dump_norms and dump_norms != _PRINT:
+                world.from_root(lambda: dumps.dump_norms(dump_norms, norms))
         return reporter.exit_status

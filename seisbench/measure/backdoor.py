@@ -16,8 +16,6 @@ from seisbench.record import Record
 from seisbench.runtime.world import World
 from seisbench.solver.tuned import TunedWorkload
 
-_COMPARED = Wanted(traces=True, sketches=True)
-
 
 def write_source(prepared: Prepared, path: Path) -> None:
     source = _source(prepared.plan)
@@ -29,10 +27,11 @@ def write_source(prepared: Prepared, path: Path) -> None:
 
 
 def time_edit(
-    prepared: Prepared, path: Path, world: World, announce: Announce
+    prepared: Prepared, path: Path, world: World, announce: Announce, buffer_norms: bool
 ) -> list[Measurement]:
     """The original's measurement and the edit's. They share their arrays, and take turns."""
     edit = world.from_root(lambda: _read_edit(prepared.plan, path))
+    wanted = Wanted(traces=True, sketches=True, buffer_norms=buffer_norms)
     with open_bench(prepared, world, announce) as bench:
         workload, repeats = bench.workload, prepared.plan.case.repeats
         assert isinstance(workload, TunedWorkload)
@@ -50,7 +49,7 @@ def time_edit(
                 bench.repeat(samples[side], f"{name}, ")
                 if repeat == repeats - 1:
                     bench.certified = certified[side]
-                    sides.append(_own_copy(bench.measurement(samples[side], _COMPARED)))
+                    sides.append(_own_copy(bench.measurement(samples[side], wanted)))
     original, edited = sides
     return [original, dataclasses.replace(edited, record=_judged(edited, original, path, world))]
 
@@ -60,6 +59,7 @@ def _source(plan: Plan) -> str:
 
 
 def _own_copy(measurement: Measurement) -> Measurement:
+    """With copies of its fields, which the next repeat would overwrite."""
     fields = measurement.fields.items()
     copies = {name: dataclasses.replace(each, array=each.array.copy()) for name, each in fields}
     return dataclasses.replace(measurement, fields=copies)

@@ -1,3 +1,4 @@
+import ast
 import json
 from pathlib import Path
 
@@ -18,12 +19,16 @@ def test_a_harmless_edit_passes_and_a_wrong_one_fails(operator):
     flags, path = f"{SMALL} -op {operator}", f"acoustic-{operator}.c"
     assert path in cli(f"run-jit-backdoor {flags}").stdout
     edit(path, "schedule(dynamic)", "schedule(static)")
-    original, edited = json.loads(cli(f"run-jit-backdoor {flags} --json").stdout)
+    done = cli(f"run-jit-backdoor {flags} --dump-norms --json")
+    original, edited = json.loads(done.stdout)
+    assert all(f"{name!r}: {norm}\n" in done.stderr for name, norm in edited["norms"].items())
     assert (edited["status"], edited["case"]["variant"]) == ("ok", "edited")
     assert edited["metrics"]["speedup"] > 0
 
     edit(path, "2.5e-03f", "2.4e-03f")
-    _, edited = json.loads(cli(f"run-jit-backdoor {flags} --json", status=1).stdout)
+    done = cli(f"run-jit-backdoor {flags} --json --dump-norms norms", status=1)
+    _, edited = json.loads(done.stdout)
+    assert ast.literal_eval(Path("norms").read_text()) == edited["norms"] != original["norms"]
     assert f"{path} changes" in edited["reason"]
     assert run_json(flags)[0]["norms"] == original["norms"]
 
