@@ -7,18 +7,20 @@ the end of a sentence that starts with the key's name.
 import ast
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Real
 from os import PathLike, fspath
 from typing import Any, TypeVar
 
 from seisbench.errors import suggestion
+from seisbench.text import printable
 
 T = TypeVar("T")
 Reader = Callable[[Any], T]
 
 LONGEST_TEXT = 4096
-LARGEST_INTEGER = 2**31 - 1  # kernels count in C ints
+LARGEST_INTEGER = 2**31 - 1  # Kernels count in C ints.
 OPT_LEVELS = ("noop", "advanced", "advanced-fsg")
 FIELD_NAMES = ("vp", "vs", "rho", "qp", "qs", "epsilon", "delta", "theta", "phi")
 
@@ -29,7 +31,7 @@ def text(value: object) -> str:
     if isinstance(value, PathLike):
         value = fspath(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError(f"must be text, not {value!r:.60}")
+        raise ValueError(f"must be text, not {_shown(value)}")
     result = str(value)
     if len(result) > LONGEST_TEXT or "\0" in result:
         raise ValueError(f"must be at most {LONGEST_TEXT} characters, none of them NUL")
@@ -42,9 +44,9 @@ def number(value: object) -> float:
             raise ValueError
         result = float(value)
     except (ValueError, OverflowError):
-        raise ValueError(f"must be a number, not {value!r:.60}") from None
+        raise ValueError(f"must be a number, not {_shown(value)}") from None
     if not math.isfinite(result):
-        raise ValueError(f"must be finite, not {value!r:.60}")
+        raise ValueError(f"must be finite, not {_shown(value)}")
     return result
 
 
@@ -78,7 +80,7 @@ def word(value: object) -> str:
     """A name in lower case, with underscores for hyphens."""
     name = text(value).strip().lower().replace("-", "_")
     if not (name.isidentifier() and name.isascii()):
-        raise ValueError(f"needs a name of letters, digits and underscores, not {value!r:.60}")
+        raise ValueError(f"needs a name of letters, digits and underscores, not {_shown(value)}")
     return name
 
 
@@ -100,16 +102,16 @@ def switch(value: object) -> bool:
         return True
     if spelling in ("false", "no", "off", "0"):
         return False
-    raise ValueError(f"must be true or false, not {value!r:.60}")
+    raise ValueError(f"must be true or false, not {_shown(value)}")
 
 
 def choice(*choices: str) -> Reader[str]:
     def read(value: object) -> str:
         given = str(value).strip().lower().replace("-", "_")
-        if given == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false
+        if given == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false.
             return "off"
         if given not in choices:
-            raise ValueError(f"cannot be {value!r:.60}; {suggestion(given, choices)}")
+            raise ValueError(f"cannot be {_shown(value)}; {suggestion(given, choices)}")
         return given
 
     return read
@@ -170,14 +172,12 @@ def count_or_file(value: object) -> int | str:
 
 def byte_count(value: object) -> int:
     """Bytes from `4GB` (decimal), `4GiB` (binary) or a plain number."""
-    match = re.fullmatch(r"([\d.e+]+?)\s*([kmgt]?)(i?)b?", text(value).strip().lower())
-    if not match:
-        raise ValueError(f"must be a size such as 4GB or 512MiB, not {value!r:.60}")
-    amount, prefix, binary = match.groups()
-    size = positive(amount) * (1024 if binary else 1000) ** _BYTE_UNITS[prefix]
-    if not 1 <= size < 2**63:
-        raise ValueError(f"must be a size such as 4GB or 512MiB, not {value!r:.60}")
-    return int(size)
+    if match := re.fullmatch(r"([\d.e+]+?)\s*([kmgt]?)(i?)b?", text(value).strip().lower()):
+        amount, prefix, binary = match.groups()
+        size = positive(amount) * (1024 if binary else 1000) ** _BYTE_UNITS[prefix]
+        if 1 <= size < 2**63:
+            return int(size)
+    raise ValueError(f"must be a size such as 4GB or 512MiB, not {_shown(value)}")
 
 
 def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
@@ -205,7 +205,7 @@ def model_files(value: object) -> dict[str, str]:
     for name, path in pairs:
         if not path:
             raise ValueError(f"takes NAME=FILE, such as vp=model.npy, not {name!r:.60}")
-        field = word(name)  # a plug-in may have fields of its own, so planning checks the name
+        field = word(name)  # A plug-in may have fields of its own, so planning checks the name.
         if field in files:
             raise ValueError(f"names {field} twice; give each field one file")
         files[field] = path
@@ -245,6 +245,11 @@ def tags(value: object) -> dict[str, str]:
     return dict(sorted(labels.items()))
 
 
+def _shown(value: object) -> str:
+    """Short, and on one line even for an array."""
+    return printable(f"{value!r:.60}")
+
+
 def _entries(value: object) -> list[tuple[Any, Any]]:
     """The keys and values of a mapping, or of `KEY=VALUE` texts."""
     if isinstance(value, Mapping):
@@ -259,8 +264,9 @@ def split_opt(opt: str) -> tuple[str, dict[str, Any]]:
     if opt.lstrip().startswith(("(", "[", "'", '"')):
         try:
             # Twice, to refuse what would not survive being stored: 1e999 is written as inf.
-            literal = ast.literal_eval(repr(ast.literal_eval(opt.strip())))
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            with warnings.catch_warnings(action="ignore"):  # Python warns of an escape such as \d.
+                literal = ast.literal_eval(repr(ast.literal_eval(opt.strip())))
+        except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
             literal = None
     parts: list[Any] = list(literal) if isinstance(literal, list | tuple) else [literal]
     options = parts.pop() if len(parts) == 2 and isinstance(parts[1], dict) else {}

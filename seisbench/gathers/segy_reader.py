@@ -21,6 +21,7 @@ _METRES_A_FOOT = 0.3048
 _PRESSURE_CODES = (0, segy.SEISMIC_DATA, 11)  # unknown, seismic data, pressure sensor
 _SAME_LINE_M = 0.01
 _LONGEST_DELAY = 100  # times the length of a trace
+_INTERVALS_US = (1e-6, 1e9)  # Beyond these, the bytes of the extended interval hold something else.
 
 
 class SegyGathers(Gathers):
@@ -47,6 +48,8 @@ class SegyGathers(Gathers):
             for start in range(0, file.tracecount, _TRACES_A_SCAN):
                 scan.add(self._headers(file, slice(start, start + _TRACES_A_SCAN)))
             recorded = len(file.samples)
+        if not recorded:
+            raise self._error("has traces without samples", "put their number in bytes 3221-3222")
         self._check(scan)
         self.interval_ms = self._interval_us(header, scan) / 1000
         self._late = self._samples_late(scan, recorded)
@@ -54,7 +57,7 @@ class SegyGathers(Gathers):
         self._axes = self._axes_for(ndim, scan)
         self.sources = np.array([shot[1:] for shot in scan.stretches])[:, self._axes]
         self._stretches = list(scan.stretches.values())
-        """For each shot, the runs of the file's traces that belong to it."""
+        """For each shot, the stretches of consecutive traces that belong to it."""
         self.most_receivers = max(
             sum(part.stop - part.start for part in shot) for shot in self._stretches
         ) // len(self.kinds)
@@ -133,8 +136,9 @@ class SegyGathers(Gathers):
             )
 
     def _interval_us(self, header: np.void, scan: "_Scan") -> float:
-        if header["revision"] == 2 and 0 < header["extended_interval_us"] < np.inf:
-            return float(header["extended_interval_us"])
+        extended = float(header["extended_interval_us"])
+        if header["revision"] == 2 and _INTERVALS_US[0] < extended < _INTERVALS_US[1]:
+            return extended
         stated = sorted({int(header["interval_us"]), *scan.intervals_us} - {0})
         if len(stated) != 1:
             found = f"sample intervals of {stated[0]} and {stated[-1]} µs" if stated else ""
@@ -171,7 +175,7 @@ class SegyGathers(Gathers):
 
 
 class _Headers:
-    """The header words of the live traces in one run of a file."""
+    """The header words of the live traces among some consecutive traces of a file."""
 
     def __init__(self, file: Any, traces: slice, unit: float, live_codes: list[int]) -> None:
         self._file, self._traces, self._unit = file, traces, unit
@@ -203,7 +207,7 @@ class _Scan:
 
     def __init__(self) -> None:
         self.stretches: dict[tuple[float, ...], list[slice]] = {}
-        """By field record and source position, in the order of first appearance."""
+        """Each shot's traces, by field record and source position, in the order of the file."""
         self.lowest, self.highest = np.full(3, np.inf), np.full(3, -np.inf)
         self.has_receivers = False
         self.intervals_us: set[int] = set()
@@ -234,6 +238,7 @@ def _scaled(words: NDArray[np.int64], scalars: NDArray[np.int64]) -> Array:
 
 
 def _named_codes(text: bytes) -> dict[str, tuple[int, ...]]:
-    """The kinds of trace that the text header of one of our own exports lists."""
-    line = segy.KIND_LINE.format(code=r"(\d+)", kind=r"(\S+)")
-    return {kind: (int(code),) for code, kind in re.findall(line, text.decode(segy.TEXT_ENCODING))}
+    """The kinds of trace that the text header of a file from `seisbench export` lists."""
+    line = segy.KIND_LINE.format(code=r"(\d+)", kind=r"(\S{1,80})")
+    kinds = {int(code): kind for code, kind in re.findall(line, text.decode(segy.TEXT_ENCODING))}
+    return {kind: (code,) for code, kind in kinds.items()}

@@ -103,6 +103,9 @@ def test_the_interval_may_be_in_the_traces_alone_unsigned_or_extended():
     content[3272:3280] = np.array(62.5, ">f8").tobytes()
     Path(path).write_bytes(content)
     assert open_gathers(path).interval_ms == 0.0625
+    content[3272:3280] = np.array(5e-324, ">f8").tobytes()
+    Path(path).write_bytes(content)
+    assert open_gathers(path).interval_ms == 4
 
 
 @pytest.mark.parametrize(
@@ -132,6 +135,7 @@ def test_headers_that_would_be_misread_are_refused(words, file_words, message):
         (lambda content: content[:3300], "cannot be read as SEG-Y"),
         (lambda content: b"x z\n1 2\n", "is not SEG-Y"),
         (lambda content: b"", "is empty"),
+        (lambda content: content[:3220] + b"\0\0" + content[3222:3840], "without samples"),
         (lambda content: content[:-4] + b"\x7f\xc0\0\0", "not finite in shot 1"),
     ],
 )
