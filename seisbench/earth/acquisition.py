@@ -90,7 +90,7 @@ def interpolation(
     Nodes are indices of the padded grid, in which the physical one starts at `origin`.
     """
     fraction = np.divide(positions, spacing, dtype=np.float64)
-    fraction += _ON_NODE  # so that a position a rounding error short of a node truncates to it
+    fraction += _ON_NODE  # A position that is a rounding error short of a node then lands on it.
     node = fraction.astype(np.int64)
     fraction -= node
     between = fraction > 2 * _ON_NODE
@@ -134,7 +134,10 @@ def _spread(count: int, length: float) -> Array:
 
 
 def _line_count(count: int, shape: Sequence[int]) -> int:
-    """Lines along y that make the lattice's cells near square; equal lines if that costs little."""
+    """How many lines along y make the lattice's cells nearly square.
+
+    A number within a quarter of that is preferred if it gives every line the same length.
+    """
     ideal = min(max(math.sqrt(count * shape[0] / shape[1]), 1), count)
     near = range(math.ceil(ideal / 1.25), math.floor(ideal * 1.25) + 1)
     equal = [lines for lines in near if count % lines == 0]

@@ -18,5 +18,5 @@ def shot_positions(shots: int | str, shape: Sequence[int], spacing: Sequence[flo
 
 
 def _middles(count: int, length: float) -> Array:
-    """Of equal stretches. A shot on the very edge would light only half as much of the model."""
+    """The middles of equal stretches. A shot on the edge would illuminate only half as much."""
     return (np.arange(count, dtype=np.float64) + 0.5) * length / count

@@ -16,16 +16,16 @@ class Gathers(ABC):
     """
 
     path: str
-    """What opens the same gathers again, whatever is added beside them."""
+    """Given to `open_gathers`, it opens these gathers even if the file has gained other runs."""
     sources: Array
     """Shaped (shot, axis)."""
     interval_ms: float
     samples: int
-    """Of every trace. The first is at time 0."""
+    """The number in every trace. The first sample is at time 0."""
     kinds: tuple[str, ...]
     """The names of the traces that each receiver has, such as rec."""
     most_receivers: int
-    """Of any one shot."""
+    """The largest number of receivers that any shot has."""
 
     @abstractmethod
     def receivers(self, shot: int) -> Array:

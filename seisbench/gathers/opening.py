@@ -19,7 +19,7 @@ def open_gathers(path: str, ndim: int | None = None) -> Gathers:
     if not _is_results(place):
         return SegyGathers(path, ndim)
     runs, _ = load_all(absolute(place))
-    # Tables show the end of an id.
+    # Tables show only the end of a run's id, so that is what a user types.
     runs = [(run, file) for run, file in runs if run.id.endswith(run_id) and run.status == "ok"]
     if run_id and not runs:
         raise InputError(f"{place} has no valid run {run_id}", "seisbench show lists its runs")

@@ -50,9 +50,9 @@ TRACE_WORDS: Words = {
 
 METRES, FEET = 1, 2
 LENGTH = 1
-"""The coordinate unit that is no angle."""
+"""The code of the coordinate unit that means metres or feet. The other codes mean angles."""
 SEISMIC_DATA = 1
-"""The trace code."""
+"""The code of an ordinary, live trace."""
 TEXT_ENCODING = "cp037"  # EBCDIC
 KIND_LINE = "SEISBENCH TRACE CODE {code} IS {kind}"
 """The line of the text header that names one kind of trace."""

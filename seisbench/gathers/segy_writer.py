@@ -26,8 +26,8 @@ _TITLE = "SYNTHETIC SHOT GATHERS FROM SEISBENCH"
 
 
 def check_replaceable(path: Path) -> None:
-    """An export can be made again. Recorded data of the same name cannot."""
-    with suppress(OSError):  # writing will say what is wrong with the path
+    """Refuses to overwrite anything but an earlier export, since it may be recorded data."""
+    with suppress(OSError):  # Writing will say what is wrong with the path.
         if path.is_file():
             with path.open("rb") as file:
                 card = file.read(_TEXT_COLUMNS)
@@ -124,7 +124,7 @@ class SegyExport:
         return text.encode(segy.TEXT_ENCODING, errors="replace")
 
     def _traces(self, shot: int, receivers: Array, data: NDArray[Any]) -> NDArray[np.void]:
-        """With every header word but those that count the traces and give their kind."""
+        """Traces with their headers. The caller fills in their numbers and their code."""
         header_type = segy.header_type(segy.TRACE_WORDS, segy.TRACE_HEADER_BYTES)
         traces = np.zeros(
             len(receivers), [("header", header_type), ("data", ">f4", (self.samples,))]
@@ -158,7 +158,7 @@ class SegyExport:
         return traces
 
     def _resampled(self, data: NDArray[Any]) -> NDArray[Any]:
-        """The new interval is the shorter, so nothing aliases."""
+        """Through a spline. The new interval is shorter than the old, so nothing aliases."""
         from scipy.interpolate import make_interp_spline
 
         times_ms = np.arange(self._recorded) * self._gathers.interval_ms

@@ -72,7 +72,7 @@ class StoredGathers(Gathers):
             return {kind: run.traces[kind][part] for kind in self.kinds}
 
     def input_file(self) -> InputFile:
-        # One simulation gives the same data on any machine, but for rounding.
+        # The settings are hashed in place of the data, which differ between machines by rounding.
         simulation = repr(keys.settings_of(self.record, keys.SIMULATION))
         digest = hashlib.sha256(simulation.encode(errors="replace")).hexdigest()
         return InputFile(path=self.path, sha256=digest, read_as="results")
@@ -82,7 +82,7 @@ def _has_gathers(record: Record, file: Path) -> bool:
     case = record.case
     if not (case.get("save_traces") or case.get("task")):
         return False
-    if case.get("operator") == "adjoint":  # its one trace is at the source
+    if case.get("operator") == "adjoint":  # Its one trace is at the source.
         return False
     with open_run(file, record) as run:
         return bool(run.traces) and all(all(data.shape) for data in run.traces.values())
