@@ -15,6 +15,7 @@ SPREADSHEET_ERROR = re.compile(r"\s*(#(N/[AD]|n/a|NV\b|[A-Z/0]+[!?]))")
 _QUOTED = re.compile(r'"[^"]*"')
 _QUOTED_OR_COMMENT = re.compile(f"{_QUOTED.pattern}|({COMMENT.pattern})")
 _LONGEST_LINE = 10_000
+_MOST_LINES_A_HEADER = 20
 
 
 class Line(NamedTuple):
@@ -53,20 +54,30 @@ class Line(NamedTuple):
 
 def lines_of(path: Path, row: str) -> Iterator[Line]:
     """Those that are not blank. `row` says what a line should hold, for a file that is no text."""
+    # A heading may break inside its quotes. Lines with digits are never joined, lest a stray quote
+    # swallow a row.
+    held: list[Line] = []
+    for line in _unjoined_lines(path, row):
+        if any(map(str.isdigit, line.text)) or len(held) == _MOST_LINES_A_HEADER:
+            yield from (*held, line)
+            held = []
+        elif held or line.body.count('"') % 2:
+            held.append(line)
+            if (text := " ".join(each.text for each in held)).count('"') % 2 == 0:
+                yield Line.of(held[0].number, text)
+                held = []
+        else:
+            yield line
+    yield from held
+
+
+def _unjoined_lines(path: Path, row: str) -> Iterator[Line]:
     with path.open(encoding=encoding_of(path), errors="replace") as file:
-        held = ""
         for number, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
-            if "\0" in text or len(held + text) >= _LONGEST_LINE:
+            if "\0" in text or len(text) == _LONGEST_LINE:
                 raise InputError(f"{path} is not a table; give one {row} a line, or a .npy file")
             text = text.rstrip("\n\x1a")
-            # A heading may break inside its quotes. A stray quote must not swallow a row.
-            has_digits = any(map(str.isdigit, text))
-            if held and has_digits:
-                yield Line.of(number - 1, held)
-            elif held:
-                text = f"{held} {text}"
-            held = text if not has_digits and text.count('"') % 2 else ""
-            if not held and text.strip().strip(",;"):
+            if text.strip().strip(",;"):
                 yield Line.of(number, text)
 
 

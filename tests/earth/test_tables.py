@@ -32,6 +32,8 @@ def saved(text):
         "Depth (m)  Offset (m)\n" + spaced(SWAPPED),
         "Receiver depth\tReceiver X\n" + SWAPPED.replace(",", "\t"),
         '"Depth\n(m)","X\n(m)"\n' + SWAPPED,
+        '"Unclosed\nz,x\n' + SWAPPED,
+        '# a stray "\nz,x\n' + SWAPPED,
         "rz,rx\n" + SWAPPED,
         "REC_Z,REC_X\n" + SWAPPED,
         "zCoord,xCoord\n" + SWAPPED,
