@@ -194,11 +194,8 @@ def _override(config: Config, name: str, node: YamlNode) -> None:
 def _check_size(config: Config) -> None:
     """Refuse from the count alone, before anything is expanded."""
     points = math.prod(len(axis) for name, axis in config.sweep.items() if name != "launches")
-    launches = sum(
-        count or 1
-        for case in config.cases
-        for count in config.sweep.get("launches", [(config.defaults | case).get("launches")])
-    )
+    swept = sum(count or 1 for count in config.sweep.get("launches", ()))
+    launches = sum(swept or (config.defaults | case).get("launches") or 1 for case in config.cases)
     if points * launches > MOST_LAUNCHES:
         raise InputError(
             f"{config.path} makes {points * launches:,} launches, and the limit is "

@@ -14,6 +14,7 @@ import yaml
 
 from seisbench.case import key_spelling
 from seisbench.errors import InputError, suggestion
+from seisbench.text import printable
 from seisbench.values import Reader, T
 
 MOST_BYTES = 1_000_000
@@ -84,7 +85,7 @@ def read_yaml(path: Path) -> YamlNode:
         with path.open("rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {printable(str(path)):.300}: {error.strerror}") from None
     if len(content) > MOST_BYTES:
         raise InputError(f"{path} is larger than the {MOST_BYTES:,} bytes that a config may have")
     return parse_yaml(_decode(content), str(path))
@@ -178,7 +179,9 @@ class _Composer:
             self.count(event, alias.size)
             return alias
         if event.tag and event.tag not in _PLAIN_TAGS:
-            raise InputError(f"{where}: the tag {event.tag:.60} is not allowed; use plain values")
+            raise InputError(
+                f"{where}: the tag {printable(event.tag):.60} is not allowed; use plain values"
+            )
         before = self.values
         if isinstance(event, yaml.ScalarEvent):
             # Long text weighs more, or aliases could repeat it into gigabytes.
@@ -202,7 +205,7 @@ class _Composer:
 
 
 def _entries(members: list[YamlNode]) -> dict[str, YamlNode]:
-    merged: dict[str, YamlNode] = {}
+    merged: list[dict[str, YamlNode]] = []
     entries: dict[str, YamlNode] = {}
     for key, node in zip(members[::2], members[1::2], strict=True):
         if not isinstance(key.value, str):
@@ -211,11 +214,13 @@ def _entries(members: list[YamlNode]) -> dict[str, YamlNode]:
             for source in node.members():
                 if not isinstance(source.value, dict):
                     raise key.error(f"{_MERGE} merges only mappings")
-                merged = source.value | merged
+                merged.append(source.value)
             continue
         name = key_spelling(key.value)
         if name in entries:
             first = entries[name].where.rpartition(", ")[2]
-            raise key.error(f"{key.value:.60} is given twice (first on {first}); keep one")
+            raise key.error(
+                f"{printable(key.value):.60} is given twice (first on {first}); keep one"
+            )
         entries[name] = YamlNode(node.value, key.where, key.value, node.size, node.depth)
-    return merged | entries
+    return {name: node for part in (*reversed(merged), entries) for name, node in part.items()}

@@ -10,10 +10,10 @@ from typing import NamedTuple, Self
 
 from seisbench.errors import InputError
 
-COMMENT = re.compile(r"#|%|!|//")
+_COMMENT = re.compile(r"#|%|!|//")
 SPREADSHEET_ERROR = re.compile(r"\s*(#(N/[AD]|n/a|NV\b|[A-Z/0]+[!?]))")
 _QUOTED = re.compile(r'"[^"]*"')
-_QUOTED_OR_COMMENT = re.compile(f"{_QUOTED.pattern}|({COMMENT.pattern})")
+_QUOTED_OR_COMMENT = re.compile(f"{_QUOTED.pattern}|({_COMMENT.pattern})")
 _LONGEST_LINE = 10_000
 _MOST_LINES_A_HEADER = 20
 
@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
     @classmethod
     def of(cls, number: int, text: str) -> Self:
-        if not COMMENT.search(text):
+        if not _COMMENT.search(text):
             return cls(number, text, text)
         error = SPREADSHEET_ERROR.match(text)  # It is a cell, though it starts like a comment.
         marks = _QUOTED_OR_COMMENT.finditer(text, error.end() if error else 0)
@@ -72,7 +72,7 @@ def lines_of(path: Path, row: str) -> Iterator[Line]:
 
 
 def _unjoined_lines(path: Path, row: str) -> Iterator[Line]:
-    with path.open(encoding=encoding_of(path), errors="replace") as file:
+    with path.open(encoding=_encoding_of(path), errors="replace") as file:
         for number, text in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
             if "\0" in text or len(text) == _LONGEST_LINE:
                 raise InputError(f"{path} is not a table; give one {row} a line, or a .npy file")
@@ -123,7 +123,7 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def encoding_of(path: Path) -> str:
+def _encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     return "utf-16" if wide else "utf-8-sig"

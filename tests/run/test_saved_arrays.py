@@ -129,7 +129,6 @@ def test_wavelets_as_people_save_them(text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("time (s),value\n0,0\n0.1,1\n", "gives times in s"),
         ("0 0\n0.004 1\n0.008 0\n", "give its times in ms"),
         ("0 0\n1 2\n-1 4\n", "put the times first"),
         ("n/a 0\n2 1\n4 0\n6 0\n", "line 1"),

@@ -16,7 +16,7 @@ from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.raw import LAYOUTS, shapes_that_fit
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, shape_text
-from seisbench.earth.text_table import COMMENT, cells_of, is_number, number_in
+from seisbench.earth.text_table import Line, cells_of, is_number, number_in
 from seisbench.errors import InputError
 
 _FLOAT = np.dtype(float)
@@ -129,7 +129,7 @@ def _whole_lines(read: Reader, start: int, text: Content) -> bytes:
 
 
 def _cells(line: bytes) -> list[str]:
-    return cells_of(COMMENT.split(line.decode(errors="replace").rstrip("\x1a"), maxsplit=1)[0])
+    return cells_of(Line.of(0, line.decode(errors="replace").rstrip("\r\n\x1a")).body)
 
 
 def _rows(block: bytes) -> list[list[str]]:
