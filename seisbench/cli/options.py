@@ -74,7 +74,7 @@ def expand_cases(
 
 
 def _keeping_time_tile(case: Case, base: Mapping[str, Any]) -> Case:
-    """`--schedule` replaces a file's. But the file's blocks would then turn its tiles off."""
+    """`--schedule` replaces a file's, but keeps its time tile, which its blocks would turn off."""
     stored, given = dict(base.get("schedule") or {}), dict(case.schedule or {})
     tile = {key: stored[key] for key in ("time_tile", "fuse") if key in stored}
     if stored.get("fuse") == 1 and case.block_shape and not given.keys() & {"time_tile", "fuse"}:

@@ -1,6 +1,5 @@
 """seisbench predict: estimate a case's time on more nodes, from one."""
 
-import math
 import os
 import shlex
 import sys
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from seisbench.case import SHOT_KEYS, Case
+from seisbench.cli.filter_options import finite
 from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import CannotRunError, InputError
 from seisbench.launch_env import launcher_size
@@ -34,12 +34,6 @@ def _node_counts(_context: click.Context, _flag: click.Parameter, text: str) -> 
     return [*map(int, words)]
 
 
-def _finite(_context: click.Context, _flag: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not math.isfinite(value):
-        raise click.BadParameter(f"give a number, not {value}")
-    return value
-
-
 @click.command(
     cls=CaseCommand,
     epilog="Example: seisbench predict -P tti -so 8 -d 1024 1024 1024 --nodes 8,32,128 "
@@ -62,14 +56,14 @@ def _finite(_context: click.Context, _flag: click.Parameter, value: float | None
 @click.option(
     "--latency",
     type=click.FloatRange(0, 1e9),
-    callback=_finite,
+    callback=finite,
     metavar="MICROSECONDS",
     help="Between nodes, one way. Default: as seisbench roofline measured it.",
 )
 @click.option(
     "--bandwidth",
     type=click.FloatRange(min=1e-9),
-    callback=_finite,
+    callback=finite,
     metavar="GB/S",
     help="Of a node's link, each way. Default: as seisbench roofline measured it.",
 )

@@ -19,7 +19,7 @@ from seisbench.results.details import print_details
 from seisbench.results.store import Output, StoredRun, open_output
 from seisbench.results.tables import print_runs
 from seisbench.runtime.world import World
-from seisbench.text import counted, printable, value_text
+from seisbench.text import counted, printable, ranks_of_threads, value_text
 
 if TYPE_CHECKING:
     from seisbench.survey.run import Surveyed
@@ -53,7 +53,7 @@ class Reporter:
         variants = " and ".join(each.case.variant for each in plans)
         title = f"{case.problem} {case.task or case.operator} ({variants})"
         work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
-        team = f"{counted(plan.ranks, 'rank')} of {counted(case.threads or 1, 'thread')}"
+        team = ranks_of_threads(plan.ranks, case.threads or 1)
         if case.task:
             team = f"{counted(plan.groups, 'group')} of {team}"
         notes = []
@@ -80,7 +80,7 @@ class Reporter:
         measurement.store(self._world, self._output)
 
     def add_stored(self, run: StoredRun) -> None:
-        """One that other ranks measured."""
+        """Adds a run that other ranks measured."""
         self._records.append(run.record)
         if self._output:
             self._output.add(*run)

@@ -38,9 +38,7 @@ if TYPE_CHECKING:
 @dry_run_options
 def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
-    from seisbench.cli.dry_run import print_plans
     from seisbench.cli.reporting import Reporter
-    from seisbench.cli.survey import run_survey
     from seisbench.measure import dumps
     from seisbench.measure.prepare import check_memory, prepare
     from seisbench.runtime.marks import marking
@@ -50,10 +48,14 @@ def command(**parameters: Any) -> int:
     with world.ending_together():
         cases = world.from_root(lambda: cases_from(parameters, REPEATABLE))
         if cases[0].task:
+            from seisbench.cli.survey import run_survey
+
             world.from_root(lambda: _check_lone_survey(parameters, len(cases)))
             return run_survey(cases[0], world, parameters)
         prepared = [prepare(case, world) for case in cases]
         if parameters["dry_run"]:
+            from seisbench.cli.dry_run import print_plans
+
             plans, nodes = [each.plan for each in prepared], world.nodes
             world.from_root(lambda: print_plans(plans, parameters, nodes))
             return 0

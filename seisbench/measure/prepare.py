@@ -30,7 +30,7 @@ from seisbench.text import size
 @dataclass(frozen=True)
 class Prepared:
     asked: Case
-    """The case with the environment's say, and still open where the user left it open."""
+    """The case with the environment's settings, before planning fills in its other keys."""
     plan: Plan
     tuning_key: str
     winner: Winner | None
@@ -65,7 +65,7 @@ def prepare(
 
 
 def _budget_within_limits(placement: Placement) -> int | None:
-    """For a gradient's arrays on this rank, where a limit holds each process."""
+    """The bytes for a gradient's arrays on this rank, if each process has a memory limit."""
     for limit in memory_limits():
         to_come = new_stack_bytes(placement.threads) + LOWERING_BYTES * (
             "devito" not in sys.modules
@@ -75,7 +75,7 @@ def _budget_within_limits(placement: Placement) -> int | None:
 
 
 def check_memory(plan: Plan, world: World) -> None:
-    """And the room for snapshots on disk. `world` is the ranks of all the plan's groups."""
+    """Checks the room for snapshots on disk too. `world` is the ranks of all the plan's groups."""
     _check_node(plan, world, check_scratch(plan, world))
     _check_limits(plan, world)
 

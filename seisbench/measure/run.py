@@ -70,12 +70,12 @@ class Measurement:
     fields: dict[str, SpreadField] = field(default_factory=dict)
     buffer_norms: dict[str, float] = field(default_factory=dict)
     sketches: dict[str, NDArray[Any]] = field(default_factory=dict)
-    """Of each field."""
+    """Each field's sketch, by which the two variants are compared."""
     share_left: float = 1.0
     """The final wavefield's norm, over all that the source fed into it."""
 
     def store(self, world: World, output: Output | None) -> None:
-        """With the arrays that its case says to save. Collective; only rank 0 has an output."""
+        """Writes the record and the arrays to be saved. Collective; only rank 0 has an output."""
         case = self.record.case
 
         def write(fields: Mapping[str, Field]) -> None:
@@ -160,7 +160,7 @@ class Bench:
                     self.workload.trial(_WARM_UP_STEPS)
 
     def certify(self) -> Certified | None:
-        """The kernel that the workload has now. It loses the results of any repeat before."""
+        """Certifies the workload's present kernel, which overwrites any earlier repeat's arrays."""
         workload = self.workload
         if not (self._prepared.plan.case.certify and isinstance(workload, TunedWorkload)):
             return None
@@ -188,7 +188,7 @@ class Bench:
         )
 
     def noting_speed(self, measurement: Measurement) -> Measurement:
-        """For later dry runs. It is not for a kernel that the user has edited."""
+        """Remembers the speed for later dry runs. An edited kernel's speed must not come here."""
         nodes = self._world.nodes
         if self._job.is_root and (speed := speed_of(measurement.record)):
             remember_speed(self._prepared.plan, nodes, speed)
@@ -206,7 +206,7 @@ class Bench:
         return self._rates.model_copy(update={"load": load, "stolen": stolen})
 
     def warnings(self) -> list[str]:
-        """Those that need no timing."""
+        """The warnings that need no timing."""
         tile = shortened_tile(self._prepared.plan, self.workload.schedule)
         own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
         return list(filter(None, [*own, beside_the_job(os.environ)]))

@@ -42,7 +42,7 @@ def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
 
 
 def recomputation(plan: "Plan") -> Iterator[str]:
-    """It is made again whenever a gradient's memory is divided anew."""
+    """A warning of too much recomputation. It is renewed whenever the memory is divided again."""
     division = plan.checkpointing
     if division and (factor := division.recompute_factor) > _ABSURD_RECOMPUTATION:
         more = "nodes" if plan.case.device == "cpu" else "GPUs"

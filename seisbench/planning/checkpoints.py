@@ -13,7 +13,7 @@ _MOST_SWEEPS_TRIED = 16
 class Checkpointing:
     """Time is cut into chunks. One chunk's history is held; the others are recomputed or fetched.
 
-    Its steps are those that have a snapshot, each with the plain steps that follow it.
+    A step here is one that has a snapshot, together with the plain time steps that follow it.
     """
 
     steps: int

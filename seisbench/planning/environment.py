@@ -33,7 +33,7 @@ def with_environment(case: Case, environ: Mapping[str, str]) -> Case:
 
 
 def for_its_grid(case: Case, ndim: int) -> tuple[Case, list[str]]:
-    """With any warning. Devito, too, ignores DEVITO_TOPOLOGY on a 2-D grid."""
+    """Drops a 3-D DEVITO_TOPOLOGY on a 2-D grid, as Devito does, and gives a warning of that."""
     names = [name for name, topology in _TOPOLOGIES.items() if topology == case.topology]
     if ndim == 3 or not names:
         return case, []

@@ -14,7 +14,7 @@ LONGEST_TILE_UNASKED = 8
 
 
 def may_tile_unasked(case: Case, ranks: int) -> bool:
-    """Block shapes are meant for single stages, and overlap for the exchange of a single one."""
+    """Given block shapes and overlapping halo modes work stage by stage, which rules out tiles."""
     overlaps = ranks > 1 and case.mpi_mode in OVERLAPPING_MODES
     return not (overlaps or fixed_blocks(case) or (case.schedule or {}).get("fuse") == 0)
 

@@ -33,7 +33,7 @@ class ArrayCounts:
     """Grid-sized arrays of the tuned variant."""
 
     state: int
-    """The wavefields of one run, which is also one checkpoint."""
+    """The wavefields of one run. A checkpoint is a copy of these."""
     memos: int
     fixed: int
     """All but a gradient's checkpoints and history."""

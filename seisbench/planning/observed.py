@@ -49,7 +49,7 @@ class Observed:
         return {own: self._resampled(gather[kind]) for kind, own in self._kinds.items()}
 
     def cautions(self, receivers: int | str | None) -> Iterator[str]:
-        """`receivers` is what the case asks for."""
+        """Warnings where the data do not match the case, whose `--receivers` is `receivers`."""
         for kind, own in self._kinds.items():
             if kind != own:
                 yield f"the traces {kind} of {self._path} are taken for this problem's {own}"

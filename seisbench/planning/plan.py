@@ -88,7 +88,7 @@ class Plan:
 
     @property
     def snapshots(self) -> int:
-        """A gradient has one of the first step, and of every `snapshot_every`th after it."""
+        """How many a gradient takes: one at the first step, then one every `snapshot_every`."""
         return math.ceil(self.steps / self.case.snapshot_every)
 
     @property
@@ -132,7 +132,7 @@ class Plan:
         return ghost_depth(self.case, self.equation, self.topology, self.offers[0], self.steps)
 
     def layout(self, coordinates: Shape | None = None) -> Layout:
-        """Of the rank at these coordinates; by default, as large as the largest."""
+        """The arrays' layout on the rank at these coordinates; by default, the largest rank's."""
         box = owned_box(self.setting.shape, self.topology, coordinates or (0,) * self.setting.ndim)
         places = coordinates or [int(ranks > 2) for ranks in self.topology]
         ghosts = tuple(
@@ -230,7 +230,7 @@ def _spacing(case: Case, model: Model) -> tuple[tuple[float, ...], list[str]]:
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
-    """Its step is still to be chosen."""
+    """The setting on the padded grid, with a time step of 0 until that is chosen."""
     same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "f0", "dt"}
     given = {name: getattr(case, name) for name in same}
     bare = Setting(shape, spacing, f0=case.f0 / 1e3, dt=0.0, **given)

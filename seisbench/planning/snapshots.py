@@ -41,7 +41,7 @@ def pieces(layout: Layout, bits: int) -> list[Piece]:
 
 
 def stored_bytes(layout: Layout, bits: int | None, grids: int) -> int:
-    """They are whole pages, which is what direct I/O moves.
+    """The size of `grids` stored grids, in whole pages, because direct I/O moves only those.
 
     An uncompressed grid goes as it lies in memory: the pages that hold its own x-planes.
     """

@@ -108,7 +108,7 @@ def _changed(plan: Plan, **keys: Any) -> Plan:
 
 
 def _with_observed(plan: Plan, asked_receivers: int | str | None) -> tuple[Plan, int]:
-    """With the count of shots. Memory, the tuner and the certificate get the most receivers."""
+    """Also gives the count of shots. The plan is sized for the shot with the most receivers."""
     observed = Observed(plan)
     shots, most = len(observed.sources), observed.gathers.most_receivers
     for shot in range(shots):

@@ -106,7 +106,7 @@ def test_a_prediction_is_stored_and_drawn_apart_from_measurements():
         ("--nodes 1,0", "such as 1,2,4"),
         ("--nodes two", "such as 1,2,4"),
         ("--bandwidth 0", "--bandwidth"),
-        ("--latency nan", "give a number"),
+        ("--latency nan", "must be finite"),
         ("--variant reference", "use --variant tuned"),
         ("--topology 2 1", "--topology 0 0 1"),
         ("--nodes 4096", "thinner than the halo"),

@@ -15,7 +15,7 @@ from seisbench.campaign.expansion import Launch
 from seisbench.campaign.yaml_file import read_yaml
 from seisbench.errors import InputError
 from seisbench.planning.offers import needs_gpus
-from seisbench.text import counted
+from seisbench.text import counted, ranks_of_threads
 
 _TIME = re.compile(r"(\d+-)?\d+(:\d+){0,2}")
 # A module given as a path would be a file of code that the site file chose.
@@ -67,7 +67,7 @@ def place(launch: Launch, site: Site) -> Launch:
     threads = threads or max(1, site.cores_per_node // (launch.ranks_per_node or per_node))
     if per_node * threads > site.cores_per_node:
         raise InputError(
-            f"{counted(per_node, 'rank')} of {counted(threads, 'thread')} do not fit a node of "
+            f"{ranks_of_threads(per_node, threads)} do not fit a node of "
             f"{counted(site.cores_per_node, 'core')}; change threads or ranks_per_node with --set"
         )
     case = launch.case if launch.case.threads else launch.case.replace(threads=threads)
