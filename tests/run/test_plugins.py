@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 from helpers import ROOT, cli, run_json
 
+from seisbench import Case
+from seisbench.backends.lowered import graph_for
+from seisbench.errors import InputError
+from seisbench.planning.plan import plan_case
+
 GRID = "-d 40 30 -n 0 -so 8 --steps 100 --dtype float64 -a off"
 EXAMPLE = re.search(
-    r"<<'END'\n(.*?)END\n", (ROOT / "docs/adding-an-equation.md").read_text(), re.S
+    r"scalar.py <<'END'\n(.*?)END\n", (ROOT / "docs/adding-an-equation.md").read_text(), re.S
 )[1]
 
 
@@ -22,6 +27,35 @@ def plugin(old="", new=""):
 def test_the_manuals_plugin_is_acoustic_without_damping(ranks):
     ours, built_in = run_json(f"{plugin()} -P acoustic {GRID}", ranks=ranks)
     assert ours["norms"] == pytest.approx(built_in["norms"], rel=1e-10)
+
+
+def neighbours_read(derivative, ndim):
+    """As offsets along the kernel's x, y and depth."""
+    plugin("u.laplace", derivative)
+    case = Case(problem="scalar.py", shape=(20,) * ndim, space_order=2)
+    (stage,) = graph_for(plan_case(case)).stages
+    return set().union(*stage.reads.values()) - {(0, 0, 0)}
+
+
+@pytest.mark.parametrize(
+    ("derivative", "ndim", "offsets"),
+    [
+        ("u.dy2", 2, {(0, 0, -1), (0, 0, 1)}),
+        ("u.dy2", 3, {(0, -1, 0), (0, 1, 0)}),
+        ("u.dz2", 3, {(0, 0, -1), (0, 0, 1)}),
+        ("s.curvature(u, -1)", 2, {(0, 0, -1), (0, 0, 1)}),
+        ("s.curvature(u, -1)", 3, {(0, 0, -1), (0, 0, 1)}),
+        ("u.dx", 2, {(1, 0, 0)}),
+        ("u.dxc", 2, {(-1, 0, 0), (1, 0, 0)}),
+    ],
+)
+def test_derivatives_point_where_the_manual_says(derivative, ndim, offsets):
+    assert neighbours_read(derivative, ndim) == offsets
+
+
+def test_a_2d_grid_has_no_z():
+    with pytest.raises(InputError, match="has no attribute 'dz'"):
+        neighbours_read("u.dz", 2)
 
 
 def test_functions_in_an_update():

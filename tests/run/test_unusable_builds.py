@@ -100,10 +100,11 @@ def test_flags_that_give_no_library_leave_nothing_in_the_cache(flag, ranks, vari
 )
 def test_a_plugins_path_cannot_end_a_comment(backend):
     manual = (ROOT / "docs/adding-an-equation.md").read_text()
+    plugin = re.search(r"scalar.py <<'END'\n(.*?)END\n", manual, re.S)[1]
     folder = Path("a*", "b*\\\n", "c*??", "\n", "d*\\\r", "*e\n#error f\n**", "g\udcff")
     folder.mkdir(parents=True)
     for place in (folder, Path()):
-        (place / "scalar.py").write_text(re.search(r"<<'END'\n(.*?)END\n", manual, re.S)[1])
+        (place / "scalar.py").write_text(plugin)
     flags = f"-d 40 30 --steps 40 --repeats 1 -a off --cflags=-trigraphs {backend}"
     odd, plain = run_json(flags, "-P", folder / "scalar.py", "-P", "scalar.py")
     assert odd["norms"] == plain["norms"]
