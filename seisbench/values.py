@@ -198,6 +198,8 @@ def block_shapes(value: object) -> tuple[tuple[int, ...], ...]:
 
 def model_files(value: object) -> dict[str, str]:
     """Files by field name, from a mapping or from `NAME=FILE` texts."""
+    if bare := [name for name, path in _entries(value) if path is None]:
+        raise ValueError(f"has no file for {bare[0]!r:.60}; put quotes round a value with commas")
     pairs = [(text(name), text(path)) for name, path in _entries(value)]
     if not pairs:
         raise ValueError("names no file; give NAME=FILE, such as vp=model.npy")

@@ -63,6 +63,7 @@ class FileModel(Model):
         self._names, self._own = tuple(names), own
         self._arrays: dict[str, StoredArray] = {**held, **views}
         self._units: dict[str, str] = {}
+        self._doubts_feet = False
         self.shape = self._arrays["vp"].shape
         self.slowest_axis = self._arrays["vp"].order[0]
         self.buffer_bytes = sum(array.buffer_bytes for array in self._arrays.values())
@@ -124,7 +125,11 @@ class FileModel(Model):
         """Checks every value of one field, learns its unit, and notes how it was read."""
         array = self._arrays[name]
         found = scan(name, array)
-        unit = self._units[name] = model_checks.unit_of(name, array, request, found)
+        # A header's flag for feet is often about coordinates alone, and vp shows whether it is.
+        if name == "vp":
+            self._doubts_feet = model_checks.looks_metric(*found.range)
+        unit = model_checks.unit_of(name, array, request, found, doubts_feet=self._doubts_feet)
+        self._units[name] = unit
         values = model_checks.range_text(*found.range, unit)
         if unit in SLOWNESSES:
             values += (

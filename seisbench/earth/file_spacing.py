@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.earth.formats.grid_view import GridView, xyz
-from seisbench.earth.formats.labels import METRES_IN
 from seisbench.earth.formats.recognise import Format
-from seisbench.earth.quantities import SLOWNESSES
+from seisbench.earth.quantities import METRES_IN, SLOWNESSES
 
 DEFAULT_SPACING = 20.0
 
@@ -33,7 +32,7 @@ def stated_spacing(view: GridView, kind: Format, unit: str) -> StatedSpacing | N
     shared_unit = next((axis.unit for axis in labels.axes if axis.unit), "")
     if not shared_unit and set(steps) == {1}:
         return None  # such coordinates only count the points
-    assumes_km = not shared_unit and "km" in unit and max(steps) < _LARGEST_STEP_IN_KM
+    assumes_km = not shared_unit and max(steps) < _LARGEST_STEP_IN_KM
     is_in_feet = unit == "ft/s" and kind != Format.SEGY  # whose reader gives metres
     shared_unit = shared_unit or ("km" if assumes_km else "ft" if is_in_feet else "m")
     factors = [METRES_IN.get(axis.unit or shared_unit, math.nan) for axis in labels.axes]

@@ -20,10 +20,12 @@ _USUAL_VP, _UNUSUAL_VP = (1.4, 8.6), (0.3, 8.6)
 _LEAST_TOP_SPEED = 0.02  # km/s
 
 
-def unit_of(name: str, array: StoredArray, request: Request | None, scan: Scan) -> str:
+def unit_of(
+    name: str, array: StoredArray, request: Request | None, scan: Scan, *, doubts_feet: bool
+) -> str:
     """The user's, else the file's if the values fit it, else the first that they fit.
 
-    Only a file has a request.
+    Only a file has a request. With `doubts_feet`, only the array's own unit can say feet.
     """
     _check_sign(name, array, scan)
     quantity, given = quantity_of(name), request.said("unit") if request else ""
@@ -34,7 +36,8 @@ def unit_of(name: str, array: StoredArray, request: Request | None, scan: Scan) 
             is_faint = (
                 "km/s" in quantity.units and own_range(*scan.range, unit)[1] < _LEAST_TOP_SPEED
             )
-            if quantity.fits(*scan.range, unit) and not is_faint:
+            is_doubted = doubts_feet and unit == "ft/s" != unit_named(array.labels.unit)
+            if quantity.fits(*scan.range, unit) and not (is_faint or is_doubted):
                 return unit
         if (by_range := quantity.unit_for(*scan.range)) is not None:
             return by_range
@@ -58,9 +61,19 @@ def unit_of(name: str, array: StoredArray, request: Request | None, scan: Scan) 
 def stated_units(name: str, array: StoredArray) -> list[str]:
     """Those of this field's that the file names or implies, the most direct first."""
     labels = array.labels
-    of_lengths = [f"{axis.unit}/s" for axis in labels.axes if axis.unit.endswith("ft")]
+    of_lengths = [f"{axis.unit}/s" for axis in labels.axes if _is_imperial(axis.unit)]
     named = map(unit_named, [labels.unit, *labels.likely_units, *of_lengths])
     return [unit for unit in named if unit in quantity_of(name).units]
+
+
+def _is_imperial(length: str) -> bool:
+    return unit_named(length) in ("ft", "kft")
+
+
+def looks_metric(least: float, most: float) -> bool:
+    """Whether a vp is that of ordinary rock in m/s, and too slow for any in ft/s."""
+    likely = likely_units(least, most)
+    return "m/s" in likely and "ft/s" not in likely
 
 
 def likely_units(least: float, most: float) -> list[str]:

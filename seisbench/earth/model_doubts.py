@@ -12,12 +12,18 @@ from seisbench.earth.formats.grid_view import GridView, view_of, xyz
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import shape_text
 from seisbench.earth.model import Array
-from seisbench.earth.model_checks import likely_units, range_text, stated_units
-from seisbench.earth.quantities import SLOWNESSES, in_own_unit, own_range, quantity_of, unit_named
+from seisbench.earth.model_checks import likely_units, looks_metric, range_text, stated_units
+from seisbench.earth.quantities import (
+    METRES_IN,
+    SLOWNESSES,
+    in_own_unit,
+    own_range,
+    quantity_of,
+    unit_named,
+)
 from seisbench.earth.scan import Scan
 
 _SLOWNESS_OF_WATER = 0.75  # s/km, with a margin
-_SPEED_OF_WATER = 1.4  # km/s, likewise
 _CLEAR_TREND = 0.1  # of the mean speed, from the first quarter of an axis to the last
 _CLEARLY_STRONGER = 2
 _FEWEST_IN_A_BATCH, _SAMPLED = 6, 24
@@ -77,6 +83,7 @@ def unlike_vp(requests: Mapping[str, Request], views: Mapping[str, GridView]) ->
 
 def _unit_not_believed(request: Request, view: GridView, scan: Scan, unit: str) -> Iterator[str]:
     stated, own = stated_units(request.field, view), view.labels.unit
+    own = "" if own.lower() in METRES_IN else own  # which is that of the axes
     said = own or next((each for each in stated if each not in SLOWNESSES), "")
     if unit and said and unit not in (*stated, unit_named(said)):
         yield (
@@ -90,7 +97,7 @@ def _other_unit(request: Request, view: GridView, scan: Scan, unit: str) -> _Fin
     if request.said("unit"):
         return None
     fastest, likely = own_range(*scan.range, unit)[1], likely_units(*scan.range)
-    if unit == "ft/s" and fastest < _SPEED_OF_WATER and "m/s" in likely:
+    if unit == "ft/s" and looks_metric(*scan.range):
         return _Finding("says that it is in feet, but its values look like m/s", ["m/s"], [])
     slownesses = [each for each in likely if each in SLOWNESSES]
     if unit in stated_units("vp", view) or fastest > _SLOWNESS_OF_WATER or not slownesses:
@@ -119,6 +126,9 @@ def _other_axes(request: Request, view: GridView, profiles: list[Array]) -> _Fin
         direction = ["top-down"]
 
     place = sorted(view.axes).index(view.axes[depth])  # among the stored axes
+    if view.axes == (2, 0, 1) and is_named and view.labels.axes[1].name != "y":
+        sign = f"is read as one cube, but its axes suggest a batch of {view.shape[1]} 2-D models"
+        return _Finding(sign, ["index=0"], [])
     may_be_batch = view.axes == (0, 1, 2) and not (is_vouched_for or is_named)
     if may_be_batch and (place == 1 or (place == 2 and _are_unrelated(view))):
         sign = f"is read as one cube, but looks like a batch of {view.shape[0]} 2-D models"
@@ -130,6 +140,8 @@ def _other_axes(request: Request, view: GridView, profiles: list[Array]) -> _Fin
             f"{xyz(last + 1)[depth]}, not with depth"
         )
         word = {0: "depth-first", last: "depth-last"}.get(place, "axes=xzy")
+        if word == "depth-first" and last == 2:
+            sign += " (depth-first takes its axes for z, y, x, and axes=zxy for z, x, y)"
         is_default = word == "depth-last" and not any(axis.name for axis in view.labels.axes)
         words = [word] * (not is_default) + direction
         return _Finding(sign, words, ["axes", "direction"])

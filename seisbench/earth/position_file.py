@@ -10,25 +10,26 @@ import numpy as np
 from seisbench.earth.formats.npy import is_npy, open_npy
 from seisbench.earth.input_file import Stamp, reading, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.table_header import IN_PASSING, Form, Header, Meaning, unit_sizes, words_of
+from seisbench.earth.quantities import METRES_IN
+from seisbench.earth.table_header import (
+    IN_PASSING,
+    Form,
+    Header,
+    Meaning,
+    unit_sizes,
+    words_of,
+)
 from seisbench.earth.table_rows import Table
 from seisbench.earth.text_table import is_number
 from seisbench.errors import InputError
 
 _AXES = {2: ("x", "z"), 3: ("x", "y", "z")}
-_METRES = {
-    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
-    **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0),
-    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
-    "kft": 304.8,
-    "cm": 0.01,
-    "mm": 0.001,
-}
 _NAMES = {
-    "x": "x|east(ing)?|offset|distance|dist",
+    # x is last, because its names also come in such headings as "vertical distance".
+    "z": "z|depth|tvd|vertical",
     "y": "y|north(ing)?",
-    "z": "z|depth|tvd",
     "elevation": "elev(ation)?|height|altitude",
+    "x": "x|east(ing)?|offset|distance|dist|horizontal",
     "angle": "lat(itude)?|lon(?!g)|longitude",
 }
 _OWNERS = {
@@ -40,14 +41,21 @@ _AFFIX = "coord(inate)?|pos(ition)?|loc(ation)?|utm|in"
 
 def read_positions(name: str, ndim: int, what: str = "receiver") -> Array:
     """A read-only array with a row for each position, which errors call `what`."""
-    return _read(stamp(name), ndim, what)
+    return _read(stamp(name), ndim, what)[0]
+
+
+def position_warnings(name: str, ndim: int, what: str = "receiver") -> tuple[str, ...]:
+    return _read(stamp(name), ndim, what)[1]
 
 
 @lru_cache(maxsize=4)
-def _read(file: Stamp, ndim: int, what: str) -> Array:
-    # NumPy warns of an odd header, and of an overflow, whose infinite position is refused later.
+def _read(file: Stamp, ndim: int, what: str) -> tuple[Array, tuple[str, ...]]:
+    # NumPy warns of an overflow, whose infinite position is refused later.
     with reading(file.path, "positions"), warnings.catch_warnings(action="ignore"):
-        table = _from_npy(file) if is_npy(file.path) else _from_text(file.path, ndim, what)
+        if is_npy(file.path):
+            table, doubts = np.atleast_2d(open_npy(file).whole()), tuple[str, ...]()
+        else:
+            table, doubts = _from_text(file.path, ndim, what)
     if not table.size:
         otherwise = "use --receivers none" if what == "receiver" else "give a count"
         raise InputError(f"{file.path} holds no positions; list some, or {otherwise}")
@@ -57,25 +65,21 @@ def _read(file: Stamp, ndim: int, what: str) -> Array:
             f"{ndim}-D; give a row for each {what}, with the columns {' '.join(_AXES[ndim])}"
         )
     table.flags.writeable = False
-    return table
+    return table, doubts
 
 
-def _from_npy(file: Stamp) -> Array:
-    open_npy(file)  # It refuses objects, and a header that promises more than the file holds.
-    return np.atleast_2d(np.load(file.path, allow_pickle=False).astype(np.float64))
-
-
-def _from_text(path: Path, ndim: int, what: str) -> Array:
+def _from_text(path: Path, ndim: int, what: str) -> tuple[Array, tuple[str, ...]]:
+    """The positions, and any warnings."""
     axes = _AXES[ndim]
     remedy = f"give {' '.join(axes)} on every line"
-    form = Form("position", remedy, axes, partial(_meaning, what), _METRES)
+    form = Form("position", remedy, axes, partial(_meaning, what), METRES_IN)
     table = Table(path, form)
     if table.is_empty:
-        return np.empty((0, ndim))
+        return np.empty((0, ndim)), ()
     header, columns = table.header, _columns(table, axes)
     if len(columns) != ndim:
-        return table.rows(columns)  # The caller refuses it, and gives its shape.
-    sizes = unit_sizes(header, table.above, dict(zip(columns, axes, strict=True)), form)
+        return table.rows(columns), ()  # The caller refuses it, and gives its shape.
+    sizes, doubts = unit_sizes(header, table.above, dict(zip(columns, axes, strict=True)), form)
     across = _column_across_the_line(header, columns) if ndim == 2 else []
     rows = table.rows(columns + across)
     if (rows[:, ndim:] != rows[:1, ndim:]).any():
@@ -92,7 +96,7 @@ def _from_text(path: Path, ndim: int, what: str) -> Array:
                 "give depths below the top, in a column named depth",
             )
         positions[:, -1] = np.abs(positions[:, -1])
-    return positions
+    return positions, doubts
 
 
 def _meaning(what: str, words: list[str]) -> Meaning | None:

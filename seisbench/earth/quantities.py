@@ -33,6 +33,14 @@ UNITS: Mapping[str, Unit] = {
     "radians": Unit(1),
     "degrees": Unit(180 / math.pi),
 }
+METRES_IN: Mapping[str, float] = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0),
+    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    "kft": 304.8,
+    "cm": 0.01,
+    "mm": 0.001,
+}
 SLOWNESSES = tuple(name for name, unit in UNITS.items() if unit.power < 0)
 
 # In this order, they turn what files write, such as "metres per second" or "kg m-3", into a name.

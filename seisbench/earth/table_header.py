@@ -14,6 +14,8 @@ IN_PASSING = 4
 
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
 _WORD = re.compile(r"[^\W_]+|°")
+_AS_IN_A_HEADING = r"[\[_]|(?<!\w)\(|\((?!s\))"  # The last leaves out a plural, as in gun(s).
+_IN_ANY_WAY = rf"\bin |\bunits?\W{{1,3}}|{_AS_IN_A_HEADING}"
 _COUNTING_UNITS = {"°", "deg", "degrees", "cells", "nodes", "gridpoints", "index", "samples"}
 # Words that a header or a note of units may hold without naming a column.
 _FILLER = re.compile(
@@ -48,6 +50,8 @@ class Form:
 
     def unit_of(self, heading: str) -> str | None:
         words = words_of(heading)
+        if words[1:] == ["s"] and not self.meaning_of(heading):
+            return None  # It is a plural, as in airgun(s).
         named = (word for word in words if word in self.units)
         return next(named, words[-1] if words[1:] and words[-1] in _COUNTING_UNITS else None)
 
@@ -106,11 +110,16 @@ def find_header(path: Path, above: Sequence[Line], first_row: Line, form: Form) 
 
 def unit_sizes(
     header: Header, above: Sequence[Line], columns: Mapping[int, str], form: Form
-) -> list[float]:
-    """What to multiply each of `columns` by. They are given with their quantities."""
+) -> tuple[list[float], tuple[str, ...]]:
+    """What to multiply each of `columns` by, which are given with their quantities; and warnings.
+
+    A line such as `Line 7, surveyed in feet` may or may not speak of the columns, so it gets one.
+    """
     usual = next(iter(form.units))
     stated: dict[int, tuple[str, Line]] = {}
     for line in above:
+        if _is_an_old_header(line, header, form):
+            continue
         for column, unit in _units_in(line, header, columns, form).items():
             where = f"{header.path} line {line.number} gives {columns[column]} in {unit!r:.20}"
             if unit not in form.units:
@@ -120,12 +129,26 @@ def unit_sizes(
                 raise InputError(f"{where}, but line {its_line.number} in {earlier!r}", "keep one")
     if unstated := [columns[column] for column in columns if column not in stated]:
         others = [(unit, line) for unit, line in stated.values() if form.units[unit] != 1]
-        for unit, line in others or ([] if stated else _mentions(header, above, form)):
+        titles = [line for line in above if not line.is_comment and not stated]
+        for unit, line in others or _mentions(header, titles, form, _AS_IN_A_HEADING):
             raise InputError(
                 f"{header.path} line {line.number} speaks of {unit}, but {unstated[0]} has no unit",
                 f"head its column {unstated[0]} ({unit}) or {unstated[0]} ({usual})",
             )
-    return [form.units[stated[column][0]] if column in stated else 1.0 for column in columns]
+    doubts = tuple(
+        f"{header.path} line {line.number} speaks of {unit}, but its columns have no unit and are "
+        f"read as {usual}; to settle it, add the line # units: {unit}, or # units: {usual}"
+        for unit, line in ([] if stated else _mentions(header, above, form, _IN_ANY_WAY)[:1])
+    )
+    return [form.units[stated[each][0]] if each in stated else 1.0 for each in columns], doubts
+
+
+def _is_an_old_header(line: Line, header: Header, form: Form) -> bool:
+    """A header that was commented out does not speak for the one that took its place."""
+    if not (line.is_comment and header.line and not header.line.is_comment):
+        return False
+    cells = cells_of(line.text.lstrip("#%!/ "))
+    return len(cells) == len(header.headings) > 1 and all(map(form.meaning_of, cells))
 
 
 def _ways_to_split(line: Line, form: Form) -> Iterator[list[str]]:
@@ -196,7 +219,8 @@ def _units_in(line: Line, header: Header, columns: Mapping[int, str], form: Form
         if all(known.values()) and (is_terse or not line.is_comment) and len(cells) > 1:
             return {column: unit for column, unit in known.items() if unit}
     words = [word for word in words_of(line.text) if not _FILLER.fullmatch(word)]
-    if words and words[-1] in form.units:
+    # In `# t s`, the s may as well be the signal.
+    if words and words[-1] in form.units and not re.fullmatch(r"\W*\w+ +s\s*", line.text):
         meanings = [form.meaning([word]) for word in words[:-1] if word != words[-1]]
         if all(meanings):
             named = {meaning.quantity for meaning in meanings if meaning} or columns.values()
@@ -204,10 +228,12 @@ def _units_in(line: Line, header: Header, columns: Mapping[int, str], form: Form
     return {}
 
 
-def _mentions(header: Header, above: Sequence[Line], form: Form) -> list[tuple[str, Line]]:
-    """Lines such as `Line 7, surveyed in feet`, which may or may not speak of the columns."""
+def _mentions(
+    header: Header, above: Sequence[Line], form: Form, before: str
+) -> list[tuple[str, Line]]:
+    """The lines that name an unusual unit after the pattern `before`, each with that unit."""
     others = "|".join(unit for unit, size in form.units.items() if size != 1)
-    mention = re.compile(rf"(?:\bin |\bunits?\W{{1,3}}|[(\[_])({others})(?![\w/])")
+    mention = re.compile(rf"(?:{before})({others})(?![\w/])")
     mentions = []
     for line in above:
         # A unit in a heading belongs to that column alone.

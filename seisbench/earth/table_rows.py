@@ -27,7 +27,7 @@ _NAME_HEADING = re.compile(
 )
 _NUMBERED_NAME = re.compile(r"\s*#\d+[\s,;]")
 _NEARLY_A_NUMBER = re.compile(r"#?n/a|na|null|none|#[a-z/0]+[!?]|-?[\d.]+ ?(k?m|ft|m?s)", re.I)
-_TOTAL = re.compile(r"\W*((grand |sub-? ?)?totals?|sum)\b(?![ _-]?\d)")
+_TOTAL = re.compile(r"\W*((grand |sub-? ?)?totals?|sum)( of)?( [a-z]+)?\W*$")
 _STATISTIC = re.compile(r"\W*(mean|average|avg|median|count|std ?(dev)?|stdev|(min|max)(imum)?)\W*")
 _GROUPED = re.compile(
     r"[+-]?\d{1,3}(?P<between>[,.'\s])\d{3}((?P=between)\d{3})*(?!(?P=between))[,.]\d+"

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -28,7 +28,7 @@ _NAMES = (
     ("time", "time.*|t", 0),
     ("time", "twt|.*time", 1),
     ("value", "(amp|value|wavelet).*", 0),
-    ("value", "signal|pressure|source|signature|.*amplitude", 1),
+    ("value", "signal|pressure|signature|.*amplitude", 1),
     ("counter", "(sample|step)(no|number|index)?|index", 0),
 )
 _STEPS_MS = (1e-12, 1e12)  # Beyond these, the spline's equations are ill-conditioned.
@@ -41,6 +41,7 @@ class Wavelet:
     """What errors call it."""
     times: Array | None
     values: Array
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, name: str, given: ArrayLike) -> Self:
@@ -100,27 +101,28 @@ def read_wavelet(name: str) -> Wavelet:
 
 @lru_cache(maxsize=4)
 def _read(file: Stamp) -> Wavelet:
-    # NumPy warns of an odd header, and of an overflow, whose infinite time is refused later.
+    # NumPy warns of an overflow, whose infinite time is refused later.
     with reading(file.path, "a wavelet"), warnings.catch_warnings(action="ignore"):
         if not is_npy(file.path):
-            return Wavelet.of(str(file.path), _from_text(file.path))
-        open_npy(file)  # It refuses objects, and a header that promises more than the file holds.
-        return Wavelet.of(str(file.path), np.load(file.path, allow_pickle=False))
+            return _from_text(file.path)
+        return Wavelet.of(str(file.path), open_npy(file).whole())
 
 
-def _from_text(path: Path) -> Array:
+def _from_text(path: Path) -> Wavelet:
     form = Form("sample", _FORMS, ("time", "value"), _meaning, _MILLISECONDS)
     table = Table(path, form)
     if table.is_empty:
         raise InputError(f"{path} holds no samples; {_FORMS}")
     columns = _columns(table)
-    rows = table.rows(columns)
+    rows, doubts = table.rows(columns), tuple[str, ...]()
+    if table.width == 1 and table.header.column_of("time") == 0 and (np.diff(rows.T) > 0).all():
+        raise table.header.error("the only column holds times", _FORMS)
     if len(columns) > 1:
-        (size,) = unit_sizes(table.header, table.above, {columns[0]: "time"}, form)
+        (size,), doubts = unit_sizes(table.header, table.above, {columns[0]: "time"}, form)
         # A table of two long rows has its times in the first.
         times = rows[:, 0] if len(columns) == 2 else rows[:1]
         times *= size
-    return rows
+    return replace(Wavelet.of(str(path), rows), warnings=doubts)
 
 
 def _meaning(words: list[str]) -> Meaning | None:
@@ -136,8 +138,6 @@ def _columns(table: Table) -> list[int]:
     time, value = map(table.header.column_of, ("time", "value"))
     if time is not None and value is not None:
         return [time, value]
-    if table.width == 1 and time == 0:
-        raise table.header.error("the only column holds times", _FORMS)
     if table.width != 2:
         return list(range(table.width))
     if time is None and (counter := table.header.column_of("counter")) is not None:

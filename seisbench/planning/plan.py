@@ -217,6 +217,7 @@ def plan_case(
     plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (), offers, remedy)
     if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
+        warnings += wavelet.warnings
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 

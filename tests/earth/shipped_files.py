@@ -66,6 +66,12 @@ def with_scales(values, **axes):
     return "model.nc4"
 
 
+def copied_without_scales():
+    with h5py.File(with_scales(VP, x=(X, {}), z=(Z, {}))) as old, h5py.File("copy.h5", "w") as new:
+        old.copy("vp", new)
+    return "copy.h5"
+
+
 def written(content, name="model.txt"):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     return name
@@ -98,6 +104,12 @@ PLAIN = {
     "hdf5 file in feet": lambda: hdf5({"vp": FEET}, attributes={"/": {"Units": np.bytes_("ft/s")}}),
     "hdf5 slowness": lambda: hdf5({"s": 1 / VP}, attributes={"s": {"unit": "s m-1"}}),
     "hdf5 axes": lambda: hdf5({"vp": VP.T}, attributes={"vp": {"axes": "z, x"}}),
+    "hdf5 labels": lambda: hdf5(
+        {"vp": VP.T}, attributes={"vp": {"DIMENSION_LABELS": np.array([b"z", b"x"])}}
+    ),
+    "hdf5 copied": copied_without_scales,
+    "hdf5 with a sea bed": lambda: hdf5({"vp": VP, "x": X, "depth": 100 + X / 10}),
+    "text after a header": lambda: text(VP, header=f"{NX} {NZ} 12.5", comments=""),
     "one channel": lambda: npy(VP[None, None]),
     "one crossline": lambda: npy(VP[:, None]),
     "rsf": lambda: rsf(VP),
@@ -151,7 +163,9 @@ WORDED = {
     "batch, depth last": lambda: (
         npy(np.stack([VP + step for step in (0, 300, 90, 420, 10, 250, 380, 60)])) + ":index=0"
     ),
-    "wrongly in feet": lambda: patched(segy(VP), IN_FEET) + ":m/s",
+    "flagged as feet": lambda: patched(segy(VP), IN_FEET) + ":m/s",
+    "labelled as feet": lambda: netcdf(VP, units="ft/s") + ":m/s",
+    "batch with named axes": lambda: netcdf(np.stack([VP.T] * 4), ("time", "z", "x")) + ":index=0",
 }
 
 # These need -d.

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import segyio
 from earth_files import (
+    fortran,
     gzipped,
     hdf5,
     matlab,
@@ -117,6 +118,31 @@ def test_a_square_model_in_judis_layout_is_depth_first_unless_its_values_say_oth
     assert_is_right(*following(message_of(file), file), values=square)
 
 
+@pytest.mark.parametrize("write", [raw, fortran, lambda values: text(values.reshape(-1, 1))])
+def test_values_in_the_other_order_are_told_what_to_change(write):
+    file = write(VP.T)
+    assert following(message_of(file, VP.shape), file) == (f"{file}:depth-first", None)
+    assert message_of(f"{file}:depth-first", VP.T.shape).endswith("give -d 30 20")
+    file = write(VP)
+    assert message_of(file, VP.T.shape).endswith("give -d 30 20")
+    assert following(message_of(f"{file}:depth-first", VP.shape), file) == (file, None)
+
+
+@pytest.mark.parametrize(
+    ("layers", "dtype"),
+    [((2.61, 2.61), "<f4"), ((3.3, 3.3), "<f8"), ((2400, 2600), "<i2"), ((2608, 2608), "<i2")],
+)
+def test_raw_values_that_spell_characters_are_no_text(layers, dtype):
+    vp = np.tile(np.repeat(np.array(layers, dtype), 10), (30, 1))
+    file = f"{raw(vp, dtype)}:{np.dtype(dtype).name},little-endian"
+    assert_is_right(file, vp.shape, vp * (1000.0 if vp.max() < 14 else 1))
+
+
+def test_vs_follows_vp_where_a_flag_for_feet_is_not_believed():
+    files = {n: patched(segy(VP / k, name=n), IN_FEET) for n, k in (("vp", 1), ("vs", 2))}
+    assert np.array_equal(whole(FileModel(files, list(files), None), "vs"), VP / 2000)
+
+
 def test_a_word_too_many_is_pointed_out():
     file = npy(VP)
     for words in (":depth-first", ":bottom-up", ":depth-first,bottom-up"):
@@ -170,6 +196,17 @@ def with_coordinates():
         (lambda: rsf(FEET, "d1=25 d2=50 unit1=ft"), (15.24, 7.62), None),
         (lambda: rsf(VP, "d1=1 d2=1"), (20, 20), None),
         (lambda: rsf(VP, "d1=0.004 unit1=s d2=10"), (20, 20), "sampled in time"),
+        (lambda: npz({"vp": VP, "x": X / 1000, "z": Z / 1000}), (10, 5), "taken for km"),
+        (
+            lambda: hdf5({"vp": FEET}, attributes={"/": {"dx": 50, "dz": 25, "units": "ft"}}),
+            (20, 20),
+            "-s 15.24 7.62",
+        ),
+        (
+            lambda: netcdf(VP, ("lon", "z"), coordinates={"lon": (X, {}), "z": (Z, {})}),
+            (20, 20),
+            None,
+        ),
         (lambda: su(VP, steps=(5, 10)), (10, 5), None),
         (lambda: npz({"vp": VP, "x": X, "z": Z}), (10, 5), None),
         (lambda: npz({"vp": VP, "x": X, "z": Z**1.1}), (10, 7.88392), "unevenly"),
@@ -246,6 +283,7 @@ def in_a_pipe(how):
         (lambda: cut(matlab({"vp": VP})), "ends in the middle"),
         (lambda: cut(gzipped(npy(VP))), "cut short"),
         (never_written, "has only"),
+        (lambda: netcdf(np.where(VP == 1500, 9999, VP), _FillValue=9999.0), "vp is nan"),
         (lambda: in_a_pipe("link"), "device"),
         (lambda: in_a_pipe("storage"), "device"),
         (lambda: segy(np.where(VP == 1500, 0, VP)), "give water its speed"),

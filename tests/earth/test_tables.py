@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from seisbench.earth.position_file import read_positions
+from seisbench import Case
+from seisbench.earth.position_file import position_warnings, read_positions
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import InputError
+from seisbench.planning.plan import plan_case
 
 THREE = [[100, 20], [250, 30], [400, 70]]
 PLAIN, SWAPPED = "100,20\n250,30\n400,70\n", "20,100\n30,250\n70,400\n"
@@ -44,6 +46,10 @@ def saved(text):
         "x,y\n" + PLAIN,
         "station,depth\n" + PLAIN,
         "a,b\n" + PLAIN,
+        "offset_z,offset_x\n" + SWAPPED,
+        "horizontal distance,vertical distance\n" + PLAIN,
+        "# x_ft z_ft\nx z\n" + spaced(PLAIN),
+        NAMED.replace("B", "Total E&P well"),
         "x,elevation\n100,-20\n250,-30\n400,-70\n",
         "x,elevation,depth\n100,5,20\n250,5,30\n400,5,70\n",
         "sx,sz,offset,rx,rz\n1,2,99,100,20\n1,2,249,250,30\n1,2,399,400,70\n",
@@ -121,11 +127,22 @@ def test_a_table_gives_the_positions_that_it_means(text):
 )
 def test_stated_units_become_metres(text, sizes):
     np.testing.assert_allclose(read_positions(saved(text), 2), np.multiply(THREE, sizes))
+    assert not position_warnings("t.txt", 2)
 
 
 @pytest.mark.parametrize("row", ['"1,250.5",20', "1.250,5;20", "1\xa0250,5;20", "1,250.5\t20"])
 def test_thousands_are_read_where_a_decimal_mark_follows(row):
     assert read_positions(saved(row), 2).tolist() == [[1250.5, 20]]
+
+
+def test_a_unit_that_is_only_mentioned_gets_a_warning_that_says_how_to_settle_it():
+    text = "# Well A, surveyed in feet\n" + PLAIN
+    plan = plan_case(Case(problem="acoustic", shape=(50, 50), f0=2, receivers=saved(text)))
+    assert read_positions("t.txt", 2).tolist() == THREE
+    assert "line 1 speaks of feet" in plan.warnings[0] and "# units: feet" in plan.warnings[0]
+    for unit, size in (("feet", FOOT), ("m", 1)):
+        assert not position_warnings(saved(f"# units: {unit}\n{text}"), 2)
+        np.testing.assert_allclose(read_positions("t.txt", 2), np.multiply(THREE, size))
 
 
 def test_three_axes_and_shots():
@@ -146,7 +163,7 @@ def test_three_axes_and_shots():
         ("x,y,z\n1,2,3\n4,5,6\n", "line 1: 'y' varies, but the grid is 2-D"),
         ("offset,easting,z\n1,2,3\n", "'offset' and 'easting' could both be x; rename"),
         ("x,depth (ft)\n" + PLAIN, r"line 1 speaks of ft, but x has no unit; head .* x \(ft\)"),
-        ("# Well A, surveyed in feet\n" + PLAIN, "line 1 speaks of feet"),
+        ("Line seven (ft), as surveyed, west\n" + PLAIN, "line 1 speaks of ft"),
         ("x (m),z (m)\nft,ft\n" + PLAIN, "line 2 gives x in 'ft', but line 1 in 'm'"),
         ("x,z\nm,fathoms\n" + PLAIN, "line 2 gives z in 'fathoms'; convert it to m"),
         ("x (cells),z (cells)\n" + PLAIN, "line 1 gives x in 'cells'"),
@@ -186,6 +203,10 @@ IN_MS, IN_S = "0,0\n2,1.5\n4,-3\n", "0,0\n0.002,1.5\n0.004,-3\n"
         "velocity,time\nm/s,ms\n0,0\n1.5,2\n-3,4\n",
         "time (ms),amplitude (m/s)\n" + IN_MS,
         "t,s\n" + IN_MS,
+        "# t s\n" + spaced(IN_MS),
+        "# airgun(s) signature\n" + spaced(IN_MS),
+        "# source time\n" + spaced(IN_MS),
+        "time_series\n0\n1.5\n-3\n",
         "3\n" + IN_MS,
         "time,value\n" + IN_MS + "Total,-1.5\n",
         "name,time,value\n#1,0,0\n#2,2,1.5\n#3,4,-3\nSum,6,-1.5\n",

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.labels import Axis, Labels, axis_at, length_unit, named_axis
+from seisbench.earth.formats.labels import Axis, Labels, axis_at, named_axis
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape
 from seisbench.earth.model import Array
-from seisbench.earth.quantities import QUANTITIES
+from seisbench.earth.quantities import METRES_IN, QUANTITIES
 from seisbench.errors import InputError
 from seisbench.text import printable
 
@@ -17,7 +17,7 @@ _LISTED = 8
 _LONGEST_VECTOR = 10**6
 _OTHER_NAMES = {"vp": ("velocity", "vel", "v", "m"), "rho": ("density", "den")}
 _AXIS_NAMES = ("x", "y", "z", "depth", "elevation")
-_AXES_ATTRIBUTES = ("axes", "dims", "dimensions", "_array_dimensions")
+_AXES_ATTRIBUTES = ("dimension_labels", "axes", "dims", "dimensions", "_array_dimensions")
 
 
 class Member(NamedTuple):
@@ -83,7 +83,8 @@ def labels_of(
 
     # JUDI saves squared slowness as m, with the sizes, spacings and origin in the order x, y, z.
     is_judi = bool("m" in members and numbers("n") and numbers("d") and numbers("o"))
-    names = list(dimensions) if any(dimensions) else _listed_names(attributes, len(shape))
+    names = _listed_names(own, len(shape)) or list(dimensions) * any(dimensions)
+    names = names or _listed_names(attributes, len(shape))
     are_inferred = not names
     if not names and is_judi and numbers("n") == list(shape[::-1]):
         names = _xyz(len(shape))[::-1]
@@ -99,6 +100,9 @@ def labels_of(
         axes = [a._replace(step=a.step or step) for a, step in zip(axes, spacing, strict=True)]
     steps |= {axis: step[0] for axis in "xyz" if len(step := numbers(f"d{axis}")) == 1}
 
+    for length in (_unit(own).lower(), _unit(_lowered(inherited)).lower()):
+        if length in METRES_IN:
+            axes = [axis._replace(unit=axis.unit or length) for axis in axes]
     likely = [_unit(attributes)] if _unit(attributes) else []
     if is_judi and name.lower().startswith("m"):
         likely += ["s2/km2", "s2/m2"]
@@ -106,7 +110,12 @@ def labels_of(
         _numbers(own.get(key)) or [neutral]
         for key, neutral in (("scale_factor", 1), ("add_offset", 0))
     )
-    return Labels(tuple(axes), are_inferred, steps, _unit(own), tuple(likely), (scale, shift))
+    # A marker of 0 is left alone, as it is a true value of vs and of the angles.
+    markers = (_numbers(own.get(key)) for key in ("_fillvalue", "missing_value"))
+    missing = tuple(marker for each in markers for marker in each if marker)
+    return Labels(
+        tuple(axes), are_inferred, steps, _unit(own), tuple(likely), (scale, shift), missing
+    )
 
 
 def _xyz(ndim: int) -> list[str]:
@@ -116,19 +125,23 @@ def _xyz(ndim: int) -> list[str]:
 def _listed_names(attributes: Mapping[str, Any], ndim: int) -> list[str]:
     """From an attribute such as axes = "z x", "zx" or ["z", "x"]."""
     for key in _AXES_ATTRIBUTES:
-        words = (
-            " ".join(map(_text, np.ravel(attributes.get(key, ""))[:8])).replace(",", " ").split()
-        )
-        names = list(words[0]) if len(words) == 1 else words
+        names = list(map(_text, np.ravel(attributes.get(key, ""))[:8]))
+        if len(names) == 1:
+            words = names[0].replace(",", " ").split()
+            names = list(words[0]) if len(words) == 1 else words
         if len(names) == ndim and any(named_axis(name).name for name in names):
             return names
     return []
 
 
 def _names_by_length(shape: Shape, members: Mapping[str, Member]) -> list[str]:
-    """A vector of coordinates belongs to an axis if no other axis is as long."""
-    lengths = {_length(members[name]): name for name in _AXIS_NAMES if name in members}
-    return [lengths.get(size, "") if size > 1 and shape.count(size) == 1 else "" for size in shape]
+    """A vector of coordinates belongs to an axis if no other axis is as long.
+
+    A depth that is as long as x is a surface, such as the sea bed; and without x it may be one.
+    """
+    lengths = {_length(members[name]): name for name in reversed(_AXIS_NAMES) if name in members}
+    names = [lengths.get(size, "") if size > 1 and shape.count(size) == 1 else "" for size in shape]
+    return names if "x" in names else [""] * len(shape)
 
 
 def _length(member: Member) -> int:
@@ -144,7 +157,7 @@ def _axis(label: str, size: int, members: Mapping[str, Member]) -> Axis:
     attributes = _lowered(vector.attributes())
     positive = _text(attributes.get("positive", "")).lower()
     with np.errstate(all="ignore"):
-        return axis_at(label, vector.values().ravel(), length_unit(_unit(attributes)), positive)
+        return axis_at(label, vector.values().ravel(), _unit(attributes), positive)
 
 
 def _unit(attributes: Mapping[str, Any]) -> str:

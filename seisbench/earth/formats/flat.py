@@ -64,6 +64,8 @@ class FlatArray(StoredArray):
         return self.content.buffer_bytes
 
     def fill(self, box: Box, values: Array) -> None:
+        if not values.size:
+            return
         # An axis is put in front, so that a vector has rows too.
         step, target = self.dtype.itemsize, values.transpose(self.order)[None]
         spans = [range(1), *(box[axis] for axis in self.order)]

@@ -1,5 +1,6 @@
 """Fortran's sequential files, in which the length of a record stands before and after it."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from seisbench.earth.formats.content import Content, Reader
 
 _ENDIANS: tuple[Literal["little", "big"], ...] = ("little", "big")
 _MARK_WIDTHS = (4, 8)
-_LONGEST_PREAMBLE = 96  # bytes in a first record of sizes and spacings
+# Records of sizes, spacings or a title may come first.
+_MOST_PREAMBLES, _LONGEST_PREAMBLE = 8, 96
 _RECORDS_TRIED = 16
 
 
@@ -45,24 +47,20 @@ class RecordContent(Content):
 
 
 def records_in(content: Content) -> RecordContent | None:
-    """The whole array may be one record, or each trace or plane one, perhaps after a short one."""
+    """The whole array may be one record, or each trace or plane one, perhaps after short ones."""
     with content.opened() as read:
-        for width in _MARK_WIDTHS:
-            for endian in _ENDIANS:
-                length = int.from_bytes(read(0, width), endian)
-                has_preamble = length <= _LONGEST_PREAMBLE and _is_marked(read, 0, length, width)
-                for first in (0, *[length + 2 * width] * has_preamble):
-                    length = int.from_bytes(read(first, width), endian)
-                    count, spare = divmod(content.size - first, stride := length + 2 * width)
-                    tried = range(first, content.size, stride)[:: 1 + count // _RECORDS_TRIED]
-                    if (
-                        count
-                        and not spare
-                        and all(_is_marked(read, at, length, width) for at in tried)
-                    ):
-                        return RecordContent(
-                            content.file, count * length, content, first, length, width
-                        )
+        for width, endian in itertools.product(_MARK_WIDTHS, _ENDIANS):
+            first = 0
+            for _ in range(1 + _MOST_PREAMBLES):
+                length = int.from_bytes(read(first, width), endian)
+                count, spare = divmod(content.size - first, stride := length + 2 * width)
+                tried = range(first, content.size, stride)[:: 1 + count // _RECORDS_TRIED]
+                if count and not spare and all(_is_marked(read, at, length, width) for at in tried):
+                    size = count * length
+                    return RecordContent(content.file, size, content, first, length, width)
+                if length > _LONGEST_PREAMBLE or not _is_marked(read, first, length, width):
+                    break
+                first += stride
     return None
 
 

@@ -142,7 +142,7 @@ def _grid_axes(request: Request, kept: list[int], names: list[str]) -> list[int]
         depth = kept[0 if word == "depth-first" else -1]
     else:
         horizontal = ("x",) if len(kept) == 2 else ("x", "y")
-        vertical = [axis for axis in kept if names[axis] in ("z", "time")]
+        vertical = [axis for name in ("time", "z") for axis in kept if names[axis] == name]
         depth = (vertical or [axis for axis in kept if names[axis] not in horizontal] or kept)[-1]
     # Depth first is the transpose of depth last, so x is then the fastest axis.
     across = [axis for axis in kept if axis != depth][:: -1 if depth == kept[0] else 1]

@@ -1,18 +1,12 @@
 """A dataset in an HDF5 file, which is also what NetCDF-4 and MATLAB 7.3 files are."""
 
 import math
-import posixpath
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from seisbench.earth.formats.container import Member, choose, labels_of
-from seisbench.earth.formats.labels import Labels
+from seisbench.earth.formats.container import choose
+from seisbench.earth.formats.hdf5_labels import hdf5_labels
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
 from seisbench.earth.input_file import stamp
@@ -65,7 +59,7 @@ def open_hdf5(request: Request) -> Hdf5Array:
             name,
             dataset.chunks,
             math.prod(dataset.chunks) * dataset.dtype.itemsize if is_filtered else 0,
-            labels=_labels(file, name),
+            labels=hdf5_labels(file, name),
         )
 
 
@@ -111,46 +105,3 @@ def _size_of(holder: Path, other: str) -> int:
     """Of a file that `holder` refers to, which must not be a device or a pipe."""
     places = (holder.parent / other, Path(other), holder.parent / Path(other).name)
     return stamp(str(next((place for place in places if place.exists()), places[0]))).size
-
-
-def _labels(file: Any, name: str) -> Labels:
-    folder, leaf = posixpath.split(name)
-    group, dataset = file[folder], file[name]
-    beside = {
-        key: Member(item.shape or (), partial(np.asarray, item, float), partial(_attributes, item))
-        for key, item in (*_plain_datasets(group), (leaf, dataset))
-    }
-    dimensions = [axis.label for axis in dataset.dims] if dataset.shape else []
-    for axis, scale in _scales(file, dataset):
-        dimensions[axis] = dimensions[axis] or posixpath.basename(scale)
-    return labels_of(leaf, beside, dimensions, _attributes(file) | _attributes(group))
-
-
-def _plain_datasets(group: Any) -> Iterator[tuple[str, Any]]:
-    """Those of real numbers whose values lie in the file itself."""
-    import h5py
-
-    for key in group:
-        if isinstance(key, str) and isinstance(group.get(key, getlink=True), h5py.HardLink):
-            item = group[key]
-            is_real = isinstance(item, h5py.Dataset) and item.dtype.kind in "fiu"
-            # NetCDF-4 gives a dimension without coordinates a dataset in which nothing is stored.
-            if is_real and item.id.get_storage_size() and not (item.external or item.is_virtual):
-                yield key, item
-
-
-def _scales(file: Any, dataset: Any) -> Iterator[tuple[int, str]]:
-    """The name of the first dimension scale of each axis that has one."""
-    lists = np.atleast_1d(dataset.attrs.get("DIMENSION_LIST", []))
-    for axis, references in enumerate(lists[: dataset.ndim]):
-        if isinstance(references, np.ndarray) and len(references):
-            yield axis, file[references[0]].name or ""
-
-
-def _attributes(item: Any) -> dict[str, Any]:
-    """An attribute that h5py cannot read is no reason to refuse the values."""
-    found = {}
-    for key in item.attrs:
-        with suppress(OSError, TypeError):
-            found[key] = item.attrs[key]
-    return found

@@ -7,14 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.earth.model import Array
+from seisbench.earth.quantities import METRES_IN
 
-METRES_IN: Mapping[str, float] = {"m": 1, "km": 1000, "ft": 0.3048, "kft": 304.8}
-
-_LENGTH_WORDS = {
-    "km": r"kilomet(er|re)s?",
-    "m": r"met(er|re)s?",
-    "ft": r"feet|foot",
-}
 _AXIS_WORDS = {
     "z": r"n?z|depths?|elevation|altitude|height",
     "x": r"n?x|distance|offset|lateral|east(ing)?|in-?line|iline",
@@ -48,19 +42,17 @@ class Labels(NamedTuple):
     """Those that follow from something else in the file. One is believed if the values fit it."""
     packing: tuple[float, float] = (1, 0)
     """A value is its stored number times the first, plus the second."""
-
-
-def length_unit(text: str) -> str:
-    """Such as m for Metres. Any other word is only put in lower case."""
-    word = text.strip().lower()
-    return next((unit for unit, words in _LENGTH_WORDS.items() if re.fullmatch(words, word)), word)
+    missing: tuple[float, ...] = ()
+    """Stored numbers that stand for no value."""
 
 
 def named_axis(label: str, step: float | None = None, unit: str = "") -> Axis:
     """From a label such as `Depth (km)`. A negative step runs against the axis."""
     word, *rest = re.split(r"[\s_()\[\],]+", label.strip().lower())
     name = next((name for name, words in _AXIS_WORDS.items() if re.fullmatch(words, word)), "")
-    unit = length_unit(unit) or next((u for u in map(length_unit, rest) if u in METRES_IN), "")
+    unit = unit.strip().lower() or next((each for each in rest if each in METRES_IN), "")
+    if re.fullmatch(r"lat(itude)?|lon(gitude)?", word):
+        unit = "degrees"
     rises = name == "z" and bool(step) and (word in _POINTING_UP) == ((step or 0) > 0)
     return Axis(name, abs(step) if step else None, unit, rises)
 

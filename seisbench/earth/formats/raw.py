@@ -26,6 +26,7 @@ _WORDS = {
 }
 _SAMPLE_WORDS = 2**15
 _MOST_STRAYS = 0.25
+_TREND_DOWN_A_TRACE = 0.2  # of its mean; rows along x seldom change so much on average
 
 
 class _Sense(NamedTuple):
@@ -58,8 +59,7 @@ def open_raw(request: Request, content: Content, shape: Shape | None, kind: str)
         raise InputError(_ambiguous(request, sample, likely))
     fortran = said.get("layout") == "x-fastest"
     description = f"{kind}, {type_name(likely[0])}{', x fastest' if fortran else ''}"
-    is_said = "layout" in said or request.said("index") or len(request.said("axes")) in (2, 3)
-    doubt = "" if is_said else _layout_doubt(request, content, shape, likely[0])
+    doubt = "" if "layout" in said else layout_doubt(request, content, shape, likely[0])
     return FlatArray.without_gaps(
         content, shape, likely[0], description, fortran=fortran, doubt=doubt
     )
@@ -147,7 +147,7 @@ def _wrong_size(request: Request, content: Content, shape: Shape | None, dtype: 
         )
     holds = f"{content.size} bytes" if spare else f"{count} {dtype.name} values"
     if shape is None:
-        cause = f"{path} is raw binary ({holds}), which does not record its shape"
+        cause = f"{path} holds {holds}, and does not record their shape"
     else:
         needs = math.prod(shape)
         cause = f"{path} holds {holds} but a {shape_text(shape)} grid has {needs} points"
@@ -177,8 +177,7 @@ def _shapes(start: Array, count: int) -> list[Shape]:
     depth = min(depths, key=lambda size: _roughness(start, size))
     if depth == depths[0]:
         # Rows along x are too smooth for that, but the values jump where each one ends.
-        steps = abs(np.diff(start))
-        jumps = {size: steps[size - 1 :: size].mean() for size in depths}
+        jumps = {size: _jump(start, size) for size in depths}
         depth = next(size for size in depths if jumps[size] >= 0.8 * max(jumps.values()))
     traces = count // depth
     widths = [size for size in _divisors(traces) if size**2 <= traces]
@@ -201,21 +200,31 @@ def _roughness(values: Array, stride: int) -> float:
     return float(np.abs(values[stride:] - values[:-stride]).mean())
 
 
-def _layout_doubt(request: Request, content: Content, shape: Shape, dtype: Type) -> str:
+def layout_doubt(request: Request, content: Content, shape: Shape, dtype: Type) -> str:
     """A reversed -d fits the file as well as the right one, but scrambles the traces."""
-    start = _start(content, dtype)
-    if 2 * max(shape) > len(start):
+    start, other, own = _start(content, dtype), shape[0], shape[-1]
+    if request.said("index") or len(request.said("axes")) in (2, 3) or 2 * max(shape) > len(start):
         return ""
-    # Within a long trace, values only a few samples apart are alike too.
-    rows_of_x = _roughness(start, shape[0])
-    if 3 * rows_of_x >= min(_roughness(start, shape[-1]), _roughness(start, shape[0] // 2)):
+    # Rows show as a likeness of values a row apart, or as a jump where each one ends. Within a
+    # long trace, values only a few samples apart are alike too.
+    are_alike = 3 * _roughness(start, other) < min(
+        _roughness(start, own), _roughness(start, other // 2 or 1)
+    )
+    if not (are_alike or _jump(start, other) > max(1.5 * _jump(start, own), 3 * _jump(start, 1))):
         return ""
-    sign = f"{content.path} seems to have rows of {shape[0]} values, not {shape[-1]}"
-    if request.said("axes") == "depth-first":
-        sizes, other = shape, request.changed(dropping=["axes"]).example()
+    means = start[: len(start) // other * other].reshape(-1, other).mean(axis=0)
+    are_traces = np.ptp(means) > _TREND_DOWN_A_TRACE * abs(means.mean())
+    is_depth_first = request.said("axes") == "depth-first"
+    if are_traces == is_depth_first:  # -d is right
+        mend = request.changed(dropping=["axes"]).example(*["depth-first"] * (not are_traces))
     else:
-        sizes, other = shape[::-1], request.example("depth-first")
-    return f"{sign}; if so, use either -d {' '.join(map(str, sizes))} or {other}"
+        mend = f"-d {' '.join(map(str, shape if is_depth_first else shape[::-1]))}"
+    return f"{content.path} seems to have rows of {other} values, not {own}; if so, give {mend}"
+
+
+def _jump(values: Array, row: int) -> float:
+    """The mean change from the end of one row to the start of the next."""
+    return float(abs(values[row::row] - values[row - 1 : -1 : row]).mean())
 
 
 def _ambiguous(request: Request, sample: NDArray[np.uint64], types: list[Type]) -> str:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.labels import METRES_IN, Labels
+from seisbench.earth.formats.labels import Labels
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, StoredArray
 from seisbench.earth.formats.traces import HEADER_BYTES, SAMPLES_AT, Traces, grid_of
+from seisbench.earth.quantities import METRES_IN
 from seisbench.errors import InputError
 
 _TEXT_BYTES, _FILE_HEADER_BYTES = 3200, 3600
@@ -24,6 +25,7 @@ _INTERVAL_AT, _SAMPLES_AT, _FORMAT_AT, _MEASUREMENT_AT = 3216, 3220, 3224, 3254
 _MANY_SAMPLES_AT, _REVISION_AT, _MORE_TEXTS_AT, _MORE_HEADERS_AT = 3268, 3500, 3504, 3506
 _FIRST_TRACE_AT, _TRAILERS_AT = 3520, 3528
 _SCALAR_AT, _CDP_X_AT = 70, 180
+_UNASSIGNED = slice(3300, 3500)
 _FEET = 2
 _MOST_TEXTS = 2**15
 _END_OF_TEXT = re.compile(r"\(\(\s*SEG\s*:\s*EndText\s*\)\)", re.IGNORECASE)
@@ -44,13 +46,12 @@ _SAMPLE_TYPES = {
 
 
 def is_segy(content: Content) -> bool:
-    """There is no signature, so the header must begin with text and agree with the size."""
+    """There is no signature, so the header must look like one and agree with the size."""
     header = content.read(0, _FILE_HEADER_BYTES)
     if len(header) < _FILE_HEADER_BYTES or not (found := _encoding(header)):
         return False
-    start = header[:80].replace(b"\0", b"")
-    is_text = any(start.decode(code).isprintable() for code in ("latin-1", "cp037"))
-    return is_text and any(_readings(content, *found))
+    is_text = any(header[:80].decode(code).isprintable() for code in ("latin-1", "cp037"))
+    return (is_text or not any(header[_UNASSIGNED])) and any(_readings(content, *found))
 
 
 def open_segy(request: Request, content: Content, shape: Shape | None) -> StoredArray:

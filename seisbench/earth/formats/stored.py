@@ -55,6 +55,8 @@ class StoredArray(ABC):
         # Bytes that are no model may hold signalling NaNs, which warn when widened.
         with reading(self.path, self.description), np.errstate(invalid="ignore", over="ignore"):
             self.fill(box, values)
+            for marker in self.labels.missing:
+                values[values == marker] = np.nan
             if self.labels.packing != (1, 0):
                 values *= self.labels.packing[0]
                 values += self.labels.packing[1]

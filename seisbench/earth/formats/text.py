@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 
 import numpy as np
 
 from seisbench.earth.formats.content import Content, Reader
 from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.raw import LAYOUTS, shapes_that_fit
+from seisbench.earth.formats.raw import LAYOUTS, layout_doubt, shapes_that_fit
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, shape_text
 from seisbench.earth.text_table import Line, cells_of, is_number, number_in
@@ -22,10 +23,15 @@ from seisbench.errors import InputError
 _FLOAT = np.dtype(float)
 _BLOCK_BYTES, _LONGEST_LINE = 2**18, 2**23
 _MOST_TITLE_LINES = 200
+_LONGEST_HEADER = 9  # numbers: the sizes, and then perhaps the spacings and the origin
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x19\x1b-\x1f\x7f]")
 _NOT_PLAIN = re.compile(rb"[^0-9.eE+\-\s]")
+_LINE_OF_NUMBERS = re.compile(
+    rb"(?:^|[\r\n])(?:\xef\xbb\xbf)?[ \t\"+.-]*\d[\d \t,;\"+.eEdD-]{2,}(?:[\r\n#%!]|\Z)"
+)
+_CHARACTERS_IN_PROSE = 20
 # Programs wrap a long list of values at a few a line, and a list of points has three or four.
-_NARROW = 12
+_NARROW, _LONG = 32, 5  # values a line; lines for each value of a line
 
 
 @dataclass(frozen=True)
@@ -58,26 +64,29 @@ class TextContent(Content):
 
 
 def is_text(start: bytes) -> bool:
-    """Raw floats that are all alike can pass for letters, but not for lines."""
-    share_of_ascii = sum(byte < 128 for byte in start) / len(start)
-    has_gaps = any(mark in start for mark in (b"\n", b"\r", b" ", b","))
-    return not _CONTROL.search(start) and share_of_ascii > 0.9 and has_gaps
+    """A few raw values, repeated, can pass for characters; but not for numbers or for prose."""
+    if _CONTROL.search(start) or sum(byte < 128 for byte in start) < 0.9 * len(start):
+        return False
+    return bool(_LINE_OF_NUMBERS.search(start)) or len(set(start)) >= _CHARACTERS_IN_PROSE
 
 
 def open_text(request: Request, content: Content, shape: Shape | None) -> FlatArray:
     """`shape` is that of the array, which may be the model's with depth first."""
-    fortran = request.choices({"layout": LAYOUTS}).get("layout") == "x-fastest"
+    layout = request.choices({"layout": LAYOUTS}).get("layout")
+    fortran = layout == "x-fastest"
     start, sizes = _after_the_title(content)
     numbers = parsed(content, start)
     count, width = numbers.counts[-1], numbers.width
     table = (count // width, width) if width > 1 else ()
-    is_wide = table and (width >= _NARROW or table[0] <= 4 * width)
+    is_wide = table and (width >= _NARROW or table[0] <= _LONG * width)
     shape = request.as_batch(shape, count) or sizes
-    if table and (sorted(shape) == sorted(table) or (is_wide and math.prod(shape) != count)):
+    is_table = table and (sorted(shape) == sorted(table) or (is_wide and math.prod(shape) != count))
+    if is_table:
         shape = table[::-1] if fortran else table
     if not shape or math.prod(shape) != count:
         raise InputError(_wrong_count(request, numbers, shape))
-    return FlatArray.without_gaps(numbers, shape, _FLOAT, "text", fortran=fortran)
+    doubt = "" if is_table or layout else layout_doubt(request, numbers, shape, _FLOAT)
+    return FlatArray.without_gaps(numbers, shape, _FLOAT, "text", fortran=fortran, doubt=doubt)
 
 
 def parsed(text: Content, start: int = 0) -> TextContent:
@@ -105,10 +114,12 @@ def _after_the_title(text: Content) -> tuple[int, Shape]:
     for line in block[start:].splitlines(keepends=True)[:_MOST_TITLE_LINES]:
         cells = _cells(line)
         if cells and is_number(cells[0] or "0"):
-            if len(cells) in (2, 3) and all(cell.isdecimal() and len(cell) < 9 for cell in cells):
-                sizes, after = tuple(map(int, cells)), start + len(line)
-                if math.prod(sizes) == parsed(text, after).counts[-1]:
-                    return after, sizes
+            whole = tuple(map(int, takewhile(re.compile(r"[0-9]{1,8}").fullmatch, cells[:3])))
+            if len(whole) >= 2 and len(cells) <= _LONGEST_HEADER:
+                count = parsed(text, start + len(line)).counts[-1]
+                for sizes in (whole[:2], whole):
+                    if math.prod(sizes) == count:
+                        return start + len(line), sizes
             return start, ()
         start += len(line)
     opening = block[:60].decode(errors="replace")

@@ -22,7 +22,7 @@ SAMPLES_AT = 114
 # Where the inline and crossline numbers lie, counted from 1 as the standard does. The first
 # pair is the standard's; programs that are older than it, or ignore it, use the others.
 _STANDARD = 189, 193
-_CUSTOMARY = (_STANDARD, (9, 21), (221, 225), (5, 21), (17, 13))
+_CUSTOMARY = (_STANDARD, (9, 21), (221, 225), (5, 21))
 _TWO_BYTE_FIELDS = (range(29, 37), range(69, 73), range(89, 181))
 _TRACES_SEARCHED = 2**13
 
