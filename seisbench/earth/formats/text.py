@@ -67,7 +67,8 @@ def is_text(start: bytes) -> bool:
     """A few raw values, repeated, can pass for characters; but not for numbers or for prose."""
     if _CONTROL.search(start) or sum(byte < 128 for byte in start) < 0.9 * len(start):
         return False
-    return bool(_LINE_OF_NUMBERS.search(start)) or len(set(start)) >= _CHARACTERS_IN_PROSE
+    is_prose = re.search(rb"[A-Za-z]{3}", start) and len(set(start)) >= _CHARACTERS_IN_PROSE
+    return bool(is_prose or _LINE_OF_NUMBERS.search(start))
 
 
 def open_text(request: Request, content: Content, shape: Shape | None) -> FlatArray:
