@@ -1,7 +1,7 @@
 """What `run --dry-run` prints."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
@@ -16,9 +16,10 @@ from seisbench.results.console import make_console, print_lines
 from seisbench.text import counted, figure, size, value_text
 
 
-def print_plans(plans: Sequence[Plan], parameters: Mapping[str, Any], nodes: int) -> None:
-    as_json = parameters["as_json"]
-    if picture := parameters["picture"]:
+def print_plans(
+    plans: Sequence[Plan], as_json: bool, nodes: int, picture: str | None = None
+) -> None:
+    if picture:
         from seisbench.cli.model_picture import save_picture
 
         # The cases of one command share their model, so the one with most fields shows it all.

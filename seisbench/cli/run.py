@@ -57,7 +57,9 @@ def command(**parameters: Any) -> int:
             from seisbench.cli.dry_run import print_plans
 
             plans, nodes = [each.plan for each in prepared], world.nodes
-            world.from_root(lambda: print_plans(plans, parameters, nodes))
+            world.from_root(
+                lambda: print_plans(plans, parameters["as_json"], nodes, parameters["picture"])
+            )
             return 0
         summary, norms = parameters["dump_summary"], parameters["dump_norms"]
         world.from_root(lambda: _check_dumps(summary, norms, len(cases)))

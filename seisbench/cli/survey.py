@@ -76,7 +76,11 @@ def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
     prepared = prepare(case, world, plan_shot)
     if parameters["dry_run"]:
         nodes = world.nodes
-        world.from_root(lambda: print_plans([prepared.plan], parameters, nodes))
+        world.from_root(
+            lambda: print_plans(
+                [prepared.plan], parameters["as_json"], nodes, parameters["picture"]
+            )
+        )
         return 0
     reporter = Reporter(world, parameters["output"], parameters["as_json"])
     check_memory(prepared.plan, world)

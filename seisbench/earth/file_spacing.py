@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.grid_view import GridView, xyz
+from seisbench.earth.formats.grid_view import GridView
+from seisbench.earth.formats.labels import xyz
 from seisbench.earth.formats.recognise import Format
 from seisbench.earth.quantities import METRES_IN, SLOWNESSES
 

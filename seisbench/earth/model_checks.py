@@ -17,7 +17,7 @@ _LARGEST_VS_OVER_VP = math.sqrt(3) / 2  # where the bulk modulus reaches 0
 _ROUNDING = 1e-6  # an elliptic model may have epsilon and delta in different precisions
 # In km/s: from water to the mantle; and from loose soil. Only these ranges are ever suggested.
 _USUAL_VP, _UNUSUAL_VP = (1.4, 8.6), (0.3, 8.6)
-_LEAST_TOP_SPEED = 0.02  # km/s
+_LEAST_TOP_VS = 0.02  # km/s
 
 
 def unit_of(
@@ -33,9 +33,9 @@ def unit_of(
         return given
     if not given:
         for unit in stated_units(name, array):
-            is_faint = (
-                "km/s" in quantity.units and own_range(*scan.range, unit)[1] < _LEAST_TOP_SPEED
-            )
+            # Any vs in km/s is in the range of m/s too.
+            fastest = own_range(*scan.range, unit)[1]
+            is_faint = name == "vs" and 0 < fastest < _LEAST_TOP_VS
             is_doubted = doubts_feet and unit == "ft/s" != unit_named(array.labels.unit)
             if quantity.fits(*scan.range, unit) and not (is_faint or is_doubted):
                 return unit

@@ -1,6 +1,6 @@
 """Warnings that a file may be misread, each with the words that would read it otherwise.
 
-They rest on two habits of the earth: rock is faster than 0.75 km/s, and it gets faster with depth.
+They rest on two habits of the earth: some of it is as fast as water, and it gets faster with depth.
 """
 
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.grid_view import GridView, view_of, xyz
+from seisbench.earth.formats.grid_view import GridView, view_of
+from seisbench.earth.formats.labels import xyz
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import shape_text
 from seisbench.earth.model import Array
@@ -23,7 +24,7 @@ from seisbench.earth.quantities import (
 )
 from seisbench.earth.scan import Scan
 
-_SLOWNESS_OF_WATER = 0.75  # s/km, with a margin
+_LEAST_TOP_VP = 1.3  # km/s; the slowness of rock is below it, in s/km
 _CLEAR_TREND = 0.1  # of the mean speed, from the first quarter of an axis to the last
 _CLEARLY_STRONGER = 2
 _FEWEST_IN_A_BATCH, _SAMPLED = 6, 24
@@ -100,7 +101,7 @@ def _other_unit(request: Request, view: GridView, scan: Scan, unit: str) -> _Fin
     if unit == "ft/s" and looks_metric(*scan.range):
         return _Finding("says that it is in feet, but its values look like m/s", ["m/s"], [])
     slownesses = [each for each in likely if each in SLOWNESSES]
-    if unit in stated_units("vp", view) or fastest > _SLOWNESS_OF_WATER or not slownesses:
+    if unit in stated_units("vp", view) or fastest > _LEAST_TOP_VP or not slownesses:
         return None
     readings = " or ".join(
         f"{each} for {range_text(*own_range(*scan.range, each), 'km/s')}" for each in slownesses

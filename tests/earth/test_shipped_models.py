@@ -143,6 +143,11 @@ def test_vs_follows_vp_where_a_flag_for_feet_is_not_believed():
     assert np.array_equal(whole(FileModel(files, list(files), None), "vs"), VP / 2000)
 
 
+def test_the_slowness_of_a_land_model_is_pointed_out_with_both_readings():
+    message = message_of(npy(1e3 / (VP - 600)))
+    assert "s/km for 0.9 to" in message and "s2/km2 for" in message and message.endswith(":s/km")
+
+
 def test_a_word_too_many_is_pointed_out():
     file = npy(VP)
     for words in (":depth-first", ":bottom-up", ":depth-first,bottom-up"):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.labels import Axis, Labels, axis_at, named_axis
+from seisbench.earth.formats.labels import Axis, Labels, axis_at, named_axis, xyz
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape
 from seisbench.earth.model import Array
@@ -83,19 +83,20 @@ def labels_of(
 
     # JUDI saves squared slowness as m, with the sizes, spacings and origin in the order x, y, z.
     is_judi = bool("m" in members and numbers("n") and numbers("d") and numbers("o"))
+    is_reversed = len(shape) in (2, 3) and numbers("n") == list(shape[::-1])
     names = _listed_names(own, len(shape)) or list(dimensions) * any(dimensions)
     names = names or _listed_names(attributes, len(shape))
     are_inferred = not names
-    if not names and is_judi and numbers("n") == list(shape[::-1]):
-        names = _xyz(len(shape))[::-1]
+    if not names and is_judi and is_reversed:
+        names = list(xyz(len(shape))[::-1])
     names = names or _names_by_length(shape, members)
     axes = [_axis(label, size, members) for label, size in zip(names, shape, strict=True)]
 
     steps, spacing = {}, numbers("d") or numbers("spacing") or numbers("h") or numbers("dh")
     if len(spacing) == 1:
         steps = dict.fromkeys("xyz", spacing[0])
-    elif len(spacing) == len(shape) <= 3 and (is_judi or numbers("n") == list(shape[::-1])):
-        steps = dict(zip(_xyz(len(shape)), spacing, strict=True))
+    elif len(spacing) == len(shape) <= 3 and (is_judi or is_reversed):
+        steps = dict(zip(xyz(len(shape)), spacing, strict=True))
     elif len(spacing) == len(shape):
         axes = [a._replace(step=a.step or step) for a, step in zip(axes, spacing, strict=True)]
     steps |= {axis: step[0] for axis in "xyz" if len(step := numbers(f"d{axis}")) == 1}
@@ -116,10 +117,6 @@ def labels_of(
     return Labels(
         tuple(axes), are_inferred, steps, _unit(own), tuple(likely), (scale, shift), missing
     )
-
-
-def _xyz(ndim: int) -> list[str]:
-    return ["x", "z"] if ndim == 2 else ["x", "y", "z", *[""] * ndim][:ndim]
 
 
 def _listed_names(attributes: Mapping[str, Any], ndim: int) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seisbench.earth.formats.labels import Axis
+from seisbench.earth.formats.labels import Axis, xyz
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, StoredArray
 from seisbench.earth.model import Array, Box
@@ -93,10 +93,6 @@ def view_of(array: StoredArray, request: Request) -> GridView:
         doubt=array.doubt,
         values_file=array.values_file,
     )
-
-
-def xyz(ndim: int) -> str:
-    return "xz" if ndim == 2 else "xyz"
 
 
 def _check_shape(array: StoredArray, request: Request, kept: list[int]) -> None:

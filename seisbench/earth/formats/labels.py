@@ -46,6 +46,11 @@ class Labels(NamedTuple):
     """Stored numbers that stand for no value."""
 
 
+def xyz(ndim: int) -> str:
+    """The names of a model's axes."""
+    return "xz" if ndim == 2 else "xyz"
+
+
 def named_axis(label: str, step: float | None = None, unit: str = "") -> Axis:
     """From a label such as `Depth (km)`. A negative step runs against the axis."""
     word, *rest = re.split(r"[\s_()\[\],]+", label.strip().lower())

@@ -18,6 +18,7 @@ from seisbench.text import printable
 SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of a name and of extras
 _ENCRYPTED = 1
+_BEST_DEFLATION = 1032
 
 
 def open_npz(request: Request, content: Content) -> FlatArray:
@@ -50,4 +51,6 @@ def _member(content: Content, entry: zipfile.ZipInfo) -> Content:
         return packed
     if entry.compress_type != zipfile.ZIP_DEFLATED:
         raise ValueError("it is compressed in a way that NumPy does not write")
+    if entry.file_size > _BEST_DEFLATION * packed.size:
+        raise ValueError("an array claims more bytes than it can hold")
     return InflatedContent(content.file, entry.file_size, packed, BARE)
