@@ -255,6 +255,7 @@ class InputFile(Part):
     path: str = Field(description="Empty for an array that was given in Python")
     sha256: str
     read_as: str = Field("", description="Format, byte order and unit")
+    fingerprint: str = Field("", description="Of the numbers as read, whatever file held them")
 
 
 class Campaign(Part):

@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import os
 import stat
 import struct
 import zlib
@@ -39,6 +40,13 @@ def absolute(name: str) -> Path:
         return Path(name).expanduser().absolute()
     except RuntimeError:  # ~name, and no such user
         return Path(name).absolute()
+
+
+def split_words(text: str) -> tuple[str, list[str]]:
+    """`FILE:WORD,WORD`. A colon may be part of a name, so the longest path that exists wins."""
+    ends = [len(text), *(end for end in range(len(text) - 1, 0, -1) if text[end] == ":")]
+    end = next((end for end in ends if os.access(absolute(text[:end]), os.F_OK)), ends[-1])
+    return text[:end], [word for word in map(str.strip, text[end + 1 :].split(",")) if word]
 
 
 def stamp(name: str) -> Stamp:

@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from seisbench.earth.input_file import Stamp, absolute, stamp
+from seisbench.earth.input_file import Stamp, split_words, stamp
 from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError, suggestion
 
@@ -38,12 +37,10 @@ class Request:
 
     @classmethod
     def parse(cls, field: str, text: str) -> Self:
-        # A colon may be part of a name, so the longest path that exists wins.
-        ends = [len(text), *(end for end in range(len(text) - 1, 0, -1) if text[end] == ":")]
-        end = next((end for end in ends if os.access(absolute(text[:end]), os.F_OK)), ends[-1])
-        file, left = stamp(text[:end]), []
+        path, words = split_words(text)
+        file, left = stamp(path), []
         common: dict[str, str] = {}
-        for word in filter(None, map(str.strip, text[end + 1 :].split(","))):
+        for word in words:
             if group := _group_of(field, file, _spelling(word)):
                 _keep_one(file, common, group, _spelling(word))
             else:
