@@ -17,9 +17,10 @@ from seisbench.campaign.expansion import expand
 from seisbench.campaign.slurm.site import read_site
 from seisbench.case import read_value
 from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.formats import trace_headers
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import SeisbenchError
-from seisbench.gathers import open_gathers, segy_headers
+from seisbench.gathers import open_gathers
 
 LONGEST_MESSAGE = 1000
 
@@ -97,12 +98,12 @@ def test_wavelets(fuzz, seed):
 
 def segy(order, sample_format, sample_type, codes=(1, 1), **file_words):
     """Two shots of two traces, with six samples each."""
-    header_type = segy_headers.header_type
-    header = np.zeros(1, header_type(segy_headers.FILE_WORDS, 3600, order))
+    header_type = trace_headers.header_type
+    header = np.zeros(1, header_type(trace_headers.FILE_WORDS, 3600, order))
     words = {"samples": 6, "interval_us": 4000, "sample_format": sample_format, **file_words}
     for name, value in words.items():
         header[name] = value
-    trace_header = header_type(segy_headers.TRACE_WORDS, 240, order)
+    trace_header = header_type(trace_headers.TRACE_WORDS, 240, order)
     traces = np.zeros(4, [("header", trace_header), ("data", order + sample_type, 6)])
     traces["data"] = np.arange(24).reshape(4, 6)
     geometry = {"field_record": [1, 1, 2, 2], "source_x": 100, "receiver_x": 300, "code": codes * 2}
@@ -112,7 +113,7 @@ def segy(order, sample_format, sample_type, codes=(1, 1), **file_words):
     return header.tobytes() + traces.tobytes()
 
 
-KINDS = "".join(segy_headers.KIND_LINE.format(code=101 + n, kind=f"p{n} ") for n in range(2))
+KINDS = "".join(trace_headers.KIND_LINE.format(code=101 + n, kind=f"p{n} ") for n in range(2))
 
 
 @named(

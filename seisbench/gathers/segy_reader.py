@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.formats import trace_headers as segy
 from seisbench.earth.formats.segy import encoding, open_traces
 from seisbench.earth.input_file import checksum, reading, stamp
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
-from seisbench.gathers import segy_headers as segy
 from seisbench.gathers.gathers import Gathers
 from seisbench.record import InputFile
 

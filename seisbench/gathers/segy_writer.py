@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench import __version__
+from seisbench.earth.formats import trace_headers as segy
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
-from seisbench.gathers import segy_headers as segy
 from seisbench.gathers.stored import StoredGathers
 from seisbench.text import printable, value_text
 
