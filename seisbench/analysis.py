@@ -9,6 +9,7 @@ from seisbench.errors import CannotRunError, InputError
 from seisbench.record import Record
 from seisbench.results import compare as comparing
 from seisbench.results import export, keys
+from seisbench.results.copies import joined
 from seisbench.results.finding import Location
 from seisbench.results.history import History, histories
 from seisbench.results.overall import read_weights
@@ -96,7 +97,7 @@ def compare(
     if not (0.5 <= confidence < 1 and 0 <= min_effect <= 1):
         raise InputError("confidence must be from 0.5 to under 1, and min_effect from 0 to 1")
     old, fresh = _records([base], recursive), _records([() if new is None else new], recursive)
-    stored = old + fresh
+    stored = joined({"base": old, "new": fresh})
     if not (stored if by else old and fresh):
         raise InputError("there are no runs to compare", "check the paths, or give recursive=True")
     if not isinstance(weights, Mapping | None):
@@ -133,8 +134,8 @@ def _records(runs: Iterable[Runs], recursive: bool) -> list[Record]:
             raise InputError("a DataFrame holds too little of its runs", "give paths or records")
         given += [each] if isinstance(each, str | os.PathLike | Record) else each
     loaded = load([path for path in given if not isinstance(path, Record)], recursive=recursive)
-    records = {run.id: run for run in (*loaded, *given) if isinstance(run, Record)}
-    return sorted(records.values(), key=lambda record: record.created)
+    records = [run for run in given if isinstance(run, Record)]
+    return joined({"the files": loaded, "the given records": records})
 
 
 def _listed(texts: Collection[str]) -> list[str]:

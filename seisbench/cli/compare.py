@@ -79,6 +79,7 @@ def command(
     from seisbench.results.compare import Rule, compare, compare_by
     from seisbench.results.compare_table import comparison_json, print_comparison
     from seisbench.results.console import make_console
+    from seisbench.results.copies import joined
     from seisbench.results.finding import deeper_hint
     from seisbench.results.keys import key_name, key_names
     from seisbench.results.overall import read_weights
@@ -88,7 +89,7 @@ def command(
         raise InputError("give two paths, BASE and NEW, or compare within one set with --by KEY")
     places = {"PATH": paths} if by else {"BASE": paths[:1], "NEW": paths[1:]}
     sides = {name: load(where, recursive=recursive) for name, where in places.items()}
-    stored = [record for side in sides.values() for record in side]
+    stored = joined(sides)
     for name, side in sides.items():
         sides[name] = side and selection(filters, stored).of(side)
         if not sides[name]:

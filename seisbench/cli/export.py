@@ -42,10 +42,10 @@ def command(
     """
     from seisbench.results import export
     from seisbench.results.finding import deeper_hint
-    from seisbench.results.store import load_all
+    from seisbench.results.store import load_contents
 
     form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "json")
-    runs, _ = load_all(*paths, recursive=recursive)
+    runs = load_contents(*paths, recursive=recursive, for_arrays=form == "segy").runs
     stored, files = [record for record, _ in runs], {record.id: file for record, file in runs}
     records = selection(filters, stored).of(stored)
     if not runs and (hint := deeper_hint(paths, recursive)):

@@ -71,7 +71,7 @@ def command(
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
 
-    runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive)
+    runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive, for_arrays=True)
     stored = [record for record, _ in runs]
     files = {record.id: file for record, file in runs}
     records, predictions = selected(filters, contents)

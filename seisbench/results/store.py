@@ -18,13 +18,13 @@ from seisbench.errors import CannotRunError, InputError
 from seisbench.limits import memory_limits
 from seisbench.record import CheckResult, Prediction, Record, new_id
 from seisbench.results import atomic, layout
+from seisbench.results.copies import CopiesDifferError, Stored, differing_array, each_once
 from seisbench.results.finding import SUFFIXES as SUFFIXES
 from seisbench.results.finding import Location as Location
 from seisbench.results.finding import Locations, deeper_hint, result_files
 from seisbench.text import printable
 
 Entry = TypeVar("Entry", Record, CheckResult, Prediction)
-Stored = Record | CheckResult | Prediction
 Traces = Mapping[str, ArrayLike | layout.Field]
 SavedFields = Mapping[str, layout.Field]
 
@@ -73,6 +73,11 @@ class StoredRun(NamedTuple):
     traces: Mapping[str, StoredArray]
     fields: Mapping[str, StoredArray]
 
+    @property
+    def arrays(self) -> dict[str, StoredArray]:
+        kinds = {"traces": self.traces, "fields": self.fields}
+        return {f"{kind}/{name}": data for kind in kinds for name, data in kinds[kind].items()}
+
 
 class Contents(NamedTuple):
     runs: list[tuple[Record, Path]]
@@ -89,21 +94,23 @@ def load(*paths: Locations, recursive: bool = False) -> list[Record]:
 
     A list of paths will do for several. With `recursive`, folders are searched to any depth.
     A file that cannot be read is logged and passed over; if none can, InputError is raised.
+    So it is for two runs that have one id but differ.
     """
-    return [record for record, _ in _of_kind(Record, _gather(paths, [layout.RUNS], recursive))]
+    found = each_once(_gather(paths, [layout.RUNS], recursive))
+    return [record for record, _ in _of_kind(Record, found)]
 
 
 def load_all(
     *paths: Location, recursive: bool = False
 ) -> tuple[list[tuple[Record, Path]], list[CheckResult]]:
-    """The runs, each with the file that holds it, and the checks."""
-    return load_contents(*paths, recursive=recursive)[:2]
+    """The runs, each with a file to read its arrays from, and the checks."""
+    return load_contents(*paths, recursive=recursive, for_arrays=True)[:2]
 
 
-def load_contents(*paths: Location, recursive: bool = False) -> Contents:
+def load_contents(*paths: Location, recursive: bool = False, for_arrays: bool = False) -> Contents:
+    """Give `for_arrays` if arrays are to be read. Those of copies are then compared too."""
     found = _gather(paths, list(_KINDS), recursive)
-    checks = [check for check, _ in _of_kind(CheckResult, found)]
-    return Contents(_of_kind(Record, found), checks, [p for p, _ in _of_kind(Prediction, found)])
+    return _contents(_fullest_copies(found) if for_arrays else each_once(found))
 
 
 def load_traces(path: Location, id: str, recursive: bool = False) -> dict[str, NDArray[Any]]:
@@ -138,20 +145,31 @@ def open_run(path: Location, record: Record) -> Iterator[StoredRun]:
 def _runs_holding(
     path: Location, id: str, recursive: bool = False
 ) -> Iterator[tuple[Path, h5py.Group]]:
-    problems = []
+    holders, problems = [], []
     for file in result_files([path], recursive):
-        with ExitStack() as stack:
-            try:
-                with _explained(file):
-                    runs = layout.section(stack.enter_context(layout.open_file(file)), layout.RUNS)
-                    if runs is None or not runs.id.links.exists(layout.link_name(id).encode()):
-                        continue
-            except InputError as error:
-                problems.append(error)
-                continue
-            yield file, runs
-            return
-    raise problems[0] if problems else InputError(printable(f"{path} holds no run {id}"))
+        try:
+            with _explained(file), layout.open_file(file) as opened:
+                runs = layout.section(opened, layout.RUNS)
+                if runs is not None and runs.id.links.exists(layout.link_name(id).encode()):
+                    holders.append(file)
+        except InputError as error:
+            problems.append(error)
+    if not holders:
+        raise problems[0] if problems else InputError(printable(f"{path} holds no run {id}"))
+    file = holders[0] if len(holders) == 1 else _fullest_copies(_copies_of(id, holders))[0][1]
+    with ExitStack() as stack:
+        with _explained(file):
+            runs = layout.section(stack.enter_context(layout.open_file(file)), layout.RUNS)
+        yield file, runs
+
+
+def _copies_of(id: str, files: Sequence[Path]) -> list[tuple[Stored, Path]]:
+    copies: list[tuple[Stored, Path]] = []
+    for file in files:
+        with _explained(file), layout.open_file(file) as opened:
+            entry = layout.read_entry(layout.section(opened, layout.RUNS), layout.link_name(id))
+            copies.append((Record.model_validate(entry), file))
+    return copies
 
 
 class Output:
@@ -223,10 +241,12 @@ def merge(paths: Sequence[Location], target: Location, recursive: bool = False) 
     if Path(target).suffix.lower() not in SUFFIXES or Path(target).is_dir():
         raise InputError(printable(f"-o must name a .h5 file, such as all.h5, not {target}"))
     output = open_output(target)
-    runs, checks, predictions = contents = load_contents(*paths, recursive=recursive)
+    found = _gather(paths, list(_KINDS), recursive)
+    contents = _contents(each_once(found))
     if not any(contents):
         cause = printable(f"no results in {', '.join(map(str, paths))}")
         raise InputError(cause, deeper_hint(paths, recursive) or "nothing to merge")
+    runs, checks, predictions = _contents(_to_merge(found, output.path))
 
     def opened() -> Iterator[StoredRun]:
         for record, file in runs:
@@ -268,10 +288,44 @@ def _of_kind(kind: type[Entry], found: list[tuple[Stored, Path]]) -> list[tuple[
     return [(entry, file) for entry, file in found if isinstance(entry, kind)]
 
 
+def _contents(found: list[tuple[Stored, Path]]) -> Contents:
+    checks = [check for check, _ in _of_kind(CheckResult, found)]
+    return Contents(_of_kind(Record, found), checks, [p for p, _ in _of_kind(Prediction, found)])
+
+
+def _fullest_copies(found: list[tuple[Stored, Path]]) -> list[tuple[Stored, Path]]:
+    """As `each_once`, but arrays are compared too, and a run comes with the file that has most."""
+    once = each_once(found)
+    fullest = {record.id: file for record, file in _of_kind(Record, once)}
+    for record, file in _of_kind(Record, found):
+        if (first := fullest[record.id]).samefile(file):
+            continue
+        with open_run(first, record) as one, open_run(file, record) as other:
+            if name := differing_array(one.arrays, other.arrays):
+                raise CopiesDifferError(record, first, file, f"the array {name}")
+            if len(other.arrays) > len(one.arrays):
+                fullest[record.id] = file
+    return [(each, fullest[each.id] if isinstance(each, Record) else file) for each, file in once]
+
+
+def _to_merge(found: list[tuple[Stored, Path]], target: Path) -> list[tuple[Stored, Path]]:
+    """What `target` lacks of `found`. It keeps the entries that it has, so those must agree."""
+    is_begun = target.exists() and target.stat().st_size
+    held = _gather([target], list(_KINDS), recursive=False) if is_begun else []
+    lacking = [(entry, file) for entry, file in _fullest_copies(held + found) if file != target]
+    held_ids = {record.id for record, _ in _of_kind(Record, held)}
+    for record, file in _of_kind(Record, lacking):
+        if record.id in held_ids:
+            cause = f"{target} holds run {record.id} without arrays that {file} has"
+            raise InputError(printable(cause), "merge both into a new file")
+    return lacking
+
+
 def _gather(
     paths: Sequence[Locations], sections: Sequence[str], recursive: bool
 ) -> list[tuple[Stored, Path]]:
-    found: dict[tuple[str, str], tuple[Stored, Path]] = {}
+    """Every entry with its file, copies included."""
+    found: list[tuple[Stored, Path]] = []
     bad_files: list[str] = []
     bad_entries: list[str] = []
     files = result_files(paths, recursive)
@@ -279,8 +333,8 @@ def _gather(
         try:
             with _explained(file), layout.open_file(file) as opened:
                 for section in sections:
-                    for entry in _entries(opened, section, bad_entries.append):
-                        found.setdefault((section, entry.id), (entry, file))
+                    entries = _entries(opened, section, bad_entries.append)
+                    found.extend((entry, file) for entry in entries)
         except InputError as error:
             bad_files.append(str(error))
     if not found and (bad_entries or 0 < len(bad_files) == len(files)):
@@ -288,7 +342,7 @@ def _gather(
         raise InputError(first + (f" (and {len(others)} more cannot be read)" if others else ""))
     for problem in bad_files + bad_entries:
         _log.warning("warning: passed over: %s", problem)
-    return sorted(found.values(), key=lambda pair: (pair[0].created, pair[0].id))
+    return found
 
 
 def _entries(file: h5py.File, section: str, complain: Callable[[str], None]) -> Iterator[Stored]:
