@@ -1,4 +1,4 @@
-"""Shot gathers with their geometry, in SEG-Y or in result files."""
+"""Shot gathers with their geometry, in SEG-Y, Seismic Unix or result files."""
 
 from seisbench.gathers.gathers import Gathers
 from seisbench.gathers.opening import open_gathers

@@ -1,23 +1,103 @@
-"""Finding the gathers that a path names."""
+"""Finding the gathers that paths name."""
 
-from seisbench.earth.input_file import absolute
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from seisbench.earth.formats.trace_file import find_traces
+from seisbench.earth.input_file import absolute, reading, split_words
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
+from seisbench.gathers.joined import JoinedGathers, Part
 from seisbench.gathers.segy_reader import SegyGathers
+from seisbench.gathers.segy_writer import is_export
 from seisbench.gathers.stored import stored_gathers
+from seisbench.gathers.words import Words, is_word, read_words
 from seisbench.results.store import SUFFIXES, load_all
 
+_NAME_OF_TRACES = re.compile(r".*\.(sgy|segy|seg|su)(\.gz)?", re.IGNORECASE)
+_NUMBER = re.compile(r"([0-9]+)")
 
-def open_gathers(path: str, ndim: int | None = None) -> Gathers:
-    """The gathers in a SEG-Y file, a result file or a folder of results; PATH:ID chooses a run.
 
-    Positions have `ndim` axes. Without it, a SEG-Y file whose every y is 0 is taken for 2-D.
+def open_gathers(places: str | Sequence[str], ndim: int | None = None) -> Gathers:
+    """The gathers of each PATH[:WORDS]: SEG-Y, Seismic Unix, results, or a folder of either.
+
+    Positions have `ndim` axes. Without it, a file of traces whose every y is 0 is taken for 2-D.
     """
-    place, run_id = path, ""
-    if not absolute(path).exists() and _is_results(path.rpartition(":")[0]):
-        place, _, run_id = path.rpartition(":")
-    if not _is_results(place):
-        return SegyGathers(path, ndim)
+    opened = [_open(place, ndim) for place in ([places] if isinstance(places, str) else places)]
+    parts, exact = [part for own, _ in opened for part in own], [place for _, place in opened]
+    if len(parts) == 1 and not parts[0].kind:
+        return parts[0].gathers
+    return JoinedGathers(parts, exact)
+
+
+def _open(place: str, ndim: int | None) -> tuple[list[Part], str]:
+    """Also gives the place in full, with the id of a run that was chosen."""
+    name, typed = split_words(place)
+    path = absolute(name)
+    if path.is_dir():
+        files = _trace_files_in(path, names_a_run=not all(map(is_word, typed)))
+    else:
+        files = [] if path.suffix.lower() in SUFFIXES else [path]
+    if files:
+        words = read_words(path, typed)
+        parts = [Part(SegyGathers(file, words, ndim, path), words.kind) for file in files]
+        return parts, words.after(path)
+    words = read_words(path, list(filter(is_word, typed)))
+    gathers = _stored(name, ",".join(word for word in typed if not is_word(word)), words, ndim)
+    return [Part(gathers, words.kind)], ",".join([gathers.path, *words.typed])
+
+
+def _trace_files_in(folder: Path, names_a_run: bool) -> list[Path]:
+    """In natural order, so that shot_9 comes before shot_10. None in a folder of results."""
+    with reading(folder):
+        entries = [each for each in folder.iterdir() if not each.name.startswith(".")]
+        results = [each for each in entries if each.suffix.lower() in SUFFIXES]
+        if results and names_a_run:
+            return []
+        files = _holding_traces([each for each in entries if each not in results])
+        if not (files or results):
+            raise InputError(
+                f"{folder} holds no SEG-Y, Seismic Unix or result file",
+                "name the folder that holds the files themselves",
+            )
+        if files and results and _has_modelled_data(folder):
+            if foreign := [file for file in files if not is_export(file)]:
+                raise InputError(
+                    f"{folder} holds both modelled gathers and {min(foreign).name}",
+                    f"name a run, as in {folder}:ID, or keep the results in another folder",
+                )
+            return []
+    return sorted(files, key=_natural_order)
+
+
+def _holding_traces(entries: list[Path]) -> list[Path]:
+    """A file that is named as the others are counts too, so that a damaged shot is not lost."""
+    files = [each for each in entries if not each.is_dir()]
+    patterns = {
+        _NUMBER.sub("0", file.name)
+        for file in files
+        if _NAME_OF_TRACES.fullmatch(file.name) or (file.is_file() and find_traces(file))
+    }
+    return [file for file in files if _NUMBER.sub("0", file.name) in patterns]
+
+
+def _natural_order(file: Path) -> tuple[list[int | str], str]:
+    pieces = _NUMBER.split(file.name)
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], file.name
+
+
+def _has_modelled_data(folder: Path) -> bool:
+    cases = [run.case for run, _ in load_all(folder)[0]]
+    return any(case.get("task") == "model" or case.get("save_traces") for case in cases)
+
+
+def _stored(place: str, run_id: str, words: Words, ndim: int | None) -> Gathers:
+    if words.are_on_depths:
+        raise InputError(
+            f"{place} holds results, whose depths count from the model's top",
+            "leave out the words about depths",
+        )
     runs, _ = load_all(absolute(place))
     # Tables show only the end of a run's id, so that is what a user types.
     runs = [(run, file) for run, file in runs if run.id.endswith(run_id) and run.status == "ok"]
@@ -26,11 +106,7 @@ def open_gathers(path: str, ndim: int | None = None) -> Gathers:
     gathers = stored_gathers(runs, place, choose=f"name one, as in {place}:ID")
     if ndim and ndim != gathers.sources.shape[1]:
         raise InputError(
-            f"the gathers in {path} are {gathers.sources.shape[1]}-D but the grid is {ndim}-D",
+            f"the gathers in {place} are {gathers.sources.shape[1]}-D but the grid is {ndim}-D",
             "give the grid in which they were recorded",
         )
     return gathers
-
-
-def _is_results(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES) or bool(path and absolute(path).is_dir())

@@ -25,17 +25,19 @@ _TEXT_LINES, _TEXT_COLUMNS = 40, 80
 _TITLE = "SYNTHETIC SHOT GATHERS FROM SEISBENCH"
 
 
+def is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _TITLE.encode(segy.TEXT_ENCODING) in file.read(_TEXT_COLUMNS)
+
+
 def check_replaceable(path: Path) -> None:
     """Refuses to overwrite anything but an earlier export, since it may be recorded data."""
     with suppress(OSError):  # Writing will say what is wrong with the path.
-        if path.is_file():
-            with path.open("rb") as file:
-                card = file.read(_TEXT_COLUMNS)
-            if card and _TITLE.encode(segy.TEXT_ENCODING) not in card:
-                raise InputError(
-                    printable(f"{path} exists, and is not SEG-Y that seisbench wrote"),
-                    "choose another -o, or remove it",
-                )
+        if path.is_file() and path.stat().st_size and not is_export(path):
+            raise InputError(
+                printable(f"{path} exists, and is not SEG-Y that seisbench wrote"),
+                "choose another -o, or remove it",
+            )
 
 
 class SegyExport:

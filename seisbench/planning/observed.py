@@ -1,5 +1,6 @@
 """Recorded gathers, fitted to a survey: its choice of shots, its grid and its time step."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,17 +27,30 @@ class Observed:
 
     def __init__(self, plan: Plan) -> None:
         assert plan.case.observed
-        self._path, self._step_ms, self._samples = plan.case.observed, plan.dt, plan.time.samples
+        self._step_ms, self._samples = plan.dt, plan.time.samples
         self._grid = plan.model.shape, plan.setting.spacing
         self._extent, self._dtype = extent_of(*self._grid), plan.case.dtype
-        self.gathers = open_gathers(self._path, plan.setting.ndim)
+        self.gathers = open_gathers(plan.case.observed, plan.setting.ndim)
+        self._path = self.gathers.path
         self._chosen = self._choose(plan.case.shots)
         recorded = self.gathers.sources[self._chosen]
         self.sources = inside(recorded, self._extent, f"the sources in {self._path}")
+        delay_ms = self.gathers.first_recorded * self.gathers.interval_ms
+        self.first_recorded = math.ceil(delay_ms / self._step_ms * (1 - _SAME_STEP))
+        if self.first_recorded >= self._samples - 1:
+            raise InputError(
+                f"{self._path} begins {delay_ms:g} ms after the shot, when the run has ended",
+                "raise --tn or --steps",
+            )
         self._wanted = list(plan.equation.receivers())
-        self._kinds = {kind: kind for kind in self.gathers.kinds if kind in self._wanted}
-        self._kinds = self._kinds or {self.gathers.kinds[0]: self._wanted[0]}
-        """The equation's name for each of the file's kinds of trace that is used."""
+        self._kinds = [kind for kind in self._wanted if kind in self.gathers.kinds]
+        if not self._kinds:
+            raise InputError(
+                f"{self._path} holds {' and '.join(self.gathers.kinds)}, but {plan.case.problem} "
+                f"records {' and '.join(self._wanted)}",
+                f"if the first is this problem's {self._wanted[0]}, say so with the word "
+                f"as={self._wanted[0]}, as in --observed PATH:as={self._wanted[0]}",
+            )
 
     def receivers(self, shot: int) -> Array:
         number = int(self._chosen[shot])
@@ -46,14 +60,16 @@ class Observed:
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
         """At the run's step, until the data or the run end."""
         gather = self.gathers.read(int(self._chosen[shot]))
-        return {own: self._resampled(gather[kind]) for kind, own in self._kinds.items()}
+        return {kind: self._resampled(gather[kind]) for kind in self._kinds}
 
     def cautions(self, receivers: int | str | None) -> Iterator[str]:
-        """Warnings where the data do not match the case, whose `--receivers` is `receivers`."""
-        for kind, own in self._kinds.items():
-            if kind != own:
-                yield f"the traces {kind} of {self._path} are taken for this problem's {own}"
-        if missing := [kind for kind in self._wanted if kind not in self._kinds.values()]:
+        """Warnings where the data cover less than the case, or more.
+
+        Raises InputError if `receivers`, which is what `--receivers` asked for, are not the data's.
+        """
+        if receivers is not None and receivers != self.gathers.most_receivers:
+            self._check_receivers(receiver_positions(receivers, *self._grid))
+        if missing := [kind for kind in self._wanted if kind not in self._kinds]:
             yield f"{self._path} has no {' or '.join(missing)}, so the misfit leaves that out"
         data_ms = (self.gathers.samples - 1) * self.gathers.interval_ms
         run_ms = (self._samples - 1) * self._step_ms
@@ -62,10 +78,15 @@ class Observed:
                 f"the data last {data_ms:.5g} ms and the run {run_ms:.5g} ms, so only the first "
                 f"{min(data_ms, run_ms):.5g} ms count; change --tn or --steps"
             )
-        if receivers is not None and receivers != self.gathers.most_receivers:
-            asked, recorded = receiver_positions(receivers, *self._grid), self.receivers(0)
+
+    def _check_receivers(self, asked: Array) -> None:
+        for recorded in map(self.receivers, range(len(self.sources))):
             if asked.shape != recorded.shape or abs(asked - recorded).max() > _SAME_PLACE_M:
-                yield f"the receivers are those of {self._path}, so --receivers was not used"
+                raise InputError(
+                    f"--receivers are not those that recorded {self._path}",
+                    f"leave it out, or give --receivers {self.gathers.most_receivers}, which is "
+                    "their number; to use fewer, mark the others' traces as dead",
+                )
 
     def _choose(self, shots: int | str | None) -> NDArray[np.int64]:
         recorded = self.gathers.sources
@@ -95,7 +116,8 @@ class Observed:
         return np.array(chosen)
 
     def _resampled(self, traces: NDArray[Any]) -> NDArray[Any]:
-        if len(traces) > 1 and not traces[-1].any():
+        start = self.gathers.first_recorded
+        if len(traces) > start + 1 and not traces[-1].any():
             traces = traces[:-1]  # no step of a run records its last sample
         ratio = self._step_ms / self.gathers.interval_ms
         if abs(ratio - 1) < _SAME_STEP:
@@ -104,9 +126,11 @@ class Observed:
 
         places = ratio * np.arange(min(int((len(traces) - 1) / ratio) + 1, self._samples))
         resampled = np.empty((len(places), traces.shape[1]), self._dtype)
-        knots, degree = np.arange(len(traces)), min(_SPLINE_DEGREE, len(traces) - 1)
+        knots = np.arange(start, len(traces))
+        degree = min(_SPLINE_DEGREE, len(knots) - 1)
         for first in range(0, traces.shape[1], _TRACES_AT_ONCE):
             some = slice(first, first + _TRACES_AT_ONCE)
-            spline = make_interp_spline(knots, traces[:, some], degree, check_finite=False)
+            spline = make_interp_spline(knots, traces[start:, some], degree, check_finite=False)
             resampled[:, some] = spline(places)
+        resampled[: self.first_recorded] = 0
         return resampled

@@ -107,7 +107,7 @@ class Crew:
 
         def residual() -> Gather:
             """It is made in the traces' own tables, so that no rank needs the whole gather."""
-            leave_residual(traces, observed, self._plan.time.first)
+            leave_residual(traces, observed, self._plan.time.first, self._data.first_recorded)
             norms.update(traces.norms())
             if self._plan.case.task == "rtm":
                 mute_first_arrivals(self.propagator, aimed, self._speed_at(aimed.source))

@@ -19,6 +19,8 @@ Gather = Mapping[str, NDArray[Any]]
 
 class ShotData(Protocol):
     sources: Array
+    first_recorded: int
+    """The first of the run's samples that the recording covers."""
 
     def receivers(self, shot: int) -> Array: ...
 
@@ -27,6 +29,8 @@ class ShotData(Protocol):
 
 class OwnData:
     """The case's own geometry, with the gathers that the journal holds for it."""
+
+    first_recorded = 0
 
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.sources, self._journal = sources_of(plan), journal
@@ -54,7 +58,7 @@ def own_columns(data: ShotData, shot: int, traces: Traces, group: World) -> Gath
     return group.scatter(parts)
 
 
-def leave_residual(traces: Traces, observed: Gather, first: int) -> None:
+def leave_residual(traces: Traces, observed: Gather, first: int, first_recorded: int) -> None:
     """Take the observed data from the modelled ones, which the adjoint then sends back.
 
     A kind of trace or a sample that was not observed has no residual. Neither have the samples
@@ -65,4 +69,4 @@ def leave_residual(traces: Traces, observed: Gather, first: int) -> None:
         values = observed.get(kind, table[:0])
         end = min(len(values), len(table) - 1)
         table[first:end] -= values[first:end]
-        table[end:] = 0
+        table[:first_recorded] = table[end:] = 0

@@ -92,7 +92,7 @@ def test_dead_auxiliary_and_geophone_traces_are_left_out():
     ],
 )
 def test_a_recording_delay_is_taken_out(words, samples):
-    gathers = open_gathers(written(trace(**words)))
+    gathers = open_gathers(written(trace(**words), SEGYRevision=1))
     assert (gathers.read(0)["rec"][:, 0].tolist(), gathers.samples) == (samples, len(samples))
 
 
@@ -112,14 +112,18 @@ def test_the_interval_may_be_in_the_traces_alone_unsigned_or_extended():
     ("words", "file_words", "message"),
     [
         ({"GroupX": 0, "ReceiverGroupElevation": 0}, {}, "no receiver positions"),
-        ({"ReceiverGroupElevation": 20}, {}, r"20 m above the model's top.*negative elevation"),
+        ({"ReceiverGroupElevation": 20}, {}, r"20 m above the model's top.*in.sgy:depth-positive"),
         ({"CoordinateUnits": 2}, {}, "longitude and latitude"),
         ({"TraceIdentificationCode": 12}, {}, "no live trace of pressure"),
         ({"TRACE_SAMPLE_INTERVAL": 2000}, {}, "intervals of 2000 and 4000 µs"),
         ({}, {"Interval": 0}, "no sample interval"),
         ({"DelayRecordingTime": 3}, {}, "recording delays"),
         ({"DelayRecordingTime": -400}, {}, "recording delays"),
-        ({"DelayRecordingTime": 400, "ScalarTraceHeader": 10_000}, {}, "recording delays"),
+        (
+            {"DelayRecordingTime": 400, "ScalarTraceHeader": 10_000},
+            {"SEGYRevision": 1},
+            "recording delays",
+        ),
     ],
 )
 def test_headers_that_would_be_misread_are_refused(words, file_words, message):
@@ -135,7 +139,10 @@ def test_headers_that_would_be_misread_are_refused(words, file_words, message):
         (lambda content: content[:3300], "cannot be read as SEG-Y"),
         (lambda content: b"x z\n1 2\n", "is not SEG-Y"),
         (lambda content: b"", "is empty"),
-        (lambda content: content[:3220] + b"\0\0" + content[3222:3840], "without samples"),
+        (
+            lambda content: content[:3220] + b"\0\0" + content[3222:3840],
+            "no whole number of traces",
+        ),
         (lambda content: content[:-4] + b"\x7f\xc0\0\0", "not finite in shot 1"),
     ],
 )

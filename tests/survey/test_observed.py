@@ -6,6 +6,7 @@ import segyio
 from small_survey import CASE, SHAPE, distance, with_blob
 
 from seisbench import SeisbenchError, run_survey
+from seisbench.planning.observed import Observed
 from seisbench.planning.survey import plan_survey
 
 START = {"vp": np.full(SHAPE, 2.5)}
@@ -20,7 +21,7 @@ def modelled(source, receivers, **keys):
     return case, run_survey(case.replace(task="model"), TRUE).traces["rec"]
 
 
-def write_segy(shots, interval_ms):
+def write_segy(shots, interval_ms, delay_ms=0):
     """Each shot is a source, its receivers, and traces shaped (sample, receiver)."""
     spec, field = segyio.spec(), segyio.TraceField
     spec.format, spec.samples = 5, interval_ms * np.arange(len(shots[0][2]))
@@ -34,6 +35,7 @@ def write_segy(shots, interval_ms):
                     field.SourceX: source[0],
                     field.SourceDepth: source[1],
                     field.GroupX: x,
+                    field.DelayRecordingTime: delay_ms,
                     field.ReceiverGroupElevation: -z,
                 }
                 file.trace[number] = trace.astype(np.float32)
@@ -119,6 +121,36 @@ def test_what_comes_after_the_recording_is_no_residual():
     file = write_segy([(source, receivers, traces[0, :130])], 2)
     misfit = run_survey(FWI, TRUE, observed=file).record.survey.misfit
     assert misfit < 1e-10 * np.sum(traces[0, 130:] ** 2)
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_what_comes_before_the_recording_is_no_residual(every):
+    source, receivers = (300, 20), [(400, 30)]
+    _, traces = modelled(source, receivers)
+    file = write_segy([(source, receivers, traces[0, 70:200:every])], 2 * every, delay_ms=140)
+    misfit = run_survey(FWI, TRUE, observed=file).record.survey.misfit
+    assert misfit < 1e-6 * np.sum(traces[0, :70] ** 2)
+    with pytest.raises(SeisbenchError, match="begins 140 ms after the shot"):
+        plan_survey(FWI.replace(observed=file, steps=50))
+
+
+def test_traces_are_taken_for_another_kind_only_on_the_users_word():
+    file = write_segy([((300, 20), [(500, 30)], np.ones((202, 1)))], 2)
+    elastic = FWI.replace(problem="elastic")
+    with pytest.raises(SeisbenchError, match=r"holds rec, but elastic records rec1.*as=rec1"):
+        plan_survey(elastic.replace(observed=file))
+    plan = plan_survey(elastic.replace(observed=f"{file}:as=rec1"))
+    assert list(Observed(plan).read(0)) == ["rec1"]
+
+
+def test_receivers_that_are_not_those_of_every_shot_are_refused():
+    shots = [((x, 20), [(x + 100, 30)], np.ones((202, 1))) for x in (300, 400)]
+    np.savetxt("receivers.txt", [(400, 30)])
+    case = FWI.replace(receivers="receivers.txt", observed=write_segy(shots[:1], 2))
+    assert plan_survey(case).receiver_count == 1
+    for refused in (case.replace(observed=write_segy(shots, 2)), case.replace(receivers=7)):
+        with pytest.raises(SeisbenchError, match="--receivers are not those that recorded"):
+            plan_survey(refused)
 
 
 @pytest.mark.parametrize(

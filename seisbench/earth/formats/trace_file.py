@@ -44,7 +44,7 @@ _END_OF_TEXT = re.compile(r"\(\(\s*SEG\s*:\s*EndText\s*\)\)", re.IGNORECASE)
 _MOST_TEXTS = 2**15
 _EXTENSION_NAMES = (b"", *("SEG00001".encode(code) for code in _TEXT_ENCODINGS))
 _TRACES_TRIED = 8
-_BYTES_A_READ = 2**22
+_BYTES_A_READ = 2**19
 _SHORT_TRACE_BYTES = 2**13  # Reading through such traces is faster than seeking past them.
 
 
