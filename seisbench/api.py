@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike, NDArray
 from seisbench.case import Case
 from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.array_model import ArrayModel
-from seisbench.earth.given import array_checksum, finite_array
+from seisbench.earth.given import finite_array
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, suggestion
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Measurement, Wanted, measure
+from seisbench.planning.inputs import given_arrays
 from seisbench.planning.plan import Plan, plan_case
 from seisbench.planning.survey import plan_survey, refuse_survey_keys, sources_of
-from seisbench.record import InputFile, Record
+from seisbench.record import Record
 from seisbench.results.layout import GEOMETRY, RECEIVER_POSITIONS, SOURCE_POSITIONS, Field
 from seisbench.results.store import Location, Output, open_output
 from seisbench.runtime.world import World, current_world
@@ -261,7 +262,7 @@ def _with_checksums(measured: Measurement, inputs: Inputs) -> Measurement:
         given["data"] = list(inputs.data.values())
     if isinstance(inputs.perturbation, ArrayModel):
         given["perturbation"] = list(inputs.perturbation.arrays.values())
-    sums = {name: InputFile(path="", sha256=array_checksum(*each)) for name, each in given.items()}
+    sums = {name: given_arrays(*each) for name, each in given.items()}
     every = measured.record.inputs | sums
     # No command line can repeat a run on arrays.
     command = measured.record.command if all(each.path for each in every.values()) else ""

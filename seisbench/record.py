@@ -1,11 +1,14 @@
 """What happened: the frozen values that are stored, shown and compared."""
 
 import secrets
+import shlex
 import statistics
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from seisbench.case import Case
 
 Status = Literal["ok", "invalid", "failed", "skipped"]
 Verdict = Literal["passed", "failed", "skipped"]
@@ -23,6 +26,13 @@ def new_id() -> str:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def command_for(case: Case, ranks: int, verb: str = "") -> str:
+    """The line that repeats a run. It leaves out the real launcher, whose options may be secret."""
+    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
+    verb = verb or ("survey" if case.task else "run")
+    return shlex.join([*launcher, "seisbench", verb, *case.to_arguments()])
 
 
 class Part(BaseModel):
@@ -172,6 +182,7 @@ class Survey(Part):
     time_s: dict[str, float] = Field({}, description="Where wall_s went, as a mean over the groups")
     shots_s: list[float] = Field([], description="What each shot took its group")
     shots_by_group: list[int] = Field([], description="How many each took, in the last launch")
+    gathers_sha256: str | None = Field(None, description="Tells whether they were changed later")
     kwh_per_shot: float | None = None
     energy_is_measured: bool = Field(False, description="Else it follows from --watts")
     total_shots: int | None = Field(None, description="What the three projections are for")
@@ -256,6 +267,8 @@ class InputFile(Part):
     sha256: str
     read_as: str = Field("", description="Format, byte order and unit")
     fingerprint: str = Field("", description="Of the numbers as read, whatever file held them")
+    inferred_fingerprint: str = Field("", exclude=True, description="From `identity.linked`")
+    text: str | None = Field(None, description="Only edited C is stored whole")
 
 
 class Campaign(Part):

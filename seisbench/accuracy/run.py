@@ -9,11 +9,11 @@ from seisbench.accuracy.experiment import Experiment
 from seisbench.accuracy.search import Choice, Search
 from seisbench.case import Case
 from seisbench.errors import CannotRunError, InputError
-from seisbench.measure import provenance
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Announce, Measurement, measure
 from seisbench.physics.registry import find_equation
 from seisbench.planning.environment import with_environment
+from seisbench.planning.inputs import input_files
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_run
 from seisbench.record import Accuracy, new_id
@@ -66,7 +66,7 @@ class AccuracyStudy:
         measured = measure(prepare(case, world, planner), world)
         found = {
             "accuracy": Accuracy(error=choice.error, allowed=self._search.allowed, study=self._id),
-            "inputs": world.from_root(lambda: provenance.input_files(self._experiment.plan)),
+            "inputs": world.from_root(lambda: input_files(self._experiment.plan)),
             "command": command,  # no flags of `run` give a resampled model
         }
         return replace(measured, record=measured.record.model_copy(update=found))

@@ -9,11 +9,13 @@ from typing import Any
 
 from seisbench.campaign.trust import check_harmless
 from seisbench.campaign.yaml_file import YamlNode, read_yaml
-from seisbench.case import KEYS
+from seisbench.case import KEYS, Case
 from seisbench.earth.acquisition import source_position
-from seisbench.earth.input_file import checksum, stamp
 from seisbench.errors import InputError
+from seisbench.identity import changed_inputs
 from seisbench.planning.decomposition import topologies
+from seisbench.planning.inputs import planned_record
+from seisbench.planning.survey import plan_any
 from seisbench.record import Record
 from seisbench.results.store import SUFFIXES, load
 from seisbench.text import printable
@@ -39,15 +41,25 @@ class Origin:
             check_harmless(name, value)
         if name == "field":
             return {field: self._path(path) for field, path in value.items()}
-        return self._path(value) if names_a_path(name, value) else value
+        if name in PATH_KEYS and isinstance(value, tuple):
+            return tuple(map(self._path, value))
+        return self._path(value) if _names_a_path(name, value) else value
 
     def _path(self, path: str) -> str:
         home = path.startswith("~/")
         return str((Path(path).expanduser() if home else self.folder / path).absolute())
 
 
-def names_a_path(name: str, value: object) -> bool:
-    """Whether this canonical value of a case key is one file or folder."""
+def paths_in(name: str, value: Any) -> list[str]:
+    """The files and folders in this canonical value of a case key, with any words."""
+    if name == "field":
+        return list((value or {}).values())
+    if name in PATH_KEYS and isinstance(value, tuple):
+        return list(value)
+    return [value] if _names_a_path(name, value) else []
+
+
+def _names_a_path(name: str, value: object) -> bool:
     if not isinstance(value, str) or (name, value) == ("receivers", "none"):
         return False
     return name in PATH_KEYS or (name == "problem" and value.endswith(".py"))
@@ -88,7 +100,6 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
             f"run {record.id} took {' and '.join(arrays)} from Python, which {path} does not hold; "
             f"repeat it with seisbench.{'run_survey' if record.survey else 'simulate'}"
         )
-    _warn_of_changed_inputs(record)
     origin = Origin(Path(), allow_plugins)
     keys = {}
     for name in KEYS:
@@ -97,6 +108,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
                 keys[name] = origin.read_plain(name, stored[name])
             except ValueError as error:
                 raise InputError(f"{path}, run {record.id}: {name} {error}") from None
+    _warn_of_changed_inputs(record, keys)
     return _without_what_follows(keys)
 
 
@@ -116,12 +128,17 @@ def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if value != follows.get(name)}
 
 
-def _warn_of_changed_inputs(record: Record) -> None:
-    for file in record.inputs.values():
-        with suppress(InputError):  # planning explains a missing one
-            if checksum(stamp(file.path)) != file.sha256:
-                message = f"warning: {file.path} has changed since this run; expect other answers"
-                logging.getLogger("seisbench").warning(printable(message))
+def _warn_of_changed_inputs(record: Record, keys: dict[str, Any]) -> None:
+    """The new run is right for its own inputs, but it is no repeat of the old one."""
+    if not record.inputs:
+        return
+    with suppress(InputError):  # the run's own planning explains a file that cannot be read
+        plan = plan_any(Case.from_mapping(keys), record.machine.ranks, record.machine.nodes)
+        now = planned_record(plan)
+        for name in changed_inputs(record, now):
+            path = now.inputs[name].path
+            message = f"warning: {path} has changed since this run; expect other answers"
+            logging.getLogger("seisbench").warning(printable(message))
 
 
 def _typed_options(given: Any) -> Any:

@@ -1,27 +1,36 @@
 """What an output already holds of a campaign, and the records of cases that never ran."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.preflight import Planned
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
+from seisbench.identity import is_same_simulation
+from seisbench.planning.inputs import planned_record
 from seisbench.planning.survey import plan_any
 from seisbench.record import Machine, Record, Status
 from seisbench.results.store import Output, Run, load
 
 
-def stored(output: Path) -> dict[str, Record]:
+def stored(output: Path, launches: Iterable[Launch] = ()) -> dict[str, Record]:
     """The record that stands for each launch: its latest answer, or else its latest attempt.
 
     A second answer to a listed launch comes from `sweep --fresh`. The further rounds that its case
-    had until then belong to the earlier measurement, and are left out.
+    had until then belong to the earlier measurement, and are left out. So is an answer to one of
+    `launches` whose files held other numbers than they do now.
     """
+    cases = {launch.case_key: launch for launch in launches}
+    expected = functools.cache(lambda case_key: expected_record(cases[case_key]))
     found: dict[str, Record] = {}
     further: dict[str, set[str]] = {}
     for record in _records_in(output):
         if not (stamp := record.campaign):
+            continue
+        is_checked = stamp.case_key in cases and is_answered(record)
+        if is_checked and is_stale(record, expected(stamp.case_key)):
             continue
         was_answered = is_answered(found.get(stamp.key))
         if stamp.is_further:
@@ -32,6 +41,17 @@ def stored(output: Path) -> dict[str, Record]:
         if is_answered(record) or not was_answered:
             found[stamp.key] = record
     return found
+
+
+def expected_record(launch: Launch) -> Record | None:
+    """The simulation that a launch would run now, with its files as they are, if it can run."""
+    with contextlib.suppress(InputError):
+        return planned_record(plan_any(launch.case, launch.ranks, launch.nodes))
+    return None
+
+
+def is_stale(answer: Record, expected: Record | None) -> bool:
+    return not is_same_simulation(answer, expected) if expected else bool(answer.inputs)
 
 
 def _records_in(output: Path) -> list[Record]:
@@ -77,15 +97,11 @@ def records_of(planned: Sequence[Planned], found: dict[str, Record]) -> list[Rec
 
 
 def unrun_record(launch: Launch, status: Status, reason: str) -> Record:
-    case = launch.case
-    with contextlib.suppress(InputError):
-        case = plan_any(case, launch.ranks, launch.nodes).case
-    machine = Machine(
-        ranks=launch.ranks, threads=case.threads, nodes=launch.nodes, device=case.device or "cpu"
-    )
-    return Record(
-        status=status, reason=reason, case=case.to_mapping(), machine=machine, campaign=launch.stamp
-    )
+    known = expected_record(launch) or Record(status=status, case=launch.case.to_mapping())
+    threads, device = known.case["threads"], known.case["device"] or "cpu"
+    machine = Machine(ranks=launch.ranks, threads=threads, nodes=launch.nodes, device=device)
+    changes = {"status": status, "reason": reason, "machine": machine, "campaign": launch.stamp}
+    return known.model_copy(update=changes)
 
 
 def exit_status(records: Iterable[Record]) -> int:

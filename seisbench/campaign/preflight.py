@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from seisbench.campaign.case_file import names_a_path
+from seisbench.campaign.case_file import paths_in
 from seisbench.campaign.config import Config
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.case import KEYS, flag
+from seisbench.earth.input_file import split_words
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
@@ -53,8 +54,9 @@ def _place_of(message: str, config: Config, launch: Launch) -> str:
     for name, key in KEYS.items():
         value = getattr(launch.case, name)
         if place := config.places.get((name, repr(value))):
-            files = value.values() if name == "field" else [value] * names_a_path(name, value)
-            words = [flag(name), repr(value), *map(str, files), *filter(None, [key.short])]
+            texts = paths_in(name, value)
+            files = [*texts, *(split_words(text)[0] for text in texts)]
+            words = [flag(name), repr(value), *files, *filter(None, [key.short])]
             mentions += [(message.index(word), place) for word in words if _names(message, word)]
     return min(mentions)[1] if mentions else str(config.path)
 

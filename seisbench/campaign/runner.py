@@ -20,7 +20,7 @@ from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
-from seisbench.campaign.outcomes import missing, unrun_record
+from seisbench.campaign.outcomes import expected_record, is_stale, missing, unrun_record
 from seisbench.campaign.progress import Progress
 from seisbench.campaign.rounds import further_rounds, in_turns
 from seisbench.campaign.suite import judge
@@ -109,7 +109,9 @@ class LaunchRunner:
             return [Run(unrun_record(launch, "failed", str(error))) for launch in group]
         files = [until_stored.enter_context(self._folder_of(e, folder)) / _RESULT for e in group]
         if len(group) == 1 and (finished_before := _written(group[0], files[0], until_stored)):
-            return [finished_before]
+            if not is_stale(finished_before.record, expected_record(group[0])):
+                return [finished_before]
+            files[0].unlink()
         commands = [
             [*prefix, *SEISBENCH, "survey" if each.case.task else "run", *each.case.to_arguments()]
             for prefix, each in zip(prefixes, group, strict=True)

@@ -20,12 +20,13 @@ def run_campaign(
     campaign: Config, output: Location, launcher: str | None, fresh: bool, log: Console
 ) -> list[Record]:
     """Gives the record of every launch, whether it ran now or was stored before."""
-    planned = plan_launches(campaign, expand(campaign))
+    launches = expand(campaign)
+    planned = plan_launches(campaign, launches)
     runnable = [item.launch for item in planned if item.plan]
     store = open_output(output)
     # Claim before reading the output, or a sweep that is just ending could add to it in between.
     with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
-        found = {} if fresh else outcomes.stored(Path(output))
+        found = {} if fresh else outcomes.stored(Path(output), launches)
         todo = outcomes.missing(runnable, found)
         prefix = local_prefix(runnable if campaign.goal else todo, launcher)
         outcomes.record_skips(planned, found, store)

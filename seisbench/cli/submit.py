@@ -64,19 +64,19 @@ def command(
         raise InputError(f"jobs write separate files, so -o takes a folder, not {output}")
     campaign = load_config(**of_campaign)
     earlier = queue.submitted(folder, campaign.name)
-    found = outcomes.stored(folder)
+    launches = expand(campaign)
     if status:
         if not earlier:
             raise InputError(f"{output} knows no job of {campaign.name}; give the -o of the submit")
-        queue.print_states(earlier, found, folder, make_console())
+        queue.print_states(earlier, outcomes.stored(folder, launches), folder, make_console())
         return 0
 
-    launches = expand(campaign)
     site = read_site(site_file) if site_file else guess_site(launches)
     if not site_file:
         cores = counted(site.cores_per_node, "core")
         click.echo(f"warning: without --site, a node is taken to have {cores}", err=True)
     planned = plan_launches(campaign, [place(launch, site) for launch in launches])
+    found = outcomes.stored(folder, [item.launch for item in planned])
     running = queue.active(earlier)
     queued = {key for job in running for key in job.keys}
     missing = outcomes.missing((item.launch for item in planned if item.plan), found)
@@ -115,7 +115,7 @@ def _report(planned: "Sequence[Planned]", folder: Path) -> int:
     from seisbench.results.console import make_console
     from seisbench.results.tables import print_runs
 
-    found = outcomes.stored(folder)
+    found = outcomes.stored(folder, [item.launch for item in planned])
     records = outcomes.records_of(planned, found)
     print_runs(records, make_console())
     if never_ran := sum(item.launch.stamp.key not in found for item in planned):

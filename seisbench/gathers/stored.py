@@ -1,13 +1,13 @@
 """The gathers in a result file: a survey's, or the one of a run that saved its traces."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench import identity
 from seisbench.earth.acquisition import receiver_positions, source_position
 from seisbench.earth.input_file import checksum, stamp
 from seisbench.earth.model import Array
@@ -15,7 +15,7 @@ from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
 from seisbench.record import InputFile, Record
 from seisbench.results import keys
-from seisbench.results.layout import GEOMETRY
+from seisbench.results.layout import GEOMETRY, Field, runs_of_planes
 from seisbench.results.store import open_run
 
 _MOST_IDS_LISTED = 5
@@ -32,12 +32,19 @@ def stored_gathers(runs: Sequence[tuple[Record, Path]], place: str, choose: str)
             f"no run in {place} has stored gathers",
             "make them with seisbench survey --task model, or with run --save-traces",
         )
-    newest = {keys.settings_of(record, keys.SIMULATION): record for record, _ in having}
+    records = identity.linked([record for record, _ in having])
+    newest = {identity.simulation(record): record for record in records}
     if len(newest) > 1:
         ids = [keys.short_id(record) for record in newest.values()]
         listed = ", ".join(ids[:_MOST_IDS_LISTED]) + ", ..." * (len(ids) > _MOST_IDS_LISTED)
         raise InputError(f"{place} holds the gathers of {len(ids)} simulations ({listed})", choose)
     return StoredGathers(*having[-1])
+
+
+def gathers_checksum(traces: Mapping[str, Field]) -> str:
+    """Of a run's traces with their positions, which are read a few at a time."""
+    arrays = (traces[name] for name in sorted(traces))
+    return identity.fingerprint(array[part] for array in arrays for part in runs_of_planes(array))
 
 
 class StoredGathers(Gathers):
@@ -72,10 +79,17 @@ class StoredGathers(Gathers):
             return {kind: run.traces[kind][part] for kind in self.kinds}
 
     def input_file(self) -> InputFile:
-        # The settings are hashed in place of the data, which differ between machines by rounding.
-        simulation = repr(keys.settings_of(self.record, keys.SIMULATION))
-        digest = hashlib.sha256(simulation.encode(errors="replace")).hexdigest()
-        return InputFile(path=self.path, sha256=digest, read_as="results")
+        with open_run(self._file, self.record) as run:
+            sha256 = gathers_checksum(run.traces)
+        # Machines round differently, so gathers that are as their survey left them go by its
+        # simulation. Any others go by their numbers.
+        fingerprint = identity.simulation(self.record)
+        if not (self.record.survey and self.record.survey.gathers_sha256 == sha256):
+            geometry = identity.fingerprint([self.sources, self._receivers])
+            fingerprint = identity.digest([sha256, geometry, self.interval_ms])
+        return InputFile(
+            path=self.path, sha256=sha256, read_as=identity.OWN_RESULTS, fingerprint=fingerprint
+        )
 
 
 def _has_gathers(record: Record, file: Path) -> bool:
@@ -94,11 +108,16 @@ def _geometry_of_one_shot(record: Record) -> tuple[Array, Array]:
     grid = case.get("shape"), case.get("spacing")
     if not (grid[0] and grid[1] and len(grid[0]) == len(grid[1])):
         raise InputError(f"run {record.id} does not say what its grid was", "repeat the run")
-    listed = record.inputs.get("receivers")
-    if listed and checksum(stamp(listed.path)) != listed.sha256:
-        raise InputError(
-            f"{listed.path}, which placed the receivers of run {record.id}, has changed since",
-            "put the old file back, or repeat the run",
-        )
-    source = source_position(case.get("source"), grid[0], grid[1])
-    return source[None], receiver_positions(case.get("receivers"), grid[0], grid[1])
+    receivers = receiver_positions(case.get("receivers"), grid[0], grid[1])
+    if listed := record.inputs.get("receivers"):
+        found = {
+            "sha256": checksum(stamp(listed.path)),
+            "fingerprint": identity.fingerprint([receivers]),
+        }
+        now = record.model_copy(update={"inputs": {"receivers": listed.model_copy(update=found)}})
+        if identity.changed_inputs(record, now):
+            raise InputError(
+                f"{listed.path}, which placed the receivers of run {record.id}, has changed since",
+                "put the old file back, or repeat the run",
+            )
+    return source_position(case.get("source"), grid[0], grid[1])[None], receivers

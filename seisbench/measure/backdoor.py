@@ -1,18 +1,21 @@
 """Timing a user's edit of a kernel's C against the original."""
 
 import dataclasses
+import hashlib
+import shlex
 from pathlib import Path
 from typing import Any
 
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import working_class
 from seisbench.errors import CannotRunError, InputError
+from seisbench.identity import EDIT
 from seisbench.measure.pairing import against
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Announce, Measurement, Wanted, open_bench
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
-from seisbench.record import Record
+from seisbench.record import InputFile, Record, command_for
 from seisbench.runtime.world import World
 from seisbench.solver.tuned import TunedWorkload
 
@@ -36,7 +39,7 @@ def time_edit(
         workload, repeats = bench.workload, prepared.plan.case.repeats
         assert isinstance(workload, TunedWorkload)
         propagator = workload.propagator
-        codes = [propagator.code, dataclasses.replace(propagator.code, source=edit)]
+        codes = [propagator.code, dataclasses.replace(propagator.code, source=edit.text or "")]
         try:
             propagator.use(workload.schedule, codes[1])
         except CannotRunError as error:
@@ -51,7 +54,13 @@ def time_edit(
                     bench.certified = certified[side]
                     sides.append(_own_copy(bench.measurement(samples[side], wanted)))
     original, edited = sides
-    return [original, dataclasses.replace(edited, record=_judged(edited, original, path, world))]
+    record = _judged(edited, original, path, world)
+    command = command_for(prepared.asked, world.size, "run-jit-backdoor")
+    changes = {
+        "inputs": {**record.inputs, EDIT: edit},
+        "command": f"{command} --file {shlex.quote(str(path))}",
+    }
+    return [original, dataclasses.replace(edited, record=record.model_copy(update=changes))]
 
 
 def _source(plan: Plan) -> str:
@@ -65,18 +74,20 @@ def _own_copy(measurement: Measurement) -> Measurement:
     return dataclasses.replace(measurement, fields=copies)
 
 
-def _read_edit(plan: Plan, path: Path) -> str:
+def _read_edit(plan: Plan, path: Path) -> InputFile:
     try:
-        edit = path.read_text(encoding="utf-8-sig", errors="replace")
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    edit = content.decode("utf-8-sig", errors="replace")
     heading = _source(plan).partition("\n")[0]
     if heading not in edit:
         raise InputError(
             f"{path} was written for another case or release, as it lacks the line {heading}; "
             "repeat the flags that wrote it, or choose another --file"
         )
-    return edit
+    sha256 = hashlib.sha256(content).hexdigest()
+    return InputFile(path=str(path.absolute()), sha256=sha256, fingerprint=sha256, text=edit)
 
 
 def _judged(edited: Measurement, original: Measurement, path: Path, world: World) -> Record:

@@ -9,11 +9,7 @@ import psutil
 
 from seisbench import __version__
 from seisbench.backends.protocol import Device
-from seisbench.earth.file_model import FileModel
-from seisbench.earth.given import array_checksum
-from seisbench.earth.input_file import checksum, stamp
-from seisbench.planning.plan import Plan
-from seisbench.record import InputFile, Machine
+from seisbench.record import Machine
 from seisbench.runtime import cores
 from seisbench.runtime.world import mpi_library
 from seisbench.solver.workload import Workload
@@ -53,20 +49,6 @@ def machine(device: Device, workload: Workload) -> Machine:
 
 def host_name() -> str:
     return os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-
-
-def input_files(plan: Plan) -> dict[str, InputFile]:
-    files = plan.model.files if isinstance(plan.model, FileModel) else {}
-    inputs = {name: InputFile(**file._asdict()) for name, file in files.items()}
-    if isinstance(path := plan.case.receivers, str) and path != "none":
-        inputs["receivers"] = InputFile(path=path, sha256=checksum(stamp(path)))
-    if isinstance(path := plan.case.shots, str):
-        inputs["shots"] = InputFile(path=path, sha256=checksum(stamp(path)))
-    if path := plan.case.wavelet:
-        inputs["wavelet"] = InputFile(path=path, sha256=checksum(stamp(path)))
-    elif plan.given_wavelet is not None:
-        inputs["wavelet"] = InputFile(path="", sha256=array_checksum(plan.given_wavelet))
-    return inputs
 
 
 def _cpu_list(cpus: tuple[int, ...]) -> str:

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_backend
-from seisbench.case import Case
 from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
 from seisbench.measure.advice import advice, beside_the_job, compression_advice, shortened_tile
@@ -30,8 +28,9 @@ from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roof
 from seisbench.measure.samples import Samples
 from seisbench.measure.speeds import remember_speed
 from seisbench.measure.verdict import judge
+from seisbench.planning.inputs import input_files
 from seisbench.planning.offers import needs_gpus
-from seisbench.record import Calibration, Record, Tuning
+from seisbench.record import Calibration, Record, Tuning, command_for
 from seisbench.results.keys import speed_of
 from seisbench.results.layout import Field
 from seisbench.results.store import Output
@@ -139,6 +138,8 @@ class Bench:
         self.bytes_at_start, self.footprint = at_start, Footprint(at_start)
         plan, phases = prepared.plan, Phases(announce)
         self.phases = phases
+        # A file may be replaced during a long run, so its identity is taken as it is read.
+        self._files = job.from_root(lambda: input_files(plan))
         # Before the arrays are made, so that its buffers add nothing to the run's memory.
         on_host = not needs_gpus(plan.case)
         self._rates = calibrate(job, prepared.placement) if on_host else Calibration()
@@ -251,7 +252,7 @@ class Bench:
             ranks_s=[rank.sections_s for rank in samples.middle],
             ranks=describe_ranks(workload, samples.middle[world.rank], world),
             tuning=self.tuning,
-            inputs=world.from_root(lambda: provenance.input_files(plan)),
+            inputs=self._files,
             gradient=samples.gradient,
             certificate=self.certified.certificate if self.certified else None,
             calibration=self.calibration(),
@@ -284,9 +285,3 @@ class Bench:
             winner = Winner(level=prepared.asked.autotune, schedule=found, gain=tuning.gain)
             remember(prepared.tuning_key, winner, prepared.plan)
         return tuning
-
-
-def command_for(case: Case, ranks: int) -> str:
-    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
-    command = "survey" if case.task else "run"
-    return shlex.join([*launcher, "seisbench", command, *case.to_arguments()])

@@ -9,9 +9,9 @@ from seisbench.backends.opening import open_backend
 from seisbench.case import Case
 from seisbench.errors import InputError, SeisbenchError, UnsupportedError
 from seisbench.measure.prepare import check_memory
-from seisbench.measure.provenance import input_files
 from seisbench.measure.run import Announce
 from seisbench.planning.environment import with_environment
+from seisbench.planning.inputs import input_files
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_run
 from seisbench.predict.network_model import choose_link

@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from seisbench import case
+from seisbench import case, identity
 from seisbench.case import KEYS, Affects, keys_affecting
+from seisbench.identity import BEFORE_IT_WAS_A_KEY as BEFORE_IT_WAS_A_KEY
+from seisbench.identity import EDIT
+from seisbench.identity import FILES as FILES
+from seisbench.identity import SIMULATION as SIMULATION
 from seisbench.record import TRACE_TOLERANCE, Record
 from seisbench.text import value_text
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-
-SIMULATION = keys_affecting(Affects.ANSWER)
-"""These decide the answer. All other keys decide only how fast it comes."""
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
 LEADING = (
@@ -28,7 +29,7 @@ VERSIONS = ("compiler_version", "mpi_library", *_PACKAGES)
 SETTINGS = (
     *LEADING,
     *(key for key in KEYS if key not in (*LEADING, *_CLERICAL, "tag")),
-    *("nodes", "cpu", "gpu", *VERSIONS, "tag"),
+    *(EDIT, "nodes", "cpu", "gpu", *VERSIONS, "tag"),
 )
 """Runs that differ in any of these are never taken for launches of one case."""
 _TAG = "tag."
@@ -42,6 +43,7 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "ranks_per_shot": lambda record: (
         record.case.get("task") and (record.case.get("ranks_per_shot") or 1)
     ),
+    EDIT: lambda record: (file := record.inputs.get(EDIT)) and identity.content(file),
     "nodes": lambda record: record.machine.nodes,
     "cpu": lambda record: record.machine.cpu,
     "gpu": lambda record: record.machine.gpu and record.machine.gpu.name,
@@ -52,14 +54,7 @@ _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
     "campaign": lambda record: record.campaign and record.campaign.name,
     "launch": lambda record: record.campaign and record.campaign.launch,
 }
-BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
-FILES = {"receivers", "wavelet", "shots", "observed"}
 _TUNED = ("searched", "remembered")
-# In how a model file was read. A file may hold several models, and each is another simulation.
-_SELECTION = re.compile(
-    r"(?<=HDF5 dataset )[^,]+|(?<=npz array )[^,]+|(?<= variable )[^,]+"
-    r"|index \d+|depth first|axes [xyz]+|bottom up"
-)
 
 
 def key_name(spelling: str, records: Iterable[Record] = ()) -> str:
@@ -174,28 +169,15 @@ def setting_of(record: Record, key: str) -> Any:
         return None
     if key == "backend" and "opt" in tuning.remembered:
         return value_of(record, key) and (record.case.get(key) or "vector")
-    if key == "field" and (names := sorted(record.inputs.keys() - FILES)):
-        return {name: _content(record, name) for name in names}
-    if key in FILES and key in record.inputs:
-        return _content(record, key)
-    if key == "operator" and record.case.get("task"):
-        return None
+    if key in SIMULATION:
+        return identity.part(record, key)
     if key == "scratch" and record.machine.job_id and record.case.get(key):
         return record.case[key].replace(record.machine.job_id, "$SLURM_JOB_ID")
-    if key == "tn" and record.case.get("steps"):
-        return None
     return value_of(record, key)
 
 
 def settings_of(record: Record, keys: Iterable[str]) -> tuple[str, ...]:
     return tuple(value_text(setting_of(record, key)) for key in keys)
-
-
-def _content(record: Record, name: str) -> str:
-    """A file's checksum, and for a model which of its values were taken, and which way up."""
-    file = record.inputs[name]
-    parts = [part for part in _SELECTION.findall(file.read_as) if part.strip("/").lower() != name]
-    return ",".join([f"sha256:{file.sha256[:12]}", *(part.replace(" ", "-") for part in parts)])
 
 
 def _compiler_version(record: Record) -> str | None:

@@ -8,9 +8,9 @@ from seisbench.certificate.certify import Certified
 from seisbench.measure import provenance
 from seisbench.measure.advice import cache_advice, compression_advice
 from seisbench.measure.prepare import Prepared
-from seisbench.measure.run import Bench, command_for
+from seisbench.measure.run import Bench
 from seisbench.measure.verdict import CHECKS
-from seisbench.record import InputFile, Metrics, Record
+from seisbench.record import InputFile, Metrics, Record, command_for
 from seisbench.survey.figures import Ending, mean_sections, survey_advice, survey_figures
 from seisbench.survey.tally import Tally
 
@@ -22,6 +22,7 @@ def survey_record(
     ending: Ending,
     norms: Mapping[str, float],
     inputs: Mapping[str, InputFile],
+    gathers_sha256: str | None,
     began: float,
 ) -> Record:
     """`began` is when the launch started to build. Collective over the job."""
@@ -80,7 +81,7 @@ def survey_record(
         tuning=bench.tuning,
         inputs=dict(inputs),
         gradient=gradient and gradient.model_copy(update={"totals_s": [survey.wall_s]}),
-        survey=survey,
+        survey=survey.model_copy(update={"gathers_sha256": gathers_sha256}),
         certificate=worst.certificate if worst else None,
         calibration=bench.calibration(),
     )

@@ -11,13 +11,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seisbench.case import flag
-from seisbench.earth.given import array_checksum
 from seisbench.earth.model import Model
 from seisbench.earth.smoothing import SmoothedModel
-from seisbench.measure import provenance
+from seisbench.gathers.stored import gathers_checksum
 from seisbench.measure.energy import metered, total_watts
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Announce, Bench, open_bench
+from seisbench.planning.inputs import planned_record
 from seisbench.planning.observed import Observed
 from seisbench.record import InputFile, Record, new_id
 from seisbench.results.layout import RECEIVER_POSITIONS, SOURCE_POSITIONS, Field
@@ -94,12 +94,14 @@ class OpenSurvey:
             norms = job.from_root(lambda: products.norms_of(fields))
             if plan.case.task == "model":
                 norms = {kind: math.sqrt(s) for kind, s in trace_squares(tallies).items()}
+            gathers = self._gathers(tallies) if job.is_root else {}
+            checksum = job.from_root(lambda: gathers_checksum(gathers) if gathers else None)
             record = survey_record(
-                self._prepared, bench, tallies, ending, norms, self._inputs, began
+                self._prepared, bench, tallies, ending, norms, self._inputs, checksum, began
             )
         if not job.is_root:
             return Surveyed(record, {}, {})
-        return Surveyed(record, self._gathers(tallies), {**fields, **pictures})
+        return Surveyed(record, gathers, {**fields, **pictures})
 
     def _check_room(self) -> list[int]:
         """Gives the shots whose data must be put in the journal before the task can start."""
@@ -212,13 +214,9 @@ def open_survey(
     plan = prepared.plan
 
     def identify() -> tuple[Observed | None, dict[str, InputFile], str]:
-        inputs, observed = provenance.input_files(plan), None
-        if plan.case.observed:
-            observed = Observed(plan)
-            inputs["observed"] = observed.gathers.input_file()
-        elif given:
-            inputs["observed"] = InputFile(path="", sha256=array_checksum(*given.values()))
-        return observed, inputs, survey_key(prepared, inputs)
+        planned = planned_record(plan, (given or {}).values())
+        observed = Observed(plan) if plan.case.observed else None
+        return observed, planned.inputs, survey_key(planned, prepared.asked)
 
     observed, inputs, key = job.from_root(identify)
     with own_folder(home, key, job) as folder:

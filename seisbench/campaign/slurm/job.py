@@ -53,19 +53,20 @@ def main(
     steps: tuple[str, ...],
 ) -> None:
     listed = [read_launch_line(line) for line in sys.stdin]
+    launches = [launch for launch, _ in listed]
     prefixes = {launch.case_key: shlex.split(steps[step]) for launch, step in listed}
     console = make_console()
     try:
         runner = LaunchRunner(
             open_output(output), lambda launch: prefixes[launch.case_key], timeout
         )
-        found = stored(output)  # Slurm may have requeued this job half-way
+        found = stored(output, launches)  # Slurm may have requeued this job half-way
         goal = goal_of(precision, budget)
-        runner.complete([launch for launch, _ in listed], found, goal, console)
+        runner.complete(launches, found, goal, console)
     except SeisbenchError as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
-    own = {launch.stamp.key for launch, _ in listed}
+    own = {launch.stamp.key for launch in launches}
     records = [
         record
         for key, record in found.items()

@@ -1,0 +1,86 @@
+"""What a plan reads, as a record states it."""
+
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+from numpy.typing import NDArray
+
+from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.file_model import FileModel
+from seisbench.earth.given import array_checksum
+from seisbench.earth.input_file import checksum, split_words, stamp
+from seisbench.earth.model import Array
+from seisbench.earth.shots import shot_positions
+from seisbench.earth.wavelet import read_wavelet
+from seisbench.identity import digest, fingerprint
+from seisbench.physics.equation import WaveEquation
+from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.planning.observed import Observed
+from seisbench.planning.plan import Plan
+from seisbench.record import InputFile, Record
+
+
+def input_files(plan: Plan) -> dict[str, InputFile]:
+    """All but a survey's observed data."""
+    case, grid = plan.case, (plan.model.shape, plan.setting.spacing)
+    files = plan.model.files if isinstance(plan.model, FileModel) else {}
+    inputs = {name: InputFile(**file._asdict()) for name, file in files.items()}
+    if case.problem not in BUILT_IN:
+        inputs["problem"] = _plug_in(find_equation(case.problem))
+    if isinstance(case.receivers, str) and case.receivers != "none":
+        inputs["receivers"] = _table(case.receivers, receiver_positions(case.receivers, *grid))
+    if isinstance(case.shots, str):
+        inputs["shots"] = _table(case.shots, shot_positions(case.shots, *grid))
+    if case.wavelet:
+        # It is taken before it is resampled, so that it is one wavelet at any time step.
+        wavelet = read_wavelet(case.wavelet)
+        columns = [wavelet.values] if wavelet.times is None else [wavelet.times, wavelet.values]
+        inputs["wavelet"] = _table(case.wavelet, *columns)
+    elif plan.given_wavelet is not None:
+        inputs["wavelet"] = given_arrays(plan.given_wavelet)
+    return inputs
+
+
+def planned_record(plan: Plan, given: Collection[NDArray[Any]] = ()) -> Record:
+    """As much of a plan's record as its identity needs. It takes a pass over observed data.
+
+    `given` are a caller's arrays, in place of `--observed`.
+    """
+    inputs = input_files(plan)
+    if plan.case.observed:
+        inputs["observed"] = Observed(plan).gathers.input_file()
+    elif given:
+        inputs["observed"] = given_arrays(*given)
+    return Record(status="skipped", case=plan.case.to_mapping(), inputs=inputs)
+
+
+def given_arrays(*arrays: NDArray[Any]) -> InputFile:
+    return InputFile(path="", sha256=array_checksum(*arrays), fingerprint=fingerprint(arrays))
+
+
+def _table(text: str, *numbers: Array) -> InputFile:
+    path, words = split_words(text)
+    return InputFile(
+        path=path,
+        sha256=checksum(stamp(path)),
+        read_as=", ".join(words),
+        fingerprint=fingerprint(numbers),
+    )
+
+
+def _plug_in(kind: type[WaveEquation]) -> InputFile:
+    """It is known by its name, its source, and that of the plug-ins that it derives from."""
+    bases = [
+        base
+        for base in kind.__mro__[1:]
+        if issubclass(base, WaveEquation) and not base.__module__.startswith("seisbench.")
+    ]
+    files = [stamp(inspect.getfile(each)) for each in (kind, *bases)]
+    sums = [checksum(file) for file in files]
+    return InputFile(
+        path=str(files[0].path),
+        sha256=sums[0],
+        read_as=f"the class {kind.__name__}",
+        fingerprint=digest([kind.__name__, *sums]),
+    )
