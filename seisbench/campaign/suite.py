@@ -8,9 +8,7 @@ from seisbench import values
 from seisbench.campaign.settings import Axes, SettingsReader, matches
 from seisbench.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.record import Record
-
-TOLERANCE = 1e-4
-"""How far a norm may lie from the expected one, relative to it."""
+from seisbench.results.standard_suite import wrong_norm
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,8 @@ def judge(record: Record, expected: Mapping[str, float]) -> Record:
         warning = "the suite has no expected norms for this case, so they were not checked"
         return record.model_copy(update={"warnings": [*record.warnings, warning]})
     verdict: dict[str, Any] = {"checked": [*record.checked, "the suite's expected norms"]}
-    for name, norm in expected.items():
-        found = record.norms.get(name)
-        if found is None or abs(found - norm) > TOLERANCE * norm:
-            shown = "missing" if found is None else f"{found:.7g}"
-            reason = f"the norm of {name} is {shown}, and the suite expects {norm:.7g}"
-            verdict |= {"status": "invalid", "reason": reason}
-            break
+    if reason := wrong_norm(record, expected):
+        verdict |= {"status": "invalid", "reason": reason}
     return record.model_copy(update=verdict)
 
 

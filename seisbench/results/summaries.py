@@ -16,10 +16,12 @@ from seisbench.results.keys import (
     telling_keys,
     text_of,
 )
+from seisbench.results.standard_suite import standard_suite
 from seisbench.text import counted
 
 # The cases of one suite may differ in these, but not the launches of one case.
 _OWN_TO_A_CASE = ("snapshots", "scratch", "ranks_per_shot")
+_COSTS = ("node_hours_per_shot", "kwh_per_shot", "total_node_hours", "total_kwh", "total_cost")
 HARDWARE = ("arch", "cpu", "gpu", "device", "nodes")
 
 
@@ -49,9 +51,8 @@ class Contest:
 
     @property
     def best(self) -> Record:
-        """The median launch of the fastest set-up."""
-        launches = sorted(self.set_ups[0], key=lambda record: shots_an_hour(record) or 0)
-        return launches[len(launches) // 2]
+        """The fastest set-up, with the costs of its median speed."""
+        return at_median_speed(self.set_ups[0])
 
     @property
     def lead(self) -> float | None:
@@ -75,6 +76,23 @@ def median_shots_an_hour(records: Sequence[Record]) -> float:
     return statistics.median(rate for record in records if (rate := shots_an_hour(record)))
 
 
+def at_median_speed(launches: Sequence[Record]) -> Record:
+    """A survey's launch, with its costs brought to the median speed of all its launches.
+
+    No launch of an even number has that speed. Of those that project a whole survey, if any do,
+    the nearest gives the size, the price and the power.
+    """
+    median = median_shots_an_hour(launches)
+    projecting = [run for run in launches if run.survey and run.survey.total_shots]
+    nearest = min(projecting or launches, key=lambda run: abs((shots_an_hour(run) or 0) - median))
+    survey = nearest.survey
+    assert survey
+    factor = survey.shots_per_hour / median
+    costs = {name: factor * cost for name in _COSTS if (cost := getattr(survey, name))}
+    scaled = survey.model_copy(update={"shots_per_hour": median, **costs})
+    return nearest.model_copy(update={"survey": scaled})
+
+
 def median_speed(records: Sequence[Record]) -> float:
     return statistics.median(speed for record in records if (speed := speed_of(record)))
 
@@ -94,8 +112,17 @@ def scores(records: Sequence[Record]) -> list[Score]:
         and record.campaign.suite_version is not None
         and record.status in ("ok", "invalid")
     ]
-    suites = group_by(ran, lambda record: (_suite(record), *_set_up(record)))
-    return [_score(suite, members) for (suite, *_), members in suites.items()]
+    suites = group_by(ran, lambda record: (_suite(record), _departure(record), *_set_up(record)))
+    return [
+        Score(suite, members, None, departure) if departure else _score(suite, members)
+        for (suite, departure, *_), members in suites.items()
+    ]
+
+
+def _departure(record: Record) -> str:
+    """Any campaign can bear the standard suite's name, so a run's own case must earn it."""
+    standard = standard_suite(text_of(record, "campaign"))
+    return standard.departure(record) if standard else ""
 
 
 def _set_up(record: Record) -> tuple[str, ...]:
@@ -117,8 +144,13 @@ def _score(suite: str, records: list[Record]) -> Score:
     # A launch that declined its certificate does not count. It can still show a wrong answer.
     counting = [r for r in records if r.case.get("certify") is not False or not speed_of(r)]
     cases = group_by(counting, lambda record: settings_of(record, SIMULATION)).values()
-    wrong = sum(not all(map(speed_of, launches)) for launches in cases)
-    expected = records[-1].campaign and records[-1].campaign.suite_cases
+    standard, stamp = standard_suite(text_of(records[-1], "campaign")), records[-1].campaign
+    expected = len(standard.runs) if standard else stamp and stamp.suite_cases
+
+    def is_right(record: Record) -> bool:
+        return bool(speed_of(record)) and (not standard or standard.has_right_norms(record))
+
+    wrong = sum(not all(map(is_right, launches)) for launches in cases)
     if wrong:
         return Score(suite, records, None, f"{counted(wrong, 'case')} gave a wrong answer")
     for launches in cases:

@@ -76,7 +76,7 @@ def test_the_suites_own_grid_has_the_norms_that_a_smaller_one_gave(tmp_path):
     [record] = json.loads(result.stdout)
     assert record["status"] == "ok"
     assert "the suite's expected norms" in record["checked"]
-    assert "score of standard-small (version 1)" in result.stderr
+    assert "no score for standard-small (version 1): 1 valid case" in result.stderr
 
 
 def test_the_shell_scripts_are_clean():

@@ -67,6 +67,23 @@ def test_of_a_surveys_gathers_the_middle_shot_is_drawn_and_not_the_geometry():
     assert axes.get_title() == "acoustic, model: rec, shot 2 of 3"
 
 
+def test_a_survey_of_two_launches_is_priced_at_their_median_speed():
+    def launch(rate, idle):
+        cost = {"total_shots": 9000, "total_node_hours": 9000 / rate, "total_cost": 18000 / rate}
+        return survey(rate, figures=cost | {"time_s": {"forward": 1 - idle, "idle": idle}})
+
+    runs = [launch(800, idle=0.1), launch(400, idle=0.5)]
+    (axes,) = survey_bars.speeds(runs)[0].figure.axes
+    (cost,) = axes.child_axes[0].get_yticklabels()
+    assert (axes.patches[0].get_width(), cost.get_text()) == (
+        600,
+        "9,000 shots:\n15.0 node-h, cost 30.0",
+    )
+    assert "would take 15.0 node-hours, and cost 30.0" in findings(runs, [])[1]
+    (axes,) = survey_bars.wall_clock(runs)[0].figure.axes
+    assert [bar.get_width() for bar in axes.patches] == [0.5, 0.5]
+
+
 def test_the_bars_and_the_findings_give_shots_an_hour_the_cost_and_the_time():
     cost = {"total_shots": 9000, "total_node_hours": 20, "total_cost": 50}
     runs = [survey(rate, case={"price": 2.5}, figures=cost) for rate in (400, 450, 800)]

@@ -123,7 +123,7 @@ def _ratios(decision: Decision | None) -> dict[str, float]:
 
 def sections(records: Sequence[Record]) -> list[Chart]:
     timed = [(run, run.sections_s) for run in style.typical(records)]
-    caption = "Where the time loop of each case's median launch goes."
+    caption = "Where the time loop of each case's middle launch goes." + style.OF_THE_MIDDLE
     return shares(timed, "sections", "share of the time loop", caption, _SECTIONS)
 
 

@@ -32,7 +32,7 @@ _COLOURS = {
 
 
 def bottlenecks(records: Sequence[Record]) -> list[tuple[str, Record, Bottleneck]]:
-    """The median launch of each case on several ranks, by name. Those that lose most come first."""
+    """The middle launch of each case on several ranks, by name. Those that lose most come first."""
     runs = style.typical(records)
     named = zip(labels.names(runs), runs, map(bottleneck, runs), strict=True)
     found = [(name, run, why) for name, run, why in named if why]

@@ -25,6 +25,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#6
 GREY = "#A6ADB5"
 INK = "#24292F"
 WHISKER = {"elinewidth": 1, "capsize": 2, "ecolor": INK}
+OF_THE_MIDDLE = " Of two launches in the middle, the slower is shown."
 _MOST_LINES = 6
 _LEGEND_CHARACTERS, _SWATCH = 104, 8
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -96,12 +97,12 @@ def cases(records: Sequence[Record]) -> list[list[Record]]:
     valid = [record for record in records if keys.speed_of(record)]
     telling = keys.telling_keys(valid)
     groups = keys.group_by(valid, lambda record: keys.settings_of(record, telling))
-    return [sorted(group, key=lambda r: keys.speed_of(r) or 0) for group in groups.values()]
+    return [sorted(group, key=lambda r: keys.rate_of(r) or 0) for group in groups.values()]
 
 
 def typical(records: Sequence[Record]) -> list[Record]:
-    """The median launch of each case."""
-    return [launches[len(launches) // 2] for launches in cases(records)]
+    """The middle launch of each case. Of two it is the slower, so that no figure flatters."""
+    return [launches[(len(launches) - 1) // 2] for launches in cases(records)]
 
 
 def simulations(records: Sequence[Record]) -> list[tuple[str, Record]]:

@@ -8,7 +8,7 @@ from seisbench.results.doubts import doubt_lines
 from seisbench.results.report import style
 from seisbench.results.report.bars import MOST_ROWS, row_axes, shares
 from seisbench.results.report.style import Chart
-from seisbench.results.summaries import median_shots_an_hour
+from seisbench.results.summaries import at_median_speed, median_shots_an_hour
 from seisbench.results.surveys import amount
 from seisbench.text import counted
 
@@ -28,7 +28,7 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
         end = max(rates), row
         axes.annotate(amount(rate), end, (6, 0), textcoords="offset points", va="center", size=9)
     costs = axes.secondary_yaxis("right")
-    costs.set_yticks(range(len(shown)), [_cost(case[len(case) // 2]) for case in shown], size=9)
+    costs.set_yticks(range(len(shown)), [_cost(at_median_speed(case)) for case in shown], size=9)
     costs.tick_params(length=0)
     costs.spines["right"].set_visible(False)
     axes.set_xlabel("shots an hour (higher is better)")
@@ -39,8 +39,8 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
     axes.grid(axis="x")
     caption = (
         "Shots an hour by the wall clock, with I/O, each shot's set-up and the final sum: the "
-        "median, with a whisker from the slowest launch to the fastest. On the right is what the "
-        "median launch would take for a whole survey, or else for a shot."
+        "median, with a whisker from the slowest launch to the fastest. On the right is what a "
+        "whole survey, or else a shot, would take at the median speed."
     )
     caption += style.only_first(MOST_ROWS, len(cases), "cases")
     return [Chart("surveys", drawing, caption, doubt_lines(cases, names))]
@@ -48,7 +48,8 @@ def speeds(records: Sequence[Record]) -> list[Chart]:
 
 def wall_clock(records: Sequence[Record]) -> list[Chart]:
     timed = [(run, run.survey.time_s) for run in style.typical(records) if run.survey]
-    caption = "Where the time of each survey's median launch went, as a mean over its groups."
+    caption = "Where the time of each survey's middle launch went, as a mean over its groups."
+    caption += style.OF_THE_MIDDLE
     return shares(timed, "survey-time", "share of the wall clock", caption)
 
 
