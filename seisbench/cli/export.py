@@ -28,7 +28,7 @@ _FORMAT_OF_SUFFIX = {
     "--format",
     "form",
     type=click.Choice(list(dict.fromkeys(_FORMAT_OF_SUFFIX.values())), case_sensitive=False),
-    help="Default: what the suffix of -o says, else json.",
+    help="Default: what the suffix of -o says, or json if there is none.",
 )
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: stdout.")
 @recursive_option
@@ -44,7 +44,7 @@ def command(
     from seisbench.results.finding import deeper_hint
     from seisbench.results.store import load_contents
 
-    form = form or _FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "json")
+    form = _format_for(output, form) if output else form or "json"
     runs = load_contents(*paths, recursive=recursive, for_arrays=form == "segy").runs
     stored, files = [record for record, _ in runs], {record.id: file for record, file in runs}
     records = selection(filters, stored).of(stored)
@@ -60,21 +60,47 @@ def command(
     return 0
 
 
+def _format_for(output: Path, asked: str | None) -> str:
+    """The format in which to write `output`, provided that it may be written."""
+    from seisbench.results import documents
+    from seisbench.text import printable
+
+    suffix = output.suffix.lower()
+    form = asked or (_FORMAT_OF_SUFFIX.get(suffix) if suffix else "json")
+    if form == "segy":
+        from seisbench.gathers.segy_writer import check_replaceable
+
+        check_replaceable(output)
+    else:
+        documents.check_replaceable(output, documents.EXPORT, "-o")
+    if not form:
+        raise InputError(
+            printable(f"export writes no {suffix} files"),
+            "end -o in .json, .csv, .md or .sgy, or give --format; in Python, load_traces and "
+            "load_fields give arrays",
+        )
+    documents.check_suffix(output, [each for each, of in _FORMAT_OF_SUFFIX.items() if of == form])
+    return form
+
+
 def _export_gathers(
     paths: Sequence[str], chosen: "list[tuple[Record, Path]]", output: Path | None
 ) -> None:
-    from seisbench.gathers.segy_writer import SegyExport, check_replaceable
+    from seisbench.gathers.segy_writer import SegyExport
     from seisbench.gathers.stored import stored_gathers
     from seisbench.text import counted, printable
 
     if not output and sys.stdout.isatty():
         raise InputError("SEG-Y is binary", "name a file for it, as in -o gathers.sgy")
-    if output:
-        check_replaceable(output)
     gathers = stored_gathers(chosen, ", ".join(paths), choose="choose one with --id or --last 1")
+    record = gathers.record
+    if record.status != "ok":
+        raise InputError(
+            printable(f"run {record.id} is {record.status} ({record.reason})"),
+            "SEG-Y cannot mark wrong traces, so choose a valid run with --status ok",
+        )
     segy = SegyExport(gathers)
     _deliver(segy, output)
-    record = gathers.record
     notes = [
         f"wrote {counted(len(gathers.sources), 'shot')} of {counted(segy.traces_a_shot, 'trace')} "
         f"from run {record.id}" + f" to {output}" * bool(output)
@@ -87,8 +113,6 @@ def _export_gathers(
             f"resampled from {1000 * gathers.interval_ms:.7g} to {segy.interval_us} µs, "
             "because SEG-Y holds whole microseconds, up to 32767"
         )
-    if record.status != "ok":
-        notes.append(f"warning: that run is {record.status}: {record.reason}")
     click.echo("\n".join(map(printable, notes)), err=True)
 
 

@@ -14,6 +14,7 @@ from seisbench.planning.observed import Observed
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import sources_of
 from seisbench.results.atomic import write_document
+from seisbench.results.documents import FIGURE, check_replaceable
 from seisbench.results.report import style
 
 _FORMS = ("png", "pdf", "svg")
@@ -28,6 +29,7 @@ def save_picture(plan: Plan, name: str) -> None:
     form = Path(name).suffix.lower().lstrip(".")
     if form not in _FORMS:
         raise InputError(f"--picture cannot write {name!r:.60}", "end it in .png, .pdf or .svg")
+    check_replaceable(Path(name), FIGURE, "--picture")
     model, spacing = plan.model, plan.setting.spacing
     sources, receivers = _positions(plan)
     line = round(sources[len(sources) // 2, 1] / spacing[1]) if len(spacing) == 3 else None

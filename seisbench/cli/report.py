@@ -61,7 +61,7 @@ def command(
     **filters: Any,
 ) -> int:
     """Write results as one HTML page with figures, which works offline."""
-    from seisbench.results import store
+    from seisbench.results import documents, store
     from seisbench.results.atomic import write_document
     from seisbench.results.compare import Rule
     from seisbench.results.finding import deeper_hint
@@ -71,6 +71,8 @@ def command(
     from seisbench.results.report.style import picture
     from seisbench.text import counted, printable
 
+    documents.check_replaceable(output, documents.REPORT, "-o")
+    documents.check_suffix(output, (".html", ".htm"))
     runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive, for_arrays=True)
     stored = [record for record, _ in runs]
     files = {record.id: file for record, file in runs}
@@ -80,12 +82,14 @@ def command(
         raise InputError("there are no runs to report", mend)
     reading = read(records, Rule(weights=read_weights(weights, stored)), history)
     sections = draw_sections(reading, lambda run: store.open_run(files[run.id], run), predictions)
+    charts = [chart for section in sections for chart in section.charts]
+    figures = [(plots / f"{c.name}.{form}", c, form) for c in charts for form in forms if plots]
+    for file, _chart, _form in figures:
+        documents.check_replaceable(file, documents.FIGURE, "--plots")
     write_document(output, page(reading, checks, sections, title, predictions).encode())
     click.echo(printable(f"wrote {output}"))
+    for file, chart, form in figures:
+        write_document(file, picture(chart, form))
     if plots:
-        charts = [chart for section in sections for chart in section.charts]
-        for chart in charts:
-            for form in forms:
-                write_document(plots / f"{chart.name}.{form}", picture(chart, form))
         click.echo(printable(f"wrote {counted(len(charts), 'figure')} to {plots}"))
     return 0

@@ -11,8 +11,6 @@ from seisbench.errors import CannotRunError, InputError
 from seisbench.results.turns import copy_access, turn_at
 from seisbench.text import printable
 
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-
 
 @contextmanager
 def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
@@ -42,7 +40,10 @@ def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
 
 
 def write_document(path: Path, content: bytes | Iterable[bytes]) -> None:
-    """Write a report, a figure or an export, whole or in pieces, but never over results."""
+    """Write a report, a figure or an export, whole or in pieces.
+
+    The caller has first made sure that the file is one that it may replace.
+    """
     pieces = [content] if isinstance(content, bytes) else content
     try:
         if path.exists() and not path.is_file() and not path.is_dir():
@@ -51,9 +52,7 @@ def write_document(path: Path, content: bytes | Iterable[bytes]) -> None:
                 stream.writelines(pieces)
             return
         if path.exists():
-            with path.open("r+b") as old:
-                if old.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
-                    raise InputError(printable(f"{path} holds HDF5 data; choose another -o"))
+            path.open("r+b").close()  # a rename would replace even a read-only file
         with draft_of(path, shared=True) as draft, draft.open("wb") as stream:
             stream.writelines(pieces)
     except OSError as error:

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from seisbench.errors import InputError
 from seisbench.record import CheckResult
+from seisbench.results.documents import JUNIT, check_replaceable
 from seisbench.text import printable
 from seisbench.verify.rows import case_label, measure
 
@@ -43,6 +44,7 @@ def write_junit(rows: Sequence[CheckResult], path: Path) -> None:
         else:
             ElementTree.SubElement(case, "system-out").text = measure(row)
     ElementTree.indent(root)
+    check_replaceable(path, JUNIT, "--junit")  # -o may have put the results there meanwhile
     try:
         ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
     except OSError as error:

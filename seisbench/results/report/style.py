@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from seisbench.record import Record
 from seisbench.results import keys, labels
+from seisbench.results.documents import FIGURE_MARK
 from seisbench.text import printable
 
 WIDTH_INCHES = 9.0
@@ -76,9 +77,9 @@ def panels(count: int, height: float, most_columns: int = 2) -> tuple[Figure, li
 
 
 def picture(chart: Chart, form: str) -> bytes:
-    content = io.BytesIO()
+    content, maker = io.BytesIO(), "Software" if form == "png" else "Creator"
     with house_style():
-        chart.figure.savefig(content, format=form)
+        chart.figure.savefig(content, format=form, metadata={maker: FIGURE_MARK})
     return content.getvalue()
 
 
