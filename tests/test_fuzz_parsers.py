@@ -66,9 +66,10 @@ def npy(array):
 @named(
     {
         "counted": b"# line 7\n3\n100 20\n2.5D2 30 ! kept\n#300 20\n400 70\n",
-        "named": b'Survey 2\nname,depth,rec_x\n,ft,km\n"A, 1",20,0.1\n#2,30,0.2\nMax,30,0.2\n',
-        "semicolons": "X (m);Elevation (m)\r\n10,5;-20\r\n1.250,5;-30\r\n".encode("utf-16"),
-        "tabs": b"id\tx\ty\tz\nA 1\t10\t5\t20\nB\t30\t5\t20\n\t70\t5\t20\nTotal\t110\t15\t60\n",
+        "named": b'Survey 2\nname,depth,rec_x\n,ft,km\n"A, 1",20,0.1\n"#2",30,0.2\n',
+        "semicolons": "X (m);Elevation (m)\r\n10,5;-20\r\n1.250,5;-30\r\n".encode("utf-8-sig"),
+        "traces": b"shot,sx,sz,rx,rz\n1,5,1,10,2\n1,5,1,30,2\n2,9,1,10,2\n2,9,1,30,2\n",
+        "tabs": b"id\tx\ty\tz\nA 1\t10\t5\t20\nB\t30\t5\t20\n\t70\t5\t20\nD\t110\t5\t60\n",
         "npy": npy(np.array([[100, 20], [250, 30]], np.float32)),
     }
 )

@@ -1,36 +1,35 @@
 """A source wavelet that the user gives: times in ms with values, or one value a trace sample."""
 
-import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from seisbench.earth.formats.npy import is_npy, open_npy
+from seisbench.earth.formats.npy import is_npy
 from seisbench.earth.given import finite_array
-from seisbench.earth.input_file import Stamp, reading, stamp
+from seisbench.earth.input_file import Stamp, reading, split_words, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.table_header import Form, Meaning, unit_sizes
-from seisbench.earth.table_rows import Table
+from seisbench.earth.table import Form, Table, Words, array_in
 from seisbench.errors import InputError
 
 _FORMS = "give a column of times in ms and a column of values, or the values alone"
 _MILLISECONDS = {
-    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 1.0),
+    **dict.fromkeys(("ms", "msec", "msecs", "millisecond", "milliseconds"), 1.0),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1000.0),
-    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond", "microseconds"), 0.001),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond", "microseconds"), 1e-3),
+    **dict.fromkeys(("ns", "nsec", "nanosecond", "nanoseconds"), 1e-6),
 }
 _NAMES = (
-    ("time", "time.*|t", 0),
-    ("time", "twt|.*time", 1),
-    ("value", "(amp|value|wavelet).*", 0),
-    ("value", "signal|pressure|signature|.*amplitude", 1),
-    ("counter", "(sample|step)(no|number|index)?|index", 0),
+    ("time", "times?|t"),
+    ("time", "twt|(source|travel)time|ms|msec|sec|(milli|micro)?seconds"),
+    ("value", "amp|ampl|amplitudes?|values?"),
+    ("value", "wavelet|signal|pressure|signature|.*amplitude"),
+    ("number", "(sample|step)(no|number|index)?|index"),
 )
+_TABLE = Form("sample", ("time", "value"), _NAMES, _MILLISECONDS)
 _STEPS_MS = (1e-12, 1e12)  # Beyond these, the spline's equations are ill-conditioned.
 _NEAR_AN_END = 1e-6  # of the span: room for times that were saved as float32
 
@@ -96,50 +95,45 @@ def _within_float32(name: str, values: NDArray[Any]) -> Array:
 
 
 def read_wavelet(name: str) -> Wavelet:
-    return _read(stamp(name))
+    """`name` is a path, and perhaps a colon and words on how to read it."""
+    path, words = split_words(name)
+    file = stamp(path)
+    return _read(file, Words.parse(file, words, _TABLE))
 
 
 @lru_cache(maxsize=4)
-def _read(file: Stamp) -> Wavelet:
+def _read(file: Stamp, words: Words) -> Wavelet:
     # NumPy warns of an overflow, whose infinite time is refused later.
     with reading(file.path, "a wavelet"), warnings.catch_warnings(action="ignore"):
-        if not is_npy(file.path):
-            return _from_text(file.path)
-        return Wavelet.of(str(file.path), open_npy(file).whole())
+        if is_npy(file.path):
+            given, size = array_in(file, words), _MILLISECONDS.get(words.unit, 1.0)
+        else:
+            given, size = _from_text(Table(file, words, _TABLE))
+        wavelet = Wavelet.of(str(file.path), given)
+        if wavelet.times is not None:
+            return Wavelet.of(wavelet.name, np.c_[size * wavelet.times, wavelet.values])
+    if words.unit:
+        raise InputError(f"{file.path} has no times to be in {words.unit}; {_FORMS}")
+    return wavelet
 
 
-def _from_text(path: Path) -> Wavelet:
-    form = Form("sample", _FORMS, ("time", "value"), _meaning, _MILLISECONDS)
-    table = Table(path, form)
-    if table.is_empty:
-        raise InputError(f"{path} holds no samples; {_FORMS}")
-    columns = _columns(table)
-    rows, doubts = table.rows(columns), tuple[str, ...]()
-    if table.width == 1 and table.header.column_of("time") == 0 and (np.diff(rows.T) > 0).all():
-        raise table.header.error("the only column holds times", _FORMS)
-    if len(columns) > 1:
-        (size,), doubts = unit_sizes(table.header, table.above, {columns[0]: "time"}, form)
-        # A table of two long rows has its times in the first.
-        times = rows[:, 0] if len(columns) == 2 else rows[:1]
-        times *= size
-    return replace(Wavelet.of(str(path), rows), warnings=doubts)
-
-
-def _meaning(words: list[str]) -> Meaning | None:
-    name = "".join(words)
-    for quantity, names, rank in _NAMES:
-        if re.fullmatch(names, name):
-            return Meaning(quantity, rank)
-    return Meaning("time", 2) if name in _MILLISECONDS else None
-
-
-def _columns(table: Table) -> list[int]:
-    """Those of the times and the values, or of the values alone; all, if the header is no help."""
-    time, value = map(table.header.column_of, ("time", "value"))
-    if time is not None and value is not None:
-        return [time, value]
-    if table.width != 2:
-        return list(range(table.width))
-    if time is None and (counter := table.header.column_of("counter")) is not None:
-        return [1 - counter]
-    return [1, 0] if time == 1 or value == 0 else [0, 1]
+def _from_text(table: Table) -> tuple[Array, float]:
+    """Times and values, or the values alone; and the size of the times' unit."""
+    time, value, counter = map(table.column_of, ("time", "value", "number"))
+    named = {time, value, counter} - {None}
+    if table.width == 1 and time is None:
+        return table.numbers([0]), 1.0
+    if table.width == 2 and not any(table.names):
+        time, value = 0, 1
+    elif table.width == 2 and value is None and len(named) == 1:
+        value = 1 if 0 in named else 0
+    if value is None:
+        raise table.unnamed("has no column that is known to hold the values")
+    if time is not None:
+        (size,) = table.unit_sizes({time: "time"})
+        if len(table.rows) == 1:
+            raise table.error(table.rows[0], "is the only sample", _FORMS)
+        return table.numbers([time, value]), size
+    if (counter is None or table.width > 2) and not table.words.columns:
+        raise table.unnamed("has no column that is known to hold the times")
+    return table.numbers([value]), 1.0

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seisbench.earth.acquisition import receiver_positions
-from seisbench.earth.position_file import position_warnings
 from seisbench.physics.weights import centred_weights
 from seisbench.planning.on_surface import receiver_cautions
 from seisbench.text import counted
@@ -28,9 +27,6 @@ def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
     yield from recomputation(plan)
     yield from _undersampling(plan)
-    for file, what in ((plan.case.receivers, "receiver"), (plan.case.shots, "shot")):
-        if isinstance(file, str) and (file, what) != ("none", "receiver"):
-            yield from position_warnings(file, plan.setting.ndim, what)
     if plan.case.free_surface and plan.receiver_count and isinstance(plan.case.receivers, str):
         receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
         yield from receiver_cautions(plan.equation, [receivers], plan.case.receivers)

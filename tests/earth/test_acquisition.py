@@ -119,7 +119,7 @@ def test_a_given_source():
         source_position((1, 2, 3), *LINE)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -140,6 +140,13 @@ def test_tables_as_people_save_them(text, encoding):
     assert receiver_count("récepteurs 1.csv", *LINE) == 3
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_refused_with_the_remedy(encoding):
+    Path("r.csv").write_text("name,x,z\nOrléans,10,20\n", encoding=encoding)
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        receiver_count("r.csv", *LINE)
+
+
 def test_npy_positions():
     np.save("r.npy", np.array(POSITIONS, ">f4", order="F"))
     assert receiver_positions("r.npy", *LINE).tolist() == POSITIONS
@@ -153,7 +160,7 @@ def test_npy_positions():
     [
         ("", "empty"),
         ("x,z\n", "no positions"),
-        ("1 2 3\n", "1 x 3 numbers but the grid is 2-D"),
+        ("1 2 3\n", "3 columns and no header, but the grid is 2-D"),
         ("1 2\n3\n", "line 2"),
         ("1 2O\n3 4\n", "line 1"),
         ("1 2\nx z\n", "line 2"),

@@ -132,12 +132,12 @@ def test_wavelets_as_people_save_them(text):
         ("0 0\n0.004 1\n0.008 0\n", "give its times in ms"),
         ("0 0\n1 2\n-1 4\n", "put the times first"),
         ("n/a 0\n2 1\n4 0\n6 0\n", "line 1"),
-        ("0,0\n#DIV/0!,1\n4,0\n6,0\n", "line 2 starts with #DIV/0!"),
+        ("0,0\n#DIV/0!,1\n4,0\n6,0\n", "line 2: '#DIV/0!,1' is not a sample"),
         ("0 0\n2 one\n", "line 2"),
         ("0 0\n2 nan\n4 0", "give finite values"),
-        ("0 0 0\n2 1 1\n4 0 0\n", r"shape \(3, 3\)"),
+        ("0 0 0\n2 1 1\n4 0 0\n", "name the columns"),
         ("1\n2\n3\n", "3 values but the traces have 5"),
-        ("no numbers\n", "give a column of times"),
+        ("no numbers\n", "holds no samples"),
     ],
 )
 def test_a_wavelet_that_cannot_be_meant_is_refused(text, words):

@@ -99,7 +99,7 @@ def test_shots_in_three_dimensions_lie_on_a_lattice():
         ({"smooth": 1e6}, InputError, "more than the model's length of 1180 m"),
         ({"shots": "far.txt"}, InputError, r"position 2 \(9000, 20\) lies outside"),
         ({"shots": "top.txt", "free_surface": True}, InputError, "shot 2 lies on the free surface"),
-        ({"shots": "sheet.csv"}, InputError, "line 1 starts with #REF!"),
+        ({"shots": "sheet.csv"}, InputError, "line 1: '#REF!,20' is not a position"),
         ({"shots": "absent.txt"}, InputError, "does not exist"),
         ({"observed": "absent.sgy"}, InputError, "does not exist"),
         ({"task": None}, InputError, "shots is for a survey; give a task"),
