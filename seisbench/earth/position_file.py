@@ -12,6 +12,7 @@ from seisbench.earth.model import Array
 from seisbench.earth.quantities import METRES_IN
 from seisbench.earth.table import Form, Table, Words, array_in, number_in
 from seisbench.errors import InputError
+from seisbench.text import counted
 
 _METRES_IN = {
     **METRES_IN,
@@ -88,7 +89,8 @@ def _columns_in_order(table: Table, axes: tuple[str, ...]) -> list[int]:
     has_names = number_in(table.column(0)[0]) is None
     if table.width == len(axes) or (has_names and table.width == len(axes) + 1):
         return list(range(table.width))[-len(axes) :]
-    raise table.unnamed(f"has {table.width} columns and no header, but the grid is {len(axes)}-D")
+    columns = counted(table.width, "column")
+    raise table.unnamed(f"has {columns} and no header that fits, but the grid is {len(axes)}-D")
 
 
 def _named_columns(table: Table, axes: tuple[str, ...]) -> list[int]:

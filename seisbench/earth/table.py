@@ -23,18 +23,19 @@ _QUOTES_OR_COMMENT = re.compile(
     r"|(?<=[\d\s,;])(?P<spaced>[#%!]|//) "
 )
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
-_FILLER = r"in|coord(inate)?|pos(ition)?|loc(ation)?|utm|below|datum|surface|positive|down"
+_FILLER = r"in|(coord(inate)?|position|location)s?|pos|loc|utm|below|datum|surface|positive|down"
 _UNIT_NOTE = re.compile(r"\W*(?:units?|(?:\w+ )?positions in|times? in)\W+(\w+)\W*")
 _UNKNOWN_UNIT = re.compile(
-    r"\bunits?\s*[:=]|\b([xyz]|depth|time|position|coordinate)s? (are )?in \w+\W*$"
+    r"(?<!amplitude )\bunits?\s*[:=]"
+    r"|(^\W*|\b([xyz]|all|depth|time|position|coordinate)s? (are )?)in \w+\W*$"
     r"|(\bin |[(\[_])(cells|grid|nodes|samples|ind(ex|ices)|idx|deg(rees)?)\b"
 )
 _BROKEN_NUMBER = re.compile(r"(?i)#?n/a|#[a-z/0]+[!?]|-?[\d.]+(k?m|ft|m?s)")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([,.\s])\d{3}(\1\d{3})*(?!\1)[,.]\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _SUMMARY = re.compile(
-    r"(?i).*\b((sub)?totals?|sum)\b.*"
-    r"|\W*(mean|average|avg|median|count|std|std?dev|(min|max)(imum)?)(\W+[a-z]+)?\W*"
+    r"(?i).*\b((sub)?totals?|totale|sum|summe|somme|suma|gesamt|average)\b.*"
+    r"|\W*(all|count|mean|avg|mittelwert|moyenne|median|std|std?dev|(min|max)(imum)?)(\W\D*)?"
 )
 
 
@@ -208,8 +209,8 @@ class Table:
         return cells
 
     def _bad_row(self, line: Line) -> InputError:
-        remedy = "give every row the same columns and plain numbers, and start a comment with #"
-        return self.error(line, f"is not a {self._form.row}", remedy)
+        remedy = f"give plain numbers, in the columns of line {self.rows[0].number}"
+        return self.error(line, f"is not a {self._form.row}", f"{remedy}; start a comment with #")
 
     def _first_row(self, lines: Sequence[Line]) -> int:
         """The first line with a number, but for a count and for titles above a header."""

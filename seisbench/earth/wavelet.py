@@ -12,7 +12,7 @@ from seisbench.earth.formats.npy import is_npy
 from seisbench.earth.given import finite_array
 from seisbench.earth.input_file import Stamp, reading, split_words, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.table import Form, Table, Words, array_in
+from seisbench.earth.table import Form, Table, Words, array_in, number_in
 from seisbench.errors import InputError
 
 _FORMS = "give a column of times in ms and a column of values, or the values alone"
@@ -134,6 +134,9 @@ def _from_text(table: Table) -> tuple[Array, float]:
         if len(table.rows) == 1:
             raise table.error(table.rows[0], "is the only sample", _FORMS)
         return table.numbers([time, value]), size
-    if (counter is None or table.width > 2) and not table.words.columns:
+    others = set(range(table.width)) - {value, counter}
+    if not table.words.columns and any(
+        number_in(table.column(each)[0]) is not None for each in others
+    ):
         raise table.unnamed("has no column that is known to hold the times")
     return table.numbers([value]), 1.0

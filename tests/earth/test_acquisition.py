@@ -160,7 +160,7 @@ def test_npy_positions():
     [
         ("", "empty"),
         ("x,z\n", "no positions"),
-        ("1 2 3\n", "3 columns and no header, but the grid is 2-D"),
+        ("1 2 3\n", "3 columns and no header that fits, but the grid is 2-D"),
         ("1 2\n3\n", "line 2"),
         ("1 2O\n3 4\n", "line 1"),
         ("1 2\nx z\n", "line 2"),
