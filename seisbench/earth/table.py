@@ -23,13 +23,16 @@ _QUOTES_OR_COMMENT = re.compile(
     r"|(?<=[\d\s,;])(?P<spaced>[#%!]|//) "
 )
 _BRACKETS = re.compile(r"[(\[][^()\[\]]*[)\]]")
+# These words of a heading do not change what it names.
 _FILLER = r"in|(coord(inate)?|position|location)s?|pos|loc|utm|below|datum|surface|positive|down"
 _UNIT_NOTE = re.compile(r"\W*(?:units?|(?:\w+ )?positions in|times? in)\W+(\w+)\W*")
+# Text like this announces a unit, so it must name a known one.
 _UNKNOWN_UNIT = re.compile(
     r"(?<!amplitude )\bunits?\s*[:=]"
     r"|(^\W*|\b([xyz]|all|depth|time|position|coordinate)s? (are )?)in \w+\W*$"
     r"|(\bin |[(\[_])(cells|grid|nodes|samples|ind(ex|ices)|idx|deg(rees)?)\b"
 )
+# A line with such a cell is a broken row, and must not pass for a title.
 _BROKEN_NUMBER = re.compile(r"(?i)#?n/a|#[a-z/0]+[!?]|-?[\d.]+(k?m|ft|m?s)")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([,.\s])\d{3}(\1\d{3})*(?!\1)[,.]\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
@@ -109,6 +112,8 @@ class Line(NamedTuple):
 
 
 class Table:
+    """Every line from the first row on is a row or a comment. No row is ever passed over."""
+
     def __init__(self, file: Stamp, words: Words, form: Form) -> None:
         self._path, self.words, self._form = file.path, words, form
         self._lines = list(_lines(file))
@@ -271,7 +276,7 @@ class Table:
                 raise self.error(line, f"may be a comment or a {self._form.row}", remedy)
         summaries = []
         for column in set(range(self.width)).difference(columns):
-            labels = self.column(column)
+            labels = [cell.replace("_", " ") for cell in self.column(column)]
             summaries += [row for row, label in enumerate(labels) if _SUMMARY.fullmatch(label)]
             if column == 0 and len(labels) > 2 and all(labels[:-1]) and not labels[-1]:
                 summaries.append(-1)
@@ -328,9 +333,7 @@ class Table:
 def array_in(file: Stamp, words: Words) -> Array:
     """A .npy file may stand in for a table."""
     if words.columns:
-        raise InputError(
-            f"{file.path} is an array; drop columns=, and save only the columns to read"
-        )
+        raise InputError(f"{file.path} is an array; drop columns=, and save only those to read")
     return open_npy(file).whole()
 
 

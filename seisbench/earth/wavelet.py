@@ -135,8 +135,7 @@ def _from_text(table: Table) -> tuple[Array, float]:
             raise table.error(table.rows[0], "is the only sample", _FORMS)
         return table.numbers([time, value]), size
     others = set(range(table.width)) - {value, counter}
-    if not table.words.columns and any(
-        number_in(table.column(each)[0]) is not None for each in others
-    ):
+    has_more_numbers = any(number_in(table.column(each)[0]) is not None for each in others)
+    if has_more_numbers and not table.words.columns:
         raise table.unnamed("has no column that is known to hold the times")
     return table.numbers([value]), 1.0

@@ -144,7 +144,7 @@ def test_a_unit_that_may_be_the_columns_is_refused_with_the_word_that_settles_it
 
 
 @pytest.mark.parametrize(
-    "name", ["Total east", "Median", "East Total", "SUM:", "Max", "Std dev", ""]
+    "name", ["Total east", "Median", "grand_total", "SUM:", "Max", "Std dev", ""]
 )
 def test_a_row_that_may_be_a_summary_is_neither_dropped_nor_read_unasked(name):
     file = saved(NAMED.replace("C", name))
