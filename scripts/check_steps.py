@@ -8,6 +8,7 @@ import numpy as np
 from seisbench.results.steps import find_steps
 
 NIGHTS, NOISE, SLOWDOWN = 60, 0.05, 0.9
+QUIET, STAIR, STAIRS = 0.002, 0.98, 4
 
 
 def noisy(random: np.random.Generator, outlying: float, nights: int) -> np.ndarray:
@@ -34,7 +35,24 @@ def share_of_alarms(trials: int, outlying: float, nights: int = NIGHTS) -> float
     )
 
 
+def on_a_quiet_machine(trials: int) -> tuple[float, float, float]:
+    """How often all the stairs are found, the worst error in the share of the best, and how often
+    a flat series has a step.
+    """
+    random, found, worst, alarms = np.random.default_rng(2028), 0, 0.0, 0
+    taken = np.arange(NIGHTS) * (STAIRS + 1) // NIGHTS
+    for _ in range(trials):
+        flat = 1 + QUIET * random.standard_normal(NIGHTS)
+        levels = find_steps(flat * STAIR**taken)
+        found += [step.first for step in levels.steps] == list(np.flatnonzero(np.diff(taken)) + 1)
+        worst = max(worst, abs(levels.speeds[-1] / max(levels.speeds) - STAIR**STAIRS))
+        alarms += bool(find_steps(flat).steps)
+    return found / trials, worst, alarms / trials
+
+
 if __name__ == "__main__":
     for outlying in (0, 0.05, 0.1):
         placed, alarms = share_placed(2000, outlying), share_of_alarms(2000, outlying)
         print(f"| {outlying:.0%} | {placed:.1%} | {alarms:.1%} |")
+    found, worst, alarms = on_a_quiet_machine(2000)
+    print(f"stairs: {found:.1%} found, share of best within {worst:.2%}, {alarms:.1%} false alarms")

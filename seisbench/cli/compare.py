@@ -1,6 +1,6 @@
 """`seisbench compare`"""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,11 +11,8 @@ from seisbench.cli.filter_options import (
     selection,
     weight_option,
 )
-from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
+from seisbench.errors import InputError
 from seisbench.results.ratio import CONFIDENCE, MIN_EFFECT
-
-if TYPE_CHECKING:
-    from seisbench.results.compare import Comparison
 
 
 @click.command("compare", epilog="Example: seisbench compare last-week results --fail-below 0.95")
@@ -36,7 +33,7 @@ if TYPE_CHECKING:
     type=click.FloatRange(0, min_open=True),
     callback=finite,
     metavar="RATIO",
-    help="Exit 1 if a whole interval is below this, or an answer in NEW is wrong.",
+    help="Fail if a whole interval is below this, an answer changed, or a case no longer runs.",
 )
 @click.option(
     "--min-effect",
@@ -81,6 +78,7 @@ def command(
     from seisbench.results.console import make_console
     from seisbench.results.copies import joined
     from seisbench.results.finding import deeper_hint
+    from seisbench.results.gates import comparison_failure
     from seisbench.results.keys import key_name, key_names
     from seisbench.results.overall import read_weights
     from seisbench.results.store import load
@@ -105,27 +103,7 @@ def command(
         click.echo(comparison_json(comparison))
     else:
         print_comparison(comparison, make_console())
-    return 0 if fail_below is None else _gate(comparison, fail_below)
-
-
-def _gate(comparison: "Comparison", least: float) -> int:
-    """A gate must not pass because a case gave no speed to judge."""
-    slower = [pair for pair in comparison.pairs if pair.has_speedup and pair.ratio.high < least]
-    statuses = {record.status for record in comparison.uncounted_new}
-    if slower:
-        why = f"regression: {len(slower)} of {len(comparison.pairs)} below {least:g}"
-        if excused := sum(pair.machine_may_explain for pair in slower):
-            why += f"; in {excused} the machine moved too, so measure again"
-        status = EXIT_WRONG_ANSWER
-    elif "invalid" in statuses:
-        why, status = "wrong answer: a new run is invalid", EXIT_WRONG_ANSWER
-    elif not all(pair.has_speedup for pair in comparison.pairs):
-        why, status = "wrong answer: the variants disagree", EXIT_WRONG_ANSWER
-    elif "failed" in statuses:
-        why, status = "incomplete: a new run failed", EXIT_CANNOT_RUN
-    elif not comparison.pairs:
-        raise InputError("no case matched, so --fail-below judged nothing; see --ignore")
-    else:
-        return 0
-    click.echo(why, err=True)
-    return status
+    if fail_below and (failure := comparison_failure(comparison, fail_below)):
+        click.echo(failure.why, err=True)
+        return failure.exit_status
+    return 0

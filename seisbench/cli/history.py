@@ -1,17 +1,12 @@
 """`seisbench history`"""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from seisbench.cli.filter_options import filter_options, finite, paths_argument, selection
-from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
-
-if TYPE_CHECKING:
-    from seisbench.record import Record
-    from seisbench.results.history import History
+from seisbench.errors import InputError
 
 
 @click.command("history", epilog="Example: seisbench history nightly --fail-below 0.95")
@@ -29,21 +24,24 @@ if TYPE_CHECKING:
     "--since",
     type=click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]),
     metavar="DATE",
-    help="Accept the steps up to then, in UTC, and leave out cases that have not run since.",
+    help="Accept the steps and answers up to then, in UTC, and leave out cases that have not run "
+    "since.",
 )
 @click.option(
     "--fail-below",
     type=click.FloatRange(0, min_open=True),
     callback=finite,
     metavar="RATIO",
-    help="Exit 1 if a case has stepped to under this share of its best level, or is now wrong.",
+    help="Fail if a case is under this share of its best level, its answer changed, or it no "
+    "longer runs.",
 )
 @click.option(
     "--min-effect",
     type=click.FloatRange(0, 1),
     callback=finite,
     metavar="SHARE",
-    help="The smallest step to report. Default: 0.03.",
+    help="The smallest change to report, in one step or several. Default: 0.03, or less if "
+    "--fail-below allows less.",
 )
 @click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON array, with an object a case."
@@ -66,6 +64,7 @@ def command(
     PATH is a result file, or a folder that is searched to any depth.
     """
     from seisbench.results.console import make_console, print_lines
+    from seisbench.results.gates import history_failure
     from seisbench.results.history import histories
     from seisbench.results.history_table import breakage, histories_json, print_histories
     from seisbench.results.keys import key_names
@@ -78,7 +77,9 @@ def command(
     records = selection(filters, stored).of(stored) if stored else []
     start = since and since.replace(tzinfo=UTC)
     parting, ignored = key_names(by, stored), key_names(ignore, stored)
-    found = histories(records, parting, ignored, LEAST_STEP if min_effect is None else min_effect)
+    if min_effect is None:
+        min_effect = min(LEAST_STEP, max(0, 1 - (fail_below or 0)))
+    found = histories(records, parting, ignored, min_effect)
     found = [each for each in found if not start or moment(each.broken or each.newest) >= start]
     lost = [run for run in never_valid(records) if not start or moment(run) >= start]
     if not (found or lost):
@@ -89,31 +90,7 @@ def command(
         print_histories(found, make_console())
     names = (f"no valid run of {label(run, ['problem', 'shape', 'space_order'])}" for run in lost)
     print_lines(map(breakage, names, lost), make_console(stderr=as_json), "yellow")
-    return 0 if fail_below is None else _gate(found, lost, fail_below, start)
-
-
-def _gate(
-    found: "Sequence[History]", lost: "list[Record]", least: float, start: datetime | None
-) -> int:
-    from seisbench.results.steps import FEWEST_POINTS
-
-    slower = [each for each in found if each.share_of_best_since(start) < min(1, least)]
-    broken = lost + [history.broken for history in found if history.broken]
-    if slower:
-        why = f"regression: {len(slower)} of {len(found)} below {least:g} of their best"
-        why += "; to accept a step, give --since its date"
-        status = EXIT_WRONG_ANSWER
-    elif any(run.status == "invalid" for run in broken):
-        why, status = "wrong answer: a case's newest run is invalid", EXIT_WRONG_ANSWER
-    elif broken:
-        why, status = "incomplete: a case's newest run failed", EXIT_CANNOT_RUN
-    elif all(len(history.points) < FEWEST_POINTS for history in found):
-        raise InputError(
-            f"no case has the {FEWEST_POINTS} points that a step needs, so --fail-below judged "
-            "nothing",
-            "until then, gate with seisbench compare",
-        )
-    else:
-        return 0
-    click.echo(why, err=True)
-    return status
+    if fail_below and (failure := history_failure(found, lost, fail_below, start)):
+        click.echo(failure.why, err=True)
+        return failure.exit_status
+    return 0

@@ -90,6 +90,8 @@ class Comparison:
     uncounted_new: list[Record] = field(default_factory=list, repr=False)
     by: str | None = None
     rule: Rule = field(default_factory=Rule)
+    missing: list[list[Record]] = field(default_factory=list, repr=False)
+    """The base's launches of each case that has no valid new run, under any version or tag."""
 
     @property
     def overall(self) -> list[Overall]:
@@ -133,12 +135,19 @@ def compare(
             elif fresh:
                 result.only_new.append(fresh)
         result.only_base += [old for old in bases if old[0].id not in used]
+        strict = [key for key in varied if not _is_loose(key)]
+        result.missing += [old for old, fresh in _matched(*sides, strict) if not fresh]
     return result
+
+
+def _is_loose(key: str) -> bool:
+    """Whether runs that differ in this key are still of one case."""
+    return key in (*keys.VERSIONS, "gpu") or keys.is_tag(key)
 
 
 def _nearest(bases: list[list[Record]], new: Record, varied: Sequence[str]) -> list[Record]:
     """The closest and newest base that differs from `new` only in versions, tags or the GPU."""
-    loose = [key for key in varied if key in (*keys.VERSIONS, "gpu") or keys.is_tag(key)]
+    loose = list(filter(_is_loose, varied))
 
     def agreeing(old: list[Record]) -> list[str]:
         return [k for k in varied if keys.settings_of(old[0], [k]) == keys.settings_of(new, [k])]
@@ -167,6 +176,9 @@ def compare_by(
         result.pairs += [pair_of(base, rival, rule, but=[key]) for rival in rivals]
         if not rivals:
             result.only_new.append(base)
+        later = order[order.index(keys.text_of(base[0], key)) :]
+        if not by_value.keys() >= set(later):
+            result.missing.append(base)
     return result
 
 

@@ -85,6 +85,7 @@ def comparison_json(comparison: Comparison) -> str:
         ],
         "unmatched_base": [case(launches) for launches in comparison.only_base],
         "unmatched_new": [case(launches) for launches in comparison.only_new],
+        "missing": [case(launches) for launches in comparison.missing],
         "not_counted": ids(comparison.uncounted_base + comparison.uncounted_new),
     }
     return json.dumps(document, indent=2)
@@ -181,16 +182,20 @@ def _by_row(notes: list[list[str]], kind: str) -> list[str]:
 
 def _left_out(comparison: Comparison) -> list[str]:
     lone = [launches[0] for launches in comparison.only_base + comparison.only_new]
+    # Under --by, a case may have some of the values and lack others.
+    partial = [runs for runs in comparison.missing if runs not in comparison.only_new]
     wrong = comparison.uncounted_base + comparison.uncounted_new
     everything = [*(pair.new[0] for pair in comparison.pairs), *lone, *wrong]
     parting = keys.telling_keys(lone, [*ALWAYS_MATCHED, *keys.VERSIONS, "tag"], always=())
     names = [*dict.fromkeys(["problem", "shape", *keys.telling_keys(everything), *parting])]
-    only_new = f"has no other {keys.name_of(comparison.by)}" if comparison.by else "only in NEW"
+    by = comparison.by and keys.name_of(comparison.by)
+    only_new = f"has no other {by}" if by else "only in NEW"
     lines = [
         f"unmatched, {where}: {labels.label(runs[0], names)} ({counted(len(runs), 'launch')})"
         for where, cases in (
             ("only in BASE", comparison.only_base),
             (only_new, comparison.only_new),
+            (f"lacks a later {by}", partial if by else []),
         )
         for runs in cases
     ]

@@ -1,7 +1,7 @@
 """What differs between two sets of runs: their circumstances, and their answers."""
 
 import statistics
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from seisbench.record import TRACE_TOLERANCE, Record
@@ -56,21 +56,29 @@ def differences(
 
 
 def moved_norms(base: Sequence[Record], new: Sequence[Record]) -> list[str]:
-    if len({keys.settings_of(side[0], keys.SIMULATION) for side in (base, new)}) > 1:
-        return []  # two different simulations have no answer in common
-    tolerance, lines = _tolerance(base[0]), []
+    """Only runs of one simulation have an answer in common, so each is judged by itself."""
+    old, fresh = (
+        keys.group_by(side, lambda record: keys.settings_of(record, keys.SIMULATION))
+        for side in (base, new)
+    )
+    return [line for each in old if each in fresh for line in _moved_norms(old[each], fresh[each])]
+
+
+def _moved_norms(base: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:
     for name in base[0].norms:
         old, fresh = (
             [norm for record in side if (norm := record.norms.get(name)) is not None]
             for side in (base, new)
         )
-        if not (old and fresh):
+        if not old:
             continue
         before = statistics.median(old)
+        if not fresh:
+            yield f"norm of {name} moved: {figure(before, 7)} -> none"
+            continue
         after = max(fresh, key=_distance_from(before))
-        if abs(after - before) > tolerance * max(abs(before), abs(after)):
-            lines.append(f"norm of {name} moved: {figure(before, 7)} -> {figure(after, 7)}")
-    return lines
+        if abs(after - before) > _tolerance(base[0]) * max(abs(before), abs(after)):
+            yield f"norm of {name} moved: {figure(before, 7)} -> {figure(after, 7)}"
 
 
 def variants_agree(base: Sequence[Record], new: Sequence[Record]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 
@@ -12,7 +12,14 @@ from seisbench.results.compare import ALWAYS_MATCHED, uncounted
 from seisbench.results.differences import circumstances, differences, moved_norms
 from seisbench.results.drift import Drift, drifts
 from seisbench.results.ratio import Ratio
-from seisbench.results.series import Point, moment, newest_broken, points_of, side_by_side
+from seisbench.results.series import (
+    Point,
+    has_dropped_out,
+    moment,
+    newest_broken,
+    points_of,
+    side_by_side,
+)
 from seisbench.results.steps import FEWEST_POINTS, LEAST_STEP, SHORTEST_LEVEL, Step, find_steps
 
 _ODDS_OF_A_CHANGE = 9
@@ -51,7 +58,9 @@ class History:
     set_up: list[str]
     """The keys that distinguish it from other histories of its simulation."""
     broken: Record | None = field(repr=False)
-    """Its newest run, if that failed or gave a wrong answer."""
+    """Its newest run, if that failed, was skipped or gave a wrong answer."""
+    is_missing: bool = False
+    """Whether it has no run at all from a later night of the cases that it ran with."""
 
     @property
     def newest(self) -> Record:
@@ -85,6 +94,11 @@ class History:
             if moved := moved_norms(old.launches, new.launches):
                 return new.first, moved
         return None
+
+    def moved_norms_since(self, start: datetime | None) -> list[str]:
+        """How the newest norms differ from those of the first point, or the first from `start`."""
+        held = (point for point in self.points if not start or moment(point.first) >= start)
+        return moved_norms(next(held, self.points[-1]).launches, self.points[-1].launches)
 
     @property
     def unconfirmed(self) -> float | None:
@@ -123,10 +137,15 @@ def histories(
     parting = list(dict.fromkeys(key for _, set_up in series for key in set_up))
     left_out = [key for key in free if key not in parting]
     names = labels.names([runs[-1] for runs, _ in series], but=[*left_out, *ignore])
-    broken = [record for record in uncounted(oldest_first) if record.status != "skipped"]
-    return [
+    broken = uncounted(oldest_first)
+    found = [
         _history(name, runs, set_up, newest_broken(broken, runs[-1], [*fixed, *set_up]), least_step)
         for name, (runs, set_up) in zip(names, series, strict=True)
+    ]
+    every = [history.points for history in found]
+    return [
+        replace(each, is_missing=not each.broken and has_dropped_out(each.points, every))
+        for each in found
     ]
 
 

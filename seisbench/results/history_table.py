@@ -76,12 +76,14 @@ def cautions(history: History) -> Iterator[str]:
         )
     if run := history.broken:
         yield breakage(history.name, run)
+    if history.is_missing:
+        yield f"{history.name}: it has not run since {_when(history.newest)}, though others have"
     if found := history.new_answer:
         yield f"{history.name}: the answer changed on {_when(found[0])}: {found[1][0]}"
 
 
 def breakage(name: str, run: Record) -> str:
-    what = "failed" if run.status == "failed" else "is invalid"
+    what = {"failed": "failed", "skipped": "was skipped"}.get(run.status, "is invalid")
     return f"{name}: the run of {_when(run)} {what}: {run.reason}"
 
 
@@ -109,6 +111,8 @@ def histories_json(histories: Sequence[History]) -> str:
                 for index, point in enumerate(history.points)
             ],
             "broken": history.broken and history.broken.id,
+            "is_missing": history.is_missing,
+            "moved_norms": history.moved_norms_since(None),
         }
         for history in histories
     ]

@@ -1,10 +1,10 @@
 """Sorting runs into series over time: which belong to one case, and which to one night."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 
 from seisbench.record import Record
 from seisbench.results import keys
@@ -12,7 +12,9 @@ from seisbench.results.compare import ALWAYS_MATCHED, uncounted
 
 _RETURNS_OF_A_RIVAL = 4
 _DAYS_OF_A_NIGHTLY = 5
+_POINTS_IN_STEP = 3
 _ONE_SITTING = timedelta(hours=1)
+_NIGHTS_APART = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -102,19 +104,47 @@ def newest_broken(broken: list[Record], newest: Record, same: Sequence[str]) -> 
     for record in reversed(broken):
         is_of_that_night = _invocation(record) and _invocation(record) == _invocation(newest)
         is_recent = record.created >= newest.created or is_of_that_night
+        if record.status == "skipped":
+            # A sweep stores its skips first, so an older one is of a set-up that never runs.
+            is_own = keys.value_of(record, "campaign") == keys.value_of(newest, "campaign")
+            is_recent = is_own and record.created > newest.created
         if is_recent and _is_run_of(record, newest, same):
             return record
     return None
 
 
+def has_dropped_out(points: Sequence[Point], others: Iterable[Sequence[Point]]) -> bool:
+    """Whether a series that ran once with each of the last three points has run again since."""
+    if len(points) < _POINTS_IN_STEP:
+        return False
+    last = [point.first for point in points[-_POINTS_IN_STEP:]]
+    # Where nights lie far apart, what ran shortly before a point belongs to its night.
+    are_nights = all(moment(new) - moment(old) >= _NIGHTS_APART for old, new in pairwise(last))
+    lead = _ONE_SITTING if are_nights else timedelta()
+
+    def count_from(run: Record, other: Sequence[Point]) -> int:
+        def is_with_or_after(point: Point) -> bool:
+            is_of_that_sweep = _invocation(run) and _invocation(run) == _invocation(point.first)
+            return bool(is_of_that_sweep) or moment(point.first) >= moment(run) - lead
+
+        return len(list(takewhile(is_with_or_after, reversed(other))))
+
+    for other in others:
+        if (since := count_from(last[-1], other)) > 1:
+            counts = [count_from(run, other) for run in reversed(last)]
+            if counts == list(range(since, since + len(last))):
+                return True
+    return False
+
+
 def _is_run_of(broken: Record, valid: Record, same: Sequence[str]) -> bool:
-    """A run that failed knows less of itself, so what it leaves unset matches anything."""
-    has_failed = broken.status == "failed"
-    if has_failed and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
+    """A case that did not run knows less of itself, so what it leaves unset matches anything."""
+    is_unrun = broken.status in ("failed", "skipped")
+    if is_unrun and _campaign_case(broken) and _campaign_case(broken) == _campaign_case(valid):
         return True
-    # A failed run has no checksums of its files, so they are matched by name.
-    of = keys.text_of if has_failed else lambda run, key: keys.settings_of(run, [key])[0]
-    return all(of(broken, key) in (of(valid, key), *[""] * has_failed) for key in same)
+    # It may have no checksums of its files, so they are matched by name.
+    of = keys.text_of if is_unrun else lambda run, key: keys.settings_of(run, [key])[0]
+    return all(of(broken, key) in (of(valid, key), *[""] * is_unrun) for key in same)
 
 
 def _campaign_case(record: Record) -> str | None:

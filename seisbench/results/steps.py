@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,13 +55,16 @@ def find_steps(
     noise = _noise(series)
     # Outliers swell that first estimate. The scatter about the levels is nearer the truth.
     noise = max(_LEAST_NOISE, _scatter(_parts(series, _candidates(series, noise), noise))[0])
-    edges = _significant(series, _candidates(series, noise), noise, math.log1p(least_step))
+    least = math.log1p(least_step)
+    edges = _large_enough(
+        series, _significant(series, _candidates(series, noise), noise), noise, least
+    )
     prior = np.log(odds) if odds is not None else np.zeros(len(series))
     ranges = []
     for n in range(1, len(edges) - 1):
         earliest, edges[n], latest = _placed(series, edges[n - 1 : n + 2], noise, prior)
         ranges.append((edges[n], earliest, latest))
-    if cut := _collapse(series, edges[-2], noise, math.log1p(least_step)):
+    if cut := _collapse(series, edges[-2], noise, least):
         edges.insert(-1, cut)
         ranges.append((cut, cut, cut))
     levels = [[*map(LaunchSpeed, np.exp(part).tolist())] for part in _parts(series, edges, noise)]
@@ -105,7 +108,7 @@ def _candidates(series: Series, noise: float) -> list[int]:
     return edges
 
 
-def _significant(series: Series, edges: list[int], noise: float, least: float) -> list[int]:
+def _significant(series: Series, edges: list[int], noise: float) -> list[int]:
     """Drops the weakest step until each passes a t test that allows for all the places tried."""
     from scipy.special import stdtrit
 
@@ -116,14 +119,27 @@ def _significant(series: Series, edges: list[int], noise: float, least: float) -
         critical = stdtrit(max(1, freedom), 1 - _FALSE_ALARMS / (2 * places))
         sizes = np.array([len(part) for part in parts])
         errors = max(_LEAST_NOISE, scatter) * np.sqrt(1 / sizes[1:] + 1 / sizes[:-1])
-        strengths = abs(np.diff([part.mean() for part in parts])) / np.maximum(
-            least, critical * errors
-        )
+        strengths = abs(np.diff([part.mean() for part in parts])) / (critical * errors)
         strengths[(sizes[:-1] < _SHORTEST_PAST_LEVEL) | (sizes[1:] < SHORTEST_LEVEL)] = 0
         if strengths.min() >= 1:
             break
         del edges[1 + int(strengths.argmin())]
     return edges
+
+
+def _large_enough(series: Series, edges: list[int], noise: float, least: float) -> list[int]:
+    """Keeps each step that is part of a rise or a fall of at least `least` in all."""
+    levels = np.array([part.mean() for part in _parts(series, edges, noise)])
+    ways, kept = np.sign(np.diff(levels)), np.zeros(len(levels) - 1, bool)
+    for first, last in combinations(range(len(levels)), 2):
+        change = levels[last] - levels[first]
+        if abs(change) >= least and abs(change) >= np.ptp(levels[first : last + 1]):
+            kept[first:last] |= ways[first:last] == np.sign(change)
+    # The share of the best rests on these two levels, so neither is averaged with a neighbour.
+    if levels.max() - levels[-1] >= least:
+        best = int(levels.argmax())
+        kept[[max(0, best - 1), best, -1]] = True
+    return [edges[0], *compress(edges[1:-1], kept), edges[-1]]
 
 
 def _collapse(series: Series, start: int, noise: float, least: float) -> int | None:

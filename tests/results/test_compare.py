@@ -142,7 +142,7 @@ def test_the_table_states_its_rule_and_lists_the_unmatched():
         ([record(speed) for speed in (0.85, 0.93, 1.0)], 0),
         ([record(), record(status="invalid")], 1),
         ([record(), record(status="failed")], 3),
-        ([record(), record(status="skipped")], 0),
+        ([record(), record(status="skipped")], 3),
         ([record(ranks=2)], 2),
     ],
 )

@@ -23,6 +23,18 @@ def test_a_flat_series_raises_an_alarm_at_most_5_times_in_100(count):
     assert SEEDED["share_of_alarms"](200, outlying=0.05, nights=count) <= 0.05
 
 
+def test_four_steps_of_2_in_100_are_found_on_a_quiet_machine():
+    found, worst_error, alarms = SEEDED["on_a_quiet_machine"](40)
+    assert found >= 0.9
+    assert worst_error < 0.005
+    assert alarms <= 0.05
+
+
+def test_a_small_step_after_a_large_one_counts_in_the_share_of_the_best():
+    levels = find_steps([1] * 5 + [0.9] * 5 + [0.92] * 20 + [0.9] * 3).speeds
+    assert (max(levels), levels[-1]) == pytest.approx((1, 0.9))
+
+
 @pytest.mark.parametrize(
     ("speeds", "firsts", "outliers"),
     [
@@ -34,6 +46,7 @@ def test_a_flat_series_raises_an_alarm_at_most_5_times_in_100(count):
         ([1] * 5 + [0.5] * 2 + [1] * 5, [], [5, 6]),
         ([1] * 5 + [0.8] * 4 + [1.2] * 5, [5, 9], []),
         ([1] * 9 + [0.98] * 9, [], []),
+        ([1] * 5 + [0.98] * 5 + [0.94] * 5 + [0.92] * 5, [5, 10, 15], []),
         ([1, 1.01] * 5 + [0.8, 0.6, 0.4, 0.2], [10], [10, 13]),
     ],
 )
@@ -122,7 +135,8 @@ def test_the_command_searches_to_any_depth_and_gates():
         (night(9, 1, status="invalid"), 1, "invalid"),
         (night(9, 1, status="failed"), 3, "failed"),
         (night(9, 1, status="invalid", case={"problem": "tti"}), 1, "no valid run of tti"),
-        (night(9, 1, norms={"u": 99}), 0, "the answer changed on 2026-01-10"),
+        (night(9, 1, status="skipped"), 3, "was skipped"),
+        (night(9, 1, norms={"u": 125}), 1, "the answer changed on 2026-01-10"),
     ],
 )
 def test_the_gate_and_the_newest_night(last, status, words):
