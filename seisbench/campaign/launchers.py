@@ -18,6 +18,7 @@ from typing import IO, Literal
 
 from seisbench.campaign import supervisor
 from seisbench.campaign.open_mpi import open_mpi_options
+from seisbench.campaign.redaction import redacted
 from seisbench.campaign.srun import srun_options
 from seisbench.errors import CannotRunError, InputError
 from seisbench.launch_env import in_slurm_step, outside_step
@@ -70,16 +71,17 @@ class Outcome:
     stderr: str
     seconds: float
     timed_out: bool = False
+    launcher_options: Sequence[str] = ()
 
     @property
     def reason(self) -> str:
-        """Why it failed, in one line."""
+        """Why it failed, in one line that may be stored."""
         if self.timed_out:
             return f"timed out after {self.seconds:.0f} s"
         lines = [line.strip() for line in f"{self.stdout}\n{self.stderr}".splitlines()]
         for line in lines:
             if line.startswith("error: "):
-                return line.removeprefix("error: ")
+                return self._redacted(line.removeprefix("error: "))
         # Launchers report a rank's signal N as N or as 128 + N.
         if self.status % supervisor.SIGNAL_OFFSET == signal.SIGKILL:
             return "killed by SIGKILL, which usually means that memory ran out"
@@ -88,7 +90,11 @@ class Outcome:
             ending = f"killed by {signal.Signals(self.status - supervisor.SIGNAL_OFFSET).name}"
         exceptions = [line for line in lines if _PYTHON_EXCEPTION.match(line)]
         last = exceptions[-1:] or [line for line in lines if any(map(str.isalpha, line))][-3:]
-        return f"{ending}: {' | '.join(last)[-_LONGEST_REASON:]}" if last else ending
+        said = self._redacted(" | ".join(last))[-_LONGEST_REASON:]
+        return f"{ending}: {said}" if said else ending
+
+    def _redacted(self, text: str) -> str:
+        return redacted(text, self.launcher_options, os.environ)
 
 
 def find_launcher(configured: str | None = None) -> Launcher:
@@ -99,7 +105,7 @@ def find_launcher(configured: str | None = None) -> Launcher:
         try:
             name, *options = shlex.split(configured)
         except ValueError as error:
-            raise InputError(f"cannot read the launcher {configured!r}: {error}") from None
+            raise InputError(f"cannot read the launcher: {error}", "mend its quotes") from None
         if path := shutil.which(name, path=os.pathsep.join(folders)):
             return Launcher((path, *options), _kind(path))
         raise CannotRunError(f"the launcher {name} was not found; load its module or give its path")
@@ -132,7 +138,7 @@ def started(command: Sequence[str], variables: Mapping[str, str] = {}) -> Iterat
             start_new_session=True,
             env={**launch_environment(), **variables},
         )
-        launch = Started(process, stdout, stderr, time.monotonic())
+        launch = Started(process, stdout, stderr, time.monotonic(), _launcher_options(command))
         try:
             yield launch
         finally:
@@ -145,6 +151,7 @@ class Started:
     stdout: IO[bytes]
     stderr: IO[bytes]
     start: float
+    launcher_options: Sequence[str]
 
     @property
     def has_ended(self) -> bool:
@@ -156,7 +163,7 @@ class Started:
         seconds, timed_out = time.monotonic() - self.start, not self.has_ended
         self.stop()
         texts = _text(self.stdout), _text(self.stderr)
-        return Outcome(self.process.returncode, *texts, seconds, timed_out)
+        return Outcome(self.process.returncode, *texts, seconds, timed_out, self.launcher_options)
 
     def stop(self) -> None:
         """The supervisor cleans up when its input is closed."""
@@ -169,6 +176,14 @@ def launch_environment() -> dict[str, str]:
     # The step around us holds the CPUs, so a new one, even mpirun's, would wait for them for ever.
     sharing = {"SLURM_OVERLAP": "1"} if in_slurm_step(os.environ) else {}
     return sharing | outside_step(os.environ)
+
+
+def _launcher_options(command: Sequence[str]) -> Sequence[str]:
+    """The words between a launcher and the program of ours that it starts."""
+    for place, word in enumerate(command):
+        if Path(word) in (Path(sys.executable), Path(sys.executable).with_name("seisbench")):
+            return command[1:place]
+    return ()
 
 
 def _text(stream: IO[bytes]) -> str:

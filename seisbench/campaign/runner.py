@@ -1,7 +1,6 @@
 """Running launches one after another, and storing each as soon as it ends."""
 
 import os
-import shlex
 import shutil
 import signal
 import threading
@@ -28,7 +27,7 @@ from seisbench.campaign.supervisor import SIGNAL_OFFSET
 from seisbench.errors import CannotRunError, InputError, SeisbenchError
 from seisbench.launch_env import in_salloc_shell
 from seisbench.planning.memory import PROCESS_BYTES
-from seisbench.record import Record, new_id
+from seisbench.record import Record, command_for, new_id
 from seisbench.results.store import Output, Run, StoredRun, load, open_run
 
 Prefix = Callable[[Launch], list[str]]
@@ -122,8 +121,8 @@ class LaunchRunner:
         else:
             outcomes = [run_command(whole[0], self.timeout_s)]
         return [
-            _written(launch, file, until_stored) or Run(_failure(launch, outcome, command))
-            for launch, file, outcome, command in zip(group, files, outcomes, commands, strict=True)
+            _written(launch, file, until_stored) or Run(_failure(launch, outcome))
+            for launch, file, outcome in zip(group, files, outcomes, strict=True)
         ]
 
     def _folder_of(self, launch: Launch, folder: Path) -> AbstractContextManager[Path]:
@@ -183,7 +182,7 @@ def _stamped(record: Record, launch: Launch) -> Record:
     return record if launch.stamp.suite_version is None else judge(record, launch.expected_norms)
 
 
-def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
+def _failure(launch: Launch, outcome: Outcome) -> Record:
     if "SLURM_JOB_ID" in os.environ and not outcome.timed_out:
         time.sleep(_WAIT_FOR_SIGTERM_S)
     record = unrun_record(launch, "failed", outcome.reason)
@@ -192,7 +191,8 @@ def _failure(launch: Launch, outcome: Outcome, command: list[str]) -> Record:
         "node_list": os.environ.get("SLURM_JOB_NODELIST"),
     }
     machine = record.machine.model_copy(update=job)
-    return record.model_copy(update={"command": shlex.join(command), "machine": machine})
+    command = command_for(launch.case, launch.ranks)
+    return record.model_copy(update={"command": command, "machine": machine})
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -73,8 +74,11 @@ class LayoutSearch:
         self._room = Room(**self._ask(None, self._nodes, None))
 
     @contextmanager
-    def tuned(self, output: Output) -> Iterator[StoredRun]:
-        """The run in the best layout. Its record's command is the line that launches it again."""
+    def tuned(self, output: Output) -> Iterator[tuple[StoredRun, str]]:
+        """The run in the best layout, and the line that launches it again.
+
+        The record has that line without the user's options for the launcher, which may be secret.
+        """
         # A site that does not confine its jobs shows them more cores than they were granted.
         cores = min([self._room.cores, *granted_cpus(os.environ)])
         if cores == 1:
@@ -89,7 +93,7 @@ class LayoutSearch:
             best, trials = race(layouts, self._time, self._case.dtype)
             self._say(f"tuning on {best}")
             file = folder / "run.h5"
-            outcome = run_command(self._command(best, "tune", "-o", str(file)))
+            outcome = run_command(self._command(self._launcher, best, "tune", "-o", str(file)))
             if not file.exists() and outcome.status:
                 raise _error_of(outcome, f"tune failed in the fastest layout, {best}: ")
             if not file.exists():
@@ -99,10 +103,13 @@ class LayoutSearch:
                 )
             (record,) = load(file)
             tuning = record.tuning.model_copy(update={"trials": [*trials, *record.tuning.trials]})
-            line = shlex.join(self._command(best, "run"))
+            bare = replace(self._launcher, words=self._launcher.words[:1])
+            line, stored = (
+                shlex.join(self._command(each, best, "run")) for each in (self._launcher, bare)
+            )
             with open_run(file, record) as run:
-                update = {"tuning": tuning, "command": line}
-                yield run._replace(record=record.model_copy(update=update))
+                update = {"tuning": tuning, "command": stored}
+                yield run._replace(record=record.model_copy(update=update)), line
 
     def _time(self, layout: Layout) -> Timed:
         case = self._case.replace(threads=layout.threads)
@@ -138,10 +145,10 @@ class LayoutSearch:
             )
         return found[1]
 
-    def _command(self, layout: Layout, verb: str, *more: str) -> list[str]:
+    def _command(self, launcher: Launcher, layout: Layout, verb: str, *more: str) -> list[str]:
         flags = self._case.replace(threads=layout.threads).to_arguments()
         program = [*_this_program(), verb, *flags, *more]
-        return self._launcher.command(program, layout.ranks, layout.threads, layout.nodes)
+        return launcher.command(program, layout.ranks, layout.threads, layout.nodes)
 
     def _say(self, line: str) -> None:
         print_lines([line], self._log)

@@ -85,11 +85,11 @@ def _tune_in_best_layout(parameters: dict[str, Any]) -> int:
     output, as_json = parameters["output"], parameters["as_json"]
     reporter = Reporter(World(), output, as_json)
     search = LayoutSearch(case, find_launcher(parameters["launcher"]), timeout_s)
-    with reporter.printing(), search.tuned(open_output(output)) as run:
+    with reporter.printing(), search.tuned(open_output(output)) as (run, line):
         _print_trials(run.record.tuning, as_json)
         reporter.add_stored(run)
     if run.record.status == "ok":
-        lines = ["to run in the fastest layout, as tuned:", f"  {run.record.command}"]
+        lines = ["to run in the fastest layout, as tuned:", f"  {line}"]
         print_lines(lines, make_console(stderr=as_json))
     return reporter.exit_status
 

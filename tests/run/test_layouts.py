@@ -183,6 +183,7 @@ def test_the_printed_line_runs_the_fastest_layout_as_tuned(tmp_path, monkeypatch
         " opt: advanced, padding: 0, cflags: -O1, mpi_mode: basic, save_traces: true, schedule:"
         " {jam: 1, shuffle: 0, prefetch_bytes: 0, prefetch_rows: 0, vector_bytes: 16}}"
     )
+    monkeypatch.setenv("SEISBENCH_LAUNCHER", "mpirun -genv TOKEN s3cr3t")
     result = cli("tune --config case.yaml --allow-plugins --ranks-by-threads --json -o out")
     (record,) = json.loads(result.stdout)
     trials = [trial for trial in record["tuning"]["trials"] if trial["nest"] == "ranks by threads"]
@@ -196,7 +197,7 @@ def test_the_printed_line_runs_the_fastest_layout_as_tuned(tmp_path, monkeypatch
     assert load_traces("out", stored.id)["rec"].any()
 
     line = result.stderr.splitlines()[-1].strip()
-    assert line == record["command"]
+    assert line.replace("-genv TOKEN s3cr3t ", "") == record["command"] != line
     (run,) = json.loads(launch([*shlex.split(line), "--json"]).stdout)
     assert (run["machine"]["ranks"], run["machine"]["threads"]) == team
     assert (run["tuning"]["origin"], run["tuning"]["gain"]) == (

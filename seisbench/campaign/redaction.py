@@ -1,0 +1,43 @@
+"""Taking a launcher's options and the environment's values out of what a failed launch said.
+
+Either may hold a token, a launcher may echo them, and results are passed on to others.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+_AN_OPTION = "<launcher option>"
+_SEPARATORS = re.compile(r"""[\s=,;:@&?'"]+""")
+_SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CRED|JWT|COOKIE", re.IGNORECASE)
+_SHORTEST_OPTION = 3
+# A shorter text, such as 1 or cores, turns up by chance in messages and within other words.
+_DISTINCTIVE = 8
+
+
+def redacted(text: str, options: Iterable[str], environ: Mapping[str, str]) -> str:
+    """A variable's name takes the place of its value, so a path under $HOME is still plain."""
+    stand_ins = {}
+    for name, value in environ.items():
+        for line in filter(None, map(str.strip, value.splitlines())):
+            stand_ins[f"{name}={line}"] = f"{name}=${name}"
+            if len(line) >= _DISTINCTIVE or _SECRET_NAME.search(name):
+                stand_ins[line] = f"${name}"
+    pieces = (piece for option in options for piece in _pieces(option))
+    stand_ins |= {piece: _AN_OPTION for piece in pieces if len(piece) >= _SHORTEST_OPTION}
+    found = sorted((each for each in stand_ins if each in text), key=len, reverse=True)
+    if not found:
+        return text
+    return re.sub("|".join(map(_pattern, found)), lambda match: stand_ins[match[0]], text)
+
+
+def _pieces(option: str) -> Iterator[str]:
+    """A launcher may echo an option whole, without its dashes, or only its value."""
+    yield option
+    yield from _SEPARATORS.split(option.lstrip("-"))
+    if re.match(r"-\w", option):
+        yield from _SEPARATORS.split(option[2:])
+
+
+def _pattern(secret: str) -> str:
+    plain = re.escape(secret)
+    return plain if len(secret) >= _DISTINCTIVE else rf"(?<!\w){plain}(?!\w)"
