@@ -4,7 +4,7 @@ import random
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from seisbench.campaign.expansion import Launch
@@ -54,16 +54,16 @@ def claimed_folder(output: Output, launches: Sequence[Launch], *, alone: bool) -
 @contextmanager
 def _holding(parent: Path, claim: _Claim) -> Iterator[Path]:
     folder = parent / f"{_PREFIX}{new_id()}"
-    try:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         try:
             folder.mkdir(parents=True)
+            stack.enter_context(heartbeat(folder))
+            # Others look for a heartbeat only where they find a claim, so this comes second.
             (folder / _CLAIM).write_text(claim.model_dump_json(), encoding="utf-8")
         except OSError as error:
             raise CannotRunError(f"cannot write in {parent}: {error.strerror}") from None
-        with heartbeat(folder):
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        yield folder
 
 
 def _find_rival(own: Path, claim: _Claim, alone: bool) -> _Claim | None:

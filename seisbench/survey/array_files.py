@@ -1,6 +1,11 @@
-"""Arrays of one shape, back to back in a plain file, and read and written a slab at a time."""
+"""Arrays of one shape, back to back in a plain file, and read and written a slab at a time.
+
+A file ends in a checksum of its name and its values. A node that dies can leave a file at its full
+length, with zeros where its last writes should be.
+"""
 
 import math
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +19,9 @@ from seisbench.errors import CannotRunError
 from seisbench.results import atomic
 from seisbench.results.layout import Field, runs_of_planes
 from seisbench.text import printable
+
+_CHECKSUM_BYTES = 4
+_BYTES_AT_ONCE = 2**22
 
 
 @contextmanager
@@ -45,17 +53,28 @@ class ArrayFormat:
             atomic.draft_of(path, shared=False) as draft,
             draft.open("wb") as file,
         ):
+            checksum = zlib.crc32(path.name.encode())
             for name in self.names:
                 for planes in runs_of_planes(arrays[name]):
-                    file.write(np.ascontiguousarray(arrays[name][planes], self.dtype).data)
+                    values = np.ascontiguousarray(arrays[name][planes], self.dtype).data
+                    file.write(values)
+                    checksum = zlib.crc32(values, checksum)
+            file.write(checksum.to_bytes(_CHECKSUM_BYTES))
 
     def open(self, path: Path) -> dict[str, Field]:
         each = self.nbytes // len(self.names)
         names = enumerate(self.names)
         return {name: _Stored(self.shape, self.dtype, path, each * n) for n, name in names}
 
-    def is_whole(self, path: Path) -> bool:
-        return path.is_file() and path.stat().st_size == self.nbytes
+    def is_sound(self, path: Path) -> bool:
+        """Whether the file is there, and holds what was written under its name."""
+        if not path.is_file() or path.stat().st_size != self.nbytes + _CHECKSUM_BYTES:
+            return False
+        checksum = zlib.crc32(path.name.encode())
+        with path.open("rb") as file:
+            for left in range(self.nbytes, 0, -_BYTES_AT_ONCE):
+                checksum = zlib.crc32(file.read(min(left, _BYTES_AT_ONCE)), checksum)
+            return file.read() == checksum.to_bytes(_CHECKSUM_BYTES)
 
 
 @dataclass(frozen=True)

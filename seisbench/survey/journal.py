@@ -2,10 +2,11 @@
 
 Each group has a tally, and a stack: the sum of the images or gradients of the tally's shots. A
 stack's name has the count of its shots, and the tally is replaced last. So wherever a launch is
-killed, each tally names a stack that holds its shots exactly once.
+killed, each tally names a stack that holds its shots exactly once. Every file has a checksum.
 """
 
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -46,6 +47,14 @@ def beside(output: Location) -> Path:
     return path if path.is_dir() or path.suffix.lower() not in SUFFIXES else path.parent
 
 
+class _StoredTally(Tally):
+    checksum: int
+
+
+def _checksum(tally: Tally) -> int:
+    return zlib.crc32(tally.model_dump_json(exclude={"checksum"}).encode())
+
+
 @dataclass(frozen=True)
 class Journal:
     folder: Path
@@ -69,24 +78,28 @@ class Journal:
     def commit(self, tally: Tally) -> None:
         """From here on, its last shot counts as finished."""
         path = self.folder / f"{tally.name}.tally"
+        stored = _StoredTally(**dict(tally), checksum=_checksum(tally))
         with explained(path):
             with atomic.draft_of(path, shared=False) as draft:
-                draft.write_text(tally.model_dump_json(), encoding="utf-8")
+                draft.write_text(stored.model_dump_json(), encoding="utf-8")
             self.stack(tally, more_shots=-1).unlink(missing_ok=True)
 
-    def whole_gathers(self) -> set[int]:
+    def gathered_shots(self) -> set[int]:
         with explained(self.folder):
             files = (self.folder / "gathers").glob("[0-9]*")
-            whole = filter(self.gather_format.is_whole, files)
-            return {int(file.name) for file in whole if file.name.isdigit()}
+            return {int(file.name) for file in files if file.name.isdigit()}
 
     def recover(self) -> list[Tally]:
-        """The tallies that can be trusted. The others are removed, and their shots run again."""
-        tallies, gathers = [], self.whole_gathers()
+        """The tallies that can be trusted. All that is damaged is removed, and is made again."""
+        tallies: list[Tally] = []
         with explained(self.folder):
+            for path in map(self.gather, self.gathered_shots()):
+                if not self.gather_format.is_sound(path):
+                    path.unlink(missing_ok=True)
+            gathers = self.gathered_shots()
             for path in sorted(self.folder.glob("*.tally")):
                 with suppress(ValidationError):
-                    tally = Tally.model_validate_json(path.read_bytes())
+                    tally = _StoredTally.model_validate_json(path.read_bytes())
                     if path.stem == tally.name and self._is_sound(tally, gathers):
                         tallies.append(tally)
                         continue
@@ -96,11 +109,11 @@ class Journal:
                 path.unlink()
         return tallies
 
-    def _is_sound(self, tally: Tally, gathers: set[int]) -> bool:
-        if tally.fault:
+    def _is_sound(self, tally: _StoredTally, gathers: set[int]) -> bool:
+        if tally.fault or tally.checksum != _checksum(tally):
             return False
         if self.stack_format.names:
-            return self.stack_format.is_whole(self.stack(tally))
+            return self.stack_format.is_sound(self.stack(tally))
         return all(shot.number in gathers for shot in tally.shots)
 
 
@@ -137,8 +150,11 @@ def _owned(home: Home, key: str) -> Iterator[Path]:
                     (left / _OWNER).unlink()
                 shutil.rmtree(left, ignore_errors=True)
             else:
-                _sign(folder)
+                folder.mkdir(parents=True)
         with heartbeat(folder):
+            # Others look for a heartbeat only where they find an owner, so this comes second.
+            with explained(home.folder):
+                _sign(folder)
             yield folder
         keeps = False
     finally:

@@ -106,7 +106,7 @@ class OpenSurvey:
     def _check_room(self) -> list[int]:
         """Gives the shots whose data must be put in the journal before the task can start."""
         plan, journal = self._plan, self._journal
-        missing = [] if plan.case.observed else sorted({*self._left} - journal.whole_gathers())
+        missing = [] if plan.case.observed else sorted({*self._left} - journal.gathered_shots())
         needs = [(journal.folder.parent, room.journal_bytes(plan, len(missing)))]
         if self._results:
             needs.append((self._results, room.results_bytes(plan, len(self._shots))))
