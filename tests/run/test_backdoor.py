@@ -1,9 +1,13 @@
 import ast
+import hashlib
 import json
 from pathlib import Path
 
 import pytest
 from helpers import cli, run_json
+
+from seisbench.results.keys import telling_keys
+from seisbench.results.store import load
 
 SMALL = "-P acoustic -d 40 30 --steps 80 -a off"
 
@@ -24,12 +28,17 @@ def test_a_harmless_edit_passes_and_a_wrong_one_fails(operator):
     assert all(f"{name!r}: {norm}\n" in done.stderr for name, norm in edited["norms"].items())
     assert (edited["status"], edited["case"]["variant"]) == ("ok", "edited")
     assert edited["metrics"]["speedup"] > 0
+    kept = edited["inputs"]["edit"]
+    assert kept["text"] == Path(path).read_text() and "edit" not in original["inputs"]
+    assert kept["sha256"] == hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
     edit(path, "2.5e-03f", "2.4e-03f")
     done = cli(f"run-jit-backdoor {flags} --json --dump-norms norms", status=1)
     _, edited = json.loads(done.stdout)
     assert ast.literal_eval(Path("norms").read_text()) == edited["norms"] != original["norms"]
     assert f"{path} changes" in edited["reason"]
+    stored = [run for run in load("results") if "edit" in run.inputs]
+    assert telling_keys(stored) == ["edit"]
     assert run_json(flags)[0]["norms"] == original["norms"]
 
 
