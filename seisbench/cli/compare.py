@@ -86,7 +86,10 @@ def command(
     if not by and len(paths) != 2:
         raise InputError("give two paths, BASE and NEW, or compare within one set with --by KEY")
     places = {"PATH": paths} if by else {"BASE": paths[:1], "NEW": paths[1:]}
-    sides = {name: load(where, recursive=recursive) for name, where in places.items()}
+    strict = bool(fail_below)
+    sides = {
+        name: load(where, recursive=recursive, strict=strict) for name, where in places.items()
+    }
     stored = joined(sides)
     for name, side in sides.items():
         sides[name] = side and selection(filters, stored).of(side)

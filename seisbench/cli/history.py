@@ -73,7 +73,7 @@ def command(
     from seisbench.results.steps import LEAST_STEP
     from seisbench.results.store import load
 
-    stored = load(*paths, recursive=True)
+    stored = load(*paths, recursive=True, strict=bool(fail_below))
     records = selection(filters, stored).of(stored) if stored else []
     start = since and since.replace(tzinfo=UTC)
     parting, ignored = key_names(by, stored), key_names(ignore, stored)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from seisbench.errors import InputError
+from seisbench.identity import linked
 from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.differences import differences, moved_norms, variants_agree
@@ -120,6 +121,8 @@ def compare(
 
     Any other setting may differ between the sides; where it varies within one, it must match too.
     """
+    both = linked([*base, *new])
+    base, new = both[: len(base)], both[len(base) :]
     result = Comparison([], [], [], uncounted(base), uncounted(new), rule=rule or Rule())
     fixed = [key for key in ALWAYS_MATCHED if key not in ignore]
     free = keys.settings_but([*ALWAYS_MATCHED, *ignore], [*base, *new])

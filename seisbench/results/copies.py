@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from seisbench.errors import InputError
+from seisbench.identity import linked
 from seisbench.record import CheckResult, Part, Prediction, Record
 from seisbench.results.layout import Field, runs_of_planes
 from seisbench.text import printable
@@ -39,7 +40,8 @@ def each_once(found: Iterable[tuple[Entry, Place]]) -> list[tuple[Entry, Place]]
 
 def joined(places: Mapping[str, Iterable[Record]]) -> list[Record]:
     """The runs of several named places, oldest first and each once."""
-    return [run for run, _ in each_once((run, name) for name in places for run in places[name])]
+    once = each_once((run, name) for name in places for run in places[name])
+    return linked([run for run, _ in once])
 
 
 def differing_array(first: Mapping[str, Field], second: Mapping[str, Field]) -> str | None:
@@ -60,7 +62,8 @@ def differing_array(first: Mapping[str, Field], second: Mapping[str, Field]) -> 
 def _differences(first: Any, second: Any, name: str) -> Iterator[str]:
     """A merge adds its release's keys with their defaults, so unknown keys need not be in both."""
     if isinstance(first, Part) and isinstance(second, Part):
-        others = dict(second)
+        unstored = {key for key, field in type(first).model_fields.items() if field.exclude}
+        others = {key: value for key, value in second if key not in unstored}
         members = [(key, value, others[key]) for key, value in first if key in others]
     elif isinstance(first, dict) and isinstance(second, dict):
         members = [(key, first.get(key), second.get(key)) for key in first | second]

@@ -43,6 +43,10 @@ class LayoutError(Exception):
     """The content is not what seisbench writes. The message follows the file's name."""
 
 
+class ForeignFileError(LayoutError):
+    """The file never held results."""
+
+
 @runtime_checkable
 class Field(Protocol):
     """An array that may be too large to hold, and so is read in runs along its first axis.
@@ -77,7 +81,7 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
     try:
         version = file.attrs.get("format_version")
         if not isinstance(version, np.integer) or file.attrs.get("format") != _SIGNATURE:
-            raise LayoutError("is an HDF5 file that seisbench did not write")
+            raise ForeignFileError("is an HDF5 file that seisbench did not write")
         if version > FORMAT_VERSION:
             raise LayoutError(
                 f"has result format {version}, newer than {FORMAT_VERSION}; upgrade seisbench"

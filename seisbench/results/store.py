@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import ValidationError
 
 from seisbench.errors import CannotRunError, InputError
+from seisbench.identity import linked
 from seisbench.limits import memory_limits
 from seisbench.record import CheckResult, Prediction, Record, new_id
 from seisbench.results import atomic, layout
@@ -39,6 +40,7 @@ _KINDS: dict[str, type[Stored]] = {
 _NO_ARRAYS: Mapping[str, Any] = {}
 _ENTRY_ROOM_BYTES = 64 * 1024
 _ROOM_PER_CHARACTER = 16
+_RESTORE = "its runs cannot be judged, so restore the file or remove it"
 # What h5py, json and pydantic raise on bytes that are not what they should be.
 _DAMAGE = (OSError, RuntimeError, KeyError, ValueError, TypeError, AttributeError, MemoryError)
 
@@ -89,15 +91,15 @@ class Contents(NamedTuple):
 RunOpener = Callable[[Record], AbstractContextManager[StoredRun]]
 
 
-def load(*paths: Locations, recursive: bool = False) -> list[Record]:
+def load(*paths: Locations, recursive: bool = False, strict: bool = False) -> list[Record]:
     """The runs in result files, or folders of them, oldest first and each once.
 
     A list of paths will do for several. With `recursive`, folders are searched to any depth.
     A file that cannot be read is logged and passed over; if none can, InputError is raised.
-    So it is for two runs that have one id but differ.
+    So it is for two runs that have one id but differ, and with `strict` for any damaged results.
     """
-    found = each_once(_gather(paths, [layout.RUNS], recursive))
-    return [record for record, _ in _of_kind(Record, found)]
+    found = each_once(_gather(paths, [layout.RUNS], recursive, strict))
+    return [record for record, _ in _contents(found).runs]
 
 
 def load_all(
@@ -290,7 +292,9 @@ def _of_kind(kind: type[Entry], found: list[tuple[Stored, Path]]) -> list[tuple[
 
 def _contents(found: list[tuple[Stored, Path]]) -> Contents:
     checks = [check for check, _ in _of_kind(CheckResult, found)]
-    return Contents(_of_kind(Record, found), checks, [p for p, _ in _of_kind(Prediction, found)])
+    stored = _of_kind(Record, found)
+    runs = zip(linked([record for record, _ in stored]), (file for _, file in stored), strict=True)
+    return Contents(list(runs), checks, [p for p, _ in _of_kind(Prediction, found)])
 
 
 def _fullest_copies(found: list[tuple[Stored, Path]]) -> list[tuple[Stored, Path]]:
@@ -322,7 +326,7 @@ def _to_merge(found: list[tuple[Stored, Path]], target: Path) -> list[tuple[Stor
 
 
 def _gather(
-    paths: Sequence[Locations], sections: Sequence[str], recursive: bool
+    paths: Sequence[Locations], sections: Sequence[str], recursive: bool, strict: bool = False
 ) -> list[tuple[Stored, Path]]:
     """Every entry with its file, copies included."""
     found: list[tuple[Stored, Path]] = []
@@ -336,7 +340,11 @@ def _gather(
                     entries = _entries(opened, section, bad_entries.append)
                     found.extend((entry, file) for entry in entries)
         except InputError as error:
+            if strict and not isinstance(error.__context__, layout.ForeignFileError):
+                raise InputError(str(error), _RESTORE) from None
             bad_files.append(str(error))
+    if strict and bad_entries:
+        raise InputError(bad_entries[0], _RESTORE)
     if not found and (bad_entries or 0 < len(bad_files) == len(files)):
         first, *others = bad_entries + bad_files
         raise InputError(first + (f" (and {len(others)} more cannot be read)" if others else ""))

@@ -1,11 +1,14 @@
 """`--fail-below` passes only if every case still runs, gives its answer and keeps its speed."""
 
 import json
+from pathlib import Path
 
+import h5py
 import pytest
 from in_process import invoke
 from made_up import launched, night, record, stored
 
+from seisbench.errors import InputError
 from seisbench.results.compare import compare, compare_by
 from seisbench.results.gates import comparison_failure, history_failure
 from seisbench.results.history import histories
@@ -117,6 +120,30 @@ def test_a_new_answer_fails_until_it_is_accepted_or_taken_back():
 
 def test_norms_that_creep_fail_too():
     assert gate([night(n, 1, norms={"u": 1 + 0.0006 * n}) for n in range(6)]) == 1
+
+
+def test_a_gate_does_not_pass_over_damaged_results():
+    whole = stored(Path("r/a.h5"), *(night(n, 1) for n in range(6))).read_bytes()
+    h5py.File("r/model.h5", "w").close()
+    lines = ("history r --fail-below 0.9", "compare r r/a.h5 --fail-below 0.9")
+    assert [invoke(line)[0] for line in lines] == [0, 0]
+    Path("r/b.h5").write_bytes(whole[: len(whole) // 2])
+    for line in lines:
+        with pytest.raises(InputError, match=r"b\.h5 is truncated"):
+            invoke(line)
+
+
+def test_runs_from_before_fingerprints_are_not_missed():
+    def on_a_file(number, **fingerprint):
+        file = {"path": "vp.npy", "sha256": "ab", "read_as": "npy", **fingerprint}
+        return night(number, 1, case={"field": "vp=vp.npy"}, inputs={"vp": file})
+
+    stored("r/old.h5", *map(on_a_file, range(5)))
+    stored("r/new.h5", on_a_file(5, fingerprint="cd"))
+    for base, new in (("r/old.h5", "r/new.h5"), ("r/old.h5", "r")):
+        assert invoke(f"compare {base} {new} --fail-below 0.9")[0] == 0
+    (history,) = json.loads(invoke("history r --json")[1])
+    assert len(history["points"]) == 6
 
 
 def test_small_steps_add_up_and_a_tight_gate_sees_one():
