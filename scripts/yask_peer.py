@@ -1,7 +1,8 @@
 """Intel YASK's iso3dfd as the other side, for `benchmark.py --yask`.
 
-It has the acoustic stencil of order 8, without damping or receivers. Build it with
-`make stencil=iso3dfd radius=4 arch=ARCH mpi=0`, for the widest vectors that the CPU has.
+It has the acoustic stencil of order 8, without damping or receivers. YASK's own instructions, at
+https://github.com/intel/yask, say how to build it. The comparison needs the iso3dfd stencil with a
+radius of 4, without MPI, for the widest vectors that the CPU has.
 """
 
 import itertools
