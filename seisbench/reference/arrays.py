@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.model import Array, Box, Fields
+from seisbench.errors import UnsupportedError
 from seisbench.planning.plan import Plan
 from seisbench.reference.operator import local_array
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.world import World
+from seisbench.runtime.world import LARGEST_COUNT, World, mpi, mpi_library
 from seisbench.solver.fields import SpreadField
 from seisbench.solver.medium import fill_with_halo
 
@@ -32,6 +33,21 @@ class Arrays:
         array = local_array(function)
         level = array[time % len(array)] if function.is_TimeFunction else array
         return SpreadField(self._domain_of(function), level, is_gradient)
+
+    def check_receivers(self, positions: Array) -> None:
+        """Devito hands each rank the traces that touch it in one call of MPI. Collective."""
+        if not self._world.comm or mpi().Get_version() >= (4, 0):
+            return
+        setting, box = self._plan.setting, Domain(self._plan, self._world, 0).box
+        index = positions / setting.spacing + setting.origin
+        low, high = np.array([(span.start - 1, span.stop) for span in box]).T
+        near = int(((index >= low) & (index <= high)).all(axis=1).sum())
+        if (values := max(self._world.allgather(near)) * self._plan.time.samples) > LARGEST_COUNT:
+            raise UnsupportedError(
+                f"Devito's solvers would send a rank {values:,} trace samples at once, and "
+                f"{mpi_library()} can count only {LARGEST_COUNT:,}",
+                "use fewer --receivers or steps, more ranks, or --variant tuned",
+            )
 
     def set_traces(self, points: Any, values: Array) -> None:
         """Set traces from (sample, receiver) in global order, or from one column for them all."""

@@ -54,8 +54,9 @@ def build_solver(plan: Plan, world: World, shift: Change | None, **options: Any)
             f"Devito's solvers crash where a subdomain is thinner than --nbl {case.nbl}; "
             "use fewer ranks, a larger grid or a thinner layer"
         )
-    model = _model(plan, world, shift)
     receivers = receiver_positions(case.receivers, plan.model.shape, plan.setting.spacing)
+    Arrays(plan, world).check_receivers(receivers)
+    model = _model(plan, world, shift)
     # Half an interval short, so that rounding cannot add a sample.
     end = (plan.time.samples - 1.5) * plan.time.interval
     geometry = AcquisitionGeometry(

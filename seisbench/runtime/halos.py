@@ -11,7 +11,7 @@ from seisbench.compiler.exchanges import Round
 from seisbench.planning.axes import X, Y
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.parcels import Parcel, name_of, parcels
+from seisbench.runtime.parcels import Parcel, check_countable, name_of, parcels
 from seisbench.runtime.structs import CMessage, CPiece, CRound, Holder, c_array
 from seisbench.runtime.traffic import Envelope, RoundEnvelopes
 from seisbench.runtime.world import mpi
@@ -89,12 +89,13 @@ class OpenRound:
         """
         (box,), layout = parcel.boxes, self._domain.layout
         plane = box.strides[X]
+        check_countable(nbytes := box.size[X] * plane * layout.itemsize)
         piece = CPiece(self._slots[box.array], start=box.start // plane * plane)
         return CMessage(
             piece=self._hold(piece),
             pieces=1,
             values=box.size[X] * plane,
-            bytes=box.size[X] * plane * layout.itemsize,
+            bytes=nbytes,
             peer=parcel.peer,
             tag=parcel.tag,
         )

@@ -11,8 +11,14 @@ from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Message, Piece, Round, Side
 from seisbench.compiler.expressions import opposite
 from seisbench.earth.model import Box
+from seisbench.errors import UnsupportedError
 from seisbench.planning.axes import Triple, in_3d
 from seisbench.runtime.domain import Domain, overlap
+from seisbench.runtime.world import LARGEST_COUNT
+from seisbench.text import size
+
+_MOST_BYTES = 4 * LARGEST_COUNT
+"""A message is counted in values, which take at least four bytes each."""
 
 
 class PackedBox(NamedTuple):
@@ -56,6 +62,14 @@ def name_of(messages: Round) -> str:
     return f"halo of {' and '.join(arrays)}"
 
 
+def check_countable(nbytes: int) -> None:
+    if nbytes > _MOST_BYTES:
+        raise UnsupportedError(
+            f"a halo message would take {size(nbytes)}, and the limit is {size(_MOST_BYTES)}",
+            "use a --topology that splits the other axes too",
+        )
+
+
 def _parcel(
     message: Message,
     points: Callable[[Piece, Side, Triple], tuple[range, ...]],
@@ -75,5 +89,6 @@ def _parcel(
         start = storage.origin + int(np.dot([span.start for span in box], strides))
         boxes.append(PackedBox(piece.array, tuple(map(len, box)), strides[:2], start, values))
         values += math.prod(map(len, box))
+    check_countable(values * domain.layout.itemsize)
     tag = int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3)))
     return Parcel(message.side, peer, tag, boxes, values)

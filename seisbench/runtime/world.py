@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NoReturn, TypeVar, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.errors import (
@@ -25,6 +26,9 @@ from seisbench.runtime.affinity import allowed_cpus
 
 T = TypeVar("T")
 
+LARGEST_COUNT = 2**31 - 1
+"""Before MPI 4, counts and displacements are C ints. Open MPI 4 and 5 follow MPI 3.1."""
+BYTES_A_SUM = 2**28
 _POLL_S = 0.002
 _PATIENCE_S = 3.0
 
@@ -50,27 +54,37 @@ class World:
     def nodes(self) -> int:
         return sum(self.allgather(self.node.is_root))
 
+    @cached_property
+    def _unbounded(self) -> Any:
+        """The same ranks, for objects of any size. Before MPI 4, a plain call takes only 2 GiB."""
+        from mpi4py.util import pkl5
+
+        return pkl5.Intracomm(self.comm)
+
     def allgather(self, value: T) -> list[T]:
+        """For small values only, since every rank holds them all."""
         return list(self.comm.allgather(value)) if self.comm else [value]
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value on rank 0, and an empty list on the others."""
-        return list(self.comm.gather(value) or []) if self.comm else [value]
+        return list(self._unbounded.gather(value) or []) if self.comm else [value]
 
     def broadcast(self, value: T) -> T:
         """Rank 0's value, on every rank."""
-        shared: T = self.comm.bcast(value) if self.comm else value
+        shared: T = self._unbounded.bcast(value) if self.comm else value
         return shared
 
     def scatter(self, values: Sequence[T]) -> T:
         """Rank 0 gives one value for each rank, and each rank gets its own."""
-        own: T = self.comm.scatter(values) if self.comm else values[0]
+        own: T = self._unbounded.scatter(values) if self.comm else values[0]
         return own
 
     def add_up(self, array: NDArray[Any]) -> None:
         """Replace a contiguous array by its sum over the ranks."""
         if self.comm:
-            self.comm.Allreduce(mpi().IN_PLACE, array)
+            values, most = np.frombuffer(array, array.dtype), BYTES_A_SUM // array.itemsize
+            for start in range(0, len(values), most):
+                self.comm.Allreduce(mpi().IN_PLACE, values[start : start + most])
 
     def barrier(self) -> None:
         if self.comm:
