@@ -19,4 +19,4 @@ export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 
 # The job fails if any check does.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench test -o results "$@"
+    seisbench test "$@"

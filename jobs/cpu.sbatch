@@ -20,4 +20,4 @@ fi
 export OMP_NUM_THREADS=1
 
 srun --cpus-per-task=1 --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench run -o results "$@"
+    seisbench run "$@"

@@ -12,6 +12,7 @@ set -euo pipefail
 
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
+[[ " $*" == *" --device"* ]] || set -- --device gpu "$@"
 
 # srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
 # default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.
@@ -22,4 +23,4 @@ export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 
 # Every rank sees all of its node's GPUs, and the node's nth rank takes the nth GPU.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench run --device gpu -o results "$@"
+    seisbench run "$@"

@@ -23,4 +23,4 @@ export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 # --cpus-per-task is repeated because some releases of srun do not inherit it, and would then put
 # all of a rank's threads on one core.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench run -o results "$@"
+    seisbench run "$@"

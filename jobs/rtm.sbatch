@@ -28,4 +28,4 @@ export OMP_NUM_THREADS="$SLURM_CPUS_PER_TASK"
 # Snapshots go to $TMPDIR, which should be each node's own disk; otherwise give --scratch.
 # Every node must be able to write to the results folder, which also holds the finished shots.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench survey -o results "$@"
+    seisbench survey "$@"

@@ -15,6 +15,7 @@ set -euo pipefail
 
 # The case to run when sbatch is given no flags for it.
 (($#)) || set -- -P acoustic -so 8 -d 1024 1024 1024 --steps 200
+[[ " $*" =~ \ (--output|-o[^p]) ]] || set -- -o results/scaling "$@"
 
 # srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
 # default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.
@@ -27,4 +28,4 @@ nodes="$SLURM_ARRAY_TASK_ID"
 # Each task writes its own file in the folder. `seisbench report results/scaling` draws the curve.
 srun --nodes="$nodes" --ntasks="$((nodes * SLURM_NTASKS_PER_NODE))" \
     --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --export=ALL --kill-on-bad-exit=1 \
-    seisbench run -o results/scaling "$@"
+    seisbench run "$@"

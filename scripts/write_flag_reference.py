@@ -17,6 +17,9 @@ OPENING = """\
 A flag's long name, with underscores, is also its key in YAML and in a record. Values for each axis
 may be typed as `256 256 256`, `256x256x256` or `256,256,256`. In `run`, `-P`, `-op`, `-so`, `-to`
 and `--variant` may be repeated, and every combination is timed. `--help` lists the other flags.
+In every command, a flag that takes one value is refused if it is given two different ones. So are
+a switch with its opposite, and one key twice in `--field`, `--schedule`, `--tag`, `--set` or
+`--weight`.
 
 A flag beats a config file, which beats the environment: `OMP_NUM_THREADS`, `DEVITO_MPI`,
 `DEVITO_TOPOLOGY`, `DEVITO_LANGUAGE`, `DEVITO_ARCH` and `DEVITO_PLATFORM`.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -54,6 +55,12 @@ def cli(*arguments, **options):
 def run_json(flags, *more, **options):
     """The records of `seisbench run FLAGS --json`."""
     return json.loads(cli("run", *flags.split(), *more, "--json", **options).stdout)
+
+
+def changed(flags, changes):
+    """`flags`, with those of `changes` in the place of any that are spelt alike."""
+    old, new = (re.findall(r"(-\S+)((?: +[^-\s]\S*)*)", text) for text in (flags, changes))
+    return " ".join(flag + values for flag, values in (dict(old) | dict(new)).items())
 
 
 def require(present, what):

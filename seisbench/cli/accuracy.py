@@ -8,7 +8,7 @@ import click
 
 from seisbench import values
 from seisbench.case import SHOT_KEYS, read_value
-from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
+from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
 # The wavelet of a run starts with a jump of this size, so a smaller error would be a false promise.
@@ -19,7 +19,7 @@ _LEAST_ERROR = 0.001
     cls=CaseCommand,
     epilog="Example: seisbench accuracy -P acoustic -d 300 150 -t 1500 --error 0.05",
 )
-@case_options(["space_order"], only={*SHOT_KEYS} - {"dt"}, once={*REPEATABLE} - {"space_order"})
+@case_options(["space_order"], only={*SHOT_KEYS} - {"dt"})
 @click.option(
     "--error",
     default="0.05",

@@ -26,26 +26,27 @@ class CaseCommand(click.Command):
     """A command whose per-axis flags take two or three words, which click cannot do."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        joined: list[str] = []
-        for word in args:
-            if len(joined) > 1 and joined[-2] in _SPACED_FLAGS and _is_number(word):
-                joined[-1] += f" {word}"
-            else:
-                joined.append(word)
-        return super().parse_args(ctx, joined)
+        return super().parse_args(ctx, with_axes_joined(args))
+
+
+def with_axes_joined(args: list[str]) -> list[str]:
+    joined: list[str] = []
+    for word in args:
+        if len(joined) > 1 and joined[-2] in _SPACED_FLAGS and _is_number(word):
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def case_options(
-    repeatable: Collection[str] = (), only: Collection[str] = SHOT_KEYS, once: Collection[str] = ()
+    repeatable: Collection[str] = (), only: Collection[str] = SHOT_KEYS
 ) -> Callable[[F], F]:
-    """Give a command one flag a key. A flag that was not typed arrives as None or ().
-
-    Those in `once` are repeatable elsewhere, so a second value is refused, not taken for the first.
-    """
+    """Give a command one flag a key. A flag that was not typed arrives as None or ()."""
 
     def decorate(function: F) -> F:
         for name in reversed([name for name in KEYS if name in only]):
-            function = _option(name, KEYS[name], name in repeatable, name in once)(function)
+            function = _option(name, KEYS[name], name in repeatable)(function)
         return function
 
     return decorate
@@ -157,7 +158,7 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in base.items() if key not in overruled}
 
 
-def _option(name: str, key: Key, repeatable: bool, once: bool) -> Callable[[F], F]:
+def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:
     default = DEFAULTS[name]
     if isinstance(default, bool):
         spelling = f"{flag(name)}/{flag('no_' + name)}"
@@ -170,23 +171,13 @@ def _option(name: str, key: Key, repeatable: bool, once: bool) -> Callable[[F], 
         text += " Repeatable."
     return click.option(
         *filter(None, (key.short, flag(name), name)),
-        multiple=repeatable or once or key.gathers,
-        callback=_only_value if once else None,
+        multiple=repeatable or key.gathers,
         metavar=key.metavar or f"[{'|'.join(key.choices)}]",
         help=text,
         shell_complete=lambda _context, _parameter, start: [
             choice for choice in key.choices if choice.startswith(start)
         ],
     )
-
-
-def _only_value(context: click.Context, flag_: click.Parameter, values: list[str]) -> str | None:
-    if len(set(values)) > 1 and not context.resilient_parsing:
-        raise click.UsageError(
-            f"{context.info_name} takes one {flag_.opts[-1]}, not {' and '.join(values)}; for "
-            "several, write a campaign for seisbench sweep"
-        )
-    return values[0] if values else None
 
 
 def _is_number(word: str) -> bool:

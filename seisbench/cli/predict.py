@@ -9,7 +9,7 @@ import click
 
 from seisbench.case import SHOT_KEYS, Case
 from seisbench.cli.filter_options import finite
-from seisbench.cli.options import REPEATABLE, CaseCommand, case_options, cases_from, timing_options
+from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import CannotRunError, InputError
 from seisbench.launch_env import launcher_size
 from seisbench.text import counted
@@ -39,7 +39,7 @@ def _node_counts(_context: click.Context, _flag: click.Parameter, text: str) -> 
     epilog="Example: seisbench predict -P tti -so 8 -d 1024 1024 1024 --nodes 8,32,128 "
     "--ranks-per-node 8 --latency 2 --bandwidth 25",
 )
-@case_options(only={*SHOT_KEYS} - _OF_A_TIMED_RUN, once=REPEATABLE)
+@case_options(only={*SHOT_KEYS} - _OF_A_TIMED_RUN)
 @click.option(
     "--nodes",
     default="1,2,4,8",

@@ -7,7 +7,6 @@ import click
 
 from seisbench.case import KEYS, Case
 from seisbench.cli.options import (
-    REPEATABLE,
     CaseCommand,
     case_options,
     config_keys,
@@ -28,7 +27,7 @@ DEFAULT_TASK = "rtm"
     cls=CaseCommand,
     epilog="Example: mpirun -n 8 seisbench survey -P acoustic -so 8 -d 600 200 -t 2500 --shots 64",
 )
-@case_options(only=KEYS, once=REPEATABLE)
+@case_options(only=KEYS)
 @timing_options
 @click.option(
     "--journal",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import BIN, cli, run_json
+from helpers import BIN, changed, cli, run_json
 
 SMALL = "-P acoustic -d 40 30 --steps 20 -a off"
 
@@ -32,7 +32,7 @@ def test_a_kernel_is_compiled_once_for_each_local_shape(cache, tmp_path):
 
     def compilations(more, ranks):
         Path("compiled").write_text("")
-        run_json(f"{flags} {more}", ranks=ranks)
+        run_json(changed(flags, more), ranks=ranks)
         return Path("compiled").read_text().count("\n")
 
     assert compilations("", 4) == 1

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from helpers import call_in, run_json
+from helpers import call_in, changed, run_json
 
 from seisbench import Case
 from seisbench.backends.opening import open_backend
@@ -165,7 +165,7 @@ def test_a_large_grid_is_tiled_tuned_certified_and_replayed():
     """Its three arrays are twice the cache, which on some Xeons is 300 MB."""
     rows = max(3000, 2 * (cache_bytes(allowed_cores()) or 0) // (3 * 4 * 9000))
     flags = f"-P acoustic -d {rows} 9000 -so 4 --steps 10 --repeats 1 --receivers 50"
-    run_json(f"{flags} -a basic --steps 1 --no-certify")  # its winner can have no longer tile
+    run_json(changed(flags, "-a basic --steps 1 --no-certify"))  # its winner has no longer tile
     (first,) = run_json(f"{flags} -a basic -o first.h5")
     assert first["tuning"]["origin"] == "searched"
     assert first["status"] == "ok"

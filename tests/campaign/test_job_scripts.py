@@ -1,7 +1,10 @@
 """The scripts in jobs/, with stand-ins for Slurm's programs."""
 
+import click
 import pytest
 from helpers import ROOT, launch
+
+from seisbench.cli.group import seisbench
 
 SCRIPTS = pytest.mark.parametrize(
     "script", sorted((ROOT / "jobs").glob("*.sbatch")), ids=lambda path: path.stem
@@ -25,6 +28,23 @@ def test_pmi2_is_only_the_last_resort(stand_in, monkeypatch, script, of_site, of
     monkeypatch.delenv("SLURM_MPI_TYPE", raising=False)
     chosen = {"SLURM_MPI_TYPE": of_user} if of_user else {}
     assert launch(["bash", script], env=JOB | chosen).stdout.strip() == used
+
+
+@SCRIPTS
+@pytest.mark.parametrize("flags", ["-o mine", "--output=mine --device emulated", "-op adjoint"])
+def test_a_script_leaves_out_the_flags_that_the_user_gives(stand_in, script, flags):
+    stand_in("scontrol", "true")
+    stand_in("srun", 'echo "$@"')
+    name, *words = (
+        launch(["bash", script, *flags.split()], env=JOB).stdout.split("seisbench")[1].split()
+    )
+    context = click.Context(seisbench)
+    given = seisbench.resolve_command(context, [name, *words])[1].make_context(name, words).params
+    usual = "results/scaling" if script.stem == "scaling-array" else "results"
+    assert given["output"] == ("mine" if "mine" in flags else usual)
+    assert given["device"] == (
+        "emulated" if "emulated" in flags else {"gpu": "gpu"}.get(script.stem)
+    )
 
 
 @SCRIPTS

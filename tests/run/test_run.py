@@ -6,7 +6,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
-from helpers import cli, launch, run_json
+from helpers import changed, cli, launch, run_json
 
 import seisbench
 from seisbench.cli.group import COMMANDS
@@ -60,7 +60,7 @@ def test_an_unstable_run_is_invalid_and_stored():
 
 
 def test_silent_receivers_are_only_a_warning():
-    (record,) = run_json(SMALL, "--steps", "3", "--source", "400", "500")
+    (record,) = run_json(changed(SMALL, "--steps 3 --source 400 500"))
     assert record["status"] == "ok"
     assert any("heard nothing" in warning for warning in record["warnings"])
 

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import run_json
+from helpers import changed, run_json
 
 import seisbench
 from seisbench import Case
@@ -32,7 +32,7 @@ def advice_in(texts, words):
         f"-P elastic {FINE}",
         f"-P viscoelastic {FINE}",
         f"-P viscoacoustic {FINE}",
-        "-P elastic -d 60 60 -so 4 -n 1 -t 1000",
+        "-P elastic -d 60 60 -so 4 --nbl 1 -t 1000",
         "-P acoustic_sa -d 60 60 -so 8 -s 50 --steps 60",
         "-P acoustic_sa -d 30 30 -so 8 --steps 3000",
     ],
@@ -40,7 +40,8 @@ def advice_in(texts, words):
 def test_a_layer_that_would_blow_up_is_capped_and_the_advised_flag_needs_no_cap(flags):
     (record,) = run_json(f"{flags} {ONCE}")
     assert max(record["norms"].values()) < 1e4
-    (advised,) = run_json(f"{flags} {ONCE}", *advice_in(record["warnings"], "would blow up"))
+    advice = " ".join(advice_in(record["warnings"], "would blow up"))
+    (advised,) = run_json(changed(f"{flags} {ONCE}", advice))
     assert max(advised["norms"].values()) < 1e4
     assert not any("would blow up" in warning for warning in advised["warnings"])
 
@@ -102,7 +103,7 @@ def test_growth_beyond_the_source_is_invalid_in_both_variants(operator):
     for record in records:
         assert record["status"] == "invalid"
         assert "from a source that can feed only" in record["reason"]
-    (advised,) = run_json(flags, *advice_in([records[0]["reason"]], "unstable"))
+    (advised,) = run_json(changed(flags, " ".join(advice_in([records[0]["reason"]], "unstable"))))
     assert advised["status"] == "ok"
 
 

@@ -3,7 +3,7 @@ import random
 from pathlib import Path
 
 import pytest
-from helpers import cli, run_json
+from helpers import changed, cli, run_json
 
 from seisbench.compiler.schedule import Schedule
 from seisbench.measure.autotune import search
@@ -96,7 +96,7 @@ def tuning(flags, ranks=1):
 def test_winners_are_remembered_and_can_be_bypassed(own_cache):
     searched = tuning("-a basic")
     assert {trial["nest"] for trial in searched["trials"]} == {"forward0", "forward1"}
-    again = tuning("-a basic --steps 30")
+    again = run_json(changed(SMALL, "-a basic --steps 30"))[0]["tuning"]
     assert (again["origin"], again["block_shapes"]) == ("remembered", searched["block_shapes"])
     assert tuning("-a off")["origin"] == "default"
     assert tuning("-bs 4 8 -bs 6 16")["block_shapes"] == {"forward0": [4, 8], "forward1": [6, 16]}

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from helpers import cli, require_pocl, run_json
+from helpers import changed, cli, require_pocl, run_json
 
 from seisbench.results.report.predicted import measured
 from seisbench.results.store import load, load_contents
@@ -49,13 +49,13 @@ def test_the_ranks_of_a_node_share_its_link_and_exchange_among_themselves():
 
 
 def test_overlap_hides_an_exchange_that_is_quicker_than_the_core():
-    quick = f"{CASE} -d 400 30 --nodes 2 --latency 0.01 --bandwidth 10000"
+    quick = changed(CASE, "-d 400 30 --nodes 2 --latency 0.01 --bandwidth 10000")
     plain, hidden = (predict(f"{quick} --mpi-mode {mode}")[0] for mode in ("diag", "full"))
     assert plain["sections_s"]["network"] > hidden["sections_s"]["network"] == 0
 
 
 def test_a_few_steps_stand_for_a_long_gradient_with_its_recomputation():
-    flags = f"{CASE} -d 2000 2000 --steps 2000 -op jacobian_adjoint --memory 1GB"
+    flags = changed(CASE, "-d 2000 2000 --steps 2000 -op jacobian_adjoint --memory 1GB")
     flags += " --schedule time_tile=1"  # a small cache would ask for tiles, which send more bytes
     (plan,) = run_json(f"{flags} --dry-run", ranks=2)
     factor = re.search(r"factor ([\d.]+)", cli(f"run {flags} --dry-run", ranks=2).stdout)[1]
@@ -66,14 +66,14 @@ def test_a_few_steps_stand_for_a_long_gradient_with_its_recomputation():
 
 
 def test_too_few_nodes_for_the_memory_get_a_reason_and_rare_snapshots_are_taken():
-    flags = f"{CASE} -d 4000 4000 -op jacobian_adjoint --steps 200 --snapshot-every 24"
+    flags = changed(CASE, "-d 4000 4000 -op jacobian_adjoint --steps 200 --snapshot-every 24")
     few, enough = predict(f"{flags} --memory 400MB --nodes 1,16")
     assert few["time_s"] is None and "--memory 400MB cannot hold" in few["reason"]
     assert enough["time_s"] and enough["efficiency"] == 1
 
 
 def test_4096_nodes_take_only_the_memory_of_one():
-    (point,) = predict(f"{CASE} -d 4000 4000 4000 --receivers 100 --nodes 4096 --steps 4")
+    (point,) = predict(changed(CASE, "-d 4000 4000 4000 --receivers 100 --nodes 4096 --steps 4"))
     assert point["subdomain"] == [63, 63, 4004] and point["time_s"]
 
 
@@ -86,8 +86,8 @@ def test_a_prediction_is_stored_and_drawn_apart_from_measurements():
     )
     assert load("out") == []
     cli("report out -o alone.html")
-    (run,) = run_json(f"{CASE} --receivers at.csv --steps 20 -o out")
-    run_json(f"{CASE} -d 50 30 -o out")
+    (run,) = run_json(changed(CASE, "--receivers at.csv --steps 20 -o out"))
+    run_json(changed(CASE, "-d 50 30 -o out"))
     assert "2 runs and 1 prediction" in cli("merge out -o all.h5").stdout
     assert "predicted, not" in cli("show all.h5").stdout
     assert "predicted, not" not in cli("show all.h5 -so 8").stdout
@@ -123,7 +123,7 @@ def test_a_dry_run_gives_a_time_once_the_case_has_run(tmp_path):
     options = {"env": {"SEISBENCH_CACHE": str(tmp_path / "cache")}}
     assert run_json(f"{CASE} --dry-run", **options)[0]["time_s"] is None
     (run,) = run_json(CASE, **options)
-    longer = f"{CASE} -d 124 30 --steps {10 * STEPS} --dry-run"
+    longer = changed(CASE, f"-d 124 30 --steps {10 * STEPS} --dry-run")
     assert run_json(longer, **options)[0]["time_s"] == pytest.approx(20 * run["metrics"]["time_s"])
     assert re.search(r"^time +about .* s a repeat", cli(f"run {longer}", **options).stdout, re.M)
     assert run_json(f"{longer} --dtype float64", **options)[0]["time_s"] is None
