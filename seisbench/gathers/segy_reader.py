@@ -36,7 +36,8 @@ class SegyGathers(Gathers):
     def __init__(self, path: Path, words: Words, ndim: int | None, named: Path) -> None:
         """`named` is the file or the folder that the user gave `words` to."""
         self._stamp, self._words = stamp(str(path)), words
-        self.path, self._file = words.after(path), open_traces(path)
+        self.path = words.after(path)
+        self._file = open_traces(path, otherwise="name a .h5 result file or a folder")
         self._codes = _named_codes(self._file.file_words["text"]) or {"rec": _PRESSURE_CODES}
         self.kinds = tuple(self._codes)
         scan, every = _Scan(words), range(self._file.count)

@@ -156,8 +156,11 @@ def find_traces(path: Path) -> TraceFile | None:
         return _only_one(layouts) if layouts else None
 
 
-def open_traces(path: Path) -> TraceFile:
-    """For a file that is meant to hold traces, so its headers need only fit its size."""
+def open_traces(path: Path, otherwise: str = "rename it if it is raw binary") -> TraceFile:
+    """For a file that is meant to hold traces, so its headers need only fit its size.
+
+    `otherwise` is the remedy for a file that was never meant to.
+    """
     if found := find_traces(path):
         return found
     with reading(path, "SEG-Y"):
@@ -169,7 +172,7 @@ def open_traces(path: Path) -> TraceFile:
     raise InputError(
         f"{path} is not SEG-Y with a known sample format at byte 3225, nor Seismic Unix with "
         "whole traces of one length",
-        "export it with IBM or IEEE floats, or rename it if it is raw binary",
+        f"export it with IBM or IEEE floats, or {otherwise}",
     )
 
 
