@@ -3,11 +3,11 @@
 import dataclasses
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -113,7 +113,7 @@ def run_survey(
     case: Case,
     model: Mapping[str, ArrayLike] | None = None,
     wavelet: ArrayLike | Location | None = None,
-    observed: Named | Location | None = None,
+    observed: Named | Location | Sequence[Location] | None = None,
     *,
     output: Location | None = None,
 ) -> Result:
@@ -141,9 +141,9 @@ def _surveyed(
     output: Location | None,
     model: Mapping[str, ArrayLike] | None = None,
     wavelet: ArrayLike | Location | None = None,
-    observed: Named | Location | None = None,
+    observed: Named | Location | Sequence[Location] | None = None,
 ) -> Iterator[Surveyed]:
-    arrays = None if isinstance(observed, str | os.PathLike) else observed
+    arrays = None if _names_files(observed) else cast(Named | None, observed)
 
     def planner(case: Case, ranks: int, nodes: int) -> Plan:
         if arrays is not None:
@@ -192,7 +192,12 @@ def _checked_gathers(plan: Plan, observed: Named) -> dict[str, NDArray[Any]]:
 
 def _with_files(case: Case, **given: object) -> Case:
     """An argument that names a file is the case's key of that name."""
-    return case.replace(**{k: v for k, v in given.items() if isinstance(v, str | os.PathLike)})
+    return case.replace(**{k: v for k, v in given.items() if _names_files(v)})
+
+
+def _names_files(given: object) -> bool:
+    members = given if isinstance(given, list | tuple) and given else [given]
+    return all(isinstance(member, str | os.PathLike) for member in members)
 
 
 def _named_fields(model: Mapping[str, ArrayLike] | None) -> Mapping[str, ArrayLike]:

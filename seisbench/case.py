@@ -281,12 +281,15 @@ class Case:
         "Default: five spacings, or none with --observed.",
         metavar="METRES",
     )
-    observed: str | None = _key(
+    observed: str | tuple[str, ...] | None = _key(
         _ANSWER | _SURVEY,
         None,
-        values.text,
-        "Recorded gathers: SEG-Y, or the results of a survey. Default: model them first, untimed.",
-        metavar="PATH",
+        values.paths,
+        "Recorded gathers: SEG-Y, Seismic Unix, the results of a survey, or a folder. Words such "
+        "as depth-positive and datum=METRES say how to read them. Repeatable. "
+        "Default: model them first, untimed.",
+        metavar="PATH[:WORDS]",
+        gathers=True,
     )
     total_shots: int | None = _key(
         Affects.RECORD | _SURVEY,
@@ -421,7 +424,7 @@ def _words(value: Any, key: Key) -> list[str]:
         return [f"{name}={_joined(member)}" for name, member in value.items()]
     if key.spaced:
         return [_joined(sizes) for sizes in (value if key.gathers else [value])]
-    return [str(value)]
+    return list(map(str, value if isinstance(value, tuple) else [value]))
 
 
 def _joined(value: object) -> str:

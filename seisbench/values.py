@@ -170,6 +170,14 @@ def count_or_file(value: object) -> int | str:
     return integer(1)(value)
 
 
+def paths(value: object) -> str | tuple[str, ...]:
+    """One path is text, however it was given. Several are a tuple."""
+    members = tuple(map(text, value if isinstance(value, list | tuple) else [value]))
+    if not (members and all(members)):
+        raise ValueError("names no file; give a path")
+    return members[0] if len(members) == 1 else members
+
+
 def byte_count(value: object) -> int:
     """Bytes from `4GB` (decimal), `4GiB` (binary) or a plain number."""
     if match := re.fullmatch(r"([\d.e+]+?)\s*([kmgt]?)(i?)b?", text(value).strip().lower()):

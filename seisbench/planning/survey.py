@@ -87,7 +87,6 @@ def plan_survey(
     if isinstance(case.shots, str):
         plan = _changed(plan, shots=str(absolute(case.shots)))
     if case.observed:
-        plan = _changed(plan, observed=str(absolute(case.observed)))
         plan, shots = _with_observed(plan, case.receivers)
     else:
         plan = _changed(plan, shots=plan.case.shots or DEFAULT_SHOTS)
@@ -117,7 +116,8 @@ def _with_observed(plan: Plan, asked_receivers: int | str | None) -> tuple[Plan,
     check_sources(plan.equation, observed.sources, path)
     deaf = receiver_cautions(plan.equation, spreads, path)
     warnings = (*plan.warnings, *observed.cautions(asked_receivers), *deaf)
-    plan = _changed(plan, shots=plan.case.shots or shots, receivers=most, observed=path)
+    plan = _changed(plan, shots=plan.case.shots or shots, receivers=most)
+    plan = _changed(plan, observed=observed.gathers.places)
     return dataclasses.replace(plan, receiver_count=most, warnings=warnings), shots
 
 

@@ -1,11 +1,19 @@
 """Recorded gathers, from our own results and from SEG-Y that segyio wrote."""
 
+import json
+import shlex
+from pathlib import Path
+
 import numpy as np
 import pytest
 import segyio
+from helpers import cli
 from small_survey import CASE, SHAPE, distance, with_blob
 
 from seisbench import SeisbenchError, run_survey
+from seisbench.campaign.case_file import read_case
+from seisbench.campaign.config import config_of
+from seisbench.campaign.expansion import expand
 from seisbench.planning.observed import Observed
 from seisbench.planning.survey import plan_survey
 
@@ -121,6 +129,30 @@ def test_what_comes_after_the_recording_is_no_residual():
     file = write_segy([(source, receivers, traces[0, :130])], 2)
     misfit = run_survey(FWI, TRUE, observed=file).record.survey.misfit
     assert misfit < 1e-10 * np.sum(traces[0, 130:] ** 2)
+
+
+def test_several_files_are_one_survey_from_flags_python_yaml_and_a_replay():
+    data = np.random.default_rng(0).normal(size=(2, 202, 1))
+    shots = [((x, 20), [(500, 30)], traces) for x, traces in zip((300, 700), data, strict=True)]
+    whole = run_survey(FWI, START, observed=write_segy(shots, 2)).record
+    files = [Path(write_segy([shot], 2)).rename(f"{n}.sgy") for n, shot in enumerate(shots)]
+    assert run_survey(FWI, START, observed=files).record.survey.misfit == whole.survey.misfit
+
+    np.save("vp.npy", START["vp"])
+    case = FWI.replace(field={"vp": "vp.npy"}, observed=["0.sgy", "1.sgy:datum=0"])
+    (record,) = json.loads(cli(f"survey {shlex.join(case.to_arguments())} -o a.h5 --json").stdout)
+    assert record["survey"]["misfit"] == pytest.approx(whole.survey.misfit)
+    assert record["inputs"]["observed"]["fingerprint"] == whole.inputs["observed"].fingerprint
+    Path("case.yaml").write_text("observed: [0.sgy, '1.sgy:datum=0']\n")
+    for config in ("a.h5", "case.yaml"):
+        places = read_case(config, allow_plugins=False)["observed"]
+        assert places == tuple(str(Path.cwd() / place) for place in case.observed)
+
+
+def test_a_list_under_sweep_is_an_axis_and_a_list_within_it_one_survey():
+    defaults = {"problem": "acoustic", "task": "fwi"}
+    campaign = config_of({"defaults": defaults, "sweep": {"observed": ["/a", ["/b", "/c"]]}})
+    assert [launch.case.observed for launch in expand(campaign)] == ["/a", ("/b", "/c")]
 
 
 @pytest.mark.parametrize("every", [1, 2])
