@@ -56,10 +56,7 @@ class Reporter:
         team = ranks_of_threads(plan.ranks, case.threads or 1)
         if case.task:
             team = f"{counted(plan.groups, 'group')} of {team}"
-        notes = []
-        if isinstance(model := plan.model, FileModel):
-            # The record repeats the warnings, but a misread model should not wait for a long run.
-            notes = [*model.notes, *(f"warning: {warning}" for warning in model.warnings)]
+        notes = plan.model.notes if isinstance(plan.model, FileModel) else []
         print_lines([f"{title}: {work}, {team}", *notes], self._log)
         if self._log.is_terminal:
             # Seldom, since drawing takes a core from the kernel that is being timed.

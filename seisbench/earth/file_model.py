@@ -1,5 +1,6 @@
 """A model from files: checked once, on one rank, and then read by every rank in slabs."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -7,43 +8,38 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.earth import derived, model_checks, model_doubts
-from seisbench.earth.file_spacing import StatedSpacing, spacing_text, stated_spacing
-from seisbench.earth.formats import open_array
-from seisbench.earth.formats.grid_view import (
-    FEWEST_POINTS,
-    GridView,
-    no_grid,
-    stored_shape,
-    view_of,
-)
-from seisbench.earth.formats.held import HeldArray
-from seisbench.earth.formats.recognise import Format, recognise
+from seisbench.earth import derived
+from seisbench.earth.file_spacing import StatedSpacing, agreed_spacing, spacing_text, stated_spacing
+from seisbench.earth.formats import open_array, recognise
+from seisbench.earth.formats.container import name_beside
+from seisbench.earth.formats.grid_view import GridView, stored_shape, view_of
 from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray, pieces, shape_text
-from seisbench.earth.given import array_checksum
+from seisbench.earth.formats.stored import HeldArray, Shape, pieces, shape_text
+from seisbench.earth.given import array_checksum, real_array
 from seisbench.earth.input_file import checksum, stamp
 from seisbench.earth.model import Box, Fields, Model
+from seisbench.earth.model_checks import check_sign, check_together
+from seisbench.earth.model_doubts import check_reading
+from seisbench.earth.model_units import range_text, unit_of
 from seisbench.earth.quantities import QUANTITIES, SLOWNESSES, in_own_unit, own_range
-from seisbench.earth.scan import Scan, scan
+from seisbench.earth.scan import scan
 from seisbench.errors import InputError, UnsupportedError, suggestion
 
 T = TypeVar("T")
-
-_WITHOUT_A_SHAPE = (Format.TEXT, Format.FORTRAN, Format.RAW)
 
 
 class ModelFile(NamedTuple):
     path: str
     sha256: str
     read_as: str
+    fingerprint: str
 
 
 class FileModel(Model):
-    """The fields `names`: from `arrays`, else from `files` (`Case.field`), else derived from vp.
+    """The fields `names`: from `arrays`, from `files` (`Case.field`), beside vp, or else derived.
 
     Making one scans the files. It keeps no handles and none of their values, so it is cheap to
-    broadcast.
+    broadcast. An array may come in a pair with the words that a file could have.
     """
 
     def __init__(
@@ -54,38 +50,35 @@ class FileModel(Model):
         own: Mapping[str, derived.Rule] = {},
         arrays: Mapping[str, ArrayLike] = {},
     ) -> None:
-        held = {
-            name: HeldArray.of(f"model[{name!r}]", values)
-            for name, values in _by_needed_name(arrays, names, "leave it out of the model").items()
-        }
-        requests = {request.field: request for request in _requests(files, names, held)}
-        views, kinds = _open_alike(held, requests, shape)
-        self._names, self._own = tuple(names), own
-        self._arrays: dict[str, StoredArray] = {**held, **views}
-        self._units: dict[str, str] = {}
-        self._doubts_feet = False
+        given = _by_needed_name(arrays, names, "leave it out of the model")
+        grid = _Grid(shape)
+        for name, array in given.items():
+            grid.add_array(name, array)
+        grid.add_files(_requests(files, names, given))
+        grid.add_files(_beside_vp(grid, names))
+        self._names, self._own, self._arrays = tuple(names), own, grid.views
         self.shape = self._arrays["vp"].shape
         self.slowest_axis = self._arrays["vp"].order[0]
         self.buffer_bytes = sum(array.buffer_bytes for array in self._arrays.values())
+        self._units: dict[str, str] = {}
+        self._spacings: list[StatedSpacing] = []
         self.files: dict[str, ModelFile] = {}
-        self.spacings: dict[str, StatedSpacing] = {}
         self.notes: list[str] = []
         """Lines for the user on where each field came from."""
-        self.warnings: list[str] = []
-        for name, array in held.items():
-            self._check(name, None)
-            self.files[name] = ModelFile("", array_checksum(array.values), self._read_as(name))
-        for name, request in requests.items():
-            self._add_file(request, views[name], kinds[name], is_sized=bool(shape))
-        self.warnings += model_doubts.unlike_vp(requests, views)
+        # The units of vs and phi are judged by those of vp and theta.
+        for name in sorted(self._arrays, key=lambda name: (name != "vp", names.index(name))):
+            self._check(grid.requests[name], grid.requests["vp"], is_sized=bool(shape))
         if missing := [name for name in names if name not in self._arrays]:
             self.notes.append(f"{', '.join(missing)}: derived from vp")
         if self._arrays.keys() & {"vs", "qs", "epsilon", "delta"}:
             paths = {name: array.path for name, array in self._arrays.items()}
-            checked = [*names, *["vs"] * ("qs" in names)]
+            checked = [*names, "vs"] if "qs" in names else names
             for box in self._pieces():
-                fields = derived.complete(self._given(box), checked, own)
-                model_checks.check_together(fields, box, paths)
+                check_together(derived.complete(self._given(box), checked, own), box, paths)
+
+    def spacing(self) -> tuple[float, ...]:
+        """For a case without -s. Raises InputError where the files leave it in doubt."""
+        return agreed_spacing(self._spacings, len(self.shape))
 
     def read(self, box: Box) -> Fields:
         given = self._given(box)
@@ -110,38 +103,92 @@ class FileModel(Model):
     def _pieces(self) -> Iterator[Box]:
         return pieces(list(self._arrays.values()))
 
-    def _add_file(self, request: Request, view: GridView, kind: Format, *, is_sized: bool) -> None:
-        name, file = request.field, view.values_file or request.file
-        found = self._check(name, request)
-        self.files[name] = ModelFile(str(file.path), checksum(file), self._read_as(name))
-        self.warnings += model_doubts.doubts(
-            request, view, found, self._units[name], is_sized=is_sized
-        )
-        if spacing := stated_spacing(view, kind, self._units[name]):
-            self.spacings[name] = spacing
-            self.notes[-1] += f"; it states a spacing of {spacing_text(spacing.metres)} m"
-
-    def _check(self, name: str, request: Request | None) -> Scan:
+    def _check(self, request: Request, vp: Request, *, is_sized: bool) -> None:
         """Checks every value of one field, learns its unit, and notes how it was read."""
-        array = self._arrays[name]
-        found = scan(name, array)
-        # A header's flag for feet is often about coordinates alone, and vp shows whether it is.
-        if name == "vp":
-            self._doubts_feet = model_checks.looks_metric(*found.range)
-        unit = model_checks.unit_of(name, array, request, found, doubts_feet=self._doubts_feet)
-        self._units[name] = unit
-        values = model_checks.range_text(*found.range, unit)
-        if unit in SLOWNESSES:
-            values += (
-                f", which is {model_checks.range_text(*own_range(*found.range, unit), 'km/s')}"
-            )
-        self.notes.append(
-            f"{name}: {array.path.name} ({array.description}), {shape_text(array.shape)}, {values}"
-        )
-        return found
+        name, view = request.field, self._arrays[request.field]
+        found = scan(name, view)
+        check_sign(name, view, found)
+        self._units[name] = unit = unit_of(request, view, found, self._units)
+        check_reading(request, view, found, unit, vp, is_sized=is_sized)
+        self._spacings.append(spacing := stated_spacing(view, self._units["vp"]))
 
-    def _read_as(self, name: str) -> str:
-        return ", ".join(filter(None, [self._arrays[name].description, self._units[name]]))
+        if isinstance(view.stored, HeldArray):
+            path, sha256 = "", array_checksum(view.stored.values)
+        else:
+            file = view.values_file or request.file
+            path, sha256 = str(file.path), checksum(file)
+        fingerprint = hashlib.sha256(f"{view.shape} {unit} {found.digest}".encode()).hexdigest()
+        read_as = ", ".join(filter(None, [view.description, unit]))
+        self.files[name] = ModelFile(path, sha256, read_as, fingerprint)
+
+        note = f"{name}: {view.path.name} ({view.description}), {shape_text(view.shape)}, "
+        note += range_text(*found.range, unit)
+        if unit in SLOWNESSES:
+            note += f", which is {range_text(*own_range(*found.range, unit), 'km/s')}"
+        if spacing.metres:
+            note += f"; it states a spacing of {spacing_text(spacing.metres)}"
+        self.notes.append(note)
+
+
+class _Grid:
+    """The fields as they are opened, all of one shape."""
+
+    def __init__(self, shape: Shape | None) -> None:
+        self.requests: dict[str, Request] = {}
+        self.views: dict[str, GridView] = {}
+        self._shape, self._origin = shape, "-d"
+
+    def add_array(self, name: str, given: ArrayLike) -> None:
+        words = ""
+        if isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], str):
+            given, words = given
+        request = Request.for_array(name, words)
+        values = real_array(str(request.file.path), given)
+        held = HeldArray(request.file.path, values.shape, f"an array of {values.dtype}", values)
+        self._add(request, view_of(held, request))
+
+    def add_files(self, requests: Sequence[Request]) -> None:
+        """Those that record no shape come last, to borrow another's."""
+        found = {request: recognise(request) for request in requests}
+        for request in sorted(found, key=lambda request: not found[request][0].tells_shape):
+            stored = open_array(request, *found[request], stored_shape(request, self._shape))
+            self._add(request, view_of(stored, request))
+
+    def _add(self, request: Request, view: GridView) -> None:
+        if self._shape is None:
+            self._shape, self._origin = view.shape, str(view.path)
+        if view.shape != self._shape:
+            remedy = "put all fields on one grid"
+            if self._origin == "-d":
+                remedy = "leave -d out, or make it match"
+            if view.shape == self._shape[::-1] and not request.said("axes"):
+                word = "depth-last" if view.axes[-1] == min(view.axes) else "depth-first"
+                remedy += f", or give {request.example(word)}"
+            raise InputError(
+                f"{request.field} in {view.path} is {shape_text(view.shape)} but {self._origin} is "
+                f"{shape_text(self._shape)}, depth last",
+                remedy,
+            )
+        self.requests[request.field], self.views[request.field] = request, view
+
+
+def _beside_vp(grid: _Grid, names: Sequence[str]) -> list[Request]:
+    """The fields that have no file of their own, but lie in vp's."""
+    vp, labels = grid.requests["vp"], grid.views["vp"].labels
+    found: dict[str, Request] = {}
+    for field in () if vp.said("neighbours") else names:
+        name, is_sure = name_beside(labels, field)
+        if not name or field in grid.requests:
+            continue
+        found[field] = vp.for_neighbour(field, name)
+        # Without a tilt, phi is more likely a porosity.
+        if not is_sure or (field == "phi" and "theta" not in (*found, *grid.requests)):
+            raise InputError(
+                f"{vp.file.path} also holds {name!r:.200}, which may be the {field} of this vp",
+                f"if so, give {found[field].example()}; to derive the fields that you give no "
+                f"file, give {vp.example('alone')}",
+            )
+    return list(found.values())
 
 
 def open_model(
@@ -157,7 +204,7 @@ def open_model(
     return _open_model(*key)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def _open_model(
     files: tuple[tuple[str, str], ...],
     names: tuple[str, ...],
@@ -188,32 +235,3 @@ def _requests(
         mend = "give it too" if held else "add --field vp=FILE"
         raise InputError(f"a model from {'arrays' if held else 'files'} needs vp; {mend}")
     return tuple(Request.parse(name, text) for name, text in needed.items() if name not in held)
-
-
-def _open_alike(
-    held: Mapping[str, StoredArray], requests: Mapping[str, Request], shape: Shape | None
-) -> tuple[dict[str, GridView], dict[str, Format]]:
-    """The files, all of one shape. Those that record none come last, to borrow another's."""
-    found = {name: recognise(request.file) for name, request in requests.items()}
-    views: dict[str, GridView] = {}
-    origin, mend = "-d", "leave -d out, or make it match"
-    for name in (*held, *sorted(found, key=lambda name: found[name][0] in _WITHOUT_A_SHAPE)):
-        if request := requests.get(name):
-            stored = open_array(request, *found[name], stored_shape(request, shape))
-            views[name] = view_of(stored, request)
-        array = views[name] if request else held[name]
-        if len(array.shape) not in (2, 3) or min(array.shape) < FEWEST_POINTS:
-            raise no_grid(array)
-        if shape is None:
-            shape, origin, mend = array.shape, str(array.path), "put all fields on one grid"
-        if array.shape != shape:
-            if request and array.shape == shape[::-1] and not request.said("axes"):
-                first = views[name].axes[-1] == min(views[name].axes)
-                word = "depth-last" if first else "depth-first"
-                mend += f", or give {request.example(word)}"
-            raise InputError(
-                f"{array.path} is {shape_text(array.shape)} but {origin} is {shape_text(shape)}, "
-                "depth last",
-                mend,
-            )
-    return views, {name: kind for name, (kind, _) in found.items()}

@@ -1,15 +1,14 @@
-"""The spacing that model files state, and whether a case without -s takes it."""
+"""The spacing that model files state, which a case without -s takes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from seisbench.earth.formats.grid_view import GridView
 from seisbench.earth.formats.labels import xyz
-from seisbench.earth.formats.recognise import Format
-from seisbench.earth.quantities import METRES_IN, SLOWNESSES
+from seisbench.earth.quantities import METRES_IN
+from seisbench.errors import InputError
 
 DEFAULT_SPACING = 20.0
 
@@ -19,59 +18,71 @@ _SAME = 1e-3
 
 
 class StatedSpacing(NamedTuple):
-    metres: tuple[float, ...]
-    view: GridView
-    is_taken: bool
-    assumes_km: bool
+    path: Path
+    metres: dict[str, float]
+    """Along those of x, y and z for which the file gives one."""
+    doubt: str = ""
+    """Why it cannot be taken, and what to give."""
 
 
-def stated_spacing(view: GridView, kind: Format, unit: str) -> StatedSpacing | None:
-    """`unit` is that of the field's values. A spacing counts only if every axis has one."""
-    labels = view.labels
-    names = xyz(len(view.shape))
-    steps = [a.step or abs(labels.steps.get(n, 0)) for a, n in zip(labels.axes, names, strict=True)]
-    shared_unit = next((axis.unit for axis in labels.axes if axis.unit), "")
-    if not shared_unit and set(steps) == {1}:
-        return None  # such coordinates only count the points
-    assumes_km = not shared_unit and max(steps) < _LARGEST_STEP_IN_KM
-    is_in_feet = unit == "ft/s" and kind != Format.SEGY  # whose reader gives metres
-    shared_unit = shared_unit or ("km" if assumes_km else "ft" if is_in_feet else "m")
-    factors = [METRES_IN.get(axis.unit or shared_unit, math.nan) for axis in labels.axes]
-    # Six digits undo the rounding of float32.
-    metres = tuple(float(f"{step * each:.6g}") for step, each in zip(steps, factors, strict=True))
-    if not all(_FINEST <= step <= _COARSEST for step in metres):
-        return None
-    # Commands without -s have always run these at the default, and must keep their answers.
-    is_plain_hdf5 = kind == Format.HDF5 and view.is_as_stored and unit not in SLOWNESSES
-    return StatedSpacing(metres, view, not (is_plain_hdf5 or kind == Format.SEGY), assumes_km)
-
-
-def spacing_without_a_flag(
-    stated: Mapping[str, StatedSpacing],
-) -> tuple[tuple[float, ...], list[str]]:
-    """The spacing, and warnings about it."""
-    taken = next((each for each in stated.values() if each.is_taken), None)
-    metres, warnings = taken.metres if taken else (DEFAULT_SPACING,), []
-    if taken and taken.assumes_km:
-        warnings.append(
-            f"{taken.view.path} gives its spacing no unit, so it is taken for km; to confirm "
-            f"that, give -s {spacing_text(metres)}"
+def stated_spacing(view: GridView, unit: str) -> StatedSpacing:
+    """`unit` is that of the field's values."""
+    named = dict(zip(xyz(len(view.shape)), view.labels.axes, strict=True))
+    steps = {name: axis.step for name, axis in named.items() if axis.step}
+    shared_unit = next((axis.unit for axis in named.values() if axis.unit), "")
+    usual_unit = shared_unit or ("ft" if unit == "ft/s" else "m")
+    metres = {
+        # Six digits undo the rounding of float32.
+        name: float(f"{step * METRES_IN.get(named[name].unit or usual_unit, math.nan):.6g}")
+        for name, step in steps.items()
+    }
+    is_in_time = any(axis.name == "time" for axis in named.values())
+    if is_in_time or not all(_FINEST <= step <= _COARSEST for step in metres.values()):
+        doubt = "speaks of its spacing, but not as even steps in a known unit of length; give -s"
+        return StatedSpacing(view.path, {}, doubt)
+    if not shared_unit and 1 in steps.values():
+        doubt = (
+            "states steps of 1 with no unit, which may only count its points; give the spacing in "
+            f"metres, as in -s {_flag(metres)} if the steps are true"
         )
-    if taken and any(axis.is_uneven for axis in taken.view.labels.axes):
-        warnings.append(
-            f"{taken.view.path} has unevenly spaced points, which are run {spacing_text(metres)} m "
-            "apart; resample it to a regular grid"
+        return StatedSpacing(view.path, {}, doubt)
+    if not shared_unit and steps and min(steps.values()) < _LARGEST_STEP_IN_KM:
+        in_km = _flag({name: 1000 * step for name, step in steps.items()})
+        doubt = (
+            f"states its spacing with no unit; give -s {in_km} if that is km, or -s {_flag(metres)}"
         )
-    for each in stated.values():
-        if not np.allclose(each.metres, metres, rtol=_SAME, atol=0):
-            warnings.append(
-                f"{each.view.path} states a spacing of {spacing_text(each.metres)} m, but "
-                f"{spacing_text(metres)} m is used; to use the file's, give "
-                f"-s {spacing_text(each.metres)}"
-            )
-    return metres, list(dict.fromkeys(warnings))
+        return StatedSpacing(view.path, {}, doubt)
+    return StatedSpacing(view.path, metres)
 
 
-def spacing_text(metres: tuple[float, ...]) -> str:
-    """As -s takes it."""
-    return " ".join(f"{step:g}" for step in (metres[:1] if len(set(metres)) == 1 else metres))
+def agreed_spacing(stated: Sequence[StatedSpacing], ndim: int) -> tuple[float, ...]:
+    """The default only where no file speaks of one."""
+    agreed: dict[str, float] = {}
+    for each in stated:
+        if each.doubt:
+            raise InputError(f"{each.path} {each.doubt}")
+        for name, step in each.metres.items():
+            if not math.isclose(agreed.setdefault(name, step), step, rel_tol=_SAME):
+                other = next(other for other in stated if name in other.metres)
+                raise InputError(
+                    f"{each.path} states a spacing of {spacing_text(each.metres)}, and "
+                    f"{other.path} of {spacing_text(other.metres)}",
+                    "put all fields on one grid, or give -s if they are",
+                )
+    if 0 < len(agreed) < ndim:
+        path = next(each.path for each in stated if each.metres)
+        missing = " and ".join(name for name in xyz(ndim) if name not in agreed)
+        raise InputError(
+            f"{path} states a spacing of {spacing_text(agreed)}, but none along {missing}",
+            f"give one for each axis, or one for all, as in -s {next(iter(agreed.values())):g}",
+        )
+    return tuple(agreed.get(name, DEFAULT_SPACING) for name in xyz(ndim))
+
+
+def spacing_text(metres: dict[str, float]) -> str:
+    return " and ".join(f"{step:g} m along {name}" for name, step in metres.items())
+
+
+def _flag(metres: dict[str, float]) -> str:
+    steps = list(metres.values())
+    return " ".join(f"{step:g}" for step in (steps[:1] if len(set(steps)) == 1 else steps))

@@ -1,6 +1,7 @@
 """What every reader of a user's file shares: finding it, and one line when it cannot be read."""
 
 import codecs
+import csv
 import hashlib
 import os
 import stat
@@ -22,7 +23,7 @@ _POINTERS = {
 }
 _SIGNS_OF_DAMAGE = (
     *(OSError, EOFError, LookupError, OverflowError, RuntimeError, TypeError, ValueError),
-    *(BadZipFile, SyntaxError, struct.error, zlib.error),
+    *(BadZipFile, SyntaxError, csv.Error, struct.error, zlib.error),
 )
 
 

@@ -3,6 +3,7 @@
 import zlib
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.earth.model import Array, Box
 
@@ -13,8 +14,22 @@ def noise(seed: str, box: Box) -> Array:
     """Uniform in [0, 1) at each point of the box."""
     state = np.array([zlib.crc32(seed.encode())], np.uint64)
     for index in np.ix_(*(np.array(span, np.int64) for span in box)):
-        state = state + index.astype(np.uint64)
-        for multiplier in _ODD_MULTIPLIERS:  # SplitMix64's scrambler
-            state *= np.uint64(multiplier)
-            state ^= state >> np.uint64(31)
+        state = _scrambled(state + index.astype(np.uint64))
     return (state >> np.uint64(11)) * 2.0**-53
+
+
+def digest(values: Array, box: Box) -> int:
+    """Of each value and its position. Those of boxes add up to the grid's, modulo 2**64."""
+    places = np.zeros((), np.uint64)
+    for index, multiplier in zip(np.ix_(*box), _ODD_MULTIPLIERS, strict=False):
+        places = places + index.astype(np.uint64) * np.uint64(multiplier)
+    places += values.view(np.uint64)
+    return int(_scrambled(places).sum())
+
+
+def _scrambled(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """In place, as SplitMix64 does."""
+    for multiplier in _ODD_MULTIPLIERS:
+        state *= np.uint64(multiplier)
+        state ^= state >> np.uint64(31)
+    return state

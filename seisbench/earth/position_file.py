@@ -14,15 +14,6 @@ from seisbench.earth.table import Form, Table, Words, array_in, number_in
 from seisbench.errors import InputError
 from seisbench.text import counted
 
-_METRES_IN = {
-    **METRES_IN,
-    **dict.fromkeys(("yd", "yds", "yard", "yards"), 0.9144),
-    **dict.fromkeys(("mi", "mile", "miles"), 1609.344),
-    **dict.fromkeys(("fathom", "fathoms"), 1.8288),
-    **dict.fromkeys(("inch", "inches"), 0.0254),
-    **dict.fromkeys(("cm", "centimetres", "centimeters"), 0.01),
-    **dict.fromkeys(("mm", "millimetres", "millimeters"), 0.001),
-}
 _NAMES = (
     *(("x", "x"), ("y", "y"), ("z", "z(up)?|depth")),
     *(("x", "east(ing)?|offset|dist(ance)?"), ("y", "north(ing)?"), ("z", "tvd")),
@@ -51,7 +42,7 @@ def _form(ndim: int, what: str) -> Form:
         for axis, name in _NAMES:
             names.append((prefix + axis, f"({owner})({name})(coord|pos)?|({name})({owner})"))
     axes = ("x", "z") if ndim == 2 else ("x", "y", "z")
-    return Form("position", axes, [*names, _SHOT_NUMBER], _METRES_IN)
+    return Form("position", axes, [*names, _SHOT_NUMBER], METRES_IN)
 
 
 @lru_cache(maxsize=4)
@@ -61,7 +52,7 @@ def _read(file: Stamp, words: Words, ndim: int, what: str) -> Array:
     with reading(file.path, "positions"), warnings.catch_warnings(action="ignore"):
         if is_npy(file.path):
             positions = np.atleast_2d(array_in(file, words))
-            positions = positions * np.float64(_METRES_IN.get(words.unit, 1))
+            positions = positions * np.float64(METRES_IN.get(words.unit, 1))
         else:
             positions = _from_text(Table(file, words, form), form.quantities, what)
     if positions.ndim != 2 or positions.shape[1] != ndim or not positions.size:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from seisbench.earth.model import Array
 
@@ -38,8 +38,12 @@ METRES_IN: Mapping[str, float] = {
     **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0),
     **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
     "kft": 304.8,
-    "cm": 0.01,
-    "mm": 0.001,
+    **dict.fromkeys(("cm", "centimetres", "centimeters"), 0.01),
+    **dict.fromkeys(("mm", "millimetres", "millimeters"), 0.001),
+    **dict.fromkeys(("yd", "yds", "yard", "yards"), 0.9144),
+    **dict.fromkeys(("mi", "mile", "miles"), 1609.344),
+    **dict.fromkeys(("fathom", "fathoms"), 1.8288),
+    **dict.fromkeys(("inch", "inches"), 0.0254),
 }
 SLOWNESSES = tuple(name for name, unit in UNITS.items() if unit.power < 0)
 
@@ -109,12 +113,6 @@ class Quantity:
     def unit_for(self, least: float, most: float) -> str | None:
         """The first unit in which all values from `least` to `most` are plausible."""
         return next((unit for unit in self.recognised if self.fits(least, most, unit)), None)
-
-    def plausible(self, values: Array) -> NDArray[np.bool_]:
-        """Which values could be this quantity in a recognised unit."""
-        spans = [self.span(unit) for unit in self.recognised]
-        within = [(low <= values) & (values <= high) for low, high in spans]
-        return np.asarray(np.any(within, axis=0))
 
 
 _FULL_TURN = 2 * math.pi * (1 + 1e-6)  # float32 rounds 2π up

@@ -1,4 +1,4 @@
-"""One pass over a field's values, for all that the checks and warnings need to know of them."""
+"""One pass over a field's values, for all that the checks need to know of them."""
 
 import math
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from seisbench.earth.formats.stored import StoredArray, pieces
 from seisbench.earth.model import Array, Box
+from seisbench.earth.noise import digest
 from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError
 
@@ -21,6 +22,8 @@ class Scan(NamedTuple):
     most: Point
     profiles: list[Array]
     """For each axis, the mean of each plane across it."""
+    digest: int
+    """The same for the same numbers at the same places, whatever file held them."""
 
     @property
     def range(self) -> tuple[float, float]:
@@ -30,22 +33,26 @@ class Scan(NamedTuple):
 def scan(name: str, array: StoredArray) -> Scan:
     """Refuses what is not finite. A zero that only marks a fluid is not counted as the least."""
     least, most = Point(math.inf, ()), Point(-math.inf, ())
-    profiles = [np.zeros(size) for size in array.shape]
+    profiles, total = [np.zeros(size) for size in array.shape], 0
     for box in pieces([array]):
         values = array.read(box)
-        counted = np.where(values, values, np.inf) if quantity_of(name).zero_in_a_fluid else values
         # Both argmin and argmax stop at the first NaN.
-        for index in (values.argmin(), values.argmax()):
-            if not math.isfinite((extreme := point_at(values, box, index)).value):
+        low, high = (point_at(values, box, index) for index in (values.argmin(), values.argmax()))
+        for extreme in (low, high):
+            if not math.isfinite(extreme.value):
                 raise bad_value(name, array, extreme, "fill such points with finite values")
-        least = min(least, point_at(counted, box, counted.argmin()), key=lambda point: point.value)
-        most = max(most, point_at(values, box, values.argmax()), key=lambda point: point.value)
+        if not low.value and quantity_of(name).zero_in_a_fluid:
+            counted = np.where(values, values, np.inf)
+            low = point_at(counted, box, counted.argmin())
+        least = low if low.value < least.value else least
+        most = high if high.value > most.value else most
+        total += digest(values, box)
         with np.errstate(over="ignore", invalid="ignore"):  # such values are refused later
             for axis, span in enumerate(box):
                 others = tuple(other for other in range(len(box)) if other != axis)
                 profiles[axis][span.start : span.stop] += values.sum(others)
     points = math.prod(array.shape)
-    return Scan(least, most, [sums / (points / len(sums)) for sums in profiles])
+    return Scan(least, most, [sums / (points / len(sums)) for sums in profiles], total % 2**64)
 
 
 def bad_value(name: str, array: StoredArray, at: Point, mend: str) -> InputError:

@@ -40,7 +40,6 @@ class Wavelet:
     """What errors call it."""
     times: Array | None
     values: Array
-    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, name: str, given: ArrayLike) -> Self:

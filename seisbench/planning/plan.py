@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from seisbench.case import DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import FileModel, open_model
-from seisbench.earth.file_spacing import spacing_without_a_flag
+from seisbench.earth.file_spacing import DEFAULT_SPACING
 from seisbench.earth.input_file import absolute
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
@@ -177,8 +177,7 @@ def plan_case(
     case, of_environment = for_its_grid(case, ndim)
     warnings += of_environment
     check_axes(case, ndim)
-    spacing, of_model = _spacing(case, model)
-    warnings += of_model
+    spacing = _spacing(case, model)
     setting = _setting(case, model.shape, spacing)
     peak, speeds, slowest = _survey(kind(setting), model)
     vp_varies = len(speeds) > 1
@@ -217,17 +216,15 @@ def plan_case(
     plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (), offers, remedy)
     if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
-        warnings += wavelet.warnings
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 
 
-def _spacing(case: Case, model: Model) -> tuple[tuple[float, ...], list[str]]:
-    """One for each axis, and all the warnings about the model's files."""
-    files, ndim = model if isinstance(model, FileModel) else None, len(model.shape)
-    stated = files.spacings if files else {}
-    spacing, warnings = (case.spacing, []) if case.spacing else spacing_without_a_flag(stated)
-    return (spacing * ndim)[:ndim], (files.warnings if files else []) + warnings
+def _spacing(case: Case, model: Model) -> tuple[float, ...]:
+    """One for each axis."""
+    if isinstance(model, FileModel) and not case.spacing:
+        return model.spacing()
+    return ((case.spacing or (DEFAULT_SPACING,)) * 3)[: len(model.shape)]
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:

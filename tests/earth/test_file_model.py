@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def files_with(**fields):
         ("vs", [0, 0, 5, 1000, 2000], "", [0, 0, 0.005, 1, 2], "m/s"),
         ("rho", 2.2, "", 2.2, "g/cm3"),
         ("rho", 2200, "", 2.2, "kg/m3"),
-        ("rho", 1.2, ":kg/m³", 0.0012, "kg/m3"),
+        ("rho", 1.2, ":kg/m³,as-is", 0.0012, "kg/m3"),
         ("theta", -0.5, "", -0.5, "radians"),
         ("theta", -45, "", -np.pi / 4, "degrees"),
         ("phi", 3, ":degrees", np.pi / 60, "degrees"),
@@ -45,6 +46,40 @@ def test_units(name, stored, words, expected, unit):
     np.testing.assert_allclose(whole(model, name), np.full(SHAPE, expected), rtol=1e-14)
     assert model.files[name].read_as.endswith(f", {unit}")
     assert model.notes[-1].endswith(f" {unit}")
+
+
+@pytest.mark.parametrize(
+    ("fields", "words", "name", "units"),
+    [
+        ({"vp": [4921, 6000, 7000, 8000, 9843]}, {}, "vp", ("ft/s", "m/s")),
+        ({"vp": [4921, 5000, 6000, 7000, 8000]}, {}, "vp", ("ft/s", "m/s")),
+        ({"vp": [2000, 6000, 9000, 11000, 13000]}, {}, "vp", ("ft/s", "m/s")),
+        ({"vp": [4.9, 6, 7, 9, 12]}, {}, "vp", ("kft/s", "km/s")),
+        ({"vp": 10000, "vs": 2000}, {"vp": ":ft/s"}, "vs", ("ft/s", "m/s")),
+        ({"vp": 0.3, "vs": 0.6}, {"vp": ":s/km"}, "vs", ("s/km", "km/s")),
+        ({"theta": 5}, {}, "theta", ("degrees", "radians")),
+        ({"phi": -2}, {}, "phi", ("degrees", "radians")),
+        ({"theta": 30, "phi": 1}, {}, "phi", ("degrees", "radians")),
+    ],
+)
+def test_values_that_suit_two_units_need_theirs_named(fields, words, name, units):
+    files = {key: file + words.get(key, "") for key, file in files_with(**fields).items()}
+    message = refusal(files)
+    for unit in units:
+        assert f"--field {name}=FILE:{unit} " in message
+        model = FileModel({**files, name: f"{files[name]}:{unit}"}, list(files), None)
+        assert model.files[name].read_as.endswith(f", {unit}")
+
+
+def test_an_azimuth_follows_a_tilt_in_radians():
+    files = files_with(theta=0.4, phi=5.0)
+    assert whole(FileModel(files, list(files), None), "phi").max() == 5
+
+
+@pytest.mark.parametrize(("name", "value", "unit"), [("rho", 2.2, "kg/m3"), ("vs", 1.5, "m/s")])
+def test_a_given_unit_that_makes_nonsense_is_refused(name, value, unit):
+    files = files_with(**{name: value})
+    assert f"as {unit} the values would be" in refusal({**files, name: f"{files[name]}:{unit}"})
 
 
 def test_fields_left_out_are_derived_from_vp_in_its_final_unit():
@@ -157,7 +192,7 @@ def test_the_record_of_a_file(monkeypatch, tmp_path):
     file = Path(raw(velocities(SHAPE), ">f8")).absolute()
     checksum = hashlib.sha256(file.read_bytes()).hexdigest()
     assert FileModel({"vp": "~/model.bin"}, ["vp"], SHAPE).files == {
-        "vp": (str(file), checksum, "raw, big-endian float64, m/s")
+        "vp": (str(file), checksum, "raw, big-endian float64, m/s", ANY)
     }
 
 

@@ -33,7 +33,10 @@ def test_a_damaged_file(kind):
         # A new name each time, as files are told apart by their size and time.
         (path := Path(f"{number}-{file}")).write_bytes(content)
         case = seisbench.Case(
-            problem="acoustic", shape=shape, field={"vp": f"{path}{colon}{words}"}
+            problem="acoustic",
+            shape=shape,
+            spacing=10 if number % 2 else None,
+            field={"vp": f"{path}{colon}{words}"},
         )
         try:
             with warnings.catch_warnings(action="error"):

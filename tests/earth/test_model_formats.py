@@ -67,17 +67,30 @@ def test_ambiguous_bytes_are_refused_until_their_type_is_given(dtype, words):
     assert np.array_equal(vp_from(f"{file}:{words}", vp.shape), vp / 1000)
 
 
+def test_a_whole_q_that_is_also_a_short_float_is_asked_about():
+    files = {"vp": npy(velocities((9, 7))), "qp": raw(np.full((9, 7), 64), "<i4")}
+    assert "could be" in refusal(files)
+
+
+def test_a_lens_is_not_taken_for_a_wrong_shape():
+    x, z = np.ogrid[-1:1:59j, -1:1:39j]
+    vp = 2500 + 500.0 * (x**2 + z**2 < 0.2)
+    assert np.array_equal(vp_from(raw(vp), vp.shape), vp / 1000)
+
+
 @SHAPES
 def test_raw_in_fortran_order_on_request(shape):
     vp = velocities(shape)
     assert np.array_equal(vp_from(raw(vp.T, ">u2") + ":x-fastest,UINT16", shape), vp / 1000)
 
 
-def test_a_reversed_shape_is_pointed_out():
+@pytest.mark.parametrize("shape", [(40, 90), (60, 60), (72, 50)])
+def test_a_wrong_shape_of_the_right_size_is_refused(shape):
     x, z = np.ogrid[:90, :40]
     file = raw(1500 + 50 * z + 30 * np.sin(x / 9))
-    assert "-d 90 40" in FileModel({"vp": file}, ["vp"], (40, 90)).warnings[0]
-    assert not FileModel({"vp": file}, ["vp"], (90, 40)).warnings
+    assert "-d 90 40" in refusal({"vp": file}, shape=shape)
+    assert vp_from(file, (90, 40)).shape == (90, 40)
+    assert vp_from(f"{file}:as-is", shape).shape == shape
 
 
 @pytest.mark.parametrize("shape", [None, (50, 50), (45, 40), (180, 40)])

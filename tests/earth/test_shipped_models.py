@@ -60,20 +60,15 @@ from seisbench.results.store import load_traces
 def assert_is_right(file, shape=None, values=VP):
     model = model_of(file, shape)
     np.testing.assert_allclose(whole(model), values / 1000, rtol=2e-7)
-    assert not model.warnings
 
 
 def message_of(file, shape=None):
-    try:
-        (warning,) = model_of(file, shape).warnings
-    except InputError as error:
-        return str(error)
-    return warning
+    return refusal({"vp": file}, shape=shape)
 
 
 def following(message, file):
     """The flag and the shape that a message asks for."""
-    words = re.search(r"--field vp=FILE(\S*)", message)[1]
+    words = re.search(r"--field vp=FILE([^\s;]*)", message)[1]
     sizes = re.search(r"with -d ([\d ]+)", message)
     return file + words, sizes and tuple(map(int, sizes[1].split()))
 
@@ -87,7 +82,10 @@ def test_a_file_that_says_enough_needs_no_words(kind):
 def test_the_words_that_a_message_gives_are_the_right_ones(kind):
     file, _, words = (flag := WORDED[kind]()).partition(":")
     assert_is_right(flag)
-    assert following(message_of(file), file) == (f"{file}:{words}", None)
+    asked = following(message_of(file), file)[0]
+    if kind == "squared slowness":  # the unit is settled before the axes are judged
+        asked = following(message_of(asked), file)[0]
+    assert asked == f"{file}:{words}"
 
 
 @pytest.mark.parametrize("kind", SIZED)
@@ -122,9 +120,9 @@ def test_a_square_model_in_judis_layout_is_depth_first_unless_its_values_say_oth
 def test_values_in_the_other_order_are_told_what_to_change(write):
     file = write(VP.T)
     assert following(message_of(file, VP.shape), file) == (f"{file}:depth-first", None)
-    assert message_of(f"{file}:depth-first", VP.T.shape).endswith("give -d 30 20")
+    assert message_of(f"{file}:depth-first", VP.T.shape).count("give -d 30 20;")
     file = write(VP)
-    assert message_of(file, VP.T.shape).endswith("give -d 30 20")
+    assert message_of(file, VP.T.shape).count("give -d 30 20;")
     assert following(message_of(f"{file}:depth-first", VP.shape), file) == (file, None)
 
 
@@ -138,14 +136,17 @@ def test_raw_values_that_spell_characters_are_no_text(layers, dtype):
     assert_is_right(file, vp.shape, vp * (1000.0 if vp.max() < 14 else 1))
 
 
-def test_vs_follows_vp_where_a_flag_for_feet_is_not_believed():
+def test_a_flag_for_feet_that_vp_belies_is_asked_about_for_vs_too():
     files = {n: patched(segy(VP / k, name=n), IN_FEET) for n, k in (("vp", 1), ("vs", 2))}
+    files["vp"] += ":m/s"
+    assert "--field vs=FILE:m/s" in refusal(files)
+    files["vs"] += ":m/s"
     assert np.array_equal(whole(FileModel(files, list(files), None), "vs"), VP / 2000)
 
 
-def test_the_slowness_of_a_land_model_is_pointed_out_with_both_readings():
+def test_the_slowness_of_a_land_model_is_refused_with_every_reading():
     message = message_of(npy(1e3 / (VP - 600)))
-    assert "s/km for 0.9 to" in message and "s2/km2 for" in message and message.endswith(":s/km")
+    assert ":s/km for 0.9 to" in message and ":s2/km2 for" in message and ":km/s for" in message
 
 
 def test_a_word_too_many_is_pointed_out():
@@ -160,79 +161,189 @@ def test_a_flag_overrules_the_file_and_ends_the_doubt():
     assert_is_right(npy(VP / 6e3) + ":km/s", values=VP / 6)
 
 
-def test_a_field_without_the_words_of_vp_is_pointed_out():
-    square = VP[:20].T
-    files = {"vp": npy(square, "vp.npy") + ":depth-first", "rho": npy(square, "rho.npy")}
-    (warning,) = FileModel(files, list(files), None).warnings
-    assert warning.endswith("--field rho=FILE:depth-first")
+def test_as_is_runs_what_looks_wrong():
+    assert_is_right(npy(VP) + ":depth-first,as-is", values=VP.T)
+    assert_is_right(npy(VP) + ":bottom-up,as-is", values=VP[:, ::-1])
+    assert_is_right(lines_at(233, 237) + ":as-is", values=CUBE.reshape(-1, CUBE.shape[-1]))
+
+
+def test_a_field_without_the_words_of_vp_is_refused_until_it_has_its_own():
+    square = VP[:20]
+    files = {"vp": npy(square.T, "vp.npy") + ":depth-first", "rho": npy(square.T, "rho.npy")}
+    assert "--field rho=FILE:depth-first" in refusal(files)
+    for words, rho in {":depth-first": square, ":depth-last": square.T}.items():
+        model = FileModel({**files, "rho": files["rho"] + words}, list(files), None)
+        assert np.array_equal(whole(model, "rho"), rho / 1000)
 
 
 def test_line_numbers_at_unheard_of_bytes_are_offered():
     file = lines_at(233, 237)
     assert_is_right(*following(message_of(file), file), values=CUBE)
-    assert "iline=9,xline=21, and leave -d out" in message_of(lines_at(9, 21), (30, 20))
+    assert "iline=9,xline=21 and no -d" in message_of(lines_at(9, 21), (30, 20))
 
 
-def test_a_unit_that_the_values_do_not_fit_is_not_believed():
-    for file in (netcdf(VP / 1000, units="m/s"), patched(segy(VP / 1000), IN_FEET)):
-        np.testing.assert_allclose(whole(model_of(file)), VP / 1000, rtol=1e-7)
-        assert "read as km/s" in message_of(file)
-    file = hdf5({"vp": FEET, "vs": VP / 2000, "rho": VP}, attributes={"/": {"units": "ft/s"}})
-    model = FileModel(dict.fromkeys(["vp", "vs", "rho"], file), ["vp", "vs", "rho"], None)
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: netcdf(VP / 1000, units="m/s"),
+        lambda: patched(segy(VP / 1000), IN_FEET),
+        lambda: hdf5({"vp": VP}, attributes={"vp": {"units": "yd/s"}}),
+    ],
+)
+def test_a_stated_unit_that_cannot_be_right_is_asked_about(write):
+    file = write()
+    assert_is_right(*following(message_of(file), file))
+
+
+def test_a_unit_of_the_whole_file_speaks_only_for_the_fields_that_can_have_it():
+    file = hdf5({"vp": FEET, "vs": FEET / 2, "rho": VP}, attributes={"/": {"units": "ft/s"}})
+    model = FileModel({"vp": file}, ["vp", "vs", "rho"], None)
     for name, values in {"vp": VP, "vs": VP / 2, "rho": VP}.items():
         np.testing.assert_allclose(whole(model, name), values / 1000)
 
 
-def with_coordinates():
-    with segyio.open(segy(VP), "r+", ignore_geometry=True) as file:
-        file.bin[segyio.su.hdt] = 5000
-        for trace in range(len(VP)):
-            file.header[trace] = {181: 600 * trace, 185: 800 * trace, 71: -100}
+@pytest.mark.parametrize(
+    ("write", "words"),
+    [
+        (lambda vp, vs, rho: npz({"vp": vp, "vs": vs, "rho": rho}), ""),
+        (lambda vp, vs, rho: npz({"Vp": vp.T, "Vs": vs.T, "Density": rho.T}), ":depth-first"),
+        (lambda vp, vs, rho: matlab({"vel": vp, "vs": vs, "den": rho}, do_compression=True), ""),
+        (
+            lambda vp, vs, rho: hdf5(
+                {"true/vp": vp, "true/vs": vs, "true/rho": rho, "start/vp": vp, "start/vs": vs / 2}
+            ),
+            ":/true/vp",
+        ),
+        (lambda vp, vs, rho: npz({"vp0": vp, "vs0": vs, "rho0": rho, "vs": vs / 2}), ":vp0"),
+    ],
+)
+def test_fields_beside_vp_are_read_with_it(write, words):
+    saved = {"vp": VP, "vs": VP / 3, "rho": VP / 4 + 1500}
+    file = write(**saved) + words
+    model = FileModel({"vp": file}, list(saved), None)
+    assert list(model.files) == list(saved)
+    for name, values in saved.items():
+        np.testing.assert_allclose(whole(model, name), values / 1000)
+    alone = FileModel({"vp": file + (",alone" if words else ":alone")}, list(saved), None)
+    assert whole(alone, "vs").max() == VP.max() / 2000
+    given = FileModel({"vp": file, "vs": npy(VP / 4) + ":depth-last"}, list(saved), None)
+    assert np.array_equal(whole(given, "vs"), VP / 4000)
+
+
+def test_a_field_that_may_not_belong_to_this_vp_is_asked_about():
+    file = hdf5({"smooth/vp": VP, "true/vp": VP, "true/vs": VP / 3}) + ":/smooth/vp"
+    message = refusal({"vp": file}, ["vp", "vs"])
+    assert "--field vs=FILE:/true/vs" in message and "/smooth/vp,alone" in message
+    assert "--field phi=FILE:phi" in refusal(
+        {"vp": npz({"vp": VP, "phi": VP / 2e4})}, ["vp", "phi"]
+    )
+
+
+def test_arrays_get_the_checks_and_the_words_of_files():
+    case = seisbench.Case(problem="acoustic")
+    for given, words in (VP.T, "depth-first"), (VP[:, ::-1], "bottom-up"), (1e3 / VP, "s/km"):
+        with pytest.raises(InputError, match=rf'model={{"vp": \(array, "{words}"\)}}'):
+            seisbench.simulate(case, model={"vp": given})
+        model = plan_case(case, arrays={"vp": (given, words)}).model
+        np.testing.assert_allclose(whole(model), VP / 1000)
+
+
+def test_a_model_that_is_sampled_in_time_or_unevenly_is_refused_whatever_the_spacing():
+    in_time, uneven = rsf(VP, "d1=0.004 unit1=s d2=10"), npz({"vp": VP, "x": X, "z": Z**1.1})
+    assert "sampled in time" in message_of(in_time)
+    assert "sampled in time" in message_of(rsf(VP, "d1=4 label1=Time d2=10", "labelled.rsf"))
+    assert "unevenly spaced points along z" in message_of(uneven)
+    assert_is_right(in_time + ":depth-last")
+
+
+def with_coordinates(values=VP, place=lambda x: (600 * x, 800 * x), interval=5000, scalar=-100):
+    with segyio.open(segy(values), "r+", ignore_geometry=True) as file:
+        file.bin[segyio.su.hdt] = interval
+        for trace, at in enumerate(np.ndindex(values.shape[:-1])):
+            file.header[trace] = {**dict(zip((181, 185), place(*at), strict=True)), 71: scalar}
     return "model.sgy"
 
 
+def julia(**tuples):
+    """JLD stores a tuple as one record."""
+    records = {key: np.array(pair, [("1", "f4"), ("2", "f4")]) for key, pair in tuples.items()}
+    return hdf5({"m": (1e3 / VP.T) ** 2, **records})
+
+
 @pytest.mark.parametrize(
-    ("write", "spacing", "warning"),
+    ("write", "spacing"),
     [
-        (judi, (25, 25), None),
-        (lambda: rsf(VP, "d1=5 d2=10"), (10, 5), None),
-        (lambda: rsf(VP, 'd1=0.005 d2=0.01 unit1="km" unit2="km"'), (10, 5), None),
-        (lambda: rsf(VP / 1000, "d1=0.005 d2=0.01"), (10, 5), "taken for km"),
-        (lambda: rsf(FEET, "d1=25 d2=50 unit1=ft"), (15.24, 7.62), None),
-        (lambda: rsf(VP, "d1=1 d2=1"), (20, 20), None),
-        (lambda: rsf(VP, "d1=0.004 unit1=s d2=10"), (20, 20), "sampled in time"),
-        (lambda: npz({"vp": VP, "x": X / 1000, "z": Z / 1000}), (10, 5), "taken for km"),
+        (judi, (25, 25)),
+        (lambda: julia(n=VP.shape, d=(10, 5), o=(0, 0)), (10, 5)),
+        (lambda: rsf(VP, "d1=5 d2=10"), (10, 5)),
+        (lambda: rsf(VP, 'd1=0.005 d2=0.01 unit1="km" unit2="km"'), (10, 5)),
+        (lambda: rsf(VP, "d1=1 d2=1 unit1=m unit2=m"), (1, 1)),
+        (lambda: rsf(FEET, "d1=25 d2=50 unit1=ft"), (15.24, 7.62)),
         (
             lambda: hdf5({"vp": FEET}, attributes={"/": {"dx": 50, "dz": 25, "units": "ft"}}),
-            (20, 20),
-            "-s 15.24 7.62",
+            (15.24, 7.62),
         ),
-        (
-            lambda: netcdf(VP, ("lon", "z"), coordinates={"lon": (X, {}), "z": (Z, {})}),
-            (20, 20),
-            None,
-        ),
-        (lambda: su(VP, steps=(5, 10)), (10, 5), None),
-        (lambda: npz({"vp": VP, "x": X, "z": Z}), (10, 5), None),
-        (lambda: npz({"vp": VP, "x": X, "z": Z**1.1}), (10, 7.88392), "unevenly"),
-        (lambda: matlab({"vp": VP, "dx": 10, "dz": 5}), (10, 5), None),
+        (lambda: hdf5({"vp": VP, "h": 0.01}, attributes={"h": {"units": "km"}}), (10, 10)),
+        (lambda: rsf(VP, 'd1=5 d2=10 label1="Depth (yd)"'), (9.144, 4.572)),
+        (lambda: su(VP, steps=(5, 10)), (10, 5)),
+        (lambda: npz({"vp": VP, "x": X, "z": Z}), (10, 5)),
+        (lambda: npz({"vp": VP[:20], "x": X[:20], "z": Z}), (10, 5)),
+        (lambda: npz({"vp": VP[:20, ::-1], "x": X[:20], "z": Z[::-1]}), (10, 5)),
+        (lambda: matlab({"vp": VP, "dx": 10, "dz": 5}), (10, 5)),
+        (lambda: matlab({"vp": VP, "dx": 10, "dy": 5}), (10, 5)),
         (
             lambda: hdf5({"vp": VP.T}, attributes={"vp": {"spacing": [5, 10]}}) + ":depth-first",
             (10, 5),
-            None,
         ),
-        (lambda: hdf5({"vp": VP, "n": VP.shape, "d": [10, 5], "o": [0, 0]}), (20, 20), "-s 10 5"),
-        (lambda: hdf5({"vp": VP, "d": [20, 20]}), (20, 20), None),
-        (with_coordinates, (20, 20), "-s 10 5"),
-        (lambda: segy(VP), (20, 20), None),
+        (lambda: hdf5({"vp": VP, "n": VP.shape, "d": [10, 5], "o": [0, 0]}), (10, 5)),
+        (with_coordinates, (10, 5)),
+        (lambda: with_coordinates(VP[:29], lambda x: (int(12.5 * x), 7), 10, 1), (12.5, 10)),
+        (lambda: with_coordinates(CUBE, lambda x, y: (1000 * x, 2500 * y)), (10, 25, 5)),
+        (lambda: with_coordinates(place=lambda x: (0, 0), interval=0), (20, 20)),
+        (lambda: npy(VP), (20, 20)),
     ],
 )
-def test_spacing(write, spacing, warning):
+def test_a_stated_spacing_is_taken(write, spacing):
     case = seisbench.Case(problem="acoustic", field={"vp": write()}, f0=2)
-    plan = plan_case(case)
-    assert plan.case.spacing == spacing
-    assert [warning in each for each in plan.warnings] == [True] if warning else not plan.warnings
+    assert plan_case(case).case.spacing == spacing
+    assert set(plan_case(case.replace(spacing=7)).case.spacing) == {7}
+
+
+@pytest.mark.parametrize(
+    ("write", "remedy"),
+    [
+        (lambda: npz({"vp": VP, "dx": 12.5}), "none along z.*-s 12.5"),
+        (lambda: npz({"vp": VP, "z": Z}), "none along x.*-s 5"),
+        (lambda: with_coordinates(place=lambda x: (0, 0)), "none along x.*-s 5"),
+        (lambda: with_coordinates(place=lambda x: (100 * x * x, 0)), "even steps.*-s"),
+        (lambda: with_coordinates(interval=500), "-s"),
+        (lambda: npz({"vp": VP, "x": X / 10, "z": Z / 5}), "steps of 1.*-s 1"),
+        (lambda: rsf(VP / 1000, "d1=0.005 d2=0.01"), "-s 10 5 if that is km"),
+        (lambda: rsf(VP, "d1=5 d2=5 unit1=rod unit2=rod"), "known unit.*-s"),
+        (lambda: rsf(VP, 'd1=5 d2=5 label1="Depth (rod)"'), "known unit.*-s"),
+        (lambda: rsf(VP, "d1=4 d2=10 label1=Time") + ":depth-last", "-s"),
+        (lambda: netcdf(VP, ("lon", "z"), coordinates={"lon": (X, {}), "z": (Z, {})}), "-s"),
+        (lambda: text(VP, header=f"{len(X)} {len(Z)} 12.5", comments=""), "-s"),
+    ],
+)
+def test_a_doubtful_spacing_needs_s(write, remedy):
+    case = seisbench.Case(problem="acoustic", field={"vp": write()}, f0=2)
+    with pytest.raises(InputError, match=remedy):
+        plan_case(case)
     assert plan_case(case.replace(spacing=7)).case.spacing == (7, 7)
+
+
+def test_files_that_state_different_spacings_are_refused():
+    files = {"vp": rsf(VP, "d1=5 d2=10", "vp.rsf"), "rho": rsf(VP, "d1=10 d2=10", "rho.rsf")}
+    with pytest.raises(InputError, match=r"rho\.rsf states.*vp\.rsf.*-s"):
+        plan_case(seisbench.Case(problem="elastic", field=files))
+
+
+def test_rsf_with_an_element_size_of_0_is_text():
+    text(VP, "values", fmt="%7.1f")
+    assert_is_right(written('n1=20 n2=30 esize=0 in="values"', "model.H"))
+    header = 'n1=20 n2=30 esize=0 data_format="native_float" in="values"'
+    assert "esize=0" in message_of(written(header, "other.H"))
 
 
 def archive(kind):
@@ -286,7 +397,9 @@ def in_a_pipe(how):
         (lambda: cut(rsf(VP, packed=True)), "holds 590 values"),
         (lambda: cut(su(VP)), "no format that is known"),
         (lambda: cut(matlab({"vp": VP})), "ends in the middle"),
-        (lambda: cut(gzipped(npy(VP))), "cut short"),
+        (lambda: cut(gzipped(npy(VP))), "cannot be read as gzip"),
+        (lambda: written("#N/A,1500,1500\n" * 2 + "1500,#N/A,1500\n" * 3), "'#N/A' is not a"),
+        (lambda: rsf(VP) and written('n1=19 n2=30 in="model.rsf@"'), "holds 600 values"),
         (never_written, "has only"),
         (lambda: netcdf(np.where(VP == 1500, 9999, VP), _FillValue=9999.0), "vp is nan"),
         (lambda: in_a_pipe("link"), "device"),
@@ -315,18 +428,17 @@ def test_an_rsf_model_is_its_file_of_values():
     assert whole(open_model(files, ["vp"], None)).min() == 1.6
 
 
-def test_two_ranks_give_the_traces_of_the_plain_earth_and_store_the_warnings():
+def test_two_ranks_give_the_traces_of_the_plain_earth_whatever_the_format():
     flags = "-P viscoelastic --steps 150 -a off --repeats 1 --dtype float64"
     qs = np.where(VP == 1500, 0, 40.0)
     case = seisbench.Case(problem="viscoelastic", steps=150, autotune="off", dtype="float64")
     plain = seisbench.simulate(case, model={"vp": VP, "qs": qs + 500 * (qs == 0)})
     turned = npz({"vp": 1e3 / VP.T[::-1]}, compressed=True) + ":s/km,depth-first,bottom-up"
-    fields = "--field", f"vp={turned}", "--field", f"qs={su(qs)}"
+    fields = "--field", f"vp={turned}", "--field", f"qs={su(qs)}:depth-last,top-down"
     (record,) = run_json(flags, *fields, "--save-traces", "-o", "out.h5", ranks=2)
     for name, traces in load_traces("out.h5", record["id"]).items():
         np.testing.assert_allclose(traces, plain.traces[name], atol=1e-10 * abs(traces).max())
     assert record["inputs"]["vp"]["read_as"].endswith("depth first, bottom up, s/km")
-    assert [each for each in record["warnings"] if "qs=FILE:depth-first,bottom-up" in each]
 
 
 def test_a_dry_run_draws_the_model_with_depth_downwards():
@@ -339,13 +451,31 @@ def test_a_dry_run_draws_the_model_with_depth_downwards():
 
 
 def test_models_from_one_file_are_other_simulations():
-    file = hdf5({"vp": np.stack([VP, VP + 1]), "start": VP})
+    file = hdf5({"vp": np.stack([VP, VP + 1]), "start": VP + 2})
 
     def field_of(words):
         model = model_of(file + words)
         inputs = {"vp": model.files["vp"]._asdict()}
         return setting_of(Record(status="ok", case={}, inputs=inputs), "field")["vp"]
 
-    each = [":index=0", ":index=1", ":start", ":start,depth-first", ":start,bottom-up"]
+    each = [":index=0", ":index=1", ":start", ":start,depth-first,as-is", ":start,bottom-up,as-is"]
     assert len(set(map(field_of, each))) == len(each)
     assert field_of(":index=0") == field_of(":/vp,m/s,index=0")
+
+
+def test_the_fingerprint_follows_the_earth_and_not_its_file():
+    def fingerprint(file, shape=None):
+        return model_of(file, shape).files["vp"].fingerprint
+
+    same = {
+        fingerprint(npy(VP)),
+        fingerprint(segy(VP, 1)),
+        fingerprint(hdf5({"vp": VP.T[::-1]}, chunks=(3, 7)) + ":depth-first,bottom-up"),
+        FileModel({}, ["vp"], None, arrays={"vp": VP}).files["vp"].fingerprint,
+    }
+    assert len(same) == 1
+    nudged, swapped = VP.copy(), VP[[1, 0, *range(2, len(VP))]]
+    nudged[17, 9] = np.nextafter(nudged[17, 9], 0)
+    others = [fingerprint(npy(each)) for each in (nudged, swapped, VP.reshape(6, 5, 20))]
+    others.append(fingerprint(npy(VP) + ":ft/s"))
+    assert len({*same, *others}) == 5

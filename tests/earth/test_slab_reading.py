@@ -1,8 +1,10 @@
 """Any box of any file equals the same box of the array that was saved, and costs only that box."""
 
+import pickle
 import sys
 import tempfile
 from contextlib import chdir
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -71,10 +73,10 @@ def test_boxes_and_surveys_match_the_saved_arrays(shape, formats, piece, data):
         chdir(folder),
         mock.patch("seisbench.earth.formats.stored.PIECE_POINTS", piece),
         mock.patch("seisbench.earth.formats.flat._READ_BYTES", 4 * piece),
-        mock.patch("seisbench.earth.formats.deflate._BLOCK_BYTES", 4 * piece),
-        mock.patch("seisbench.earth.formats.text._BLOCK_BYTES", 8 + piece),
     ):
         files = {n: WRITERS[kind](saved[n], n) for n, kind in zip(saved, formats, strict=True)}
+        # Random values may look like anything.
+        files = {n: file + (",as-is" if ":" in file else ":as-is") for n, file in files.items()}
         model = FileModel(files, list(files), shape)
         box = tuple(data.draw(spans(0, size)) for size in shape)
         wide = tuple(data.draw(spans(-4, size + 4)) for size in shape)
@@ -89,6 +91,36 @@ def test_boxes_and_surveys_match_the_saved_arrays(shape, formats, piece, data):
     assert np.array_equal(
         np.sort(surveyed), np.sort(saved["vp"] / 1000 + 1j * (saved["rho"] / 1000), axis=None)
     )
+
+
+ON_ANOTHER_NODE = """
+import os, pickle, numpy
+from mpi4py import MPI
+
+model = pickle.load(open("model.pickle", "rb"))
+MPI.COMM_WORLD.barrier()
+assert numpy.array_equal(model.read((range(40), range(30)))["vp"], numpy.load("model.npy") / 1000)
+MPI.COMM_WORLD.barrier()
+assert len([name for name in os.listdir("node") if name.startswith("seisbench")]) == 1
+MPI.COMM_WORLD.barrier()
+"""
+
+
+def test_the_ranks_of_another_node_decode_a_file_once_and_leave_nothing_behind():
+    model = FileModel({"vp": gzipped(npy(velocities((40, 30))))}, ["vp"], None)
+    Path("model.pickle").write_bytes(pickle.dumps(model))
+    Path("node").mkdir()
+    launch([sys.executable, "-c", ON_ANOTHER_NODE], ranks=3, env={"TMPDIR": "node"}, timeout=60)
+    assert not list(Path("node").glob("seisbench*"))
+
+
+def test_no_room_for_a_decoded_copy_is_explained_and_leaves_nothing():
+    file = gzipped(npy(velocities((400, 300))))
+    Path("node").mkdir()
+    command = f"ulimit -f 100; exec {sys.executable} -c 'from seisbench.earth.file_model import *;"
+    command += f""" FileModel(dict(vp="{file}"), ["vp"], None)'"""
+    assert "point TMPDIR" in launch(["sh", "-c", command], env={"TMPDIR": "node"}, status=1).stderr
+    assert not list(Path("node").iterdir())
 
 
 PEAK_GROWTH = """

@@ -1,21 +1,33 @@
 """Files of named arrays: choosing a field's array, and learning what the others say of it."""
 
+import dataclasses
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from seisbench.earth.formats.labels import Axis, Labels, axis_at, named_axis, xyz
 from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape
+from seisbench.earth.formats.stored import Shape, StoredArray
 from seisbench.earth.model import Array
 from seisbench.earth.quantities import METRES_IN, QUANTITIES
 from seisbench.errors import InputError
 from seisbench.text import printable
 
+Stored = TypeVar("Stored", bound=StoredArray)
+
 _LISTED = 8
 _LONGEST_VECTOR = 10**6
-_OTHER_NAMES = {"vp": ("velocity", "vel", "v", "m"), "rho": ("density", "den")}
+_OTHER_NAMES = {
+    "vp": ("velocity", "vel", "v", "m"),
+    "rho": ("density", "dens", "den"),
+    "epsilon": ("eps",),
+    "theta": ("tilt",),
+    "phi": ("azimuth",),
+}
+_SPACING_NAMES = ("d", "spacing", "grid_spacing", "h", "dh")
 _AXIS_NAMES = ("x", "y", "z", "depth", "elevation")
 _AXES_ATTRIBUTES = ("dimension_labels", "axes", "dims", "dimensions", "_array_dimensions")
 
@@ -28,8 +40,9 @@ class Member(NamedTuple):
     attributes: Callable[[], Mapping[str, Any]] = dict
 
 
-def choose(request: Request, shapes: Mapping[str, Shape], noun: str) -> str:
+def choose(request: Request, members: Mapping[str, Member], noun: str) -> str:
     """The name that the user gave, or else the array that is plainly this field's."""
+    shapes = {name: member.shape for name, member in members.items()}
     grids = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) >= 2]
     if given := ",".join(request.words):
         for name in shapes:
@@ -61,17 +74,42 @@ def _mend(request: Request, grids: list[str], noun: str) -> str:
     return printable(f"choose from {listed:.300}, as in {example:.200}")
 
 
-def labels_of(
+def name_beside(vp: Labels, field: str) -> tuple[str, bool]:
+    """The array of `field` in vp's file, if there is one; and whether it surely goes with vp."""
+    by_lower = {name.lower(): name for name in vp.neighbours if name != vp.name}
+    folder, slash, leaf = vp.name.lower().rpartition("/")
+    spellings = (field.lower(), *_OTHER_NAMES.get(field, ()))
+    twins = [re.sub(r"(?<![a-z])vp(?![a-z])", each, vp.name.lower()) for each in spellings]
+    if leaf in _OTHER_NAMES["vp"]:
+        twins += [folder + slash + each for each in spellings]
+    if sure := [by_lower[name] for name in twins if name in by_lower]:
+        return sure[0], len(sure) == 1
+    alike = (name for key, name in by_lower.items() if key.rpartition("/")[2] in spellings)
+    return next(alike, ""), False
+
+
+def described(
+    array: Stored,
     name: str,
-    beside: Mapping[str, Member],
+    members: Mapping[str, Member],
     dimensions: Sequence[str] = (),
     inherited: Mapping[str, Any] = {},
-) -> Labels:
-    """What the attributes of `name`, and the small arrays `beside` it, say.
+) -> Stored:
+    """With what its attributes, and the small arrays in its group, say of it.
 
     `dimensions` are the format's own names of its axes. `inherited` are the attributes of the
     file, which may speak of another array.
     """
+    folder, _, leaf = name.rpartition("/")
+    places = {key.rpartition("/"): member for key, member in members.items()}
+    group = {key: member for (parent, _, key), member in places.items() if parent == folder}
+    labels = _labels(leaf, group, dimensions, inherited)
+    return dataclasses.replace(array, labels=labels._replace(name=name, neighbours=tuple(members)))
+
+
+def _labels(
+    name: str, beside: Mapping[str, Member], dimensions: Sequence[str], inherited: Mapping[str, Any]
+) -> Labels:
     shape, own = beside[name].shape, _lowered(beside[name].attributes())
     attributes, members = _lowered(inherited) | own, _lowered(beside)
 
@@ -80,6 +118,10 @@ def labels_of(
             return _numbers(attributes[key])
         is_short = key in members and 0 < np.prod(members[key].shape, dtype=float) <= 4
         return _numbers(members[key].values()) if is_short else []
+
+    def steps(key: str) -> list[Axis]:
+        unit = _unit(_lowered(members[key].attributes())) if key in members else ""
+        return [Axis(step=abs(step), unit=unit.lower()) for step in numbers(key) if step]
 
     # JUDI saves squared slowness as m, with the sizes, spacings and origin in the order x, y, z.
     is_judi = bool("m" in members and numbers("n") and numbers("d") and numbers("o"))
@@ -92,20 +134,29 @@ def labels_of(
     names = names or _names_by_length(shape, members)
     axes = [_axis(label, size, members) for label, size in zip(names, shape, strict=True)]
 
-    steps, spacing = {}, numbers("d") or numbers("spacing") or numbers("h") or numbers("dh")
+    vectors = [key for key in reversed(_AXIS_NAMES) if key in members]
+    vectors = [key for key in vectors if 2 < _length(members[key]) in shape]
+    by_name = {named_axis(key).name: _axis(key, _length(members[key]), members) for key in vectors}
+    spacing = next(filter(None, map(steps, _SPACING_NAMES)), [])
+    long_axes = [axis for axis, size in enumerate(shape) if size > 1]
     if len(spacing) == 1:
-        steps = dict.fromkeys("xyz", spacing[0])
+        by_name = dict.fromkeys("xyz", spacing[0]) | by_name
     elif len(spacing) == len(shape) <= 3 and (is_judi or is_reversed):
-        steps = dict(zip(xyz(len(shape)), spacing, strict=True))
-    elif len(spacing) == len(shape):
-        axes = [a._replace(step=a.step or step) for a, step in zip(axes, spacing, strict=True)]
-    steps |= {axis: step[0] for axis in "xyz" if len(step := numbers(f"d{axis}")) == 1}
+        by_name |= dict(zip(xyz(len(shape)), spacing, strict=True))
+    elif len(spacing) == len(long_axes):
+        for axis, each in zip(long_axes, spacing, strict=True):
+            axes[axis] = axes[axis].completed_by(each)
+    elif spacing:
+        by_name["x"] = Axis(step=math.nan)
+    for axis_name in "xyz":
+        if len(step := steps(f"d{axis_name}")) == 1:
+            by_name[axis_name] = by_name.get(axis_name, Axis()).completed_by(step[0])
 
     for length in (_unit(own).lower(), _unit(_lowered(inherited)).lower()):
         if length in METRES_IN:
             axes = [axis._replace(unit=axis.unit or length) for axis in axes]
     likely = [_unit(attributes)] if _unit(attributes) else []
-    if is_judi and name.lower().startswith("m"):
+    if is_judi and re.match("m(?![a-z])", name.lower()):
         likely += ["s2/km2", "s2/m2"]
     (scale, *_), (shift, *_) = (
         _numbers(own.get(key)) or [neutral]
@@ -115,7 +166,7 @@ def labels_of(
     markers = (_numbers(own.get(key)) for key in ("_fillvalue", "missing_value"))
     missing = tuple(marker for each in markers for marker in each if marker)
     return Labels(
-        tuple(axes), are_inferred, steps, _unit(own), tuple(likely), (scale, shift), missing
+        tuple(axes), are_inferred, by_name, _unit(own), tuple(likely), (scale, shift), missing
     )
 
 

@@ -1,79 +1,95 @@
-"""The bytes that a format reads, at any offset: a file's own, or those that it holds packed."""
+"""The bytes that a format reads at any offset: a file's own, or a decoded copy of them."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import errno
+import fcntl
+import os
+import secrets
+import tempfile
+import weakref
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, BinaryIO, Self
 
 from seisbench.earth.input_file import Stamp
-
-Reader = Callable[[int, int], bytes]
-"""From an offset and a count, those bytes; fewer where the content ends."""
+from seisbench.errors import CannotRunError
 
 
 @dataclass(frozen=True)
-class Content(ABC):
+class Content:
     """It holds no open handle, so it can be sent to other ranks."""
 
     file: Stamp
     size: int
 
-    @property
-    def path(self) -> Path:
-        return self.file.path
-
-    @property
-    def buffer_bytes(self) -> int:
-        """What a process holds in order to read it."""
-        return 0
-
-    @abstractmethod
-    def opened(self) -> AbstractContextManager[Reader]: ...
-
-    def read(self, offset: int, count: int) -> bytes:
-        with self.opened() as read:
-            return read(offset, count)
-
-
-@dataclass(frozen=True)
-class FileContent(Content):
-    """Read, not mapped: a map's pages stay resident, and parallel file systems serve maps badly."""
-
     @classmethod
     def of(cls, file: Stamp) -> Self:
         return cls(file, file.size)
 
-    @contextmanager
-    def opened(self) -> Iterator[Reader]:
-        def read(offset: int, count: int) -> bytes:
-            if not 0 <= offset < self.size:
-                return b""
-            stream.seek(offset)
-            return stream.read(max(0, min(count, self.size - offset)))
+    @property
+    def path(self) -> Path:
+        """The user's file, for messages."""
+        return self.file.path
 
-        with self.path.open("rb") as stream:
-            yield read
+    def place(self) -> Path:
+        """Where the bytes lie on this node."""
+        return self.path
+
+    def open(self) -> BinaryIO:
+        # It is not mapped: a map's pages stay resident, and parallel file systems serve maps badly.
+        return self.place().open("rb")
+
+    def read(self, offset: int, count: int) -> bytes:
+        with self.open() as stream:
+            stream.seek(min(offset, self.size))
+            return stream.read(count)
 
 
 @dataclass(frozen=True)
-class PartContent(Content):
-    """The `size` bytes of another content that begin at `start`."""
+class _Decoded(Content):
+    name: str
+    source: Content
+    decoder: Callable[..., Any]
+    details: tuple[Hashable, ...]
 
-    whole: Content
-    start: int
+    def place(self) -> Path:
+        path = Path(tempfile.gettempdir(), self.name)
+        if not (path.exists() and path.stat().st_size == self.size):
+            weakref.finalize(self, path.unlink, missing_ok=True)
+            _decode(path, self.size, self.source, self.decoder, self.details)
+        return path
 
-    @classmethod
-    def of(cls, whole: Content, start: int, size: int | None = None) -> Self:
-        rest = max(0, whole.size - start)
-        return cls(whole.file, rest if size is None else min(size, rest), whole, start)
 
-    @property
-    def buffer_bytes(self) -> int:
-        return self.whole.buffer_bytes
+@lru_cache(maxsize=16)
+def decoded(
+    source: Content, decoder: Callable[..., Any], *details: Hashable
+) -> tuple[Content, Any]:
+    """What `decoder(source, target, *details)` writes, and what it returns.
 
-    @contextmanager
-    def opened(self) -> Iterator[Reader]:
-        with self.whole.opened() as read:
-            yield lambda offset, count: read(self.start + offset, min(count, self.size - offset))
+    The copy is a temporary file, which each node makes once and its ranks share.
+    """
+    path = Path(tempfile.gettempdir(), f"seisbench-model-{secrets.token_hex(16)}")
+    findings = _decode(path, -1, source, decoder, details)
+    content = _Decoded(source.file, path.stat().st_size, path.name, source, decoder, details)
+    weakref.finalize(content, path.unlink, missing_ok=True)
+    return content, findings
+
+
+def _decode(
+    path: Path, size: int, source: Content, decoder: Callable[..., Any], details: tuple[Any, ...]
+) -> Any:
+    """Does nothing if another rank has written all `size` bytes by the time that its turn comes."""
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as target:
+            if size >= 0:
+                fcntl.flock(target, fcntl.LOCK_EX)
+            return decoder(source, target, *details) if path.stat().st_size != size else None
+    except BaseException as error:
+        path.unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise CannotRunError(
+                f"{path.parent} has no room for the decoded values of {source.path}",
+                "point TMPDIR at a larger folder, or save the model as .npy",
+            ) from None
+        raise

@@ -59,10 +59,6 @@ class FlatArray(StoredArray):
     def grain(self) -> Shape:
         return tuple(n if axis == self.order[-1] else 1 for axis, n in enumerate(self.shape))
 
-    @property
-    def buffer_bytes(self) -> int:
-        return self.content.buffer_bytes
-
     def fill(self, box: Box, values: Array) -> None:
         if not values.size:
             return
@@ -75,14 +71,15 @@ class FlatArray(StoredArray):
         (*planes, rows, kept), (*between_planes, between_rows, _) = spans, strides
         row_bytes = len(kept) * step
         batch = max(1, _READ_BYTES // max(1, between_rows))
-        with self.content.opened() as read:
+        with self.content.open() as stream:
             for place in itertools.product(*(range(len(span)) for span in planes)):
                 start = self.offset + rows.start * between_rows + kept.start * step
                 start += sum(planes[n][at] * between_planes[n] for n, at in enumerate(place))
                 for done in range(0, len(rows), batch):
                     shape = min(batch, len(rows) - done), len(kept)
                     length = (shape[0] - 1) * between_rows + row_bytes
-                    if len(data := read(start + done * between_rows, length)) < length:
+                    stream.seek(start + done * between_rows)
+                    if len(data := stream.read(length)) < length:
                         raise EOFError("it has become shorter")
                     block = np.ndarray(shape, self.dtype, data, strides=(between_rows, step))
                     target[place][done : done + batch] = self._numbers(block)

@@ -10,7 +10,7 @@ from seisbench.earth.formats.stored import Shape, StoredArray
 from seisbench.earth.model import Array, Box
 from seisbench.errors import InputError
 
-FEWEST_POINTS = 3
+_FEWEST_POINTS = 3
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,9 @@ def view_of(array: StoredArray, request: Request) -> GridView:
     said = array.labels.axes or (Axis(),) * len(array.shape)
     axes = _grid_axes(request, kept, [axis.name for axis in said])
     direction = request.said("direction")
-    is_flipped = direction == "bottom-up" if direction else said[axes[-1]].starts_at_the_bottom
-    description = [array.description, *[f"index {index}"] * bool(index)]
+    described = _described(array, axes, said)
+    is_flipped = direction == "bottom-up" if direction else described[-1].starts_at_the_bottom
+    description = [array.description, f"index {index}" if index else ""]
     if axes != kept:
         names = dict(zip(axes, xyz(len(axes)), strict=True))
         is_reversed = axes == kept[::-1]
@@ -84,20 +85,32 @@ def view_of(array: StoredArray, request: Request) -> GridView:
     return GridView(
         array.path,
         tuple(array.shape[axis] for axis in axes),
-        ", ".join(description + ["bottom up"] * is_flipped),
+        ", ".join(filter(None, [*description, "bottom up" if is_flipped else ""])),
         array,
         tuple(axes),
         int(index or 0),
         is_flipped,
-        labels=array.labels._replace(axes=tuple(said[axis] for axis in axes)),
+        labels=array.labels._replace(axes=described),
         doubt=array.doubt,
         values_file=array.values_file,
     )
 
 
+def _described(array: StoredArray, axes: list[int], said: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """The grid's axes, with what the file says of x, y and z. Of only x and y, y is depth."""
+    by_name, described = dict(array.labels.by_name), []
+    if len(axes) == 2 and "y" in by_name:
+        by_name.setdefault("z", by_name["y"])
+    for axis, name in zip(axes, xyz(len(axes)), strict=True):
+        other = by_name.get(name, Axis())
+        fits = other.points in (0, array.shape[axis])
+        described.append(said[axis].completed_by(other) if fits else said[axis])
+    return tuple(described)
+
+
 def _check_shape(array: StoredArray, request: Request, kept: list[int]) -> None:
     shape, index = array.shape, request.said("index")
-    is_grid = len(kept) in (2, 3) and min(shape[axis] for axis in kept) >= FEWEST_POINTS
+    is_grid = len(kept) in (2, 3) and min(shape[axis] for axis in kept) >= _FEWEST_POINTS
     if index and len(kept) < 2:
         raise InputError(
             f"{array.path} has shape {shape}, which is no batch of models", "leave out index"
@@ -108,24 +121,22 @@ def _check_shape(array: StoredArray, request: Request, kept: list[int]) -> None:
             f"give an index from 0 to {shape[0] - 1}",
         )
     member = [size for size in shape[1:] if size != 1]
-    holds_grids = len(member) in (2, 3) and min(member) >= FEWEST_POINTS
+    holds_grids = len(member) in (2, 3) and min(member) >= _FEWEST_POINTS
     # An axis of one channel after the first is how machine learning stores a batch.
     has_channel = len(shape) > 3 and shape[1] == 1
     if not index and holds_grids and shape[0] > 1 and (has_channel or not is_grid):
-        words = ["index=0", *["depth-first"] * (has_channel and not request.said("axes"))]
+        words = ["index=0"]
+        if has_channel and not request.said("axes"):
+            words.append("depth-first")
         raise InputError(
             f"{array.path} has shape {shape}, which is a batch of {shape[0]} models",
             f"choose one, as in {request.example(*words)}",
         )
     if not is_grid:
-        raise no_grid(array)
-
-
-def no_grid(array: StoredArray) -> InputError:
-    return InputError(
-        f"{array.path} has shape {array.shape}",
-        f"save two or three axes of at least {FEWEST_POINTS} points each, depth last",
-    )
+        raise InputError(
+            f"{array.path} has shape {shape}",
+            f"save two or three axes of at least {_FEWEST_POINTS} points each, depth last",
+        )
 
 
 def _grid_axes(request: Request, kept: list[int], names: list[str]) -> list[int]:

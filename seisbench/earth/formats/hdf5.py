@@ -1,12 +1,14 @@
 """A dataset in an HDF5 file, which is also what NetCDF-4 and MATLAB 7.3 files are."""
 
 import math
+import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seisbench.earth.formats.container import choose
-from seisbench.earth.formats.hdf5_labels import hdf5_labels
+from seisbench.earth.formats.container import choose, described
+from seisbench.earth.formats.content import Content
+from seisbench.earth.formats.hdf5_labels import attributes_of, members_of, scales_of, try_the_heap
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
 from seisbench.earth.input_file import stamp
@@ -40,27 +42,33 @@ class Hdf5Array(StoredArray):
             values[...] = file[self.dataset][tuple(slice(s.start, s.stop) for s in box)]
 
 
-def is_hdf5(start: bytes) -> bool:
-    return any(start.startswith(_SIGNATURE, offset) for offset in _STARTS)
+def is_hdf5(content: Content) -> bool:
+    return any(content.read(offset, len(_SIGNATURE)) == _SIGNATURE for offset in _STARTS)
 
 
-def open_hdf5(request: Request) -> Hdf5Array:
-    path = request.file.path
+def open_hdf5(request: Request, content: Content, _shape: Shape | None) -> Hdf5Array:
+    path = content.path
     with _open(path) as file:
-        name = choose(request, _shapes(file, request), "dataset")
+        members = members_of(file, _names(file, request))
+        name = choose(request, members, "dataset")
         dataset = file[name]
         require_real(path, dataset.dtype)
         _check_storage(path, name, dataset)
         is_filtered = bool(dataset.chunks and dataset.id.get_create_plist().get_nfilters())
-        return Hdf5Array(
+        array = Hdf5Array(
             path,
             dataset.shape or (),
             f"HDF5 dataset {printable(name):.200}, {type_name(dataset.dtype)}",
             name,
             dataset.chunks,
             math.prod(dataset.chunks) * dataset.dtype.itemsize if is_filtered else 0,
-            labels=hdf5_labels(file, name),
         )
+        folder = posixpath.dirname(name)
+        try_the_heap(
+            file, ["/", folder, *(key for key in members if posixpath.dirname(key) == folder)]
+        )
+        inherited = attributes_of(file) | attributes_of(file[folder])
+        return described(array, name, members, scales_of(dataset), inherited)
 
 
 def _open(path: Path) -> Any:
@@ -70,8 +78,8 @@ def _open(path: Path) -> Any:
     return h5py.File(path, "r", locking=False)
 
 
-def _shapes(file: Any, request: Request) -> dict[str, Shape]:
-    """Of every dataset. A link is followed only if the user names it."""
+def _names(file: Any, request: Request) -> list[str]:
+    """Of all that the file holds. A link is followed only if the user names it."""
     import h5py
 
     names: list[str] = []
@@ -82,8 +90,7 @@ def _shapes(file: Any, request: Request) -> dict[str, Shape]:
             if isinstance(link := file.get("/".join(parts[:end]), getlink=True), h5py.ExternalLink):
                 _size_of(request.file.path, link.filename)
         names.append(given)
-    found = ((name, file.get(name)) for name in names if isinstance(name, str))
-    return {f"/{name}": item.shape or () for name, item in found if isinstance(item, h5py.Dataset)}
+    return [f"/{name}" for name in names if isinstance(name, str)]
 
 
 def _check_storage(path: Path, name: str, dataset: Any) -> None:

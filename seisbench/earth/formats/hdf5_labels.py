@@ -4,15 +4,15 @@ import json
 import posixpath
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.container import Member, labels_of
-from seisbench.earth.formats.labels import Labels
+from seisbench.earth.formats.container import Member
+from seisbench.earth.model import Array
 
 # What h5py raises for an attribute or a reference that it cannot follow.
 _UNREADABLE = (OSError, KeyError, RuntimeError, TypeError, ValueError)
@@ -28,20 +28,36 @@ with h5py.File(path, "r", locking=False) as file:
 """
 
 
-def hdf5_labels(file: Any, name: str) -> Labels:
-    folder, leaf = posixpath.split(name)
-    group, dataset = file[folder], file[name]
-    items = dict([*_plain_datasets(group), (leaf, dataset)])
-    paths = ["/", folder, *(posixpath.join(folder, key) for key in items)]
-    _try_the_heap(file, paths)
-    beside = {
-        key: Member(item.shape or (), partial(np.asarray, item, float), partial(_attributes, item))
-        for key, item in items.items()
+def members_of(file: Any, names: Sequence[str]) -> dict[str, Member]:
+    import h5py
+
+    found = ((name, file.get(name)) for name in names)
+    return {
+        name: Member(_shape(item), partial(_values, item), partial(attributes_of, item))
+        for name, item in found
+        if isinstance(item, h5py.Dataset)
     }
-    return labels_of(leaf, beside, _scales(dataset), _attributes(file) | _attributes(group))
 
 
-def _try_the_heap(file: Any, paths: Sequence[str]) -> None:
+def _shape(dataset: Any) -> tuple[int, ...]:
+    """Julia stores a tuple, such as a model's spacings, as one record."""
+    with suppress(*_UNREADABLE):
+        if dataset.shape == () and dataset.dtype.names:
+            return (len(dataset.dtype.names),)
+    return dataset.shape or ()
+
+
+def _values(dataset: Any) -> Array:
+    """NaN unless they are numbers that lie in the file itself."""
+    # NetCDF-4 gives a dimension without coordinates a dataset in which nothing is stored.
+    if dataset.id.get_storage_size() and not (dataset.external or dataset.is_virtual):
+        with suppress(*_UNREADABLE):
+            if not dataset.dtype.hasobject:
+                return np.array(dataset[()].tolist(), float)
+    return np.full(_shape(dataset), np.nan)
+
+
+def try_the_heap(file: Any, paths: Sequence[str]) -> None:
     """HDF5 can loop for ever on damaged text, so a process that may be killed reads it first."""
     on_heap = [
         (path, key) for path in paths for key in _keys(file[path]) if _is_on_heap(file[path], key)
@@ -60,22 +76,7 @@ def _is_on_heap(item: Any, key: str) -> bool:
         return False
 
 
-def _plain_datasets(group: Any) -> Iterator[tuple[str, Any]]:
-    """The vectors and lone numbers, and JUDI's m, if their values lie in the file itself."""
-    import h5py
-
-    for key in group:
-        if isinstance(key, str) and isinstance(group.get(key, getlink=True), h5py.HardLink):
-            item = group[key]
-            if not isinstance(item, h5py.Dataset) or item.dtype.kind not in "fiu":
-                continue
-            # NetCDF-4 gives a dimension without coordinates a dataset in which nothing is stored.
-            is_stored = item.id.get_storage_size() and not (item.external or item.is_virtual)
-            if is_stored and (key == "m" or sum(size > 1 for size in item.shape) < 2):
-                yield key, item
-
-
-def _scales(dataset: Any) -> list[str]:
+def scales_of(dataset: Any) -> list[str]:
     """The name of each axis's first dimension scale. A copied dataset may have lost them."""
     names = [""] * dataset.ndim
     with suppress(*_UNREADABLE):
@@ -91,7 +92,7 @@ def _keys(item: Any) -> list[str]:
     return []
 
 
-def _attributes(item: Any) -> dict[str, Any]:
+def attributes_of(item: Any) -> dict[str, Any]:
     """An attribute that h5py cannot read is no reason to refuse the values."""
     found = {}
     for key in _keys(item):

@@ -16,17 +16,25 @@ _AXIS_WORDS = {
     "time": r"time|twt",
 }
 _POINTING_UP = ("elevation", "altitude", "height")
-_UNEVEN = 0.01  # of a step, which leaves room for coordinates that were rounded
+_UNEVEN = 0.1  # of a step off an even grid, which leaves room for coordinates that were rounded
 
 
 class Axis(NamedTuple):
     name: str = ""
     """x, y, z or time, where the file tells."""
     step: float | None = None
+    """NaN where the file speaks of one that cannot be used."""
     unit: str = ""
     """Of the step."""
     starts_at_the_bottom: bool = False
     is_uneven: bool = False
+    points: int = 0
+    """How many coordinates it was learnt from, if any."""
+
+    def completed_by(self, other: "Axis") -> "Axis":
+        if self.step:
+            return self._replace(unit=self.unit or other.unit)
+        return other._replace(name=self.name, unit=other.unit or self.unit)
 
 
 class Labels(NamedTuple):
@@ -34,8 +42,8 @@ class Labels(NamedTuple):
     """In the order of the array's own axes; empty where the file says nothing of them."""
     are_inferred: bool = False
     """Whether the names of the axes follow only from their lengths, and so may be wrong."""
-    steps: Mapping[str, float] = {}
-    """By x, y and z, where the file gives them without saying which axis is which."""
+    by_name: Mapping[str, Axis] = {}
+    """By x, y and z, where the file describes them without saying which axis is which."""
     unit: str = ""
     """Of the values, in the file's own spelling."""
     likely_units: tuple[str, ...] = ()
@@ -44,6 +52,9 @@ class Labels(NamedTuple):
     """A value is its stored number times the first, plus the second."""
     missing: tuple[float, ...] = ()
     """Stored numbers that stand for no value."""
+    name: str = ""
+    neighbours: tuple[str, ...] = ()
+    """The names of all the file's arrays."""
 
 
 def xyz(ndim: int) -> str:
@@ -55,7 +66,8 @@ def named_axis(label: str, step: float | None = None, unit: str = "") -> Axis:
     """From a label such as `Depth (km)`. A negative step runs against the axis."""
     word, *rest = re.split(r"[\s_()\[\],]+", label.strip().lower())
     name = next((name for name, words in _AXIS_WORDS.items() if re.fullmatch(words, word)), "")
-    unit = unit.strip().lower() or next((each for each in rest if each in METRES_IN), "")
+    bracketed = "".join(re.findall(r"[(\[](\w+)[)\]]", label.lower())[:1])
+    unit = unit.strip().lower() or next((each for each in rest if each in METRES_IN), bracketed)
     if re.fullmatch(r"lat(itude)?|lon(gitude)?", word):
         unit = "degrees"
     rises = name == "z" and bool(step) and (word in _POINTING_UP) == ((step or 0) > 0)
@@ -73,4 +85,5 @@ def axis_at(label: str, coordinates: Array, unit: str = "", positive: str = "") 
     elif axis.name == "z" and coordinates.max() <= 0:
         # Whatever it is called, an axis with no positive value counts upwards.
         axis = axis._replace(starts_at_the_bottom=step > 0)
-    return axis._replace(is_uneven=bool(abs(steps - step).max() > _UNEVEN * abs(step)))
+    off_grid = abs(np.cumsum(steps - step)).max()
+    return axis._replace(is_uneven=bool(off_grid > _UNEVEN * abs(step)), points=len(coordinates))

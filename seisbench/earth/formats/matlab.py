@@ -1,118 +1,94 @@
 """MATLAB's level 5 files, as `save` writes them by default. Those of -v7.3 are HDF5.
 
-SciPy can only load a variable whole, so its place in the file is found here.
+SciPy loads a variable whole, and one damaged byte can crash it, so the values are found here.
 """
 
-import dataclasses
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import BinaryIO
 
 import numpy as np
 
-from seisbench.earth.formats.container import Member, choose, labels_of
-from seisbench.earth.formats.content import Content, PartContent
-from seisbench.earth.formats.deflate import ZLIB, InflatedContent, inflated_start
+from seisbench.earth.formats.container import Member, choose, described
+from seisbench.earth.formats.content import Content, decoded
 from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape, type_name
-from seisbench.earth.model import Array
 
 _HEADER_BYTES = 128
 _BYTE_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}  # the version, and a mark
 _MATRIX, _COMPRESSED = 14, 15
-_TYPES = {
-    1: "i1",
-    2: "u1",
-    3: "i2",
-    4: "u2",
-    5: "i4",
-    6: "u4",
-    7: "f4",
-    9: "f8",
-    12: "i8",
-    13: "u8",
-}
-_NUMERIC_CLASSES = range(6, 16)
-_COMPLEX = 0x800
-_LONGEST_HEAD = 1024
-_MOST_VARIABLES = 10_000
+_TYPES = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 12, 13), "bBhHiIfdqQ", strict=True))
+_NUMERIC_CLASSES, _COMPLEX = range(6, 16), 0x800
+_BLOCK_BYTES = 4096
 
 
-@dataclass(frozen=True)
-class _Variable:
-    name: str
-    shape: Shape
-    dtype: np.dtype[Any]
-    content: Content
-    is_compressed: bool
-    offset: int
-
-    def array(self) -> FlatArray:
-        content = InflatedContent.of(self.content, ZLIB) if self.is_compressed else self.content
-        description = f"MATLAB variable {self.name}, {type_name(self.dtype)}"
-        return FlatArray.without_gaps(
-            content, self.shape, self.dtype, description, self.offset, fortran=True
-        )
-
-    def values(self) -> Array:
-        return self.array().whole()
+def is_matlab(content: Content) -> bool:
+    return content.read(0, 6) == b"MATLAB" and content.read(124, 4) in _BYTE_ORDERS
 
 
-def is_matlab(start: bytes) -> bool:
-    return start.startswith(b"MATLAB") and start[124:_HEADER_BYTES] in _BYTE_ORDERS
+def open_matlab(request: Request, content: Content, _shape: Shape | None) -> FlatArray:
+    arrays, members = {}, {}
+    for name, shape, array in _variables(content):
+        arrays[name] = array
+        members[name] = Member(shape, partial(lambda array: array().whole(), array))
+    name = choose(request, members, "variable")
+    return described(arrays[name](), name, members)
 
 
-def open_matlab(request: Request, content: Content) -> FlatArray:
-    variables = {variable.name: variable for variable in _variables(content)}
-    name = choose(request, {name: each.shape for name, each in variables.items()}, "variable")
-    beside = {name: Member(each.shape, each.values) for name, each in variables.items()}
-    return dataclasses.replace(variables[name].array(), labels=labels_of(name, beside))
-
-
-def _variables(content: Content) -> Iterator[_Variable]:
+def _variables(content: Content) -> Iterator[tuple[str, Shape, Callable[[], FlatArray]]]:
     """Those that are full arrays of real numbers; not structs, cells, text or sparse ones."""
     order, position = _BYTE_ORDERS[content.read(124, 4)], _HEADER_BYTES
-    for _ in range(_MOST_VARIABLES):
-        if len(tag := content.read(position, 8)) < 8:
-            return
-        kind, size = struct.unpack(f"{order}II", tag)
-        if position + 8 + size > content.size:
+
+    def array(name: str, shape: Shape, code: int, start: int, packed: range | None) -> FlatArray:
+        dtype = np.dtype(order + _TYPES[code])
+        values = decoded(content, _inflate, packed)[0] if packed else content
+        description = f"MATLAB variable {name}, {type_name(dtype)}"
+        return FlatArray.without_gaps(values, shape, dtype, description, start, fortran=True)
+
+    while len(head := content.read(position, _BLOCK_BYTES)) >= 8:
+        kind, size = struct.unpack_from(f"{order}II", head)
+        body = range(position + 8, position + 8 + size)
+        if body.stop > content.size:
             raise EOFError("it ends in the middle of a variable")
-        if kind == _COMPRESSED:
-            body = PartContent.of(content, position + 8, size)
-            yield from _matrix(inflated_start(body, _LONGEST_HEAD), order, body, is_compressed=True)
-        elif kind == _MATRIX and size:
-            body = PartContent.of(content, position, 8 + size)
-            yield from _matrix(body.read(0, _LONGEST_HEAD), order, body, is_compressed=False)
-        position += 8 + size
+        if kind not in (_MATRIX, _COMPRESSED):
+            raise ValueError("it holds something that is no variable")
+        packed = body if kind == _COMPRESSED else None
+        if packed:
+            head = zlib.decompressobj().decompress(head[8:], _BLOCK_BYTES)
+        # After its tag, a matrix has four elements: its flags, its sizes, its name and its values.
+        elements = _elements(head, order)
+        flags = struct.unpack_from(f"{order}I", head, next(elements)[1].start)[0] if size else 0
+        if flags & 0xFF in _NUMERIC_CLASSES and not flags & _COMPLEX:
+            shape = tuple(np.frombuffer(head[next(elements)[1]], f"{order}i4").tolist())
+            name = head[next(elements)[1]].decode("ascii", "replace")
+            code, values = next(elements)
+            start = values.start + (0 if packed else position)
+            if name.isidentifier():  # the data of MATLAB's objects have no name
+                yield name, shape, partial(array, name, shape, code, start, packed)
+        position = body.stop
 
 
-def _matrix(head: bytes, order: str, body: Content, *, is_compressed: bool) -> Iterator[_Variable]:
-    """After its tag, a matrix has four elements: its flags, its sizes, its name and its values."""
-    elements = _elements(head, order)
-    _, start, _ = next(elements)
-    (flags,) = struct.unpack_from(f"{order}I", head, start)
-    if flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX:
-        return
-    _, start, size = next(elements)
-    shape = struct.unpack_from(f"{order}{size // 4}i", head, start)
-    _, start, size = next(elements)
-    name = head[start : start + size].decode("ascii", "replace")
-    kind, start, _ = next(elements)
-    if name.isidentifier():  # the data of MATLAB's objects have no name
-        yield _Variable(name, shape, np.dtype(order + _TYPES[kind]), body, is_compressed, start)
-
-
-def _elements(head: bytes, order: str) -> Iterator[tuple[int, int, int]]:
-    """The type, start and size of each."""
+def _elements(head: bytes, order: str) -> Iterator[tuple[int, slice]]:
+    """The type and the place of each."""
     position = 8
     while True:
         kind, size = struct.unpack_from(f"{order}II", head, position)
         if kind >> 16:  # up to four bytes lie in the tag itself
-            yield kind & 0xFFFF, position + 4, kind >> 16
+            yield kind & 0xFFFF, slice(position + 4, position + 4 + (kind >> 16))
             position += 8
         else:
-            yield kind, position + 8, size
+            yield kind, slice(position + 8, position + 8 + size)
             position += 8 + size + -size % 8
+
+
+def _inflate(source: Content, target: BinaryIO, packed: range) -> None:
+    inflater = zlib.decompressobj()
+    with source.open() as stream:
+        stream.seek(packed.start)
+        for _ in packed[::_BLOCK_BYTES]:
+            target.write(inflater.decompress(stream.read(_BLOCK_BYTES)))
+    if not inflater.eof:
+        raise EOFError("its compressed data are cut short")

@@ -1,41 +1,87 @@
-"""NumPy's .npy: a short header, and then the values."""
+"""NumPy's .npy, a short header and then the values; and .npz, a zip archive of such files."""
 
-import io
+import shutil
 import warnings
+import zipfile
+from functools import partial
 from pathlib import Path
 from tokenize import TokenError
+from typing import IO, Any, BinaryIO
 
+import numpy as np
 from numpy.lib import format as npy
 
-from seisbench.earth.formats.content import Content, FileContent
+from seisbench.earth.formats.container import Member, choose, described
+from seisbench.earth.formats.content import Content, decoded
 from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.stored import type_name
+from seisbench.earth.formats.request import Request
+from seisbench.earth.formats.stored import Shape, type_name
 from seisbench.earth.input_file import Stamp
-
-SIGNATURE = npy.MAGIC_PREFIX
-_LONGEST_HEADER = 2**14
+from seisbench.errors import InputError
+from seisbench.text import printable
 
 
 def is_npy(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE or path.suffix == ".npy"
+        return file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX or path.suffix == ".npy"
 
 
 def open_npy(file: Stamp) -> FlatArray:
-    return npy_array(FileContent.of(file))
+    return _array(Content.of(file))
 
 
-def npy_array(content: Content, kind: str = ".npy") -> FlatArray:
+def holds_npy(content: Content) -> bool:
+    return content.read(0, len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
+
+
+def open_lone_array(request: Request, content: Content, _shape: Shape | None) -> FlatArray:
+    request.choices({})
+    return _array(content)
+
+
+def is_npz(content: Content) -> bool:
+    return content.read(0, 4) == b"PK\x03\x04"
+
+
+def open_npz(request: Request, content: Content, _shape: Shape | None) -> FlatArray:
+    def array(name: str) -> FlatArray:
+        return _array(decoded(content, _unzip, name)[0], f".npz array {printable(name):.60}")
+
+    members = {}
+    with zipfile.ZipFile(content.place()) as archive:
+        if not (entries := [each for each in archive.infolist() if each.filename.endswith(".npy")]):
+            raise InputError(
+                f"{content.path} is a zip archive", "unpack it and name the model's own file"
+            )
+        if {entry.compress_type for entry in entries} - {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}:
+            raise ValueError("it is compressed in a way that NumPy does not write")
+        for entry in entries:
+            with archive.open(entry) as stream:
+                shape, _, dtype = _header(stream)
+            if dtype.kind in "fiu":
+                name = entry.filename.removesuffix(".npy")
+                members[name] = Member(shape, partial(lambda name: array(name).whole(), name))
+    name = choose(request, members, "array")
+    return described(array(name), name, members)
+
+
+def _unzip(source: Content, target: BinaryIO, name: str) -> None:
+    with zipfile.ZipFile(source.place()) as archive, archive.open(f"{name}.npy") as member:
+        shutil.copyfileobj(member, target)
+
+
+def _array(content: Content, kind: str = ".npy") -> FlatArray:
     """Objects are refused by their type, so nothing is ever unpickled."""
-    header = io.BytesIO(content.read(0, _LONGEST_HEADER))
-    old = npy.read_magic(header) == (1, 0)
-    read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+    with content.open() as stream:
+        (shape, fortran, dtype), start = _header(stream), stream.tell()
+    description = f"{kind}, {type_name(dtype)}{', Fortran order' if fortran else ''}"
+    return FlatArray.without_gaps(content, shape, dtype, description, start, fortran=fortran)
+
+
+def _header(stream: IO[bytes]) -> tuple[Shape, bool, np.dtype[Any]]:
+    is_old = npy.read_magic(stream) == (1, 0)
     try:
         with warnings.catch_warnings(action="ignore"):  # of headers that Python 2 wrote
-            shape, fortran, dtype = read_header(header)
+            return (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(stream)
     except (SyntaxError, TokenError):
         raise ValueError("its header is damaged") from None
-    description = f"{kind}, {type_name(dtype)}{', Fortran order' if fortran else ''}"
-    return FlatArray.without_gaps(
-        content, shape, dtype, description, header.tell(), fortran=fortran
-    )

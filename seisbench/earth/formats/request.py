@@ -5,17 +5,21 @@ import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from seisbench.earth.input_file import Stamp, split_words, stamp
 from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError, suggestion
+from seisbench.text import printable
 
 _GROUP_OF = {
     "depth-first": "axes",
     "depth-last": "axes",
     "bottom-up": "direction",
     "top-down": "direction",
+    "as-is": "looks",
+    "alone": "neighbours",
 }
 # The pattern of each word's value, and an example of it.
 _SETTINGS = {
@@ -38,14 +42,31 @@ class Request:
     @classmethod
     def parse(cls, field: str, text: str) -> Self:
         path, words = split_words(text)
-        file, left = stamp(path), []
+        return cls._of(field, stamp(path), words)
+
+    @classmethod
+    def for_array(cls, field: str, words: str) -> Self:
+        """An array that Python gave stands as a file of no size."""
+        nowhere = Stamp(Path(f"model[{field!r}]"), 0, 0)
+        request = cls._of(field, nowhere, words.replace(",", " ").split())
+        request.choices({})
+        return request
+
+    @classmethod
+    def _of(cls, field: str, file: Stamp, words: Sequence[str]) -> Self:
         common: dict[str, str] = {}
+        left = []
         for word in words:
             if group := _group_of(field, file, _spelling(word)):
                 _keep_one(file, common, group, _spelling(word))
             else:
                 left.append(word)
         return cls(field, file, tuple(left), tuple(common.items()))
+
+    def for_neighbour(self, field: str, name: str) -> Self:
+        """Another array of the same file lies the same way round."""
+        shared = tuple(each for each in self.common if each[0] in ("axes", "direction", "index"))
+        return dataclasses.replace(self, field=field, words=(name,), common=shared)
 
     def said(self, group: str) -> str:
         """The word of this group, or what follows its equals sign; empty if none was given."""
@@ -87,7 +108,10 @@ class Request:
         """The flag that gives this request, with these words added."""
         request = self.changed(*added)
         words = ",".join([*request.words, *(word for _, word in request.common)])
-        return f"--field {self.field}=FILE{':' * bool(words)}{words}"
+        if not self.file.size:
+            given = f'(array, "{words}")' if words else "array"
+            return f'model={{"{self.field}": {given}}}'
+        return printable(f"--field {self.field}=FILE:{words:.200}".removesuffix(":"))
 
 
 def _group_of(field: str, file: Stamp, word: str) -> str | None:

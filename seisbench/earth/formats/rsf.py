@@ -1,17 +1,20 @@
 """Madagascar's RSF, and the SEP format before it: a text header of KEY=VALUE, and raw values."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.content import Content, FileContent, PartContent
+from seisbench.earth.formats.content import Content, decoded
 from seisbench.earth.formats.flat import FlatArray
 from seisbench.earth.formats.labels import Axis, Labels, named_axis
-from seisbench.earth.formats.stored import type_name
-from seisbench.earth.formats.text import parsed
+from seisbench.earth.formats.request import Request
+from seisbench.earth.formats.stored import Shape, type_name
+from seisbench.earth.formats.text import FLOAT, write_numbers
 from seisbench.earth.input_file import stamp
 from seisbench.errors import InputError
 
@@ -28,43 +31,54 @@ def is_rsf(content: Content) -> bool:
     return b"\0" not in header and {"n1", "in"} <= _entries(header).keys()
 
 
-def open_rsf(content: Content) -> FlatArray:
+def open_rsf(request: Request, content: Content, _shape: Shape | None) -> FlatArray:
+    request.choices({})
     header = _header(content)
     said = _entries(header)
-    if not {"n1", "in"} <= said.keys():
-        raise ValueError("its header lacks n1= or in=")
-    form, _, kind = (data_format := said.get("data_format", "xdr_float")).partition("_")
-    if form not in _FORMS or kind not in _TYPES:
-        raise InputError(
-            f"{content.path} has data_format={data_format!r:.60}",
-            "convert it to real numbers, with sfdd type=float form=native",
-        )
+    dtype = _stored_type(content.path, said)
     sizes = [int(said.get(f"n{axis}", 1)) for axis in range(1, _MOST_AXES + 1)]
     ndim = max([1, *(axis for axis, size in enumerate(sizes, 1) if size != 1)])
     shape = tuple(sizes[:ndim][::-1])  # n1 is the fastest
 
-    values: Content = PartContent.of(content, len(header) + len(_END_OF_HEADER))
     apart = None if said["in"] == "stdin" else stamp(str(_values_path(content.path, said["in"])))
-    if apart:
-        values = FileContent.of(apart)
-    dtype = np.dtype(float if form == "ascii" else _FORMS[form] + _TYPES[kind])
-    if form == "ascii":
-        values = parsed(values)
-    if values.size < (needs := math.prod(shape) * dtype.itemsize):
+    values, start = (Content.of(apart), 0) if apart else (content, len(header + _END_OF_HEADER))
+    description = f"RSF, {type_name(dtype) if dtype is not None else 'text'}"
+    if dtype is None:
+        values, start, dtype = decoded(values, write_numbers, start)[0], 0, FLOAT
+    # A header may take the first planes of a larger file, but a part of one means a wrong size.
+    count = (values.size - start) // dtype.itemsize
+    if count < math.prod(shape) or count % (math.prod(shape[1:]) or 1):
         raise InputError(
-            f"{values.path} holds {values.size // dtype.itemsize} values, and the header "
-            f"{content.path.name} gives {needs // dtype.itemsize}",
+            f"{values.path} holds {count} values, and the header {content.path.name} gives "
+            f"{math.prod(shape)}",
             "copy it again, or mend n1, n2 and n3",
         )
-    axes = tuple(_axis(said, axis) for axis in range(ndim, 0, -1))
-    return FlatArray.without_gaps(
-        values,
-        shape,
-        dtype,
-        f"RSF, {'text' if form == 'ascii' else type_name(dtype)}",
-        labels=Labels(axes, unit=said.get("unit", "")),
-        values_file=apart,
+    labels = Labels(
+        tuple(_axis(said, axis) for axis in range(ndim, 0, -1)), unit=said.get("unit", "")
     )
+    array = FlatArray.without_gaps(values, shape, dtype, description, start)
+    return dataclasses.replace(array, path=content.path, labels=labels, values_file=apart)
+
+
+def _stored_type(path: Path, said: Mapping[str, str]) -> np.dtype[Any] | None:
+    """None for text, which the SEP format marks with an element size of 0."""
+    size = int(said["esize"]) if "esize" in said else None
+    data_format = said.get("data_format", "ascii_float" if size == 0 else "xdr_float")
+    form, _, kind = data_format.partition("_")
+    if form not in _FORMS or kind not in _TYPES:
+        raise InputError(
+            f"{path} has data_format={data_format!r:.60}",
+            "convert it to real numbers, with sfdd type=float form=native",
+        )
+    if form == "ascii":
+        return None
+    dtype = np.dtype(_FORMS[form] + _TYPES[kind])
+    if size not in (None, dtype.itemsize):
+        raise InputError(
+            f"{path} has esize={size!s:.20}, which does not suit data_format={data_format}",
+            "mend one of them; text is data_format=ascii_float",
+        )
+    return dtype
 
 
 def _header(content: Content) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.earth.formats.labels import Labels
 from seisbench.earth.input_file import Stamp, reading
@@ -27,7 +28,7 @@ class StoredArray(ABC):
     description: str
     labels: Labels = field(default=Labels(), kw_only=True)
     doubt: str = field(default="", kw_only=True)
-    """A warning, where the file may have been misread."""
+    """Why the file may have been misread, and what to give if so."""
     values_file: Stamp | None = field(default=None, kw_only=True)
     """Where the values are, if `path` is only their header."""
 
@@ -64,6 +65,16 @@ class StoredArray(ABC):
 
     def whole(self) -> Array:
         return self.read(tuple(map(range, self.shape)))
+
+
+@dataclass(frozen=True)
+class HeldArray(StoredArray):
+    """An array that Python gave, treated like a file so that it gets a file's checks."""
+
+    values: NDArray[Any]
+
+    def fill(self, box: Box, values: Array) -> None:
+        values[:] = self.values[tuple(slice(span.start, span.stop) for span in box)]
 
 
 def pieces(arrays: Sequence[StoredArray]) -> Iterator[Box]:

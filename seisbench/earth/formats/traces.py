@@ -1,4 +1,4 @@
-"""Traces with a header each, as SEG-Y and Seismic Unix hold them, and the grid that they form."""
+"""The grid that the traces of SEG-Y or Seismic Unix form: one a surface point, sampled in depth."""
 
 import math
 from collections.abc import Iterator
@@ -8,130 +8,128 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.formats import trace_headers as words
 from seisbench.earth.formats.content import Content
 from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.labels import Labels
+from seisbench.earth.formats.labels import Axis, Labels, axis_at
 from seisbench.earth.formats.request import Request
 from seisbench.earth.formats.stored import Shape
-from seisbench.earth.model import Array
+from seisbench.earth.formats.trace_file import TraceFile, find_traces, from_ibm, open_traces
 from seisbench.errors import InputError
 
-HEADER_BYTES = 240
-SAMPLES_AT = 114
+Pair = tuple[int, int]
+"""Where the inline and crossline numbers lie, counted from 1 as the standard does."""
 
-# Where the inline and crossline numbers lie, counted from 1 as the standard does. The first
-# pair is the standard's; programs that are older than it, or ignore it, use the others.
+# Programs that are older than the standard's pair, or ignore it, use the others.
 _STANDARD = 189, 193
 _CUSTOMARY = (_STANDARD, (9, 21), (221, 225), (5, 21))
-_TWO_BYTE_FIELDS = (range(29, 37), range(69, 73), range(89, 181))
-_TRACES_SEARCHED = 2**13
+_TWO_BYTE_FIELDS = (*range(29, 37), *range(69, 73), *range(89, 181))
+_TRACES_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True)
-class IbmArray(FlatArray):
+class _IbmArray(FlatArray):
     def _numbers(self, block: NDArray[Any]) -> NDArray[Any]:
-        import segyio
-        import segyio._segyio  # which segyio.tools.native needs, but does not import
-
-        return np.asarray(segyio.tools.native(block.astype(">u4", order="C"), copy=False))
+        return from_ibm(block)
 
 
-class Traces(NamedTuple):
-    content: Content
-    order: str
-    """Of bytes: < or >."""
-    dtype: np.dtype[Any]
-    first: int
-    header_bytes: int
-    samples: int
-    count: int  # type: ignore[assignment]
-    is_ibm: bool = False
+class _Surface(NamedTuple):
+    shape: Shape
+    by_crossline: bool = False
 
     @property
-    def stride(self) -> int:
-        return self.header_bytes + self.samples * self.dtype.itemsize
-
-    def column(self, offset: int, most: int | None = None) -> Array:
-        """One header field of each trace, or of the first few."""
-        width = 2 if any(offset + 1 in fields for fields in _TWO_BYTE_FIELDS) else 4
-        return self.words(offset, width, 1, most)[:, 0]
-
-    def words(self, offset: int, width: int, across: int, most: int | None) -> Array:
-        shape, dtype = (min(self.count, most or self.count), across), f"{self.order}i{width}"
-        content, start = self.content, self.first + offset
-        return FlatArray(
-            content.path, shape, "traces", content, np.dtype(dtype), start, (self.stride, width)
-        ).whole()
+    def strides(self) -> Shape:
+        """In traces."""
+        return (1, self.shape[0]) if self.by_crossline else (*self.shape[1:], 1)
 
 
-class _Lattice(NamedTuple):
-    surface: Shape
-    by_crossline: bool
+def holds_traces(content: Content) -> bool:
+    return bool(find_traces(content.place()))
 
 
-def grid_of(
-    traces: Traces, request: Request, shape: Shape | None, kind: str, labels: Labels
-) -> FlatArray:
-    """A cube if the line numbers fill a sorted rectangle; else the traces in the file's order."""
-    given, doubt = _given_bytes(request), ""
-    shape = request.as_batch(shape, traces.count * traces.samples)
-    found = {pair: _lattice(traces, pair) for pair in [given or _STANDARD]}
-    if not given and not found[_STANDARD]:
-        found = {pair: _lattice(traces, pair) for pair in _likely_pairs(traces)}
-    pair, lattice = next(((pair, each) for pair, each in found.items() if each), (None, None))
-    if pair and lattice and pair != (given or _STANDARD):
-        sized_otherwise = shape is not None and shape[:-1] != lattice.surface
-        if sized_otherwise or pair not in _CUSTOMARY:
-            doubt = _cube_doubt(request, shape, pair, lattice)
-            lattice = None
-
-    if pair and lattice:
-        surface, layout = lattice.surface, f"{'cross' if lattice.by_crossline else 'in'}line-sorted"
-        layout += f" by bytes {pair[0]} and {pair[1]}" * (pair != _STANDARD)
-    else:
-        surface, layout = _in_file_order(traces, given or _STANDARD, shape), "traces in file order"
-        if given and len(surface) == 1:
-            raise InputError(
-                f"{request.file.path} has no grid of line numbers at header bytes {given[0]} and "
-                f"{given[1]}",
-                "check them against its text header, or leave them out to read one line",
-            )
-    between = [traces.stride * size for size in (*surface[1:], 1)]
-    if lattice and lattice.by_crossline:
-        between = [traces.stride, traces.stride * surface[0]]
-    if len(surface) == 2:
-        labels = labels._replace(steps={})  # two neighbours tell only one horizontal step
-    return (IbmArray if traces.is_ibm else FlatArray)(
-        traces.content.path,
-        (*surface, traces.samples),
-        f"{kind}, {layout}",
-        traces.content,
-        traces.dtype,
-        traces.first + traces.header_bytes,
-        (*between, traces.dtype.itemsize),
-        labels=labels,
-        doubt=doubt,
+def open_grid(request: Request, content: Content, shape: Shape | None) -> FlatArray:
+    request.choices({})
+    file = open_traces(content.place())
+    shape = request.as_batch(shape, file.count * file.samples)
+    surface, layout = _surface(file, request, shape)
+    in_feet = file.file_words["measurement_system"] == words.FEET
+    unit = {words.METRES: "m", words.FEET: "ft"}.get(int(file.file_words["measurement_system"]), "")
+    axes = [axis._replace(unit=axis.unit or unit) for axis in _axes(file, surface)]
+    return (_IbmArray if file.is_ibm else FlatArray)(
+        content.path,
+        (*surface.shape, file.samples),
+        f"{file.description}, {layout}",
+        content,
+        file.dtype,
+        file.first + file.header_bytes,
+        (*(file.stride * traces for traces in surface.strides), file.dtype.itemsize),
+        labels=Labels(tuple(axes), likely_units=("ft/s",) if in_feet else ()),
     )
 
 
-def _given_bytes(request: Request) -> tuple[int, int] | None:
+def _surface(file: TraceFile, request: Request, shape: Shape | None) -> tuple[_Surface, str]:
+    """A cube if the line numbers fill a sorted rectangle; else the traces in the file's order."""
+    path, given = request.file.path, _given_pair(request)
+    pair = given or _STANDARD
+    lines = _line_numbers(file, pair)
+    cube, is_sized = _rectangle(*lines), shape and math.prod(shape[:-1]) == file.count
+    for other in () if cube or given else _likely_pairs(file):
+        found = _rectangle(*_line_numbers(file, other))
+        if found and other in _CUSTOMARY and (not shape or shape[:-1] == found.shape):
+            pair, cube = other, found
+            break
+        if found and not (shape and len(shape) == 3) and not request.said("looks"):
+            raise InputError(
+                f"{path} numbers a grid of {found.shape[0]} x {found.shape[1]} traces in header "
+                f"bytes {other[0]} and {other[1]}",
+                f"if it is a cube, give {request.example(f'iline={other[0]}', f'xline={other[1]}')}"
+                f" and no -d; if it is one line, give {request.example('as-is')}",
+            )
+    if cube:
+        layout = "crossline-sorted" if cube.by_crossline else "inline-sorted"
+        return cube, layout if pair == _STANDARD else f"{layout} by bytes {pair[0]} and {pair[1]}"
+    counts = [len(np.unique(numbers)) for numbers in lines]
+    if given and not (shape and len(shape) == 3):
+        raise InputError(
+            f"{path} has no grid of line numbers at header bytes {pair[0]} and {pair[1]}",
+            "check them against its text header, or leave them out to read one line",
+        )
+    if not is_sized and min(counts) > 1 and max(counts) < file.count:
+        raise InputError(
+            f"{path} has {file.count} traces that are no sorted, full grid of its {counts[0]} "
+            f"inlines and {counts[1]} crosslines (header bytes {pair[0]} and {pair[1]})",
+            "sort and pad it, name other bytes with iline= and xline=, or give -d to take the "
+            "traces in file order",
+        )
+    return _Surface(shape[:-1] if shape and is_sized else (file.count,)), "traces in file order"
+
+
+def _given_pair(request: Request) -> Pair | None:
     inline, crossline = request.said("iline"), request.said("xline")
     if not (inline or crossline):
         return None
-    pair = int(inline or _STANDARD[0]), int(crossline or _STANDARD[1])
-    if not all(1 <= byte <= HEADER_BYTES - 3 for byte in pair):
+    pair, last = (int(inline or _STANDARD[0]), int(crossline or _STANDARD[1])), 237
+    if not all(1 <= byte <= last for byte in pair):
         raise InputError(
-            f"{request.file.path} has trace headers of {HEADER_BYTES} bytes",
-            f"give iline and xline from 1 to {HEADER_BYTES - 3}",
+            f"{request.file.path} has trace headers of {words.TRACE_HEADER_BYTES} bytes",
+            f"give iline and xline from 1 to {last}",
         )
     return pair
 
 
-def _likely_pairs(traces: Traces) -> Iterator[tuple[int, int]]:
+def _line_numbers(file: TraceFile, pair: Pair) -> list[NDArray[Any]]:
+    fields = {str(n): (at, "i2" if at in _TWO_BYTE_FIELDS else "i4") for n, at in enumerate(pair)}
+    layout, parts = words.header_type(fields, words.TRACE_HEADER_BYTES, file.order), []
+    for start in range(0, file.count, _TRACES_AT_ONCE):
+        headers = file.raw_headers(start, start + _TRACES_AT_ONCE).view(layout)[:, 0]
+        parts.append(np.array([headers[name] for name in fields]))
+    return list(np.concatenate(parts, axis=1))
+
+
+def _likely_pairs(file: TraceFile) -> Iterator[Pair]:
     """Fields of which one repeats its values and the other steps as often, in the first traces."""
-    columns = traces.words(0, 4, HEADER_BYTES // 4, _TRACES_SEARCHED).T
     steps_at, repeats_at = {}, {}
-    for number, column in enumerate(columns):
+    for number, column in enumerate(file.raw_headers(0, _TRACES_AT_ONCE).view("i4").T):
         is_first = column == column[0]
         if is_first.all():
             continue
@@ -144,52 +142,42 @@ def _likely_pairs(traces: Traces) -> Iterator[tuple[int, int]]:
     yield from pairs[:1]
 
 
-def _lattice(traces: Traces, pair: tuple[int, int]) -> _Lattice | None:
-    inline, crossline = (traces.column(byte - 1) for byte in pair)
-    if surface := _line_counts(inline, crossline):
-        return _Lattice(surface, by_crossline=False)
-    if surface := _line_counts(crossline, inline):
-        return _Lattice(surface[::-1], by_crossline=True)
+def _rectangle(inline: NDArray[Any], crossline: NDArray[Any]) -> _Surface | None:
+    """If the traces fill one, line after line."""
+    shape = len(np.unique(inline)), len(np.unique(crossline))
+    if min(shape) < 2 or math.prod(shape) != len(inline):
+        return None
+    for by_crossline in (False, True):
+        x, y = (n.reshape(shape, order="F" if by_crossline else "C") for n in (inline, crossline))
+        are_sorted = all(len(set(np.sign(np.diff(line)))) == 1 for line in (x[:, 0], y[0]))
+        if are_sorted and (x == x[:, :1]).all() and (y == y[0]).all():
+            return _Surface(shape, by_crossline)
     return None
 
 
-def _line_counts(slow: Array, fast: Array) -> Shape | None:
-    """If the traces fill a rectangle one `slow` line after another."""
-    lines, length = len(np.unique(slow)), len(np.unique(fast))
-    if min(lines, length) < 2 or lines * length != len(slow):
-        return None
-    slow, fast = slow.reshape(lines, length), fast.reshape(lines, length)
-    regular = (slow == slow[:, :1]).all() and (fast == fast[0]).all()
-    return (lines, length) if regular and _ordered(slow[:, 0]) and _ordered(fast[0]) else None
+def _axes(file: TraceFile, surface: _Surface) -> list[Axis]:
+    first = file.headers(0, 1)[0]
+    # Depth files give their interval in thousandths, as time files do, or else in whole units.
+    interval = float(file.file_words["interval_us"] or first["interval_us"])
+    down = interval / 1000 if interval >= 1000 else interval if interval < 100 else math.nan
+    if not file.is_su:
+        across = [_along(file, *each) for each in zip(surface.shape, surface.strides, strict=True)]
+        return [*across, Axis(step=down or None)]
+    across = [Axis()] * len(surface.shape)
+    if len(across) == 1:
+        across = [Axis(step=abs(float(first["d2"])) or None)]
+    return [*across, Axis(step=abs(float(first["d1"])) or down or None)]
 
 
-def _ordered(numbers: Array) -> bool:
-    rising = numbers[1:] > numbers[:-1]
-    return bool(rising.all() or not rising.any())
-
-
-def _cube_doubt(
-    request: Request, shape: Shape | None, pair: tuple[int, int], lattice: _Lattice
-) -> str:
-    if shape and len(shape) == 3:
-        return ""  # the user has said how the traces lie
-    return (
-        f"{request.file.path} is read as one line, but header bytes {pair[0]} and {pair[1]} number "
-        f"a grid of {lattice.surface[0]} x {lattice.surface[1]} traces; if it is a cube, give "
-        + request.example(f"iline={pair[0]}", f"xline={pair[1]}")
-        + ", and leave -d out" * bool(shape)
+def _along(file: TraceFile, count: int, stride: int) -> Axis:
+    """From the CDP positions of some traces along one edge of the surface."""
+    apart = 1 + count // 64
+    traces = range(0, count * stride, apart * stride)
+    headers = np.concatenate([file.headers(trace, trace + 1) for trace in traces])
+    east, north = (
+        words.scaled(headers[x], headers["coordinate_scalar"]) for x in ("cdp_x", "cdp_y")
     )
-
-
-def _in_file_order(traces: Traces, pair: tuple[int, int], shape: Shape | None) -> Shape:
-    if shape and math.prod(shape[:-1]) == traces.count:
-        return shape[:-1]
-    lines = [len(np.unique(traces.column(byte - 1))) for byte in pair]
-    if min(lines) == 1 or max(lines) == traces.count:
-        return (traces.count,)
-    raise InputError(
-        f"{traces.content.path} has {traces.count} traces that are no sorted, full grid of its "
-        f"{lines[0]} inlines and {lines[1]} crosslines (header bytes {pair[0]} and {pair[1]}); "
-        "sort and pad it, name other bytes with iline= and xline=, or give -d to take the traces "
-        "in file order"
-    )
+    axis = axis_at("", np.hypot(east - east[0], north - north[0]))
+    if axis.step and (axis.is_uneven or (headers["coordinate_units"] > words.LENGTH).any()):
+        return Axis(step=math.nan)
+    return Axis(step=axis.step and axis.step / apart)
