@@ -106,7 +106,7 @@ def linked(records: Sequence[Record]) -> list[Record]:
 
 
 def _reading(record: Record, name: str) -> str:
-    """Stored gathers go by the id of their run. The shape says how a raw file was laid out."""
+    """Stored gathers go by the id of their run. The shape says how a raw model was laid out."""
     file = record.inputs[name]
     source = file.path.rpartition(":")[2] if file.read_as == OWN_RESULTS else file.sha256
-    return repr([name, source, file.read_as, record.case.get("shape")])
+    return repr([name, source, file.read_as, None if name in FILES else record.case.get("shape")])

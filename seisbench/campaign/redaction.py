@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 _AN_OPTION = "<launcher option>"
 _SEPARATORS = re.compile(r"""[\s=,;:@&?'"]+""")
 _SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CRED|JWT|COOKIE", re.IGNORECASE)
+# A short word or number, such as cores or 1, turns up in messages by chance.
+_ORDINARY_VALUE = re.compile(r"[A-Za-z]{1,7}|[\d.]{1,7}|.{1,2}")
 _SHORTEST_OPTION = 3
-# A shorter text, such as 1 or cores, turns up by chance in messages and within other words.
-_DISTINCTIVE = 8
+_SHORTEST_WITHIN_A_WORD = 8
 
 
 def redacted(text: str, options: Iterable[str], environ: Mapping[str, str]) -> str:
@@ -20,7 +21,7 @@ def redacted(text: str, options: Iterable[str], environ: Mapping[str, str]) -> s
     for name, value in environ.items():
         for line in filter(None, map(str.strip, value.splitlines())):
             stand_ins[f"{name}={line}"] = f"{name}=${name}"
-            if len(line) >= _DISTINCTIVE or _SECRET_NAME.search(name):
+            if _SECRET_NAME.search(name) or not _ORDINARY_VALUE.fullmatch(line):
                 stand_ins[line] = f"${name}"
     pieces = (piece for option in options for piece in _pieces(option))
     stand_ins |= {piece: _AN_OPTION for piece in pieces if len(piece) >= _SHORTEST_OPTION}
@@ -40,4 +41,4 @@ def _pieces(option: str) -> Iterator[str]:
 
 def _pattern(secret: str) -> str:
     plain = re.escape(secret)
-    return plain if len(secret) >= _DISTINCTIVE else rf"(?<!\w){plain}(?!\w)"
+    return plain if len(secret) >= _SHORTEST_WITHIN_A_WORD else rf"(?<!\w){plain}(?!\w)"

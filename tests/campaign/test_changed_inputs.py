@@ -1,6 +1,7 @@
 """Which stored answers a campaign takes as done, once its files have changed."""
 
 import errno
+import os
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +33,17 @@ WRITERS = {
 }
 
 
+def write(name, version):
+    """Each version has its own time, as it would if the two were not written in one instant."""
+    WRITERS[name](version)
+    path = {"vp": "vp.npy", "problem": "mine.py", **FILES}[name]
+    os.utime(path, (version, version))
+
+
 @pytest.fixture(autouse=True)
 def files(work_in_a_scratch_folder):
-    for write in WRITERS.values():
-        write(0)
+    for name in WRITERS:
+        write(name, 0)
 
 
 def answered(keys, answer=lambda launch: seisbench.run(launch.case)):
@@ -52,11 +60,11 @@ def test_a_sweep_runs_again_on_a_new_model_and_keeps_both_answers():
         return record
 
     first = swept()
-    WRITERS["vp"](1)
+    write("vp", 1)
     second = swept()
     assert second.norms == pytest.approx(seisbench.run(seisbench.Case(**SMALL)).norms)
     assert second.norms != pytest.approx(first.norms) and swept() == second
-    WRITERS["vp"](0)
+    write("vp", 0)
     assert swept() == first and len(load("all.h5")) == 2
 
 
@@ -64,9 +72,9 @@ def test_each_file_of_a_survey_counts():
     is_done = answered({"task": "model", **FILES})
     for name in ("vp", *FILES):
         assert is_done()
-        WRITERS[name](1)
+        write(name, 1)
         assert not is_done(), name
-        WRITERS[name](0)
+        write(name, 0)
 
 
 def test_the_same_numbers_in_other_text_are_still_done():
@@ -85,7 +93,7 @@ def test_new_observed_data_count():
     observe()
     is_done = answered({"task": "fwi", "observed": "data.h5"})
     assert is_done()
-    WRITERS["wavelet"](1)
+    write("wavelet", 1)
     observe()
     assert not is_done()
 
@@ -93,7 +101,7 @@ def test_new_observed_data_count():
 def test_an_edited_plug_in_counts():
     is_done = answered({"problem": "mine.py"}, expected_record)
     assert is_done()
-    WRITERS["problem"](1)
+    write("problem", 1)
     assert not is_done()
 
 
@@ -105,7 +113,7 @@ def test_an_answer_without_fingerprints_is_done_while_its_files_are_the_same():
 
     is_done = answered({"receivers": "receivers.txt"}, as_first_stored)
     assert is_done()
-    WRITERS["vp"](1)
+    write("vp", 1)
     assert not is_done()
 
 
@@ -118,7 +126,7 @@ def test_a_finished_survey_that_waits_to_be_stored_is_not_taken_for_a_new_model(
     with monkeypatch.context() as patch, pytest.raises(CannotRunError, match="no space left"):
         patch.setattr("seisbench.results.atomic.reserve", full)
         runner.complete(launches, {}, None, Console(quiet=True))
-    WRITERS["vp"](1)
+    write("vp", 1)
     runner.complete(launches, {}, None, Console(quiet=True))
     (record,) = load("results")
     assert record.norms == pytest.approx(seisbench.run(launch.case).norms)

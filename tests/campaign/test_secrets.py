@@ -10,7 +10,7 @@ from seisbench.campaign.launchers import Outcome
 
 SMALL = {"problem": "acoustic", "shape": "40x40", "steps": 5}
 OPTIONS = "--token=s3cr3t -x LICENCE=hunter2 -kglued-key --url https://me:pa55word@portal"
-SECRETS = ("s3cr3t", "hunter2", "glued-key", "pa55word", "from-the-environment", "tiny")
+SECRETS = ("s3cr3t", "hunter2", "glued-key", "pa55word", "L1c-9x", "tiny")
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ SECRETS = ("s3cr3t", "hunter2", "glued-key", "pa55word", "from-the-environment",
     ],
 )
 def test_a_launcher_that_echoes_everything_leaves_no_secret(monkeypatch, stand_in, complaint):
-    monkeypatch.setenv("SITE_LICENCE", "from-the-environment")
+    monkeypatch.setenv("SITE_LICENCE", "L1c-9x")
     monkeypatch.setenv("MY_TOKEN", "tiny")
     stand_in("talkative", f'set -- "${{@:1:8}}"\n{complaint}\nexit 1')
     campaign = {"defaults": SMALL | {"ranks": 2}}
