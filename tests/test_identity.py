@@ -9,6 +9,7 @@ import seisbench
 from seisbench import identity
 from seisbench.errors import InputError
 from seisbench.gathers import open_gathers
+from seisbench.results.store import open_output
 
 CASE = seisbench.Case(problem="acoustic", space_order=4, dtype="float64", autotune="off")
 CASE = CASE.replace(
@@ -67,6 +68,14 @@ def test_a_run_without_fingerprints_joins_only_those_that_read_its_files_alike()
     assert identity.linked([old, new])[0].model_dump() == old.model_dump()
     np.savetxt("line.txt", LINE[::-1])
     assert simulations(old, ran()) == 2
+
+
+def test_a_history_goes_on_from_runs_that_were_stored_without_fingerprints():
+    open_output("old.h5").add(without_fingerprints(ran()))
+    ran("new.h5")
+    assert seisbench.compare("old.h5", "new.h5").pairs
+    assert seisbench.compare(["old.h5", "new.h5"], "old.h5").pairs
+    assert len(seisbench.history("old.h5", "new.h5")) == 1
 
 
 def test_stored_traces_keep_their_receivers_until_these_move():

@@ -11,7 +11,7 @@ from seisbench.campaign.trust import check_harmless
 from seisbench.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.case import KEYS, Case
 from seisbench.earth.acquisition import source_position
-from seisbench.errors import InputError
+from seisbench.errors import InputError, SeisbenchError
 from seisbench.identity import changed_inputs
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.inputs import planned_record
@@ -132,9 +132,10 @@ def _warn_of_changed_inputs(record: Record, keys: dict[str, Any]) -> None:
     """The new run is right for its own inputs, but it is no repeat of the old one."""
     if not record.inputs:
         return
-    with suppress(InputError):  # the run's own planning explains a file that cannot be read
-        plan = plan_any(Case.from_mapping(keys), record.machine.ranks, record.machine.nodes)
-        now = planned_record(plan)
+    counts = record.machine.ranks, record.machine.nodes
+    ranks, nodes = (min(max(1, count), _MOST_RANKS) for count in counts)
+    with suppress(SeisbenchError):  # the run's own planning explains a file that cannot be read
+        now = planned_record(plan_any(Case.from_mapping(keys), ranks, nodes))
         for name in changed_inputs(record, now):
             path = now.inputs[name].path
             message = f"warning: {path} has changed since this run; expect other answers"
