@@ -1,11 +1,13 @@
 """Which stored answers a campaign takes as done, once its files have changed."""
 
 import errno
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from rich.console import Console
 
 import seisbench
@@ -13,6 +15,7 @@ from seisbench.campaign.config import config_of
 from seisbench.campaign.expansion import expand
 from seisbench.campaign.outcomes import expected_record, missing, stored
 from seisbench.campaign.runner import LaunchRunner
+from seisbench.cli import submit
 from seisbench.errors import CannotRunError
 from seisbench.results.store import load, open_output
 
@@ -66,6 +69,26 @@ def test_a_sweep_runs_again_on_a_new_model_and_keeps_both_answers():
     assert second.norms != pytest.approx(first.norms) and swept() == second
     write("vp", 0)
     assert swept() == first and len(load("all.h5")) == 2
+
+
+def test_submit_sends_a_case_again_on_a_new_model():
+    def would_send():
+        flags = ["campaign.yaml", "-o", "out", "--dry-run"]
+        return "#SBATCH" in CliRunner().invoke(submit.command, flags, catch_exceptions=False).output
+
+    Path("campaign.yaml").write_text(json.dumps({"defaults": SMALL}))
+    answered({})
+    Path("out").mkdir()
+    Path("all.h5").rename("out/all.h5")
+    assert not would_send()
+    write("vp", 1)
+    assert would_send()
+
+
+def test_several_observed_files_start_at_the_campaigns_folder_and_keep_their_words(tmp_path):
+    observed = ["a.sgy:depth-positive,datum=5", "b.su"]
+    (launch,) = expand(config_of({"defaults": SMALL | {"task": "fwi", "observed": observed}}))
+    assert launch.case.observed == tuple(f"{tmp_path}/{text}" for text in observed)
 
 
 def test_each_file_of_a_survey_counts():
