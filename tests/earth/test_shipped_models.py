@@ -387,6 +387,7 @@ def in_a_pipe(how):
         (lambda: written("1500 1600\n".encode("utf-16")), "UTF-16"),
         (lambda: text(VP) + ":int16", "cannot be read as 'int16'"),
         (lambda: written("1500 1500 1500\n1500 n/a 1500\n"), "line 2: 'n/a' is not a number"),
+        (lambda: written("n/a,1500,1500,1500\n" + "1600,1600,1600,1600\n" * 4), "line 1: 'n/a'"),
         (lambda: text([(*at, VP[at]) for at in np.ndindex(VP.shape)]), "list of points"),
         (lambda: npz({"vp": np.full((3, 3), None)}), "array of real numbers"),
         (lambda: npz({"a": VP, "b": VP}), "choose from a, b"),

@@ -79,8 +79,9 @@ def write_numbers(
             for number, line in enumerate(lines, 1):
                 row = [_number(cell) for cell in _cells(line)]
                 numbers = [value for value in row if value is not None]
-                is_title = not first and row[:1] == [None] and len(numbers) < _LONGEST_HEADER
-                if not row or is_title:
+                # A first row with one broken cell must not pass for a title.
+                is_prose = row[:1] == [None] and len(numbers) <= max(2, len(row) // 2)
+                if not row or (is_prose and not first):
                     continue
                 if len(numbers) < len(row):
                     raise InputError(
