@@ -11,6 +11,10 @@ _SEPARATORS = re.compile(r"""[\s=,;:@&?'"]+""")
 _SECRET_NAME = re.compile("TOKEN|KEY|SECRET|PASS|AUTH|CRED|JWT|COOKIE", re.IGNORECASE)
 # A short word or number, such as cores or 1, turns up in messages by chance.
 _ORDINARY_VALUE = re.compile(r"[A-Za-z]{1,7}|[\d.]{1,7}|.{1,2}")
+# These only place ranks, and our own errors have them in their advice.
+_PLACING = re.compile(
+    r"srun|(--mpi=)?(pmi2|pmix|none)|--(mpi|bind-to|map-by)|(core|thread|node)s?|OMP_NUM_THREADS"
+)
 _SHORTEST_OPTION = 3
 _SHORTEST_WITHIN_A_WORD = 8
 
@@ -23,8 +27,9 @@ def redacted(text: str, options: Iterable[str], environ: Mapping[str, str]) -> s
             stand_ins[f"{name}={line}"] = f"{name}=${name}"
             if _SECRET_NAME.search(name) or not _ORDINARY_VALUE.fullmatch(line):
                 stand_ins[line] = f"${name}"
-    pieces = (piece for option in options for piece in _pieces(option))
-    stand_ins |= {piece: _AN_OPTION for piece in pieces if len(piece) >= _SHORTEST_OPTION}
+    for piece in (piece for option in options for piece in _pieces(option)):
+        if len(piece) >= _SHORTEST_OPTION and not _PLACING.fullmatch(piece):
+            stand_ins[piece] = _AN_OPTION
     found = sorted((each for each in stand_ins if each in text), key=len, reverse=True)
     if not found:
         return text
@@ -32,10 +37,11 @@ def redacted(text: str, options: Iterable[str], environ: Mapping[str, str]) -> s
 
 
 def _pieces(option: str) -> Iterator[str]:
-    """A launcher may echo an option whole, without its dashes, or only its value."""
+    """A launcher may echo an option whole, or only its value, or a part of that."""
     yield option
-    yield from _SEPARATORS.split(option.lstrip("-"))
-    if re.match(r"-\w", option):
+    value = option.partition("=")[2] if option.startswith("--") else option.removeprefix("-")
+    yield from _SEPARATORS.split(value)
+    if re.match(r"-\w", option):  # as in -kVALUE
         yield from _SEPARATORS.split(option[2:])
 
 

@@ -40,6 +40,7 @@ def test_a_long_secret_is_not_left_in_part_where_the_reason_is_cut():
 def test_a_reason_keeps_its_sense(monkeypatch):
     monkeypatch.setenv("OMP_PLACES", "cores")
     monkeypatch.setenv("MODELS", "/data/models")
-    said = "error: 2 cores cannot read /data/models/vp.npy"
-    reason = Outcome(3, "", said, 1.0, False, ["-n", "2", "--bind-to", "core"]).reason
-    assert reason == "2 cores cannot read $MODELS/vp.npy"
+    options = ["OMP_NUM_THREADS=2", "srun", "--ntasks=2", "--cpu-bind=cores", "--mpi=pmi2"]
+    said = "error: 2 cores cannot read /data/models/vp.npy; use srun --mpi=pmi2 or --mpi=pmix"
+    reason = Outcome(3, "", said, 1.0, False, options).reason
+    assert reason == "2 cores cannot read $MODELS/vp.npy; use srun --mpi=pmi2 or --mpi=pmix"
