@@ -20,7 +20,7 @@ LINE = [[300, 50], [400, 50]]
 
 @pytest.fixture(autouse=True)
 def files(work_in_a_scratch_folder):
-    np.save("a.npy", np.full((60, 40), 4900.0))
+    np.save("a.npy", np.full((60, 40), 3900.0))
     np.savetxt("line.txt", LINE)
 
 
@@ -56,9 +56,10 @@ def test_one_file_in_two_units_is_two_simulations():
         open_gathers("all.h5")
 
 
-def test_the_same_positions_in_another_format_are_one_simulation():
+def test_the_same_numbers_in_other_formats_are_one_simulation():
     np.save("line.npy", np.array(LINE, "f4"))
-    assert seisbench.compare([ran()], [ran(receivers="line.npy")]).pairs
+    np.savez("b.npz", vp=np.load("a.npy").astype(">f4"))
+    assert seisbench.compare([ran()], [ran(receivers="line.npy", field={"vp": "b.npz"})]).pairs
 
 
 def test_a_run_without_fingerprints_joins_only_those_that_read_its_files_alike():
