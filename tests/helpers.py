@@ -19,6 +19,8 @@ from seisbench.runtime.world import World
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parent.parent
+# A patch under which planning takes a step that blows up, for the verdict to find.
+ANY_STEP = "from seisbench.physics.acoustic import Acoustic\nAcoustic.step_limit = lambda *_: 1e9"
 
 
 def launch(command, ranks=1, env=None, timeout=240, status=0):
@@ -55,6 +57,12 @@ def cli(*arguments, **options):
 def run_json(flags, *more, **options):
     """The records of `seisbench run FLAGS --json`."""
     return json.loads(cli("run", *flags.split(), *more, "--json", **options).stdout)
+
+
+def patched_run(patch, flags, **options):
+    """`seisbench run FLAGS`, after the Python statements of `patch`."""
+    program = f"{patch}\nfrom seisbench.cli import main\nmain()"
+    return launch([sys.executable, "-c", program, "run", *flags.split()], **options)
 
 
 def changed(flags, changes):

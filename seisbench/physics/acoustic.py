@@ -15,7 +15,7 @@ from seisbench.physics.equation import Role
 from seisbench.physics.scalar_cpml import ScalarCpml
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.second_order import SecondOrderEquation
-from seisbench.physics.weights import second_order_bound
+from seisbench.physics.weights import second_order_bound, second_order_limit
 
 _FOURTH_ORDER_GAIN = 1.73  # just under √3
 
@@ -58,6 +58,10 @@ class Acoustic(SecondOrderEquation):
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
         return second_order_bound(self.setting, peak["vp"])
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        gain = _FOURTH_ORDER_GAIN if self.corrected else 1
+        return gain * second_order_limit(self.setting, peak["vp"])
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
         step, _ = super().step_and_interval(peak)

@@ -18,7 +18,7 @@ from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.layer_stability import OUTER_POINTS, growth_at_a_face
 from seisbench.physics.scalar_cpml import VariableDensityCpml
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import second_order_bound, staggered_bound
+from seisbench.physics.weights import second_order_bound, staggered_bound, staggered_limit
 
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
 
@@ -57,6 +57,9 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
         return 0.5 * second_order_bound(self.setting, peak["vp"])
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        return staggered_limit(self.setting, peak["vp"])
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
         # Devito's example samples its wavelet at twice the step that it takes.

@@ -16,7 +16,7 @@ from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import AXIS_NAMES, StaggeredEquation, average
 from seisbench.physics.staggered_cpml import Changes, Traction
-from seisbench.physics.weights import staggered_bound
+from seisbench.physics.weights import staggered_bound, staggered_limit
 
 Pair = tuple[int, int]
 Tensor = dict[Pair, Expr]
@@ -83,6 +83,9 @@ class Elastic(StaggeredEquation):
         # Devito's speed alone is too low where the fastest rock is not the densest, as in salt.
         devitos = math.sqrt((peak["lam"] + 2 * peak["mu"]) / peak["rho"])
         return staggered_bound(self.setting, max(devitos, peak["vp"]))
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        return staggered_limit(self.setting, peak["vp"])
 
     def coefficients(self, medium: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]

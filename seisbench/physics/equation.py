@@ -211,6 +211,10 @@ class WaveEquation(ABC):
         step = self.setting.round_step(self.stable_step(peak))
         return step, step
 
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        """A longer `--dt` than both this and the default step is refused."""
+        return 0.0
+
     def cautions(self, peak: Mapping[str, float], steps: int) -> list[str]:
         """Warnings about a run of this many steps."""
         return []

@@ -18,7 +18,7 @@ from seisbench.physics.equation import Role
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.second_order import SecondOrderEquation
-from seisbench.physics.weights import second_order_bound
+from seisbench.physics.weights import second_order_bound, second_order_limit
 
 
 class TTI(SecondOrderEquation):
@@ -55,8 +55,10 @@ class TTI(SecondOrderEquation):
         return {"vp": medium["vp"], "epsilon": medium["epsilon"]}
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
-        speed = peak["vp"] * math.sqrt(1 + 2 * max(peak["epsilon"], 0))
-        return second_order_bound(self.setting, speed)
+        return second_order_bound(self.setting, _top_speed(peak))
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        return second_order_limit(self.setting, _top_speed(peak))
 
     def coefficients(self, medium: Fields) -> Fields:
         theta, phi = medium["theta"], medium["phi"]
@@ -91,3 +93,7 @@ class TTI(SecondOrderEquation):
         n = {axis: s.coefficient(f"n{axis}") for axis in self.setting.axes}
         slopes = s.keep(*(inside * sum(n[i] * surface.ahead(s, f, i) for i in n) for f in fields))
         return [sum(surface.behind(s, n[i] * slope, i) for i in n) for slope in slopes]
+
+
+def _top_speed(peak: Mapping[str, float]) -> float:
+    return peak["vp"] * math.sqrt(1 + 2 * max(peak["epsilon"], 0))

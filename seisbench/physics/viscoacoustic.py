@@ -16,7 +16,7 @@ from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import StaggeredEquation, relaxation_time
 from seisbench.physics.staggered_cpml import Changes, Traction
-from seisbench.physics.weights import staggered_bound
+from seisbench.physics.weights import staggered_bound, staggered_limit
 
 
 class Viscoacoustic(StaggeredEquation):
@@ -42,6 +42,9 @@ class Viscoacoustic(StaggeredEquation):
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
         return staggered_bound(self.setting, peak["unrelaxed"])
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        return staggered_limit(self.setting, peak["unrelaxed"])
 
     def coefficients(self, medium: Fields) -> Fields:
         dt, time = self.setting.dt, relaxation_time(medium["qp"])

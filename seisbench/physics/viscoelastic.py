@@ -16,7 +16,7 @@ from seisbench.earth.model import Array, Fields
 from seisbench.physics.elastic import Elastic, Pair, Tensor, at_point, offset_axes, suffix, trace
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import average, relaxation_time
-from seisbench.physics.weights import staggered_bound
+from seisbench.physics.weights import staggered_bound, staggered_limit
 
 _STEP_FACTOR = 0.9
 
@@ -48,6 +48,9 @@ class Viscoelastic(Elastic):
     def stable_step(self, peak: Mapping[str, float]) -> float:
         unrelaxed = staggered_bound(self.setting, peak["unrelaxed"])
         return min(_STEP_FACTOR * super().stable_step(peak), unrelaxed)
+
+    def step_limit(self, peak: Mapping[str, float]) -> float:
+        return staggered_limit(self.setting, peak["unrelaxed"])
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
         # Devito's example samples its wavelet at the elastic step.

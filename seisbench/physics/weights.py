@@ -1,6 +1,6 @@
 """Finite-difference weights and the stability bounds that follow from them."""
 
-from math import factorial, prod, sqrt
+from math import factorial, hypot, prod, sqrt
 
 from seisbench.physics.equation import Setting
 
@@ -39,3 +39,15 @@ def staggered_bound(setting: Setting, speed: float) -> float:
     """95% of the largest stable step of a staggered leapfrog scheme."""
     total = sum(map(abs, staggered_weights(setting.space_order)))
     return 0.95 * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
+
+
+def second_order_limit(setting: Setting, speed: float) -> float:
+    """The step above which u_tt = speed² ∇²u is unstable, by von Neumann's analysis."""
+    at_nyquist = sum(second_derivative_weights(setting.space_order)[::2])
+    return 1 / (speed * sqrt(at_nyquist) * hypot(*(1 / h for h in setting.spacing)))
+
+
+def staggered_limit(setting: Setting, speed: float) -> float:
+    """The step above which a staggered leapfrog scheme is unstable."""
+    total = sum(map(abs, staggered_weights(setting.space_order)))
+    return 1 / (speed * total * hypot(*(1 / h for h in setting.spacing)))

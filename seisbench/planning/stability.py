@@ -9,13 +9,14 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.earth.model import Model
-from seisbench.errors import InputError
+from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import Setting, WaveEquation
 
 # The mode that grows starts about ten times fainter for each point of the layer, down to rounding.
 _MOST_HARMLESS_DECADES = 10
 # Near the threshold, the model of the layer is this far from the real one, and this noisy.
 _ERROR_OF_THE_GROWTH, _SURELY_GROWING = 1.05, 1.02
+_ROUNDING = 1.001  # of a step that is given to four digits
 
 
 class Steadied(NamedTuple):
@@ -43,6 +44,13 @@ def steadied(
 ) -> Steadied:
     """Devito's absorbing layer stays as it is, unless it would blow up within this run."""
     setting, warnings = equation.setting, []
+    # The verdict would miss an instability that is still small when the run ends.
+    if setting.dt > (limit := max(equation.step_limit(peak), _ROUNDING * stable_step)):
+        raise UnsupportedError(
+            f"--dt {setting.dt:g} is over {limit:.4g} ms, the longest step that is sure to be "
+            "stable in this model's fastest rock",
+            f"lower --dt to {stable_step:.4g} or less",
+        )
     risk = equation.layer_risk(peak, _fastest_corner(model)) if setting.sponge_axes else None
     remedy = "lower --dt"
     harmless = 10 ** (min(setting.nbl, _MOST_HARMLESS_DECADES) / steps)
@@ -58,7 +66,8 @@ def steadied(
             warnings.append(f"the absorbing layer may blow up in so long a run; give {risk.remedy}")
     if setting.dt > stable_step:
         warnings.append(
-            f"--dt {setting.dt:g} is over the stable step of {stable_step:.4g} ms; lower it"
+            f"--dt {setting.dt:g} is over the stable step of {stable_step:.4g} ms, and has "
+            "less margin; lower it"
         )
         remedy = f"lower --dt to {stable_step:.4g} or less"
     return Steadied(setting, warnings, remedy)

@@ -6,7 +6,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
-from helpers import changed, cli, launch, run_json
+from helpers import ANY_STEP, changed, cli, launch, patched_run, run_json
 
 import seisbench
 from seisbench.cli.group import COMMANDS
@@ -52,7 +52,7 @@ def test_both_variants_give_a_speed_up_and_a_difference():
 
 
 def test_an_unstable_run_is_invalid_and_stored():
-    result = cli(f"run {SMALL} --dt 40", status=1)
+    result = patched_run(ANY_STEP, f"{SMALL} --dt 40", status=1)
     (record,) = seisbench.load("results")
     assert (record.status, record.norms["u"]) == ("invalid", None)
     assert "not finite" in result.stdout

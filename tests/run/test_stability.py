@@ -1,16 +1,18 @@
 """A run that would blow up is mended or invalid, and one that is stable is left alone."""
 
 import dataclasses
+import json
 import math
 import re
 
 import numpy as np
 import pytest
-from helpers import changed, run_json
+from helpers import ANY_STEP, changed, patched_run, run_json
 
 import seisbench
 from seisbench import Case
 from seisbench.earth.noise import noise
+from seisbench.errors import InputError
 from seisbench.measure.build import solve
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.world import World
@@ -89,17 +91,34 @@ def test_a_layer_at_the_threshold_is_left_alone_with_a_warning(spacing):
     assert not any("blow up" in warning for warning in plan_case(case.replace(steps=50)).warnings)
 
 
-def test_a_step_over_the_limit_is_blamed_before_the_layer():
+@pytest.mark.parametrize("problem", ["acoustic", "elastic"])
+def test_a_step_is_refused_from_where_the_kernel_blows_up(problem):
+    keys = {"shape": (30, 30), "space_order": 8, "model": "constant", "dtype": "float64"}
+    case = Case(problem=problem, spacing=(10, 20), nbl=0, steps=200, threads=1, **keys)
+    with pytest.raises(InputError, match="lower --dt to") as refusal:
+        plan_case(case.replace(dt=100))
+    limit = float(re.search(r"([\d.]+) ms", str(refusal.value))[1])
+    plan = plan_case(case.replace(dt=0.999 * limit))
+    inputs = Inputs(initial=lambda name, box: noise(name, box) - 0.5)
+
+    def peak_at(step):
+        stepping = dataclasses.replace(plan, setting=dataclasses.replace(plan.setting, dt=step))
+        return np.abs([*solve(stepping, World(), inputs).fields.values()]).max()
+
+    assert peak_at(1.02 * limit) > 1e6 * peak_at(plan.dt)
+
+
+def test_a_step_over_the_stable_one_is_blamed_before_the_layer():
     vp = np.full((40, 40), 2.0)
     vp[15:25, 15:25] = 4.5
-    case = Case(problem="viscoacoustic", spacing=1.5, dt=0.3, steps=100)
+    case = Case(problem="viscoacoustic", spacing=1.5, dt=0.23, steps=100)
     assert plan_case(case, arrays={"vp": vp}).growth_remedy.startswith("lower --dt to")
 
 
 @pytest.mark.parametrize("operator", ["forward", "adjoint", "jacobian", "jacobian_adjoint"])
 def test_growth_beyond_the_source_is_invalid_in_both_variants(operator):
     flags = f"-P acoustic -op {operator} -d 60 60 -so 4 --dt 3.6 -t 1000 --dtype float64 {ONCE}"
-    records = run_json(flags, *BOTH, status=1)
+    records = json.loads(patched_run(ANY_STEP, f"{flags} {' '.join(BOTH)} --json", status=1).stdout)
     for record in records:
         assert record["status"] == "invalid"
         assert "from a source that can feed only" in record["reason"]

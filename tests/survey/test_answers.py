@@ -146,13 +146,18 @@ def test_the_wavefield_shown_is_the_central_shots_in_mid_flight():
     assert distance(fields["wavefield"], simulate(alone, {"vp": VP}).fields["u"]) < 1e-12
 
 
-def test_an_unstable_survey_is_invalid_and_stops_at_once():
+@pytest.fixture
+def any_step(monkeypatch):
+    monkeypatch.setattr("seisbench.physics.acoustic.Acoustic.step_limit", lambda *_: np.inf)
+
+
+def test_an_unstable_survey_is_invalid_and_stops_at_once(any_step):
     record = seisbench.run(CASE.replace(task="model", dt=8))
     assert record.status == "invalid" and record.survey.shots == 1
     assert "in shot 1," in record.reason and "lower --dt" in record.reason
 
 
-def test_an_unstable_migration_does_not_model_all_its_data_first(monkeypatch):
+def test_an_unstable_migration_does_not_model_all_its_data_first(any_step, monkeypatch):
     modelled, model_data = [], Crew.model_data
     monkeypatch.setattr(
         Crew, "model_data", lambda crew, shot: modelled.append(shot) or model_data(crew, shot)
