@@ -5,11 +5,14 @@ from dataclasses import MISSING
 from pathlib import Path
 
 from seisbench.case import DEFAULTS, KEYS, flag
+from seisbench.planning.support import LARGEST_COUNTS
 from seisbench.text import value_text
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/flags.md"
 
-OPENING = """\
+LIMITS = ", ".join(f"{most:,} for `{flag(name)}`" for name, most in LARGEST_COUNTS.items())
+
+OPENING = f"""\
 # The flags of a case
 
 <!-- Written by scripts/write_flag_reference.py. -->
@@ -23,6 +26,8 @@ a switch with its opposite, and one key twice in `--field`, `--schedule`, `--tag
 
 A flag beats a config file, which beats the environment: `OMP_NUM_THREADS`, `DEVITO_MPI`,
 `DEVITO_TOPOLOGY`, `DEVITO_LANGUAGE`, `DEVITO_ARCH` and `DEVITO_PLATFORM`.
+
+The largest counts are {LIMITS}.
 
 | Flag | Default | Meaning |
 |---|---|---|

@@ -24,12 +24,15 @@ def test_both_variants_run_on_two_ranks_with_the_oldest_release(tmp_path):
     (packages / "borrowed.pth").write_text(f"{ROOT}\n{sysconfig.get_path('purelib')}\n")
     launch([python, "-m", "pip", "install", "--quiet", f"devito=={OLDEST}"], timeout=600)
 
-    def run(flags):
+    def run(flags, status=0):
         words = [python, "-m", "seisbench", "run", *SMALL.split(), *flags.split(), "--json"]
         environment = {"MPI4PY_LIBMPI": str(BIN.parent / "lib/libmpi.so.12")}
-        return json.loads(launch(words, ranks=2, env=environment).stdout)
+        done = launch(words, ranks=2, env=environment, status=status)
+        return done.stderr if status else json.loads(done.stdout)
 
-    records = run("--variant tuned --variant reference -o oldest.h5") + run("--opt advanced-fsg")
+    assert "upgrade Devito" in run("--variant tuned --variant reference", status=2)
+    each_alone = ("-o oldest.h5", "--variant reference -o oldest.h5", "--opt advanced-fsg")
+    records = [record for flags in each_alone for record in run(flags)]
     expected = {each["case"]["problem"]: each["norms"] for each in run_json(SMALL, ranks=2)}
     assert len(records) == 6
     for record in records:

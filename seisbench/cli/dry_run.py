@@ -1,43 +1,133 @@
-"""What `run --dry-run` prints."""
+"""What a dry run prints. It may be planning for another machine, so a lack of room is no error."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
+import numpy as np
 
 from seisbench.earth.file_model import FileModel
+from seisbench.errors import CannotRunError
+from seisbench.measure.prepare import shortages
 from seisbench.measure.speeds import RoughTime, rough_time
 from seisbench.planning.checkpoints import Checkpointing
-from seisbench.planning.memory import free_bytes
+from seisbench.planning.memory import free_bytes, gather_bytes
 from seisbench.planning.plan import Plan
 from seisbench.planning.scratch import find_scratch
+from seisbench.planning.survey import sources_of
 from seisbench.results.console import make_console, print_lines
+from seisbench.runtime.world import World
+from seisbench.survey import room
+from seisbench.survey.journal import beside
 from seisbench.text import counted, figure, size, value_text
 
 
-def print_plans(
-    plans: Sequence[Plan], as_json: bool, nodes: int, picture: str | None = None
-) -> None:
+class Forecast(NamedTuple):
+    plan: Plan
+    time: RoughTime | None
+    shortages: list[str]
+    """Why the case would not fit on this machine."""
+
+    def as_mapping(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "case": _case_of(plan),
+            "steps": plan.steps,
+            "dt_ms": plan.dt,
+            "points": plan.points,
+            "ranks": plan.job_ranks,
+            "groups": plan.groups,
+            "subdomain": plan.layout().shape,
+            "memory_bytes": plan.memory_bytes,
+            "disk_bytes": plan.disk_bytes,
+            "time_s": self.time and self.time.seconds,
+            "fits_here": not self.shortages,
+            "shortages": self.shortages,
+            "warnings": plan.warnings,
+        }
+
+
+def forecast(
+    plan: Plan, world: World, nodes: int, output: str, journal: str | None = None
+) -> Forecast:
+    """`world` is the plan's ranks, or one process that stands for a node of them. Collective."""
+    ranks_here = world.node.size if world.size > 1 else math.ceil(plan.job_ranks / nodes)
+    lacking = [str(each) for each in shortages(plan, world, ranks_here)]
+
+    def with_the_output() -> Forecast:
+        try:
+            _check_output(plan, beside(output), journal)
+        except CannotRunError as shortage:
+            lacking.append(str(shortage))
+        return Forecast(plan, rough_time(plan, nodes), lacking)
+
+    return world.from_root(with_the_output)
+
+
+def dry_run(plans: Sequence[Plan], world: World, parameters: Mapping[str, Any]) -> None:
+    """For `run` and `survey`, whose flags are `parameters`. Collective."""
+    places = parameters["output"], parameters.get("journal")
+    forecasts = [forecast(plan, world, world.nodes, *places) for plan in plans]
+    world.from_root(lambda: _print(forecasts, parameters["as_json"], parameters["picture"]))
+
+
+def _print(forecasts: Sequence[Forecast], as_json: bool, picture: str | None) -> None:
     if picture:
         from seisbench.cli.model_picture import save_picture
 
         # The cases of one command share their model, so the one with most fields shows it all.
+        plans = (each.plan for each in forecasts)
         save_picture(max(plans, key=lambda plan: len(plan.equation.needs)), picture)
     console = make_console(stderr=as_json)
-    timed = [(plan, rough_time(plan, nodes)) for plan in plans]
-    for number, (plan, rough) in enumerate(timed):
-        facts = _facts(plan, rough)
+    for number, each in enumerate(forecasts):
+        facts = _facts(each.plan, each.time) + [("does not fit", why) for why in each.shortages]
         print_lines([""] * (number > 0) + [f"{name:<13} {text}" for name, text in facts], console)
     if picture:
         print_lines([f"the picture is in {picture}"], console)
     if as_json:
-        click.echo(json.dumps([_as_mapping(*each) for each in timed], indent=2))
+        click.echo(json.dumps([each.as_mapping() for each in forecasts], indent=2))
+
+
+def _check_output(plan: Plan, results: Path, journal: str | None) -> None:
+    case, equation = plan.case, plan.equation
+    if case.task:
+        needs = (Path(journal or results), _journal_bytes(plan))
+        room.check_room([needs, (results, room.results_bytes(plan, _gathers(plan)))])
+        return
+    saved = 0
+    if case.save_traces and case.operator != "adjoint":
+        saved += gather_bytes(equation, plan.receiver_count, plan.time.samples)
+    if case.save_fields:
+        fields = len(equation.fields()) * (2 if case.operator == "jacobian" else 1)
+        if case.operator == "jacobian_adjoint":
+            fields = len(equation.parameters(plan.model.read((range(1),) * plan.setting.ndim)))
+        saved += fields * math.prod(plan.model.shape) * np.dtype(case.dtype).itemsize
+    if saved:
+        room.check_room([(results, saved)], "this case", "choose another -o, or save less")
+
+
+def _gathers(plan: Plan) -> int:
+    """How many a survey keeps in its journal."""
+    return 0 if plan.case.observed else len(sources_of(plan))
+
+
+def _journal_bytes(plan: Plan) -> int:
+    return room.journal_bytes(plan, _gathers(plan))
+
+
+def _case_of(plan: Plan) -> dict[str, Any]:
+    """A survey's sources are its shots."""
+    return (plan.case.replace(source=None) if plan.case.task else plan.case).to_mapping()
 
 
 def _facts(plan: Plan, rough: RoughTime | None) -> list[tuple[str, str]]:
-    given = {name: value for name, value in plan.case.to_mapping().items() if value is not None}
+    given = {name: value for name, value in _case_of(plan).items() if value is not None}
     layout = plan.layout()
+    if plan.case.steps:
+        del given["tn"]
     facts = [
         *(
             (name, value_text(value))
@@ -66,12 +156,8 @@ def _facts(plan: Plan, rough: RoughTime | None) -> list[tuple[str, str]]:
 
 
 def _survey_facts(plan: Plan) -> Iterator[tuple[str, str]]:
-    from seisbench.planning.survey import sources_of
-    from seisbench.survey.room import journal_bytes
-
     yield "groups", f"{plan.groups:,} of {counted(plan.ranks, 'rank')}"
-    gathers = 0 if plan.case.observed else len(sources_of(plan))
-    yield "journal", f"about {size(journal_bytes(plan, gathers))} on disk"
+    yield "journal", f"about {size(_journal_bytes(plan))} on disk"
 
 
 def _gradient_facts(plan: Plan, division: Checkpointing) -> Iterator[tuple[str, str]]:
@@ -86,19 +172,3 @@ def _gradient_facts(plan: Plan, division: Checkpointing) -> Iterator[tuple[str, 
         scratch = find_scratch(plan.case.scratch)
         room = f"{scratch.folder} ({scratch.file_system}) has {size(scratch.free_bytes)} free"
         yield "scratch space", f"{size(plan.disk_bytes)}; {room}"
-
-
-def _as_mapping(plan: Plan, rough: RoughTime | None) -> dict[str, Any]:
-    return {
-        "case": plan.case.to_mapping(),
-        "steps": plan.steps,
-        "dt_ms": plan.dt,
-        "points": plan.points,
-        "ranks": plan.job_ranks,
-        "groups": plan.groups,
-        "subdomain": plan.layout().shape,
-        "memory_bytes": plan.memory_bytes,
-        "disk_bytes": plan.disk_bytes,
-        "time_s": rough and rough.seconds,
-        "warnings": plan.warnings,
-    }

@@ -40,6 +40,7 @@ def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
     from seisbench.cli.reporting import Reporter
     from seisbench.measure import dumps
+    from seisbench.measure.pairing import check_comparable
     from seisbench.measure.prepare import check_memory, prepare
     from seisbench.runtime.marks import marking
     from seisbench.runtime.world import current_world
@@ -53,13 +54,12 @@ def command(**parameters: Any) -> int:
             world.from_root(lambda: _check_lone_survey(parameters, len(cases)))
             return run_survey(cases[0], world, parameters)
         prepared = [prepare(case, world) for case in cases]
+        if len({case.variant for case in cases}) > 1:
+            world.from_root(lambda: check_comparable([each.plan for each in prepared]))
         if parameters["dry_run"]:
-            from seisbench.cli.dry_run import print_plans
+            from seisbench.cli.dry_run import dry_run
 
-            plans, nodes = [each.plan for each in prepared], world.nodes
-            world.from_root(
-                lambda: print_plans(plans, parameters["as_json"], nodes, parameters["picture"])
-            )
+            dry_run([each.plan for each in prepared], world, parameters)
             return 0
         summary, norms = parameters["dump_summary"], parameters["dump_norms"]
         world.from_root(lambda: _check_dumps(summary, norms, len(cases)))

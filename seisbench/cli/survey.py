@@ -60,7 +60,7 @@ def command(**parameters: Any) -> int:
 
 def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
     """Gives the exit status. `seisbench run` comes here too, with a config that has a task."""
-    from seisbench.cli.dry_run import print_plans
+    from seisbench.cli.dry_run import dry_run
     from seisbench.cli.reporting import Reporter
     from seisbench.measure.prepare import check_memory, prepare
     from seisbench.planning.survey import plan_survey
@@ -74,12 +74,7 @@ def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
 
     prepared = prepare(case, world, plan_shot)
     if parameters["dry_run"]:
-        nodes = world.nodes
-        world.from_root(
-            lambda: print_plans(
-                [prepared.plan], parameters["as_json"], nodes, parameters["picture"]
-            )
-        )
+        dry_run([prepared.plan], world, parameters)
         return 0
     reporter = Reporter(world, parameters["output"], parameters["as_json"])
     check_memory(prepared.plan, world)

@@ -1,5 +1,7 @@
 """seisbench sweep: run a campaign here, one launch a case."""
 
+import dataclasses
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -89,8 +91,6 @@ def command(
     same output, a campaign does only what is missing or failed.
     """
     from seisbench.campaign import outcomes
-    from seisbench.campaign.expansion import expand
-    from seisbench.campaign.preflight import plan_launches, print_plans
     from seisbench.campaign.sweeping import run_campaign
     from seisbench.results import export
     from seisbench.results.console import make_console, print_lines
@@ -99,7 +99,7 @@ def command(
 
     campaign, console = load_config(**of_campaign), make_console(stderr=as_json)
     if dry_run:
-        print_plans(plan_launches(campaign, expand(campaign)), console)
+        _dry_run(campaign, output, as_json)
         return 0
     records = run_campaign(campaign, output, launcher, fresh, make_console(stderr=True))
     print_runs(records, console)
@@ -110,3 +110,25 @@ def command(
     if as_json:
         click.echo(export.as_json(records), nl=False)
     return outcomes.exit_status(records)
+
+
+def _dry_run(campaign: "Config", output: str, as_json: bool) -> None:
+    from seisbench.campaign.expansion import expand
+    from seisbench.campaign.preflight import plan_launches, print_plans
+    from seisbench.cli.dry_run import forecast
+    from seisbench.results.console import make_console
+    from seisbench.runtime.world import World
+
+    planned, cases = plan_launches(campaign, expand(campaign)), []
+    for number, item in enumerate(planned):
+        if item.plan is None:
+            cases.append({"case": item.launch.case.to_mapping(), "skipped": item.why_skipped})
+        elif item.launch.stamp.launch == 0:
+            found = forecast(item.plan, World(), item.launch.nodes, output)
+            cases.append(found.as_mapping())
+            notes = (*(f"does not fit: {why}" for why in found.shortages), *item.plan.warnings)
+            noted = dataclasses.replace(item.plan, warnings=notes)
+            planned[number] = dataclasses.replace(item, plan=noted)
+    print_plans(planned, make_console(stderr=as_json))
+    if as_json:
+        click.echo(json.dumps(cases, indent=2))

@@ -3,11 +3,11 @@
 import dataclasses
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from seisbench.case import Case
-from seisbench.errors import CannotRunError
+from seisbench.errors import CannotRunError, SeisbenchError
 from seisbench.limits import memory_limits
 from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.measure.scratch_room import check_scratch, scratch_warnings
@@ -76,21 +76,35 @@ def _budget_within_limits(placement: Placement) -> int | None:
 
 def check_memory(plan: Plan, world: World) -> None:
     """Checks the room for snapshots on disk too. `world` is the ranks of all the plan's groups."""
-    _check_node(plan, world, check_scratch(plan, world))
-    _check_limits(plan, world)
+    for shortage in shortages(plan, world, world.node.size):
+        raise shortage
 
 
-def _check_node(plan: Plan, world: World, in_scratch: int) -> None:
-    need = plan.memory_bytes * world.node.size // plan.job_ranks + in_scratch
+def shortages(plan: Plan, world: World, ranks_here: int) -> Iterator[SeisbenchError]:
+    """Each kind of room that is too small, on nodes that take `ranks_here` of the plan's ranks."""
+    in_scratch = 0
+    try:
+        in_scratch = check_scratch(plan, world, ranks_here)
+    except SeisbenchError as shortage:
+        yield shortage
+    yield from _of_the_node(plan, world, ranks_here, in_scratch)
+    yield from _of_the_limits(plan, world)
+
+
+def _of_the_node(
+    plan: Plan, world: World, ranks_here: int, in_scratch: int
+) -> Iterator[CannotRunError]:
+    need = plan.memory_bytes * ranks_here // plan.job_ranks + in_scratch
     need, free = max(world.allgather((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
     if need > free:
         mend = f"a smaller grid or more nodes{_gradients_mend(plan)}"
-        raise CannotRunError(
-            f"this case needs about {size(need)} on a node that has {size(free)} free; use {mend}"
+        yield CannotRunError(
+            f"this case needs about {size(need)} on a node that has {size(free)} free",
+            f"use {mend}",
         )
 
 
-def _check_limits(plan: Plan, world: World) -> None:
+def _of_the_limits(plan: Plan, world: World) -> Iterator[CannotRunError]:
     """A limit's room already leaves out the process itself, but not the stacks of new threads."""
     arrays = plan.memory_bytes // plan.job_ranks - PROCESS_BYTES
     stacks = new_stack_bytes(plan.case.threads or 1)
@@ -98,7 +112,7 @@ def _check_limits(plan: Plan, world: World) -> None:
     limit = min(limits, key=lambda each: each.room, default=None)
     if limit and arrays + stacks > limit.room:
         mend = f"a smaller grid or more ranks{_gradients_mend(plan)}"
-        raise CannotRunError(
+        yield CannotRunError(
             f"this case needs about {size(arrays + stacks)} more in each process, and {limit} "
             f"leaves {size(limit.room)}",
             f"raise the limit, or use {'fewer --threads' if stacks > arrays else mend}",

@@ -9,11 +9,11 @@ from seisbench.runtime.world import World
 from seisbench.text import size
 
 
-def check_scratch(plan: Plan, world: World) -> int:
+def check_scratch(plan: Plan, world: World, ranks_here: int) -> int:
     """Returns the bytes of this node's memory that snapshots take, if the folder is in memory."""
     if not plan.disk_bytes:
         return 0
-    need, in_memory = plan.disk_bytes * world.node.size // plan.job_ranks, False
+    need, in_memory = plan.disk_bytes * ranks_here // plan.job_ranks, False
     refusal: InputError | CannotRunError | None = None
     try:
         scratch = find_scratch(plan.case.scratch)

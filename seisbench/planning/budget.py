@@ -31,6 +31,10 @@ def with_memory(
         copies = 2 if plan.ranks == 1 else 4
         traces += copies * memory.gather_bytes(equation, plan.receiver_count, plan.time.samples)
     scratch = plan.job_ranks * plan.scratch_bytes
+    if case.save_traces and not case.task:
+        # Rank 0 puts the traces in order, from the parts that any other ranks send it.
+        gather = memory.gather_bytes(equation, plan.receiver_count, plan.time.samples)
+        scratch += min(plan.ranks, 2) * gather
     if case.variant == "reference":
         each = reference_bytes_per_rank(case, equation, layout.shape, plan.time.samples)
         arrays = each * plan.job_ranks + traces * plan.groups

@@ -8,9 +8,18 @@ from seisbench.planning.reference_memory import REFERENCE_PROBLEMS
 _REFERENCE_LINEARISED = ("acoustic", "acoustic_sa", "tti")
 _REFERENCE_FREE_SURFACE = ("acoustic", "tti")
 _USE_TUNED = "use --variant tuned"
+# Planning lays out every shot, and a wavelet from a file at every step.
+LARGEST_COUNTS = {
+    "shots": 10**6,
+    "receivers": 10**8,
+    "steps": 10**6,
+    "repeats": 10**6,
+    "ranks_per_shot": 10**6,
+}
 
 
 def check_supported(case: Case, equation: type[WaveEquation]) -> None:
+    check_counts(case)
     if case.time_order not in equation.time_orders:
         orders = " or ".join(map(str, equation.time_orders))
         raise UnsupportedError(
@@ -36,6 +45,15 @@ def check_supported(case: Case, equation: type[WaveEquation]) -> None:
         _check_reference(case)
 
 
+def check_counts(case: Case) -> None:
+    for name, most in LARGEST_COUNTS.items():
+        if isinstance(count := getattr(case, name), int) and count > most:
+            remedy = "give fewer"
+            if name == "shots":
+                remedy = "run fewer, and project the cost of them all with --total-shots"
+            raise InputError(f"{flag(name)} is {count:,}, and the limit is {most:,}", remedy)
+
+
 def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
     """A plug-in that rewrites its parent's step must itself say that the new one has them."""
 
@@ -49,6 +67,8 @@ def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
     stater = WaveEquation if outdated("why_no_cpml") else equation
     if case.boundary == "cpml" and (reason := stater.why_no_cpml(case.time_order)):
         raise UnsupportedError(f"{case.problem} has no CPML: {reason}", "use --boundary sponge")
+    if case.boundary == "cpml" and case.nbl == 1:
+        raise UnsupportedError("a CPML of one point can be unstable", "give --nbl 10 or more")
     if case.free_surface and case.source and case.source[-1] == 0:
         raise InputError(
             "a source on a free surface sends out nothing", "give --source a depth of more than 0"
@@ -77,6 +97,10 @@ def _check_reference(case: Case) -> None:
     if case.operator != "forward" and case.problem not in _REFERENCE_LINEARISED:
         raise UnsupportedError(
             f"Devito's {case.problem} solver has only the forward operator", _USE_TUNED
+        )
+    if case.time_order == 4 and "jacobian" in case.operator:
+        raise UnsupportedError(
+            "Devito's jacobian is not exact at time order 4", f"use -to 2, or {_USE_TUNED}"
         )
     if case.boundary == "cpml":
         raise UnsupportedError("Devito's solvers have no CPML", _USE_TUNED)

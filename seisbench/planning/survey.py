@@ -20,6 +20,7 @@ from seisbench.planning.budget import with_memory
 from seisbench.planning.observed import Observed
 from seisbench.planning.on_surface import check_sources, receiver_cautions
 from seisbench.planning.plan import Plan, plan_case
+from seisbench.planning.support import check_counts
 from seisbench.text import counted
 
 DEFAULT_SHOTS = 8
@@ -63,6 +64,7 @@ def plan_survey(
     arrays take the place of `--observed`.
     """
     _check_task(case)
+    check_counts(case)
     each = case.ranks_per_shot or 1
     if ranks % each:
         raise UnsupportedError(

@@ -9,7 +9,7 @@ from seisbench.case import Case
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
-from seisbench.values import LARGEST_INTEGER
+from seisbench.planning.support import LARGEST_COUNTS
 
 _ARRAYS_FOR_A_WAVELET = 5
 
@@ -40,8 +40,8 @@ def time_axis(case: Case, interval: float, second_order: bool) -> TimeAxis:
     first = int(second_order)
     if case.steps:
         return TimeAxis(case.steps, first, interval)
-    if case.tn / interval >= LARGEST_INTEGER:
-        raise InputError(f"--tn {case.tn:g} needs over {LARGEST_INTEGER} steps; shorten it")
+    if case.tn / interval > (most := LARGEST_COUNTS["steps"]):
+        raise InputError(f"--tn {case.tn:g} needs over {most:,} steps; shorten it")
     # In the run's precision, so that a near tie falls as it does in Devito.
     real = np.dtype(case.dtype).type
     steps = math.ceil((real(case.tn) + real(interval)) / real(interval)) - 1 - first

@@ -22,7 +22,11 @@ def results_bytes(plan: Plan, shots: int) -> int:
     return stack_format(plan).nbytes
 
 
-def check_room(needs: Iterable[tuple[Path, int]]) -> None:
+def check_room(
+    needs: Iterable[tuple[Path, int]],
+    what: str = "this survey",
+    remedy: str = "make room, choose another -o or --journal, or use fewer --shots or --receivers",
+) -> None:
     """Folders on one file system share its room. They need not exist yet."""
 
     def nearest(folder: Path) -> Path:
@@ -33,8 +37,7 @@ def check_room(needs: Iterable[tuple[Path, int]]) -> None:
         if total > (free := shutil.disk_usage(nearest(folder)).free):
             raise CannotRunError(
                 printable(
-                    f"this survey needs about {size(total)} in {folder}, which has "
-                    f"{size(free)} free"
+                    f"{what} needs about {size(total)} in {folder}, which has {size(free)} free"
                 ),
-                "make room, choose another -o or --journal, or use fewer --shots or --receivers",
+                remedy,
             )

@@ -33,8 +33,6 @@ def _require_a_solver(case: Case) -> None:
         plan_case(case.replace(variant="reference", topology=None))
     except UnsupportedError as error:
         raise UnsupportedError(error.cause) from None
-    if case.time_order == 4 and "jacobian" in case.operator:
-        raise UnsupportedError("Devito's jacobian is not exact at time order 4")
     if reason := why_the_reference_differs():
         raise UnsupportedError(reason)
     if not find_spec("pytest"):

@@ -155,6 +155,7 @@ def test_deaf_receivers_and_a_missing_layer_get_a_warning(keys, words):
     [
         ({"problem": "tti", "boundary": "cpml"}, "under a tilt.*use --boundary sponge"),
         ({"time_order": 4, "boundary": "cpml"}, "-to 4 is not stretched"),
+        ({"problem": "elastic", "boundary": "cpml", "nbl": 1}, "one point can be unstable"),
         ({"variant": "reference", "boundary": "cpml"}, "no CPML; use --variant tuned"),
         ({"problem": "elastic", "variant": "reference", "free_surface": True}, "no free surface"),
         ({"free_surface": True, "source": (100, 0)}, "a depth of more than 0"),

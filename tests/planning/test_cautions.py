@@ -47,9 +47,9 @@ def test_a_case_too_small_for_a_gpu():
 
 
 def test_the_longest_gradient_is_planned_at_once_and_its_wavelet_is_counted():
-    (plan,) = run_json("-P acoustic --receivers none --steps 2147483647 --dry-run")
-    assert plan["memory_bytes"] > 2**31 * 8
-    flags = "-P acoustic -op jacobian_adjoint --steps 2147483647 --dry-run"
+    (plan,) = run_json("-P acoustic --receivers none --steps 1000000 --dry-run")
+    assert plan["memory_bytes"] > 120 * 2**20 + 5 * 10**6 * 8
+    flags = "-P acoustic -op jacobian_adjoint --steps 1000000 --receivers 1 --memory 40MB --dry-run"
     (plan,) = run_json(flags, timeout=60)
     assert any("recomputation factor" in warning for warning in plan["warnings"])
 

@@ -3,16 +3,17 @@
 import json
 import re
 import statistics
-import sys
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, launch, run_json
+from helpers import cli, patched_run, run_json
 
 from seisbench import Case
 from seisbench.backends.opening import open_backend
+from seisbench.cli.group import seisbench
+from seisbench.errors import InputError
 from seisbench.measure.build import build_workload
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.phases import Phases
@@ -20,11 +21,6 @@ from seisbench.runtime.world import World
 
 BOTH = "--variant tuned --variant reference -a off"
 SMALL = f"-P acoustic -d 60 60 -so 4 -t 600 {BOTH}"
-
-
-def patched_run(patch, flags):
-    program = f"{patch}\nfrom seisbench.cli import main\nmain()"
-    return launch([sys.executable, "-c", program, "run", *flags.split(), "--json"])
 
 
 def test_repeats_alternate_and_the_ratio_has_their_range():
@@ -51,39 +47,53 @@ def test_neither_variant_is_charged_for_the_others_memory():
 
 def test_variants_that_do_not_fit_together_run_one_after_the_other():
     scarce = "import seisbench.measure.prepare as p\np.free_bytes = lambda: 340e6"
-    result = patched_run(scarce, f"-P acoustic -d 150 150 150 --steps 2 {BOTH}")
+    result = patched_run(scarce, f"-P acoustic -d 150 150 150 --steps 2 {BOTH} --json")
     _, tuned = json.loads(result.stdout)
     assert tuned["metrics"]["speedup"]
     assert any("one ran after the other" in warning for warning in tuned["warnings"])
 
 
-def test_gradients_that_disagree_have_no_speed_up_anywhere():
-    _, tuned = run_json(f"{SMALL} -to 4 -op jacobian_adjoint --repeats 1")
-    metrics = tuned["metrics"]
-    assert metrics["trace_error"] < 1e-4 < 0.09 < metrics["field_error"]
-    assert metrics["speedup"] is None
-    assert any("no speed-up" in warning for warning in tuned["warnings"])
-    assert "×  " not in cli("show results").stdout
-    (pair,) = json.loads(cli("compare results --by variant --json").stdout)["pairs"]
-    assert (pair["ratio"], pair["verdict"]) == (None, "answers differ")
-    cli("compare results --by variant --fail-below 0.1", status=1)
-    cli("report results -o report.html")
-    page = Path("report.html").read_text()
-    assert "answers disagree" in page
-    assert "the speed of Devito" not in page
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("-P acoustic -to 4 -op jacobian", "not exact at time order 4; use -to 2"),
+        ("-P acoustic -to 4 -op jacobian_adjoint", "not exact at time order 4; use -to 2"),
+        ("-P acoustic --free-surface --source 300 10 --receivers at.txt", "one spacing deep"),
+        ("-P tti --free-surface --model constant -so 8", "axis is tilted"),
+        ("-P tti --free-surface --model random", "axis is tilted"),
+    ],
+)
+def test_what_devito_is_known_to_get_wrong_is_refused_at_the_start(flags, cause):
+    Path("at.txt").write_text("320 10\n700 10\n")
+    with pytest.raises(InputError, match=cause):
+        seisbench(f"run -d 60 60 {flags} {BOTH}".split(), standalone_mode=False)
+    assert not Path("results").exists()
 
 
-def test_a_mirrored_field_has_the_right_norm_and_no_speed_up():
+@pytest.mark.parametrize(
+    "flags", ["-so 8", "-so 4 --model constant", "--source 100 10 --receivers at.txt"]
+)
+def test_other_free_surfaces_are_paired(flags):
+    Path("at.txt").write_text("320 10\n100 20\n")
+    words = f"run -P tti -d 60 60 --free-surface {flags} {BOTH} --dry-run".split()
+    assert seisbench(words, standalone_mode=False) == 0
+
+
+def test_a_mirrored_field_has_the_right_norm_and_is_invalid():
     mirrored = (
         "import seisbench.solver.traces as t, dataclasses\n"
         "real = t.Shot.of\n"
         "t.Shot.of = lambda plan: dataclasses.replace(real(plan), source=t.np.array([880., 20.]))"
     )
-    flags = f"{SMALL} --receivers none --source 300 20 --no-certify --repeats 1"
-    reference, tuned = json.loads(patched_run(mirrored, flags).stdout)
+    flags = f"{SMALL} --receivers none --source 300 20 --no-certify --repeats 1 --json"
+    reference, tuned = json.loads(patched_run(mirrored, flags, status=1).stdout)
     assert tuned["norms"]["u"] == pytest.approx(reference["norms"]["u"], rel=1e-4)
     assert tuned["metrics"]["field_error"] > 0.5
-    assert tuned["metrics"]["speedup"] is None
+    assert (tuned["status"], tuned["metrics"]["speedup"]) == ("invalid", None)
+    assert tuned["reason"].startswith("u differs from the reference's")
+    cli("compare results --by variant --fail-below 0.1", status=1)
+    cli("report results -o report.html")
+    assert "the speed of Devito" not in Path("report.html").read_text()
 
 
 def test_a_wavefield_that_has_faded_to_its_rounding_still_agrees():

@@ -11,7 +11,7 @@ from helpers import BIN, cli, launch, run_json
 import seisbench
 
 SMALL = "-P acoustic -d 40 30 -so 4 --steps 60 -a off"
-ENDLESS = "run -P acoustic -d 1000 1000 -so 4 --steps 10000000 --receivers 1 -a off -o out.h5"
+ENDLESS = "run -P acoustic -d 1000 1000 -so 4 --steps 1000000 --receivers 1 -a off -o out.h5"
 
 
 def start_timing(ranks):

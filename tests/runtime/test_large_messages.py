@@ -61,9 +61,9 @@ def refuse_what_devito_cannot_send(world):
     """A rank holds a third of the receivers, so its count is over 2**31 only in the longer run."""
     from seisbench.reference.arrays import Arrays
 
-    positions = np.stack([np.linspace(0, 20 * 2999, 3000), np.full(3000, 40)], axis=1)
+    positions = np.stack([np.linspace(0, 20 * 2999, 12000), np.full(12000, 40)], axis=1)
     case = Case(problem="acoustic", shape=(3000, 30), nbl=0, topology=(3, 1))
-    short, long = (Arrays(plan_case(case.replace(steps=n), 3), world) for n in (2**21, 2**22))
+    short, long = (Arrays(plan_case(case.replace(steps=n), 3), world) for n in (500_000, 600_000))
     long.check_receivers(positions)
     mpi().Get_version = lambda: (3, 1)
     short.check_receivers(positions)

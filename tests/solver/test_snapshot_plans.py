@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from seisbench import Case
-from seisbench.cli.dry_run import print_plans
+from seisbench.cli.dry_run import dry_run
 from seisbench.earth.acquisition import ricker
 from seisbench.errors import CannotRunError, InputError, UnsupportedError
 from seisbench.measure.build import fitted
@@ -99,5 +99,5 @@ def test_a_scratch_folder_alone_is_not_used():
 def test_a_dry_run_shows_the_scratch_space(capsys):
     """200 snapshots of 220 × 120 values at 8 bits, each rounded up to 7 pages."""
     case = CASE.replace(snapshots="disk", scratch=".", snapshot_every=4, compress=8)
-    print_plans([plan_case(case)], as_json=False, nodes=1)
+    dry_run([plan_case(case)], World(), {"output": "results", "as_json": False, "picture": None})
     assert re.search(r"scratch space 5\.73 MB; .* free", capsys.readouterr().out)
