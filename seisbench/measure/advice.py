@@ -6,11 +6,9 @@ from seisbench.compiler.schedule import Schedule
 from seisbench.launch_env import in_salloc_shell, launcher_size
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
-from seisbench.record import Gradient, Machine, Metrics, spread
+from seisbench.record import Machine, Metrics, spread
 from seisbench.results.doubts import LOGIN_NODE, NOISY, fits_in_cache
 from seisbench.text import size
-
-_LOSSY = 0.01
 
 
 def advice(plan: Plan, metrics: Metrics, machine: Machine, samples: Samples) -> Iterator[str]:
@@ -30,15 +28,6 @@ def cache_advice(metrics: Metrics, machine: Machine) -> Iterator[str]:
         yield (
             f"the {size(metrics.working_set_bytes)} of arrays fit in the cache, so this overstates "
             "a real survey's speed; try -d 256 256 256"
-        )
-
-
-def compression_advice(gradient: Gradient | None) -> Iterator[str]:
-    snapshots = gradient.snapshots if gradient else None
-    if snapshots and (error := snapshots.compression_error or 0) > _LOSSY:
-        yield (
-            f"compression changed the snapshots by {error:.1%}, and may change the result by "
-            f"more; raise --compress above {snapshots.bits}"
         )
 
 

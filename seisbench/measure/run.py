@@ -13,7 +13,7 @@ from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_backend
 from seisbench.certificate.certify import Certified, certify
 from seisbench.measure import provenance
-from seisbench.measure.advice import advice, beside_the_job, compression_advice, shortened_tile
+from seisbench.measure.advice import advice, beside_the_job, shortened_tile
 from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.baton import wait_for_turn
 from seisbench.measure.build import NO_INPUTS, build_workload
@@ -27,7 +27,7 @@ from seisbench.measure.remembered import Winner, remember
 from seisbench.measure.roofline import recall_roofs, roofline_advice, under_roofs
 from seisbench.measure.samples import Samples
 from seisbench.measure.speeds import remember_speed
-from seisbench.measure.verdict import judge
+from seisbench.measure.verdict import compression_fault, judge
 from seisbench.planning.inputs import input_files
 from seisbench.planning.offers import needs_gpus
 from seisbench.record import Calibration, Record, Tuning, command_for
@@ -229,15 +229,15 @@ class Bench:
         if roofs:
             roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
         verdict = judge(samples, plan, self._feed, self.certified)
+        reason = verdict.reason or compression_fault(samples.gradient)
         warnings = [
             *self.warnings(),
             *advice(plan, metrics, machine, samples),
-            *compression_advice(samples.gradient),
             *roofline_advice(roofline),
         ]
         record = Record(
-            status="invalid" if verdict.reason else "ok",
-            reason=verdict.reason,
+            status="invalid" if reason else "ok",
+            reason=reason,
             warnings=list(filter(None, warnings)),
             checked=verdict.checked,
             command=command_for(self._prepared.asked, world.size),

@@ -12,6 +12,7 @@ from seisbench.certificate.certify import Certified
 from seisbench.measure.growth import Feed
 from seisbench.measure.samples import Samples
 from seisbench.planning.plan import Plan
+from seisbench.record import Gradient
 
 Norms = Mapping[str, float]
 
@@ -21,6 +22,7 @@ ROUNDING = {"float32": 1e-4, "float64": 1e-10}
 CHECKS = ("all values finite", "a field is not zero", "no growth beyond the source")
 QUIET = 1e-3
 """A trace or a field under this share of the largest is judged by that share, not by itself."""
+_LOSSY = 0.01
 _COLUMNS_AT_ONCE = 4096
 
 
@@ -56,6 +58,17 @@ def judge(samples: Samples, plan: Plan, feed: Feed, certified: Certified | None)
             reason = f"{name} changed by {change:.1e} between repeats; run seisbench test here"
             return Verdict(reason, checked)
     return Verdict("", checked)
+
+
+def compression_fault(gradient: Gradient | None) -> str:
+    """Why compressed snapshots are too coarse for their gradient; empty if they are not."""
+    snapshots = gradient.snapshots if gradient else None
+    if snapshots and (error := snapshots.compression_error or 0) > _LOSSY:
+        return (
+            f"compression changed the snapshots by {error:.1%}, which is over {_LOSSY:.0%}; "
+            f"raise --compress above {snapshots.bits}"
+        )
+    return ""
 
 
 def furthest_norm(norms: Norms, expected: Norms) -> tuple[str, float]:

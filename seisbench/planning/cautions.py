@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seisbench.earth.acquisition import receiver_positions
+from seisbench.errors import UnsupportedError
 from seisbench.physics.weights import centred_weights
 from seisbench.planning.on_surface import receiver_cautions
 from seisbench.text import counted
@@ -26,7 +27,7 @@ _POINTS_TO_FILL_A_GPU = 160**3
 def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
     yield from recomputation(plan)
-    yield from _undersampling(plan)
+    _check_snapshot_interval(plan)
     if plan.case.free_surface and plan.receiver_count and isinstance(plan.case.receivers, str):
         receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
         yield from receiver_cautions(plan.equation, [receivers], plan.case.receivers)
@@ -64,17 +65,17 @@ def _dispersion(plan: "Plan", slowest_speed: float) -> Iterator[str]:
         )
 
 
-def _undersampling(plan: "Plan") -> Iterator[str]:
+def _check_snapshot_interval(plan: "Plan") -> None:
     """An image sums the product of two waves, which needs two snapshots in the shortest period."""
     every = plan.case.snapshot_every
     if not plan.checkpointing or every == 1:
         return
     highest = _highest_frequency_khz(plan)
     if 2 * highest * every * plan.dt > 1:
-        yield (
+        raise UnsupportedError(
             f"snapshots {every * plan.dt:.3g} ms apart undersample a wavelet that reaches "
-            f"{1e3 * highest:.3g} Hz, so the gradient is aliased; give --snapshot-every "
-            f"{max(1, int(1 / (2 * highest * plan.dt)))} or less"
+            f"{1e3 * highest:.3g} Hz, so the gradient would be aliased",
+            f"give --snapshot-every {max(1, int(1 / (2 * highest * plan.dt)))} or less",
         )
 
 

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from seisbench.certificate.certify import Certified
 from seisbench.measure import provenance
-from seisbench.measure.advice import cache_advice, compression_advice
+from seisbench.measure.advice import cache_advice
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Bench
-from seisbench.measure.verdict import CHECKS
+from seisbench.measure.verdict import CHECKS, compression_fault
 from seisbench.record import InputFile, Metrics, Record, command_for
 from seisbench.survey.figures import Ending, mean_sections, survey_advice, survey_figures
 from seisbench.survey.tally import Tally
@@ -56,12 +56,12 @@ def survey_record(
         for name, norm in norms.items()
         if not math.isfinite(norm)
     ]
+    faults += [compression_fault(tally.gradient) for tally in tallies]
     reason = next(filter(None, faults), "")
     gradient = next((tally.gradient for tally in reversed(tallies) if tally.gradient), None)
     warnings = [
         *bench.warnings(),
         *cache_advice(metrics, machine),
-        *compression_advice(gradient),
         *survey_advice(survey, tallies, ending.launch),
     ]
     record = Record(

@@ -66,7 +66,9 @@ def test_a_few_steps_stand_for_a_long_gradient_with_its_recomputation():
 
 
 def test_too_few_nodes_for_the_memory_get_a_reason_and_rare_snapshots_are_taken():
-    flags = changed(CASE, "-d 4000 4000 -op jacobian_adjoint --steps 200 --snapshot-every 24")
+    flags = changed(
+        CASE, "-d 4000 4000 -op jacobian_adjoint --steps 200 --snapshot-every 24 --f0 2"
+    )
     few, enough = predict(f"{flags} --memory 400MB --nodes 1,16")
     assert few["time_s"] is None and "--memory 400MB cannot hold" in few["reason"]
     assert enough["time_s"] and enough["efficiency"] == 1

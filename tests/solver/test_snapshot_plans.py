@@ -81,13 +81,13 @@ def test_groups_share_the_nodes_memory():
 
 
 @pytest.mark.parametrize("from_a_file", [False, True])
-def test_snapshots_too_far_apart_for_the_wavelet_get_a_warning(from_a_file):
+def test_snapshots_too_far_apart_for_the_wavelet_are_refused(from_a_file):
     """A Ricker of 10 Hz has 1% of its peak at 27.6 Hz, whose half period is just over 9 steps."""
     np.save("wavelet.npy", ricker(2.0 * np.arange(802), 10))
     case = CASE.replace(wavelet="wavelet.npy", f0=3) if from_a_file else CASE
-    for every in (9, 10):
-        found = [w for w in plan_case(case.replace(snapshot_every=every)).warnings if "alias" in w]
-        assert [w.endswith("--snapshot-every 9 or less") for w in found] == [True] * (every > 9)
+    assert plan_case(case.replace(snapshot_every=9)).snapshots == 89
+    with pytest.raises(UnsupportedError, match="aliased; give --snapshot-every 9 or less"):
+        plan_case(case.replace(snapshot_every=10))
 
 
 def test_a_scratch_folder_alone_is_not_used():

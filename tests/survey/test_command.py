@@ -76,10 +76,13 @@ def test_flags_that_would_be_misread_are_refused(flags, words):
     assert words in survey(CASE, *flags, status=2).stderr and not list(Path().iterdir())
 
 
-@pytest.mark.parametrize(("bits", "warnings"), [(2, 1), (16, 0)])
-def test_ruinous_compression_gets_a_warning(bits, warnings):
-    record = run_survey(CASE.replace(shots=1, compress=bits)).record
-    assert sum("raise --compress" in each for each in record.warnings) == warnings
+@pytest.mark.parametrize(("bits", "status"), [(2, "invalid"), (16, "ok")])
+def test_ruinous_compression_is_invalid(bits, status):
+    one_gradient = CASE.replace(task=None, shots=None, operator="jacobian_adjoint", repeats=1)
+    for case in (CASE.replace(shots=1), one_gradient):
+        record = seisbench.run(case.replace(compress=bits))
+        assert record.status == status
+        assert ("raise --compress" in record.reason) == (status == "invalid")
 
 
 def test_shots_in_three_dimensions_lie_on_a_lattice():
