@@ -71,14 +71,23 @@ def last_beat(folder: Path) -> str:
 
 @contextmanager
 def heartbeat(folder: Path) -> Iterator[None]:
+    """The first beat is written at once, and the others over it. Name the owner only after that.
+
+    An NFS client remembers for up to a minute that a file was missing. But it asks the server
+    whenever it opens one that it has found.
+    """
     released = threading.Event()
 
     def beat() -> None:
-        while not released.wait(_BEAT_S):
-            with suppress(OSError):
-                (folder / _HEARTBEAT).write_text(new_id())
+        with suppress(OSError):
+            (folder / _HEARTBEAT).write_text(new_id())
 
-    heart = threading.Thread(target=beat, daemon=True)
+    def go_on_beating() -> None:
+        while not released.wait(_BEAT_S):
+            beat()
+
+    beat()
+    heart = threading.Thread(target=go_on_beating, daemon=True)
     heart.start()
     try:
         yield

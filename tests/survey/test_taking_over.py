@@ -1,4 +1,4 @@
-"""Two launches that find the same dead journal at once."""
+"""When a launch may take another's folder over."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from seisbench.campaign.claims import claimed_folder
 from seisbench.results.owners import Owner
+from seisbench.results.store import open_output
 from seisbench.runtime.world import World
 from seisbench.survey.journal import Home, own_folder
 
@@ -35,3 +37,24 @@ def test_a_journal_that_is_being_taken_over_is_left_alone(monkeypatch, rival_res
         monkeypatch.setattr(Path, "rename", rename_and_meet_a_rival)
         first, second = launch(True), rivals[0].result()
         assert (first / "0.tally").exists() and not (second / "0.tally").exists()
+
+
+@pytest.mark.parametrize("holder", ["journal", "claim"])
+def test_an_owner_elsewhere_lives_although_a_missing_file_is_remembered(monkeypatch, holder):
+    """As by an NFS client, for longer than anyone waits for a beat."""
+    read_text, absent = Path.read_text, set()
+
+    def remembering(path, *arguments, **options):
+        if path in absent or not path.exists():
+            absent.add(path)
+            raise FileNotFoundError(path)
+        return read_text(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "read_text", remembering)
+    elsewhere = Owner.this_process().model_copy(update={"process_table": "another node"})
+    holders = {
+        "journal": own_folder(Home(Path()), "key", World()),
+        "claim": claimed_folder(open_output("all.h5"), [], alone=True),
+    }
+    with holders[holder] as folder:
+        assert elsewhere.lives(folder)
