@@ -13,7 +13,7 @@ from seisbench.results.tables import note_lines, run_columns, score_lines
 from seisbench.text import printable
 
 _FIRST_COLUMNS = ("id", "created", "status", "reason")
-_TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each", "ranks_s", "ranks")
+_TOO_LONG_FOR_A_CELL = ("tuning.trials", "transfers.each", "ranks_s", "ranks", "inputs.edit.text")
 _SPEED_COLUMNS = (
     *("metrics.time_s", "metrics.spread", "metrics.gpts_per_s", "metrics.gflops_per_s"),
     *("metrics.gbytes_per_s", "metrics.speedup", "metrics.energy_nj_per_point", "samples_s"),
