@@ -15,8 +15,9 @@ import yaml
 from seisbench.campaign.config import read_config
 from seisbench.campaign.expansion import expand
 from seisbench.campaign.launchers import SEISBENCH, run_command
-from seisbench.campaign.shipped import CONFIGS, find_config
+from seisbench.campaign.shipped import find_config
 from seisbench.case import Case
+from seisbench.results.standard_suite import CONFIGS
 
 SMALL_SHAPE = (88, 88, 132)
 SPACING_M = 20.0

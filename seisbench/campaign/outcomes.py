@@ -12,6 +12,7 @@ from seisbench.identity import is_same_simulation
 from seisbench.planning.inputs import planned_record
 from seisbench.planning.survey import plan_any
 from seisbench.record import Machine, Record, Status
+from seisbench.results.copies import CopiesDifferError
 from seisbench.results.store import Output, Run, load
 
 
@@ -56,11 +57,13 @@ def is_stale(answer: Record, expected: Record | None) -> bool:
 
 def _records_in(output: Path) -> list[Record]:
     if output.is_dir():
-        with contextlib.suppress(InputError):  # it holds only other kinds of HDF5 file
+        try:
             return load(output)
-    elif output.exists() and output.stat().st_size:
-        return load(output)
-    return []
+        except CopiesDifferError:
+            raise
+        except InputError:  # it holds only other kinds of HDF5 file
+            return []
+    return load(output) if output.exists() and output.stat().st_size else []
 
 
 def is_answered(record: Record | None) -> bool:

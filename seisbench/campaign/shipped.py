@@ -3,10 +3,7 @@
 from pathlib import Path
 
 from seisbench.errors import InputError, suggestion
-
-_PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel holds configs/ inside the package; an editable install leaves it beside the package.
-CONFIGS = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+from seisbench.results.standard_suite import CONFIGS
 
 
 def shipped_campaigns() -> dict[str, Path]:
