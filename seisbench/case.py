@@ -106,7 +106,7 @@ class Case:
         None,
         values.text,
         "A file of times in ms and values, or of one value a trace sample. Default: a Ricker.",
-        metavar="FILE",
+        metavar="FILE[:WORDS]",
     )
     source: tuple[float, ...] | None = _key(
         _ANSWER,
@@ -122,7 +122,7 @@ class Case:
         values.receivers,
         "A count to spread evenly, none, or a file of positions in metres. "
         "Default: one a surface point, two points deep.",
-        metavar="N|none|FILE",
+        metavar="N|none|FILE[:WORDS]",
     )
     dtype: str = _one_of(
         _EQUATION, "float32", ("float32", "float64"), "Precision of fields and arithmetic."
@@ -264,7 +264,7 @@ class Case:
         values.count_or_file,
         "A count of sources to spread evenly, or a file of positions in metres. "
         "Default: 8, or all of --observed.",
-        metavar="N|FILE",
+        metavar="N|FILE[:WORDS]",
     )
     ranks_per_shot: int | None = _key(
         _SPEED | _SURVEY,

@@ -3,6 +3,7 @@
 import click
 import pytest
 
+from seisbench import sweep
 from seisbench.cli.group import COMMANDS, seisbench
 from seisbench.errors import InputError
 
@@ -62,3 +63,8 @@ def test_two_values_for_one_thing_are_refused(words, named):
 def test_repeats_that_lose_nothing_pass(words):
     name, *rest = words.split()
     assert resolved(name, *rest).make_context(name, rest).params
+
+
+def test_a_python_caller_cannot_set_a_key_twice_either():
+    with pytest.raises(InputError, match="contradict"):
+        sweep("smoke", overrides=["space_order=4", "space_order=8"])

@@ -35,6 +35,7 @@ _SECTIONS = (
     *("launches", "precision", "budget", "timeout", "suite"),
 )
 _OVERRIDES = ("name", *_SCALINGS)
+_REPLACES = {"steps": "tn", **dict.fromkeys(_SCALINGS, "ranks")}
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,15 @@ def _read(root: YamlNode, path: Path, overrides: Sequence[str], allow_plugins: b
     for name in config.sweep:
         if any(name in case for case in config.cases):
             raise sections["cases"].error(f"{name} is both swept and set in `cases`; keep one")
+    firsts: dict[str, str] = {}
     for text in overrides:
-        _override(config, *read_override(text, _OVERRIDES))
+        name, node = read_override(text, _OVERRIDES)
+        if (first := firsts.setdefault(_REPLACES.get(name, name), text)) != text:
+            raise InputError(
+                f"--set {first:.60} and --set {text:.60} contradict each other",
+                "give one, or sweep a key's values with KEY=A,B",
+            )
+        _override(config, name, node)
     _check_size(config)
     return config
 

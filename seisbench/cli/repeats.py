@@ -1,7 +1,7 @@
 """Refusing a flag that is given two values where it takes one. click would keep the last."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -9,31 +9,12 @@ import click
 from seisbench.case import KEYS, key_spelling
 from seisbench.cli.options import CaseCommand, with_axes_joined
 
-# Each of these keys of a campaign replaces the other.
-_SET_ALIKE = {"steps": "tn", "strong_scaling": "ranks", "weak_scaling": "ranks"}
-
-
-def _key_of_set(text: str) -> str:
-    key = key_spelling(text.partition("=")[0])
-    return _SET_ALIKE.get(key, key)
-
-
-def _key_of_weight(text: str) -> str:
-    return key_spelling(text.rpartition(":")[0].replace(" ", ""))
-
-
-# The flags that may be repeated, but with each key once. Those of a case check their own keys.
-_KEYED: dict[str, tuple[Callable[[str], str], str]] = {
-    "--set": (_key_of_set, "give one, or sweep a key's values with KEY=A,B"),
-    "--weight": (_key_of_weight, "give one"),
-}
-
 
 def refuse_repeats(name: str, command: click.Command, args: list[str]) -> None:
     for option, given in _every_value(command, args):
         spelling = max(option.opts, key=len)
-        if spelling in _KEYED:
-            _refuse_repeated_keys(spelling, given)
+        if spelling == "--weight":
+            _refuse_two_weights(given)
         elif len(given) > 1 and option.secondary_opts:
             raise click.UsageError(
                 f"{spelling} and {option.secondary_opts[0]} contradict each other; give one"
@@ -58,13 +39,14 @@ def _every_value(command: click.Command, args: list[str]) -> list[tuple[click.Op
     return [(each, [*dict.fromkeys(given.get(each.name or "", ()))]) for each in options]
 
 
-def _refuse_repeated_keys(spelling: str, given: Sequence[str]) -> None:
-    key_of, remedy = _KEYED[spelling]
+def _refuse_two_weights(given: Sequence[str]) -> None:
+    """The other flags that take each key once are checked where they are read."""
     firsts: dict[str, str] = {}
     for text in given:
-        if (first := firsts.setdefault(key_of(text), text)) != text:
+        key = key_spelling(text.rpartition(":")[0].replace(" ", ""))
+        if (first := firsts.setdefault(key, text)) != text:
             raise click.UsageError(
-                f"{spelling} {first:.60} and {spelling} {text:.60} contradict each other; {remedy}"
+                f"--weight {first:.60} and --weight {text:.60} contradict each other; give one"
             )
 
 
