@@ -17,10 +17,10 @@ from seisbench.campaign.expansion import expand
 from seisbench.campaign.slurm.site import read_site
 from seisbench.case import read_value
 from seisbench.earth.acquisition import receiver_positions
-from seisbench.earth.formats import trace_headers
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import SeisbenchError
 from seisbench.gathers import open_gathers
+from seisbench.io.formats import trace_headers
 
 LONGEST_MESSAGE = 1000
 

@@ -9,8 +9,8 @@ from seisbench.campaign.case_file import paths_in
 from seisbench.campaign.config import Config
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.case import KEYS, flag
-from seisbench.earth.input_file import split_words
 from seisbench.errors import InputError, UnsupportedError
+from seisbench.io.input_file import split_words
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
 from seisbench.results.console import Column, print_columns, print_lines

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from seisbench.earth.acquisition import extent_of, receiver_positions
 from seisbench.earth.model import Array, Fields, Model
-from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError
+from seisbench.io.quantities import quantity_of
 from seisbench.planning.observed import Observed
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import sources_of

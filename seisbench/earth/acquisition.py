@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.model import Array
-from seisbench.earth.position_file import read_positions
 from seisbench.errors import InputError
+from seisbench.io.position_file import read_positions
 
 Indices = NDArray[np.int64]
 

@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 
 from seisbench.earth import derived
 from seisbench.earth.file_spacing import StatedSpacing, agreed_spacing, spacing_text, stated_spacing
-from seisbench.earth.formats import open_array, recognise
-from seisbench.earth.formats.container import name_beside
-from seisbench.earth.formats.grid_view import GridView, stored_shape, view_of
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import HeldArray, Shape, pieces, shape_text
 from seisbench.earth.given import array_checksum, real_array
-from seisbench.earth.input_file import checksum, stamp
 from seisbench.earth.model import Box, Fields, Model
 from seisbench.earth.model_checks import check_sign, check_together
 from seisbench.earth.model_doubts import check_reading
 from seisbench.earth.model_units import range_text, unit_of
-from seisbench.earth.quantities import QUANTITIES, SLOWNESSES, in_own_unit, own_range
 from seisbench.earth.scan import scan
 from seisbench.errors import InputError, UnsupportedError, suggestion
+from seisbench.io.formats import open_array, recognise
+from seisbench.io.formats.container import name_beside
+from seisbench.io.formats.grid_view import GridView, stored_shape, view_of
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import HeldArray, Shape, pieces, shape_text
+from seisbench.io.input_file import checksum, stamp
+from seisbench.io.quantities import QUANTITIES, SLOWNESSES, in_own_unit, own_range
 
 T = TypeVar("T")
 

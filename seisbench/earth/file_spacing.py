@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from seisbench.earth.formats.grid_view import GridView
-from seisbench.earth.formats.labels import xyz
-from seisbench.earth.quantities import METRES_IN
 from seisbench.errors import InputError
+from seisbench.io.formats.grid_view import GridView
+from seisbench.io.formats.labels import xyz
+from seisbench.io.quantities import METRES_IN
 
 DEFAULT_SPACING = 20.0
 

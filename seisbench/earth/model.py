@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from seisbench.io import Array as Array
+from seisbench.io import Box as Box
+
 Fields = dict[str, Array]
-Box = tuple[range, ...]
-"""Grid indices along each axis, depth last."""
 
 
 class Model(ABC):

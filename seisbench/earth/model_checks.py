@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from seisbench.earth.formats.stored import StoredArray
 from seisbench.earth.model import Box, Fields
-from seisbench.earth.quantities import quantity_of
 from seisbench.earth.scan import Scan, bad_value, point_at
 from seisbench.errors import InputError
+from seisbench.io.formats.stored import StoredArray
+from seisbench.io.quantities import quantity_of
 
 _LARGEST_VS_OVER_VP = math.sqrt(3) / 2  # where the bulk modulus reaches 0
 _ROUNDING = 1e-6  # an elliptic model may have epsilon and delta in different precisions

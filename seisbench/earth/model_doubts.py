@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
-from seisbench.earth.formats.grid_view import GridView, view_of
-from seisbench.earth.formats.labels import xyz
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import shape_text
-from seisbench.earth.quantities import in_own_unit, own_range
 from seisbench.earth.scan import Scan
 from seisbench.errors import InputError
+from seisbench.io.formats.grid_view import GridView, view_of
+from seisbench.io.formats.labels import xyz
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import shape_text
+from seisbench.io.quantities import in_own_unit, own_range
 
 _CLEAR_TREND = 0.1  # of the mean speed, from the first quarter of an axis to the last
 _CLEARLY_STRONGER = 2

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import StoredArray
-from seisbench.earth.quantities import METRES_IN, SLOWNESSES, own_range, quantity_of, unit_named
 from seisbench.earth.scan import Scan, bad_value
 from seisbench.errors import InputError
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import StoredArray
+from seisbench.io.quantities import METRES_IN, SLOWNESSES, own_range, quantity_of, unit_named
 
 # In km/s: from water to the mantle; and from loose soil. Only these ranges are ever suggested.
 _USUAL_VP, _UNUSUAL_VP = (1.4, 8.6), (0.3, 8.6)

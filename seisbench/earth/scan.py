@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.stored import StoredArray, pieces
 from seisbench.earth.model import Array, Box
 from seisbench.earth.noise import digest
-from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError
+from seisbench.io.formats.stored import StoredArray, pieces
+from seisbench.io.quantities import quantity_of
 
 
 class Point(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from seisbench.earth.acquisition import extent_of, inside, lattice, source_position
 from seisbench.earth.model import Array
-from seisbench.earth.position_file import read_positions
+from seisbench.io.position_file import read_positions
 
 
 def shot_positions(shots: int | str, shape: Sequence[int], spacing: Sequence[float]) -> Array:

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from seisbench.earth.formats.npy import is_npy
 from seisbench.earth.given import finite_array
-from seisbench.earth.input_file import Stamp, reading, split_words, stamp
 from seisbench.earth.model import Array
-from seisbench.earth.table import Form, Table, Words, array_in, number_in
 from seisbench.errors import InputError
+from seisbench.io.formats.npy import is_npy
+from seisbench.io.input_file import Stamp, reading, split_words, stamp
+from seisbench.io.table import Form, Table, Words, array_in, number_in
 
 _FORMS = "give a column of times in ms and a column of values, or the values alone"
 _MILLISECONDS = {

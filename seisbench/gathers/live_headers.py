@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats import trace_headers as segy
-from seisbench.earth.formats.trace_file import TraceFile
 from seisbench.earth.model import Array
+from seisbench.io.formats import trace_headers as segy
+from seisbench.io.formats.trace_file import TraceFile
 
 _METRES_A_FOOT = 0.3048
 

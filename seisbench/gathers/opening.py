@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from seisbench.earth.formats.trace_file import find_traces
-from seisbench.earth.input_file import absolute, reading, split_words
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
 from seisbench.gathers.joined import JoinedGathers, Part
@@ -13,6 +11,8 @@ from seisbench.gathers.segy_reader import SegyGathers
 from seisbench.gathers.segy_writer import is_export
 from seisbench.gathers.stored import stored_gathers
 from seisbench.gathers.words import Words, is_word, read_words
+from seisbench.io.formats.trace_file import find_traces
+from seisbench.io.input_file import absolute, reading, split_words
 from seisbench.results.store import SUFFIXES, load_all
 
 _NAME_OF_TRACES = re.compile(r".*\.(sgy|segy|seg|su)(\.gz)?", re.IGNORECASE)

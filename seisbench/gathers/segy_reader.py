@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats import trace_headers as segy
-from seisbench.earth.formats.trace_file import open_traces
-from seisbench.earth.input_file import checksum, stamp
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.gathers.depths import DepthEvidence, depths
 from seisbench.gathers.gathers import SAME_LINE_M, Gathers
 from seisbench.gathers.live_headers import LiveHeaders, is_in_feet
 from seisbench.gathers.words import ENDS, Words
+from seisbench.io.formats import trace_headers as segy
+from seisbench.io.formats.trace_file import open_traces
+from seisbench.io.input_file import checksum, stamp
 from seisbench.record import InputFile
 
 _TRACES_A_SCAN = 2**11

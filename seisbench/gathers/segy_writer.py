@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench import __version__
-from seisbench.earth.formats import trace_headers as segy
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.gathers.stored import StoredGathers
+from seisbench.io.formats import trace_headers as segy
 from seisbench.text import printable, value_text
 
 _LARGEST_SIGNED, _LARGEST_UNSIGNED, _LARGEST_LONG = 2**15 - 1, 2**16 - 1, 2**31 - 1

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from seisbench import identity
 from seisbench.earth.acquisition import receiver_positions, source_position
-from seisbench.earth.input_file import checksum, stamp
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
+from seisbench.io.input_file import checksum, stamp
 from seisbench.record import InputFile, Record
 from seisbench.results import keys
 from seisbench.results.layout import GEOMETRY, Field, runs_of_planes

@@ -14,8 +14,8 @@ import numpy as np
 
 from seisbench.earth.derived import Rule
 from seisbench.earth.model import Array
-from seisbench.earth.quantities import QUANTITIES
 from seisbench.errors import InputError, suggestion
+from seisbench.io.quantities import QUANTITIES
 from seisbench.physics.equation import WaveEquation
 
 BUILT_IN = ("acoustic", "acoustic_sa", "tti", "elastic", "viscoelastic", "viscoacoustic")

@@ -13,10 +13,10 @@ from seisbench.case import DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import FileModel, open_model
 from seisbench.earth.file_spacing import DEFAULT_SPACING
-from seisbench.earth.input_file import absolute
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
 from seisbench.earth.wavelet import Wavelet, read_wavelet
+from seisbench.io.input_file import absolute
 from seisbench.physics.cpml import layer_speed
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from seisbench.case import DEFAULTS, SURVEY_KEYS, Case, flag
 from seisbench.earth.acquisition import extent_of, source_position
-from seisbench.earth.input_file import absolute
 from seisbench.earth.model import Array
 from seisbench.earth.shots import shot_positions
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, UnsupportedError
+from seisbench.io.input_file import absolute
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
 from seisbench.planning.budget import with_memory

@@ -111,7 +111,7 @@ def test_fields_left_out_are_derived_from_vp_in_its_final_unit():
 )
 @pytest.mark.parametrize("write", [raw, npy])
 def test_one_bad_value_is_named_with_its_file_and_position(name, value, mend, write, monkeypatch):
-    monkeypatch.setattr("seisbench.earth.formats.stored.PIECE_POINTS", 10)
+    monkeypatch.setattr("seisbench.io.formats.stored.PIECE_POINTS", 10)
     values = np.full(SHAPE, float(GOOD[name]))
     values[4, 3] = value
     file = write(values)

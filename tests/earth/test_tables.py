@@ -8,10 +8,10 @@ import pytest
 
 from seisbench import Case
 from seisbench.earth.acquisition import receiver_positions
-from seisbench.earth.position_file import read_positions
 from seisbench.earth.shots import shot_positions
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import InputError
+from seisbench.io.position_file import read_positions
 from seisbench.planning.survey import plan_survey, sources_of
 
 THREE = [[100, 20], [250, 30], [400, 70]]

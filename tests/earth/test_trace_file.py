@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import segyio
 
-from seisbench.earth.formats.trace_file import find_traces, from_ibm, open_traces
 from seisbench.errors import InputError
+from seisbench.io.formats.trace_file import find_traces, from_ibm, open_traces
 
 END = "((SEG: EndText))"
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.labels import Labels
-from seisbench.earth.input_file import Stamp, reading
-from seisbench.earth.model import Array, Box
 from seisbench.errors import InputError
+from seisbench.io import Array, Box
+from seisbench.io.formats.labels import Labels
+from seisbench.io.input_file import Stamp, reading
 
 Shape = tuple[int, ...]
 

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from seisbench.earth.formats.npy import is_npy
-from seisbench.earth.input_file import Stamp, reading, split_words, stamp
-from seisbench.earth.model import Array
-from seisbench.earth.quantities import METRES_IN
-from seisbench.earth.table import Form, Table, Words, array_in, number_in
 from seisbench.errors import InputError
+from seisbench.io import Array
+from seisbench.io.formats.npy import is_npy
+from seisbench.io.input_file import Stamp, reading, split_words, stamp
+from seisbench.io.quantities import METRES_IN
+from seisbench.io.table import Form, Table, Words, array_in, number_in
 from seisbench.text import counted
 
 _NAMES = (

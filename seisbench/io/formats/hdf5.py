@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from seisbench.earth.formats.container import choose, described
-from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.hdf5_labels import attributes_of, members_of, scales_of, try_the_heap
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
-from seisbench.earth.input_file import stamp
-from seisbench.earth.model import Array, Box
 from seisbench.errors import InputError
+from seisbench.io import Array, Box
+from seisbench.io.formats.container import choose, described
+from seisbench.io.formats.content import Content
+from seisbench.io.formats.hdf5_labels import attributes_of, members_of, scales_of, try_the_heap
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
+from seisbench.io.input_file import stamp
 from seisbench.text import printable, size
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from seisbench.earth.formats.labels import Axis, Labels, axis_at, named_axis, xyz
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray
-from seisbench.earth.model import Array
-from seisbench.earth.quantities import METRES_IN, QUANTITIES
 from seisbench.errors import InputError
+from seisbench.io import Array
+from seisbench.io.formats.labels import Axis, Labels, axis_at, named_axis, xyz
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, StoredArray
+from seisbench.io.quantities import METRES_IN, QUANTITIES
 from seisbench.text import printable
 
 Stored = TypeVar("Stored", bound=StoredArray)

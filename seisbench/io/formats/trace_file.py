@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.trace_headers import (
+from seisbench.errors import InputError
+from seisbench.io.formats.trace_headers import (
     EXTENSION_WORDS,
     FILE_HEADER_BYTES,
     FILE_WORDS,
@@ -21,8 +22,7 @@ from seisbench.earth.formats.trace_headers import (
     TRACE_WORDS,
     header_type,
 )
-from seisbench.earth.input_file import reading
-from seisbench.errors import InputError
+from seisbench.io.input_file import reading
 
 _IBM = 1
 _SAMPLE_TYPES = {

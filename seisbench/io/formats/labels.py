@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.model import Array
-from seisbench.earth.quantities import METRES_IN
+from seisbench.io import Array
+from seisbench.io.quantities import METRES_IN
 
 _AXIS_WORDS = {
     "z": r"n?z|depths?|elevation|altitude|height",

@@ -11,11 +11,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from seisbench.earth.formats.container import Member, choose, described
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, type_name
+from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, type_name
 
 _HEADER_BYTES = 128
 _BYTE_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}  # the version, and a mark

@@ -7,12 +7,12 @@ import shutil
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
-from seisbench.earth.formats import hdf5, matlab, netcdf, npy, raw, rsf, text, traces
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray
-from seisbench.earth.input_file import reading
 from seisbench.errors import InputError
+from seisbench.io.formats import hdf5, matlab, netcdf, npy, raw, rsf, text, traces
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, StoredArray
+from seisbench.io.input_file import reading
 
 
 class Format(NamedTuple):

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.labels import Axis, Labels, named_axis
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, type_name
-from seisbench.earth.formats.text import FLOAT, write_numbers
-from seisbench.earth.input_file import stamp
 from seisbench.errors import InputError
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.labels import Axis, Labels, named_axis
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, type_name
+from seisbench.io.formats.text import FLOAT, write_numbers
+from seisbench.io.input_file import stamp
 
 _END_OF_HEADER = b"\x0c\x0c\x04"  # where the values follow in the same file
 _LONGEST_HEADER = 2**20

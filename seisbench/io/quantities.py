@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.earth.model import Array
+from seisbench.io import Array
 
 
 class Unit(NamedTuple):

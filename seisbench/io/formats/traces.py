@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats import trace_headers as words
-from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.labels import Axis, Labels, axis_at
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape
-from seisbench.earth.formats.trace_file import TraceFile, find_traces, from_ibm, open_traces
 from seisbench.errors import InputError
+from seisbench.io.formats import trace_headers as words
+from seisbench.io.formats.content import Content
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.labels import Axis, Labels, axis_at
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape
+from seisbench.io.formats.trace_file import TraceFile, find_traces, from_ibm, open_traces
 
 Pair = tuple[int, int]
 """Where the inline and crossline numbers lie, counted from 1 as the standard does."""

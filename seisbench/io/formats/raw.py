@@ -7,14 +7,14 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.rows import LAYOUTS, first_values, layout_doubt, shapes_that_fit
-from seisbench.earth.formats.stored import Shape, shape_text, type_name
-from seisbench.earth.model import Array
-from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError
+from seisbench.io import Array
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.rows import LAYOUTS, first_values, layout_doubt, shapes_that_fit
+from seisbench.io.formats.stored import Shape, shape_text, type_name
+from seisbench.io.quantities import quantity_of
 
 Type = np.dtype[Any]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from seisbench.earth.input_file import Stamp, split_words, stamp
-from seisbench.earth.quantities import quantity_of
 from seisbench.errors import InputError, suggestion
+from seisbench.io.input_file import Stamp, split_words, stamp
+from seisbench.io.quantities import quantity_of
 from seisbench.text import printable
 
 _GROUP_OF = {

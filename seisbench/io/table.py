@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.formats.npy import open_npy
-from seisbench.earth.input_file import Stamp
-from seisbench.earth.model import Array
 from seisbench.errors import InputError
+from seisbench.io import Array
+from seisbench.io.formats.npy import open_npy
+from seisbench.io.input_file import Stamp
 
 _MOST_BYTES, _LINES_TO_SAMPLE = 2**28, 200
 _SEPARATORS = ";\t, "

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import PIECE_POINTS, Shape
-from seisbench.earth.model import Array
+from seisbench.io import Array
+from seisbench.io.formats.content import Content
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import PIECE_POINTS, Shape
 
 LAYOUTS = ("depth-fastest", "x-fastest")
 

@@ -11,13 +11,13 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from seisbench.earth.formats.container import Member, choose, described
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, type_name
-from seisbench.earth.input_file import Stamp
 from seisbench.errors import InputError
+from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, type_name
+from seisbench.io.input_file import Stamp
 from seisbench.text import printable
 
 

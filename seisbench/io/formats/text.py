@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 import numpy as np
 
-from seisbench.earth.formats.content import Content, decoded
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.labels import Axis, Labels
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.rows import LAYOUTS, layout_doubt, shapes_that_fit
-from seisbench.earth.formats.stored import Shape, shape_text
 from seisbench.errors import InputError
+from seisbench.io.formats.content import Content, decoded
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.labels import Axis, Labels
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.rows import LAYOUTS, layout_doubt, shapes_that_fit
+from seisbench.io.formats.stored import Shape, shape_text
 
 FLOAT = np.dtype(float)
 

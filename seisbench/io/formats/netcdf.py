@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.container import Member, choose, described
-from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.flat import FlatArray
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, type_name
+from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.content import Content
+from seisbench.io.formats.flat import FlatArray
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, type_name
 from seisbench.text import printable
 
 

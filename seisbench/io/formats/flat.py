@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.formats.content import Content
-from seisbench.earth.formats.stored import Shape, StoredArray, require_real, shape_text
-from seisbench.earth.model import Array, Box
+from seisbench.io import Array, Box
+from seisbench.io.formats.content import Content
+from seisbench.io.formats.stored import Shape, StoredArray, require_real, shape_text
 
 _READ_BYTES = 2**21
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from seisbench.earth.input_file import Stamp
 from seisbench.errors import CannotRunError
+from seisbench.io.input_file import Stamp
 
 
 @dataclass(frozen=True)

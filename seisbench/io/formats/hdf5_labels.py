@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from seisbench.earth.formats.container import Member
-from seisbench.earth.model import Array
+from seisbench.io import Array
+from seisbench.io.formats.container import Member
 
 # What h5py raises for an attribute or a reference that it cannot follow.
 _UNREADABLE = (OSError, KeyError, RuntimeError, TypeError, ValueError)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seisbench.earth.formats.labels import Axis, xyz
-from seisbench.earth.formats.request import Request
-from seisbench.earth.formats.stored import Shape, StoredArray
-from seisbench.earth.model import Array, Box
 from seisbench.errors import InputError
+from seisbench.io import Array, Box
+from seisbench.io.formats.labels import Axis, xyz
+from seisbench.io.formats.request import Request
+from seisbench.io.formats.stored import Shape, StoredArray
 
 _FEWEST_POINTS = 3
 
