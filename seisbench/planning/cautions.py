@@ -27,7 +27,6 @@ _POINTS_TO_FILL_A_GPU = 160**3
 def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
     yield from recomputation(plan)
-    _check_snapshot_interval(plan)
     if plan.case.free_surface and plan.receiver_count and isinstance(plan.case.receivers, str):
         receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
         yield from receiver_cautions(plan.equation, [receivers], plan.case.receivers)
@@ -65,7 +64,7 @@ def _dispersion(plan: "Plan", slowest_speed: float) -> Iterator[str]:
         )
 
 
-def _check_snapshot_interval(plan: "Plan") -> None:
+def check_snapshot_interval(plan: "Plan") -> None:
     """An image sums the product of two waves, which needs two snapshots in the shortest period."""
     every = plan.case.snapshot_every
     if not plan.checkpointing or every == 1:

@@ -22,7 +22,7 @@ from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
 from seisbench.planning.budget import with_memory
-from seisbench.planning.cautions import cautions
+from seisbench.planning.cautions import cautions, check_snapshot_interval
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box, whole_rows
 from seisbench.planning.devito_release import why_the_reference_differs
@@ -217,6 +217,7 @@ def plan_case(
     if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
+    check_snapshot_interval(plan)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
 
 

@@ -83,8 +83,13 @@ def _shortened(plan: Plan, nodes: int) -> Plan:
     unit = math.lcm(_WHOLE_TILES, 2 * case.snapshot_every, tile if isinstance(tile, int) else 1)
     wanted = _POINTS_A_THREAD * (case.threads or 1) * plan.ranks / plan.points
     steps = min(unit * max(int(wanted / unit), 1), plan.steps)
-    # A wavelet's file need not suit so few steps, and has no say in their speed.
-    return plan_case(case.replace(steps=steps, wavelet=None), plan.ranks, nodes)
+    if case.wavelet:
+        # A wavelet's file need not suit so few steps, and has no say in their speed. The Ricker in
+        # its place has six snapshots a period, or it would be refused as aliased.
+        case = case.replace(
+            wavelet=None, f0=min(case.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
+        )
+    return plan_case(case.replace(steps=steps), plan.ranks, nodes)
 
 
 def _whole_run_s(timing: Timing, short: Plan, whole: Plan) -> float:

@@ -65,7 +65,7 @@ class Request:
 
     def for_neighbour(self, field: str, name: str) -> Self:
         """Another array of the same file lies the same way round."""
-        shared = tuple(each for each in self.common if each[0] in ("axes", "direction", "index"))
+        shared = tuple((group, word) for group, word in self.common if group != "unit")
         return dataclasses.replace(self, field=field, words=(name,), common=shared)
 
     def said(self, group: str) -> str:
