@@ -8,11 +8,12 @@ from pathlib import Path
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.preflight import Planned
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
-from seisbench.identity import is_same_simulation
+from seisbench.identity import is_same_simulation, simulation
 from seisbench.planning.inputs import planned_record
 from seisbench.planning.survey import plan_any
 from seisbench.record import Machine, Record, Status
 from seisbench.results.copies import CopiesDifferError
+from seisbench.results.differences import moved_norms
 from seisbench.results.store import Output, Run, load
 
 
@@ -69,6 +70,29 @@ def _records_in(output: Path) -> list[Record]:
 def is_answered(record: Record | None) -> bool:
     """A wrong answer is an answer: launching again until it passes would hide it."""
     return record is not None and record.status in ("ok", "invalid")
+
+
+class VariantAnswers:
+    """A campaign launches the variants apart, so it compares them by their norms."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._valid = {self._key(each): each for each in records if each.status == "ok"}
+
+    def judged(self, record: Record) -> Record:
+        """Made invalid if the other variant has another answer. Which is right is not known."""
+        if record.status != "ok":
+            return record
+        digest, is_reference = key = self._key(record)
+        other = self._valid.get((digest, not is_reference))
+        if other and (moved := moved_norms([other], [record])):
+            reason = f"the variants disagree: {moved[0]}; run both in one command to see where"
+            return record.model_copy(update={"status": "invalid", "reason": reason})
+        self._valid[key] = record
+        return record
+
+    @staticmethod
+    def _key(record: Record) -> tuple[str, bool]:
+        return simulation(record), record.case.get("variant") == "reference"
 
 
 def record_skips(planned: Sequence[Planned], found: dict[str, Record], output: Output) -> None:

@@ -1,6 +1,6 @@
 """Planning every launch before the first one starts, and listing the plans."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -10,7 +10,9 @@ from seisbench.campaign.config import Config
 from seisbench.campaign.expansion import Launch, varying_keys
 from seisbench.case import KEYS, flag
 from seisbench.errors import InputError, UnsupportedError
+from seisbench.identity import SIMULATION
 from seisbench.io.input_file import split_words
+from seisbench.planning.comparable import check_comparable
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
 from seisbench.results.console import Column, print_columns, print_lines
@@ -32,11 +34,30 @@ def plan_launches(config: Config, launches: Sequence[Launch]) -> list[Planned]:
     for launch in launches:
         if launch.stamp.launch == 0:
             planned[launch.case_key] = _plan(config, launch)
+    planned |= _unlike_their_twins(planned)
     return [
         Planned(launch, first.plan, first.why_skipped)
         for launch in launches
         if (first := planned[launch.case_key]).plan or launch.stamp.launch == 0
     ]
+
+
+def _unlike_their_twins(planned: Mapping[str, Planned]) -> dict[str, Planned]:
+    """Skips a reference that is known to give another answer than the campaign's tuned case."""
+
+    def simulation(plan: Plan) -> str:
+        return repr([getattr(plan.case, key) for key in SIMULATION])
+
+    plans = {key: item.plan for key, item in planned.items() if item.plan}
+    tuned = {simulation(plan) for plan in plans.values() if plan.case.variant == "tuned"}
+    skips = {}
+    for key, plan in plans.items():
+        if plan.case.variant == "reference" and simulation(plan) in tuned:
+            try:
+                check_comparable([plan])
+            except UnsupportedError as error:
+                skips[key] = Planned(planned[key].launch, None, str(error))
+    return skips
 
 
 def _plan(config: Config, launch: Launch) -> Planned:

@@ -19,7 +19,13 @@ from seisbench.campaign.claims import claimed_folder
 from seisbench.campaign.config import Goal
 from seisbench.campaign.expansion import Launch
 from seisbench.campaign.launchers import SEISBENCH, Outcome, find_launcher, run_command
-from seisbench.campaign.outcomes import expected_record, is_stale, missing, unrun_record
+from seisbench.campaign.outcomes import (
+    VariantAnswers,
+    expected_record,
+    is_stale,
+    missing,
+    unrun_record,
+)
 from seisbench.campaign.progress import Progress
 from seisbench.campaign.rounds import further_rounds, in_turns
 from seisbench.campaign.suite import judge
@@ -73,14 +79,15 @@ class LaunchRunner:
         todo = missing(wanted.values(), found)
         claim = claimed_folder(self.output, todo, alone=False)
         with _stopping_on_sigterm(), nullcontext(self.folder) if self.folder else claim as folder:
-            found |= self._run(todo, folder, log)
+            self._run(todo, found, folder, log)
             if goal:
                 for each in further_rounds([*cases.values()], found, goal, began, log):
-                    found |= self._run(each, folder, log)
+                    self._run(each, found, folder, log)
 
-    def _run(self, launches: Sequence[Launch], folder: Path, log: Console) -> dict[str, Record]:
-        """The new records, by their launch's key."""
-        records = {}
+    def _run(
+        self, launches: Sequence[Launch], found: dict[str, Record], folder: Path, log: Console
+    ) -> None:
+        answers = VariantAnswers(found.values())
         progress = Progress(launches, log)
         for listed in in_turns(launches):
             rivals = [
@@ -93,10 +100,10 @@ class LaunchRunner:
                     with progress.running(*group):
                         runs = self._run_group(group, folder, until_stored)
                     for launch, run in zip(group, runs, strict=True):
-                        progress.report(launch, run.record)  # first, in case the disk is full
-                        self.output.add(*run)
-                        records[launch.stamp.key] = run.record
-        return records
+                        record = answers.judged(run.record)
+                        progress.report(launch, record)  # first, in case the disk is full
+                        self.output.add(*run._replace(record=record))
+                        found[launch.stamp.key] = record
 
     def _run_group(
         self, group: Sequence[Launch], folder: Path, until_stored: ExitStack

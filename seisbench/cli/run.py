@@ -40,8 +40,8 @@ def command(**parameters: Any) -> int:
     """Time one case, or each combination of repeated flags, on all the ranks of this job."""
     from seisbench.cli.reporting import Reporter
     from seisbench.measure import dumps
-    from seisbench.measure.pairing import check_comparable
     from seisbench.measure.prepare import check_memory, prepare
+    from seisbench.planning.comparable import check_comparable
     from seisbench.runtime.marks import marking
     from seisbench.runtime.world import current_world
 

@@ -1,0 +1,43 @@
+"""Where the two variants cannot be timed side by side."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from seisbench.earth.acquisition import receiver_positions
+from seisbench.errors import UnsupportedError
+from seisbench.planning.devito_release import why_the_reference_differs
+from seisbench.planning.plan import Plan
+
+_APART = "run each variant on its own"
+
+
+def check_comparable(plans: Iterable[Plan]) -> None:
+    """Refuses the cases in which Devito's solver is known to give another answer."""
+    if reason := why_the_reference_differs():
+        raise UnsupportedError(reason, f"upgrade Devito, or {_APART}")
+    for plan in plans:
+        if plan.case.free_surface and plan.case.variant == "reference":
+            _check_free_surface(plan)
+
+
+def _check_free_surface(plan: Plan) -> None:
+    case, spacing = plan.case, np.array(plan.setting.spacing)
+    if case.source and case.source[-1] < spacing[-1] and isinstance(case.receivers, str):
+        receivers = receiver_positions(case.receivers, plan.model.shape, plan.setting.spacing)
+        shallow = receivers[receivers[:, -1] < spacing[-1]]
+        if (abs(shallow - case.source) < 2 * spacing).all(axis=1).any():
+            raise UnsupportedError(
+                "Devito's free surface leaks from the source to a receiver next to it, where both "
+                "are less than one spacing deep",
+                f"put one of them deeper, or {_APART}",
+            )
+    # Up to order 4 a tilted derivative reads one point each way, which a uniform tilt can mirror.
+    if case.problem != "tti" or (case.model == "constant" and case.space_order <= 4):
+        return
+    *across, depths = map(range, plan.model.shape)
+    if plan.model.read((*across, depths[: case.space_order // 2 + 1]))["theta"].any():
+        raise UnsupportedError(
+            "Devito's free surface is not exact where the symmetry axis is tilted next to it",
+            f"drop --free-surface, or {_APART}",
+        )
