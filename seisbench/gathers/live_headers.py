@@ -20,7 +20,7 @@ class LiveHeaders:
     """Of those among some consecutive traces that have one of `codes`."""
 
     def __init__(self, file: TraceFile, traces: range, codes: list[int]) -> None:
-        self._file = file
+        self._file, self.metres_a_unit = file, _METRES_A_FOOT if is_in_feet(file) else 1.0
         self._standard = file.headers(traces.start, traces.stop)
         self._extended = file.extensions(traces.start, traces.stop)
         self._live = np.flatnonzero(np.isin(self._standard["code"], codes))
@@ -33,7 +33,7 @@ class LiveHeaders:
         scalar = "coordinate_scalar" if word.endswith(("_x", "_y")) else "elevation_scalar"
         # No scalar applies to the words of revision 2's second header.
         lengths = self._overridden(word, segy.scaled(self._stored(word), self._stored(scalar)))
-        return np.asarray(lengths * (_METRES_A_FOOT if is_in_feet(self._file) else 1.0))
+        return np.asarray(lengths * self.metres_a_unit)
 
     def intervals_us(self) -> Array:
         whole = self["interval_us"].astype(np.float64)

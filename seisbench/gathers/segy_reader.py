@@ -48,6 +48,15 @@ class SegyGathers(Gathers):
         for cause, settled_by in scan.depths.doubts():
             ways = (f"{words.after(named, word)} {when}" for word, when in settled_by.items())
             raise self._error(cause, f"give {', or '.join(ways)}")
+        # The factor is that of an integer's last bit. Floats may or may not have had it applied.
+        holds_floats = self._file.is_ibm or self._file.dtype.kind == "f"
+        if scan.is_weighted and holds_floats and not words.weights:
+            ways = (words.after(named, f"weights={way}") for way in ("apply", "ignore"))
+            raise self._error(
+                "has weighting factors (bytes 169-170), which its floats may already include",
+                f"give {' or '.join(ways)}",
+            )
+        self._is_weighted = scan.is_weighted and words.weights != "ignore"
         self.datum = max(scan.depths.datums, default=None)
         self.interval_ms = self._interval_us(scan) / 1000
         self._late = self._samples_late(scan, self._file.samples)
@@ -67,12 +76,16 @@ class SegyGathers(Gathers):
         _, rows = self._layout(shot)
         parts = [self._file.traces(part.start, part.stop) for part in self._stretches[shot]]
         traces = np.concatenate(parts)
+        traces = traces.astype(np.promote_types(traces.dtype, np.float32), copy=False)
+        if self._is_weighted:
+            powers = [self._headers(part)["weighting"] for part in self._stretches[shot]]
+            with np.errstate(over="ignore"):
+                traces = np.ldexp(traces, -np.concatenate(powers).astype(int)[:, None])
         if not np.isfinite(traces).all():
             raise self._error(
                 f"has samples that are not finite in shot {shot + 1}",
                 "mark those traces as dead, with code 2 in bytes 29-30",
             )
-        traces = traces.astype(np.promote_types(traces.dtype, np.float32), copy=False)
         if self._late:
             traces = np.pad(traces[:, max(0, -self._late) :], [(0, 0), (max(0, self._late), 0)])
         return {kind: np.ascontiguousarray(traces[chosen].T) for kind, chosen in rows.items()}
@@ -130,12 +143,19 @@ class SegyGathers(Gathers):
             )
         if not np.abs([scan.lowest, scan.highest]).max() < _FARTHEST_M:
             raise self._error("has positions that are no lengths", "write or copy it again")
-        # A well at x = y = 0 has one offset a shot.
-        is_well = scan.has_receiver_depths and len(scan.offsets) <= len(scan.stretches)
+        # A well at x = y = 0 has one offset a shot, and no two receivers at one depth.
+        is_well = len(scan.offsets) <= len(scan.stretches) and not scan.shares_depths
+        is_well &= scan.has_receiver_depths
         if not (scan.has_receiver_coordinates or is_well):
             raise self._error(
                 "gives no receiver positions (bytes 81-88), so it holds no shot gathers",
                 "fill in the geometry; a model or an image belongs with --field",
+            )
+        are_placed = any(x or y for _, x, y, _ in scan.stretches) or scan.offsets_agree
+        if len(scan.stretches) > 1 and not are_placed:
+            raise self._error(
+                "has several shots, but gives no source positions (bytes 73-80)",
+                "fill them in; or if all are at 0, fill in the offsets (bytes 37-40)",
             )
         if len(lengths := scan.lengths - {0}) > 1:
             raise self._error(
@@ -197,6 +217,9 @@ class _Scan:
         self.depths = DepthEvidence(words)
         self.lowest, self.highest = np.full(3, np.inf), np.full(3, -np.inf)
         self.has_receiver_coordinates = self.has_receiver_depths = False
+        self.shares_depths = self.is_weighted = False
+        self.offsets_agree = True
+        """With the positions, to a unit of length."""
         self.offsets: set[int] = set()
         self.lengths: set[int] = set()
         self.intervals_us: set[float] = set()
@@ -213,12 +236,17 @@ class _Scan:
         self.highest = np.max([self.highest, sources.max(0), receivers.max(0)], axis=0)
         self.has_receiver_coordinates |= bool(receivers[:, :2].any())
         self.has_receiver_depths |= any(headers[word].any() for word in _RECEIVER_DEPTHS)
+        self.is_weighted |= bool(headers["weighting"].any())
+        apart = np.hypot(*(receivers - sources)[:, :2].T) / headers.metres_a_unit
+        self.offsets_agree &= bool((abs(abs(headers["offset"].astype(float)) - apart) <= 1).all())
         self.offsets.update(headers["offset"].tolist())
         self.lengths.update(headers["samples"].tolist())
         self.intervals_us.update(headers.intervals_us().tolist())
         self.delays_ms.update(headers.delays_ms().tolist())
         self.coordinate_units.update(headers["coordinate_units"].tolist())
         shots = np.column_stack([headers["field_record"], sources])
+        traces = np.column_stack([shots, receivers[:, 2], headers["code"]])
+        self.shares_depths |= bool((traces[1:] == traces[:-1]).all(axis=1).any())
         breaks = np.flatnonzero(np.diff(shots, axis=0).any(axis=1) | (np.diff(numbers) > 1)) + 1
         for first, end in zip([0, *breaks], [*breaks, len(numbers)], strict=True):
             stretch = range(int(numbers[first]), int(numbers[end - 1]) + 1)

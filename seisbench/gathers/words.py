@@ -13,6 +13,7 @@ _READERS: dict[str, values.Reader[object]] = {
     "sources": _DEPTHS_FROM,
     "receivers": _DEPTHS_FROM,
     "as": str,
+    "weights": values.choice("apply", "ignore"),
 }
 _DEPTH_POSITIVE = "depth-positive"
 _KNOWN = (_DEPTH_POSITIVE, *(f"{name}=" for name in _READERS))
@@ -29,6 +30,8 @@ class Words:
     """For a source or a receiver, which header words give its depth."""
     kind: str = ""
     """The problem's name for the file's first kind of trace."""
+    weights: str = ""
+    """Whether to apply the traces' weighting factors."""
 
     @property
     def are_on_depths(self) -> bool:
@@ -67,6 +70,7 @@ def read_words(path: object, typed: Sequence[str]) -> Words:
         values.number(said["datum"]) if "datum" in said else None,
         {end: str(said[f"{end}s"]) for end in ENDS if f"{end}s" in said},
         str(said.get("as", "")),
+        str(said.get("weights", "")),
     )
 
 

@@ -16,7 +16,7 @@ from seisbench.gathers import open_gathers
 from seisbench.gathers.segy_writer import SegyExport
 
 SAMPLES, STANDARD = 6, {41: -50, 49: 20}
-SHORT_WORDS = (69, 109, 115, 117, 215, 3217, 3221, 3225)
+SHORT_WORDS = (69, 109, 115, 117, 169, 215, 3217, 3221, 3225)
 REVISION_2 = {3501: b"\2\0", 3507: 1}
 
 
@@ -237,3 +237,20 @@ def test_the_fingerprint_follows_all_that_was_read():
     seen = {fingerprint(each) for each in places}
     Path("e.sgy").write_bytes(Path("e.sgy").read_bytes()[:-4] + bytes(4))
     assert len(seen | {fingerprint(places[-1])}) == len(places) + 1
+
+
+def test_weighting_factors():
+    file = written("weighted.sgy", STANDARD | {169: 3})
+    with pytest.raises(InputError, match=r"169-170.*weights=apply or .*weights=ignore"):
+        open_gathers(file)
+    assert_is_the_survey(f"{file}:weights=ignore")
+    assert np.array_equal(open_gathers(f"{file}:weights=apply").read(0)["rec"], values(1) / 8)
+    as_integers = written("integers.sgy", STANDARD | {169: 3}, head={3225: 2})
+    stored_bits = values(1).astype("f4").view("i4")
+    assert np.array_equal(open_gathers(as_integers).read(0)["rec"], stored_bits / 8)
+
+
+@pytest.mark.parametrize(("empty", "bytes_"), [({73: 0, 81: 0}, "81-88"), ({73: 0}, "73-80")])
+def test_coordinates_that_were_never_filled_in_are_refused(empty, bytes_):
+    with pytest.raises(InputError, match=bytes_):
+        open_gathers(written("empty.sgy", STANDARD | empty))

@@ -57,6 +57,7 @@ TRACE_WORDS: Words = {
     "delay_ms": (109, "i2"),
     "samples": (115, "u2"),
     "interval_us": (117, "u2"),
+    "weighting": (169, "i2"),
     # Revision 0 leaves the bytes from here on unassigned.
     "cdp_x": (181, "i4"),
     "cdp_y": (185, "i4"),
