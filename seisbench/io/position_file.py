@@ -114,21 +114,39 @@ def _each_once(table: Table, positions: Array, columns: list[int], what: str) ->
     keys = [table.column(column) for column in found if column is not None]
     if columns[0] in found:
         keys = []
-    if not keys and (table.words.all_rows or table.width <= len(columns) + 1):
+    if not keys and what == "shot" and (number := table.column_of("number")) is not None:
+        return _first_of_each_shot(table, positions, table.column(number))
+    # Positions may repeat under names of their own, but a further number may count channels.
+    others = [table.column(each)[0] for each in range(table.width) if each not in columns]
+    has_only_names = len(others) < 2 and all(number_in(cell) is None for cell in others)
+    if not keys and (table.words.all_rows or has_only_names):
         return positions
+    as_listed = f"keep every row with {table.with_word('all-rows')}"
     groups: dict[tuple[str, ...], dict[bytes, int]] = {}
     for row, position in enumerate(positions):
         group = groups.setdefault(tuple(key[row] for key in keys), {})
         if (first := group.setdefault(position.tobytes(), row)) != row:
             remedy = "give each pair of a shot and a receiver one row, in columns like sx,sz,rx,rz"
-            if not keys:
-                remedy += f", or keep every row with {table.with_word('all-rows')}"
             cause = f"repeats the {what} of line {table.rows[first].number}"
-            raise table.error(table.rows[row], cause, remedy)
-    spread, *others = groups.values()
-    for group in others:
+            raise table.error(
+                table.rows[row], cause, remedy if keys else f"{remedy}, or {as_listed}"
+            )
+    spread, *rest = groups.values()
+    for group in rest:
         if odd := group.keys() ^ spread.keys():
+            if table.words.all_rows:
+                return positions
             row = min(row for each, row in (*spread.items(), *group.items()) if each in odd)
             cause = "is a trace, and the shots of this table do not all have the same receivers"
-            raise table.error(table.rows[row], cause, "give each spread a survey of its own")
+            remedy = f"give each spread a survey of its own, or {as_listed}"
+            raise table.error(table.rows[row], cause, remedy)
     return positions[list(spread.values())]
+
+
+def _first_of_each_shot(table: Table, positions: Array, numbers: list[str]) -> Array:
+    firsts: dict[str, int] = {}
+    for row, number in enumerate(numbers):
+        if (positions[first := firsts.setdefault(number, row)] != positions[row]).any():
+            cause = f"puts the shot of line {table.rows[first].number} at another place"
+            raise table.error(table.rows[row], cause, "name the source's own columns sx and sz")
+    return positions[list(firsts.values())]

@@ -194,13 +194,26 @@ class Table:
         return InputError(f"{where}: {line.text.strip()!r:.60} {cause}", remedy)
 
     def unnamed(self, cause: str, line: Line | None = None) -> InputError:
+        remedy = "name the columns in their order, with _ for one to skip,"
+        if names := self._likely_names():
+            return self.error(
+                line, cause, f"{remedy} for example {self._path.name}:columns={names}"
+            )
+        wanted = " and ".join(self._form.quantities)
+        return self.error(line, cause, f"{remedy} after {self._path.name}:columns=, as {wanted}")
+
+    def _likely_names(self) -> str:
+        """Only where the cells suggest them, since people type an example as it stands."""
         names = ",".join(self._form.quantities)
-        if self.width == 6 and number_in(self.column(1)[0]) is None:  # SPECFEM's STATIONS
-            names = {"x,z": "name,_,x,elevation", "x,y,z": "name,_,y,x,_,z"}.get(names, names)
-        elif self.width > len(self._form.quantities):
-            names = names.replace(",", ",_,", 1)
-        remedy = "name the columns in their order, with _ for one to skip, for example"
-        return self.error(line, cause, f"{remedy} {self._path.name}:columns={names}")
+        if (spare := self.width - len(self._form.quantities)) <= 0:
+            return names
+        first, second = ([number_in(cell) for cell in self.column(each)] for each in (0, 1))
+        if self.width == 6 and second[0] is None:  # SPECFEM's STATIONS
+            return {"x,z": "name,_,x,elevation", "x,y,z": "name,_,y,x,_,z"}.get(names, "")
+        counts = first in ([*range(len(first))], [*range(1, len(first) + 1)])
+        if counts or first[0] is None:
+            return f"_,{names}" if spare == 1 else ""
+        return "x,_,z" if names == "x,z" and set(second) == {0} else ""
 
     def with_word(self, word: str) -> str:
         columns = ["columns=" + ",".join(self.words.columns)] if self.words.columns else []
@@ -413,5 +426,5 @@ def _count_in(line: Line) -> int | None:
 
 
 def _words(text: str) -> list[str]:
-    words = re.findall(r"[^\W_]+|°", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    words = re.findall(r"[^\W_]+|°", re.sub(r"(?<=[a-z])(?=[A-Z](?!S\b))", " ", text).lower())
     return [*words[:-1], "inch"] if words[-1:] == ["in"] else words

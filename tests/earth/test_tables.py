@@ -344,3 +344,37 @@ def test_a_table_gives_the_wavelet_that_it_means(text, words):
 def test_a_doubtful_wavelet_is_refused(text, words, message):
     with pytest.raises(InputError, match=message):
         read_wavelet(saved(text, words))
+
+
+@pytest.mark.parametrize("header", ["shot,x,z", "ffid,sx,sz"])
+def test_a_shot_that_is_listed_for_each_of_its_traces_counts_once(header):
+    text = f"{header}\n1,600,10\n1,600,10\n2,50,15\n2,50,15\n"
+    assert shot_positions(saved(text), *GRID).tolist() == SHOTS
+    with pytest.raises(InputError, match=r"line 6: .* another place"):
+        shot_positions(saved(text + "2,60,15\n"), *GRID)
+    with pytest.raises(InputError, match=r"line 3: .* repeats the shot"):
+        shot_positions(saved("sx,sz,channel\n600,10,1\n600,10,2\n"), *GRID)
+
+
+def test_numbered_shots_serve_as_receivers_on_request():
+    text = "shot,x,z\n1,600,10\n2,50,15\n"
+    with pytest.raises(InputError, match="all-rows"):
+        receiver_positions(saved(text), *GRID)
+    assert receiver_positions(saved(text, "all-rows"), *GRID).tolist() == SHOTS
+
+
+@pytest.mark.parametrize("text", ["1 600 10\n2 50 15\n", "600 0 10 7\n50 0 15 7\n"])
+def test_the_columns_that_a_refusal_suggests_are_the_right_ones(text):
+    with pytest.raises(InputError) as refused:
+        shot_positions(saved(text), *GRID)
+    assert shot_positions(str(refused.value).split()[-1], *GRID).tolist() == SHOTS
+
+
+def test_no_columns_are_suggested_where_the_cells_give_no_sign():
+    with pytest.raises(InputError, match="columns=, as x and z"):
+        shot_positions(saved("17 600 10\n40 50 15\n"), *GRID)
+
+
+def test_us_survey_feet():
+    positions = read_positions(saved("x (ftUS),z (ftUS)\n3937,393.7\n"), 2)
+    np.testing.assert_allclose(positions, [[1200, 120]], rtol=1e-12)
