@@ -181,12 +181,17 @@ def _beside_vp(grid: _Grid, names: Sequence[str]) -> list[Request]:
         if not name or field in grid.requests:
             continue
         found[field] = vp.for_neighbour(field, name)
+        to_derive = f"to derive the fields that you give no file, give {vp.example('alone')}"
+        if (shape := labels.neighbours[name]) != labels.neighbours[labels.name]:
+            raise InputError(
+                f"{vp.file.path} also holds {name!r:.200}, but in the shape {shape}",
+                f"if it is the {field} of this vp, save it in vp's shape; {to_derive}",
+            )
         # Without a tilt, phi is more likely a porosity.
         if not is_sure or (field == "phi" and "theta" not in (*found, *grid.requests)):
             raise InputError(
                 f"{vp.file.path} also holds {name!r:.200}, which may be the {field} of this vp",
-                f"if so, give {found[field].example()}; to derive the fields that you give no "
-                f"file, give {vp.example('alone')}",
+                f"if so, give {found[field].example()}; {to_derive}",
             )
     return list(found.values())
 

@@ -38,7 +38,7 @@ def stated_spacing(view: GridView, unit: str) -> StatedSpacing:
     }
     is_in_time = any(axis.name == "time" for axis in named.values())
     if is_in_time or not all(_FINEST <= step <= _COARSEST for step in metres.values()):
-        doubt = "speaks of its spacing, but not as even steps in a known unit of length; give -s"
+        doubt = "speaks of its spacing, but not as even steps of a length that can be read; give -s"
         return StatedSpacing(view.path, {}, doubt)
     if not shared_unit and 1 in steps.values():
         doubt = (

@@ -26,6 +26,7 @@ UNITS: Mapping[str, Unit] = {
     "kft/s": Unit(1 / 0.3048),
     "s/km": Unit(1, -1),
     "s/m": Unit(1000, -1),
+    "us/ft": Unit(1 / 304.8, -1),
     "s2/km2": Unit(1, -2),
     "s2/m2": Unit(1000, -2),
     "g/cm3": Unit(1),
@@ -37,6 +38,7 @@ METRES_IN: Mapping[str, float] = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
     **dict.fromkeys(("km", "kilometre", "kilometres", "kilometer", "kilometers"), 1000.0),
     **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    **dict.fromkeys(("ftus", "usft"), 1200 / 3937),  # the US survey foot
     "kft": 304.8,
     **dict.fromkeys(("cm", "centimetres", "centimeters"), 0.01),
     **dict.fromkeys(("mm", "millimetres", "millimeters"), 0.001),
@@ -67,10 +69,10 @@ _RESPELLINGS = (
 def in_own_unit(values: ArrayLike, unit: str) -> Array:
     """In km/s, g/cm³ or radians."""
     per_own_unit, power = UNITS[unit]
-    if power != 1:
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        if power != 1:
             values = np.power(values, 1 / power)
-    return np.asarray(np.divide(values, per_own_unit))
+        return np.asarray(np.divide(values, per_own_unit))
 
 
 def own_range(least: float, most: float, unit: str) -> tuple[float, float]:
@@ -80,7 +82,7 @@ def own_range(least: float, most: float, unit: str) -> tuple[float, float]:
 
 def unit_named(text: str) -> str:
     """The name in UNITS, if `text` is a spelling of one."""
-    text = text.lower().strip().translate(str.maketrans("¹²³⁻_", "123- "))
+    text = text.lower().strip().translate(str.maketrans("¹²³⁻_µμ", "123- uu"))
     for pattern, replacement in _RESPELLINGS:
         text = re.sub(pattern, replacement, text)
     return text

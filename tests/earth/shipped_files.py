@@ -102,6 +102,7 @@ PLAIN = {
     "judi with a start": lambda: judi(m0=np.full(VP.T.shape, 0.2)),
     "hdf5 in feet": lambda: hdf5({"vp": FEET}, attributes={"vp": {"units": "feet per second"}}),
     "hdf5 file in feet": lambda: hdf5({"vp": FEET}, attributes={"/": {"Units": np.bytes_("ft/s")}}),
+    "npz in feet": lambda: npz({"vp": FEET, "units": "ft/s"}),
     "hdf5 slowness": lambda: hdf5({"s": 1 / VP}, attributes={"s": {"unit": "s m-1"}}),
     "hdf5 axes": lambda: hdf5({"vp": VP.T}, attributes={"vp": {"axes": "z, x"}}),
     "hdf5 labels": lambda: hdf5(
@@ -156,6 +157,7 @@ WORDED = {
     "segy": lambda: segy(VP[:, ::-1]) + ":bottom-up",
     "slowness": lambda: npy(1e3 / VP) + ":s/km",
     "squared slowness": lambda: npy((1e3 / VP.T) ** 2) + ":s2/km2,depth-first",
+    "sonic slowness": lambda: npy(304800 / VP) + ":us/ft",
     "in metres": lambda: npy(VP**-2) + ":s2/m2",
     "batch": lambda: npy(np.stack([VP.T[None], VP.T[None] + 9])) + ":index=0,depth-first",
     "one of a batch": lambda: npy(VP.T[None]) + ":depth-first",

@@ -207,7 +207,7 @@ def test_a_unit_of_the_whole_file_speaks_only_for_the_fields_that_can_have_it():
     [
         (lambda vp, vs, rho: npz({"vp": vp, "vs": vs, "rho": rho}), ""),
         (lambda vp, vs, rho: npz({"Vp": vp.T, "Vs": vs.T, "Density": rho.T}), ":depth-first"),
-        (lambda vp, vs, rho: matlab({"vel": vp, "vs": vs, "den": rho}, do_compression=True), ""),
+        (lambda vp, vs, rho: matlab({"vel": vp, "cs": vs, "den": rho}, do_compression=True), ""),
         (
             lambda vp, vs, rho: hdf5(
                 {"true/vp": vp, "true/vs": vs, "true/rho": rho, "start/vp": vp, "start/vs": vs / 2}
@@ -233,6 +233,8 @@ def test_fields_beside_vp_are_read_with_it(write, words):
 def test_a_field_that_may_not_belong_to_this_vp_is_asked_about():
     file = hdf5({"smooth/vp": VP, "true/vp": VP, "true/vs": VP / 3}) + ":/smooth/vp"
     message = refusal({"vp": file}, ["vp", "vs"])
+    assert "--field vs=FILE:vs_log" in refusal({"vp": npz({"vp": VP, "vs_log": VP})}, ["vp", "vs"])
+    assert "FILE:alone" in refusal({"vp": npz({"vp": VP, "rho": 2300})}, ["vp", "rho"])
     assert "--field vs=FILE:/true/vs" in message and "/smooth/vp,alone" in message
     assert "--field phi=FILE:phi" in refusal(
         {"vp": npz({"vp": VP, "phi": VP / 2e4})}, ["vp", "phi"]
@@ -254,6 +256,10 @@ def test_a_model_that_is_sampled_in_time_or_unevenly_is_refused_whatever_the_spa
     assert "sampled in time" in message_of(rsf(VP, "d1=4 label1=Time d2=10", "labelled.rsf"))
     assert "unevenly spaced points along z" in message_of(uneven)
     assert_is_right(in_time + ":depth-last")
+    for more in {"x": X, "t": Z}, {"twt": Z}:
+        assert "sampled in time" in message_of(npz({"vp": VP, **more}))
+    for more in {"dz": 2 + Z}, {"depths": Z**1.1}, {"z": np.meshgrid(Z**1.1, X)[0]}:
+        assert "unevenly" in message_of(npz({"vp": VP, **more}))
 
 
 def with_coordinates(values=VP, place=lambda x: (600 * x, 800 * x), interval=5000, scalar=-100):
@@ -285,6 +291,13 @@ def julia(**tuples):
         ),
         (lambda: hdf5({"vp": VP, "h": 0.01}, attributes={"h": {"units": "km"}}), (10, 10)),
         (lambda: rsf(VP, 'd1=5 d2=10 label1="Depth (yd)"'), (9.144, 4.572)),
+        (lambda: npz({"vp": FEET, "dx": 50, "dz": 25, "units": "ft"}), (15.24, 7.62)),
+        (lambda: matlab({"vp": FEET, "dx": 50, "dz": 25, "units": "ft"}), (15.24, 7.62)),
+        (lambda: hdf5({"a/b/vp": FEET, "dx": 50, "a/dz": 25, "units": "ft"}), (15.24, 7.62)),
+        (lambda: hdf5({"a/b/vp": VP}, attributes={"a": {"dx": 10, "dz": 5}}), (10, 5)),
+        (lambda: npz({"vp": VP.T, **dict(zip("xz", np.meshgrid(X, Z), strict=True))}), (10, 5)),
+        (lambda: npz({"vp": VP, "x": np.r_[-10, X], "z": np.r_[-5, Z]}), (10, 5)),
+        (lambda: npz({"vp": VP, "dx": 10, "dz": np.full(len(Z), 5)}), (10, 5)),
         (lambda: su(VP, steps=(5, 10)), (10, 5)),
         (lambda: npz({"vp": VP, "x": X, "z": Z}), (10, 5)),
         (lambda: npz({"vp": VP[:20], "x": X[:20], "z": Z}), (10, 5)),
@@ -313,17 +326,21 @@ def test_a_stated_spacing_is_taken(write, spacing):
     ("write", "remedy"),
     [
         (lambda: npz({"vp": VP, "dx": 12.5}), "none along z.*-s 12.5"),
+        (lambda: npz({"vp": VP, "dx_m": 5, "dz_m": 5}), "give -s"),
+        (lambda: hdf5({"vp": VP, "grid/dx": 5}), "give -s"),
+        (lambda: hdf5({"vp": VP}, attributes={"/": {"dx": "5 m"}}), "give -s"),
+        (lambda: matlab({"vp": VP, "grid": {"dx": 5}}), "give -s"),
         (lambda: npz({"vp": VP, "z": Z}), "none along x.*-s 5"),
         (lambda: with_coordinates(place=lambda x: (0, 0)), "none along x.*-s 5"),
         (lambda: with_coordinates(place=lambda x: (100 * x * x, 0)), "even steps.*-s"),
-        (lambda: with_coordinates(interval=500), "-s"),
+        (lambda: with_coordinates(interval=500), "give -s"),
         (lambda: npz({"vp": VP, "x": X / 10, "z": Z / 5}), "steps of 1.*-s 1"),
         (lambda: rsf(VP / 1000, "d1=0.005 d2=0.01"), "-s 10 5 if that is km"),
-        (lambda: rsf(VP, "d1=5 d2=5 unit1=rod unit2=rod"), "known unit.*-s"),
-        (lambda: rsf(VP, 'd1=5 d2=5 label1="Depth (rod)"'), "known unit.*-s"),
-        (lambda: rsf(VP, "d1=4 d2=10 label1=Time") + ":depth-last", "-s"),
-        (lambda: netcdf(VP, ("lon", "z"), coordinates={"lon": (X, {}), "z": (Z, {})}), "-s"),
-        (lambda: text(VP, header=f"{len(X)} {len(Z)} 12.5", comments=""), "-s"),
+        (lambda: rsf(VP, "d1=5 d2=5 unit1=rod unit2=rod"), "even steps.*-s"),
+        (lambda: rsf(VP, 'd1=5 d2=5 label1="Depth (rod)"'), "even steps.*-s"),
+        (lambda: rsf(VP, "d1=4 d2=10 label1=Time") + ":depth-last", "give -s"),
+        (lambda: netcdf(VP, ("lon", "z"), coordinates={"lon": (X, {}), "z": (Z, {})}), "give -s"),
+        (lambda: text(VP, header=f"{len(X)} {len(Z)} 12.5", comments=""), "give -s"),
     ],
 )
 def test_a_doubtful_spacing_needs_s(write, remedy):

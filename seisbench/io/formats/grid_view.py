@@ -101,9 +101,11 @@ def _described(array: StoredArray, axes: list[int], said: tuple[Axis, ...]) -> t
     by_name, described = dict(array.labels.by_name), []
     if len(axes) == 2 and "y" in by_name:
         by_name.setdefault("z", by_name["y"])
+    if "time" in by_name:
+        by_name.setdefault("z", by_name["time"])
     for axis, name in zip(axes, xyz(len(axes)), strict=True):
         other = by_name.get(name, Axis())
-        fits = other.points in (0, array.shape[axis])
+        fits = other.points in (0, array.shape[axis], array.shape[axis] + 1)
         described.append(said[axis].completed_by(other) if fits else said[axis])
     return tuple(described)
 

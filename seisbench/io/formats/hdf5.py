@@ -1,16 +1,16 @@
 """A dataset in an HDF5 file, which is also what NetCDF-4 and MATLAB 7.3 files are."""
 
 import math
-import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from seisbench.errors import InputError
 from seisbench.io import Array, Box
-from seisbench.io.formats.container import choose, described
+from seisbench.io.formats.container import choose
+from seisbench.io.formats.container_labels import described
 from seisbench.io.formats.content import Content
-from seisbench.io.formats.hdf5_labels import attributes_of, members_of, scales_of, try_the_heap
+from seisbench.io.formats.hdf5_labels import members_of, said_above, scales_of
 from seisbench.io.formats.request import Request
 from seisbench.io.formats.stored import Shape, StoredArray, require_real, shape_text, type_name
 from seisbench.io.input_file import stamp
@@ -63,11 +63,7 @@ def open_hdf5(request: Request, content: Content, _shape: Shape | None) -> Hdf5A
             dataset.chunks,
             math.prod(dataset.chunks) * dataset.dtype.itemsize if is_filtered else 0,
         )
-        folder = posixpath.dirname(name)
-        try_the_heap(
-            file, ["/", folder, *(key for key in members if posixpath.dirname(key) == folder)]
-        )
-        inherited = attributes_of(file) | attributes_of(file[folder])
+        inherited = said_above(file, name, members)
         return described(array, name, members, scales_of(dataset), inherited)
 
 

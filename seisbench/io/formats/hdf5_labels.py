@@ -4,9 +4,10 @@ import json
 import posixpath
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ path, attributes = json.load(sys.stdin)
 with h5py.File(path, "r", locking=False) as file:
     for name, key in attributes:
         with contextlib.suppress(Exception):
-            file[name].attrs[key]
+            file[name].attrs[key] if key else file[name][()]
 """
 
 
@@ -33,7 +34,7 @@ def members_of(file: Any, names: Sequence[str]) -> dict[str, Member]:
 
     found = ((name, file.get(name)) for name in names)
     return {
-        name: Member(_shape(item), partial(_values, item), partial(attributes_of, item))
+        name: Member(_shape(item), partial(_values, item), partial(_attributes, item))
         for name, item in found
         if isinstance(item, h5py.Dataset)
     }
@@ -57,11 +58,23 @@ def _values(dataset: Any) -> Array:
     return np.full(_shape(dataset), np.nan)
 
 
-def try_the_heap(file: Any, paths: Sequence[str]) -> None:
+def said_above(file: Any, name: str, datasets: Iterable[str]) -> dict[str, Any]:
+    """The attributes of the groups that hold `name`, and any dataset in them that is a unit."""
+    groups = [str(group) for group in reversed(PurePosixPath(name).parents)]
+    near = [each for each in datasets if posixpath.dirname(each) in groups]
+    units = [each for each in near if posixpath.basename(each).lower() in ("unit", "units")]
+    units = [each for each in units if file[each].size == 1 and not file[each].external]
+    _try_the_heap(file, [*groups, *near], units)
+    said = {key: value for group in groups for key, value in _attributes(file[group]).items()}
+    return said | {posixpath.basename(each): file[each][()] for each in units}
+
+
+def _try_the_heap(file: Any, paths: Sequence[str], texts: Sequence[str]) -> None:
     """HDF5 can loop for ever on damaged text, so a process that may be killed reads it first."""
     on_heap = [
         (path, key) for path in paths for key in _keys(file[path]) if _is_on_heap(file[path], key)
     ]
+    on_heap += [(path, "") for path in texts]
     if on_heap:
         request = json.dumps([file.filename, on_heap]).encode()
         trial = subprocess.run([sys.executable, "-Pc", _TRIAL], input=request, capture_output=True)
@@ -92,7 +105,7 @@ def _keys(item: Any) -> list[str]:
     return []
 
 
-def attributes_of(item: Any) -> dict[str, Any]:
+def _attributes(item: Any) -> dict[str, Any]:
     """An attribute that h5py cannot read is no reason to refuse the values."""
     found = {}
     for key in _keys(item):

@@ -13,7 +13,7 @@ _AXIS_WORDS = {
     "z": r"n?z|depths?|elevation|altitude|height",
     "x": r"n?x|distance|offset|lateral|east(ing)?|in-?line|iline",
     "y": r"n?y|north(ing)?|cross-?line|xline",
-    "time": r"time|twt",
+    "time": r"t|time|twt",
 }
 _POINTING_UP = ("elevation", "altitude", "height")
 _UNEVEN = 0.1  # of a step off an even grid, which leaves room for coordinates that were rounded
@@ -34,7 +34,9 @@ class Axis(NamedTuple):
     def completed_by(self, other: "Axis") -> "Axis":
         if self.step:
             return self._replace(unit=self.unit or other.unit)
-        return other._replace(name=self.name, unit=other.unit or self.unit)
+        # A name such as z would vouch for the order of the axes, which `other` does not know.
+        name = self.name or ("time" if other.name == "time" else "")
+        return other._replace(name=name, unit=other.unit or self.unit)
 
 
 class Labels(NamedTuple):
@@ -53,8 +55,8 @@ class Labels(NamedTuple):
     missing: tuple[float, ...] = ()
     """Stored numbers that stand for no value."""
     name: str = ""
-    neighbours: tuple[str, ...] = ()
-    """The names of all the file's arrays."""
+    neighbours: Mapping[str, tuple[int, ...]] = {}
+    """The shapes of all the file's arrays."""
 
 
 def xyz(ndim: int) -> str:

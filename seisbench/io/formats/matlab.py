@@ -11,7 +11,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.container import Member, choose
+from seisbench.io.formats.container_labels import described
 from seisbench.io.formats.content import Content, decoded
 from seisbench.io.formats.flat import FlatArray
 from seisbench.io.formats.request import Request
@@ -21,7 +22,7 @@ _HEADER_BYTES = 128
 _BYTE_ORDERS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">"}  # the version, and a mark
 _MATRIX, _COMPRESSED = 14, 15
 _TYPES = dict(zip((1, 2, 3, 4, 5, 6, 7, 9, 12, 13), "bBhHiIfdqQ", strict=True))
-_NUMERIC_CLASSES, _COMPLEX = range(6, 16), 0x800
+_CLASSES, _TEXT, _NUMERIC_CLASSES, _COMPLEX = range(1, 16), 4, range(6, 16), 0x800
 _BLOCK_BYTES = 4096
 
 
@@ -30,16 +31,19 @@ def is_matlab(content: Content) -> bool:
 
 
 def open_matlab(request: Request, content: Content, _shape: Shape | None) -> FlatArray:
-    arrays, members = {}, {}
+    arrays, members, texts = {}, {}, {}
     for name, shape, array in _variables(content):
-        arrays[name] = array
-        members[name] = Member(shape, partial(lambda array: array().whole(), array))
+        if isinstance(array, str):
+            texts[name] = array
+        else:
+            arrays[name] = array
+            members[name] = Member(shape, partial(lambda array: array().whole(), array))
     name = choose(request, members, "variable")
-    return described(arrays[name](), name, members)
+    return described(arrays[name](), name, members, inherited=texts)
 
 
-def _variables(content: Content) -> Iterator[tuple[str, Shape, Callable[[], FlatArray]]]:
-    """Those that are full arrays of real numbers; not structs, cells, text or sparse ones."""
+def _variables(content: Content) -> Iterator[tuple[str, Shape, Callable[[], FlatArray] | str]]:
+    """Each with its array if that is full and real, with its text, or else with an empty text."""
     order, position = _BYTE_ORDERS[content.read(124, 4)], _HEADER_BYTES
 
     def array(name: str, shape: Shape, code: int, start: int, packed: range | None) -> FlatArray:
@@ -61,13 +65,17 @@ def _variables(content: Content) -> Iterator[tuple[str, Shape, Callable[[], Flat
         # After its tag, a matrix has four elements: its flags, its sizes, its name and its values.
         elements = _elements(head, order)
         flags = struct.unpack_from(f"{order}I", head, next(elements)[1].start)[0] if size else 0
-        if flags & 0xFF in _NUMERIC_CLASSES and not flags & _COMPLEX:
+        if flags & 0xFF in _CLASSES:
             shape = tuple(np.frombuffer(head[next(elements)[1]], f"{order}i4").tolist())
             name = head[next(elements)[1]].decode("ascii", "replace")
-            code, values = next(elements)
-            start = values.start + (0 if packed else position)
-            if name.isidentifier():  # the data of MATLAB's objects have no name
+            is_real = flags & 0xFF in _NUMERIC_CLASSES and not flags & _COMPLEX
+            if is_real and name.isidentifier():  # the data of MATLAB's objects have no name
+                code, values = next(elements)
+                start = values.start + (0 if packed else position)
                 yield name, shape, partial(array, name, shape, code, start, packed)
+            else:
+                text = head[next(elements)[1]] if flags & 0xFF == _TEXT else b""
+                yield name, shape, text.replace(b"\0", b"").decode(errors="replace")
         position = body.stop
 
 

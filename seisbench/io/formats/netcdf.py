@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.container import Member, choose
+from seisbench.io.formats.container_labels import described
 from seisbench.io.formats.content import Content
 from seisbench.io.formats.flat import FlatArray
 from seisbench.io.formats.request import Request

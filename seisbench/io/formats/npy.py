@@ -1,5 +1,6 @@
 """NumPy's .npy, a short header and then the values; and .npz, a zip archive of such files."""
 
+import math
 import shutil
 import warnings
 import zipfile
@@ -12,13 +13,16 @@ import numpy as np
 from numpy.lib import format as npy
 
 from seisbench.errors import InputError
-from seisbench.io.formats.container import Member, choose, described
+from seisbench.io.formats.container import Member, choose
+from seisbench.io.formats.container_labels import described
 from seisbench.io.formats.content import Content, decoded
 from seisbench.io.formats.flat import FlatArray
 from seisbench.io.formats.request import Request
 from seisbench.io.formats.stored import Shape, type_name
 from seisbench.io.input_file import Stamp
 from seisbench.text import printable
+
+_LONGEST_TEXT = 1024
 
 
 def is_npy(path: Path) -> bool:
@@ -47,7 +51,7 @@ def open_npz(request: Request, content: Content, _shape: Shape | None) -> FlatAr
     def array(name: str) -> FlatArray:
         return _array(decoded(content, _unzip, name)[0], f".npz array {printable(name):.60}")
 
-    members = {}
+    members, texts = {}, {}
     with zipfile.ZipFile(content.place()) as archive:
         if not (entries := [each for each in archive.infolist() if each.filename.endswith(".npy")]):
             raise InputError(
@@ -58,11 +62,13 @@ def open_npz(request: Request, content: Content, _shape: Shape | None) -> FlatAr
         for entry in entries:
             with archive.open(entry) as stream:
                 shape, _, dtype = _header(stream)
-            if dtype.kind in "fiu":
                 name = entry.filename.removesuffix(".npy")
+                if dtype.kind in "SU" and math.prod(shape) == 1 and dtype.itemsize < _LONGEST_TEXT:
+                    texts[name] = np.frombuffer(stream.read(dtype.itemsize), dtype)
+            if dtype.kind in "fiu":
                 members[name] = Member(shape, partial(lambda name: array(name).whole(), name))
     name = choose(request, members, "array")
-    return described(array(name), name, members)
+    return described(array(name), name, members, inherited=texts)
 
 
 def _unzip(source: Content, target: BinaryIO, name: str) -> None:
