@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from seisbench.earth.model import Array, Box
 
 _ODD_MULTIPLIERS = (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+_POINTS_IN_CACHE = 2**13
 
 
 def noise(seed: str, box: Box) -> Array:
@@ -20,11 +21,12 @@ def noise(seed: str, box: Box) -> Array:
 
 def digest(values: Array, box: Box) -> int:
     """Of each value and its position. Those of boxes add up to the grid's, modulo 2**64."""
-    places = np.zeros((), np.uint64)
-    for index, multiplier in zip(np.ix_(*box), _ODD_MULTIPLIERS, strict=False):
-        places = places + index.astype(np.uint64) * np.uint64(multiplier)
-    places += values.view(np.uint64)
-    return int(_scrambled(places).sum())
+    axes = zip(np.ix_(*box), _ODD_MULTIPLIERS, strict=False)
+    *across, down = (index.astype(np.uint64) * np.uint64(multiplier) for index, multiplier in axes)
+    traces, places = values.view(np.uint64).reshape(-1, down.size), np.reshape(sum(across), (-1, 1))
+    count = 1 + _POINTS_IN_CACHE // down.size
+    parts = (slice(first, first + count) for first in range(0, len(traces), count))
+    return sum(int(_scrambled(traces[part] + places[part] + down.ravel()).sum()) for part in parts)
 
 
 def _scrambled(state: NDArray[np.uint64]) -> NDArray[np.uint64]:
