@@ -22,6 +22,7 @@ from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Measurement, Wanted, measure
 from seisbench.planning.inputs import given_arrays
 from seisbench.planning.plan import Plan, plan_case
+from seisbench.planning.scheme import with_scheme
 from seisbench.planning.survey import plan_survey, refuse_survey_keys, sources_of
 from seisbench.record import Record
 from seisbench.results.layout import GEOMETRY, RECEIVER_POSITIONS, SOURCE_POSITIONS, Field
@@ -94,7 +95,8 @@ def simulate(
 
     world = current_world()
     with world.ending_together():
-        prepared = prepare(_with_files(case, wavelet=wavelet), world, planner)
+        case = with_scheme(_with_files(case, wavelet=wavelet), gives_data=True)
+        prepared = prepare(case, world, planner)
         plan, store = prepared.plan, _opened(case, output, world)
         inputs = world.from_root(lambda: _inputs(plan, data, perturbation))
         measured = measure(prepared, world, wanted=Wanted(traces=True, fields=True), inputs=inputs)

@@ -19,6 +19,8 @@ AUTOTUNE_LEVELS = ("off", "basic", "aggressive", "max")
 OVERLAPPING_MODES = ("overlap", "overlap2", "full")
 MPI_MODES = ("basic", "diag", "diag2", *OVERLAPPING_MODES)
 DEFAULT_SHAPE = (50, 50, 50)
+DEFAULT_F0 = 10.0
+DEFAULT_NBL = 10
 
 _ANSWER, _SPEED = Affects.ANSWER, Affects.SPEED
 _EQUATION = Affects.ANSWER | Affects.GRAPH | Affects.TUNING
@@ -43,6 +45,13 @@ class Case:
     variant: str = _one_of(
         _PLACE, "tuned", VARIANTS, "seisbench's own operators, or Devito's example solver."
     )
+    scheme: str | None = _one_of(
+        _EQUATION,
+        None,
+        ("devito", "physical"),
+        "The discrete problem of Devito's examples, or one that gives true traces. Default: devito "
+        "for a preset with the Ricker wavelet, and beside the reference variant; else physical.",
+    )
     shape: tuple[int, ...] | None = _key(
         _ANSWER | Affects.TUNING,
         None,
@@ -62,16 +71,21 @@ class Case:
         metavar="DX [DY] DZ",
         spaced=True,
     )
-    nbl: int = _key(
+    nbl: int | None = _key(
         _EQUATION,
-        10,
+        None,
         values.integer(0),
-        "Absorbing points added on every side.",
+        "Absorbing points added on every side. "
+        "Default: 10, or in the physical scheme as many as keep echoes out.",
         short="-n",
         metavar="N",
     )
-    boundary: str = _one_of(
-        _EQUATION, "sponge", ("sponge", "cpml"), "How those points absorb: by damping, or as a PML."
+    boundary: str | None = _one_of(
+        _EQUATION,
+        None,
+        ("sponge", "cpml"),
+        "How those points absorb: by damping, or as a PML. "
+        "Default: sponge, or in the physical scheme cpml if the problem has one.",
     )
     free_surface: bool = _key(
         _EQUATION, False, values.switch, "Reflect at depth 0, with no layer above."
@@ -98,8 +112,20 @@ class Case:
     dt: float | None = _key(
         _ANSWER, None, values.positive, "Time step in ms. Default: the stable step.", metavar="MS"
     )
-    f0: float = _key(
-        _ANSWER, 10.0, values.positive, "Peak frequency of the Ricker source.", metavar="HZ"
+    sample_interval: float | None = _key(
+        _ANSWER,
+        None,
+        values.positive,
+        "The interval of the traces, which start at time 0. Default: the time step.",
+        metavar="MS",
+    )
+    f0: float | None = _key(
+        _ANSWER,
+        None,
+        values.positive,
+        "Peak frequency of the Ricker source, at which Q holds too. "
+        "Default: 10, or in the physical scheme that of --wavelet.",
+        metavar="HZ",
     )
     wavelet: str | None = _key(
         _ANSWER,

@@ -17,7 +17,12 @@ from seisbench.record import InputFile, Record
 
 SIMULATION = keys_affecting(Affects.ANSWER)
 """These decide the answer. All other keys decide only how fast it comes."""
-BEFORE_IT_WAS_A_KEY = {"boundary": "sponge", "free_surface": False, "snapshot_every": 1}
+BEFORE_IT_WAS_A_KEY = {
+    "scheme": "devito",
+    "boundary": "sponge",
+    "free_surface": False,
+    "snapshot_every": 1,
+}
 FILES = {"problem", "receivers", "wavelet", "shots", "observed"}
 """The keys that may name a file, which is then among a record's inputs under the key's name."""
 EDIT = "edit"

@@ -48,7 +48,7 @@ class Experiment:
     def of(cls, plan: Plan) -> Self:
         case = plan.case
         duration = plan.steps * plan.dt if case.steps else case.tn
-        wavelet, period, delay = None, 1e3 / case.f0, 1e3 / case.f0
+        wavelet, period, delay = None, 1 / plan.setting.f0, 1 / plan.setting.f0
         if case.wavelet and (values := plan.given_wavelet) is not None:
             wavelet = read_wavelet(case.wavelet)
             if wavelet.times is None:

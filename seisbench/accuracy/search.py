@@ -124,7 +124,11 @@ class Search:
         return error
 
     def _work(self, case: Case, rung: int, step: float) -> float:
-        shape = self.experiment.extent / self.experiment.ladder[rung] + 1 + 2 * case.nbl
+        shape = (
+            self.experiment.extent / self.experiment.ladder[rung]
+            + 1
+            + 2 * self.experiment.plan.setting.nbl
+        )
         return float(shape.prod()) * self.experiment.duration / step
 
     def _courant(self, case: Case) -> float:

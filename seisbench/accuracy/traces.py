@@ -44,7 +44,7 @@ def traces_at(
     plan = world.from_root(lambda: experiment.echoless_plan(case, model, world.size, machines))
     check_memory(plan, world)
     times = plan.dt * np.arange(plan.time.samples, dtype=float) - experiment.lead_in
-    wavelet = plan.wavelet if experiment.wavelet else ricker(times, case.f0)
+    wavelet = plan.wavelet if experiment.wavelet else ricker(times, 1e3 * plan.setting.f0)
     with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
         propagator.set_model(plan.model)
         propagator.set_shot(

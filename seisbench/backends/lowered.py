@@ -49,6 +49,7 @@ def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) ->
             message = f"the plug-in {plan.case.problem} fails to lower: {error!r}"
             raise InputError(message) from error
     hashed = {name: getattr(plan.case, name) for name in keys_affecting(Affects.GRAPH)}
+    hashed["wets_a_solid"] = plan.setting.wets_a_solid
     key = cache.key_of(hashed, what, generator_version())
     entry = cache.get("source", key)
     if entry is None:

@@ -18,7 +18,7 @@ from seisbench.planning.axes import kernel_axes
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import grown
 from seisbench.solver.medium import Change, Medium
-from seisbench.solver.traces import AT_THE_SOURCE, taps_of
+from seisbench.solver.ports import AT_THE_SOURCE, taps_of
 
 _ON_NODE = 1e-9  # spacings
 

@@ -63,6 +63,10 @@ class Elastic(StaggeredEquation):
     def fields(self) -> list[str]:
         return self.velocities() + [self.stress(pair) for pair in self.pairs()]
 
+    def stagger(self, field: str) -> tuple[int, ...]:
+        shear = {self.stress(pair): pair for pair in self.shear_pairs()}
+        return shear.get(field) or super().stagger(field)
+
     def tractions(self, axis: int) -> list[Traction]:
         velocities = enumerate(self.velocities())
         return [Traction(self.stress(_pair(i, axis)), name, i) for i, name in velocities]
@@ -94,12 +98,14 @@ class Elastic(StaggeredEquation):
         return {**super().coefficients(medium), "lam": dt * lam, "mu": dt * mu, **shear}
 
     def source(self) -> list[Tap]:
-        return [Tap(self.stress((i, i)), self.setting.dt) for i in self.setting.axes]
+        grid, vanishes = self.setting, not self.setting.solid_surface
+        return [Tap(self.stress((i, i)), grid.dt, vanishes=vanishes) for i in grid.axes]
 
     def receivers(self) -> dict[str, list[Tap]]:
+        velocities, vanishes = enumerate(self.velocities()), not self.setting.solid_surface
         return {
             "rec1": [Tap(self.stress(self.pairs()[-1]))],
-            "rec2": [Tap(name, behind=axis) for axis, name in enumerate(self.velocities())],
+            "rec2": [Tap(name, behind=axis, vanishes=vanishes) for axis, name in velocities],
         }
 
     def step(self, s: Scheme) -> None:

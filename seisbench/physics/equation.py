@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.scheme import Expr, Scheme
 
@@ -38,6 +39,27 @@ class Setting:
     snapshot_every: int = 1
     task: str | None = None
     """The survey's task, if this is a shot of a survey."""
+    scheme: str = "devito"
+    wets_a_solid: bool = False
+    """In the physical scheme, whether the model has both a fluid and a solid."""
+    solid_surface: bool = False
+    """In the physical scheme, whether any of the free surface is solid."""
+
+    @property
+    def is_physical(self) -> bool:
+        return self.scheme == "physical"
+
+    @property
+    def source_strength(self) -> float:
+        """What a source's weights add up to. A true point source is spread over one cell."""
+        return 1 / math.prod(self.spacing) if self.is_physical else 1.0
+
+    @property
+    def undamped(self) -> int:
+        """How many of the layer's points sources and receivers may touch. No sponge acts there."""
+        return (
+            min(SINC_RADIUS, self.nbl // 2) if self.is_physical and self.sponge_axes else self.nbl
+        )
 
     @property
     def ndim(self) -> int:
@@ -84,6 +106,8 @@ class Tap:
     """A number, or the name of a coefficient."""
     behind: int | None = None
     """If it is set, the tap is the field's derivative along this axis, half a point behind."""
+    vanishes: bool = True
+    """Whether it is zero on a free surface, as a pressure is. Only the physical scheme asks."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +188,14 @@ class WaveEquation(ABC):
     def why_no_cpml(cls, time_order: int) -> str | None:
         """Why `--boundary cpml` is refused, or None if `step` supports it."""
         return "its step has none"
+
+    def stagger(self, field: str) -> tuple[int, ...]:
+        """The axes along which a wavefield lies half a point ahead of the nodes."""
+        return ()
+
+    def lag(self, field: str) -> float:
+        """By how many steps a wavefield's time lies behind that of the step."""
+        return 0.0
 
     def slabs(self) -> Mapping[str, Mapping[int, slice]]:
         """Further wavefields that are zero outside a thin region, and are held only there.

@@ -61,6 +61,12 @@ class StaggeredEquation(LinearisedEquation):
     def velocities(self) -> list[str]:
         return [f"v_{AXIS_NAMES[axis]}" for axis in self.setting.axes]
 
+    def stagger(self, field: str) -> tuple[int, ...]:
+        return tuple(axis for axis, name in enumerate(self.velocities()) if name == field)
+
+    def lag(self, field: str) -> float:
+        return 0.5 * (field in self.velocities())
+
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid, size = self.setting, self.setting.shape[axis]
         here, next_ = (np.minimum(grid.sponge(axis, i), grid.layer_cap) for i in (index, index + 1))

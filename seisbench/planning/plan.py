@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.case import DEFAULT_SHAPE, KEYS, Case
+from seisbench.case import DEFAULT_F0, DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, source_position
 from seisbench.earth.file_model import FileModel, open_model
 from seisbench.earth.file_spacing import DEFAULT_SPACING
@@ -17,7 +17,6 @@ from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.io.input_file import absolute
-from seisbench.physics.cpml import layer_speed
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning import memory
@@ -27,9 +26,11 @@ from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.decomposition import Shape, choose_topology, owned_box, whole_rows
 from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.environment import for_its_grid
+from seisbench.planning.extremes import Extremes
 from seisbench.planning.ghosts import LONGEST_TILE_UNASKED, ghost_depth
 from seisbench.planning.layout import Layout
 from seisbench.planning.offers import Offer, device_for, offers_for
+from seisbench.planning.scheme import for_its_model, with_boundary, with_layer, with_scheme
 from seisbench.planning.snapshot_support import check_interval, check_snapshots
 from seisbench.planning.stability import check_scales, steadied
 from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
@@ -80,7 +81,7 @@ class Plan:
     @property
     def wavelet(self) -> Array:
         given = self.given_wavelet
-        return self.time.ricker(self.case.f0) if given is None else given
+        return self.time.ricker(self.case.f0 or DEFAULT_F0) if given is None else given
 
     @property
     def steps(self) -> int:
@@ -158,6 +159,7 @@ def plan_case(
     of all its fields. `ranks` share one grid, and `groups` such sets of ranks share the `nodes`.
     """
     kind = find_equation(case.problem)
+    case = with_boundary(with_scheme(case, gives_data=bool(arrays or wavelet or model)), kind)
     check_supported(case, kind)
     check_snapshots(case)
     check_scales(case)
@@ -179,13 +181,15 @@ def plan_case(
     check_axes(case, ndim)
     spacing = _spacing(case, model)
     setting = _setting(case, model.shape, spacing)
-    peak, speeds, slowest = _survey(kind(setting), model)
-    vp_varies = len(speeds) > 1
+    extremes = Extremes.of(kind(setting), model)
+    peak, vp_varies = extremes.peak, extremes.least_vp < extremes.most_vp
     stable_step, interval = kind(setting).step_and_interval(peak)
     step = stable_step
     if case.dt:
         step = interval = float(np.dtype(case.dtype).type(case.dt))
-    setting = dataclasses.replace(setting, dt=step, layer_speed=layer_speed(max(speeds)))
+    time = time_axis(case, interval, kind.second_order)
+    setting = for_its_model(dataclasses.replace(setting, dt=step), model, extremes)
+    setting = with_layer(setting, model.shape, case.nbl, time.steps * step)
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()
     topology = case.topology
@@ -197,6 +201,8 @@ def plan_case(
         problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
         shape=model.shape,
         spacing=spacing,
+        nbl=setting.nbl,
+        f0=case.f0 or DEFAULT_F0,
         source=source_position(case.source, model.shape, spacing).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
@@ -208,7 +214,6 @@ def plan_case(
         mpi_mode=case.mpi_mode or "basic",
         topology=topology,
     )
-    time = time_axis(case, interval, kind.second_order)
     check_interval(case, time.steps)
     setting, of_stability, remedy = steadied(kind(setting), model, peak, stable_step, time.steps)
     warnings += of_stability + kind(setting).cautions(peak, time.steps)
@@ -218,7 +223,7 @@ def plan_case(
         plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     check_snapshot_interval(plan)
-    return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, slowest)))
+    return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, extremes.slowest)))
 
 
 def _spacing(case: Case, model: Model) -> tuple[float, ...]:
@@ -229,12 +234,10 @@ def _spacing(case: Case, model: Model) -> tuple[float, ...]:
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
-    """The setting on the padded grid, with a time step of 0 until that is chosen."""
-    same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "f0", "dt"}
+    """The setting without its layer, and with a time step of 0, until those are chosen."""
+    same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "nbl", "f0", "dt"}
     given = {name: getattr(case, name) for name in same}
-    bare = Setting(shape, spacing, f0=case.f0 / 1e3, dt=0.0, **given)
-    padded = (before + size + case.nbl for before, size in zip(bare.origin, shape, strict=True))
-    return dataclasses.replace(bare, shape=tuple(padded))
+    return Setting(shape, spacing, nbl=0, f0=(case.f0 or DEFAULT_F0) / 1e3, dt=0.0, **given)
 
 
 def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:
@@ -249,20 +252,6 @@ def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]
         return RandomModel(shape, kind.needs, own)
     layers = kind.layers if preset == "layered" else [kind.constant]
     return LayeredModel(shape, kind.needs, layers, own)
-
-
-def _survey(equation: WaveEquation, model: Model) -> tuple[dict[str, float], set[float], float]:
-    """The equation's peaks, the extremes of vp, and the speed of the slowest wave."""
-    peak: dict[str, float] = {}
-    speeds: set[float] = set()
-    slowest_shear = math.inf
-    for piece in model.survey():
-        speeds |= {piece["vp"].min(), piece["vp"].max()}
-        if "vs" in piece:
-            slowest_shear = np.min(piece["vs"], where=piece["vs"] > 0, initial=slowest_shear)
-        for name, values in equation.peaks(piece).items():
-            peak[name] = max(peak.get(name, -math.inf), float(np.max(values)))
-    return peak, speeds, float(min(slowest_shear, *speeds))
 
 
 def _names_file(receivers: int | str | None) -> bool:

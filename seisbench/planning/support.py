@@ -55,17 +55,12 @@ def check_counts(case: Case) -> None:
 
 
 def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
-    """A plug-in that rewrites its parent's step must itself say that the new one has them."""
-
-    def outdated(name: str) -> bool:
-        return not issubclass(_owner(equation, name), _owner(equation, "step"))
-
-    if case.free_surface and (outdated("has_free_surface") or not equation.has_free_surface):
+    has_free_surface = equation.has_free_surface and not _is_outdated(equation, "has_free_surface")
+    if case.free_surface and not has_free_surface:
         raise UnsupportedError(
             f"the step of {case.problem} has no free surface", "drop --free-surface"
         )
-    stater = WaveEquation if outdated("why_no_cpml") else equation
-    if case.boundary == "cpml" and (reason := stater.why_no_cpml(case.time_order)):
+    if case.boundary == "cpml" and (reason := why_no_cpml(equation, case.time_order)):
         raise UnsupportedError(f"{case.problem} has no CPML: {reason}", "use --boundary sponge")
     if case.boundary == "cpml" and case.nbl == 1:
         raise UnsupportedError("a CPML of one point can be unstable", "give --nbl 10 or more")
@@ -73,6 +68,16 @@ def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
         raise InputError(
             "a source on a free surface sends out nothing", "give --source a depth of more than 0"
         )
+
+
+def why_no_cpml(equation: type[WaveEquation], time_order: int) -> str | None:
+    stater = WaveEquation if _is_outdated(equation, "why_no_cpml") else equation
+    return stater.why_no_cpml(time_order)
+
+
+def _is_outdated(equation: type[WaveEquation], name: str) -> bool:
+    """A plug-in that rewrites its parent's step must itself say which boundaries it has."""
+    return not issubclass(_owner(equation, name), _owner(equation, "step"))
 
 
 def _owner(equation: type[WaveEquation], name: str) -> type:

@@ -87,7 +87,7 @@ def _shortened(plan: Plan, nodes: int) -> Plan:
         # A wavelet's file need not suit so few steps, and has no say in their speed. The Ricker in
         # its place has six snapshots a period, or it would be refused as aliased.
         case = case.replace(
-            wavelet=None, f0=min(case.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
+            wavelet=None, f0=min(1e3 * plan.setting.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
         )
     return plan_case(case.replace(steps=steps), plan.ranks, nodes)
 

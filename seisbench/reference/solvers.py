@@ -49,9 +49,9 @@ _BUILDERS = {
 def build_solver(plan: Plan, world: World, shift: Change | None, **options: Any) -> Any:
     """`options` go to each of its Operators."""
     case = plan.case
-    if thinnest(plan.setting.shape, plan.topology) < case.nbl:
+    if thinnest(plan.setting.shape, plan.topology) < plan.setting.nbl:
         raise UnsupportedError(
-            f"Devito's solvers crash where a subdomain is thinner than --nbl {case.nbl}; "
+            f"Devito's solvers crash where a subdomain is thinner than --nbl {plan.setting.nbl}; "
             "use fewer ranks, a larger grid or a thinner layer"
         )
     receivers = receiver_positions(case.receivers, plan.model.shape, plan.setting.spacing)
@@ -93,7 +93,7 @@ def _model(plan: Plan, world: World, shift: Change | None) -> Any:
         spacing=setting.spacing,
         shape=plan.model.shape,
         space_order=case.space_order,
-        nbl=case.nbl,
+        nbl=plan.setting.nbl,
         dtype=grid.dtype,
         bcs=layer,
         fs=case.free_surface,

@@ -1,4 +1,4 @@
-"""One shot's traces on one rank, and the sparse matrices that join them to the grid."""
+"""One shot's traces on one rank."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,14 +12,12 @@ from seisbench.compiler.graph import Port
 from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array
-from seisbench.physics.equation import Tap, WaveEquation
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.structs import CSparse
-from seisbench.solver.points import Points, RowIndex
-
-AT_THE_SOURCE = ("src", "srca")
+from seisbench.solver.points import Points
+from seisbench.solver.ports import PortTables
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,10 @@ class Traces:
     def __init__(
         self, plan: Plan, domain: Domain, ports: Mapping[Port, CSparse], memory: Memory
     ) -> None:
-        self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
+        self._plan, self._memory = plan, memory
+        self._ports = PortTables(plan, domain, ports, memory)
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._points: dict[str, Points] = {}
-        self._indices: dict[Port, RowIndex] = {}
         self.tables: dict[str, NDArray[Any]] = {}
         """Each kind of trace, shaped (sample, point near this rank)."""
         self.fed = {port.trace for port in ports if port.into_grid}
@@ -55,29 +53,15 @@ class Traces:
 
     def place(self, shot: Shot) -> None:
         """Find this rank's sources and receivers, and zero their tables. Collective."""
-        for name in dict.fromkeys(port.trace for port in self._ports):
-            positions = shot.source[None] if name in AT_THE_SOURCE else shot.receivers
-            ports = (port for port in self._ports if port.trace == name)
-            taps = [tap for port in ports for tap in taps_of(self._plan.equation, port)]
-            points = self._points[name] = Points(self._domain, self._plan.setting, positions, taps)
+        self._points = self._ports.place(shot.source[None], shot.receivers)
+        for name, points in self._points.items():
             shape = (self._plan.time.samples, len(points.numbers))
             self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
             self._memory.zero(self.tables[name])
 
     def weigh(self, coefficient: Callable[[str], NDArray[Any]]) -> None:
-        """Make the matrices, which depend on the shot and on the model."""
-        for port, struct in self._ports.items():
-            taps = taps_of(self._plan.equation, port)
-            matrix, index = self._points[port.trace].matrix(taps, coefficient, port.into_grid)
-            for part, values in vars(matrix).items():
-                name = f"{port.trace} at {port.array}: {part}s"
-                setattr(struct, part, self._buffers[port, part].holding(name, values))
-            self._indices[port] = index  # only the host reads it
-            struct.lo, struct.hi, struct.first_row = index.lo, index.hi, index.first_row.ctypes.data
-            table = self.tables[port.trace]
-            struct.rows, struct.step_bytes = len(matrix.row), table.shape[1] * table.itemsize
-            struct.weight_bytes = table.itemsize
-            struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
+        """Join the tables to the grid. A step's row of each is counted from `time.first`."""
+        self._ports.weigh(self.tables, coefficient)
 
     def set(self, data: Mapping[str, Array]) -> None:
         """Fill tables from (sample, receiver) arrays in global order. One column feeds them all."""
@@ -108,9 +92,3 @@ class Traces:
     def numbers(self, name: str) -> Indices:
         """Which source or receiver each column of a table belongs to."""
         return self._points[name].numbers
-
-
-def taps_of(equation: WaveEquation, port: Port) -> list[Tap]:
-    taps = getattr(equation, port.taps)()
-    of_trace = taps[port.trace] if isinstance(taps, dict) else taps
-    return [tap for tap in of_trace if tap.field == port.array.name]

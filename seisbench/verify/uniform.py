@@ -117,7 +117,7 @@ class UniformShot:
         )
         plan = in_uniform(solver.plan(case), medium)
         times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
-        wavelet = ricker(times, case.f0) * (not self.force)
+        wavelet = ricker(times, 1000 / self.period) * (not self.force)
         inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)
         # The last sample is never recorded.
         return plan, {name: t[:-1] for name, t in solver.solve(plan, inputs).traces.items()}
