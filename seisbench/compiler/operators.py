@@ -10,7 +10,7 @@ from seisbench.compiler.graph import Fetch, Item, Port, Recall, Stage, Swap, Tim
 from seisbench.compiler.tracing import Formulas, Tracer
 from seisbench.compiler.transpose import transposed
 from seisbench.errors import InputError
-from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation, states
+from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation
 from seisbench.physics.scheme import Expr
 from seisbench.planning.axes import in_3d
 
@@ -83,7 +83,7 @@ class Operators:
         self, name: str, correlating: bool = False, listening: bool = False
     ) -> tuple[Item, ...]:
         equation = self._equation
-        if states(type(equation), "adjoint_step"):
+        if equation.uses_written_adjoint:
             step = self._stated_adjoint(name, correlating)
             heard, fed = "adjoint_receiver", "adjoint_sources"
         else:

@@ -13,7 +13,7 @@ from seisbench.certificate.truth import Truth
 from seisbench.compiler.arrays import ArrayRole
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array
-from seisbench.physics.equation import Role, Tap, states
+from seisbench.physics.equation import Role, Tap
 from seisbench.physics.weights import staggered_weights
 from seisbench.planning.plan import Plan
 from seisbench.solver.medium import Medium
@@ -52,7 +52,7 @@ def feed_of(plan: Plan, inputs: Inputs) -> Feed:
     wavelet = (plan.wavelet if inputs.wavelet is None else inputs.wavelet)[:, None]
     taps, data = {"src": equation.source()}, {"src": wavelet}
     if operator == "adjoint":
-        is_written = states(type(equation), "adjoint_step")
+        is_written = equation.uses_written_adjoint
         taps = equation.adjoint_sources() if is_written else equation.receivers()
         backwards = {name: values[::-1] for name, values in (inputs.data or {}).items()}
         data = backwards or dict.fromkeys(taps, wavelet)

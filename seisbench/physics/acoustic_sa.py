@@ -13,7 +13,7 @@ import numpy as np
 
 from seisbench.earth.damping import Indices, inverse_q
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import LayerRisk, LinearisedEquation, Role, Tap, states
+from seisbench.physics.equation import LayerRisk, LinearisedEquation, Role, Tap
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.layer_stability import OUTER_POINTS, growth_at_a_face
 from seisbench.physics.scalar_cpml import VariableDensityCpml
@@ -138,5 +138,5 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         # The written adjoint, and so its image, is scaled by g; a derived one is not.
-        scale = self.coefficients(medium)["g"] if states(type(self), "adjoint_step") else 1
+        scale = self.coefficients(medium)["g"] if self.uses_written_adjoint else 1
         return {"vp": 2 * image["contrast"] / (medium["vp"] * scale)}

@@ -44,6 +44,8 @@ class Setting:
     """In the physical scheme, whether the model has both a fluid and a solid."""
     solid_surface: bool = False
     """In the physical scheme, whether any of the free surface is solid."""
+    derives_adjoint: bool = False
+    """Whether to derive the adjoint although `adjoint_step` is there, as it failed a dot test."""
 
     @property
     def is_physical(self) -> bool:
@@ -211,6 +213,11 @@ class WaveEquation(ABC):
         Where an equation leaves this out, the transpose is derived from `step`.
         """
         raise NotImplementedError
+
+    @property
+    def uses_written_adjoint(self) -> bool:
+        """Whether `adjoint_step` and `correlate` run, and not the transposes that are derived."""
+        return states(type(self), "adjoint_step") and not self.setting.derives_adjoint
 
     def adjoint_sources(self) -> dict[str, list[Tap]]:
         """Where each kind of trace enters the wavefields of `adjoint_step`."""

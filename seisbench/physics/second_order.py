@@ -9,7 +9,7 @@ from functools import cached_property
 
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import LinearisedEquation, Tap, states
+from seisbench.physics.equation import LinearisedEquation, Tap
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.scheme import Expr, Scheme
 
@@ -73,5 +73,5 @@ class SecondOrderEquation(LinearisedEquation):
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         # The written adjoint, and so its image, is scaled by c; a derived one is not.
-        scaled = states(type(self), "adjoint_step")
+        scaled = self.uses_written_adjoint
         return {"m": -image["contrast"] / (self.setting.dt**2 if scaled else medium["m"])}
