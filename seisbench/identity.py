@@ -17,12 +17,6 @@ from seisbench.record import InputFile, Record
 
 SIMULATION = keys_affecting(Affects.ANSWER)
 """These decide the answer. All other keys decide only how fast it comes."""
-BEFORE_IT_WAS_A_KEY = {
-    "scheme": "devito",
-    "boundary": "sponge",
-    "free_surface": False,
-    "snapshot_every": 1,
-}
 FILES = {"problem", "receivers", "wavelet", "shots", "observed"}
 """The keys that may name a file, which is then among a record's inputs under the key's name."""
 EDIT = "edit"
@@ -70,7 +64,7 @@ def part(record: Record, key: str) -> Any:
         return content(inputs[key])
     if (key == "operator" and case.get("task")) or (key == "tn" and case.get("steps")):
         return None
-    return case.get(key, BEFORE_IT_WAS_A_KEY.get(key))
+    return case.get(key)
 
 
 def simulation(record: Record) -> str:

@@ -4,9 +4,9 @@ import secrets
 import shlex
 import statistics
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from seisbench.case import Case
 
@@ -17,6 +17,20 @@ Origin = Literal["measured", "remembered", "given", "assumed"]
 
 TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
 """How far two programs for the same discrete problem may differ, in a trace or a norm."""
+BEFORE_IT_WAS_A_KEY = {
+    "scheme": "devito",
+    "boundary": "sponge",
+    "free_surface": False,
+    "snapshot_every": 1,
+}
+
+
+def _with_later_keys(case: dict[str, Any]) -> dict[str, Any]:
+    """An older record says what it ran, whatever the defaults have since become."""
+    return case | {key: was for key, was in BEFORE_IT_WAS_A_KEY.items() if key not in case}
+
+
+StoredCase = Annotated[dict[str, Any], AfterValidator(_with_later_keys)]
 
 
 def new_id() -> str:
@@ -297,7 +311,7 @@ class Record(Part):
     warnings: list[str] = []
     checked: list[str] = Field([], description="What the verdict looked at")
     command: str = ""
-    case: dict[str, Any]
+    case: StoredCase
     metrics: Metrics = Metrics()
     samples_s: list[float] = []
     norms: dict[str, float | None] = Field({}, description="None where not finite")
@@ -364,7 +378,7 @@ class Prediction(Part):
     id: str = Field(default_factory=new_id)
     created: str = Field(default_factory=now)
     command: str = ""
-    case: dict[str, Any]
+    case: StoredCase
     machine: Machine = Field(description="The one node that was timed")
     inputs: dict[str, InputFile] = {}
     network: Link = Field(description="Between nodes; a node's ranks share its bandwidth")
@@ -387,7 +401,7 @@ class CheckResult(Part):
     crashed: bool = Field(False, description="It applies but did not run; its verdict is skipped")
     command: str = Field("", description="Repeats this check alone")
     seconds: float = 0.0
-    case: dict[str, Any]
+    case: StoredCase
     machine: Machine = Machine()
 
     @property

@@ -9,7 +9,10 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime import cache
 from seisbench.runtime.cores import cpu_identity
 
-_DECISIVE = ("problem", "operator", "variant", "space_order", "time_order", "dtype", "device")
+_DECISIVE = (
+    *("problem", "operator", "variant", "scheme", "boundary"),
+    *("space_order", "time_order", "dtype", "device"),
+)
 
 
 class RoughTime(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from seisbench import case, identity
 from seisbench.case import KEYS, Affects, keys_affecting
-from seisbench.identity import BEFORE_IT_WAS_A_KEY as BEFORE_IT_WAS_A_KEY
 from seisbench.identity import EDIT
 from seisbench.identity import FILES as FILES
 from seisbench.identity import SIMULATION as SIMULATION
@@ -103,7 +102,7 @@ def value_of(record: Record, key: str) -> Any:
     if key in _PACKAGES:
         return record.machine.versions.get(key)
     getter = _BEYOND_THE_CASE.get(key)
-    return getter(record) if getter else record.case.get(key, BEFORE_IT_WAS_A_KEY.get(key))
+    return getter(record) if getter else record.case.get(key)
 
 
 def text_of(record: Record, key: str) -> str:

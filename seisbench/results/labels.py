@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from seisbench.record import Record
+from seisbench.record import BEFORE_IT_WAS_A_KEY, Record
 from seisbench.results.keys import (
-    BEFORE_IT_WAS_A_KEY,
     FILES,
     LEADING,
     is_emulated,
