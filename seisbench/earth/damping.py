@@ -8,7 +8,9 @@ from seisbench.earth.model import Array
 Indices = NDArray[np.int64]
 
 _REFLECTION = 1e-3
-_INTERIOR_Q, _EDGE_Q = 1000.0, 0.1
+INTERIOR_Q, _EDGE_Q = 1000.0, 0.1
+_POWER = 2
+_LOSS = 4.0
 
 
 def sponge(distance: Indices, nbl: int, spacing: float) -> Array:
@@ -20,7 +22,15 @@ def sponge(distance: Indices, nbl: int, spacing: float) -> Array:
     return np.where(distance < nbl, -1.5 * np.log(_REFLECTION) / nbl * ramp / spacing, 0.0)
 
 
+def decay_rate(distance: Indices, width: int, speed: float) -> Array:
+    """In 1/ms, for a sponge of `width` points and waves that cross `speed` points in a ms."""
+    if width == 0:
+        return np.zeros(len(distance))
+    depth = np.clip(1 - distance / width, 0, 1)
+    return (_POWER + 1) * _LOSS * speed / (2 * width) * depth**_POWER
+
+
 def inverse_q(distance: Indices, nbl: int) -> Array:
     """1/Q, with Q falling geometrically through the layer. The largest of the axes' holds."""
     inward = np.minimum(distance / nbl, 1) if nbl else np.ones(len(distance))
-    return 1 / (_EDGE_Q * (_INTERIOR_Q / _EDGE_Q) ** inward)
+    return 1 / (_EDGE_Q * (INTERIOR_Q / _EDGE_Q) ** inward)

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from seisbench.earth.damping import Indices, inverse_q
+from seisbench.earth.damping import INTERIOR_Q, Indices, inverse_q
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import LayerRisk, LinearisedEquation, Role, Tap
 from seisbench.physics.free_surface import FreeSurface
@@ -21,6 +21,8 @@ from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_order_bound, staggered_bound, staggered_limit
 
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
+# A point is stable while w / 2 + (dt / limit)² is at most 1. The physical scheme keeps to this pair.
+_MOST_LOSS, _SHARE_OF_THE_LIMIT = 0.5, 0.85
 
 
 class SelfAdjointAcoustic(LinearisedEquation):
@@ -40,7 +42,7 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     @cached_property
     def cpml(self) -> VariableDensityCpml:
-        return VariableDensityCpml(self.setting)
+        return VariableDensityCpml(self.setting, self.buoyancy)
 
     @classmethod
     def why_no_cpml(cls, time_order: int) -> str | None:
@@ -56,15 +58,16 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return self.setting.space_order - 1
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
-        return 0.5 * second_order_bound(self.setting, peak["vp"])
+        return min(0.5 * second_order_bound(self.setting, peak["vp"]), self.step_limit(peak))
 
     def step_limit(self, peak: Mapping[str, float]) -> float:
-        return staggered_limit(self.setting, peak["vp"])
+        share = _SHARE_OF_THE_LIMIT if self.setting.is_physical else 1
+        return share * staggered_limit(self.setting, peak["vp"])
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
         # Devito's example samples its wavelet at twice the step that it takes.
-        step = self.stable_step(peak)
-        return self.setting.round_step(step), self.setting.round_step(2 * step)
+        step, stretch = self.stable_step(peak), 1 if self.setting.is_physical else 2
+        return self.setting.round_step(step), self.setting.round_step(stretch * step)
 
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
         # A point is stable while dt · rate / 2 + (dt / bound)² is at most 1.
@@ -84,14 +87,27 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return {"vp": medium["vp"]}
 
     def coefficients(self, medium: Fields) -> Fields:
-        return {"g": (self.setting.dt * medium["vp"]) ** 2 * medium["rho"], "b": 1 / medium["rho"]}
+        rho = medium["rho"]
+        inertia = {"half_rho": rho / 2} if self.setting.is_physical else {"b": 1 / rho}
+        return {"g": (self.setting.dt * medium["vp"]) ** 2 * rho, **inertia}
+
+    def buoyancy(self, s: Scheme, axis: int) -> Expr:
+        """b half a point ahead. Devito's example takes that of the node."""
+        if not self.setting.is_physical:
+            return s.coefficient("b")
+        half = s.coefficient("half_rho")
+        return 1 / (half + s.shift(half, axis))
 
     def profiles(self, axis: int, index: Indices) -> Fields:
-        grid = self.setting
-        sponge_width = grid.nbl * (axis in grid.sponge_axes)
-        loss = grid.dt * _OMEGA * inverse_q(grid.from_edge(axis, index), sponge_width)
+        grid, has_sponge = self.setting, axis in self.setting.sponge_axes
+        if grid.is_physical:
+            of_sponge = -np.expm1(-2 * has_sponge * grid.decay(axis, index))
+            loss = np.minimum(grid.dt * _OMEGA / INTERIOR_Q + of_sponge, _MOST_LOSS)
+        else:
+            loss = grid.dt * _OMEGA * inverse_q(grid.from_edge(axis, index), grid.nbl * has_sponge)
+            loss = np.minimum(loss, grid.layer_cap)
         boundaries = self.surface.profiles(axis, index) | self.cpml.profiles(axis, index)
-        return {"loss": np.minimum(loss, grid.layer_cap), **boundaries}
+        return {"loss": loss, **boundaries}
 
     def step(self, s: Scheme) -> None:
         self.cpml.step(s, self._update, partial(self._push, s))
@@ -101,7 +117,7 @@ class SelfAdjointAcoustic(LinearisedEquation):
 
     def _update(self, s: Scheme) -> None:
         u, axes, surface = s.field("u"), self.setting.axes, self.surface
-        b = [s.coefficient("b")] * len(axes)
+        b = [self.buoyancy(s, axis) for axis in axes]
         b[-1] *= surface.on_or_below(s)
         fluxes = [s.keep(b[axis] * surface.ahead(s, u, axis))[0] for axis in axes]
         force, memos = self._push(s, sum(surface.behind(s, fluxes[axis], axis) for axis in axes))

@@ -6,7 +6,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.sea_floor import SeaFloor
 from seisbench.physics.staggered import AXIS_NAMES, StaggeredEquation, average
 from seisbench.physics.staggered_cpml import Changes, Traction
 from seisbench.physics.weights import staggered_bound, staggered_limit
@@ -51,6 +52,10 @@ class Elastic(StaggeredEquation):
     def why_no_cpml(cls, time_order: int) -> str | None:
         return None
 
+    @cached_property
+    def sea_floor(self) -> SeaFloor:
+        return SeaFloor(self.setting)
+
     def pairs(self) -> list[Pair]:
         return list(itertools.combinations_with_replacement(self.setting.axes, 2))
 
@@ -70,6 +75,13 @@ class Elastic(StaggeredEquation):
     def tractions(self, axis: int) -> list[Traction]:
         velocities = enumerate(self.velocities())
         return [Traction(self.stress(_pair(i, axis)), name, i) for i, name in velocities]
+
+    def slope(self, s: Scheme, expr: Expr, axis: int, velocity_axis: int, is_ahead: bool) -> Expr:
+        if axis == velocity_axis:
+            return super().slope(s, expr, axis, velocity_axis, is_ahead)
+        if is_ahead:
+            return self.sea_floor.of_velocity(s, lambda v, order: s.ahead(v, axis, order), expr)
+        return self.sea_floor.of_stress(s, lambda tau, order: s.behind(tau, axis, order), expr)
 
     def stress_mask(self, s: Scheme, pair: Pair) -> Expr:
         """The normal stress in depth also vanishes on a free surface."""
@@ -91,11 +103,15 @@ class Elastic(StaggeredEquation):
     def step_limit(self, peak: Mapping[str, float]) -> float:
         return staggered_limit(self.setting, peak["vp"])
 
+    def coefficient_reach(self) -> int:
+        return self.sea_floor.reach
+
     def coefficients(self, medium: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
-        shear = {at_point("mu", pair): dt * _harmonic(mu, pair) for pair in self.shear_pairs()}
+        shear = {at_point("mu", pair): dt * self._mean(mu, pair) for pair in self.shear_pairs()}
         lam = medium["lam"] * (1 - _relief(medium))
-        return {**super().coefficients(medium), "lam": dt * lam, "mu": dt * mu, **shear}
+        moduli = {"lam": dt * lam, "mu": dt * mu, **shear}
+        return super().coefficients(medium) | moduli | self.sea_floor.coefficients(mu)
 
     def source(self) -> list[Tap]:
         grid, vanishes = self.setting, not self.setting.solid_surface
@@ -176,7 +192,7 @@ class Elastic(StaggeredEquation):
         arrays = {"lam": dt * lam, "mu": dt * change["mu"] * (mu > 0)}
         for pair in self.shear_pairs():
             softening = average(change["mu"] * _inverse(mu) ** 2, pair)
-            arrays[at_point("mu", pair)] = dt * _harmonic(mu, pair) ** 2 * softening
+            arrays[at_point("mu", pair)] = dt * self._mean(mu, pair) ** 2 * softening
         return {**super().perturb(medium, change), **arrays}
 
     def scatter(self, s: Scheme) -> dict[str, Expr]:
@@ -196,7 +212,7 @@ class Elastic(StaggeredEquation):
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
         shear = sum(
-            average(_harmonic(mu, pair) ** 2 * image[at_point("mu", pair)], pair, -1)
+            average(self._mean(mu, pair) ** 2 * image[at_point("mu", pair)], pair, -1)
             for pair in self.shear_pairs()
         )
         relief = _relief(medium)
@@ -216,22 +232,37 @@ class Elastic(StaggeredEquation):
         return self.respond(s, lambda _: 0, s.coefficient, strain), memos
 
     def _divergence(self, s: Scheme, tensor: Tensor, adjoint: bool = False) -> list[Expr]:
-        axes, shear = self.setting.axes, partial(self.surface.shear_behind, adjoint=adjoint)
-        return [
-            sum((self.surface.ahead if i == j else shear)(s, tensor[_pair(i, j)], j) for j in axes)
-            for i in axes
-        ]
+        def slope(stress: Expr, i: int, j: int) -> Expr:
+            if i == j:
+                return self.surface.ahead(s, stress, j)
+            difference = partial(self.surface.shear_behind, s, j, adjoint)
+            return self.sea_floor.of_stress(s, difference, stress)
+
+        axes = self.setting.axes
+        return [sum(slope(tensor[_pair(i, j)], i, j) for j in axes) for i in axes]
 
     def _strain(self, s: Scheme, v: list[Expr], adjoint: bool = False) -> Tensor:
         """Minus the transpose of `_divergence` with the other value of `adjoint`.
 
         Shear components are the engineering ones.
         """
-        shear = partial(self.surface.shear_ahead, s, adjoint=adjoint)
+
+        def shear(velocity: Expr, axis: int) -> Expr:
+            difference = partial(self.surface.shear_ahead, s, axis, adjoint)
+            return self.sea_floor.of_velocity(s, difference, velocity)
+
         return {
             (i, j): self.surface.behind(s, v[i], i) if i == j else shear(v[i], j) + shear(v[j], i)
             for i, j in self.pairs()
         }
+
+    def _mean(self, mu: Array, pair: Pair) -> Array:
+        """μ at a shear point: the harmonic mean of its corners', which is 0 if one is a fluid.
+
+        In Devito's example fluid corners drop out, and only a fluid at the first gives 0.
+        """
+        is_solid = average(1.0 * (mu > 0), pair) == 1 if self.setting.is_physical else mu > 0
+        return _inverse(average(_inverse(mu), pair)) * is_solid
 
 
 def _pair(i: int, j: int) -> Pair:
@@ -248,8 +279,3 @@ def _relief(medium: Fields) -> Array | float:
 def _inverse(values: Array) -> Array:
     inverse: Array = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
     return inverse
-
-
-def _harmonic(mu: Array, pair: Pair) -> Array:
-    """μ at a shear point, by Devito's rule: fluid corners drop out; a fluid node gives 0."""
-    return _inverse(average(_inverse(mu), pair)) * (mu > 0)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.damping import Indices, sponge
+from seisbench.earth.damping import Indices, decay_rate, sponge
 from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.scheme import Expr, Scheme
@@ -44,6 +44,8 @@ class Setting:
     """In the physical scheme, whether the model has both a fluid and a solid."""
     solid_surface: bool = False
     """In the physical scheme, whether any of the free surface is solid."""
+    density_contrast: float = 1.0
+    """In the physical scheme, the model's greatest density over its least."""
     derives_adjoint: bool = False
     """Whether to derive the adjoint although `adjoint_step` is there, as it failed a dot test."""
 
@@ -93,6 +95,12 @@ class Setting:
 
     def sponge(self, axis: int, index: Indices) -> Array:
         return sponge(self.from_edge(axis, index), self.nbl, self.spacing[axis])
+
+    def decay(self, axis: int, index: Indices) -> Array:
+        """The physical scheme's sponge: by how much a wave's logarithm falls in one step."""
+        width, speed = self.nbl - self.undamped, self.layer_speed / self.spacing[axis]
+        rate = decay_rate(self.from_edge(axis, index), width, speed)
+        return np.minimum(self.dt * rate, self.layer_cap)
 
     def round_step(self, step: float) -> float:
         """To four digits, as Devito's examples have it, and exact in the run's precision."""
@@ -171,7 +179,7 @@ class WaveEquation(ABC):
     def coefficients(self, medium: Fields) -> Fields:
         """Arrays that `step` reads, from a box of the model's fields and of `parameters`.
 
-        Each value may depend on the medium at its point and one point ahead.
+        Each value may depend on the medium within `coefficient_reach` of its point.
         """
 
     @abstractmethod
@@ -240,6 +248,10 @@ class WaveEquation(ABC):
     def reach(self) -> int:
         """The furthest neighbour that one `update` reads, through anything kept: the halo."""
         return self.setting.space_order // 2
+
+    def coefficient_reach(self) -> int:
+        """How far from its own point a coefficient depends on the medium."""
+        return 1
 
     def peaks(self, medium: Fields) -> Fields:
         """Pointwise quantities whose maxima over the model set the step."""

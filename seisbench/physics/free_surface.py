@@ -6,7 +6,6 @@ images that it would have read. Their weights are profiles that are zero further
 kernel can leave them out.
 """
 
-from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -15,14 +14,14 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Setting
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import second_derivative_weights, staggered_weights
+from seisbench.physics.weights import centred_weights, second_derivative_weights, staggered_weights
 
 
 class FreeSurface:
     """Differences that allow for a free surface. If the setting has none, they are the plain ones.
 
     What is differenced must be zero above the surface, so multiply a kept value by `on_or_below` or
-    `below`. `slope_order` is the order of `ahead` and `behind`; by default, the space order.
+    `below`. `slope_order` is the order of the first derivatives; by default, the space order.
     """
 
     def __init__(self, setting: Setting, slope_order: int | None = None) -> None:
@@ -33,10 +32,11 @@ class FreeSurface:
         if axis != self._depth:
             return {}
         found = {"below": np.where(index > 0, 1.0, 0), "on_or_below": np.where(index >= 0, 1.0, 0)}
-        for kind, diagonals in self._images.items():
-            for offset, weights in diagonals.items():
-                near = (index >= 0) & (index < len(weights))
-                found[_name(kind, offset)] = near * weights.take(index, mode="clip")
+        for order in {2, self._order, self._setting.space_order}:
+            for kind, diagonals in _images(order, self._setting.spacing[-1]).items():
+                for offset, weights in diagonals.items():
+                    near = (index >= 0) & (index < len(weights))
+                    found[_name(kind, order, offset)] = near * weights.take(index, mode="clip")
         return found
 
     def below(self, s: Scheme) -> Expr:
@@ -48,7 +48,8 @@ class FreeSurface:
 
     def laplacian(self, s: Scheme, expr: Expr) -> Expr:
         """The Laplacian, below the surface, of a quantity that vanishes on the surface."""
-        return expr.laplace - self._of_images(s, expr, self._setting.ndim - 1, "curvature")
+        depth, order = self._setting.ndim - 1, self._setting.space_order
+        return expr.laplace - self._of_images(s, expr, depth, "curvature", order)
 
     def ahead(self, s: Scheme, expr: Expr, axis: int) -> Expr:
         """The derivative of a quantity at the nodes that vanishes on the surface, like pressure."""
@@ -61,47 +62,57 @@ class FreeSurface:
         """
         return s.behind(expr, axis, self._order) - self._of_images(s, expr, axis, "slope")
 
-    def shear_ahead(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
+    def shear_ahead(self, s: Scheme, axis: int, adjoint: bool, expr: Expr, order: int) -> Expr:
         """The derivative of a lateral velocity.
 
         A node on the surface has only half a cell, so the adjoint has other weights.
         """
         kind = "slope" if adjoint else "slope_from_below"
-        return s.ahead(expr, axis, self._order) - self._of_images(s, expr, axis, kind)
+        return s.ahead(expr, axis, order) - self._of_images(s, expr, axis, kind, order)
 
-    def shear_behind(self, s: Scheme, expr: Expr, axis: int, adjoint: bool) -> Expr:
+    def shear_behind(self, s: Scheme, axis: int, adjoint: bool, expr: Expr, order: int) -> Expr:
         """The derivative of a shear stress. It lies between nodes and vanishes on the surface."""
         kind = "slope_to_below" if adjoint else "slope"
-        return s.behind(expr, axis, self._order) + self._of_images(s, expr, axis, kind)
+        return s.behind(expr, axis, order) + self._of_images(s, expr, axis, kind, order)
 
-    @property
-    def _images(self) -> Mapping[str, Mapping[int, Array]]:
-        return _images(self._setting.space_order, self._order, self._setting.spacing[-1])
+    def centred(self, s: Scheme, expr: Expr, axis: int, vanishes: bool) -> Expr:
+        """The derivative at the nodes, of a quantity there that vanishes on the surface or not.
 
-    def _of_images(self, s: Scheme, expr: Expr, axis: int, kind: str) -> Expr:
-        offsets = self._images[kind] if axis == self._depth else {}
-        return sum(s.profile(_name(kind, n), axis) * s.shift(expr, axis, n) for n in offsets)
+        Each is minus the transpose of the other.
+        """
+        weights = enumerate(centred_weights(self._order), 1)
+        plain = sum(w * (s.shift(expr, axis, k) - s.shift(expr, axis, -k)) for k, w in weights)
+        images = self._of_images(s, expr, axis, "centred")
+        return plain / self._setting.spacing[axis] + (images if vanishes else -images)
+
+    def _of_images(self, s: Scheme, expr: Expr, axis: int, kind: str, order: int = 0) -> Expr:
+        if axis != self._depth:
+            return 0
+        order = order or self._order
+        offsets = _images(order, self._setting.spacing[-1])[kind]
+        return sum(s.profile(_name(kind, order, n), axis) * s.shift(expr, axis, n) for n in offsets)
 
 
 @cache
-def _images(space_order: int, slope_order: int, spacing: float) -> dict[str, dict[int, Array]]:
+def _images(order: int, spacing: float) -> dict[str, dict[int, Array]]:
     """By kind of difference and by offset, the weight at each of the first depths.
 
     Depth j sees the image of depth m at a distance of j + m, so each matrix is a Hankel matrix.
     """
-    size = space_order // 2
+    order += order % 2  # Devito takes the stencil of the next even order for an odd one
+    size = order // 2 + 1
     j, m = np.indices((size, size))
 
     def hankel(weights: list[float]) -> Array:
         return np.asarray(np.pad(weights, (0, 2 * size))[j + m])
 
-    # Devito takes the stencil of the next even order for an odd one.
-    slope = hankel(staggered_weights(slope_order + slope_order % 2)) / spacing
-    curvature = hankel([0.0, *second_derivative_weights(space_order)]) / spacing**2
+    slope = hankel(staggered_weights(order)) / spacing
+    curvature = hankel([0.0, *second_derivative_weights(order)]) / spacing**2
     matrices = {
         "slope": slope,
         "slope_from_below": slope * (m > 0),
         "slope_to_below": slope * (j > 0),
+        "centred": hankel([0.0, *centred_weights(order)]) / spacing,
         "curvature": curvature * (j > 0) * (m > 0),
     }
     return {
@@ -110,5 +121,5 @@ def _images(space_order: int, slope_order: int, spacing: float) -> dict[str, dic
     }
 
 
-def _name(kind: str, offset: int) -> str:
-    return f"{kind}_{offset}".replace("-", "m")
+def _name(kind: str, order: int, offset: int) -> str:
+    return f"{kind}{order}_{offset}".replace("-", "m")

@@ -108,17 +108,18 @@ class ScalarCpml:
 
 
 class VariableDensityCpml(ScalarCpml):
-    """G is the staggered difference, and b the coefficient of that name."""
+    """G is the staggered difference, and `buoyancy` gives b for an axis."""
 
-    def __init__(self, setting: Setting) -> None:
+    def __init__(self, setting: Setting, buoyancy: Callable[[Scheme, int], Expr]) -> None:
         super().__init__(setting)
+        self._buoyancy = buoyancy
         self.spill, self.adjoint_spill = setting.space_order // 2, setting.space_order - 2
 
     def between(self, face: Face) -> float:
         return 0.5
 
     def flux(self, s: Scheme, expr: Expr, face: Face) -> Expr:
-        return s.coefficient("b") * s.ahead(expr, face.axis)
+        return self._buoyancy(s, face.axis) * s.ahead(expr, face.axis)
 
     def divergence(self, s: Scheme, expr: Expr, face: Face) -> Expr:
         return s.behind(expr, face.axis)

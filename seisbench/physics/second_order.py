@@ -1,7 +1,8 @@
 """What acoustic and TTI share: m u_tt + d u_t = H(u) + q, linearised in m = 1/vp².
 
 With c = dt²/m, a step is u⁺ = u + (u − u⁻ + c H) / (1 + c d / dt). The adjoint wavefield is
-scaled by c, which makes its step the same with H transposed.
+scaled by c, which makes its step the same with H transposed. In the physical scheme, d is m times a
+rate that does not depend on the model.
 """
 
 from collections.abc import Mapping
@@ -27,24 +28,36 @@ class SecondOrderEquation(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid = self.setting
-        return {"damping": grid.sponge(axis, index) / grid.dt, **self.surface.profiles(axis, index)}
+        if grid.is_physical:
+            damping = 2 * grid.decay(axis, index)
+        else:
+            damping = grid.sponge(axis, index) / grid.dt
+        return {"damping": damping, **self.surface.profiles(axis, index)}
 
     def advance(
         self, s: Scheme, forces: Mapping[str, Expr], remember: Mapping[str, Expr] = {}
     ) -> None:
-        """Update each wavefield from its H, and remember its second difference in time."""
+        """Update each wavefield from its H, and remember the term that a change of m scales.
+
+        Outside the sponge, that is its second difference in time.
+        """
         new, memos = {}, dict(remember)
         for name, force in forces.items():
-            velocity = s.field(name) - s.previous(name)
-            change = (velocity + s.coefficient("c") * force) * self.transmission(s)
+            velocity, push = s.field(name) - s.previous(name), s.coefficient("c") * force
+            change = (velocity + push) * self.transmission(s)
             new[name] = s.field(name) + change
-            memos[f"{name}_tt"] = change - velocity
+            if self.setting.is_physical:
+                memos[f"{name}_tt"] = self.surface.below(s) * push
+            else:
+                memos[f"{name}_tt"] = change - velocity
         s.update(new, memos)
 
     def transmission(self, s: Scheme) -> Expr:
         """The share of a step's change that damping leaves. It is 0 on a free surface."""
         damping = sum(s.profile("damping", axis) for axis in self.setting.sponge_axes)
-        return self.surface.below(s) / (1 + s.coefficient("c") * damping)
+        if not self.setting.is_physical:
+            damping *= s.coefficient("c")
+        return self.surface.below(s) / (1 + damping)
 
     def memos(self) -> list[str]:
         return [f"{name}_tt" for name in self.fields()]

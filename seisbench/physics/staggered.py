@@ -49,7 +49,11 @@ class StaggeredEquation(LinearisedEquation):
 
     @cached_property
     def cpml(self) -> StaggeredCpml:
-        return StaggeredCpml(self.setting, self.tractions)
+        return StaggeredCpml(self.setting, self.tractions, self.slope)
+
+    def slope(self, s: Scheme, expr: Expr, axis: int, velocity_axis: int, is_ahead: bool) -> Expr:
+        """For a CPML: the step's derivative of a velocity, or of the stress that drives it."""
+        return (s.ahead if is_ahead else s.behind)(expr, axis)
 
     def tractions(self, axis: int) -> list[Traction]:
         """For a CPML: the stresses that are differentiated along this axis."""
@@ -69,11 +73,17 @@ class StaggeredEquation(LinearisedEquation):
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid, size = self.setting, self.setting.shape[axis]
-        here, next_ = (np.minimum(grid.sponge(axis, i), grid.layer_cap) for i in (index, index + 1))
+        here, next_ = (self._damping(axis, each) for each in (index, index + 1))
         # The mask is 0 past the grid, which halves its mean at the last point.
         edge = np.where((index == size - 1) & (grid.nbl > 0), 0.5, 1.0)
         boundaries = self.surface.profiles(axis, index) | self.cpml.profiles(axis, index)
         return {"damping": here, "half_damping": (here + next_) / 2, "half_edge": edge} | boundaries
+
+    def _damping(self, axis: int, index: Indices) -> Array:
+        grid = self.setting
+        if grid.is_physical:  # the cap keeps the mask from falling below 0 in a corner
+            return np.minimum(-np.expm1(-grid.decay(axis, index)), 1 / grid.ndim)
+        return np.minimum(grid.sponge(axis, index), grid.layer_cap)
 
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
         grid = self.setting
@@ -105,12 +115,18 @@ class StaggeredEquation(LinearisedEquation):
         return (1 - damping) * prod(s.profile("half_edge", axis) for axis in staggered)
 
     def coefficients(self, medium: Fields) -> Fields:
+        if self.setting.is_physical:
+            return {"half_inertia": medium["rho"] / (2 * self.setting.dt)}
         return {"half_buoyancy": self.setting.dt / (2 * medium["rho"])}
 
     def buoyancy(self, s: Scheme, axis: int) -> Expr:
-        """dt/ρ at a velocity's point. Averaging here spares two arrays."""
-        half = s.coefficient("half_buoyancy")
-        return half + s.shift(half, axis)
+        """dt/ρ at a velocity's point. Averaging here spares two arrays.
+
+        The point's mass is the mean of the two nodes'. Devito's example takes the mean of 1/ρ.
+        """
+        is_physical = self.setting.is_physical
+        half = s.coefficient("half_inertia" if is_physical else "half_buoyancy")
+        return (half + s.shift(half, axis)) ** (-1 if is_physical else 1)
 
     def accelerate(self, s: Scheme, forces: list[Expr]) -> None:
         """The velocity stage, from the force along each axis."""
@@ -141,8 +157,11 @@ class StaggeredEquation(LinearisedEquation):
         return [f"force{axis}" for axis in self.setting.axes]
 
     def perturb(self, medium: Fields, change: Fields) -> Fields:
-        buoyancy = -self.setting.dt * change["rho"] / medium["rho"] ** 2
-        return {f"buoyancy{axis}": average(buoyancy, [axis]) for axis in self.setting.axes}
+        def of_buoyancy(axis: int) -> Array:
+            at_nodes, between = self._buoyancy_slopes(medium["rho"], axis)
+            return between * average(at_nodes * change["rho"], [axis])
+
+        return {f"buoyancy{axis}": of_buoyancy(axis) for axis in self.setting.axes}
 
     def scatter(self, s: Scheme) -> dict[str, Expr]:
         return {
@@ -157,5 +176,14 @@ class StaggeredEquation(LinearisedEquation):
         }
 
     def gradient(self, medium: Fields, image: Fields) -> Fields:
-        total = sum(average(image[f"buoyancy{axis}"], [axis], -1) for axis in self.setting.axes)
-        return {"rho": -self.setting.dt * total / medium["rho"] ** 2}
+        def of_density(axis: int) -> Array:
+            at_nodes, between = self._buoyancy_slopes(medium["rho"], axis)
+            return at_nodes * average(between * image[f"buoyancy{axis}"], [axis], -1)
+
+        return {"rho": np.asarray(sum(map(of_density, self.setting.axes)))}
+
+    def _buoyancy_slopes(self, rho: Array, axis: int) -> tuple[Array | float, Array | float]:
+        """The factors before and after the mean, by which a change of ρ changes `buoyancy`."""
+        if self.setting.is_physical:
+            return 1.0, -self.setting.dt / average(rho, [axis]) ** 2
+        return -self.setting.dt / rho**2, 1.0

@@ -35,8 +35,13 @@ class _Derivative(NamedTuple):
 
 
 class StaggeredCpml:
-    def __init__(self, setting: Setting, tractions: Callable[[int], list[Traction]]) -> None:
-        self._faces, self._tractions = faces(setting), tractions
+    def __init__(
+        self,
+        setting: Setting,
+        tractions: Callable[[int], list[Traction]],
+        slope: Callable[[Scheme, Expr, int, int, bool], Expr],
+    ) -> None:
+        self._faces, self._tractions, self._slope = faces(setting), tractions, slope
         self._spill = setting.space_order // 2
 
     def slabs(self) -> dict[str, Mapping[int, slice]]:
@@ -55,8 +60,8 @@ class StaggeredCpml:
         """Correct for the layer, after the stage that differentiates stresses or velocities."""
         for face, derivatives in self._derivatives(of_stress):
             new = {}
-            for memory, of, _, _, is_ahead in derivatives:
-                slope = (s.ahead if is_ahead else s.behind)(s.field(of), face.axis)
+            for memory, of, _, velocity_axis, is_ahead in derivatives:
+                slope = self._slope(s, s.field(of), face.axis, velocity_axis, is_ahead)
                 new[memory] = face.recursion(s, memory, slope, is_ahead)
             fields, memos = respond(
                 face.axis, {d.velocity_axis: new[d.memory] for d in derivatives}
@@ -83,8 +88,8 @@ class StaggeredCpml:
         """
         for face, derivatives in self._derivatives(of_stress):
             new = {
-                of: s.field(of) - (s.behind if is_ahead else s.ahead)(s.field(memory), face.axis)
-                for memory, of, _, _, is_ahead in derivatives
+                of: s.field(of) - self._slope(s, s.field(memory), face.axis, axis, not is_ahead)
+                for memory, of, _, axis, is_ahead in derivatives
             }
             s.update(new, region=face.region(self._spill))
 

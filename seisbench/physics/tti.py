@@ -8,11 +8,12 @@ Gz is the second derivative along the symmetry axis n, and Gh = ∇² − Gz the
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
+from seisbench.earth.damping import Indices
 from seisbench.earth.model import Fields
 from seisbench.physics.equation import Role
 from seisbench.physics.free_surface import FreeSurface
@@ -40,7 +41,8 @@ class TTI(SecondOrderEquation):
 
     @cached_property
     def surface(self) -> FreeSurface:
-        return FreeSurface(self.setting, slope_order=self.setting.space_order // 2)
+        order = self.setting.space_order
+        return FreeSurface(self.setting, order if self.setting.is_physical else order // 2)
 
     @classmethod
     def why_no_cpml(cls, time_order: int) -> str | None:
@@ -50,6 +52,13 @@ class TTI(SecondOrderEquation):
 
     def fields(self) -> list[str]:
         return ["u", "v"]
+
+    def reach(self) -> int:
+        return super().reach() * (2 if self.setting.is_physical else 1)
+
+    def profiles(self, axis: int, index: Indices) -> Fields:
+        """A node on a free surface has half a cell."""
+        return super().profiles(axis, index) | {"cell": np.clip(index + 0.5, 0, 1)}
 
     def peaks(self, medium: Fields) -> Fields:
         return {"vp": medium["vp"], "epsilon": medium["epsilon"]}
@@ -88,11 +97,19 @@ class TTI(SecondOrderEquation):
         self.advance(s, {"u": self.surface.laplacian(s, p) - axial_p, "v": axial_r})
 
     def _along_axis(self, s: Scheme, *fields: Expr) -> list[Expr]:
-        """Gz of each field: two first derivatives of half the order, so that it is symmetric."""
-        surface, inside = self.surface, self.surface.on_or_below(s)
-        n = {axis: s.coefficient(f"n{axis}") for axis in self.setting.axes}
-        slopes = s.keep(*(inside * sum(n[i] * surface.ahead(s, f, i) for i in n) for f in fields))
-        return [sum(surface.behind(s, n[i] * slope, i) for i in n) for slope in slopes]
+        """Gz of each field: a first derivative and its transpose, so that it is symmetric.
+
+        Devito's example takes staggered ones of half the order. Those along two axes then lie at
+        different points, so under a tilt its Gz is of second order.
+        """
+        grid, surface = self.setting, self.surface
+        slope, divergence, cell = surface.ahead, surface.behind, surface.on_or_below(s)
+        if grid.is_physical:
+            slope, divergence = (partial(surface.centred, vanishes=v) for v in (True, False))
+            cell = s.profile("cell", grid.ndim - 1) if grid.free_surface else 1
+        n = {axis: s.coefficient(f"n{axis}") for axis in grid.axes}
+        slopes = s.keep(*(cell * sum(n[i] * slope(s, f, i) for i in n) for f in fields))
+        return [sum(divergence(s, n[i] * each, i) for i in n) for each in slopes]
 
 
 def _top_speed(peak: Mapping[str, float]) -> float:

@@ -3,10 +3,12 @@
     τ_t = λ P (∇·v) I + μ S (∇v + ∇vᵀ) + r
     r_t = −(r + λ (P − 1)(∇·v) I + μ (S − 1)(∇v + ∇vᵀ)) / t_s
 
-P and S are the ratios of the strain relaxation times to the stress relaxation time t_s. As in
-Devito's example, they take f0 for an angular frequency, so Q is least at f0/2π.
+P and S are the ratios of the strain relaxation times to the stress relaxation time t_s. So written,
+it is Devito's example, in which qp is the Q of λ. In the physical scheme P multiplies λ + 2μ, so
+that qp is the Q of the P wave.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
@@ -53,6 +55,8 @@ class Viscoelastic(Elastic):
         return staggered_limit(self.setting, peak["unrelaxed"])
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
+        if self.setting.is_physical:
+            return super().step_and_interval(peak)
         # Devito's example samples its wavelet at the elastic step.
         steps = self.stable_step(peak), super().stable_step(peak)
         return self.setting.round_step(steps[0]), self.setting.round_step(steps[1])
@@ -63,7 +67,15 @@ class Viscoelastic(Elastic):
             at_point("excess", pair): _shear_excess(time, average(medium["qs"], offset_axes(pair)))
             for pair in self.pairs()
         }
-        return {**super().coefficients(medium), "rate": self.setting.f0 / time, **excess}
+        if not self.setting.is_physical:  # Devito's example takes f0 for an angular frequency
+            return {**super().coefficients(medium), "rate": self.setting.f0 / time, **excess}
+        # On a free surface λ is that of plane stress, which relaxes much as μ does.
+        excess["bulk_excess"] = np.where(medium.get("surface", 0), excess["excess"], time**-2 - 1)
+        # With these factors, the forward Euler step of `respond` is the trapezoidal rule.
+        rate = 2 * math.pi * self.setting.f0 / time
+        half = self.setting.dt * rate / 2
+        excess = {name: values / (1 - half) for name, values in excess.items()}
+        return {**super().coefficients(medium), "rate": rate / (1 + half), **excess}
 
     def respond(
         self,
@@ -102,10 +114,13 @@ class Viscoelastic(Elastic):
         }
 
     def _excess(self, s: Scheme, tensor: Tensor) -> tuple[Expr, Tensor]:
-        """(P − 1) times the trace, and (S − 1) times each component."""
-        bulk = (s.coefficient("rate") / s.f0) ** 2 - 1
+        """What λ and μ multiply in the stress that relaxes. The map is its own transpose."""
         shear = {p: s.coefficient(at_point("excess", p)) * value for p, value in tensor.items()}
-        return bulk * trace(tensor), shear
+        if not self.setting.is_physical:
+            return ((s.coefficient("rate") / s.f0) ** 2 - 1) * trace(tensor), shear
+        bulk = s.coefficient("bulk_excess")
+        more = (bulk - s.coefficient("excess")) * trace(tensor)
+        return bulk * trace(tensor), {p: shear[p] + (0 if offset_axes(p) else more) for p in shear}
 
 
 def _memory(pair: Pair) -> str:

@@ -37,7 +37,7 @@ def second_order_bound(setting: Setting, speed: float) -> float:
 
 def staggered_bound(setting: Setting, speed: float) -> float:
     """95% of the largest stable step of a staggered leapfrog scheme."""
-    total = sum(map(abs, staggered_weights(setting.space_order)))
+    total = _staggered_gain(setting)
     return 0.95 * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
 
 
@@ -49,5 +49,15 @@ def second_order_limit(setting: Setting, speed: float) -> float:
 
 def staggered_limit(setting: Setting, speed: float) -> float:
     """The step above which a staggered leapfrog scheme is unstable."""
-    total = sum(map(abs, staggered_weights(setting.space_order)))
+    total = _staggered_gain(setting)
     return 1 / (speed * total * hypot(*(1 / h for h in setting.spacing)))
+
+
+def _staggered_gain(setting: Setting) -> float:
+    """The most that a staggered difference can amplify a wave, over twice its speed.
+
+    The mean density between two nodes keeps the nearest pair in bounds. The other weights can join
+    the stiffest rock to the lightest fluid.
+    """
+    nearest, *further = map(abs, staggered_weights(setting.space_order))
+    return sum([nearest, *(weight * sqrt(setting.density_contrast) for weight in further)])

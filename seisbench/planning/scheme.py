@@ -34,12 +34,18 @@ def with_boundary(case: Case, kind: type[WaveEquation]) -> Case:
 
 def for_its_model(setting: Setting, model: Model, extremes: Extremes) -> Setting:
     setting = dataclasses.replace(setting, layer_speed=layer_speed(extremes.most_vp))
-    if not (setting.is_physical and math.isfinite(extremes.least_vs)):
+    if not setting.is_physical:
         return setting
-    is_solid = setting.free_surface
-    if is_solid and extremes.has_fluid:
-        is_solid = bool(model.read((*map(range, model.shape[:-1]), range(1)))["vs"].any())
-    return dataclasses.replace(setting, wets_a_solid=extremes.has_fluid, solid_surface=is_solid)
+    has_solid = math.isfinite(extremes.least_vs)
+    solid_surface = has_solid and setting.free_surface
+    if solid_surface and extremes.has_fluid:
+        solid_surface = bool(model.read((*map(range, model.shape[:-1]), range(1)))["vs"].any())
+    return dataclasses.replace(
+        setting,
+        wets_a_solid=has_solid and extremes.has_fluid,
+        solid_surface=solid_surface,
+        density_contrast=extremes.density_contrast,
+    )
 
 
 def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms: float) -> Setting:

@@ -51,7 +51,8 @@ def steadied(
             "stable in this model's fastest rock",
             f"lower --dt to {stable_step:.4g} or less",
         )
-    risk = equation.layer_risk(peak, _fastest_corner(model)) if setting.sponge_axes else None
+    has_devitos_layer = setting.sponge_axes and not setting.is_physical
+    risk = equation.layer_risk(peak, _fastest_corner(model)) if has_devitos_layer else None
     remedy = "lower --dt"
     harmless = 10 ** (min(setting.nbl, _MOST_HARMLESS_DECADES) / steps)
     if risk and risk.growth > max(harmless, _SURELY_GROWING):

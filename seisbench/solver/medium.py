@@ -45,6 +45,12 @@ class Medium:
             fields = {**fields, "surface": 1.0 * (np.ix_(*box)[-1] == 0)}
         return {**fields, **parameters}
 
+    def coefficients(self, box: Box) -> Fields:
+        """The equation's, each of which broadcasts to the box. The outermost points are spoilt."""
+        margin = self._equation.coefficient_reach() - 1
+        arrays = self._equation.coefficients(self.read(grown(box, margin)))
+        return {name: _without(margin, values) for name, values in arrays.items()}
+
     def changes(self, change: Change, box: Box) -> Fields:
         if isinstance(change, Model):
             return on_padded_grid(change, self._equation.setting, box)
@@ -54,6 +60,11 @@ class Medium:
         for index, size in zip(np.ix_(*box), self._equation.setting.shape, strict=True):
             values = values * ((index >= 0) & (index < size))
         return values
+
+
+def _without(margin: int, values: Array) -> Array:
+    inner = (slice(margin, size - margin) if size > 1 else slice(1) for size in np.shape(values))
+    return np.asarray(values)[tuple(inner)]
 
 
 def fill(
