@@ -45,12 +45,12 @@ class Truth:
     def grids(self, role: ArrayRole, box: Box) -> Fields:
         """The coefficients or the perturbation, each of which broadcasts to the box."""
         equation, roomy = cast(LinearisedEquation, self.plan.equation), grown(box, 1)
-        medium = self._medium.read(roomy)
         if role == ArrayRole.COEFFICIENT:
-            arrays = equation.coefficients(medium)
+            arrays = self._medium.coefficients(roomy)
         else:
             assert self._perturbation
-            arrays = equation.perturb(medium, self._medium.changes(self._perturbation, roomy))
+            change = self._medium.changes(self._perturbation, roomy)
+            arrays = equation.perturb(self._medium.read(roomy), change)
         whole = {name: np.array(values, float, ndmin=len(box)) for name, values in arrays.items()}
         return {
             name: values[tuple(slice(1, -1) if n > 1 else slice(1) for n in values.shape)]

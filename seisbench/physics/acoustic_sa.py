@@ -21,7 +21,7 @@ from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import second_order_bound, staggered_bound, staggered_limit
 
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
-# A point is stable while w / 2 + (dt / limit)² is at most 1. The physical scheme keeps to this pair.
+# A point is stable while w / 2 + (dt / limit)² is at most 1. The physical scheme keeps to these.
 _MOST_LOSS, _SHARE_OF_THE_LIMIT = 0.5, 0.85
 
 

@@ -261,7 +261,7 @@ class Elastic(StaggeredEquation):
 
         In Devito's example fluid corners drop out, and only a fluid at the first gives 0.
         """
-        is_solid = average(1.0 * (mu > 0), pair) == 1 if self.setting.is_physical else mu > 0
+        is_solid = average(np.sign(mu), pair) == 1 if self.setting.is_physical else mu > 0
         return _inverse(average(_inverse(mu), pair)) * is_solid
 
 

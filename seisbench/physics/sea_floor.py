@@ -2,7 +2,7 @@
 
 A fluid slips along a solid, so the velocity along the sea floor jumps there. A long stencil would
 take the jump for shear. Near a fluid it gives way to the stencil of two points, which never spans
-the floor where μ is not zero. The difference of the stress is its transpose, which keeps the energy.
+the floor where μ is not zero. The difference of the stress is its transpose, so energy is kept.
 """
 
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class SeaFloor:
         for axis in range(mu.ndim):
             near = (np.roll(dry, -n, axis) for n in range(1 - self.reach, 1 + self.reach))
             dry = np.logical_and.reduce([*near])
-        return {"dry": 1.0 * dry}
+        return {"dry": dry.astype(float)}
 
     def of_velocity(self, s: Scheme, difference: Difference, velocity: Expr) -> Expr:
         long = difference(velocity, self._order)

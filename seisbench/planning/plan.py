@@ -183,12 +183,13 @@ def plan_case(
     setting = _setting(case, model.shape, spacing)
     extremes = Extremes.of(kind(setting), model)
     peak, vp_varies = extremes.peak, extremes.least_vp < extremes.most_vp
+    setting = for_its_model(setting, model, extremes)
     stable_step, interval = kind(setting).step_and_interval(peak)
     step = stable_step
     if case.dt:
         step = interval = float(np.dtype(case.dtype).type(case.dt))
     time = time_axis(case, interval, kind.second_order)
-    setting = for_its_model(dataclasses.replace(setting, dt=step), model, extremes)
+    setting = dataclasses.replace(setting, dt=step)
     setting = with_layer(setting, model.shape, case.nbl, time.steps * step)
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()

@@ -78,8 +78,7 @@ class Propagator:
         if model.shape != self.plan.model.shape:
             raise InputError(f"the model has shape {model.shape}, not {self.plan.model.shape}")
         self.medium, self._has_model = Medium(self.plan.equation, model, shift), True
-        coefficients = self.plan.equation.coefficients
-        self._fill(ArrayRole.COEFFICIENT, lambda box: coefficients(self.medium.read(box)))
+        self._fill(ArrayRole.COEFFICIENT, self.medium.coefficients)
         if self.perturbation:
             self.set_perturbation(self.perturbation)
         self._weigh_ports()

@@ -4,7 +4,7 @@ They share no code with the equations that they check.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,15 @@ class Green:
     offsets: Array
     """Each receiver's offset from the source, depth last."""
     omega: Spectrum
+    scheme: str = "devito"
 
     def of_source(self) -> dict[str, Spectrum]:
         """The traces for the problem's own source term, as a unit impulse at a point."""
         omega, vp, rho = self.omega, self.medium["vp"], self.medium["rho"]
-        if self.problem in ("acoustic", "tti"):
-            wavefields = 2 if self.problem == "tti" else 1  # equal when ε = δ = 0
-            return {"rec": wavefields * self._scalar(omega / vp)}
+        if self.problem == "acoustic":
+            return {"rec": self._scalar(omega / vp)}
+        if self.problem == "tti":
+            return {"rec": self._elliptic()}
         if self.problem == "acoustic_sa":
             k = omega * np.sqrt(1 - 1j * _SELF_ADJOINT_LOSS / omega) / vp
             return {"rec": rho * self._scalar(k)}
@@ -64,6 +66,24 @@ class Green:
         (p_first, p_third), (s_first, s_third) = slopes(kp), slopes(ks)
         return self._elastic_traces(kp**2 * p_first, ks**2 * s_first + s_third - p_third)
 
+    def _elliptic(self) -> Spectrum:
+        """u + v where ε = δ, away from the source.
+
+        With a = √(1 + 2ε), u = a v there. So v obeys the scalar equation, on axes that are
+        stretched by a across the symmetry axis. The source also leaves u − a v = (1 − a) ∫∫q / m
+        at its own point, which radiates through Gh.
+        """
+        theta, phi = self.medium["theta"], self.medium["phi"]
+        ndim, a = self.offsets.shape[1], np.sqrt(1 + 2 * self.medium["epsilon"])
+        azimuth = np.array([np.cos(phi), np.sin(phi)] if ndim == 3 else [1.0])
+        axis = np.append(np.sin(theta) * azimuth, np.cos(theta))
+        along = np.outer(self.offsets @ axis, axis)
+        across = (self.offsets - along) / a
+        stretched, k = replace(self, offsets=along + across), self.omega / self.medium["vp"]
+        g, first, second = (stretched._scalar(k, times) for times in range(3))
+        lateral = (ndim - 1) * first + (across**2).sum(axis=1) * second
+        return np.asarray((1 + a) * (g - (1 - a) / a * lateral / k**2) / a ** (ndim - 1))
+
     def _scalar(self, k: Spectrum, times: int = 0) -> Spectrum:
         """g, where ∇²g + k²g = −δ, after so many applications of (1/r) d/dr."""
         r, half = np.linalg.norm(self.offsets, axis=1), self.offsets.shape[1] / 2 - 1
@@ -79,6 +99,9 @@ class Green:
         lam, mu = rho * (vp**2 - 2 * vs**2), rho * vs**2
         if self.problem == "elastic":
             return lam, mu
+        if self.scheme == "physical":
+            of_p, of_s = self._relaxation(2 * np.pi * self.f0)
+            return (lam + 2 * mu) * of_p - 2 * mu * of_s, mu * of_s
         of_lam, of_mu = self._relaxation(self.f0)  # f0 as an angular frequency, like Devito
         return lam * of_lam, mu * of_mu
 
