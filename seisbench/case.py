@@ -21,6 +21,8 @@ MPI_MODES = ("basic", "diag", "diag2", *OVERLAPPING_MODES)
 DEFAULT_SHAPE = (50, 50, 50)
 DEFAULT_F0 = 10.0
 DEFAULT_NBL = 10
+DEVITO_DEFAULTS = {"nbl": DEFAULT_NBL, "boundary": "sponge", "f0": DEFAULT_F0}
+"""What planning fills in under the devito scheme. The physical one chooses them case by case."""
 
 _ANSWER, _SPEED = Affects.ANSWER, Affects.SPEED
 _EQUATION = Affects.ANSWER | Affects.GRAPH | Affects.TUNING

@@ -15,6 +15,7 @@ from seisbench.errors import InputError, SeisbenchError
 from seisbench.identity import changed_inputs
 from seisbench.planning.decomposition import topologies
 from seisbench.planning.inputs import planned_record
+from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
 from seisbench.record import Record
 from seisbench.results.store import SUFFIXES, load
@@ -22,6 +23,7 @@ from seisbench.text import printable
 
 PATH_KEYS = ("receivers", "wavelet", "shots", "observed", "scratch")
 _MOST_RANKS = 10**7
+_CHOSEN_IN_ORDER = ("f0", "boundary", "nbl")
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,33 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
                 keys[name] = origin.read_plain(name, stored[name])
             except ValueError as error:
                 raise InputError(f"{path}, run {record.id}: {name} {error}") from None
-    _warn_of_changed_inputs(record, keys)
+    keys, plan = _without_choices_of_planning(record, keys)
+    if plan and record.inputs:
+        _warn_of_changed_inputs(record, plan)
     return _without_what_follows(keys)
+
+
+def _without_choices_of_planning(
+    record: Record, keys: dict[str, Any]
+) -> tuple[dict[str, Any], Plan | None]:
+    """Drop what planning would choose anyway, so that it follows a new scheme, wavelet or problem.
+
+    It also gives the plan, if there is one. The run's own planning explains why there is none.
+    """
+    counts = record.machine.ranks, record.machine.nodes
+    ranks, nodes = (min(max(1, count), _MOST_RANKS) for count in counts)
+    left_open = [name for name in _CHOSEN_IN_ORDER if name in keys]
+    while True:
+        asked = {name: value for name, value in keys.items() if name not in left_open}
+        differing = left_open
+        with suppress(SeisbenchError):
+            plan = plan_any(Case.from_mapping(asked), ranks, nodes)
+            differing = [name for name in left_open if getattr(plan.case, name) != keys[name]]
+            if not differing:
+                return asked, plan
+        if not differing:
+            return keys, None
+        left_open.remove(differing[0])
 
 
 def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
@@ -128,14 +155,10 @@ def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in keys.items() if value != follows.get(name)}
 
 
-def _warn_of_changed_inputs(record: Record, keys: dict[str, Any]) -> None:
+def _warn_of_changed_inputs(record: Record, plan: Plan) -> None:
     """The new run is right for its own inputs, but it is no repeat of the old one."""
-    if not record.inputs:
-        return
-    counts = record.machine.ranks, record.machine.nodes
-    ranks, nodes = (min(max(1, count), _MOST_RANKS) for count in counts)
     with suppress(SeisbenchError):  # the run's own planning explains a file that cannot be read
-        now = planned_record(plan_any(Case.from_mapping(keys), ranks, nodes))
+        now = planned_record(plan)
         for name in changed_inputs(record, now):
             path = now.inputs[name].path
             message = f"warning: {path} has changed since this run; expect other answers"

@@ -10,9 +10,11 @@ from typing import Any
 
 from seisbench.campaign.config import Config
 from seisbench.campaign.settings import Settings, matches, value_of
-from seisbench.case import DEFAULT_SHAPE, KEYS, Case
+from seisbench.case import DEFAULT_SHAPE, DEVITO_DEFAULTS, KEYS, Case
 from seisbench.errors import InputError
+from seisbench.planning.comparable import beside_the_reference
 from seisbench.planning.decomposition import topologies
+from seisbench.planning.scheme import with_scheme
 from seisbench.record import Campaign
 from seisbench.results.keys import SIMULATION
 
@@ -56,17 +58,15 @@ def expand(config: Config) -> list[Launch]:
     """Every case once, then every case again: drift in the machine then hits all cases alike."""
     firsts: dict[str, Launch] = {}
     counts: dict[str, int] = {}
-    for settings in _points(config):
-        launch = _first_launch(config, settings)
+    for case, settings in _cases(config):
+        launch = _first_launch(config, case, settings)
         firsts.setdefault(launch.stamp.key, launch)
         counts.setdefault(launch.stamp.key, value_of(settings, "launches"))
     if not firsts:
         raise InputError(f"{config.path}: `exclude` leaves no case to run")
     suite = {}
     if config.suite:
-        simulations = {
-            repr([getattr(launch.case, name) for name in SIMULATION]) for launch in firsts.values()
-        }
+        simulations = {simulation_of(launch.case) for launch in firsts.values()}
         suite = {"suite_version": config.suite.version, "suite_cases": len(simulations)}
     turns = sorted(
         ((turn, key) for key in firsts for turn in range(counts[key])), key=lambda pair: pair[0]
@@ -78,15 +78,58 @@ def expand(config: Config) -> list[Launch]:
     return [cases[key].numbered(turn) for turn, key in turns]
 
 
+def _cases(config: Config) -> Iterator[tuple[Case, Settings]]:
+    """Each case that is not excluded, and its settings with the defaults of its scheme."""
+    cases = [(_case(config, settings), settings) for settings in _points(config)]
+    references = {simulation_of(case) for case, _ in cases if case.variant == "reference"}
+    for case, settings in cases:
+        if references:
+            twin = beside_the_reference(case)
+            case = twin if "variant" in config.sweep or simulation_of(twin) in references else case
+        defaults = _defaults(case)
+        settings |= {name: defaults[name] for name in defaults if settings.get(name) is None}
+        if not _is_excluded(config, settings):
+            yield case, settings
+
+
 def _points(config: Config) -> Iterator[Settings]:
     for case in config.cases:
         for point in itertools.product(*config.sweep.values()):
             settings = config.defaults | case | dict(zip(config.sweep, point, strict=True))
-            if not any(matches(rule, settings) for rule in config.exclude):
+            if not _is_excluded(config, settings):
                 yield settings
 
 
-def _first_launch(config: Config, settings: Settings) -> Launch:
+def _is_excluded(config: Config, settings: Settings) -> bool:
+    return any(matches(rule, settings) for rule in config.exclude)
+
+
+def simulation_of(case: Case) -> str:
+    """What a case that is not yet planned computes, whether or not it spells out its scheme."""
+    keyed = _as_keyed(case)
+    return repr([getattr(keyed, name) for name in SIMULATION])
+
+
+def _defaults(case: Case) -> Settings:
+    """Its scheme, and such defaults of that as are known without a plan."""
+    if (case.scheme or with_scheme(case, gives_data=False).scheme) == "physical":
+        return {"scheme": "physical"}
+    return {"scheme": "devito", **DEVITO_DEFAULTS}
+
+
+def _as_keyed(case: Case) -> Case:
+    """A key always names the physical scheme, and never the devito scheme or its defaults.
+
+    So stored launches keep their keys, and those of the two schemes stand side by side.
+    """
+    if (defaults := _defaults(case))["scheme"] == "physical":
+        return case.replace(**defaults)
+    return case.replace(
+        **{name: None for name in defaults if getattr(case, name) == defaults[name]}
+    )
+
+
+def _case(config: Config, settings: Settings) -> Case:
     given = {name: value for name, value in settings.items() if name in KEYS and value is not None}
     if "problem" not in given:
         raise InputError(f"{config.path} names no problem; add `problem: acoustic` to `defaults:`")
@@ -98,9 +141,20 @@ def _first_launch(config: Config, settings: Settings) -> Launch:
         given |= (_more_shots if given.get("task") else _grown)(config, given, ranks)
     if config.tags:
         given["tag"] = given.get("tag", {}) | config.tags
-    case = Case(**given)
+    return Case(**given)
+
+
+def _first_launch(config: Config, case: Case, settings: Settings) -> Launch:
+    ranks, per_node = value_of(settings, "ranks"), settings.get("ranks_per_node")
     version = config.suite and config.suite.version
-    identity = [config.name, config.scaling, version, case.to_arguments(), ranks, per_node]
+    identity = [
+        config.name,
+        config.scaling,
+        version,
+        _as_keyed(case).to_arguments(),
+        ranks,
+        per_node,
+    ]
     key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     stamp = Campaign(name=config.name, key=key, scaling=config.scaling)
     expected = config.suite.norms_for(settings) if config.suite else {}

@@ -93,9 +93,11 @@ def print_plans(planned: Sequence[Planned], console: Console) -> None:
     columns = [
         Column(name, [value_text(launch.value(name)) for launch in launches])
         for name in dict.fromkeys(["problem", *varying_keys(launches), "ranks"])
-        if name not in ("shape", "topology", "steps")
+        if name not in ("scheme", "shape", "topology", "steps")
     ]
     plans = [(item.plan, item.launch) for item in firsts]
+    schemes = [value_text((plan or launch).case.scheme) for plan, launch in plans]
+    columns += [Column("scheme", schemes)] * ("physical" in schemes)
     columns += [
         Column("shape", [value_text((plan or launch).case.shape) for plan, launch in plans]),
         Column("topology", [value_text(plan and plan.topology) for plan, _ in plans]),

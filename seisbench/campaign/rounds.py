@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from seisbench.campaign.config import Goal
-from seisbench.campaign.expansion import Launch
+from seisbench.campaign.expansion import Launch, simulation_of
 from seisbench.record import Record
 from seisbench.results import keys
 from seisbench.results.compare import pair_of
@@ -119,5 +119,5 @@ def _alone(launches: list[Record]) -> tuple[Ratio, int]:
 
 
 def _by_simulation(launches: Sequence[Launch]) -> list[list[Launch]]:
-    groups = keys.group_by(launches, lambda each: repr([*map(each.value, keys.SIMULATION)]))
+    groups = keys.group_by(launches, lambda each: simulation_of(each.case))
     return list(groups.values())

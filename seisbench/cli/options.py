@@ -153,9 +153,20 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
         from seisbench.campaign.case_file import read_case
 
         base = read_case(parameters["config"], parameters["allow_plugins"])
-    typed = typed_flags(parameters)
-    overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
+    overruled = _overruled(base, typed_flags(parameters))
     return {key: value for key, value in base.items() if key not in overruled}
+
+
+def _overruled(base: Mapping[str, Any], typed: Mapping[str, Any]) -> set[str]:
+    overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
+    is_physical = typed.get("scheme", base.get("scheme")) == "physical"
+    if is_physical and "wavelet" in typed and "wavelet" not in base:
+        overruled.add("f0")  # it was the Ricker's
+    restated = typed.keys() & base.keys() & {"problem", "scheme"}
+    has_other_stages = any(typed[name] not in (base[name], (base[name],)) for name in restated)
+    if has_other_stages and len(base.get("block_shape", ())) > 1:
+        overruled.add("block_shape")
+    return overruled
 
 
 def _option(name: str, key: Key, repeatable: bool) -> Callable[[F], F]:

@@ -11,6 +11,7 @@ from seisbench.cli.interrupts import interruptible
 from seisbench.earth.file_model import FileModel
 from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
 from seisbench.measure.run import Measurement
+from seisbench.planning.comparable import asks_for_physics
 from seisbench.planning.plan import Plan
 from seisbench.record import Record
 from seisbench.results import export
@@ -53,6 +54,8 @@ class Reporter:
         variants = " and ".join(each.case.variant for each in plans)
         title = f"{case.problem} {case.task or case.operator} ({variants})"
         work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
+        if case.scheme == "physical" or asks_for_physics(case):
+            work = f"{case.scheme} scheme, {work}"
         team = ranks_of_threads(plan.ranks, case.threads or 1)
         if case.task:
             team = f"{counted(plan.groups, 'group')} of {team}"

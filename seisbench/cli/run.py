@@ -41,7 +41,7 @@ def command(**parameters: Any) -> int:
     from seisbench.cli.reporting import Reporter
     from seisbench.measure import dumps
     from seisbench.measure.prepare import check_memory, prepare
-    from seisbench.planning.comparable import check_comparable
+    from seisbench.planning.comparable import beside_the_reference, check_comparable
     from seisbench.runtime.marks import marking
     from seisbench.runtime.world import current_world
 
@@ -53,8 +53,9 @@ def command(**parameters: Any) -> int:
 
             world.from_root(lambda: _check_lone_survey(parameters, len(cases)))
             return run_survey(cases[0], world, parameters)
-        prepared = [prepare(case, world) for case in cases]
-        if len({case.variant for case in cases}) > 1:
+        has_both = len({case.variant for case in cases}) > 1
+        prepared = [prepare(beside_the_reference(c) if has_both else c, world) for c in cases]
+        if has_both:
             world.from_root(lambda: check_comparable([each.plan for each in prepared]))
         if parameters["dry_run"]:
             from seisbench.cli.dry_run import dry_run

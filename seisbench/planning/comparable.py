@@ -1,15 +1,32 @@
-"""Where the two variants cannot be timed side by side."""
+"""Timing the two variants side by side: the scheme that they share, and where they cannot."""
 
 from collections.abc import Iterable
 
 import numpy as np
 
+from seisbench.case import Case
 from seisbench.earth.acquisition import receiver_positions
 from seisbench.errors import UnsupportedError
 from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.plan import Plan
+from seisbench.planning.scheme import with_scheme
 
 _APART = "run each variant on its own"
+
+
+def asks_for_physics(case: Case) -> bool:
+    """Whether the physical scheme would be its default, were the reference variant not there."""
+    alone = case.replace(variant="tuned", scheme=None)
+    return with_scheme(alone, gives_data=False).scheme == "physical"
+
+
+def beside_the_reference(case: Case) -> Case:
+    """It names the scheme where that is needed, so that its command repeats it alone.
+
+    The reference runs no survey, so it has no say in one.
+    """
+    needs_it = asks_for_physics(case) and not (case.scheme or case.task)
+    return case.replace(scheme="devito") if needs_it else case
 
 
 def check_comparable(plans: Iterable[Plan]) -> None:

@@ -23,7 +23,11 @@ from seisbench.results.ratio import (
 
 ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
 _PLACES = ("threads", "device", "arch", "cpu", "gpu", "nodes")
-_OF_SNAPSHOTS = ("snapshots", "snapshot_every", "compress")
+_BROUGHT_BY = {
+    **dict.fromkeys(("operator", "task"), ("snapshots", "snapshot_every", "compress")),
+    **dict.fromkeys(("problem", "scheme"), ("f0", "boundary", "nbl")),
+}
+"""These need not match under `--by KEY`, if they follow from that key and all the others."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +175,7 @@ def compare_by(
         raise InputError(f"--by {name} needs runs with two or more values of {name}")
     result = Comparison(uncounted_new=uncounted(records), by=key, rule=rule or Rule())
     others = keys.settings_but([key, *ignore], valid)
+    others.sort(key=lambda other: other in _BROUGHT_BY.get(key, ()))
     same = keys.telling_keys(valid, [key, *others], always=_held_equal(key))
     same = [other for other in same if other in others]
     for case in keys.group_by(valid, lambda record: keys.settings_of(record, same)).values():
@@ -208,8 +213,7 @@ def have_speedup(base: Sequence[Record], new: Sequence[Record]) -> bool:
 def _held_equal(key: str) -> Sequence[str]:
     """What must match under `--by key` even where it seems only to follow from that key."""
     if key in keys.SIMULATION:  # an order or a shape brings its own time step and source
-        brought = _OF_SNAPSHOTS if key in ("operator", "task") else ()
-        return [other for other in keys.LEADING if other not in brought]
+        return [other for other in keys.LEADING if other not in _BROUGHT_BY.get(key, ())]
     return (*keys.SIMULATION, "variant") if key in _PLACES else ALWAYS_MATCHED
 
 

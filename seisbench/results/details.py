@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from rich.console import Console
 
@@ -38,6 +39,7 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
     yield "run", [record.id]
     yield "command", [record.command]
     yield "tags", [value_text(record.case.get("tag"))]
+    yield "scheme", _scheme(record.case)
     if record.survey and record.status == "ok":
         yield from _survey_facts(record, record.survey)
     if metrics.steps is not None and metrics.points is not None:
@@ -85,6 +87,15 @@ def _facts(record: Record) -> Iterator[tuple[str, list[str]]]:
         topology = _if("topology {}", value_text(record.case.get("topology")))
         mode = _if("mode {}", value_text(record.case.get("mpi_mode")))
         yield "mpi", [machine.mpi_library or "", topology, mode]
+
+
+def _scheme(case: Mapping[str, Any]) -> list[str]:
+    """With the choices that follow from it."""
+    scheme, boundary, nbl, f0 = (
+        value_text(case.get(key)) for key in ("scheme", "boundary", "nbl", "f0")
+    )
+    layer = "no absorbing layer" if nbl == "0" else boundary + _if(" of {} points", nbl)
+    return [scheme, layer * bool(boundary), _if("f0 {} Hz", f0)]
 
 
 def _speed_facts(record: Record) -> Iterator[tuple[str, list[str]]]:

@@ -21,6 +21,7 @@ from seisbench.text import value_text
 _UNSET_IN_A_RUN = ("task", "shots", "snapshots", "compress", "ranks_per_shot")
 """A finished run may leave these unset. Other leading keys are unset only if a case never ran."""
 _PHRASES = {
+    "scheme": "{} scheme",
     "space_order": "order {}",
     "time_order": "time order {}",
     "ranks": "{} ranks",

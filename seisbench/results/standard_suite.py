@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from seisbench.case import KEYS, Case
+from seisbench.case import DEVITO_DEFAULTS, KEYS, Case
 from seisbench.record import Record
 from seisbench.results import keys
 
@@ -53,7 +53,8 @@ def standard_suite(name: str) -> StandardSuite | None:
     expected = yaml.safe_load((CONFIGS / config["suite"]["norms"]).read_bytes())
     norms = {entry["case"]["problem"]: entry["norms"] for entry in expected}
     shared = {key: value for key, value in config["defaults"].items() if key in KEYS}
-    # A record spells out the spacing, which the suite leaves at its default.
+    # A record spells out what the suite leaves at its defaults.
+    shared = {"scheme": "devito", **DEVITO_DEFAULTS, **shared}
     shared["spacing"] = [_PRESET_SPACING_M] * len(shared["shape"])
     runs = {
         problem: Record(status="ok", case=Case(problem=problem, **shared).to_mapping())
