@@ -12,6 +12,7 @@ from seisbench.compiler.transpose import transposed
 from seisbench.errors import InputError
 from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation
 from seisbench.physics.scheme import Expr
+from seisbench.physics.taps import widths
 from seisbench.planning.axes import in_3d
 
 Step = list[Stage | Swap]
@@ -184,9 +185,8 @@ class Operators:
         for field, each in by_field.items():
             names = (tap.scale for tap in each if isinstance(tap.scale, str))
             scales = frozenset(GridArray(ArrayRole.COEFFICIENT, name) for name in names)
-            derived = {tap.behind for tap in each}
-            half = setting.space_order // 2
-            reach = [(half, half) if axis in derived else (0, 1) for axis in setting.axes]
+            widest = map(max, zip(*(widths(setting, tap) for tap in each), strict=True))
+            reach = [(width // 2 + 1, width // 2 + 1) if width > 2 else (0, 1) for width in widest]
             array = GridArray(role, field)
             ports.append(Port(trace, array, method, into_grid, scales, in_3d(reach, (0, 0))))
         return ports

@@ -1,4 +1,112 @@
-"""The weights by which a point between nodes is read from the grid, or fed into it."""
+"""The weights by which a point between nodes is read from the grid, or fed into it.
+
+They are products of one weight for each axis, so all here is along one axis, in spacings.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.model import Array
 
 SINC_RADIUS = 4
 """The windowed sinc has this many nodes on each side."""
+KAISER_SHAPE = 6.2
+"""The window with the least error for waves of four nodes or more."""
+
+_ON_NODE = 1e-9
+_TERMS_OF_I0 = 18
+
+
+@dataclass(frozen=True)
+class Weights:
+    """For each point, the weights of a run of nodes."""
+
+    first: NDArray[np.int64]
+    values: Array
+    """Shaped (node of the run, point). Shorter runs end in zeros."""
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """The length of each run, up to its last weight that is not zero."""
+        counts = np.zeros_like(self.first)
+        for count, row in enumerate(self.values, 1):
+            counts[row != 0] = count
+        return counts
+
+    def moved(self, nodes: int) -> "Weights":
+        return Weights(self.first + nodes, self.values)
+
+    def convolved(self, stencil: Sequence[float], start: int) -> "Weights":
+        """Each node becomes a stencil, which starts at the offset `start` from it."""
+        values = np.zeros((len(self.values) + len(stencil) - 1, len(self.first)))
+        for offset, weight in enumerate(stencil):
+            values[offset : offset + len(self.values)] += weight * self.values
+        return Weights(self.first + start, values)
+
+    def folded(self, image: Callable[[int], Mapping[int, float]]) -> "Weights":
+        """Each node up to 0 hands its weight to the nodes of its image, in the shares given."""
+        if (least := int(self.first.min(initial=1))) > 0:
+            return self
+        width = len(self.values)
+        images = [image(node) if node <= 0 else {node: 1.0} for node in range(least, width)]
+        shares = np.zeros((max(width, *(1 + n for each in images for n in each), 1), len(images)))
+        for column, each in enumerate(images):
+            shares[list(each), column] = list(each.values())
+        values = np.pad(self.values, ((0, len(shares) - width), (0, 0)))
+        for first in range(least, 1):
+            points = self.first == first
+            values[:, points] = shares[:, first - least :][:, :width] @ self.values[:, points]
+        return Weights(np.maximum(self.first, 0), values)
+
+    def within(self, span: range) -> "Weights":
+        """Without the nodes outside `span`. Each run starts at a weight that is not zero."""
+        first, values = self.first.copy(), self.values.copy()
+        for offset, row in enumerate(values):
+            row[(first < span.start - offset) | (first >= span.stop - offset)] = 0
+        late = np.flatnonzero((values[0] == 0) & values.any(axis=0))
+        while len(late):
+            first[late] += 1
+            values[:, late] = np.roll(values[:, late], -1, axis=0)
+            late = late[values[0, late] == 0]
+        return Weights(first, values[: max(np.flatnonzero(values.any(axis=1)), default=0) + 1])
+
+
+def linear(places: Array) -> Weights:
+    node, fraction = _split(places)
+    return Weights(node, np.array([1 - fraction, fraction][: 1 + fraction.any()]))
+
+
+def sinc(places: Array) -> Weights:
+    """A sinc in a Kaiser window, after Hicks (2002). A point on a node has one weight."""
+    node, fraction = _split(places)
+    between = np.flatnonzero(fraction)
+    values = np.zeros((2 * SINC_RADIUS if len(between) else 1, len(node)))
+    values[0] = 1
+    for row, offset in zip(values, range(1 - SINC_RADIUS, 1 + SINC_RADIUS), strict=False):
+        apart = offset - fraction[between]
+        # The sine is the same at every node but for its sign, so it cancels in the division below.
+        row[between] = (-1) ** offset * _kaiser(apart) / apart
+    values /= values.sum(axis=0)
+    node[between] -= SINC_RADIUS - 1
+    return Weights(node, values)
+
+
+def _split(places: Array) -> tuple[NDArray[np.int64], Array]:
+    """The node at or before each place, and the rest. A rounding error is no rest."""
+    node = np.floor(places + _ON_NODE)
+    fraction = places - node
+    return node.astype(np.int64), np.where(fraction < _ON_NODE, 0, fraction)
+
+
+def _kaiser(apart: Array) -> Array:
+    """By the power series of I₀, which is several times as quick as NumPy's."""
+    square = (KAISER_SHAPE / 2) ** 2 * (1 - (apart / SINC_RADIUS) ** 2)
+    total = np.zeros_like(square)
+    for power in reversed(range(_TERMS_OF_I0)):
+        total *= square
+        total += math.factorial(power) ** -2
+    return total

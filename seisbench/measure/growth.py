@@ -63,7 +63,8 @@ def feed_of(plan: Plan, inputs: Inputs) -> Feed:
         amounts = np.broadcast_to(_amounts(values, equation.second_order), len(cells))
         places = np.ravel_multi_index(tuple(cells.T), plan.setting.shape, mode="clip")
         by_cell = np.bincount(np.unique(places, return_inverse=True)[1], amounts)
-        total += _strength(taps[name], truth, cells) * float(np.linalg.norm(by_cell))
+        spread = plan.setting.source_strength if name == "src" else 1.0
+        total += spread * _strength(taps[name], truth, cells) * float(np.linalg.norm(by_cell))
     fields = dict.fromkeys(tap.field for each in taps.values() for tap in each)
     if operator == "jacobian_adjoint":
         return Feed(total, tuple(fields))

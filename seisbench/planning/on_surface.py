@@ -10,12 +10,15 @@ import numpy as np
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.physics.equation import WaveEquation
+from seisbench.physics.taps import vanishes
 
 _MEND = "give a depth of more than 0, or drop --free-surface"
 
 
 def check_sources(equation: WaveEquation, sources: Array, origin: str) -> None:
-    if equation.setting.free_surface and len(silent := np.flatnonzero(sources[:, -1] == 0)):
+    setting = equation.setting
+    is_muted = setting.free_surface and all(vanishes(setting, tap) for tap in equation.source())
+    if is_muted and len(silent := np.flatnonzero(sources[:, -1] == 0)):
         raise InputError(
             f"{origin}: shot {silent[0] + 1} lies on the free surface, and sends out nothing", _MEND
         )
@@ -27,10 +30,11 @@ def receiver_cautions(equation: WaveEquation, spreads: Iterable[Array], origin: 
         return []
     deaf, count = np.sum([(np.sum(each[:, -1] == 0), len(each)) for each in spreads], axis=0)
     kinds = equation.receivers()
-    vanishing = [kind for kind, taps in kinds.items() if all(tap.behind is None for tap in taps)]
+    vanishing = [k for k, taps in kinds.items() if all(vanishes(equation.setting, t) for t in taps)]
     if not (deaf and vanishing):
         return []
-    cause = f"the free surface, where {' and '.join(vanishing)} is always zero"
+    verb = "is" if len(vanishing) == 1 else "are"
+    cause = f"the free surface, where {' and '.join(vanishing)} {verb} always zero"
     if deaf == count and len(vanishing) == len(kinds):
         raise InputError(f"{origin}: every receiver lies on {cause}", _MEND)
     return [f"{origin} has {deaf:,} of {count:,} receivers on {cause}; {_MEND}"]

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.acquisition import interpolation
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box
-from seisbench.physics.equation import Setting, Tap
-from seisbench.physics.weights import staggered_weights
+from seisbench.physics.equation import Tap, WaveEquation
+from seisbench.physics.taps import weights_along, widths
 from seisbench.planning.axes import in_3d
 from seisbench.runtime.domain import Domain, overlap
 
@@ -46,17 +45,23 @@ class Points:
     """The sources or receivers at `positions` that touch this rank through any of `taps`."""
 
     def __init__(
-        self, domain: Domain, setting: Setting, positions: Array, taps: Sequence[Tap]
+        self,
+        domain: Domain,
+        equation: WaveEquation,
+        positions: Array,
+        taps: Sequence[Tap],
+        strength: float,
     ) -> None:
+        self._equation, self._strength, setting = equation, strength, equation.setting
         self._domain, self._setting, self._total = domain, setting, len(positions)
-        reach = 1 + max(setting.space_order // 2 * (tap.behind is not None) for tap in taps)
+        reach = max(max(widths(setting, tap)) for tap in taps) // 2 + 1
         index = positions / setting.spacing + setting.origin
         grid = tuple(map(range, domain.shape))
         self._fed = overlap(domain.held, grid) if domain.ghost_depth else domain.box
         low, high = np.array([(span.start, span.stop - 1) for span in self._fed]).T
         near = ((index > low - reach) & (index < high + reach)).all(axis=1)
         self.numbers = np.flatnonzero(near)
-        self._nodes = interpolation(positions[self.numbers], setting.spacing, setting.origin)
+        self._positions, self._cells = positions[near], (index[near] + 1e-9).astype(np.int64)
 
         holders = near.astype(np.int32)
         domain.world.add_up(holders)
@@ -118,40 +123,20 @@ class Points:
         return places
 
     def _places_of_points(self) -> Indices:
-        """For each source or receiver, the rank's own point that is nearest to its first node."""
-        point, node, _ = self._nodes
-        firsts = node[np.searchsorted(point, np.arange(len(self.numbers)))]
-        local = firsts - [span.start for span in self._domain.box]
+        local = self._cells - [span.start for span in self._domain.box]
         return np.array(np.clip(local, 0, np.subtract(self._domain.layout.shape, 1)).T, np.int64)
 
     def _terms(
         self, tap: Tap, coefficient: Callable[[str], NDArray[Any]], box: Box
     ) -> list[_Terms]:
-        point, node, weight = self._nodes
-        first, strides = [span.start for span in self._domain.held], self._domain.layout.strides
-        low, high = np.array([(span.start, span.stop) for span in box]).T
-        terms = []
-        for offset, factor in self._stencil(tap):
-            moved = node + offset
-            if self._setting.free_surface and tap.behind is not None:
-                moved[:, -1] = np.maximum(
-                    moved[:, -1], -1 - moved[:, -1]
-                )  # mirrored in the surface
-            inside = ((moved >= low) & (moved < high)).all(axis=1)
-            if self._setting.free_surface and tap.behind is None:
-                inside &= moved[:, -1] > 0  # a pressure or a stress vanishes on the surface
-            index = (moved[inside] - first) @ np.array(strides)
-            scale = (
-                coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale
-            )
-            terms.append((point[inside], index, weight[inside] * factor * scale))
-        return terms
-
-    def _stencil(self, tap: Tap) -> list[tuple[Indices, float]]:
-        if tap.behind is None:
-            return [(np.zeros(self._setting.ndim, np.int64), 1.0)]
-        unit = np.eye(self._setting.ndim, dtype=np.int64)[tap.behind]
-        weights = enumerate(staggered_weights(self._setting.space_order), 1)
-        spacing = self._setting.spacing[tap.behind]
-        pairs = (((k - 1, w), (-k, -w)) for k, w in weights)
-        return [(unit * apart, weight / spacing) for pair in pairs for apart, weight in pair]
+        point = np.arange(len(self.numbers))
+        index, weight = np.zeros_like(point), np.full(len(point), self._strength)
+        for axis, stride in enumerate(self._domain.layout.strides):
+            along = weights_along(self._equation, tap, axis, self._positions[:, axis])
+            along = along.within(box[axis])
+            offset, term = along.values[:, point].nonzero()
+            point = point[term]
+            node = along.first[point] + offset - self._domain.held[axis].start
+            index, weight = index[term] + node * stride, weight[term] * along.values[offset, point]
+        scale = coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale
+        return [(point, index, weight * scale)]

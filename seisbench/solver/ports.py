@@ -33,7 +33,10 @@ class PortTables:
             positions = sources if name in AT_THE_SOURCE else receivers
             ports = (port for port in self._ports if port.trace == name)
             taps = [tap for port in ports for tap in taps_of(self._plan.equation, port)]
-            self._points[name] = Points(self._domain, self._plan.setting, positions, taps)
+            strength = self._plan.setting.source_strength if name in AT_THE_SOURCE else 1.0
+            self._points[name] = Points(
+                self._domain, self._plan.equation, positions, taps, strength
+            )
         return self._points
 
     def weigh(

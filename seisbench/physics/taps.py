@@ -1,0 +1,82 @@
+"""The nodes that a tap touches round a source or a receiver, and their weights, axis by axis."""
+
+from collections.abc import Callable
+
+from seisbench.earth.interpolation import SINC_RADIUS, Weights, linear, sinc
+from seisbench.earth.model import Array
+from seisbench.physics.equation import Setting, Tap, WaveEquation
+from seisbench.physics.weights import staggered_weights
+
+_Image = Callable[[int], dict[int, float]]
+
+SURFACE_FROM_BELOW = {1: 3.0, 2: -3.0, 3: 1.0}
+"""A quantity that does not vanish on a free surface is extrapolated to it from these nodes."""
+
+
+def widths(setting: Setting, tap: Tap) -> list[int]:
+    """The most nodes that a tap touches along each axis. None is further than half that away."""
+    nodes = 2 * SINC_RADIUS if setting.is_physical else 2
+    return [nodes + (setting.space_order - 1) * (axis == tap.behind) for axis in setting.axes]
+
+
+def weights_along(equation: WaveEquation, tap: Tap, axis: int, metres: Array) -> Weights:
+    """For points at these coordinates. Nodes are indices of the padded grid."""
+    setting = equation.setting
+    at_surface = setting.free_surface and axis == setting.ndim - 1
+    rule = _by_sinc if setting.is_physical else _as_devito
+    weights = rule(equation, tap, axis, metres / setting.spacing[axis], at_surface)
+    physical, origin = setting.physical[axis], setting.origin[axis]
+    allowed = range(max(origin - setting.undamped, 0), physical.stop + setting.undamped)
+    return weights.moved(origin).within(allowed)
+
+
+def vanishes(setting: Setting, tap: Tap) -> bool:
+    """Whether a tap is zero on a free surface."""
+    return tap.vanishes if setting.is_physical else tap.behind is None
+
+
+def _as_devito(
+    equation: WaveEquation, tap: Tap, axis: int, places: Array, at_surface: bool
+) -> Weights:
+    """Devito's examples take every field to lie on the nodes."""
+    weights = linear(places)
+    if tap.behind == axis:
+        weights = _differenced(weights, equation.setting, axis)
+    if not at_surface:
+        return weights
+    return weights.folded(_odd if tap.behind is None else _between_nodes(1))
+
+
+def _by_sinc(
+    equation: WaveEquation, tap: Tap, axis: int, places: Array, at_surface: bool
+) -> Weights:
+    is_ahead, is_derived = axis in equation.stagger(tap.field), tap.behind == axis
+    weights = sinc(places - (is_ahead - is_derived) / 2)
+    if at_surface and is_ahead == is_derived:
+        weights = weights.folded(_odd if tap.vanishes else _odd_about_its_value)
+    elif at_surface and is_ahead:
+        weights = weights.folded(_between_nodes(-1 if tap.vanishes else 1))
+    if not is_derived:
+        return weights
+    weights = _differenced(weights, equation.setting, axis)
+    # As in the kernels, a velocity is mirrored evenly and a pressure oddly.
+    return weights.folded(_between_nodes(1) if is_ahead else _odd) if at_surface else weights
+
+
+def _differenced(weights: Weights, setting: Setting, axis: int) -> Weights:
+    ahead = [each / setting.spacing[axis] for each in staggered_weights(setting.space_order)]
+    return weights.convolved([*(-each for each in reversed(ahead)), *ahead], -len(ahead))
+
+
+def _odd(node: int) -> dict[int, float]:
+    return {-node: -1.0} if node else {}
+
+
+def _odd_about_its_value(node: int) -> dict[int, float]:
+    """f(−z) = 2 f(0) − f(z). What the kernels hold at node 0 is not the true f(0)."""
+    shares = {below: share * (2 if node else 1) for below, share in SURFACE_FROM_BELOW.items()}
+    return shares | ({-node: shares.get(-node, 0) - 1} if node else {})
+
+
+def _between_nodes(sign: float) -> _Image:
+    return lambda node: {-1 - node: sign} if node < 0 else {node: 1.0}
