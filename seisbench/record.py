@@ -333,6 +333,11 @@ class Record(Part):
     campaign: Campaign | None = None
 
     @property
+    def sample_interval_ms(self) -> float | None:
+        """That of the run's traces."""
+        return self.case.get("sample_interval") or self.metrics.dt_ms
+
+    @property
     def totals_s(self) -> list[float]:
         """All the work of each repeat. For a gradient, `samples_s` is only the way back."""
         if not self.gradient:

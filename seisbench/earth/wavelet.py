@@ -1,13 +1,16 @@
 """A source wavelet that the user gives: times in ms with values, or one value a trace sample."""
 
+import math
 import warnings
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from seisbench.earth.band_limited import COARSENING_RADIUS
+from seisbench.earth.curve import Curve
 from seisbench.earth.given import finite_array
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
@@ -31,7 +34,9 @@ _NAMES = (
 )
 _TABLE = Form("sample", ("time", "value"), _NAMES, _MILLISECONDS)
 _STEPS_MS = (1e-12, 1e12)  # Beyond these, the spline's equations are ill-conditioned.
-_NEAR_AN_END = 1e-6  # of the span: room for times that were saved as float32
+_ROUNDING = 1e-6  # of times that were saved as float32
+_RICKERS_MEDIAN = 1.043  # of its power, in peak frequencies
+_LONGEST = 2**17  # steps of a wavelet, from which its frequency is taken
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,15 @@ class Wavelet:
                 raise InputError(f"{name} has times that are {step:g} ms apart; correct them")
         return cls(name, times, values)
 
-    def sampled(self, samples: int, step_ms: float) -> Array:
-        """One value a trace sample. Given times, a cubic spline through them, and zero outside."""
+    @cached_property
+    def curve(self) -> Curve:
+        assert self.times is not None
+        return Curve.through(self.times, self.values)
+
+    def sampled(
+        self, samples: int, step_ms: float, start_ms: float = 0.0, band_limited: bool = False
+    ) -> Array:
+        """Its curve at even times. Values without times must be one for each sample."""
         if self.times is None:
             if len(self.values) != samples:
                 raise InputError(
@@ -70,19 +82,41 @@ class Wavelet:
                     f"samples of {step_ms:.6g} ms; give that many, or add a column of times in ms"
                 )
             return self.values
-        from scipy.interpolate import CubicSpline
-
         start, end = self.times[[0, -1]]
-        times = step_ms * np.arange(samples)
-        slack = _NEAR_AN_END * (end - start)
-        covered = (times >= start - slack) & (times <= end + slack)
-        if covered.sum() < min(3, samples):
+        run_ms = start_ms + step_ms * (samples - 1)
+        shared_ms = min(end, run_ms) - max(start, start_ms)
+        if shared_ms * (1 + _ROUNDING) < step_ms * (min(3, samples) - 1):
             raise InputError(
                 f"{self.name} spans {start:g} to {end:g} ms, and the run takes steps of "
-                f"{step_ms:.4g} ms from 0 to {times[-1]:.4g} ms; give its times in ms"
+                f"{step_ms:.4g} ms until {run_ms:.4g} ms; give its times in ms"
             )
-        values = CubicSpline(self.times, self.values)(times.clip(start, end))
-        return _within_float32(self.name, np.where(covered, values, 0.0))
+        values = self.curve.sampled(start_ms, step_ms, samples, band_limited)
+        return _within_float32(self.name, values)
+
+    def before_time_0(self, step_ms: float, band_limited: bool) -> Array:
+        """Its size at each of the steps before time 0, as a share of its peak."""
+        count = max(0, math.ceil(-self.curve.span[0] / step_ms) + COARSENING_RADIUS)
+        values = self.curve.sampled(-count * step_ms, step_ms, count + 1, band_limited)[:-1]
+        return abs(values) / (self.curve.peak or 1.0)
+
+    def frequency(self, step_ms: float, sample_interval: float) -> float | None:
+        """In Hz, that of a Ricker wavelet whose power has the same median. None if it is silent.
+
+        The peak of a spectrum would wander in a flat band. What the step cannot hold is left out.
+        """
+        if self.times is None:
+            times = sample_interval * np.arange(len(self.values), dtype=float)
+            return Wavelet(self.name, times, self.values).frequency(step_ms, sample_interval)
+        first = math.floor(self.curve.span[0] / step_ms) - COARSENING_RADIUS
+        count = min(math.ceil(self.curve.span[1] / step_ms) + COARSENING_RADIUS - first, _LONGEST)
+        values = self.curve.sampled(first * step_ms, step_ms, count, band_limited=True)
+        if not values.any():
+            return None
+        length = max(2**16, 8 * len(values))
+        power = abs(np.fft.rfft(values / abs(values).max(), length)) ** 2
+        below = np.cumsum(power) - (power + power[0]) / 2
+        median = np.interp(below[-1] / 2, below, np.fft.rfftfreq(length, step_ms / 1e3))
+        return float(f"{median / _RICKERS_MEDIAN:.3g}")
 
 
 def _within_float32(name: str, values: NDArray[Any]) -> Array:

@@ -60,7 +60,7 @@ class StoredGathers(Gathers):
             self.sources, self._receivers = _geometry_of_one_shot(record)
             shapes = {name: (1, *shape) for name, shape in shapes.items()}
         self.kinds, self.most_receivers = tuple(shapes), len(self._receivers)
-        self.interval_ms = record.metrics.dt_ms or 0.0
+        self.interval_ms = record.sample_interval_ms or 0.0
         self.samples = max((shape[1] for shape in shapes.values() if len(shape) > 1), default=0)
         expected = (len(self.sources), self.samples, self.most_receivers)
         axes = {self.sources.shape[1:], self._receivers.shape[1:]}

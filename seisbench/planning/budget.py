@@ -24,7 +24,9 @@ def with_memory(
     `room` is a rank's share of a device's own memory. Checkpoints beyond it may go to the host.
     """
     case, equation, layout = plan.case, plan.equation, plan.layout()
-    traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.samples)
+    traces = memory.trace_bytes(equation, plan.receiver_count, plan.time.rows)
+    if plan.time.is_resampled:
+        traces += memory.gather_bytes(equation, plan.receiver_count, plan.time.samples)
     traces += plan.ranks * memory.receiver_list_bytes(plan.setting.ndim, plan.receiver_count)
     if case.task:
         # A shot's gather is held whole and in the ranks' parts, which are then sent and received.

@@ -1,13 +1,15 @@
-"""Recorded gathers, fitted to a survey: its choice of shots, its grid and its time step."""
+"""Recorded gathers, fitted to a survey: its choice of shots, its grid and its time axis."""
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.acquisition import extent_of, inside, receiver_positions
+from seisbench.earth.band_limited import SAME_INTERVAL, resampling
 from seisbench.earth.model import Array
 from seisbench.earth.shots import shot_positions
 from seisbench.errors import InputError
@@ -16,10 +18,8 @@ from seisbench.planning.plan import Plan
 from seisbench.text import counted
 
 _SAME_PLACE_M = 0.5  # SEG-Y often holds whole metres
-_SAME_STEP = 1e-6
-_SPLINE_DEGREE = 5
-_TRACES_AT_ONCE = 1024
 _SAME_LENGTH = 0.05
+_resampling = lru_cache(maxsize=2)(resampling)  # Every shot has the same.
 
 
 class Observed:
@@ -27,7 +27,7 @@ class Observed:
 
     def __init__(self, plan: Plan) -> None:
         assert plan.case.observed
-        self._step_ms, self._samples = plan.dt, plan.time.samples
+        self._interval_ms, self._samples = plan.time.sample_interval, plan.time.samples
         self._grid = plan.model.shape, plan.setting.spacing
         self._extent, self._dtype = extent_of(*self._grid), plan.case.dtype
         self.gathers = open_gathers(plan.case.observed, plan.setting.ndim)
@@ -36,7 +36,7 @@ class Observed:
         recorded = self.gathers.sources[self._chosen]
         self.sources = inside(recorded, self._extent, f"the sources in {self._path}")
         delay_ms = self.gathers.first_recorded * self.gathers.interval_ms
-        self.first_recorded = math.ceil(delay_ms / self._step_ms * (1 - _SAME_STEP))
+        self.first_recorded = math.ceil(delay_ms / self._interval_ms * (1 - SAME_INTERVAL))
         if self.first_recorded >= self._samples - 1:
             raise InputError(
                 f"{self._path} begins {delay_ms:g} ms after the shot, when the run has ended",
@@ -58,7 +58,7 @@ class Observed:
         return inside(self.gathers.receivers(number), self._extent, origin)
 
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
-        """At the run's step, until the data or the run end."""
+        """At the traces' interval, until the data or the run end."""
         gather = self.gathers.read(int(self._chosen[shot]))
         return {kind: self._resampled(gather[kind]) for kind in self._kinds}
 
@@ -72,8 +72,8 @@ class Observed:
         if missing := [kind for kind in self._wanted if kind not in self._kinds]:
             yield f"{self._path} has no {' or '.join(missing)}, so the misfit leaves that out"
         data_ms = (self.gathers.samples - 1) * self.gathers.interval_ms
-        run_ms = (self._samples - 1) * self._step_ms
-        if abs(data_ms - run_ms) > max(_SAME_LENGTH * data_ms, 2 * self._step_ms):
+        run_ms = (self._samples - 1) * self._interval_ms
+        if abs(data_ms - run_ms) > max(_SAME_LENGTH * data_ms, 2 * self._interval_ms):
             yield (
                 f"the data last {data_ms:.5g} ms and the run {run_ms:.5g} ms, so only the first "
                 f"{min(data_ms, run_ms):.5g} ms count; change --tn or --steps"
@@ -118,19 +118,8 @@ class Observed:
     def _resampled(self, traces: NDArray[Any]) -> NDArray[Any]:
         start = self.gathers.first_recorded
         if len(traces) > start + 1 and not traces[-1].any():
-            traces = traces[:-1]  # no step of a run records its last sample
-        ratio = self._step_ms / self.gathers.interval_ms
-        if abs(ratio - 1) < _SAME_STEP:
-            return traces[: self._samples].astype(self._dtype, copy=False)
-        from scipy.interpolate import make_interp_spline
-
-        places = ratio * np.arange(min(int((len(traces) - 1) / ratio) + 1, self._samples))
-        resampled = np.empty((len(places), traces.shape[1]), self._dtype)
-        knots = np.arange(start, len(traces))
-        degree = min(_SPLINE_DEGREE, len(knots) - 1)
-        for first in range(0, traces.shape[1], _TRACES_AT_ONCE):
-            some = slice(first, first + _TRACES_AT_ONCE)
-            spline = make_interp_spline(knots, traces[start:, some], degree, check_finite=False)
-            resampled[:, some] = spline(places)
-        resampled[: self.first_recorded] = 0
-        return resampled
+            traces = traces[:-1]  # in Devito's scheme, no step records the last sample
+        ratio, last = self._interval_ms / self.gathers.interval_ms, len(traces) - 1
+        count = min(int(last / ratio * (1 + SAME_INTERVAL)) + 1, self._samples)
+        to_traces = _resampling(0, ratio, count, len(traces), (start, last), self.first_recorded)
+        return to_traces(traces.astype(self._dtype, copy=False))

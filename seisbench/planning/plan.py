@@ -55,7 +55,7 @@ class Plan:
     growth_remedy: str
     """What to try if the run blows up."""
     given_wavelet: Array | None = None
-    """The user's wavelet, one value a trace sample."""
+    """The user's wavelet, one value for each row of the source's table."""
     groups: int = 1
     """How many sets of `ranks` ranks run this plan at once, each on a shot of its own."""
     first_rank: int = 0
@@ -80,6 +80,7 @@ class Plan:
 
     @property
     def wavelet(self) -> Array:
+        """What the steps inject: one value for each of `time.rows`."""
         given = self.given_wavelet
         return self.time.ricker(self.case.f0 or DEFAULT_F0) if given is None else given
 
@@ -188,8 +189,11 @@ def plan_case(
     step = stable_step
     if case.dt:
         step = interval = float(np.dtype(case.dtype).type(case.dt))
-    time = time_axis(case, interval, kind.second_order)
-    setting = dataclasses.replace(setting, dt=step)
+    table = read_wavelet(case.wavelet) if case.wavelet else wavelet
+    if table and setting.is_physical and not case.f0:
+        case = case.replace(f0=table.frequency(step, case.sample_interval or step))
+    setting = dataclasses.replace(setting, dt=step, f0=(case.f0 or DEFAULT_F0) / 1e3)
+    time = time_axis(case, kind(setting), interval, table)
     setting = with_layer(setting, model.shape, case.nbl, time.steps * step)
 
     halo = case.space_order if case.variant == "reference" else kind(setting).reach()
@@ -220,8 +224,8 @@ def plan_case(
     warnings += of_stability + kind(setting).cautions(peak, time.steps)
     receivers = receiver_count(case.receivers, model.shape, spacing)
     plan = Plan(case, model, setting, time, topology, receivers, vp_varies, (), offers, remedy)
-    if wavelet := read_wavelet(case.wavelet) if case.wavelet else wavelet:
-        plan = dataclasses.replace(plan, given_wavelet=wavelet.sampled(time.samples, step))
+    if table:
+        plan = dataclasses.replace(plan, given_wavelet=time.table_of(table, setting.is_physical))
     plan = with_memory(dataclasses.replace(plan, groups=groups), nodes)
     check_snapshot_interval(plan)
     return dataclasses.replace(plan, warnings=(*warnings, *cautions(plan, extremes.slowest)))

@@ -1,45 +1,127 @@
-"""How many steps a run takes, and which sample of the data each one uses."""
+"""How many steps a run takes, when each one is, and how traces follow from what they record."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from seisbench.case import Case
+from seisbench.case import DEFAULT_F0, Case
 from seisbench.earth.acquisition import ricker
+from seisbench.earth.band_limited import SAME_INTERVAL, SHIFTING_RADIUS, TimeMap, resampling
+from seisbench.earth.curve import SILENT
 from seisbench.earth.model import Array
-from seisbench.errors import InputError
+from seisbench.earth.wavelet import Wavelet
+from seisbench.errors import InputError, UnsupportedError
+from seisbench.physics.equation import Tap, WaveEquation
 from seisbench.planning.support import LARGEST_COUNTS
 
-_ARRAYS_FOR_A_WAVELET = 5
+_ARRAYS_FOR_A_WAVELET, _WEIGHTS_A_SAMPLE = 5, 90
+_RICKERS_LEAD = 0.228  # periods before time 0, where it passes `SILENT`
+_MATTERS = 2e-3  # of the peak: twice what Devito cuts off its Ricker
 
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """Step k reads the receivers into sample `first + k`, and adds that sample of the source."""
+    """Kernels use tables at the step, and users see traces that start at time 0.
+
+    Step k reads the receivers into row `first + k`, and adds that row of the source.
+    """
 
     steps: int
+    """All that are taken, with the lead-in and those that the last sample needs."""
     first: int
+    step: float
     interval: float
-    """Between the Ricker wavelet's samples, in ms. Two of Devito's examples step by less."""
+    """Between the Ricker wavelet's rows, in ms. Two of Devito's examples step by less."""
+    samples: int
+    sample_interval: float
+    recorded: range
+    """The samples of a trace that the steps give. In Devito's scheme the ends may stay zero."""
+    lead: int = 0
+    """The row that is at time 0."""
+    least_lead: int = 0
+    """How many rows before time 0 the run has with any wavelet."""
+    source_delay: float = 0.0
+    """By how many steps the source acts after its row's time."""
+    lags: Mapping[str, float] = field(default_factory=dict)
+    """By how many steps each kind of trace is read before its row's time."""
 
     @property
-    def samples(self) -> int:
+    def rows(self) -> int:
         return self.first + self.steps + 1
 
     @property
+    def is_resampled(self) -> bool:
+        """Whether any trace is more than a slice of its table."""
+        return self.sample_interval != self.step or any(self.lags.values())
+
+    @property
     def wavelet_bytes(self) -> int:
-        """At the peak, while it is computed. Each rank has its own."""
-        return _ARRAYS_FOR_A_WAVELET * 8 * self.samples
+        """At the peak, while it is computed, with the weights of resampling. Each rank has both."""
+        weights = _WEIGHTS_A_SAMPLE * max(self.rows, self.samples)
+        return 8 * (
+            _ARRAYS_FOR_A_WAVELET * self.rows + weights * (self.sample_interval != self.step)
+        )
+
+    def to_traces(self, kind: str) -> TimeMap:
+        """From a kind's table to its traces. Its transpose takes data back to the table."""
+        if kind == "srca":
+            return self.to_source().transposed()
+        start, ratio = self.lead + self.lags.get(kind, 0.0), self.sample_interval / self.step
+        # The wavefields are at rest before the first row, and no step writes the last.
+        return resampling(start, ratio, self.samples, self.rows, (-math.inf, self.rows - 2))
+
+    def to_source(self) -> TimeMap:
+        """From one value a trace sample to the source's table. A longer lead-in only adds zeros."""
+        ratio = self.step / self.sample_interval
+        start, skipped = (self.source_delay - self.lead) * ratio, self.lead - self.least_lead
+        return resampling(start, ratio, self.rows, self.samples, skipped=skipped)
 
     def ricker(self, f0_hz: float) -> Array:
-        return ricker(self.interval * np.arange(self.samples, dtype=np.float64), f0_hz)
+        rows = np.arange(self.rows, dtype=np.float64) + (self.source_delay - self.lead)
+        return ricker(self.interval * rows, f0_hz)
+
+    def table_of(self, wavelet: Wavelet, band_limited: bool) -> Array:
+        """The wavelet's value for each row."""
+        if wavelet.times is None:
+            values = wavelet.sampled(self.samples, self.sample_interval)
+            return self.to_source()(values[:, None])[:, 0]
+        start = (self.source_delay - self.lead) * self.step
+        return wavelet.sampled(self.rows, self.step, start, band_limited)
 
 
-def time_axis(case: Case, interval: float, second_order: bool) -> TimeAxis:
-    first = int(second_order)
-    if case.steps:
-        return TimeAxis(case.steps, first, interval)
+def time_axis(
+    case: Case, equation: WaveEquation, interval: float, wavelet: Wavelet | None
+) -> TimeAxis:
+    """The equation's setting has the step, and `interval` is the Ricker wavelet's."""
+    step, first = equation.setting.dt, int(equation.second_order)
+    steps = case.steps or _steps_until(case, interval, first)
+    samples = first + steps + 1
+    axis = TimeAxis(steps, first, step, interval, samples, step, range(first, samples - 1))
+    if equation.setting.is_physical:
+        axis = _with_true_times(axis, equation)
+    if case.sample_interval:
+        axis = _with_interval(axis, case, case.sample_interval)
+    if equation.setting.is_physical or axis.is_resampled:
+        axis = _recorded_to_the_end(axis)
+    lead = _lead(axis, case, wavelet, equation.setting.is_physical)
+    if case.variant == "reference" and axis.is_resampled:
+        raise UnsupportedError(
+            "Devito's example solvers record at their step",
+            "drop --sample-interval, or use --variant tuned",
+        )
+    if case.variant == "reference" and lead:
+        raise UnsupportedError(
+            f"the wavelet begins {lead * step:.4g} ms before time 0, where Devito's solvers start",
+            "delay it by that much, or use --variant tuned",
+        )
+    recorded = range(0 if lead else axis.recorded.start, axis.recorded.stop)
+    return dataclasses.replace(axis, steps=axis.steps + lead, lead=lead, recorded=recorded)
+
+
+def _steps_until(case: Case, interval: float, first: int) -> int:
     if case.tn / interval > (most := LARGEST_COUNTS["steps"]):
         raise InputError(f"--tn {case.tn:g} needs over {most:,} steps; shorten it")
     # In the run's precision, so that a near tie falls as it does in Devito.
@@ -49,4 +131,62 @@ def time_axis(case: Case, interval: float, second_order: bool) -> TimeAxis:
         raise InputError(
             f"--tn {case.tn:g} ends before the first step of {interval:.4g} ms; lengthen it"
         )
-    return TimeAxis(steps, first, interval)
+    return steps
+
+
+def _with_true_times(axis: TimeAxis, equation: WaveEquation) -> TimeAxis:
+    """A system of first order takes its source midway between the two times of the field."""
+
+    def lag(taps: list[Tap]) -> float:
+        return next((equation.lag(t.field) for t in taps if t.field in equation.fields()), 0.0)
+
+    lags = {kind: lag(taps) for kind, taps in equation.receivers().items()}
+    delay = 0.0 if equation.second_order else 0.5 - lag(equation.source())
+    least = axis.first if delay == 0 else SHIFTING_RADIUS
+    return dataclasses.replace(axis, lags=lags, source_delay=delay, least_lead=least)
+
+
+def _with_interval(axis: TimeAxis, case: Case, interval: float) -> TimeAxis:
+    """With `--tn`, the count of samples does not depend on the step."""
+    duration = (axis.samples - 1) * axis.step if case.steps else case.tn * axis.step / axis.interval
+    intervals, most = duration / interval, LARGEST_COUNTS["steps"]
+    if not 1 - SAME_INTERVAL <= intervals <= most:
+        raise InputError(
+            f"--sample-interval {interval:g} divides the run's {duration:.5g} ms into "
+            + (f"over {most:,} samples" if intervals > 1 else "no samples"),
+            "give it in ms, such as 4",
+        )
+    whole = round(intervals)
+    if abs(intervals - whole) > SAME_INTERVAL * whole / 4:
+        whole = math.floor(intervals) if case.steps else math.ceil(intervals)
+    if abs(interval / axis.step - 1) < SAME_INTERVAL:
+        interval = axis.step
+        if not axis.lags:  # Devito's own axis
+            return axis
+    return dataclasses.replace(axis, samples=whole + 1, sample_interval=interval)
+
+
+def _recorded_to_the_end(axis: TimeAxis) -> TimeAxis:
+    last_row = math.ceil((axis.samples - 1) * (axis.sample_interval / axis.step))
+    steps = last_row + SHIFTING_RADIUS * axis.is_resampled + 1 - axis.first
+    return dataclasses.replace(axis, steps=max(axis.steps, steps), recorded=range(axis.samples))
+
+
+def _lead(axis: TimeAxis, case: Case, wavelet: Wavelet | None, is_physical: bool) -> int:
+    """How many steps the run takes before time 0."""
+    early = 0.0
+    if wavelet is None and is_physical:
+        early = _RICKERS_LEAD * 1e3 / (case.f0 or DEFAULT_F0) / axis.interval
+    elif wavelet and wavelet.times is not None:
+        early = -wavelet.curve.span[0] / axis.step
+    if early > (most := LARGEST_COUNTS["steps"]):
+        raise InputError(
+            f"the wavelet begins over {most:,} steps before time 0",
+            "give its times in ms" if wavelet else "raise --f0, which is in Hz",
+        )
+    if wavelet and wavelet.times is not None:
+        before = wavelet.before_time_0(axis.step, is_physical)
+        heard = np.flatnonzero(before > SILENT)
+        matters = before.max(initial=0) > (SILENT if is_physical else _MATTERS)
+        early = len(before) - heard[0] + axis.source_delay if matters else 0
+    return max(math.ceil(early) + axis.first if early > 0 else 0, axis.least_lead)

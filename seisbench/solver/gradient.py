@@ -30,8 +30,8 @@ from seisbench.solver.snapshots import SnapshotStream, Traffic
 # The schedule knows two kinds of storage, and gives the slower the places that it uses least.
 _NEAR, _FAR = StorageType.RAM, StorageType.DISK
 
-Data = Mapping[str, Array] | Callable[[], Mapping[str, Array]]
-"""The traces that the adjoint sends back, or a function that gives them after the forward pass."""
+Data = Mapping[str, Array] | Callable[[Mapping[str, NDArray[Any]]], None]
+"""The traces that the adjoint sends back, or a function that turns a rank's own into them."""
 
 
 @dataclass(frozen=True)
@@ -253,9 +253,13 @@ class AdjointState:
         start, propagator, traces = time.perf_counter(), self._propagator, self._propagator.traces
         propagator.loops.traffic.clear()  # a record's sections are those of the way back
         traces.complete()
-        data = data() if callable(data) else data
-        self._modelled = {name: traces.tables[name].copy() for name in data}
-        propagator.memory.upload({n: traces.tables[n] for n in traces.recorded if n not in data})
+        self._modelled.clear()
+        own = traces.own()
+        if callable(data):
+            data(own)
+            data = {}
+        self._modelled = own | {name: own[name].copy() for name in data}
+        traces.send_back({name: own[name] for name in own if name not in data})
         propagator.set_data(data)
         return {"traces": time.perf_counter() - start}
 

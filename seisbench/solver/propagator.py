@@ -99,7 +99,7 @@ class Propagator:
         self._has_shot = True
         self._weigh_ports()
         if "src" in self.traces.fed:
-            self.traces.set({"src": shot.wavelet[:, None]})
+            self.traces.set_wavelet(shot.wavelet)
 
     def set_data(self, data: Mapping[str, Array]) -> None:
         """Set each kind of trace that the adjoint sends back, as (sample, global receiver)."""

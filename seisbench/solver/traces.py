@@ -28,7 +28,7 @@ class Shot:
     receivers: Array
     """It has a row for each receiver."""
     wavelet: Array
-    """It has one value for each sample of a trace."""
+    """What the steps inject: one value for each row of the source's table."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -47,15 +47,17 @@ class Traces:
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._points: dict[str, Points] = {}
         self.tables: dict[str, NDArray[Any]] = {}
-        """Each kind of trace, shaped (sample, point near this rank)."""
+        """Each kind of trace, as the steps use it: (row, point near this rank)."""
         self.fed = {port.trace for port in ports if port.into_grid}
         self.recorded = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
+        kinds = {port.trace for port in ports} - {"src"}
+        self._to_traces = {name: plan.time.to_traces(name) for name in kinds}
 
     def place(self, shot: Shot) -> None:
         """Find this rank's sources and receivers, and zero their tables. Collective."""
         self._points = self._ports.place(shot.source[None], shot.receivers)
         for name, points in self._points.items():
-            shape = (self._plan.time.samples, len(points.numbers))
+            shape = (self._plan.time.rows, len(points.numbers))
             self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
             self._memory.zero(self.tables[name])
 
@@ -63,11 +65,20 @@ class Traces:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
         self._ports.weigh(self.tables, coefficient)
 
+    def set_wavelet(self, wavelet: Array) -> None:
+        self.tables["src"][:] = wavelet[:, None]
+        self._memory.upload({"src": self.tables["src"]})
+
     def set(self, data: Mapping[str, Array]) -> None:
-        """Fill tables from (sample, receiver) arrays in global order. One column feeds them all."""
+        """Send back (sample, receiver) arrays in global order. One column feeds them all."""
         for name, values in data.items():
-            numbers = self._points[name].numbers
-            self.tables[name][:] = values if values.shape[1] == 1 else values[:, numbers]
+            own = values if values.shape[1] == 1 else values[:, self.numbers(name)]
+            self.send_back({name: own.astype(self._plan.case.dtype, copy=False)})
+
+    def send_back(self, traces: Mapping[str, NDArray[Any]]) -> None:
+        """Fill tables from this rank's traces, by the transpose of `own`."""
+        for name, values in traces.items():
+            self._to_traces[name].transposed().into(self.tables[name], values)
             self._memory.upload({name: self.tables[name]})
 
     def clear_recorded(self) -> None:
@@ -80,13 +91,17 @@ class Traces:
             self._memory.download({name: self.tables[name]})
             self._points[name].complete(self.tables[name])
 
-    def norms(self) -> dict[str, float]:
-        return {name: self._points[name].norm(self.tables[name]) for name in self.recorded}
+    def own(self) -> dict[str, NDArray[Any]]:
+        """This rank's recorded traces, as (sample, point). They may be views of the tables."""
+        return {name: self._to_traces[name](self.tables[name]) for name in self.recorded}
 
-    def whole(self, tables: Mapping[str, NDArray[Any]] = {}) -> dict[str, NDArray[Any]]:
-        """The recorded traces, or earlier copies of their tables, in global order on rank 0."""
-        held = {**self.tables, **tables}
-        found = {name: self._points[name].whole(held[name]) for name in self.recorded}
+    def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
+        """Of the recorded traces, or of what was made of `own`."""
+        return {name: self._points[name].norm(each) for name, each in (own or self.own()).items()}
+
+    def whole(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, NDArray[Any]]:
+        """The recorded traces, or what `own` gave earlier, in global order on rank 0."""
+        found = {name: self._points[name].whole(each) for name, each in (own or self.own()).items()}
         return {name: traces for name, traces in found.items() if traces is not None}
 
     def numbers(self, name: str) -> Indices:

@@ -40,16 +40,14 @@ class TunedWorkload(Workload):
         self.plan, self.inputs, self._backend = plan, inputs, backend
         self.propagator = propagator = Propagator(plan, backend, world, phases)
         with phases("setup"):
-            shot, operator = Shot.of(plan), plan.case.operator
-            if inputs.wavelet is not None:
-                shot = dataclasses.replace(shot, wavelet=inputs.wavelet)
+            operator = plan.case.operator
             propagator.set_model(plan.model, inputs.shift)
-            propagator.set_shot(shot)
+            propagator.set_shot(dataclasses.replace(Shot.of(plan), wavelet=inputs.injected(plan)))
             if operator == "jacobian":
                 propagator.set_perturbation(inputs.perturbation or default_perturbation(plan))
             if operator == "adjoint":
-                reversed_wavelet = dict.fromkeys(propagator.traces.fed, shot.wavelet[::-1, None])
-                propagator.set_data(inputs.data or reversed_wavelet)
+                fed = propagator.traces.fed
+                propagator.set_data(inputs.data or dict.fromkeys(fed, inputs.stand_in_data(plan)))
 
         self.schedule, self._passes = propagator.schedule, {plan.case.operator: 1.0}
         """How many times each time loop goes through the steps."""

@@ -30,7 +30,17 @@ class Inputs:
     shift: Change | None = None
     """What is added to the model's parameters."""
     initial: Pattern | None = None
-    """The state that the run starts from, by wavefield array."""
+    """The state that the run starts from, by wavefield array. It precedes any lead-in."""
+
+    def injected(self, plan: Plan) -> Array:
+        """The source's value for each row of its table."""
+        if self.wavelet is None:
+            return plan.wavelet
+        return plan.time.to_source()(self.wavelet[:, None])[:, 0]
+
+    def stand_in_data(self, plan: Plan) -> Array:
+        """The one trace that an adjoint without data sends back: the wavelet, reversed."""
+        return plan.time.to_traces("src")(self.injected(plan)[:, None])[::-1]
 
 
 @dataclass(frozen=True)

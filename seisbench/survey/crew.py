@@ -105,13 +105,12 @@ class Crew:
             observed = own_columns(self._data, shot, traces, self._group)
         norms: dict[str, float] = {}
 
-        def residual() -> Gather:
-            """It is made in the traces' own tables, so that no rank needs the whole gather."""
-            leave_residual(traces, observed, self._plan.time.first, self._data.first_recorded)
-            norms.update(traces.norms())
+        def residual(own: Gather) -> None:
+            """It is made in each rank's own traces, so that none needs the whole gather."""
+            leave_residual(own, observed, self._plan.time.recorded, self._data.first_recorded)
+            norms.update(traces.norms(own))
             if self._plan.case.task == "rtm":
-                mute_first_arrivals(self.propagator, aimed, self._speed_at(aimed.source))
-            return {}
+                mute_first_arrivals(own, self.propagator, aimed, self._speed_at(aimed.source))
 
         timing = workload.execute(residual)
         assert timing.gradient

@@ -14,7 +14,7 @@ from seisbench.solver.traces import Traces
 from seisbench.survey.journal import Journal
 
 Gather = Mapping[str, NDArray[Any]]
-"""By kind of trace, (sample, receiver) at the run's step. It may end before the run does."""
+"""By kind of trace, (sample, receiver) at the traces' interval. It may end before the run does."""
 
 
 class ShotData(Protocol):
@@ -58,15 +58,16 @@ def own_columns(data: ShotData, shot: int, traces: Traces, group: World) -> Gath
     return group.scatter(parts)
 
 
-def leave_residual(traces: Traces, observed: Gather, first: int, first_recorded: int) -> None:
+def leave_residual(
+    modelled: Gather, observed: Gather, recorded: range, first_recorded: int
+) -> None:
     """Take the observed data from the modelled ones, which the adjoint then sends back.
 
     A kind of trace or a sample that was not observed has no residual. Neither have the samples
-    that no step records, which are those before `first`, and the last.
+    outside `recorded`, which no step gives.
     """
-    for kind in traces.recorded:
-        table = traces.tables[kind]
-        values = observed.get(kind, table[:0])
-        end = min(len(values), len(table) - 1)
-        table[first:end] -= values[first:end]
-        table[:first_recorded] = table[end:] = 0
+    for kind, traces in modelled.items():
+        values = observed.get(kind, traces[:0])
+        first, end = recorded.start, min(len(values), recorded.stop)
+        traces[first:end] -= values[first:end]
+        traces[:first_recorded] = traces[end:] = 0

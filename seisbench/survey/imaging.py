@@ -23,7 +23,9 @@ _NUDGE = 1e-4
 _TAIL = 0.001  # of the wavelet's energy, at each end
 
 
-def mute_first_arrivals(propagator: Propagator, shot: Shot, speed: float) -> None:
+def mute_first_arrivals(
+    residual: Mapping[str, NDArray[Any]], propagator: Propagator, shot: Shot, speed: float
+) -> None:
     """Take from the residual all that comes no later than a direct wave at `speed` would.
 
     Direct, diving and refracted waves are far stronger than echoes, and would swamp the image.
@@ -33,11 +35,15 @@ def mute_first_arrivals(propagator: Propagator, shot: Shot, speed: float) -> Non
     energy /= energy[-1] or 1.0
     start, end = np.searchsorted(energy, [_TAIL, 1 - _TAIL])
     fade = np.array([0, *energy[:end], 1], propagator.plan.case.dtype)
-    for kind in traces.recorded:
+    time = propagator.plan.time
+    rows = time.lead + np.rint(np.arange(time.samples) * time.sample_interval / time.step).astype(
+        int
+    )
+    for kind, own in residual.items():
         distances = np.linalg.norm(shot.receivers[traces.numbers(kind)] - shot.source, axis=1)
         delays = np.rint(distances / speed / propagator.plan.dt).astype(int) + end - start
-        for number, samples in enumerate(traces.tables[kind][: delays.max(initial=0) + end]):
-            samples *= fade.take(number + 1 - delays, mode="clip")
+        for row, samples in zip(rows[rows < delays.max(initial=0) + end], own, strict=False):
+            samples *= fade.take(row + 1 - delays, mode="clip")
 
 
 def shot_image(

@@ -36,7 +36,7 @@ from seisbench.survey.views import central_shot, views
 from seisbench.text import counted, ranks_of_threads
 
 GivenData = Mapping[str, NDArray[Any]]
-"""By kind of trace, (shot, sample, receiver) on the case's own geometry and step."""
+"""By kind of trace, (shot, sample, receiver) on the case's own geometry and sample interval."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def gathers(records: Sequence[Record], open_run: RunOpener) -> list[Chart]:
     found = found[:MOST_PANELS]
     drawing, all_axes = style.panels(len(found), 4.4 if len(found) == 1 else 3.6)
     for axes, (title, run, line) in zip(all_axes, found, strict=True):
-        _draw(axes, line, run.metrics.dt_ms)
+        _draw(axes, line, run.sample_interval_ms)
         axes.set_title(style.wrapped(title, 52))
     caption = (
         "What the receivers recorded, with strong arrivals clipped so that reflections show. Of a "
@@ -65,17 +65,17 @@ def _line(data: NDArray[Any], run: Record) -> NDArray[Any]:
     return data
 
 
-def _draw(axes: Axes, data: NDArray[Any], dt_ms: float | None) -> None:
+def _draw(axes: Axes, data: NDArray[Any], interval_ms: float | None) -> None:
     samples, receivers = data.shape
-    axes.set_ylabel("time (ms)" if dt_ms else "time step")
-    times = np.arange(samples) * (dt_ms or 1)
+    axes.set_ylabel("time (ms)" if interval_ms else "time step")
+    times = np.arange(samples) * (interval_ms or 1)
     if receivers == 1:
         axes.plot(data[:, 0], times, color=style.INK, linewidth=1)
-        axes.set(xlabel="amplitude", ylim=(samples * (dt_ms or 1), 0))
+        axes.set(xlabel="amplitude", ylim=(samples * (interval_ms or 1), 0))
         return
     thinned = data[:: math.ceil(samples / _MOST_SAMPLES), :: math.ceil(receivers / _MOST_SAMPLES)]
     loudest = float(np.abs(data).max())
     clip = max(float(np.percentile(np.abs(thinned), _CLIP_PERCENTILE)) / 2, loudest / 500)
-    extent = (-0.5, receivers - 0.5, samples * (dt_ms or 1), 0)
+    extent = (-0.5, receivers - 0.5, samples * (interval_ms or 1), 0)
     axes.imshow(thinned, cmap="gray_r", vmin=-clip, vmax=clip, aspect="auto", extent=extent)
     axes.set_xlabel("receiver")

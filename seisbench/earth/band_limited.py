@@ -1,0 +1,154 @@
+"""Linear maps from one time axis to another, each with its exact transpose.
+
+They act on arrays that are shaped (sample, trace).
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.earth.model import Array
+
+SAME_INTERVAL = 1e-6
+"""Two intervals are one within this share, as a step is rounded to float32."""
+FLAT_BAND = 0.75
+"""Frequencies up to this share of the lower Nyquist frequency pass unchanged."""
+COARSENING_RADIUS = 26
+"""In the longer intervals. It takes the window from `FLAT_BAND` to its stop band at Nyquist."""
+SHIFTING_RADIUS = 4
+"""It serves where the interval stays, as a wave's period is many steps long."""
+
+_REFINING_RADIUS = 13
+_KAISER_BETA = 10.0  # ripples of 1e-5
+_DEGREE = 5
+_MOST_ROWS_A_BLOCK, _WEIGHTS_A_BLOCK, _VALUES_AT_ONCE = 32, 2**17, 2**18
+
+
+class TimeMap(Protocol):
+    def __call__(self, traces: NDArray[Any], /) -> NDArray[Any]: ...
+
+    def into(self, result: NDArray[Any], traces: NDArray[Any]) -> None:
+        """Overwrite `result`. A single trace goes to all of its columns."""
+
+    def transposed(self) -> "TimeMap": ...
+
+
+@dataclass(frozen=True)
+class Cut:
+    """`count` samples from `start` on, out of `length`. It copies only if it must add zeros."""
+
+    start: int
+    count: int
+    length: int
+
+    def __call__(self, traces: NDArray[Any]) -> NDArray[Any]:
+        if 0 <= self.start <= self.length - self.count:
+            return traces[self.start : self.start + self.count]
+        self.into(result := np.empty((self.count, traces.shape[1]), traces.dtype), traces)
+        return result
+
+    def into(self, result: NDArray[Any], traces: NDArray[Any]) -> None:
+        before = min(max(-self.start, 0), self.count)
+        kept = traces[max(self.start, 0) :][: self.count - before]
+        result[before : before + len(kept)] = kept  # NumPy skips this if they are one view.
+        result[:before] = result[before + len(kept) :] = 0
+
+    def transposed(self) -> Self:
+        return type(self)(-self.start, self.length, self.count)
+
+
+class _Block(NamedTuple):
+    written: slice
+    read: slice
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Banded:
+    """A matrix of `count` rows and `length` columns, as dense blocks along its band."""
+
+    blocks: list[_Block]
+    count: int
+    length: int
+
+    def __call__(self, traces: NDArray[Any]) -> NDArray[Any]:
+        self.into(result := np.empty((self.count, traces.shape[1]), traces.dtype), traces)
+        return result
+
+    def into(self, result: NDArray[Any], traces: NDArray[Any]) -> None:
+        if traces.shape[1] != result.shape[1]:
+            result[:] = self(traces)
+            return
+        result[:] = 0
+        with np.errstate(all="ignore"):  # The verdict reports a run that blew up.
+            for written, read, weights in self.blocks:
+                width = max(1, _VALUES_AT_ONCE // max(weights.shape))
+                for first in range(0, traces.shape[1], width):
+                    some = slice(first, first + width)
+                    result[written, some] += weights @ traces[read, some]
+
+    def transposed(self) -> Self:
+        blocks = [_Block(read, written, weights.T) for written, read, weights in self.blocks]
+        return type(self)(blocks, self.length, self.count)
+
+
+def resampling(
+    start: float,
+    ratio: float,
+    count: int,
+    length: int,
+    known: tuple[float, float] = (-math.inf, math.inf),
+    skipped: int = 0,
+) -> TimeMap:
+    """From `length` samples to `count`, of which number k lies at `start + k · ratio` of them.
+
+    It is a sinc in a Kaiser window. The window shrinks so as to stay between the first and the last
+    `known` sample. Those that are known but lie beyond the array are zero. It reaches into none of
+    the first `skipped` results.
+    """
+    is_shift = abs(ratio - 1) < SAME_INTERVAL
+    if is_shift and abs(start - round(start)) < SAME_INTERVAL:
+        return Cut(round(start), count, length)
+    cutoff, radius = 1.0, float(SHIFTING_RADIUS if is_shift else _REFINING_RADIUS)
+    if ratio > 1 and not is_shift:
+        cutoff, radius = (1 + FLAT_BAND) / 2 / ratio, COARSENING_RADIUS * ratio
+    low, high = known
+    rows = int(np.clip(_WEIGHTS_A_BLOCK / radius, 1, _MOST_ROWS_A_BLOCK))
+    first = max(skipped, math.floor((-radius - start) / ratio))
+    end = min(count, math.ceil((length + radius - start) / ratio))
+    blocks, alike = [], dict[bytes, Array]()
+    for row in range(first, end, rows):
+        places = start + ratio * np.arange(row, min(row + rows, end))
+        # At the very end the window stops shrinking, and leans inwards.
+        margin = min(_DEGREE, high - low) / 2
+        centres = places.clip(low + margin, high - margin)
+        radii = np.minimum(radius, 1 + np.minimum(centres - low, high - centres))
+        left = math.floor((centres - radii).min()) + 1
+        windows = np.round([places - left, centres - left, radii], 9)
+        if (key := windows.tobytes()) not in alike:  # At a whole ratio, most blocks are alike.
+            alike[key] = _weights(*windows[:, :, None], cutoff, int(2 * margin))
+        read = slice(max(left, 0), min(left + alike[key].shape[1], length))
+        if read.start < read.stop:
+            weights = alike[key][:, read.start - left : read.stop - left]
+            blocks.append(_Block(slice(row, row + len(places)), read, weights))
+    return Banded(blocks, count, length)
+
+
+def _weights(places: Array, centres: Array, radii: Array, cutoff: float, degree: int) -> Array:
+    """A row for each place. It is corrected so that it reproduces polynomials, however short."""
+    samples = np.arange(math.ceil((centres + radii).max()))
+    across = (samples - centres) / radii
+    is_inside = abs(across) < 1 - 1e-9
+    window = np.zeros(across.shape)
+    window[is_inside] = np.i0(_KAISER_BETA * np.sqrt(1 - across[is_inside] ** 2))
+    window /= np.i0(_KAISER_BETA)
+    weights = cutoff * np.sinc(cutoff * (samples - places)) * window
+    powers = np.polynomial.polynomial.polyvander(across, degree)
+    wanted = np.polynomial.polynomial.polyvander((places - centres) / radii, degree)
+    shapes = (window[:, :, None] * powers).transpose(0, 2, 1)
+    missing = (wanted - weights[:, None] @ powers).transpose(0, 2, 1)
+    amounts = np.linalg.solve(shapes @ powers, missing)
+    return np.asarray(weights + (amounts * shapes).sum(axis=1))
