@@ -129,7 +129,7 @@ def resampling(
         left = math.floor((centres - radii).min()) + 1
         windows = np.round([places - left, centres - left, radii], 9)
         if (key := windows.tobytes()) not in alike:  # At a whole ratio, most blocks are alike.
-            alike[key] = _weights(*windows[:, :, None], cutoff, int(2 * margin))
+            alike[key] = _weights(windows, cutoff, int(2 * margin))
         read = slice(max(left, 0), min(left + alike[key].shape[1], length))
         if read.start < read.stop:
             weights = alike[key][:, read.start - left : read.stop - left]
@@ -137,8 +137,9 @@ def resampling(
     return Banded(blocks, count, length)
 
 
-def _weights(places: Array, centres: Array, radii: Array, cutoff: float, degree: int) -> Array:
+def _weights(windows: Array, cutoff: float, degree: int) -> Array:
     """A row for each place. It is corrected so that it reproduces polynomials, however short."""
+    places, centres, radii = windows[:, :, None]
     samples = np.arange(math.ceil((centres + radii).max()))
     across = (samples - centres) / radii
     is_inside = abs(across) < 1 - 1e-9

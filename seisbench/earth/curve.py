@@ -76,7 +76,7 @@ def _gaps(times: Array, values: Array, peak: float) -> NDArray[np.intp]:
     inside = times[long] + lengths[long] * np.array([[0.25], [0.5], [0.75]])
     swing = abs(_spline(times, values)(inside) - np.interp(inside, times, values)).max(axis=0)
     ends = np.maximum(abs(values[long]), abs(values[long + 1]))
-    return long[(swing > _WILD * ends) | (ends <= SILENT * peak)]
+    return np.asarray(long[(swing > _WILD * ends) | (ends <= SILENT * peak)])
 
 
 def _filtered(times: Array, values: Array, start: float, step: float, count: int) -> Array:

@@ -76,7 +76,8 @@ class TimeAxis:
     def to_source(self) -> TimeMap:
         """From one value a trace sample to the source's table. A longer lead-in only adds zeros."""
         ratio = self.step / self.sample_interval
-        start, skipped = (self.source_delay - self.lead) * ratio, self.lead - self.least_lead
+        start = (self.source_delay - self.lead) * ratio
+        skipped = self.lead - self.least_lead + self.first
         return resampling(start, ratio, self.rows, self.samples, skipped=skipped)
 
     def ricker(self, f0_hz: float) -> Array:
@@ -126,7 +127,7 @@ def _steps_until(case: Case, interval: float, first: int) -> int:
         raise InputError(f"--tn {case.tn:g} needs over {most:,} steps; shorten it")
     # In the run's precision, so that a near tie falls as it does in Devito.
     real = np.dtype(case.dtype).type
-    steps = math.ceil((real(case.tn) + real(interval)) / real(interval)) - 1 - first
+    steps: int = math.ceil((real(case.tn) + real(interval)) / real(interval)) - 1 - first
     if steps < 1:
         raise InputError(
             f"--tn {case.tn:g} ends before the first step of {interval:.4g} ms; lengthen it"
@@ -135,13 +136,16 @@ def _steps_until(case: Case, interval: float, first: int) -> int:
 
 
 def _with_true_times(axis: TimeAxis, equation: WaveEquation) -> TimeAxis:
-    """A system of first order takes its source midway between the two times of the field."""
+    """A system of first order takes its source midway between two steps.
+
+    It is added after the step, so in a field that lags it acts as part of the next one.
+    """
 
     def lag(taps: list[Tap]) -> float:
         return next((equation.lag(t.field) for t in taps if t.field in equation.fields()), 0.0)
 
     lags = {kind: lag(taps) for kind, taps in equation.receivers().items()}
-    delay = 0.0 if equation.second_order else 0.5 - lag(equation.source())
+    delay = 0.0 if equation.second_order else 0.5 + lag(equation.source())
     least = axis.first if delay == 0 else SHIFTING_RADIUS
     return dataclasses.replace(axis, lags=lags, source_delay=delay, least_lead=least)
 
