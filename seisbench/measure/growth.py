@@ -49,13 +49,13 @@ class Feed:
 
 def feed_of(plan: Plan, inputs: Inputs) -> Feed:
     equation, operator = plan.equation, plan.case.operator
-    wavelet = (plan.wavelet if inputs.wavelet is None else inputs.wavelet)[:, None]
+    wavelet = inputs.injected(plan)[:, None]
     taps, data = {"src": equation.source()}, {"src": wavelet}
     if operator == "adjoint":
         is_written = equation.uses_written_adjoint
         taps = equation.adjoint_sources() if is_written else equation.receivers()
-        backwards = {name: values[::-1] for name, values in (inputs.data or {}).items()}
-        data = backwards or dict.fromkeys(taps, wavelet)
+        given = inputs.data or dict.fromkeys(taps, inputs.stand_in_data(plan))
+        data = {n: plan.time.to_traces(n).transposed()(each)[::-1] for n, each in given.items()}
     truth, total = Truth(plan, Medium(equation, plan.model, inputs.shift), None), 0.0
     taps = {name: [t for t in each if t.field in equation.fields()] for name, each in taps.items()}
     for name, values in data.items():

@@ -89,7 +89,7 @@ def _shortened(plan: Plan, nodes: int) -> Plan:
         case = case.replace(
             wavelet=None, f0=min(1e3 * plan.setting.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
         )
-    return plan_case(case.replace(steps=steps), plan.ranks, nodes)
+    return plan_case(case.replace(steps=steps, sample_interval=None), plan.ranks, nodes)
 
 
 def _whole_run_s(timing: Timing, short: Plan, whole: Plan) -> float:
