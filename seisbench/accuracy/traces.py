@@ -19,6 +19,7 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.world import World
 from seisbench.solver.propagator import Propagator
 from seisbench.solver.traces import Shot
+from seisbench.solver.workload import Inputs
 
 _ONLY_FOR_TIMING = (
     *("operator", "variant", "block_shape", "schedule"),
@@ -44,7 +45,8 @@ def traces_at(
     plan = world.from_root(lambda: experiment.echoless_plan(case, model, world.size, machines))
     check_memory(plan, world)
     times = plan.dt * np.arange(plan.time.samples, dtype=float) - experiment.lead_in
-    wavelet = plan.wavelet if experiment.wavelet else ricker(times, 1e3 * plan.setting.f0)
+    own = None if experiment.wavelet else ricker(times, 1e3 * plan.setting.f0)
+    wavelet = Inputs(wavelet=own).injected(plan)
     with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
         propagator.set_model(plan.model)
         propagator.set_shot(
