@@ -125,9 +125,10 @@ def _case_of(plan: Plan) -> dict[str, Any]:
 
 def _facts(plan: Plan, rough: RoughTime | None) -> list[tuple[str, str]]:
     given = {name: value for name, value in _case_of(plan).items() if value is not None}
-    layout = plan.layout()
+    layout, samples = plan.layout(), counted(plan.time.samples, "sample")
     if plan.case.steps:
         del given["tn"]
+    early = f", of which {plan.time.lead:,} come before time 0"
     facts = [
         *(
             (name, value_text(value))
@@ -136,8 +137,11 @@ def _facts(plan: Plan, rough: RoughTime | None) -> list[tuple[str, str]]:
         ),
         ("grid", f"{value_text(plan.setting.shape)}, {counted(plan.points, 'point')}"),
         ("subdomains", f"{plan.ranks:,} of at most {value_text(layout.shape)}"),
-        ("traces", f"{plan.receiver_count:,} of {counted(plan.time.samples, 'sample')}"),
-        ("steps", f"{plan.steps:,} of {plan.dt:.4g} ms"),
+        (
+            "traces",
+            f"{plan.receiver_count:,} of {samples}, {plan.time.sample_interval:.4g} ms apart",
+        ),
+        ("steps", f"{plan.steps:,} of {plan.dt:.4g} ms" + early * bool(plan.time.lead)),
         (
             "peak memory",
             f"about {size(plan.memory_bytes)}; this node has {size(free_bytes())} free",

@@ -7,11 +7,11 @@ from pathlib import Path
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
 from seisbench.gathers.joined import JoinedGathers, Part
-from seisbench.gathers.segy_reader import SegyGathers
-from seisbench.gathers.segy_writer import is_export
-from seisbench.gathers.stored import stored_gathers
+from seisbench.gathers.segy_reader import OTHERWISE, SegyGathers
+from seisbench.gathers.segy_writer import is_export, scheme_in
+from seisbench.gathers.stored import StoredGathers, stored_gathers
 from seisbench.gathers.words import Words, is_word, read_words
-from seisbench.io.formats.trace_file import find_traces
+from seisbench.io.formats.trace_file import find_traces, open_traces
 from seisbench.io.input_file import absolute, reading, split_words
 from seisbench.results.store import SUFFIXES, load_all
 
@@ -31,21 +31,36 @@ def open_gathers(places: str | Sequence[str], ndim: int | None = None) -> Gather
     return JoinedGathers(parts, exact)
 
 
+def schemes_of(places: Sequence[str]) -> dict[str, str]:
+    """Each scheme in which seisbench modelled any of these gathers, with a file of that scheme."""
+    found: dict[str | None, str] = {}
+    for place in places:
+        name, typed = split_words(place)
+        for file in (files := _trace_files(absolute(name), typed)):
+            text = open_traces(file, otherwise=OTHERWISE).file_words["text"]
+            found.setdefault(scheme_in(text), str(file))
+        if not files:
+            gathers, _ = _stored(name, typed, ndim=None)
+            found.setdefault(gathers.scheme, gathers.path)
+    return {scheme: file for scheme, file in found.items() if scheme}
+
+
 def _open(place: str, ndim: int | None) -> tuple[list[Part], str]:
     """Also gives the place in full, with the id of a run that was chosen."""
     name, typed = split_words(place)
-    path = absolute(name)
-    if path.is_dir():
-        files = _trace_files_in(path, names_a_run=not all(map(is_word, typed)))
-    else:
-        files = [] if path.suffix.lower() in SUFFIXES else [path]
-    if files:
+    if files := _trace_files(path := absolute(name), typed):
         words = read_words(path, typed)
         parts = [Part(SegyGathers(file, words, ndim, path), words.kind) for file in files]
         return parts, words.after(path)
-    words = read_words(path, list(filter(is_word, typed)))
-    gathers = _stored(name, ",".join(word for word in typed if not is_word(word)), words, ndim)
+    gathers, words = _stored(name, typed, ndim)
     return [Part(gathers, words.kind)], ",".join([gathers.path, *words.typed])
+
+
+def _trace_files(path: Path, typed: Sequence[str]) -> list[Path]:
+    """None if the path names results."""
+    if path.is_dir():
+        return _trace_files_in(path, names_a_run=not all(map(is_word, typed)))
+    return [] if path.suffix.lower() in SUFFIXES else [path]
 
 
 def _trace_files_in(folder: Path, names_a_run: bool) -> list[Path]:
@@ -92,7 +107,9 @@ def _has_modelled_data(folder: Path) -> bool:
     return any(case.get("task") == "model" or case.get("save_traces") for case in cases)
 
 
-def _stored(place: str, run_id: str, words: Words, ndim: int | None) -> Gathers:
+def _stored(place: str, typed: Sequence[str], ndim: int | None) -> tuple[StoredGathers, Words]:
+    words = read_words(absolute(place), list(filter(is_word, typed)))
+    run_id = ",".join(word for word in typed if not is_word(word))
     if words.are_on_depths:
         raise InputError(
             f"{place} holds results, whose depths count from the model's top",
@@ -109,4 +126,4 @@ def _stored(place: str, run_id: str, words: Words, ndim: int | None) -> Gathers:
             f"the gathers in {place} are {gathers.sources.shape[1]}-D but the grid is {ndim}-D",
             "give the grid in which they were recorded",
         )
-    return gathers
+    return gathers, words

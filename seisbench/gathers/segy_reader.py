@@ -21,6 +21,7 @@ from seisbench.io.formats.trace_file import open_traces
 from seisbench.io.input_file import checksum, stamp
 from seisbench.record import InputFile
 
+OTHERWISE = "name a .h5 result file or a folder"
 _TRACES_A_SCAN = 2**11
 _PRESSURE_CODES = (0, segy.SEISMIC_DATA, 11)  # unknown, seismic data, pressure sensor
 _RECEIVER_DEPTHS = "receiver_elevation", "receiver_depth"
@@ -37,7 +38,7 @@ class SegyGathers(Gathers):
         """`named` is the file or the folder that the user gave `words` to."""
         self._stamp, self._words = stamp(str(path)), words
         self.path = words.after(path)
-        self._file = open_traces(path, otherwise="name a .h5 result file or a folder")
+        self._file = open_traces(path, otherwise=OTHERWISE)
         self._codes = _named_codes(self._file.file_words["text"]) or {"rec": _PRESSURE_CODES}
         self.kinds = tuple(self._codes)
         scan, every = _Scan(words), range(self._file.count)

@@ -1,6 +1,7 @@
 """Stored gathers as SEG-Y: big-endian IEEE floats, sorted by shot, with their geometry."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench import __version__
+from seisbench.earth.band_limited import resampling
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.gathers.stored import StoredGathers
@@ -20,14 +22,22 @@ _LARGEST_SIGNED, _LARGEST_UNSIGNED, _LARGEST_LONG = 2**15 - 1, 2**16 - 1, 2**31 
 _IEEE_FLOAT, _AS_RECORDED, _BYTE_ORDER_MARK = 5, 1, 0x01020304
 _FIRST_OWN_CODE = 101  # the standard has no code for a stress or a divergence
 _SAMPLES_A_PIECE = 2**20
-_SPLINE_DEGREE = 5
 _TEXT_LINES, _TEXT_COLUMNS = 40, 80
 _TITLE = "SYNTHETIC SHOT GATHERS FROM SEISBENCH"
+_SCHEME_LINE = "SEISBENCH SCHEME {scheme}"
 
 
 def is_export(path: Path) -> bool:
     with path.open("rb") as file:
         return _TITLE.encode(segy.TEXT_ENCODING) in file.read(_TEXT_COLUMNS)
+
+
+def scheme_in(text_header: bytes) -> str | None:
+    """The scheme of an export; None for another program's file. The first exports named none."""
+    text = text_header.decode(segy.TEXT_ENCODING)
+    if named := re.search(_SCHEME_LINE.format(scheme="(devito|physical)"), text):
+        return named[1]
+    return "devito" if _TITLE in text else None
 
 
 def check_replaceable(path: Path) -> None:
@@ -57,9 +67,11 @@ class SegyExport:
             )
         self.samples = gathers.samples
         if self.is_resampled:
-            # No step records the last sample, and its zero would make a spline ring.
-            self._recorded = max(1, gathers.samples - 1)
-            self.samples = int((self._recorded - 1) * step_us / self.interval_us) + 1
+            # A last sample that no step recorded would make the others ring.
+            last = max(0, gathers.samples - 1 - gathers.ends_unrecorded)
+            self.samples = int(last * step_us / self.interval_us) + 1
+            ratio = self.interval_us / step_us
+            self._resampled = resampling(0, ratio, self.samples, gathers.samples, (0, last))
         self.traces_a_shot = gathers.most_receivers * len(gathers.kinds)
         self.codes = {kind: _FIRST_OWN_CODE + n for n, kind in enumerate(gathers.kinds)}
         if len(self.codes) == 1:
@@ -117,6 +129,7 @@ class SegyExport:
             "SHOT 9-12, RECEIVER 13-16, TRACE CODE 29-30, OFFSET 37-40",
             "SOURCE X 73-76, Y 77-80; RECEIVER X 81-84, Y 85-88; SCALAR 71-72",
             "SOURCE DEPTH 49-52, RECEIVER ELEVATION 41-44; SCALAR 69-70",
+            _SCHEME_LINE.format(scheme=self._gathers.scheme),
             *(segy.KIND_LINE.format(code=code, kind=kind) for kind, code in self.codes.items()),
         ]
         ending = ["SEG Y REV1" if self._revision == 1 else "SEG-Y_REV2.0", "END TEXTUAL HEADER"]
@@ -158,15 +171,6 @@ class SegyExport:
         for name, value in words.items():
             traces["header"][name] = value
         return traces
-
-    def _resampled(self, data: NDArray[Any]) -> NDArray[Any]:
-        """Through a spline. The new interval is shorter than the old, so nothing aliases."""
-        from scipy.interpolate import make_interp_spline
-
-        times_ms = np.arange(self._recorded) * self._gathers.interval_ms
-        degree = min(_SPLINE_DEGREE, self._recorded - 1)
-        spline = make_interp_spline(times_ms, data[: self._recorded], degree, check_finite=False)
-        return np.asarray(spline(np.arange(self.samples) * self.interval_us / 1000))
 
 
 def _short(count: int) -> int:

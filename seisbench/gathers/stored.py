@@ -1,5 +1,6 @@
 """The gathers in a result file: a survey's, or the one of a run that saved its traces."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from seisbench import identity
 from seisbench.earth.acquisition import receiver_positions, source_position
+from seisbench.earth.band_limited import SAME_INTERVAL
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
@@ -61,6 +63,12 @@ class StoredGathers(Gathers):
             shapes = {name: (1, *shape) for name, shape in shapes.items()}
         self.kinds, self.most_receivers = tuple(shapes), len(self._receivers)
         self.interval_ms = record.sample_interval_ms or 0.0
+        self.scheme: str = record.case.get("scheme") or "devito"
+        is_at_the_step = math.isclose(
+            self.interval_ms, record.metrics.dt_ms or 0.0, rel_tol=SAME_INTERVAL
+        )
+        self.ends_unrecorded = self.scheme == "devito" and is_at_the_step
+        """Whether the last sample is a zero that no step wrote."""
         self.samples = max((shape[1] for shape in shapes.values() if len(shape) > 1), default=0)
         expected = (len(self.sources), self.samples, self.most_receivers)
         axes = {self.sources.shape[1:], self._receivers.shape[1:]}

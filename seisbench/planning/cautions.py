@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.band_limited import FLAT_BAND
 from seisbench.errors import UnsupportedError
 from seisbench.physics.weights import centred_weights
 from seisbench.planning.on_surface import receiver_cautions
@@ -26,6 +27,7 @@ _POINTS_TO_FILL_A_GPU = 160**3
 
 def cautions(plan: "Plan", slowest_speed: float) -> Iterator[str]:
     yield from _dispersion(plan, slowest_speed)
+    yield from _coarse_samples(plan)
     yield from recomputation(plan)
     if plan.case.free_surface and plan.receiver_count and isinstance(plan.case.receivers, str):
         receivers = receiver_positions(plan.case.receivers, plan.model.shape, plan.setting.spacing)
@@ -61,6 +63,15 @@ def _dispersion(plan: "Plan", slowest_speed: float) -> Iterator[str]:
             f"the slowest wave has {points:.2g} points a wavelength at {1e3 * frequency:.3g} Hz, "
             f"and order {order} needs {needed:.2g}, so the grid distorts it; for true traces give "
             f"-s {wavelength / needed:.2g} or less, a higher -so or a lower frequency"
+        )
+
+
+def _coarse_samples(plan: "Plan") -> Iterator[str]:
+    interval = plan.time.sample_interval
+    if interval > plan.dt and 2 * (highest := _highest_frequency_khz(plan)) * interval > FLAT_BAND:
+        yield (
+            f"samples {interval:g} ms apart weaken all above {500 * FLAT_BAND / interval:.3g} Hz, "
+            f"and the wavelet reaches {1e3 * highest:.3g} Hz; lower --sample-interval"
         )
 
 

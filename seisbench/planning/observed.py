@@ -8,18 +8,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.case import Case
 from seisbench.earth.acquisition import extent_of, inside, receiver_positions
 from seisbench.earth.band_limited import SAME_INTERVAL, resampling
 from seisbench.earth.model import Array
 from seisbench.earth.shots import shot_positions
 from seisbench.errors import InputError
-from seisbench.gathers import open_gathers
+from seisbench.gathers import open_gathers, schemes_of
 from seisbench.planning.plan import Plan
 from seisbench.text import counted
 
 _SAME_PLACE_M = 0.5  # SEG-Y often holds whole metres
 _SAME_LENGTH = 0.05
 _resampling = lru_cache(maxsize=2)(resampling)  # Every shot has the same.
+
+
+def in_the_scheme_of_its_data(case: Case) -> Case:
+    """The two schemes differ in amplitude and in time, so no model fits the other's gathers."""
+    found = schemes_of(case.observed or ())
+    if len(found) > 1:
+        raise InputError(
+            " and ".join(f"{file} is of the scheme {scheme}" for scheme, file in found.items()),
+            "model all the gathers with one --scheme",
+        )
+    for scheme, file in found.items():
+        if case.scheme not in (None, scheme):
+            raise InputError(
+                f"{file} was modelled with --scheme {scheme}, whose amplitudes and times are not "
+                f"those of {case.scheme}",
+                f"leave --scheme out, or model the gathers again with --scheme {case.scheme}",
+            )
+    return case.replace(scheme=next(iter(found), case.scheme))
 
 
 class Observed:

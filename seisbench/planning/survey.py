@@ -17,7 +17,7 @@ from seisbench.io.input_file import absolute
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
 from seisbench.planning.budget import with_memory
-from seisbench.planning.observed import Observed
+from seisbench.planning.observed import Observed, in_the_scheme_of_its_data
 from seisbench.planning.on_surface import check_sources, receiver_cautions
 from seisbench.planning.plan import Plan, plan_case
 from seisbench.planning.support import check_counts
@@ -80,6 +80,7 @@ def plan_survey(
     if models_data and not (case.model or case.field or arrays):
         shot = shot.replace(model="layered")  # a constant model reflects nothing
     if case.observed:
+        shot = in_the_scheme_of_its_data(shot)
         shot = shot.replace(receivers=1)  # until the data say how many there are
     plan = plan_case(shot, each, nodes, arrays, wavelet, groups=ranks // each)
     _check_geometry(case, plan)
