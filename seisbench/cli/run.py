@@ -53,8 +53,9 @@ def command(**parameters: Any) -> int:
 
             world.from_root(lambda: _check_lone_survey(parameters, len(cases)))
             return run_survey(cases[0], world, parameters)
-        has_both = len({case.variant for case in cases}) > 1
-        prepared = [prepare(beside_the_reference(c) if has_both else c, world) for c in cases]
+        if has_both := len({case.variant for case in cases}) > 1:
+            cases = [beside_the_reference(case) for case in cases]
+        prepared = [prepare(case, world, dry_run=parameters["dry_run"]) for case in cases]
         if has_both:
             world.from_root(lambda: check_comparable([each.plan for each in prepared]))
         if parameters["dry_run"]:

@@ -72,7 +72,7 @@ def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
         alone = parameters["dry_run"] and ranks == 1
         return plan_survey(case, (case.ranks_per_shot or 1) if alone else ranks, nodes)
 
-    prepared = prepare(case, world, plan_shot)
+    prepared = prepare(case, world, plan_shot, parameters["dry_run"])
     if parameters["dry_run"]:
         dry_run([prepared.plan], world, parameters)
         return 0

@@ -25,7 +25,7 @@ from seisbench.compiler.graph import Stage, Swap, Values, make_stage
 from seisbench.errors import UnsupportedError
 
 _INPUTS = (*WAVEFIELDS, ArrayRole.PERTURBATION)
-_REMEDY = "use -op forward, or write an adjoint_step"
+_REMEDY = "use -op forward, or make the step linear"
 
 
 def transposed(step: Sequence[Stage | Swap], name: str) -> list[Stage | Swap]:

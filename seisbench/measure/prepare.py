@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from seisbench.case import Case
 from seisbench.errors import CannotRunError, SeisbenchError
 from seisbench.limits import memory_limits
+from seisbench.measure.adjoint_choice import Chosen, with_true_adjoint
 from seisbench.measure.remembered import Winner, recall, winner_key
 from seisbench.measure.scratch_room import check_scratch, scratch_warnings
 from seisbench.planning.budget import with_memory
@@ -36,17 +37,25 @@ class Prepared:
     winner: Winner | None
     placement: Placement
     """This rank's own."""
+    checked: tuple[str, ...]
+    """What has been checked already, for the record."""
 
 
 def prepare(
-    case: Case, world: World, planner: Callable[[Case, int, int], Plan] = plan_run
+    case: Case,
+    world: World,
+    planner: Callable[[Case, int, int], Plan] = plan_run,
+    dry_run: bool = False,
 ) -> Prepared:
-    """Only rank 0 calls `planner`, with the case, the ranks and the nodes."""
+    """Only rank 0 calls `planner`, with the case, the ranks and the nodes.
+
+    Unless this is for a dry run, it dot-tests a plug-in's adjoint too.
+    """
     asked = world.from_root(lambda: with_environment(case, os.environ))
     placement, nodes = place(world, asked.threads), world.nodes
     budget = min(filter(None, world.allgather(_budget_within_limits(placement))), default=None)
 
-    def decide() -> tuple[Plan, str, Winner | None]:
+    def decide() -> tuple[Chosen, str, Winner | None]:
         plan = planner(asked, world.size, nodes)
         key = winner_key(asked, plan, placement.threads, nodes)
         winner = recall(key, asked)
@@ -55,13 +64,11 @@ def prepare(
         if budget and plan.checkpointing and not plan.case.memory:
             plan = with_memory(plan, nodes, budget)
         plan = dataclasses.replace(plan, warnings=(*plan.warnings, *scratch_warnings(plan)))
-        return (
-            dataclasses.replace(plan, case=plan.case.replace(threads=placement.threads)),
-            key,
-            winner,
-        )
+        plan = dataclasses.replace(plan, case=plan.case.replace(threads=placement.threads))
+        return Chosen(plan) if dry_run else with_true_adjoint(plan), key, winner
 
-    return Prepared(asked, *world.from_root(decide), placement)
+    (plan, checked), key, winner = world.from_root(decide)
+    return Prepared(asked, plan, key, winner, placement, checked)
 
 
 def _budget_within_limits(placement: Placement) -> int | None:

@@ -239,7 +239,7 @@ class Bench:
             status="invalid" if reason else "ok",
             reason=reason,
             warnings=list(filter(None, warnings)),
-            checked=verdict.checked,
+            checked=[*verdict.checked, *self._prepared.checked],
             command=command_for(self._prepared.asked, world.size),
             case=plan.case.to_mapping(),
             metrics=metrics,

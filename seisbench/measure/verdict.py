@@ -23,6 +23,8 @@ CHECKS = ("all values finite", "a field is not zero", "no growth beyond the sour
 QUIET = 1e-3
 """A trace or a field under this share of the largest is judged by that share, not by itself."""
 _LOSSY = 0.01
+_UNITS_A_STEP = 16
+_FEWEST_STEPS = 16  # setting up, sources and receivers round too
 _COLUMNS_AT_ONCE = 4096
 
 
@@ -69,6 +71,11 @@ def compression_fault(gradient: Gradient | None) -> str:
             f"raise --compress above {snapshots.bits}"
         )
     return ""
+
+
+def rounding(dtype: str, steps: int) -> float:
+    """What the same arithmetic in another order can change."""
+    return _UNITS_A_STEP * float(np.finfo(dtype).eps) * max(steps, _FEWEST_STEPS)
 
 
 def furthest_norm(norms: Norms, expected: Norms) -> tuple[str, float]:

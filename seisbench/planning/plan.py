@@ -33,7 +33,7 @@ from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.scheme import for_its_model, with_boundary, with_layer, with_scheme
 from seisbench.planning.snapshot_support import check_interval, check_snapshots
 from seisbench.planning.stability import check_scales, steadied
-from seisbench.planning.support import check_axes, check_supported, inherited_adjoint_warnings
+from seisbench.planning.support import check_axes, check_supported
 from seisbench.planning.time_axis import TimeAxis, time_axis
 
 
@@ -165,7 +165,7 @@ def plan_case(
     check_snapshots(case)
     check_scales(case)
     offers = offers_for(case)
-    warnings = offers[0].review(case) + inherited_adjoint_warnings(case, kind)
+    warnings = offers[0].review(case)
     if case.variant == "reference":
         warnings += filter(None, [why_the_reference_differs()])
         if case.schedule:

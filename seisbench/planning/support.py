@@ -84,18 +84,6 @@ def _owner(equation: type[WaveEquation], name: str) -> type:
     return next(kind for kind in equation.__mro__ if name in vars(kind))
 
 
-def inherited_adjoint_warnings(case: Case, equation: type[WaveEquation]) -> list[str]:
-    """A class that changes its parent's step seldom means to keep the parent's adjoint."""
-    of_step, of_adjoint = _owner(equation, "step"), _owner(equation, "adjoint_step")
-    is_stale = states(equation, "adjoint_step") and not issubclass(of_adjoint, of_step)
-    if not (is_stale and "adjoint" in case.operator):
-        return []
-    return [
-        f"{of_step.__name__} changes step but keeps the adjoint_step of {of_adjoint.__name__}; if "
-        "that is no longer its transpose, set adjoint_step = WaveEquation.adjoint_step"
-    ]
-
-
 def _check_reference(case: Case) -> None:
     if case.problem not in REFERENCE_PROBLEMS:
         raise UnsupportedError(f"Devito has no solver for {case.problem}", _USE_TUNED)

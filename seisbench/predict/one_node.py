@@ -11,6 +11,7 @@ import numpy as np
 
 from seisbench.backends.protocol import Backend
 from seisbench.measure import provenance
+from seisbench.measure.adjoint_choice import with_true_adjoint
 from seisbench.measure.autotune import autotune
 from seisbench.measure.build import build_workload, fitted
 from seisbench.planning.plan import Plan, plan_case
@@ -89,7 +90,8 @@ def _shortened(plan: Plan, nodes: int) -> Plan:
         case = case.replace(
             wavelet=None, f0=min(1e3 * plan.setting.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
         )
-    return plan_case(case.replace(steps=steps, sample_interval=None), plan.ranks, nodes)
+    short = plan_case(case.replace(steps=steps, sample_interval=None), plan.ranks, nodes)
+    return with_true_adjoint(short).plan
 
 
 def _whole_run_s(timing: Timing, short: Plan, whole: Plan) -> float:

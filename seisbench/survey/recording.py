@@ -68,7 +68,7 @@ def survey_record(
         status="invalid" if reason else "ok",
         reason=reason,
         warnings=warnings,
-        checked=[*CHECKS, *["certificate"] * bool(worst)],
+        checked=[*CHECKS, *["certificate"] * bool(worst), *prepared.checked],
         # No command line can repeat a survey on arrays.
         command=command_for(prepared.asked, job.size) * all(f.path for f in inputs.values()),
         case=plan.case.to_mapping(),

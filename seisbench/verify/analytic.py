@@ -7,7 +7,8 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.earth.model import Array
-from seisbench.verify import seeded, tolerance
+from seisbench.measure import seeded
+from seisbench.verify import tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver
 from seisbench.verify.uniform import MEDIUM, UniformShot, solved_as

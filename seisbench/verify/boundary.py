@@ -12,10 +12,11 @@ from seisbench.case import Case
 from seisbench.earth.model import Array, Fields
 from seisbench.earth.noise import noise
 from seisbench.errors import UnsupportedError
+from seisbench.measure import seeded
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
 from seisbench.solver.workload import Inputs
-from seisbench.verify import adjoint, reference, seeded, tolerance
+from seisbench.verify import adjoint, reference, tolerance
 from seisbench.verify.analytic import lag
 from seisbench.verify.check import Finding
 from seisbench.verify.solver import Solver

@@ -9,13 +9,15 @@ import numpy as np
 from seisbench.case import Case
 from seisbench.earth.model import Fields
 from seisbench.errors import UnsupportedError
+from seisbench.measure import seeded
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import Plan
 from seisbench.planning.snapshot_support import exact_and_without_snapshots
 from seisbench.solver.workload import Inputs
-from seisbench.verify import seeded, tolerance
+from seisbench.verify import tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import largest_difference
+from seisbench.verify.small import small_plan
 from seisbench.verify.solver import Solver
 
 # Small enough that a first-order error of 1e-4 shows, large enough to stay clear of rounding.
@@ -28,7 +30,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     """`case.operator` is the jacobian or its adjoint."""
     if case.variant == "reference":
         raise UnsupportedError("Devito's solvers take no change of model; use --variant tuned")
-    plan = seeded.small_plan(case, solver)
+    plan = small_plan(case, solver)
     forward = solver.plan(exact_and_without_snapshots(plan.case).replace(operator="forward"))
     inputs = Inputs(wavelet=seeded.random_wavelet(plan))
     traces = solver.solve(forward, inputs).traces

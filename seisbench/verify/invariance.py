@@ -4,15 +4,17 @@ import math
 from collections.abc import Iterator
 
 from seisbench.case import Case
+from seisbench.measure import seeded
 from seisbench.solver.workload import Inputs
-from seisbench.verify import seeded, tolerance
+from seisbench.verify import tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import judged, largest_difference
+from seisbench.verify.small import small_plan
 from seisbench.verify.solver import Solver, solve_plainly
 
 
 def check(case: Case, solver: Solver) -> Iterator[Finding]:
-    plan = seeded.small_plan(case, solver)
+    plan = small_plan(case, solver)
     is_tuned = case.variant == "tuned"
     inputs = Inputs(
         wavelet=seeded.random_wavelet(plan),
@@ -25,7 +27,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     place = (plan.case.opt, case.dtype, plan.offers[0].uses_host_compiler, plan.ranks)
     opt = "advanced" if place == ("noop", "float64", True, 1) else "noop"
     difference = solver.world.from_root(
-        lambda: largest_difference(plan, found, solve_plainly(plan.case, inputs, opt=opt))
+        lambda: largest_difference(plan, found, solve_plainly(plan, inputs, opt=opt))
     )
     # From a random state no receiver is silent, even where the baseline agrees that it is.
     silent = [name for name, traces in found.traces.items() if traces.size and not traces.any()]

@@ -8,20 +8,21 @@ from seisbench.errors import UnsupportedError
 from seisbench.planning.devito_release import why_the_reference_differs
 from seisbench.planning.plan import plan_case
 from seisbench.solver.workload import Inputs
-from seisbench.verify import seeded, tolerance
+from seisbench.verify import tolerance
 from seisbench.verify.check import Finding
 from seisbench.verify.difference import Difference, judged, largest_difference
+from seisbench.verify.small import small_plan
 from seisbench.verify.solver import Solver, solve_plainly
 
 
 def check(case: Case, solver: Solver) -> Iterator[Finding]:
     _require_a_solver(case)
-    plan = seeded.small_plan(case.replace(variant="tuned"), solver)
+    plan = small_plan(case.replace(variant="tuned"), solver)
     # Each variant makes its own inputs, so that those are compared too.
     found = solver.solve(plan, Inputs())
 
     def difference() -> Difference:
-        expected = solve_plainly(plan.case, Inputs(), variant="reference", opt="advanced")
+        expected = solve_plainly(plan, Inputs(), variant="reference", opt="advanced")
         return largest_difference(plan, found, expected)
 
     allowed = tolerance.between_codes(case.dtype, plan.steps) + tolerance.ROUNDED_WEIGHTS

@@ -11,6 +11,7 @@ import numpy as np
 from seisbench.backends.opening import open_backend
 from seisbench.case import DEFAULTS, Affects, Case, keys_affecting
 from seisbench.earth.model import Array
+from seisbench.measure.adjoint_choice import deriving
 from seisbench.measure.autotune import autotune
 from seisbench.measure.build import Answer, build_workload, solve
 from seisbench.measure.provenance import machine
@@ -58,10 +59,11 @@ def open_solver(world: World) -> Iterator[Solver]:
         yield Solver(world, Path(scratch))
 
 
-def solve_plainly(case: Case, inputs: Inputs, **changes: str) -> Answer:
+def solve_plainly(plan: Plan, inputs: Inputs, **changes: str) -> Answer:
     """Run in this process alone, on one thread of the CPU, in float64, with nothing tuned."""
+    case = plan.case
     untuned = {key: DEFAULTS[key] for key in keys_affecting(Affects.SPEED) if key != "variant"}
     if offers_on_device(case)[0].uses_host_compiler:
         untuned["compiler"] = case.compiler
-    plain = case.replace(**{**untuned, **changes, "threads": 1, "dtype": "float64"})
-    return solve(plan_case(plain), World(), inputs)
+    plain = plan_case(case.replace(**{**untuned, **changes, "threads": 1, "dtype": "float64"}))
+    return solve(deriving(plain) if plan.setting.derives_adjoint else plain, World(), inputs)

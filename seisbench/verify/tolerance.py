@@ -5,18 +5,12 @@ from math import factorial
 import numpy as np
 
 from seisbench.earth.model import Array
+from seisbench.measure.verdict import rounding as rounding
 
-_UNITS_A_STEP = 16
-_FEWEST_STEPS = 16  # setting up, sources and receivers round too
 _UNITS_A_STEP_SQUARED = 1 / 8
 ROUNDED_WEIGHTS = 1e-8
 """Devito rounds the weights of a receiver's derivative to 9 digits; seisbench does not."""
 DISPERSION_MARGIN = 2
-
-
-def rounding(dtype: str, steps: int) -> float:
-    """What the same arithmetic in another order can change."""
-    return _UNITS_A_STEP * float(np.finfo(dtype).eps) * max(steps, _FEWEST_STEPS)
 
 
 def between_codes(dtype: str, steps: int) -> float:

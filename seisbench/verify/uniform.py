@@ -17,9 +17,10 @@ from seisbench.physics.equation import states
 from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.plan import Plan
 from seisbench.solver.workload import Inputs
-from seisbench.verify import seeded, tolerance
+from seisbench.verify import tolerance
 from seisbench.verify.difference import receiver_place
 from seisbench.verify.green import Green, Spectrum
+from seisbench.verify.small import uneven_spacing
 from seisbench.verify.solver import Solver
 
 # Q is low, so that a wave loses a good part of itself in two wavelengths.
@@ -88,8 +89,8 @@ class UniformShot:
     ) -> None:
         """`finer` divides the spacing, while the wavelength stays the same."""
         self.case, self.force = case, force
-        self.wavelength = points * max(seeded.uneven_spacing(ndim))
-        self.spacing = np.array(seeded.uneven_spacing(ndim)) / finer
+        self.wavelength = points * max(uneven_spacing(ndim))
+        self.spacing = np.array(uneven_spacing(ndim)) / finer
         self.speed = MEDIUM["vs" if force else "vp"]
         self.period = self.wavelength / self.speed
         self.dt = float(np.float32(self.period / steps))

@@ -64,22 +64,19 @@ def test_the_derived_gradient_is_the_written_one(problem, time_order):
     assert_close(derived.fields, written.fields)
 
 
-def test_an_inherited_adjoint_of_a_changed_step_gets_a_warning_whose_remedy_works():
+def test_the_checks_see_the_derived_adjoint_where_the_inherited_one_does_not_fit():
     text = (
-        "from seisbench.physics import WaveEquation, acoustic\n"
+        "from seisbench.physics import acoustic\n"
         "class Mine(acoustic.Acoustic):\n"
         "    def step(self, s):\n"
         "        super().step(s)\n"
         "        s.update({'u': 0.5 * s.field('u')}, region={1: slice(0, 14)})\n"
     )
-    case = CASE.replace(problem="mine.py", operator="adjoint")
-    flags = "test -P mine.py -d 35 29 --check adjoint --ranks 1"
     Path("mine.py").write_text(text)
-    assert "keeps the adjoint_step of Acoustic" in plan_case(case).warnings[0]
-    cli(flags, status=1)
-    Path("mine.py").write_text(text + "    adjoint_step = WaveEquation.adjoint_step\n")
-    assert not plan_case(case).warnings
-    assert "2 passed" in cli(flags).stdout
+    flags = "test -P mine.py -d 35 29 --scheme devito --check adjoint --ranks 1 --json"
+    rows = json.loads(cli(flags).stdout)
+    assert [row["verdict"] for row in rows] == ["passed"] * 2
+    assert all("derived adjoint" in row["subject"] for row in rows)
 
 
 def test_the_adjoint_of_a_leapfrog_step_moves_no_more_memory_than_the_step():

@@ -150,15 +150,13 @@ def test_an_exact_solution_of_its_own(gamma, verdict):
     assert row["verdict"] == verdict
 
 
-def test_receivers_that_the_adjoint_does_not_take_and_no_layers():
+def test_receivers_that_the_inherited_adjoint_does_not_take_and_no_layers():
     Path("odd.py").write_text(
         "from seisbench.physics import Tap, acoustic\n"
         "class Odd(acoustic.Acoustic):\n"
         "    layers, default_model = (), 'constant'\n"
         "    def receivers(self):\n"
-        "        return {'rec': [Tap('u')], 'slope': [Tap('u', behind=1)]}\n"
-        "    def adjoint_receiver(self):\n"
-        "        return [Tap('u')]\n"
+        "        return {'rec': [Tap('u')], 'again': [Tap('u')]}\n"
     )
     ours, built_in = run_json(f"-P odd.py -P acoustic -op adjoint --model constant {GRID}")
-    assert ours["norms"] == pytest.approx(built_in["norms"], rel=1e-12)
+    assert ours["norms"]["srca"] == pytest.approx(2 * built_in["norms"]["srca"], rel=1e-12)

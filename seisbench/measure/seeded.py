@@ -1,38 +1,25 @@
-"""A case on a small grid, and seeded inputs that every decomposition sees alike."""
+"""Seeded inputs that every decomposition sees alike."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from seisbench.case import Case
+from seisbench.earth.acquisition import extent_of
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.noise import noise
 from seisbench.measure.build import Answer
 from seisbench.planning.plan import Plan
 from seisbench.solver.medium import Pattern, on_padded_grid
-from seisbench.verify.solver import Solver
 
 _RECEIVERS = 48
 _SOURCE_PLACE = (0.43, 0.47, 0.41)
 
 
-def uneven_spacing(ndim: int) -> tuple[float, ...]:
-    """Each axis has its own spacing, so that mixing up two axes shows."""
-    return (20.0, 16.0) if ndim == 2 else (20.0, 18.0, 16.0)
-
-
-def small_plan(case: Case, solver: Solver) -> Plan:
-    """A plan with source and receivers between nodes, and the same steps in both precisions."""
-    draft = solver.plan(case)
-    shape = np.array(draft.model.shape)
-    spacing = draft.setting.spacing if case.spacing or case.field else uneven_spacing(len(shape))
-    extent = (shape - 1) * spacing
-    scattered = noise("receivers", (range(_RECEIVERS), range(len(shape)))) * extent
-    case = case.replace(
-        spacing=spacing,
-        source=case.source or (extent * _SOURCE_PLACE[: len(shape)]).tolist(),
-        receivers=case.receivers or solver.receiver_file(scattered),
-    )
-    timed = solver.plan(case)
-    return solver.plan(case.replace(dt=float(np.float32(timed.dt)), steps=timed.steps))
+def between_nodes(shape: Sequence[int], spacing: Sequence[float]) -> tuple[list[float], Array]:
+    """A source near the middle of a model, and receivers all over it."""
+    extent, ndim = extent_of(shape, spacing), len(shape)
+    receivers = noise("receivers", (range(_RECEIVERS), range(ndim))) * extent
+    return (extent * _SOURCE_PLACE[:ndim]).tolist(), receivers
 
 
 def centred_noise(name: str, box: Box) -> Array:
@@ -50,7 +37,7 @@ def random_data(plan: Plan) -> Fields:
 
 def balanced_data(plan: Plan, traces: Fields) -> Fields:
     """Random data, scaled so that each kind of trace counts alike in a product with `traces`."""
-    return {name: data / norm(traces[name]) for name, data in random_data(plan).items()}
+    return {name: data / (norm(traces[name]) or 1) for name, data in random_data(plan).items()}
 
 
 def fault_in(traces: Fields) -> str | None:

@@ -1,0 +1,136 @@
+"""What a plug-in has of an adjoint that was not derived from its step is dot-tested, or not used.
+
+All of this runs in one process alone.
+"""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from seisbench.backends.opening import open_backend
+from seisbench.compiler.arrays import Region
+from seisbench.errors import InputError
+from seisbench.measure import seeded
+from seisbench.measure.build import Answer, build_workload
+from seisbench.measure.dot_test import TRANSPOSE_OF, DotTest, dot_test, random_inputs
+from seisbench.measure.miniature import Miniature
+from seisbench.physics.equation import WaveEquation
+from seisbench.physics.registry import BUILT_IN
+from seisbench.planning.plan import Plan
+from seisbench.runtime.phases import Phases
+from seisbench.runtime.world import World
+from seisbench.solver.tuned import TunedWorkload
+from seisbench.solver.workload import Inputs
+
+DOT_TESTED = "dot test of the adjoint"
+
+
+class Chosen(NamedTuple):
+    plan: Plan
+    checked: tuple[str, ...] = ()
+    """For the record."""
+
+
+def with_true_adjoint(plan: Plan) -> Chosen:
+    """Raises InputError if the adjoint that would run is no transpose."""
+    if must_derive(plan):
+        kind = type(plan.equation).__name__
+        warning = (
+            f"the adjoint that {kind} inherits is for another step, so a derived one is used, "
+            f"which may be slower; for speed, write an adjoint_step in {kind}"
+        )
+        plan = replace(deriving(plan), warnings=(*plan.warnings, warning))
+    if not _has_a_written_part(plan):
+        return Chosen(plan)
+    if not (test := _tested(plan)).passed:
+        raise _refusal(plan, test)
+    return Chosen(plan, (DOT_TESTED,))
+
+
+def must_derive(plan: Plan) -> bool:
+    """Whether the plug-in inherits a written adjoint that is not the transpose of its own step."""
+    is_written = _has_a_written_part(plan) and plan.equation.uses_written_adjoint
+    if not is_written or _own_adjoint_members(type(plan.equation)):
+        return False
+    try:
+        return not _tested(plan).passed
+    except (InputError, KeyError):
+        # It may read what the plug-in no longer has. A fault of the step itself will come again.
+        return True
+
+
+def deriving(plan: Plan) -> Plan:
+    return replace(plan, setting=replace(plan.setting, derives_adjoint=True))
+
+
+def _has_a_written_part(plan: Plan) -> bool:
+    """`gradient` is always written by hand. `seisbench test` covers the built-in problems."""
+    case = plan.case
+    if case.problem in BUILT_IN or case.operator not in TRANSPOSE_OF:
+        return False
+    return case.operator == "jacobian_adjoint" or plan.equation.uses_written_adjoint
+
+
+def _own_adjoint_members(kind: type[WaveEquation]) -> list[str]:
+    """Those in the plug-in's own module. Whoever wrote one wants to hear that it is wrong."""
+    names = (n for base in kind.__mro__ if base.__module__ == kind.__module__ for n in vars(base))
+    return sorted({name for name in names if "adjoint" in name or name == "correlate"})
+
+
+def _refusal(plan: Plan, test: DotTest) -> InputError:
+    kind, is_gradient = type(plan.equation), plan.case.operator == "jacobian_adjoint"
+    failure = f"fails a dot test by {test.error:.1e}, where rounding allows {test.tolerance:.1e}"
+    if not plan.equation.uses_written_adjoint:
+        return InputError(
+            f"the gradient of {kind.__name__} {failure}, as `gradient` is not the transpose of "
+            "`perturb`",
+            "make it so, and check with seisbench test --check adjoint,gradient",
+        )
+    suspects = " or ".join([*_own_adjoint_members(kind), *["gradient"] * is_gradient])
+    return InputError(
+        f"the written adjoint of {kind.__name__} {failure}, so it is not the transpose of its "
+        + ("jacobian" if is_gradient else "step"),
+        f"mend {suspects}, or set adjoint_step = WaveEquation.adjoint_step to have one derived",
+    )
+
+
+def _tested(plan: Plan) -> DotTest:
+    tiny, kind, derives = Miniature.of(plan), type(plan.equation), plan.setting.derives_adjoint
+    test, regions = _test_of(kind, tiny, derives)
+    if test.passed and (larger := tiny.holding(regions, plan.model.shape)) != tiny:
+        test, _ = _test_of(kind, larger, derives)
+    return test
+
+
+@cache
+def _test_of(
+    kind: type[WaveEquation], tiny: Miniature, derives: bool
+) -> tuple[DotTest, set[Region]]:
+    """Also gives the regions that the stages update. An edited plug-in is another `kind`."""
+    regions: set[Region] = set()
+
+    def solve(plan: Plan, inputs: Inputs) -> Answer:
+        backend = open_backend(plan.case, World())
+        with closing(build_workload(plan, backend, World(), Phases(), inputs)) as workload:
+            assert isinstance(workload, TunedWorkload)
+            regions.update(stage.region for stage in workload.propagator.graph.stages)
+            workload.execute()
+            return Answer(workload.traces(), workload.fields())
+
+    operator = tiny.case.operator
+    with TemporaryDirectory(prefix="seisbench-") as scratch, np.errstate(all="ignore"):
+        plan, direct = (tiny.plan(op, Path(scratch)) for op in (operator, TRANSPOSE_OF[operator]))
+        traces = solve(direct, random_inputs(plan)).traces
+        heard = {name: values for name, values in traces.items() if values.any()}
+        if fault := seeded.fault_in(heard or traces):
+            raise InputError(
+                f"the adjoint of {kind.__name__} cannot be dot-tested, as on a small random model "
+                + fault,
+                "mend its step, source or stable_step until seisbench test --check adjoint passes",
+            )
+        return dot_test(deriving(plan) if derives else plan, traces, solve, World()), regions
