@@ -9,8 +9,9 @@ Indices = NDArray[np.int64]
 
 _REFLECTION = 1e-3
 INTERIOR_Q, _EDGE_Q = 1000.0, 0.1
-_POWER = 2
-_LOSS = 4.0
+# A wave that crosses the physical sponge and comes back is left with e to the minus _LOSS. A sponge
+# that damps harder, or sooner, reflects more of a grazing wave.
+_POWER, _LOSS = 3, 4.0
 
 
 def sponge(distance: Indices, nbl: int, spacing: float) -> Array:

@@ -34,7 +34,7 @@ class Setting:
     """The most that the absorbing layer may take in a step, along one axis; see `LayerRisk`."""
     boundary: str = "sponge"
     layer_speed: float = math.nan
-    """The speed in km/s for which a CPML is made."""
+    """The speed in km/s for which a CPML, or the physical scheme's sponge, is made."""
     free_surface: bool = False
     snapshot_every: int = 1
     task: str | None = None
@@ -256,6 +256,10 @@ class WaveEquation(ABC):
     def peaks(self, medium: Fields) -> Fields:
         """Pointwise quantities whose maxima over the model set the step."""
         return {"vp": medium["vp"]}
+
+    def anisotropy(self, peak: Mapping[str, float]) -> float:
+        """The most by which a wave is faster than vp, as a factor."""
+        return 1.0
 
     def step_and_interval(self, peak: Mapping[str, float]) -> tuple[float, float]:
         """The step taken, and the interval at which the wavelet is sampled."""

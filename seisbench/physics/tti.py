@@ -63,11 +63,14 @@ class TTI(SecondOrderEquation):
     def peaks(self, medium: Fields) -> Fields:
         return {"vp": medium["vp"], "epsilon": medium["epsilon"]}
 
+    def anisotropy(self, peak: Mapping[str, float]) -> float:
+        return math.sqrt(1 + 2 * max(peak["epsilon"], 0))
+
     def stable_step(self, peak: Mapping[str, float]) -> float:
-        return second_order_bound(self.setting, _top_speed(peak))
+        return second_order_bound(self.setting, peak["vp"] * self.anisotropy(peak))
 
     def step_limit(self, peak: Mapping[str, float]) -> float:
-        return second_order_limit(self.setting, _top_speed(peak))
+        return second_order_limit(self.setting, peak["vp"] * self.anisotropy(peak))
 
     def coefficients(self, medium: Fields) -> Fields:
         theta, phi = medium["theta"], medium["phi"]
@@ -110,7 +113,3 @@ class TTI(SecondOrderEquation):
         n = {axis: s.coefficient(f"n{axis}") for axis in grid.axes}
         slopes = s.keep(*(cell * sum(n[i] * slope(s, f, i) for i in n) for f in fields))
         return [sum(divergence(s, n[i] * each, i) for i in n) for each in slopes]
-
-
-def _top_speed(peak: Mapping[str, float]) -> float:
-    return peak["vp"] * math.sqrt(1 + 2 * max(peak["epsilon"], 0))

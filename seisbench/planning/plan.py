@@ -184,7 +184,7 @@ def plan_case(
     setting = _setting(case, model.shape, spacing)
     extremes = Extremes.of(kind(setting), model)
     peak, vp_varies = extremes.peak, extremes.least_vp < extremes.most_vp
-    setting = for_its_model(setting, model, extremes)
+    setting = for_its_model(kind(setting), model, extremes)
     stable_step, interval = kind(setting).step_and_interval(peak)
     step = stable_step
     if case.dt:

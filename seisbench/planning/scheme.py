@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 from seisbench.case import DEFAULT_NBL, Case
+from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Model
 from seisbench.errors import UnsupportedError
 from seisbench.physics.cpml import layer_speed
@@ -12,6 +13,7 @@ from seisbench.planning.extremes import Extremes
 from seisbench.planning.support import why_no_cpml
 
 _CPML_POINTS = 20
+_SPONGE_WAVELENGTHS = 2.5
 
 
 def with_scheme(case: Case, gives_data: bool) -> Case:
@@ -32,8 +34,10 @@ def with_boundary(case: Case, kind: type[WaveEquation]) -> Case:
     return case.replace(boundary=case.boundary or default)
 
 
-def for_its_model(setting: Setting, model: Model, extremes: Extremes) -> Setting:
-    setting = dataclasses.replace(setting, layer_speed=layer_speed(extremes.most_vp))
+def for_its_model(equation: WaveEquation, model: Model, extremes: Extremes) -> Setting:
+    """The equation's setting, with what the model decides."""
+    fastest = extremes.most_vp * equation.anisotropy(extremes.peak)
+    setting = dataclasses.replace(equation.setting, layer_speed=layer_speed(fastest))
     if not setting.is_physical:
         return setting
     has_solid = math.isfinite(extremes.least_vs)
@@ -49,9 +53,22 @@ def for_its_model(setting: Setting, model: Model, extremes: Extremes) -> Setting
 
 
 def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms: float) -> Setting:
-    """The setting on the model of this shape, padded with `nbl` points or with the default."""
+    """The setting on a model of this shape, padded with `nbl` points or with the default."""
+    if not setting.is_physical:
+        return _padded(setting, shape, DEFAULT_NBL if nbl is None else nbl)
+    if setting.boundary == "cpml":
+        return _padded(setting, shape, _CPML_POINTS if nbl is None else nbl)
+    points_a_ms = setting.layer_speed / min(setting.spacing)
+    # A layer that no wave can cross and come back through needs no damping, and has no echo at all.
+    too_far = max(math.ceil(points_a_ms * run_ms / 2), SINC_RADIUS) + SINC_RADIUS
     if nbl is None:
-        nbl = _CPML_POINTS if setting.is_physical else DEFAULT_NBL
+        nbl = min(math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS, too_far)
+    if nbl >= too_far:
+        setting = dataclasses.replace(setting, layer_cap=0.0)
+    return _padded(setting, shape, nbl)
+
+
+def _padded(setting: Setting, shape: tuple[int, ...], nbl: int) -> Setting:
     bare = dataclasses.replace(setting, nbl=nbl)
-    padded = (before + size + nbl for before, size in zip(bare.origin, shape, strict=True))
-    return dataclasses.replace(bare, shape=tuple(padded))
+    sizes = (before + size + nbl for before, size in zip(bare.origin, shape, strict=True))
+    return dataclasses.replace(bare, shape=tuple(sizes))
