@@ -31,10 +31,10 @@ def open_gathers(places: str | Sequence[str], ndim: int | None = None) -> Gather
     return JoinedGathers(parts, exact)
 
 
-def schemes_of(places: Sequence[str]) -> dict[str, str]:
+def schemes_of(places: str | Sequence[str]) -> dict[str, str]:
     """Each scheme in which seisbench modelled any of these gathers, with a file of that scheme."""
     found: dict[str | None, str] = {}
-    for place in places:
+    for place in [places] if isinstance(places, str) else places:
         name, typed = split_words(place)
         for file in (files := _trace_files(absolute(name), typed)):
             text = open_traces(file, otherwise=OTHERWISE).file_words["text"]
