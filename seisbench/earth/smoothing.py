@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from seisbench.earth.model import Array, Box, Fields, Model
 
 _REACH = 4.0  # standard deviations
@@ -12,11 +14,14 @@ class SmoothedModel(Model):
     """Each field is blurred by itself, with a standard deviation of `length` metres.
 
     A weighted mean keeps within the model's extremes and keeps vs below vp, so the step that is
-    stable in the given model is stable here.
+    stable in the given model is stable here. With `spares_fluids`, points where vs is 0 stay as
+    they are, and have no weight in the means of the others.
     """
 
-    def __init__(self, model: Model, length: float, spacing: Sequence[float]) -> None:
-        self.shape, self._model = model.shape, model
+    def __init__(
+        self, model: Model, length: float, spacing: Sequence[float], spares_fluids: bool = False
+    ) -> None:
+        self.shape, self._model, self._spares_fluids = model.shape, model, spares_fluids
         self._sigmas = [length / step for step in spacing]
         self._radii = [math.floor(_REACH * sigma + 0.5) for sigma in self._sigmas]
 
@@ -26,7 +31,16 @@ class SmoothedModel(Model):
             for span, radius, size in zip(box, self._radii, self.shape, strict=True)
         )
         fields = self._model.read(around)
-        return {name: self._blurred(fields.pop(name), around, box) for name in list(fields)}
+        if not self._spares_fluids:
+            return {name: self._blurred(fields.pop(name), around, box) for name in list(fields)}
+        solid = np.sign(fields["vs"])
+        share, is_solid = self._blurred(solid, around, box), _part(solid, around, box) > 0
+
+        def of_solids(values: Array) -> Array:
+            mean = self._blurred(solid * values, around, box) / np.where(is_solid, share, 1)
+            return np.where(is_solid, mean, _part(values, around, box))
+
+        return {name: of_solids(fields.pop(name)) for name in list(fields)}
 
     def survey(self) -> Iterator[Fields]:
         return self._model.survey()
@@ -50,16 +64,19 @@ class HeldBox(Model):
         self._fields = {name: values.astype(dtype) for name, values in model.read(box).items()}
 
     def read(self, box: Box) -> Fields:
-        pairs = list(zip(box, self._box, strict=True))
+        pairs = zip(box, self._box, strict=True)
         if any(span.start < held.start or span.stop > held.stop for span, held in pairs):
             return self._model.read(box)
-        slices = [slice(span.start - held.start, span.stop - held.start) for span, held in pairs]
-
-        def part(values: Array) -> Array:
-            sizes = zip(slices, values.shape, strict=True)
-            return values[tuple(each if n > 1 else slice(None) for each, n in sizes)].astype(float)
-
-        return {name: part(values) for name, values in self._fields.items()}
+        return {name: _part(v, self._box, box).astype(float) for name, v in self._fields.items()}
 
     def survey(self) -> Iterator[Fields]:
         return self._model.survey()
+
+
+def _part(values: Array, whole: Box, box: Box) -> Array:
+    """Of values that broadcast to `whole`, those that broadcast to a box within it."""
+    slices = (
+        slice(span.start - own.start, span.stop - own.start) if size > 1 else slice(1)
+        for span, own, size in zip(box, whole, values.shape, strict=True)
+    )
+    return values[tuple(slices)]

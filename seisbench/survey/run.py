@@ -141,7 +141,8 @@ class OpenSurvey:
         model: Model = plan.model
         with bench.phases("setup"):
             if plan.case.smooth:
-                model = SmoothedModel(model, plan.case.smooth, plan.setting.spacing)
+                grid = plan.setting
+                model = SmoothedModel(model, plan.case.smooth, grid.spacing, grid.wets_a_solid)
                 crew.work_in(model)
             if groups.number == 0:
                 crew.aim(shot := central_shot(sources))
