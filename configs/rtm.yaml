@@ -1,4 +1,5 @@
 # A small 2-D migration of the layered model, to find the best number of ranks a shot.
+# Like any survey it runs in the physical scheme, which gives it a CPML.
 # To run it on a larger node, and get its cost at a price for each node-hour:
 #   seisbench sweep rtm --set ranks=16 --set shots=64 --set ranks_per_shot=1,2,4 --set price=2.5
 name: rtm
@@ -12,8 +13,6 @@ defaults:
   space_order: 8
   tn: 1600
   f0: 15
-  boundary: cpml
-  nbl: 20
   free_surface: true
   snapshots: disk
   snapshot_every: 4

@@ -16,7 +16,7 @@ set -euo pipefail
 # needs about 35 GB of scratch space.
 (($#)) || set -- -P acoustic --task rtm --shots 16 --ranks-per-shot 4 --total-shots 10000 \
     -d 401 401 151 -s 10 -so 8 -t 1600 --f0 15 --receivers 10000 \
-    --boundary cpml --nbl 20 --free-surface --snapshots disk --snapshot-every 4 --compress 12
+    --free-surface --snapshots disk --snapshot-every 4 --compress 12
 
 # srun's MPI plug-in must match your MPI: pmi2 for MPICH, pmix for Open MPI. To override the site's
 # default, export SLURM_MPI_TYPE. If the site has no default, this script uses pmi2.

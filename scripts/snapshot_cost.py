@@ -108,7 +108,7 @@ def cost_of_the_disk(case: Case, rounds: int, world: World) -> dict[str, str]:
 
 def cost_of_compression(case: Case, bits: int) -> dict[str, str]:
     tn = MS_A_POINT_OF_DEPTH * case.shape[-1]
-    shot = case.replace(task="rtm", shots=1, snapshots="disk", steps=None, tn=tn)
+    shot = case.replace(task="rtm", shots=1, snapshots="disk", steps=None, tn=tn, scheme="devito")
     exact, lossy = (seisbench.run_survey(shot.replace(compress=each)) for each in (None, bits))
     for record in (exact.record, lossy.record):
         if record.status != "ok":
