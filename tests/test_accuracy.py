@@ -10,7 +10,8 @@ from scipy.special import hankel2
 import seisbench
 from seisbench import Case
 from seisbench.accuracy.experiment import Experiment
-from seisbench.accuracy.traces import traces_at, worst_error
+from seisbench.accuracy.traces import finely_read, traces_at, worst_error
+from seisbench.earth.acquisition import ricker
 from seisbench.earth.array_model import ArrayModel
 from seisbench.earth.resampled import ResampledModel
 from seisbench.planning.plan import plan_case
@@ -38,6 +39,7 @@ def true_error(order, spacing, step):
     np.save("receiver.npy", [[(half + nodes) * spacing, half * spacing]])
     case = Case(
         problem="acoustic",
+        scheme="devito",
         model="constant",
         shape=(2 * half + 1,) * 2,
         nbl=0,
@@ -69,17 +71,53 @@ def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not
     assert read(seisbench.load("results")).answer.headline.startswith("The cheapest within 5% is")
 
 
-@pytest.mark.parametrize("problem", ["elastic", "viscoacoustic"])
-def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between_nodes(problem):
+def test_a_wavelet_of_ones_own_is_judged_in_the_physical_scheme_where_the_receiver_lies():
+    """The wavelet has zero phase, so half of it comes before time 0."""
+    times = np.arange(-200.0, 201.0, 2.0)
+    np.savetxt("wavelet.txt", np.c_[times, ricker(times + 1 / F0, 1e3 * F0)])
+    np.savetxt("receiver.txt", [[1203.0, 611.0]])
+    shot = "--source 600 600 --receivers receiver.txt --wavelet wavelet.txt"
+    flags = f"-P acoustic --model constant -d 71 61 -t {END} -so 8 -a off --boundary sponge -n 0"
+    (row,) = json.loads(cli(f"accuracy {flags} {shot} --error 5% --json").stdout)
+    assert seisbench.load("results")[0].case["scheme"] == "physical"
+
+    spacing, step = row["spacing"], row["dt"]
+    half = round(1200 / spacing)
+    np.savetxt("receiver.txt", [half * spacing + np.array([603.0, 11.0])])
+    case = Case(problem="acoustic", model="constant", shape=(2 * half + 1,) * 2, nbl=0, tn=END)
+    case = case.replace(space_order=8, spacing=spacing, dt=step, source=(half * spacing,) * 2)
+    case = case.replace(receivers="receiver.txt", autotune="off", repeats=1, certify=False)
+    trace = seisbench.simulate(case, wavelet="wavelet.txt").traces["rec"]
+    exact = from_spectrum(
+        lambda w: -0.25j * hankel2(0, w * np.hypot(603, 11) / SPEED) * np.exp(1j * w / F0),
+        step * np.arange(len(trace)),
+    )
+    true = np.linalg.norm(trace - exact) / np.linalg.norm(exact)
+    assert 0.03 < row["error"] <= 0.05
+    assert true == pytest.approx(row["error"], abs=0.05 / 8)
+
+
+@pytest.mark.parametrize(
+    ("problem", "scheme", "read"),
+    [
+        ("elastic", "devito", finely_read),
+        ("viscoacoustic", "devito", finely_read),
+        ("elastic", "physical", finely_read),
+        ("elastic", "physical", traces_at),
+    ],
+)
+def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between_nodes(
+    problem, scheme, read
+):
     case = Case(problem=problem, model="constant", shape=(31, 11), tn=300, space_order=8)
-    experiment = Experiment.of(plan_case(case))
-    traces = traces_at(experiment, case, 9.0, 0.5, experiment.probes, World())
+    experiment = Experiment.of(plan_case(case.replace(scheme=scheme)))
+    traces = read(experiment, case, 9.0, 0.5, experiment.probes, World())
     point = experiment.plan.model.read((range(1), range(1)))
     medium = {"qs": 50.0} | {name: values.item() for name, values in point.items()}
     offsets = experiment.probes - experiment.source
     exact = {
         name: from_spectrum(
-            lambda w, name=name: Green(problem, medium, F0, offsets, w).of_source()[name],
+            lambda w, name=name: Green(problem, medium, F0, offsets, w, scheme).of_source()[name],
             experiment.times,
         )
         for name in traces

@@ -47,17 +47,16 @@ class Experiment:
     @classmethod
     def of(cls, plan: Plan) -> Self:
         case = plan.case
-        duration = plan.steps * plan.dt if case.steps else case.tn
+        duration = case.steps * plan.dt if case.steps else case.tn
         wavelet, period, delay = None, 1 / plan.setting.f0, 1 / plan.setting.f0
         if case.wavelet and (values := plan.given_wavelet) is not None:
             wavelet = read_wavelet(case.wavelet)
             if wavelet.times is None:
-                wavelet = Wavelet(
-                    wavelet.name, np.arange(len(values), dtype=float) * plan.dt, values
-                )
+                times = plan.time.sample_interval * np.arange(plan.time.samples, dtype=float)
+                wavelet = Wavelet(wavelet.name, times, wavelet.values)
             spectrum = abs(np.fft.rfft(values, 8 * len(values)))
             period = 8 * len(values) * plan.dt / max(8, int(spectrum.argmax()))
-            delay = plan.dt * int(abs(values).argmax())
+            delay = plan.dt * (int(abs(values).argmax()) - plan.time.lead)
         extremes = find_extremes(plan)
         slowest = float(slowest_speeds(extremes).min())
         fastest = float(fastest_speeds(extremes).max())
@@ -76,9 +75,9 @@ class Experiment:
     def lead_in(self) -> float:
         """How much earlier the Ricker wavelet starts in a trial than in a run.
 
-        In a run it starts with a jump of a thousandth of its peak, which no grid resolves.
+        Devito's starts with a jump of a thousandth of its peak, which no grid resolves.
         """
-        return 0.0 if self.wavelet else _LEAD_IN * self.period
+        return 0.0 if self.wavelet or self.plan.setting.is_physical else _LEAD_IN * self.period
 
     @property
     def times(self) -> Array:
@@ -92,8 +91,10 @@ class Experiment:
         points = _FEWEST_POINTS * 2 ** (np.arange(_OCTAVES * RUNGS_AN_OCTAVE + 1) / RUNGS_AN_OCTAVE)
         return [float(f"{self.wavelength / each:.3g}") for each in points]
 
-    def on_nodes(self, spacing: float) -> Array:
-        """Each probe moved to the nearest node, since reading between nodes has its own error."""
+    def probes_at(self, spacing: float) -> Array:
+        """In Devito's scheme each moves to a node, or linear interpolation would set the error."""
+        if self.plan.setting.is_physical:
+            return self.probes
         moved = self._anchor + np.round((self.probes - self._anchor) / spacing) * spacing
         if self.plan.case.free_surface:
             moved[:, -1] = np.maximum(moved[:, -1], spacing)
@@ -130,7 +131,8 @@ class Experiment:
         """
         offsets, margin = self.probes - self.source, _MARGIN * self.wavelength
         across = (offsets**2).sum(axis=1, keepdims=True) - offsets**2
-        radii = np.sqrt((self.top_speed * self.duration) ** 2 - across) / 2
+        travel_ms = self.duration + self.plan.time.lead * self.plan.dt
+        radii = np.sqrt((self.top_speed * travel_ms) ** 2 - across) / 2
         middles = self.source + offsets / 2
         low = np.minimum(middles - radii, self.probes - margin).min(axis=0)
         high = np.maximum(middles + radii, self.probes + margin).max(axis=0)
@@ -156,7 +158,9 @@ class Experiment:
 
     def _plan(self, case: Case, model: TrialModel, ranks: int, nodes: int) -> Plan:
         source = (self.source - model.corner).round(9).tolist()
-        case = case.replace(shape=model.shape, spacing=model.spacing, source=source)
+        case = case.replace(shape=model.shape, spacing=model.spacing, source=source, wavelet=None)
+        # Planning would choose these anew, for a model of our own and for each step.
+        case = case.replace(scheme=self.plan.case.scheme, f0=self.plan.case.f0)
         return plan_case(case, ranks, nodes, wavelet=self.wavelet, model=model)
 
 

@@ -25,12 +25,14 @@ class TrialModel(ResampledModel):
 
 
 def find_extremes(plan: Plan) -> Fields:
-    """The fields wherever the equation has a peak, or a wave is at its slowest or fastest."""
+    """The fields wherever the equation has a peak, or a speed or the density an extreme."""
     points: list[dict[str, float]] = []
     for piece in plan.model.survey():
         peaks = (*plan.equation.peaks(piece).values(), piece["vp"], fastest_speeds(piece))
         shape = np.broadcast_shapes(*(values.shape for values in piece.values()))
-        for quantity in (*peaks, -piece["vp"], -slowest_speeds(piece)):
+        rho, vs = (piece.get(name, piece["vp"]) for name in ("rho", "vs"))
+        least_solid = np.where(vs > 0, -vs, -np.inf)
+        for quantity in (*peaks, -piece["vp"], -slowest_speeds(piece), rho, -rho, -vs, least_solid):
             at = np.unravel_index(np.broadcast_to(quantity, shape).argmax(), shape)
             points.append({name: np.broadcast_to(piece[name], shape)[at] for name in piece})
     return {name: np.array([point[name] for point in points]) for name in points[0]}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.accuracy.experiment import RUNGS_AN_OCTAVE, Experiment
-from seisbench.accuracy.traces import traces_at, worst_error
+from seisbench.accuracy.traces import finely_read, traces_at, worst_error
 from seisbench.case import Case
 from seisbench.earth.model import Fields
 from seisbench.errors import CannotRunError, UnsupportedError
@@ -48,7 +48,7 @@ class Search:
         """The traces at the probes of every rung of the ladder, one rung after another."""
         experiment = self.experiment
         case = case.replace(space_order=_REFERENCE_ORDER, dtype="float64", variant="tuned")
-        positions = np.concatenate([*map(experiment.on_nodes, experiment.ladder)])
+        positions = np.concatenate([*map(experiment.probes_at, experiment.ladder)])
         spacing, tolerance = experiment.wavelength / _REFERENCE_POINTS, _SETTLED * self.allowed
         # Leapfrog's phase error is ω³ dt² t / 24. A step that keeps it small saves refinements.
         omega = 2 * math.pi * 1.3 / experiment.period
@@ -58,7 +58,7 @@ class Search:
             spacing = experiment.through_the_source(_rounded_down(spacing))
             step = min(step, courant * spacing)
             try:
-                traces = traces_at(experiment, case, spacing, step, positions, self.world)
+                traces = finely_read(experiment, case, spacing, step, positions, self.world)
             except CannotRunError as error:
                 if not before:
                     raise
@@ -112,7 +112,7 @@ class Search:
 
     def _error(self, case: Case, rung: int, step: float, truth: Fields) -> float:
         experiment, spacing, error = self.experiment, self.experiment.ladder[rung], math.inf
-        probes = experiment.on_nodes(spacing)
+        probes = experiment.probes_at(spacing)
         own = slice(rung * len(probes), (rung + 1) * len(probes))
         with suppress(UnsupportedError):  # the grid has too few points for these ranks
             traces = traces_at(experiment, case, spacing, step, probes, self.world)
@@ -124,11 +124,11 @@ class Search:
         return error
 
     def _work(self, case: Case, rung: int, step: float) -> float:
-        shape = (
-            self.experiment.extent / self.experiment.ladder[rung]
-            + 1
-            + 2 * self.experiment.plan.setting.nbl
-        )
+        setting, spacing = self.experiment.plan.setting, self.experiment.ladder[rung]
+        layer = float(setting.nbl)
+        if case.nbl is None and setting.is_physical and setting.boundary == "sponge":
+            layer *= min(setting.spacing) / spacing  # its width follows the wavelength
+        shape = self.experiment.extent / spacing + 1 + 2 * layer
         return float(shape.prod()) * self.experiment.duration / step
 
     def _courant(self, case: Case) -> float:

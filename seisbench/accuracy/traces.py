@@ -19,10 +19,9 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.world import World
 from seisbench.solver.propagator import Propagator
 from seisbench.solver.traces import Shot
-from seisbench.solver.workload import Inputs
 
 _ONLY_FOR_TIMING = (
-    *("operator", "variant", "block_shape", "schedule"),
+    *("operator", "variant", "block_shape", "schedule", "sample_interval"),
     *("memory", "snapshots", "scratch", "snapshot_every", "compress"),
 )
 _SPLINE_DEGREE = 5
@@ -33,33 +32,38 @@ _FAINT = 0.2
 def traces_at(
     experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
 ) -> Fields:
-    """Each kind of trace, shaped (time, position), for a source of unit strength.
+    """Each kind of trace as a run reads it, shaped (time, position), for a true point source.
 
     It is collective, and all ranks get the traces.
     """
     steps = math.ceil((experiment.lead_in + experiment.duration) / step) + _SPLINE_DEGREE
     plain = {name: DEFAULTS[name] for name in _ONLY_FOR_TIMING}
     model, machines = world.from_root(lambda: experiment.echoless_model(spacing)), world.nodes
-    nodes, weights = _interpolation((positions - model.corner) / spacing, model.shape)
-    case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=len(nodes))
+    case = case.replace(**plain, autotune="off", dt=step, steps=steps, receivers=len(positions))
     plan = world.from_root(lambda: experiment.echoless_plan(case, model, world.size, machines))
     check_memory(plan, world)
-    times = plan.dt * np.arange(plan.time.samples, dtype=float) - experiment.lead_in
-    own = None if experiment.wavelet else ricker(times, 1e3 * plan.setting.f0)
-    wavelet = Inputs(wavelet=own).injected(plan)
+    wavelet = plan.wavelet
+    if experiment.lead_in:
+        times = plan.dt * np.arange(plan.time.rows, dtype=float) - experiment.lead_in
+        wavelet = ricker(times, 1e3 * plan.setting.f0)
     with closing(Propagator(plan, open_backend(plan.case, world), world)) as propagator:
         propagator.set_model(plan.model)
-        propagator.set_shot(
-            Shot(np.array(plan.case.source), nodes.astype(float) * spacing, wavelet)
-        )
+        propagator.set_shot(Shot(np.array(plan.case.source), positions - model.corner, wavelet))
         propagator.forward()
         recorded = propagator.traces.whole()
     return world.from_root(
-        lambda: {
-            name: _comparable(experiment, plan, name, (weights @ samples[:-1].T).T)
-            for name, samples in recorded.items()
-        }
+        lambda: {name: _comparable(experiment, plan, name, recorded[name]) for name in recorded}
     )
+
+
+def finely_read(
+    experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
+) -> Fields:
+    """As `traces_at`, but by polynomials through the nodes, whose error falls with the spacing."""
+    model = world.from_root(lambda: experiment.echoless_model(spacing))
+    nodes, weights = _interpolation((positions - model.corner) / spacing, model.shape)
+    traces = traces_at(experiment, case, spacing, step, model.corner + spacing * nodes, world)
+    return {name: (weights @ values.T).T for name, values in traces.items()}
 
 
 def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
@@ -82,16 +86,17 @@ def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
 def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -> Array:
     """The samples at the experiment's times, on a scale that does not depend on the grid.
 
-    A source feeds one cell, so amplitudes grow with the cell's volume, which is divided out.
-    A first-order system takes its source between two steps, and its velocities lag by another half.
+    The physical scheme's are on it already. In Devito's, amplitudes grow with the cell's volume,
+    a first-order system takes its source between two steps, and its velocities lag by another half.
     """
     if not np.isfinite(samples).all():
         return np.full((len(experiment.times), samples.shape[1]), math.inf)
-    lag = 0 if plan.equation.second_order else 1 if name == "rec2" else 0.5
-    spline = make_interp_spline(plan.dt * (np.arange(len(samples)) - lag), samples, _SPLINE_DEGREE)
-    return np.asarray(
-        spline(experiment.times + experiment.lead_in) / math.prod(plan.setting.spacing)
-    )
+    rows, volume = np.array(plan.time.recorded, dtype=float), 1.0
+    if not plan.setting.is_physical:
+        rows -= 0 if plan.equation.second_order else 1 if name == "rec2" else 0.5
+        volume = math.prod(plan.setting.spacing)
+    spline = make_interp_spline(plan.dt * rows, samples[plan.time.recorded], _SPLINE_DEGREE)
+    return np.asarray(spline(experiment.times + experiment.lead_in) / volume)
 
 
 def _interpolation(places: Array, shape: tuple[int, ...]) -> tuple[NDArray[np.int64], csr_array]:

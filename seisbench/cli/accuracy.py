@@ -11,7 +11,7 @@ from seisbench.case import SHOT_KEYS, read_value
 from seisbench.cli.options import CaseCommand, case_options, cases_from, timing_options
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
-# The wavelet of a run starts with a jump of this size, so a smaller error would be a false promise.
+# Devito's wavelet starts with a jump of this size, and the physical scheme's sinc errs by as much.
 _LEAST_ERROR = 0.001
 
 
@@ -71,7 +71,7 @@ def _allowed(error: str) -> float:
         raise InputError(f"--error {problem}") from None
     if allowed < _LEAST_ERROR:
         raise InputError(
-            f"--error {allowed:g} is under the jump with which a run's wavelet starts",
+            f"--error {allowed:g} is under the error of a run's source and receivers",
             f"give {_LEAST_ERROR:g} or more",
         )
     return allowed
