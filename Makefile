@@ -8,7 +8,7 @@ run: env
 	$(BIN)/mpirun -n 4 $(BIN)/seisbench run -P tti
 
 test: env
-	$(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 lint: env
 	$(BIN)/ruff check .

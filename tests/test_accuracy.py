@@ -71,30 +71,20 @@ def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not
     assert read(seisbench.load("results")).answer.headline.startswith("The cheapest within 5% is")
 
 
-def test_a_wavelet_of_ones_own_is_judged_in_the_physical_scheme_where_the_receiver_lies():
+def test_a_wavelet_of_ones_own_gives_true_traces_where_the_receiver_lies():
     """The wavelet has zero phase, so half of it comes before time 0."""
     times = np.arange(-200.0, 201.0, 2.0)
     np.savetxt("wavelet.txt", np.c_[times, ricker(times + 1 / F0, 1e3 * F0)])
-    np.savetxt("receiver.txt", [[1203.0, 611.0]])
-    shot = "--source 600 600 --receivers receiver.txt --wavelet wavelet.txt"
-    flags = f"-P acoustic --model constant -d 71 61 -t {END} -so 8 -a off --boundary sponge -n 0"
-    (row,) = json.loads(cli(f"accuracy {flags} {shot} --error 5% --json").stdout)
-    assert seisbench.load("results")[0].case["scheme"] == "physical"
-
-    spacing, step = row["spacing"], row["dt"]
-    half = round(1200 / spacing)
-    np.savetxt("receiver.txt", [half * spacing + np.array([603.0, 11.0])])
-    case = Case(problem="acoustic", model="constant", shape=(2 * half + 1,) * 2, nbl=0, tn=END)
-    case = case.replace(space_order=8, spacing=spacing, dt=step, source=(half * spacing,) * 2)
-    case = case.replace(receivers="receiver.txt", autotune="off", repeats=1, certify=False)
-    trace = seisbench.simulate(case, wavelet="wavelet.txt").traces["rec"]
+    np.savetxt("receiver.txt", [[603.0, 211.0]])
+    case = Case(problem="acoustic", model="constant", shape=(41, 21), source=(200, 200), tn=400)
+    case = case.replace(space_order=8, wavelet="wavelet.txt", receivers="receiver.txt")
+    experiment = Experiment.of(plan_case(case.replace(sample_interval=4)))
+    traces = traces_at(experiment, case, 10.0, 0.5, experiment.probes_at(10.0), World())
     exact = from_spectrum(
-        lambda w: -0.25j * hankel2(0, w * np.hypot(603, 11) / SPEED) * np.exp(1j * w / F0),
-        step * np.arange(len(trace)),
+        lambda w: -0.25j * hankel2(0, w * np.hypot(403, 11) / SPEED) * np.exp(1j * w / F0),
+        experiment.times,
     )
-    true = np.linalg.norm(trace - exact) / np.linalg.norm(exact)
-    assert 0.03 < row["error"] <= 0.05
-    assert true == pytest.approx(row["error"], abs=0.05 / 8)
+    assert worst_error(traces, {"rec": exact}, experiment.probes - experiment.source) < 0.005
 
 
 @pytest.mark.parametrize(
@@ -125,10 +115,11 @@ def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between
     assert worst_error(traces, exact, offsets) < 0.005  # half a step would give 2%
 
 
+@pytest.mark.parametrize("scheme", ["devito", "physical"])
 @pytest.mark.parametrize("problem", ["tti", "viscoelastic"])
-def test_a_trial_gets_the_whole_model_s_step_without_reading_it_again(problem, monkeypatch):
+def test_a_trial_gets_the_whole_model_s_step_without_reading_it_again(problem, scheme, monkeypatch):
     arrays = {"vp": np.random.default_rng(0).uniform(1.5, 4, (31, 11))}
-    case = Case(problem=problem, tn=300)
+    case = Case(problem=problem, tn=300, scheme=scheme)
     plan = plan_case(case, arrays=arrays)
     experiment = Experiment.of(plan)
     monkeypatch.setattr(type(plan.model), "survey", lambda _: pytest.fail("it was read again"))

@@ -91,11 +91,11 @@ def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -
     """
     if not np.isfinite(samples).all():
         return np.full((len(experiment.times), samples.shape[1]), math.inf)
-    rows, volume = np.array(plan.time.recorded, dtype=float), 1.0
+    rows, volume = np.arange(plan.time.recorded.stop, dtype=float), 1.0
     if not plan.setting.is_physical:
         rows -= 0 if plan.equation.second_order else 1 if name == "rec2" else 0.5
         volume = math.prod(plan.setting.spacing)
-    spline = make_interp_spline(plan.dt * rows, samples[plan.time.recorded], _SPLINE_DEGREE)
+    spline = make_interp_spline(plan.dt * rows, samples[: len(rows)], _SPLINE_DEGREE)
     return np.asarray(spline(experiment.times + experiment.lead_in) / volume)
 
 
