@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from seisbench.verify.selection import Selection
 
 REPEATABLE = (
-    *("problem", "operator", "space_order", "time_order"),
+    *("problem", "scheme", "operator", "space_order", "time_order"),
     *("opt", "autotune", "block_shape", "mpi_mode", "dtype"),
 )
 
@@ -55,7 +55,8 @@ def command(**parameters: Any) -> int:
     """Check that this machine gets the right answers.
 
     Takes the flags of `run`, where each -bs is one configuration. For a flag that is not typed
-    the sweep chooses in place of the default below: every problem, on small random models.
+    the sweep chooses in place of the default below: every problem in both schemes, on small
+    random models.
     """
     from seisbench.runtime.world import current_world
     from seisbench.verify.selection import checks_by_ranks

@@ -1,7 +1,7 @@
 """In a uniform medium the waves are those that theory gives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _SUBJECTS = {
 }
 # δ is near ε, so that the false shear wave of this equation is too slow to arrive.
 _THOMSEN = {**MEDIUM, "epsilon": 0.22, "delta": 0.18}
+_ELLIPTIC = {**MEDIUM, "epsilon": 0.1, "delta": 0.1}
 _THOMSEN_DISTANCES = np.array([1.1, 2.0])  # wavelengths
 _MEAN_FREQUENCY = 1.5  # peak frequencies; the mean by which a correlation's lag weighs the spectrum
 
@@ -33,6 +34,8 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     subject = _SUBJECTS.get(problem, "Green's function")
     shot = UniformShot(case, ndim, points, steps)
     yield _worst(subject, shot, solver)
+    if problem == "tti" and case.scheme == "physical":
+        yield _worst("Green's function at ε = δ > 0", shot, solver, _ELLIPTIC)
     if problem == "tti":
         yield from _thomsen_speeds(shot, solver)
     if problem.endswith("elastic"):  # their own source sends out no shear wave
@@ -43,8 +46,10 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
             yield _worst(subject, UniformShot(case, ndim, points, steps, force=True), solver)
 
 
-def _worst(subject: str, shot: UniformShot, solver: Solver) -> Finding:
-    return Finding(subject, *max(shot.misfits(solver), key=lambda m: m.error / m.tolerance))
+def _worst(
+    subject: str, shot: UniformShot, solver: Solver, medium: Mapping[str, float] = MEDIUM
+) -> Finding:
+    return Finding(subject, *max(shot.misfits(solver, medium), key=lambda m: m.error / m.tolerance))
 
 
 def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
@@ -57,8 +62,9 @@ def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:
     distances = _THOMSEN_DISTANCES * shot.wavelength
     offsets = np.concatenate([np.outer(distances, way) for way in (along, across)])
     traces = shot.record(solver, offsets, _THOMSEN)[1]
-    # The mixed derivatives of a tilted axis are of second order, whatever the space order.
-    dispersion = float(shot.speed_error(2, np.array(_MEAN_FREQUENCY)))
+    # Devito's mixed derivatives of a tilted axis are of second order, whatever the space order.
+    order = shot.case.space_order if shot.case.scheme == "physical" else 2
+    dispersion = float(shot.speed_error(order, np.array(_MEAN_FREQUENCY)))
     # Near the source, Hankel functions of orders 0 and 2 lead by −1/(8kr) and 15/(8kr) radians.
     near_field = (1 + 15 * _THOMSEN["epsilon"]) / (8 * np.prod(2 * np.pi * _THOMSEN_DISTANCES))
     allowed = tolerance.DISPERSION_MARGIN * dispersion + float(near_field)

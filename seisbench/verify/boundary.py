@@ -19,8 +19,9 @@ from seisbench.solver.workload import Inputs
 from seisbench.verify import adjoint, reference, tolerance
 from seisbench.verify.analytic import lag
 from seisbench.verify.check import Finding
+from seisbench.verify.small import small_plan
 from seisbench.verify.solver import Solver
-from seisbench.verify.uniform import in_uniform, solved_as
+from seisbench.verify.uniform import in_uniform, recorded, solved_as
 
 # With 10 m and 10 Hz, a P wave has 15 points a wavelength.
 _SPACING = 10.0
@@ -42,7 +43,7 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
         raise UnsupportedError("the equation has neither a CPML nor a free surface")
     both, ndim = plain.replace(free_surface=has_surface), solver.plan(case).setting.ndim
     for operator in ("adjoint", "jacobian_adjoint")[: 1 + issubclass(equation, LinearisedEquation)]:
-        yield from adjoint.check(both.replace(operator=operator), solver)
+        yield adjoint.finding(small_plan(both.replace(operator=operator), solver), solver)
     problem = solved_as(case.problem)
     if has_surface:
         yield _image_source(plain, ndim, solver)
@@ -67,10 +68,10 @@ def _shot(
     case: Case, solver: Solver, receivers: Array, medium: Mapping[str, float] = {}, **keys: Any
 ) -> Fields:
     fixed = {"spacing": _SPACING, "f0": 10, "dt": 2, "model": "constant"}
-    unset = dict.fromkeys(("field", "wavelet"))
+    unset = dict.fromkeys(("field", "wavelet", "sample_interval"))
     case = case.replace(**fixed | unset | keys, receivers=solver.receiver_file(receivers))
-    traces = solver.solve(in_uniform(solver.plan(case), {**_MEDIUM, **medium}), Inputs()).traces
-    return {name: values[:-1] for name, values in traces.items()}  # the last is never recorded
+    plan = in_uniform(solver.plan(case), {**_MEDIUM, **medium})
+    return recorded(plan, solver.solve(plan, Inputs()).traces)
 
 
 def _worst_trace(traces: Fields, expected: Fields) -> tuple[float, str]:
@@ -105,8 +106,8 @@ def _image_source(case: Case, ndim: int, solver: Solver) -> Finding:
 
 def _against_devito(case: Case, solver: Solver) -> Iterator[Finding]:
     """It uses layers whose top has no tilt, as Devito's mirroring of a tilt has no transpose."""
-    subject = "Devito's solver with fs=True"
-    layers = case.replace(boundary="sponge", model="layered", field=None)
+    subject = "Devito's solver with fs=True" + ", in its scheme" * (case.scheme == "physical")
+    layers = case.replace(scheme="devito", boundary="sponge", model="layered", field=None)
     try:
         yield from (replace(each, subject=subject) for each in reference.check(layers, solver))
     except UnsupportedError as error:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from seisbench.case import DEFAULTS, KEYS, Affects, Case, flag, keys_affecting
+from seisbench.case import DEFAULT_NBL, DEFAULTS, KEYS, Affects, Case, flag, keys_affecting
 from seisbench.text import value_text
 
 CHECKS = ("invariance", "reference", "adjoint", "gradient", "analytic", "convergence", "boundary")
@@ -22,9 +22,11 @@ class Check:
 
     @property
     def case(self) -> Case:
-        """Where no flag says otherwise, a short untuned run on a random model."""
+        """Where no flag says otherwise, a short untuned run on a random model in a thin sponge."""
         unless_given = {
             "autotune": "off",
+            "boundary": "sponge",
+            "nbl": DEFAULT_NBL,
             "steps": None if "tn" in self.flags else STEPS,
             "model": None if "field" in self.flags else "random",
         }

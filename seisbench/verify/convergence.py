@@ -24,9 +24,9 @@ def check(case: Case, solver: Solver) -> Iterator[Finding]:
     points = _POINTS[min(order // 2, len(_POINTS)) - 1]
 
     def error(order: int, finer: int = 1) -> float:
-        shot = UniformShot(
-            case.replace(space_order=order), ndim, points, finer * _STEPS[ndim], finer=finer
-        )
+        # Between nodes the error would stop falling, at that of the interpolation.
+        of_order, steps = case.replace(space_order=order), finer * _STEPS[ndim]
+        shot = UniformShot(of_order, ndim, points, steps, finer=finer, on_nodes=True)
         return max(shot.misfits(solver)).error
 
     least = find_equation(case.problem).least_space_order

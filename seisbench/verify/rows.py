@@ -12,12 +12,13 @@ from seisbench.record import CheckResult
 from seisbench.results.console import print_lines
 from seisbench.text import counted, printable, small
 
-_LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:41}  {}"
+_LINE = "{:7}  {:>9}  {:>9}  {:11}  {:13}  {:45}  {}"
 _COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow", "crashed": "bold red"}
 
 
 def case_label(case: Mapping[str, Any], ranks: int) -> str:
     words = [
+        "physical" if case.get("scheme") == "physical" else "",
         f"{len(case['shape'])}-D" if case["shape"] else "",
         f"so{case['space_order']}",
         "to4" if case["time_order"] == 4 else "",

@@ -3,10 +3,10 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from seisbench.case import DEFAULTS, OPERATORS, Affects, Case, keys_affecting
+from seisbench.case import DEFAULT_NBL, DEFAULTS, OPERATORS, Affects, Case, keys_affecting
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.decomposition import topologies
@@ -20,6 +20,7 @@ from seisbench.verify.variations import variations
 _SHAPES = {2: (35, 49), 3: (11, 13, 17)}
 _TIMING_KEYS = keys_affecting(Affects.TIMING | Affects.RECORD)
 _EXACT = ("analytic", "convergence")
+_DEVITO, _PHYSICAL, _BOTH = ("devito",), ("physical",), ("devito", "physical")
 _LINEAR = ("adjoint", "gradient")
 # The operator under which a check is listed, for each operator that it says something about.
 _LISTED_AS = {
@@ -44,6 +45,7 @@ class _Part:
     """Some checks, for every problem."""
 
     checks: tuple[str, ...]
+    scheme: tuple[str, ...] = _BOTH
     ndim: int = 2
     space_order: tuple[int, ...] = (4,)
     time_order: tuple[int, ...] = (2,)
@@ -56,14 +58,16 @@ class _Part:
 
 
 _QUICK = (
-    _Part(("invariance",), varied=True, every_rank_count=True),
-    _Part(("invariance",), ndim=3, space_order=(8,)),
+    _Part(("invariance",), _DEVITO, varied=True, every_rank_count=True),
+    _Part(("invariance",), _PHYSICAL, every_rank_count=True),
+    _Part(("invariance",), _DEVITO, ndim=3, space_order=(8,)),
     _Part(("reference", "analytic")),
-    _Part((*_LINEAR, "convergence"), operator=OPERATORS, dtype=("float64",)),
-    _Part(("boundary",), space_order=(8,)),
+    _Part(_LINEAR, operator=OPERATORS, dtype=("float64",)),
+    _Part(("convergence",), _DEVITO, dtype=("float64",)),
+    _Part(("boundary",), _PHYSICAL, space_order=(8,)),
 )
 _FULL = (
-    *_QUICK,
+    *(replace(part, scheme=_BOTH) for part in _QUICK),
     _Part(("invariance", *_LINEAR), operator=OPERATORS, dtype=("float64",), every_rank_count=True),
     _Part(("invariance", "reference"), operator=OPERATORS),
     _Part(("invariance", "analytic"), space_order=(2, 16)),
@@ -108,6 +112,7 @@ def _flags(
 ) -> Iterator[dict[str, Any]]:
     equation = find_equation(problem)
     axes: dict[str, Sequence[Any]] = {
+        "scheme": part.scheme,
         "operator": part.operator,
         "space_order": [max(order, equation.least_space_order) for order in part.space_order],
         "dtype": part.dtype,
@@ -119,6 +124,9 @@ def _flags(
     if part.boundaries:
         axes.setdefault("free_surface", [equation.has_free_surface])
         axes.setdefault("boundary", ["sponge" if equation.why_no_cpml(2) else "cpml"])
+    needs_devito = kind == "reference" or "reference" in axes.get("variant", ())
+    if needs_devito and "devito" in selection.flags.get("scheme", _BOTH):
+        axes["scheme"] = _DEVITO
     if kind != "invariance":
         axes.pop("autotune", None)
     if kind in ("gradient", "convergence", "boundary"):
@@ -144,7 +152,7 @@ def _flags(
 def _ndim(flags: Mapping[str, Any]) -> int | None:
     """The number of axes, if the typed flags imply one."""
     if "field" in flags:
-        keys = {key: flags[key] for key in ("problem", "field", "shape") if key in flags}
+        keys = {key: flags[key] for key in ("problem", "scheme", "field", "shape") if key in flags}
         return plan_case(Case.from_mapping(keys)).setting.ndim
     counts = [len(flags.get(key, ())) for key in ("shape", "source", "topology", "spacing")]
     counts += [3 for sizes in fixed_blocks(Case.from_mapping(flags)) if len(sizes) % 3 == 0]
@@ -155,7 +163,7 @@ def _with_shape(flags: dict[str, Any], ndim: int, ranks: int) -> dict[str, Any]:
     """A small grid, grown until no rank's part is thinner than a halo."""
     if "shape" in flags or "field" in flags:
         return flags
-    padding = (1 if flags.get("free_surface") else 2) * flags.get("nbl", DEFAULTS["nbl"])
+    padding = (1 if flags.get("free_surface") else 2) * flags.get("nbl", DEFAULT_NBL)
     parts = flags.get("topology") or topologies(ranks, ndim)[0]
     least = [count * flags["space_order"] + 1 - padding for count in parts]
     return {**flags, "shape": list(map(max, _SHAPES[ndim], least))}

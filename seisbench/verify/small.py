@@ -29,6 +29,7 @@ def small_plan(case: Case, solver: Solver) -> Plan:
         receivers=case.receivers or solver.receiver_file(receivers),
     )
     timed = solver.plan(case)
-    plan = solver.plan(case.replace(dt=float(np.float32(timed.dt)), steps=timed.steps))
+    steps = case.steps or timed.steps - timed.time.lead
+    plan = solver.plan(case.replace(dt=float(np.float32(timed.dt)), steps=steps))
     derives = solver.world.from_root(lambda: must_derive(plan))
     return deriving(plan) if derives else plan
