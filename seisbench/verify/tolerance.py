@@ -10,7 +10,7 @@ from seisbench.measure.verdict import rounding as rounding
 _UNITS_A_STEP_SQUARED = 1 / 8
 ROUNDED_WEIGHTS = 1e-8
 """Devito rounds the weights of a receiver's derivative to 9 digits; seisbench does not."""
-SINC_ERROR = 1.4e-3
+SINC_ERROR = 1.2e-3
 """The most that the windowed sinc errs by along one axis, for waves of four points or more."""
 DISPERSION_MARGIN = 2
 

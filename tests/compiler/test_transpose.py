@@ -92,7 +92,9 @@ def test_the_adjoint_of_a_leapfrog_step_moves_no_more_memory_than_the_step():
 def test_dot_tests_and_other_loops_on_three_ranks(name):
     """`invariance` holds the vector loops to the plain ones that Devito writes."""
     flags = f"-P {plugin(name)} -d 35 29 -so 4 --dtype float64 --steps 40 -op adjoint --json"
-    result = cli(f"test {flags} --check adjoint,invariance --mpi-mode full", ranks=3)
+    result = cli(
+        f"test {flags} --scheme devito --check adjoint,invariance --mpi-mode full", ranks=3
+    )
     rows = json.loads(result.stdout)
     assert [(row["check"], row["verdict"]) for row in rows] == [
         ("invariance", "passed"),

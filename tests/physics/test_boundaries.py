@@ -47,7 +47,7 @@ def test_the_check_sees_a_layer_that_is_too_weak(monkeypatch):
 def test_the_other_problems_have_exact_gradients_on_three_ranks():
     flags = "-P acoustic_sa -P viscoelastic -P viscoacoustic --boundary cpml --free-surface"
     command = f"test --check adjoint -op jacobian_adjoint {flags} --topology 1 3 --json"
-    rows = json.loads(cli(command, ranks=3).stdout)
+    rows = json.loads(cli(f"{command} --scheme devito", ranks=3).stdout)
     assert [row["verdict"] for row in rows] == ["passed"] * 3
 
 

@@ -10,7 +10,7 @@ from helpers import BIN, cli, launch, load_checks
 import seisbench
 
 SMALL = "-P acoustic -d 40 30 -so 4 --steps 20 -a off"
-CHECK = "test -P acoustic -d 35 49 -so 4 --check invariance --opt advanced --ranks 1,2"
+CHECK = "test --scheme devito -P acoustic -d 35 49 -so 4 --check invariance --opt advanced"
 FULL = "error: cannot write to stdout: no space left on device; any results are stored; make room"
 
 
@@ -28,7 +28,7 @@ def test_results_are_stored_though_they_cannot_be_printed(as_json):
     to_a_full_disk(f"run {SMALL} {as_json}")
     to_a_full_disk(f"run {SMALL} --variant reference {as_json}", ranks=2)
     to_a_full_disk(f"sweep study.yaml {as_json}")
-    to_a_full_disk(f"{CHECK} --junit out.xml {as_json}")
+    to_a_full_disk(f"{CHECK} --ranks 1,2 --junit out.xml {as_json}")
     assert (len(seisbench.load("results")), len(load_checks("results"))) == (3, 2)
     assert 'tests="2"' in Path("out.xml").read_text()
 

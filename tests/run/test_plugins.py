@@ -134,8 +134,11 @@ def test_a_model_field_of_its_own(statement, flags):
     assert found["norms"] == pytest.approx(expected["norms"], rel=1e-10)
 
 
-@pytest.mark.parametrize(("gamma", "verdict"), [('medium["gamma"]', "passed"), ("1", "failed")])
-def test_an_exact_solution_of_its_own(gamma, verdict):
+@pytest.mark.parametrize(
+    ("gamma", "scheme", "verdict"),
+    [('medium["gamma"]', "physical", "passed"), ("1", "devito", "failed")],
+)
+def test_an_exact_solution_of_its_own(gamma, scheme, verdict):
     with_gamma('own_fields = {"gamma": 0.97}')
     with Path("scalar.py").open("a") as file:
         file.write(
@@ -145,7 +148,7 @@ def test_an_exact_solution_of_its_own(gamma, verdict):
             f"        k = omega / (medium['vp'] * {gamma})\n"
             "        return {'rec': -0.25j * hankel2(0, k * distance)}\n"
         )
-    flags = "test -P scalar.py -d 35 49 -so 4 --check analytic --ranks 1 --json"
+    flags = f"test -P scalar.py --scheme {scheme} -d 35 49 -so 4 --check analytic --ranks 1 --json"
     (row,) = json.loads(cli(flags, status=int(verdict == "failed")).stdout)
     assert row["verdict"] == verdict
 

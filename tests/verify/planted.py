@@ -10,7 +10,7 @@ from seisbench.backends.vector.backend import VectorBackend
 from seisbench.cli import main
 from seisbench.compiler import sequence
 from seisbench.runtime.time_loop import TimeLoops
-from seisbench.solver import traces, tuned
+from seisbench.solver import ports, tuned
 
 
 def coefficient():
@@ -34,13 +34,13 @@ def halo():
 
 
 def source():
-    real = traces.Points
+    real = ports.Points
 
     def points(domain, setting, positions, *rest):
         moved = np.add(positions, [setting.spacing[0], 0]) if len(positions) == 1 else positions
         return real(domain, setting, moved, *rest)
 
-    traces.Points = points
+    ports.Points = points
 
 
 def swap(ranks=1):

@@ -10,7 +10,7 @@ from helpers import cli, load_checks
 
 from seisbench.physics.registry import BUILT_IN
 
-ONE_CASE = "test -P acoustic -d 35 49 -so 4 --check invariance --opt advanced"
+ONE_CASE = "test --scheme devito -P acoustic -d 35 49 -so 4 --check invariance --opt advanced"
 
 
 def rows_of(flags, **options):
@@ -18,11 +18,12 @@ def rows_of(flags, **options):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_every_problem_passes_the_dot_and_taylor_tests(ranks):
-    rows = rows_of(f"test --check adjoint,gradient --ranks {ranks}", ranks=ranks, timeout=580)
+@pytest.mark.parametrize(("scheme", "ranks", "count"), [("devito", 1, 5), ("physical", 3, 7)])
+def test_every_problem_passes_the_dot_and_taylor_tests(scheme, ranks, count):
+    flags = f"test --scheme {scheme} --check adjoint,gradient --ranks {ranks}"
+    rows = rows_of(flags, ranks=ranks, timeout=580)
     assert Counter((row["case"]["problem"], row["verdict"]) for row in rows) == {
-        (problem, "passed"): 5 for problem in BUILT_IN
+        (problem, "passed"): count for problem in BUILT_IN
     }
     assert {(r["case"]["dtype"], r["case"]["model"], r["machine"]["ranks"]) for r in rows} == {
         ("float64", "random", ranks)
@@ -32,7 +33,9 @@ def test_every_problem_passes_the_dot_and_taylor_tests(ranks):
 
 def test_the_analytic_checks_pass_for_every_problem():
     rows = rows_of("test --check analytic --ranks 1")
-    assert {row["case"]["problem"] for row in rows} == set(BUILT_IN)
+    assert {(row["case"]["problem"], row["case"]["scheme"]) for row in rows} == {
+        (problem, scheme) for problem in BUILT_IN for scheme in ("devito", "physical")
+    }
     assert {row["verdict"] for row in rows} == {"passed"}
 
 
@@ -52,7 +55,7 @@ def test_launched_ranks_reach_the_log_the_result_file_and_junit():
 
 def test_the_baseline_itself_is_checked_against_the_other_loops():
     flags = "test -P acoustic -d 35 49 -so 4 --check invariance --opt noop --dtype float64"
-    (row,) = rows_of(f"{flags} --ranks 1")
+    (row,) = rows_of(f"{flags} --scheme devito --ranks 1")
     assert row["subject"].startswith("serial advanced run")
     assert 0 < row["error"] < 1e-12
 

@@ -9,7 +9,7 @@ import pytest
 from helpers import cli, launch
 
 PLANTED = [sys.executable, Path(__file__).with_name("planted.py")]
-ACOUSTIC = "-P acoustic -d 35 49 -so 4 --opt advanced"
+ACOUSTIC = "--scheme devito -P acoustic -d 35 49 -so 4 --opt advanced"
 
 
 def sweep_with(fault, checks, ranks=1):
@@ -17,10 +17,10 @@ def sweep_with(fault, checks, ranks=1):
     return json.loads(launch([*PLANTED, fault, *flags], ranks, status=1).stdout)
 
 
-def sweep_of_plugin(text, checks, status=1):
+def sweep_of_plugin(text, checks, status=1, scheme="devito"):
     Path("mine.py").write_text(text)
     flags = f"test -P mine.py -d 35 49 -so 4 --opt advanced --ranks 1 --json --check {checks}"
-    return json.loads(cli(flags, status=status).stdout)
+    return json.loads(cli(f"{flags} --scheme {scheme}", status=status).stdout)
 
 
 def verdicts(rows):
@@ -117,6 +117,20 @@ class Mine({base}):
 """
     rows = sweep_of_plugin(plugin, "analytic")
     assert f"{subject}, --opt advanced" in [r["subject"] for r in rows if r["verdict"] == "failed"]
+
+
+def test_velocities_that_are_half_a_step_late_in_the_physical_scheme():
+    plugin = """
+from seisbench.physics.elastic import Elastic
+
+class Mine(Elastic):
+    same_as = "elastic"
+
+    def lag(self, field):
+        return 0.0
+"""
+    explosion, _ = sweep_of_plugin(plugin, "analytic", scheme="physical")
+    assert (explosion["verdict"], explosion["detail"][:4]) == ("failed", "rec2")
 
 
 def test_a_scheme_that_ignores_its_order_does_not_converge():

@@ -26,6 +26,20 @@ def test_with_no_flags_every_problem_gets_every_check():
     assert {check.kind for check in checks[2]} == {"invariance"}
 
 
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({}, set(CHECKS) - {"reference", "convergence"}),
+        ({"scheme": ["devito", "physical"]}, set(CHECKS) - {"reference"}),
+        ({"scheme": ["devito"]}, set()),
+        ({"variant": ["reference"]}, set()),
+    ],
+)
+def test_which_checks_run_in_the_physical_scheme(flags, expected):
+    checks = checks_by_ranks(Selection({"problem": ["acoustic"], **flags}), [1])[1]
+    assert {check.kind for check in checks if check.case.scheme == "physical"} == expected
+
+
 def test_the_full_sweep_has_every_operator_and_halo_mode():
     checks = checks_by_ranks(Selection({"problem": ["tti"]}, ["invariance"], full=True), [1, 4])[4]
     assert {check.case.operator for check in checks} == set(OPERATORS)
@@ -42,7 +56,9 @@ def test_a_device_gets_every_operator_and_only_the_basic_halo_mode():
 
 
 def test_repeated_flags_multiply_and_each_block_shape_is_one_configuration():
-    found = commands("-P tti --check invariance --ranks 1 -d 30 30 -so 4 -so 8 -bs 8 8 -bs 4 16")
+    found = commands(
+        "-P tti --scheme devito --check invariance --ranks 1 -d 30 30 -so 4 -so 8 -bs 8 8 -bs 4 16"
+    )
     assert len(found) == 4
     assert all(line.count("-bs") == 1 for line in found)
 
