@@ -77,7 +77,7 @@ def solved_as(problem: str) -> str:
 def in_uniform(plan: Plan, medium: Mapping[str, float]) -> Plan:
     rules = own_rules(plan.case.problem)
     model = LayeredModel(plan.model.shape, plan.equation.needs, [medium], rules)
-    setting = for_its_model(plan.setting, model, Extremes.of(plan.equation, model))
+    setting = for_its_model(plan.equation, model, Extremes.of(plan.equation, model))
     return replace(plan, model=model, setting=setting)
 
 

@@ -55,7 +55,8 @@ def test_run_doctor_and_test_start_alone_in_the_shell_of_srun_pty(cluster):
     shell = shell_that_is_given(
         f"seisbench run {FLAGS} --json >run.json 2>log",
         "seisbench doctor --json >doctor.json 2>log",
-        "seisbench test -P acoustic -d 40 40 --scheme devito --check adjoint --json >test.json 2>log",
+        "seisbench test -P acoustic -d 40 40 --scheme devito --check adjoint --json "
+        ">test.json 2>log",
     )
     on_a_terminal([*cluster, "srun", "-n2", "--mpi=pmi2", "--pty", *shell])
     run, doctor, test = (

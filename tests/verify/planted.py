@@ -10,7 +10,7 @@ from seisbench.backends.vector.backend import VectorBackend
 from seisbench.cli import main
 from seisbench.compiler import sequence
 from seisbench.runtime.time_loop import TimeLoops
-from seisbench.solver import ports, tuned
+from seisbench.solver import traces, tuned
 
 
 def coefficient():
@@ -34,13 +34,14 @@ def halo():
 
 
 def source():
-    real = ports.Points
+    real = traces.Shot.of
 
-    def points(domain, setting, positions, *rest):
-        moved = np.add(positions, [setting.spacing[0], 0]) if len(positions) == 1 else positions
-        return real(domain, setting, moved, *rest)
+    def moved(plan):
+        shot = real(plan)
+        is_ours = plan.case.variant == "tuned"
+        return replace(shot, source=np.add(shot.source, [is_ours * plan.setting.spacing[0], 0]))
 
-    ports.Points = points
+    traces.Shot.of = moved
 
 
 def swap(ranks=1):
