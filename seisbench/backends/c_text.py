@@ -25,7 +25,8 @@ def heading(plan: Plan, author: str, interface: Sequence[object]) -> str:
 
 
 def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
-    interface, names = c_source("runtime", "c/run.h"), [f"ARRAY_{array}" for array in arrays]
+    interface = c_source("runtime", "c/port_tables.h", "c/run.h")
+    names = [f"ARRAY_{array}" for array in arrays]
     return [
         heading(plan, author, (interface, names)),
         "#define _POSIX_C_SOURCE 200809L",

@@ -1,14 +1,89 @@
-/* Sources and receivers, for the back ends that write C. Each defines EACH_ROW_AT_ONCE. */
-void accumulate(const struct sparse *m, void *target, const void *source)
+/* Sources and receivers, for every back end. This follows port_tables.h.
+
+   Nothing here needs an atomic. A sample is one thread's, and so is a node, to which the points add
+   in the order of their table. On a GPU, `lanes` threads share each column of nodes; it is a power
+   of two. A CPU has WHOLE_ROWS, and takes a column's nodes as vectors. */
+
+FUNCTION int least_of(int a, int b) { return a < b ? a : b; }
+FUNCTION int most_of(int a, int b) { return a > b ? a : b; }
+
+FUNCTION long corner_of(GLOBAL const struct spread *s, GLOBAL const struct point *p)
 {
-  real *restrict to = target;
-  const real *restrict from = source, *weight = m->weight;
-  const long rows = m->rows, *row = m->row, *start = m->start, *column = m->column;
-  EACH_ROW_AT_ONCE
-  for (long r = 0; r < rows; r++) {
-    real sum = 0;
-    for (long j = start[r]; j < start[r + 1]; j++)
-      sum += weight[j] * from[column[j]];
-    to[row[r]] += sum;
+  return s->origin + p->corner[0] * s->sx + p->corner[1] * s->sy + p->corner[2];
+}
+
+/* The first point whose cell is at this x, and at this y or later. */
+FUNCTION int first_at(GLOBAL const struct spread *s, GLOBAL const int *first, int x, int y)
+{
+  const int within = least_of(most_of(y, s->lo[1]), s->hi[1]);
+  return first[(long)(x - s->lo[0]) * (s->hi[1] - s->lo[1]) + within - s->lo[1]];
+}
+
+/* A lane's share of what a receiver reads. `scale` is a coefficient, or null. */
+FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct point *p,
+                           GLOBAL const real *w, GLOBAL const real *grid, GLOBAL const real *scale,
+                           int lane, int lanes)
+{
+  const long corner = corner_of(s, p);
+  if (s->stride == 3)
+    return w[0] * w[1] * w[2] * (scale ? scale[corner] * grid[corner] : grid[corner]);
+#ifdef WHOLE_ROWS
+  if (p->count[2] % WHOLE_ROWS == 0)
+    return sample_rows(s, p, w, grid + corner, scale ? scale + corner : 0);
+#endif
+  real sum = 0;
+  for (int i = 0; i < p->count[0]; i++)
+    for (int k = lane; k < p->count[2]; k += lanes) {
+      real along_y = 0;
+      for (int j = 0; j < p->count[1]; j++) {
+        const long at = corner + i * s->sx + j * s->sy + k;
+        along_y += w[s->y + j] * (scale ? scale[at] * grid[at] : grid[at]);
+      }
+      sum += w[i] * w[s->z + k] * along_y;
+    }
+  return sum;
+}
+
+/* Adds a source's value to those of its nodes that lie from (x0, y0) up to (x1, y1). */
+FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct point *p,
+                           GLOBAL const real *w, GLOBAL real *grid, GLOBAL const real *scale,
+                           real value, int x0, int x1, int y0, int y1, int lane, int lanes)
+{
+  const long corner = corner_of(s, p);
+  const int i0 = most_of(x0 - p->corner[0], 0), i1 = least_of(x1 - p->corner[0], p->count[0]);
+  const int j0 = most_of(y0 - p->corner[1], 0), j1 = least_of(y1 - p->corner[1], p->count[1]);
+  if (i0 >= i1 || j0 >= j1)
+    return;
+  if (s->stride == 3) {
+    grid[corner] += value * w[0] * w[1] * w[2] * (scale ? scale[corner] : 1);
+    return;
+  }
+#ifdef WHOLE_ROWS
+  if (p->count[2] % WHOLE_ROWS == 0) {
+    inject_rows(s, p, w, grid + corner, scale ? scale + corner : 0, value, i0, i1, j0, j1);
+    return;
+  }
+#endif
+  for (int k = (lane - p->corner[2]) & (lanes - 1); k < p->count[2]; k += lanes)
+    for (int i = i0; i < i1; i++)
+      for (int j = j0; j < j1; j++) {
+        const long at = corner + i * s->sx + j * s->sy + k;
+        grid[at] += value * w[i] * w[s->z + k] * w[s->y + j] * (scale ? scale[at] : 1);
+      }
+}
+
+/* A GPU's thread has one lane of one column of nodes. Threads beyond the last column do nothing. */
+FUNCTION void inject_column(GLOBAL const struct spread *s, GLOBAL const struct point *point,
+                            GLOBAL const int *first, GLOBAL const real *weight, GLOBAL real *grid,
+                            GLOBAL const real *scale, GLOBAL const real *trace, long thread, int lanes)
+{
+  const int ny = s->hi[1] - s->lo[1] + s->before[1] + s->after[1], column = thread / lanes;
+  const int x = s->lo[0] - s->before[0] + column / ny, y = s->lo[1] - s->before[1] + column % ny;
+  const int end = least_of(x + s->before[0] + 1, s->hi[0]);
+  for (int cell = most_of(x - s->after[0], s->lo[0]); cell < end; cell++) {
+    const int last = first_at(s, first, cell, y + s->before[1] + 1);
+    for (int n = first_at(s, first, cell, y - s->after[1]); n < last; n++)
+      inject_point(s, point + n, weight + (long)n * s->stride, grid, scale, trace[point[n].column],
+                   x, x + 1, y, y + 1, thread % lanes, lanes);
   }
 }

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,18 +123,20 @@ class Comparison:
             by_trace[each.port.trace, each.step].append(each)
         heard: Heard = {}
         for (name, step), tappings in by_trace.items():
-            if any(each.port.into_grid or each.port.scales for each in tappings):
+            if any(each.port.into_grid or each.port.scale for each in tappings):
                 continue
             numbers = self._spread_of_receivers(name, step)
             sums = Sized(*np.zeros((2, len(numbers))))
             for tapping in tappings:
-                for terms in self._truth.terms(tapping.port, numbers):
-                    seeded = self._seeds.at_nodes(str(tapping.slot), terms.node)
-                    rows = np.searchsorted(numbers, terms.number)
-                    sums.value[:] += np.bincount(rows, terms.weight * seeded, len(numbers))
-                    sums.size[:] += np.bincount(rows, terms.size * abs(seeded), len(numbers))
+                seeded = partial(self._seeded, tapping.slot)
+                for some, footprints in self._truth.footprints(tapping.port, numbers):
+                    for total, more in zip(sums, footprints.read(seeded), strict=True):
+                        total[some] += more
             heard[name, step] = numbers, sums
         return heard
+
+    def _seeded(self, slot: Slot, nodes: list[Indices]) -> Sized:
+        return Sized.exact(self._seeds.at_nodes(str(slot), nodes))
 
     def _spread_of_receivers(self, name: str, step: int) -> Indices:
         """Some receivers from all over this rank, and the first of those that heard nothing."""

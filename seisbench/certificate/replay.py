@@ -3,15 +3,15 @@
 It starts from the seeds on all the points that bear on the box, and so needs no halo exchange.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from seisbench.certificate.arithmetic import Sized
 from seisbench.certificate.program import Program, Slot, Tapping, Update
 from seisbench.certificate.seeds import Seeds
-from seisbench.certificate.truth import Terms, Truth, inside
+from seisbench.certificate.truth import Truth, inside
 from seisbench.compiler.arrays import ArrayRole, GridArray, box_of
 from seisbench.compiler.expressions import HERE, Node, Offset
 from seisbench.compiler.graph import Statement
@@ -39,9 +39,11 @@ class Patch(NamedTuple):
         )
         return Sized(self.values.value[window], self.values.size[window])
 
-    def places(self, nodes: Indices) -> tuple[Indices, ...]:
-        axes = zip(nodes.T, self.box, self.values.value.shape, strict=True)
-        return tuple((index - own.start) * (n > 1) for index, own, n in axes)
+    def at(self, nodes: Sequence[Indices]) -> Sized:
+        """`nodes` has indices for each axis. Those beyond the box get the values at its edge."""
+        axes = zip(nodes, self.box, self.values.value.shape, strict=True)
+        places = tuple((index - own.start).clip(0, n - 1) for index, own, n in axes)
+        return Sized(self.values.value[places], self.values.size[places])
 
 
 class Replay:
@@ -103,37 +105,38 @@ class Replay:
     def _feed(self, tapping: Tapping) -> None:
         port, patch = tapping.port, self._state[tapping.slot]
         near = inside(self._truth.cells(port.trace), grown(self._cone, self._truth.reach(port)))
-        for terms in self._truth.terms(port, np.flatnonzero(near)):
-            terms = _only(terms, inside(terms.node, self._cone))
-            fed = self._seeds.of_trace(port.trace, tapping.step, terms.number) * self._scale(terms)
-            np.add.at(patch.values.value, patch.places(terms.node), terms.weight * fed)
-            np.add.at(patch.values.size, patch.places(terms.node), terms.size * abs(fed))
+        numbers = np.flatnonzero(near)
+        fed = self._seeds.of_trace(port.trace, tapping.step, numbers)
+        for some, footprints in self._truth.footprints(port, numbers):
+            box, added = footprints.spread(fed[some], self._cone)
+            if all(box):
+                scale = self._of_the_model(port.scale).on(box) if port.scale else Sized(1, 1)
+                for stored, more, by in zip(patch.on(box), added, scale, strict=True):
+                    stored += more * by
 
     def _listen(self, tapping: Tapping) -> None:
         port, patch = tapping.port, self._state[tapping.slot]
         numbers = self._listeners[port.trace]
         zeros = numbers, Sized(*np.zeros((2, len(numbers))))
         _, sums = self.heard.setdefault((port.trace, tapping.step), zeros)
-        for terms in self._truth.terms(port, numbers):
-            places, scale = patch.places(terms.node), self._scale(terms)
-            rows = np.searchsorted(numbers, terms.number)
-            np.add.at(sums.value, rows, terms.weight * scale * patch.values.value[places])
-            np.add.at(sums.size, rows, terms.size * abs(scale) * patch.values.size[places])
+
+        def scaled(nodes: Sequence[Indices]) -> Sized:
+            scale = self._of_the_model(port.scale).at(nodes) if port.scale else Sized(1, 1)
+            return Sized(*(each * by for each, by in zip(patch.at(nodes), scale, strict=True)))
+
+        for some, footprints in self._truth.footprints(port, numbers):
+            for total, more in zip(sums, footprints.read(scaled), strict=True):
+                total[some] += more
 
     def _listening(self, program: Program) -> dict[str, Indices]:
         ports = {tapping.port for tapping in program.tappings if not tapping.port.into_grid}
         traces = {port.trace for port in ports}
         is_heard = {trace: inside(self._truth.cells(trace), self._box) for trace in traces}
         for port in ports:
-            for terms in self._truth.terms(port, np.flatnonzero(is_heard[port.trace])):
-                is_heard[port.trace][terms.number[~inside(terms.node, self._box)]] = False
+            numbers = np.flatnonzero(is_heard[port.trace])
+            for some, footprints in self._truth.footprints(port, numbers):
+                is_heard[port.trace][numbers[some]] = footprints.lie_in(self._box)
         return {trace: np.flatnonzero(each) for trace, each in is_heard.items()}
-
-    def _scale(self, terms: Terms) -> Any:
-        if terms.scale is None:
-            return 1.0
-        patch = self._of_the_model(terms.scale)
-        return patch.values.value[patch.places(terms.node)]
 
     def _of_the_model(self, array: GridArray) -> Patch:
         if array not in self._from_the_model:
@@ -166,9 +169,3 @@ class Replay:
 
     def _along_own_axes(self, offset: Offset) -> tuple[int, ...]:
         return offset if len(self._axes) == len(offset) else tuple(offset[a] for a in self._axes)
-
-
-def _only(terms: Terms, kept: Any) -> Terms:
-    return terms._replace(
-        number=terms.number[kept], node=terms.node[kept], weight=terms.weight[kept]
-    )

@@ -38,9 +38,9 @@ class Seeds:
         values: NDArray[Any] = sliding_window_view(self._rows, len(depth))[starts]
         return values
 
-    def at_nodes(self, name: str, nodes: Indices) -> Array:
-        """The seeds of the named array. `nodes` has a row for each node."""
-        return self._spiky.take(_places(name, list(nodes.T)))
+    def at_nodes(self, name: str, nodes: Sequence[Indices]) -> Array:
+        """The seeds of the named array. `nodes` has indices for each axis."""
+        return self._spiky.take(_places(name, nodes))
 
     def of_trace(self, name: str, step: int, numbers: Indices) -> Array:
         """What these sources feed at one step."""

@@ -1,38 +1,25 @@
 """What a propagator's arrays and tables should hold, worked out afresh from its plan."""
 
-import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
+from seisbench.certificate.footprints import Footprints, footprints, furthest, snapped
 from seisbench.compiler.arrays import ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import Port
 from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box, Fields
-from seisbench.physics.equation import LinearisedEquation, Tap
-from seisbench.physics.weights import staggered_weights
+from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.axes import kernel_axes
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import grown
 from seisbench.solver.medium import Change, Medium
-from seisbench.solver.ports import AT_THE_SOURCE, taps_of
+from seisbench.solver.ports import AT_THE_SOURCE, tap_of
 
-_ON_NODE = 1e-9  # spacings
-
-
-class Terms(NamedTuple):
-    """How one tap joins some sources or receivers to nodes of the grid; a row for each term."""
-
-    number: Indices
-    node: Indices
-    weight: Array
-    size: float
-    """The weight of a point that lies on a node. Rounding a position errs relative to this."""
-    scale: GridArray | None
-    """The coefficient that multiplies the weight, at the node."""
+_POINTS_AT_ONCE = 512
 
 
 class Truth:
@@ -78,27 +65,17 @@ class Truth:
 
     def reach(self, port: Port) -> int:
         """How far from its cell a source or a receiver touches the grid."""
-        taps = taps_of(self.plan.equation, port)
-        return 1 + max(self.plan.setting.space_order // 2 * (t.behind is not None) for t in taps)
+        return furthest(self.plan.setting, tap_of(self.plan.equation, port))
 
-    def terms(self, port: Port, numbers: Indices) -> Iterator[Terms]:
-        """Multilinear interpolation for these sources or receivers, on nodes inside the grid."""
-        if not len(numbers):
-            return
-        positions = self._positions(port.trace)[numbers]
-        corners = np.array([*itertools.product((0, 1), repeat=len(self.grid))])
-        nodes = np.floor(positions)[:, None] + corners
-        shares = (1 - abs(nodes - positions[:, None])).prod(axis=2)
-        which, corner = np.nonzero(shares)
-        nodes = nodes[which, corner].astype(np.int64) + self.plan.setting.origin
-        for tap in taps_of(self.plan.equation, port):
-            name, number = (tap.scale, 1.0) if isinstance(tap.scale, str) else (None, tap.scale)
-            scale = GridArray(ArrayRole.COEFFICIENT, name) if name else None
-            for offset, factor in self._difference(tap):
-                moved, kept = self._under_surface(nodes + offset, tap)
-                weights = factor * number * shares[which, corner][kept]
-                size = abs(factor * number)
-                yield Terms(numbers[which][kept], moved[kept], weights, size, scale)
+    def footprints(self, port: Port, numbers: Indices) -> Iterator[tuple[slice, Footprints]]:
+        """For these sources or receivers, a few at a time. A port's coefficient is left out."""
+        equation, places = self.plan.equation, self._positions(port.trace)
+        tap = tap_of(equation, port)
+        factor = 1.0 if isinstance(tap.scale, str) else tap.scale
+        factor *= self.plan.setting.source_strength if port.trace in AT_THE_SOURCE else 1
+        for start in range(0, len(numbers), _POINTS_AT_ONCE):
+            some = slice(start, start + _POINTS_AT_ONCE)
+            yield some, footprints(equation, tap, places[numbers[some]], factor)
 
     @cached_property
     def _receivers(self) -> Array:
@@ -109,27 +86,7 @@ class Truth:
         return self._source if trace in AT_THE_SOURCE else self._receivers
 
     def _in_spacings(self, metres: Array) -> Array:
-        positions = metres / self.plan.setting.spacing
-        return np.where(abs(positions - positions.round()) < _ON_NODE, positions.round(), positions)
-
-    def _under_surface(self, nodes: Indices, tap: Tap) -> tuple[Indices, Any]:
-        """The nodes that a tap really touches, and which of them count."""
-        box, depth = self.grid, nodes[:, -1]
-        if self.plan.setting.free_surface and tap.behind is None:
-            box = (*box[:-1], box[-1][1:])
-        elif self.plan.setting.free_surface:
-            depth[depth < 0] = abs(depth[depth < 0] + 0.5) - 0.5
-        return nodes, inside(nodes, box)
-
-    def _difference(self, tap: Tap) -> Iterator[tuple[Indices, float]]:
-        setting = self.plan.setting
-        along = np.array([axis == tap.behind for axis in setting.axes], np.int64)
-        if tap.behind is None:
-            yield along, 1.0
-            return
-        for further, weight in enumerate(staggered_weights(setting.space_order)):
-            yield along * further, weight / setting.spacing[tap.behind]
-            yield along * (-1 - further), -weight / setting.spacing[tap.behind]
+        return snapped(metres / self.plan.setting.spacing)
 
 
 def inside(nodes: Indices, box: Box) -> Any:

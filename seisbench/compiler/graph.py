@@ -95,17 +95,19 @@ class Stage:
 
 @dataclass(frozen=True)
 class Port:
-    """A sparse matrix between one array and one kind of trace."""
+    """One tap, between an array and a kind of trace."""
 
     trace: str
     array: GridArray
     taps: Literal["source", "receivers", "adjoint_sources", "adjoint_receiver"]
-    """The equation's method that gives its taps."""
+    """The equation's method that gives the tap."""
+    number: int
+    """Which it is, of that method's taps for this trace and this array."""
     into_grid: bool
-    scales: frozenset[GridArray]
-    """The coefficients that weigh it."""
+    scale: GridArray | None
+    """The coefficient that weighs it."""
     reach: Margins
-    """How far a trace's points lie from the grid point at or before its position."""
+    """How far a point's nodes lie from its cell, which is the node at or before its position."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class StepGraph:
     @cached_property
     def arrays(self) -> tuple[GridArray, ...]:
         found = {array for stage in self.stages for array in stage.arrays}
-        found.update(array for port in self.ports for array in (port.array, *port.scales))
+        found.update(array for port in self.ports for array in (port.array, port.scale) if array)
         found.update(a for swap in self._all(Swap) for a in (swap.array, swap.array.earlier()))
         return tuple(sorted(found, key=str))
 

@@ -12,7 +12,7 @@ from seisbench.compiler.transpose import transposed
 from seisbench.errors import InputError
 from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation
 from seisbench.physics.scheme import Expr
-from seisbench.physics.taps import widths
+from seisbench.physics.taps import reach_of
 from seisbench.planning.axes import in_3d
 
 Step = list[Stage | Swap]
@@ -178,15 +178,12 @@ class Operators:
     def _ports(
         self, trace: str, role: ArrayRole, method: Any, taps: Iterable[Tap], into_grid: bool = True
     ) -> list[Port]:
-        by_field: dict[str, list[Tap]] = {}
+        ports: list[Port] = []
         for tap in taps:
-            by_field.setdefault(tap.field, []).append(tap)
-        setting, ports = self._equation.setting, []
-        for field, each in by_field.items():
-            names = (tap.scale for tap in each if isinstance(tap.scale, str))
-            scales = frozenset(GridArray(ArrayRole.COEFFICIENT, name) for name in names)
-            widest = map(max, zip(*(widths(setting, tap) for tap in each), strict=True))
-            reach = [(width // 2 + 1, width // 2 + 1) if width > 2 else (0, 1) for width in widest]
-            array = GridArray(role, field)
-            ports.append(Port(trace, array, method, into_grid, scales, in_3d(reach, (0, 0))))
+            array = GridArray(role, tap.field)
+            number = sum(port.array == array for port in ports)
+            name = tap.scale if isinstance(tap.scale, str) else None
+            scale = GridArray(ArrayRole.COEFFICIENT, name) if name else None
+            reach = in_3d(reach_of(self._equation, tap), (0, 0))
+            ports.append(Port(trace, array, method, number, into_grid, scale, reach))
         return ports

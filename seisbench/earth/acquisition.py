@@ -13,7 +13,6 @@ from seisbench.io.position_file import read_positions
 Indices = NDArray[np.int64]
 
 _RECEIVER_DEPTH = 2  # spacings
-_ON_NODE = 1e-9  # spacings
 _ON_EDGE = 1e-6  # of the extent: room for a position that was saved as float32
 
 
@@ -80,36 +79,6 @@ def ricker(times_ms: Array, f0_hz: float) -> Array:
     """The Ricker wavelet that peaks at 1, one period after time 0."""
     phase = (np.pi * (f0_hz * np.asarray(times_ms, dtype=np.float64) / 1000 - 1)) ** 2
     return np.asarray((1 - 2 * phase) * np.exp(-phase))
-
-
-def interpolation(
-    positions: Array, spacing: Sequence[float], origin: int | Sequence[int]
-) -> tuple[Indices, Indices, Array]:
-    """The non-zero multilinear weights as (point, node, weight), sorted by point.
-
-    Nodes are indices of the padded grid, in which the physical one starts at `origin`.
-    """
-    fraction = np.divide(positions, spacing, dtype=np.float64)
-    fraction += _ON_NODE  # A position that is a rounding error short of a node then lands on it.
-    node = fraction.astype(np.int64)
-    fraction -= node
-    between = fraction > 2 * _ON_NODE
-    node += origin
-    point = np.arange(len(node), dtype=np.int64)
-    weight = np.ones(len(node))
-    for axis in range(len(spacing)):
-        if not between[:, axis].any():
-            continue
-        split = between[point, axis]
-        copies = 1 + split
-        upper = np.cumsum(copies)[split] - 1
-        point, weight = point.repeat(copies), weight.repeat(copies)
-        node = node.repeat(copies, axis=0)
-        share = fraction[point[upper], axis] - _ON_NODE
-        node[upper, axis] += 1
-        weight[upper] *= share
-        weight[upper - 1] *= 1 - share
-    return point, node, weight
 
 
 def extent_of(shape: Sequence[int], spacing: Sequence[float]) -> Array:

@@ -75,6 +75,11 @@ class Weights:
         return Weights(first, values[: max(np.flatnonzero(values.any(axis=1)), default=0) + 1])
 
 
+def cells(places: Array) -> NDArray[np.int64]:
+    """The node at or before each place. One that is a rounding error short of a node is on it."""
+    return np.floor(places + _ON_NODE).astype(np.int64)
+
+
 def linear(places: Array) -> Weights:
     node, fraction = _split(places)
     return Weights(node, np.array([1 - fraction, fraction][: 1 + fraction.any()]))
@@ -96,10 +101,9 @@ def sinc(places: Array) -> Weights:
 
 
 def _split(places: Array) -> tuple[NDArray[np.int64], Array]:
-    """The node at or before each place, and the rest. A rounding error is no rest."""
-    node = np.floor(places + _ON_NODE)
+    node = cells(places)
     fraction = places - node
-    return node.astype(np.int64), np.where(fraction < _ON_NODE, 0, fraction)
+    return node, np.where(fraction < _ON_NODE, 0, fraction)
 
 
 def _kaiser(apart: Array) -> Array:

@@ -9,25 +9,34 @@ from seisbench.physics.weights import staggered_weights
 
 _Image = Callable[[int], dict[int, float]]
 
-SURFACE_FROM_BELOW = {1: 3.0, 2: -3.0, 3: 1.0}
+_SURFACE_FROM_BELOW = {1: 3.0, 2: -3.0, 3: 1.0}
 """A quantity that does not vanish on a free surface is extrapolated to it from these nodes."""
 
 
-def widths(setting: Setting, tap: Tap) -> list[int]:
-    """The most nodes that a tap touches along each axis. None is further than half that away."""
-    nodes = 2 * SINC_RADIUS if setting.is_physical else 2
-    return [nodes + (setting.space_order - 1) * (axis == tap.behind) for axis in setting.axes]
+def reach_of(equation: WaveEquation, tap: Tap) -> list[tuple[int, int]]:
+    """By axis, how far a tap's nodes may lie before and after the cell of its point."""
+    setting, reach = equation.setting, []
+    radius = SINC_RADIUS if setting.is_physical else 1
+    for axis in setting.axes:
+        half = setting.space_order // 2 * (axis == tap.behind)
+        ahead = (axis in equation.stagger(tap.field)) - (axis == tap.behind)
+        ahead *= setting.is_physical
+        reach.append((radius - 1 + (ahead > 0) + half, radius + (ahead < 0) + max(half - 1, 0)))
+    return reach
 
 
-def weights_along(equation: WaveEquation, tap: Tap, axis: int, metres: Array) -> Weights:
-    """For points at these coordinates. Nodes are indices of the padded grid."""
+def weights_along(
+    equation: WaveEquation, tap: Tap, axis: int, metres: Array, span: range
+) -> Weights:
+    """For points at these coordinates, and the nodes of the padded grid that are in `span`."""
     setting = equation.setting
     at_surface = setting.free_surface and axis == setting.ndim - 1
     rule = _by_sinc if setting.is_physical else _as_devito
     weights = rule(equation, tap, axis, metres / setting.spacing[axis], at_surface)
-    physical, origin = setting.physical[axis], setting.origin[axis]
-    allowed = range(max(origin - setting.undamped, 0), physical.stop + setting.undamped)
-    return weights.moved(origin).within(allowed)
+    physical = setting.physical[axis]
+    start = max(span.start, physical.start - setting.undamped)
+    stop = min(span.stop, physical.stop + setting.undamped)
+    return weights.moved(physical.start).within(range(start, stop))
 
 
 def vanishes(setting: Setting, tap: Tap) -> bool:
@@ -74,7 +83,7 @@ def _odd(node: int) -> dict[int, float]:
 
 def _odd_about_its_value(node: int) -> dict[int, float]:
     """f(−z) = 2 f(0) − f(z). What the kernels hold at node 0 is not the true f(0)."""
-    shares = {below: share * (2 if node else 1) for below, share in SURFACE_FROM_BELOW.items()}
+    shares = {below: share * (2 if node else 1) for below, share in _SURFACE_FROM_BELOW.items()}
     return shares | ({-node: shares.get(-node, 0) - 1} if node else {})
 
 

@@ -13,6 +13,7 @@ from seisbench.earth.file_model import FileModel
 from seisbench.earth.model import Fields
 from seisbench.errors import CannotRunError
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
+from seisbench.physics.taps import reach_of
 from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.text import size
 
@@ -23,6 +24,10 @@ LOWERING_BYTES = 200 * 2**20
 DEFAULT_BUDGET_SHARE = 0.7
 SLAB_POINTS, SLAB_PLANES = 2**19, 4
 """Arrays are filled in slabs of about this many points, but at least this many planes."""
+PORT_LANES = 8
+"""Kernels take this many of a point's nodes in depth at once."""
+
+_POINT_BYTES = 28  # in a port's tables, besides the weights
 
 # The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
 _CGROUP_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
@@ -85,10 +90,12 @@ def _slabs_in_arrays(equation: WaveEquation, case: Case) -> float:
 
 
 def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
-    """The receivers' data, and the lists of grid points that they read."""
-    setting, kinds = equation.setting, equation.receivers().values()
-    taps = sum(1 if tap.behind is None else setting.space_order for kind in kinds for tap in kind)
-    return gather_bytes(equation, receivers, samples) + 24 * taps * receivers
+    """The receivers' data, and their ports' tables if all lie between the nodes."""
+    taps = (tap for kind in equation.receivers().values() for tap in kind)
+    weights = [sum(before + 1 + after for before, after in reach_of(equation, t)) for t in taps]
+    tables = _POINT_BYTES * len(weights) + np.dtype(equation.setting.dtype).itemsize * sum(weights)
+    while_made = 2 * 8 * max(weights, default=0)
+    return gather_bytes(equation, receivers, samples) + (tables + while_made) * receivers
 
 
 def gather_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:

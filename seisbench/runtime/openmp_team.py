@@ -21,7 +21,15 @@ from seisbench.runtime.toolchain import (
 )
 from seisbench.runtime.world import World
 
-_RUNTIME_FILES = ("vector_width.h", "threads.c", "run.h", "halos.c", "time_loop.c", "time_tiles.c")
+_RUNTIME_FILES = (
+    "vector_width.h",
+    "threads.c",
+    "port_tables.h",
+    "run.h",
+    "halos.c",
+    "time_loop.c",
+    "time_tiles.c",
+)
 
 
 class OpenMpTeam(Team):

@@ -3,6 +3,8 @@
 from ctypes import Structure, addressof, c_double, c_int, c_long, c_void_p
 from typing import Any
 
+import numpy as np
+
 
 def _fields(kind: Any, *names: str) -> tuple[tuple[str, Any], ...]:
     return tuple((name, kind) for name in names)
@@ -24,12 +26,22 @@ class CRun(Structure):
     )
 
 
-class CSparse(Structure):
+POINT = np.dtype([("column", "i4"), ("corner", "i4", 3), ("count", "i2", 3)], align=True)
+
+
+class CSpread(Structure):
     _fields_ = (
-        *_fields(c_long, "rows", "step_bytes", "weight_bytes"),
-        *_fields(c_void_p, "row", "start", "column", "weight", "trace"),
-        *_fields(c_int * 2, "lo", "hi"),
-        ("first_row", c_void_p),
+        *_fields(c_long, "origin", "sx", "sy"),
+        *_fields(c_int, "y", "z", "stride"),
+        *_fields(c_int * 2, "lo", "hi", "before", "after"),
+    )
+
+
+class CPort(Structure):
+    _fields_ = (
+        *_fields(c_long, "points", "columns", "lanes", "step_bytes"),
+        *_fields(c_void_p, "trace", "spread_there", "point", "first", "weight", "scale"),
+        ("spread", CSpread),
     )
 
 
@@ -42,7 +54,15 @@ class CPiece(Structure):
     )
 
 
-PRIMITIVES = ("accumulate", "accumulate_alone", "move_piece", "copy_to_host", "copy_to_device")
+PRIMITIVES = (
+    "sample",
+    "inject",
+    "sample_box",
+    "inject_box",
+    "move_piece",
+    "copy_to_host",
+    "copy_to_device",
+)
 
 
 class CPrimitives(Structure):

@@ -13,7 +13,7 @@ from seisbench.compiler.schedule import Schedule
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.marks import mark
-from seisbench.runtime.structs import CSparse
+from seisbench.runtime.structs import CPort
 from seisbench.runtime.traffic import NetworkModel, Traffic
 
 HALO_TIMERS = ("pack", "wait", "unpack")
@@ -33,8 +33,8 @@ class TimeLoops(ABC):
         self._buffers: dict[int, NDArray[Any]] = {}
         stages = (stage.name for stage in graph.stages)
         self._timer_names = ["sources", "receivers", *HALO_TIMERS, *stages]
-        self.ports = {port: CSparse() for port in graph.ports}
-        """Each port's sparse matrix, which the solver fills in."""
+        self.ports = {port: CPort() for port in graph.ports}
+        """Where each port's tables are. The solver fills them in."""
         self.traffic = Traffic()
         """The count of halo messages since it was last cleared."""
         self.network: NetworkModel | None = None

@@ -1,95 +1,55 @@
-"""Sources and receivers as sparse matrices between a rank's arrays and its share of the traces.
+"""Which sources and receivers a rank holds, and their traces across ranks.
 
-A rank reads only points that it owns. A trace that spans ranks is held as partial sums until the
+A rank reads only nodes that it owns. A trace that spans ranks is held as partial sums until the
 time loop is over. Sources also feed the halos in which a time tile computes.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.damping import Indices
+from seisbench.earth.interpolation import Weights, cells
 from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Tap, WaveEquation
-from seisbench.physics.taps import weights_along, widths
-from seisbench.planning.axes import in_3d
+from seisbench.physics.taps import reach_of, weights_along
 from seisbench.runtime.domain import Domain, overlap
 
-_Terms = tuple[Indices, Indices, Array]
-"""For each term: the source or receiver, its index into the wavefield array, and its weight."""
 
-
-@dataclass(frozen=True)
-class Sparse:
-    """Compressed rows, of which only those with terms are listed."""
-
-    row: Indices
-    start: Indices
-    column: Indices
-    weight: NDArray[Any]
-
-
-@dataclass(frozen=True)
-class RowIndex:
-    """Where a matrix's rows lie along x and y; see `struct sparse` in `run.h`."""
-
-    lo: tuple[int, ...]
-    hi: tuple[int, ...]
-    first_row: Indices
+def fed_box(domain: Domain) -> Box:
+    grid = tuple(map(range, domain.shape))
+    return overlap(domain.held, grid) if domain.ghost_depth else domain.box
 
 
 class Points:
-    """The sources or receivers at `positions` that touch this rank through any of `taps`."""
+    """The sources or receivers at `positions` that lie on this rank, or touch it through `taps`."""
 
     def __init__(
-        self,
-        domain: Domain,
-        equation: WaveEquation,
-        positions: Array,
-        taps: Sequence[Tap],
-        strength: float,
+        self, domain: Domain, equation: WaveEquation, positions: Array, taps: Sequence[Tap]
     ) -> None:
-        self._equation, self._strength, setting = equation, strength, equation.setting
-        self._domain, self._setting, self._total = domain, setting, len(positions)
-        reach = max(max(widths(setting, tap)) for tap in taps) // 2 + 1
-        index = positions / setting.spacing + setting.origin
-        grid = tuple(map(range, domain.shape))
-        self._fed = overlap(domain.held, grid) if domain.ghost_depth else domain.box
-        low, high = np.array([(span.start, span.stop - 1) for span in self._fed]).T
-        near = ((index > low - reach) & (index < high + reach)).all(axis=1)
-        self.numbers = np.flatnonzero(near)
-        self._positions, self._cells = positions[near], (index[near] + 1e-9).astype(np.int64)
+        self._domain, self._equation, self._total = domain, equation, len(positions)
+        setting, box = equation.setting, fed_box(domain)
+        cell = cells(positions / setting.spacing) + setting.origin
+        low, high = np.array([(span.start, span.stop) for span in box]).T
+        before, after = np.max([reach_of(equation, tap) for tap in taps], axis=0).T
+        held = ((cell >= low) & (cell < high)).all(axis=1)
+        # A point on a node needs no neighbours, so only its weights tell whether it reaches here.
+        near = np.flatnonzero(((cell >= low - after) & (cell < high + before)).all(axis=1) & ~held)
+        for tap in taps:
+            counts = [along.counts for along in self._weights(tap, positions[near], box)]
+            held[near] |= np.all(counts, axis=0)
+        self.numbers = np.flatnonzero(held)
+        self.cells, self._positions = cell[held], positions[held]
 
-        holders = near.astype(np.int32)
+        holders = held.astype(np.int32)
         domain.world.add_up(holders)
         self._holders = holders[self.numbers]
         self._shared = np.flatnonzero(holders > 1)
 
-    def matrix(
-        self,
-        taps: Sequence[Tap],
-        coefficient: Callable[[str], NDArray[Any]],
-        into_grid: bool,
-    ) -> tuple[Sparse, RowIndex]:
-        """The matrix of taps on one wavefield. Its rows are what it writes: points or traces."""
-        box = self._fed if into_grid else self._domain.box
-        terms = [term for tap in taps for term in self._terms(tap, coefficient, box)]
-        point, index, weight = (np.concatenate(part) for part in zip(*terms, strict=True))
-        rows, columns = (index, point) if into_grid else (point, index)
-        places = self._places_in_grid(index) if into_grid else self._places_of_points()[:, point]
-        x, y, _ = in_3d(list(places), np.zeros_like(point))
-        lo, hi = ((x.min(), y.min()), (x.max() + 1, y.max() + 1)) if len(x) else ((0, 0), (0, 0))
-        place = (x - lo[0]) * (hi[1] - lo[1]) + y - lo[1]
-        order = np.lexsort((rows, place))
-        rows = rows[order]
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        weights, ends = weight[order].astype(self._setting.dtype), np.append(starts, len(rows))
-        every_place = np.arange(np.prod(np.subtract(hi, lo)) + 1)
-        first_row = np.searchsorted(place[order[starts]], every_place)
-        return Sparse(rows[starts], ends, columns[order], weights), RowIndex(lo, hi, first_row)
+    def weights(self, tap: Tap, box: Box) -> list[Weights]:
+        """Along each axis, for the nodes in a box."""
+        return self._weights(tap, self._positions, box)
 
     def complete(self, trace: NDArray[Any]) -> None:
         """Turn partial sums into the whole value, on every rank that holds a part."""
@@ -116,27 +76,6 @@ class Points:
             traces[:, numbers] = values
         return traces
 
-    def _places_in_grid(self, index: Indices) -> Indices:
-        layout = self._domain.layout
-        places: Indices = np.array(np.unravel_index(index, layout.allocated))
-        places -= [[before] for before, _ in layout.margins]
-        return places
-
-    def _places_of_points(self) -> Indices:
-        local = self._cells - [span.start for span in self._domain.box]
-        return np.array(np.clip(local, 0, np.subtract(self._domain.layout.shape, 1)).T, np.int64)
-
-    def _terms(
-        self, tap: Tap, coefficient: Callable[[str], NDArray[Any]], box: Box
-    ) -> list[_Terms]:
-        point = np.arange(len(self.numbers))
-        index, weight = np.zeros_like(point), np.full(len(point), self._strength)
-        for axis, stride in enumerate(self._domain.layout.strides):
-            along = weights_along(self._equation, tap, axis, self._positions[:, axis])
-            along = along.within(box[axis])
-            offset, term = along.values[:, point].nonzero()
-            point = point[term]
-            node = along.first[point] + offset - self._domain.held[axis].start
-            index, weight = index[term] + node * stride, weight[term] * along.values[offset, point]
-        scale = coefficient(tap.scale).ravel()[index] if isinstance(tap.scale, str) else tap.scale
-        return [(point, index, weight * scale)]
+    def _weights(self, tap: Tap, positions: Array, box: Box) -> list[Weights]:
+        axes = enumerate(zip(positions.T, box, strict=True))
+        return [weights_along(self._equation, tap, axis, *each) for axis, each in axes]

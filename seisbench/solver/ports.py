@@ -1,63 +1,135 @@
-"""The tables by which kernels join a shot's traces to the grid."""
+"""The tables by which kernels join a shot's traces to the grid; see `runtime/c/port_tables.h`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
-from seisbench.earth.model import Array
+from seisbench.earth.damping import Indices
+from seisbench.earth.interpolation import Weights
+from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Tap, WaveEquation
+from seisbench.planning.axes import X, Y, Z, in_3d
+from seisbench.planning.memory import PORT_LANES
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.structs import CSparse
-from seisbench.solver.points import Points, RowIndex
+from seisbench.runtime.structs import POINT, CPort, CSpread
+from seisbench.solver.points import Points, fed_box
 
 AT_THE_SOURCE = ("src", "srca")
 
 
+class _Axis(NamedTuple):
+    """A port's points along one axis. Places are counted from the rank's first own point."""
+
+    cell: Indices
+    corner: Indices
+    length: Indices
+    weights: Array
+
+
 class PortTables:
     def __init__(
-        self, plan: Plan, domain: Domain, ports: Mapping[Port, CSparse], memory: Memory
+        self, plan: Plan, domain: Domain, ports: Mapping[Port, CPort], memory: Memory
     ) -> None:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
-        self._points: dict[str, Points] = {}
-        self._indices: dict[Port, RowIndex] = {}
 
     def place(self, sources: Array, receivers: Array) -> dict[str, Points]:
-        """For each kind of trace, the points that touch this rank. Collective."""
+        """Make a shot's tables. Returns the points of each kind of trace here. Collective."""
+        equation, placed = self._plan.equation, {}
         for name in dict.fromkeys(port.trace for port in self._ports):
+            taps = {port: tap_of(equation, port) for port in self._ports if port.trace == name}
             positions = sources if name in AT_THE_SOURCE else receivers
-            ports = (port for port in self._ports if port.trace == name)
-            taps = [tap for port in ports for tap in taps_of(self._plan.equation, port)]
-            strength = self._plan.setting.source_strength if name in AT_THE_SOURCE else 1.0
-            self._points[name] = Points(
-                self._domain, self._plan.equation, positions, taps, strength
-            )
-        return self._points
+            placed[name] = Points(self._domain, equation, positions, [*taps.values()])
+            for port, tap in taps.items():
+                self._fill(port, tap, placed[name])
+        return placed
 
     def weigh(
         self, tables: Mapping[str, NDArray[Any]], coefficient: Callable[[str], NDArray[Any]]
     ) -> None:
-        """Make the matrices, which depend on the shot and on the model."""
+        """Tell each port where its traces are, and the coefficient that weighs it."""
         for port, struct in self._ports.items():
-            taps = taps_of(self._plan.equation, port)
-            matrix, index = self._points[port.trace].matrix(taps, coefficient, port.into_grid)
-            for part, values in vars(matrix).items():
-                name = f"{port.trace} at {port.array}: {part}s"
-                setattr(struct, part, self._buffers[port, part].holding(name, values))
-            self._indices[port] = index  # only the host reads it
-            struct.lo, struct.hi, struct.first_row = index.lo, index.hi, index.first_row.ctypes.data
             table = tables[port.trace]
-            struct.rows, struct.step_bytes = len(matrix.row), table.shape[1] * table.itemsize
-            struct.weight_bytes = table.itemsize
+            struct.step_bytes = table.shape[1] * table.itemsize
             struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
+            struct.scale = port.scale and self._memory.address(coefficient(port.scale.name))
+
+    def _fill(self, port: Port, tap: Tap, points: Points) -> None:
+        struct, layout = self._ports[port], self._domain.layout
+        box = fed_box(self._domain) if port.into_grid else self._domain.box
+        columns, axes = self._axes(points.weights(tap, box), points.cells, box)
+        struct.points = len(columns)
+        if not len(columns):
+            return
+        table = np.zeros(len(columns), POINT)
+        table["column"] = columns
+        for number, axis in enumerate(axes):
+            table["corner"][:, number], table["count"][:, number] = axis.corner, axis.length
+        ends = np.cumsum([axis.length.max() for axis in axes])
+        weights = np.zeros((len(columns), ends[Z]), self._plan.case.dtype)
+        for start, axis in zip((0, *ends), axes, strict=False):
+            factor = self._factor(port, tap) if axis is axes[X] else 1
+            weights[:, start : start + len(axis.weights)] = factor * axis.weights.T
+
+        spread = CSpread(layout.origin, *layout.kernel_strides[:2], *ends)
+        for number, (cell, corner, count, _) in enumerate(axes[:Z]):
+            spread.lo[number], spread.hi[number] = cell.min(), cell.max() + 1
+            spread.before[number] = (cell - corner).max(initial=0)
+            spread.after[number] = (corner + count - 1 - cell).max(initial=0)
+        struct.spread, sizes = spread, np.subtract(spread.hi, spread.lo)
+        struct.columns = math.prod(sizes + spread.before + spread.after)
+        struct.lanes = PORT_LANES if ends[Z] - ends[Y] >= PORT_LANES else 1
+        places = (axes[X].cell - spread.lo[X]) * sizes[Y] + axes[Y].cell - spread.lo[Y]
+        first = np.bincount(places + 1, minlength=math.prod(sizes) + 1).cumsum(dtype=np.int32)
+
+        order = np.argsort(places, kind="stable")
+        parts = {
+            "spread_there": np.frombuffer(bytes(spread), np.uint8),
+            "point": table[order].view(np.uint8),
+            "first": first,
+            "weight": weights[order],
+        }
+        for part, values in parts.items():
+            name = f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
+            setattr(struct, part, self._buffers[port, part].holding(name, values))
+
+    def _axes(
+        self, weights: list[Weights], cells: Indices, box: Box
+    ) -> tuple[Indices, tuple[_Axis, ...]]:
+        """The points that have nodes in the box, and those nodes along the kernel's axes."""
+        counts = [along.counts for along in weights]
+        columns = np.flatnonzero(np.all(counts, axis=0))
+        # A sinc gets whole vectors along z, where there are nodes for the zeros that fill them.
+        whole = -(-counts[-1] // PORT_LANES) * PORT_LANES
+        is_filled = (counts[-1] > 2) & (weights[-1].first + whole <= box[-1].stop)
+        counts[-1] = np.where(is_filled, whole, counts[-1])
+        axes = [
+            _Axis(
+                cell[columns].clip(span.start, span.stop - 1) - own.start,
+                along.first[columns] - own.start,
+                count[columns],
+                along.values[: count[columns].max(initial=0), columns],
+            )
+            for along, count, cell, span, own in zip(
+                weights, counts, cells.T, box, self._domain.box, strict=True
+            )
+        ]
+        zeros = np.zeros_like(columns)
+        return columns, in_3d(axes, _Axis(zeros, zeros, zeros + 1, np.ones((1, len(columns)))))
+
+    def _factor(self, port: Port, tap: Tap) -> float:
+        strength = self._plan.setting.source_strength if port.trace in AT_THE_SOURCE else 1.0
+        return strength if isinstance(tap.scale, str) else strength * tap.scale
 
 
-def taps_of(equation: WaveEquation, port: Port) -> list[Tap]:
+def tap_of(equation: WaveEquation, port: Port) -> Tap:
     taps = getattr(equation, port.taps)()
-    of_trace = taps[port.trace] if isinstance(taps, dict) else taps
-    return [tap for tap in of_trace if tap.field == port.array.name]
+    of_trace: list[Tap] = taps[port.trace] if isinstance(taps, dict) else taps
+    return [tap for tap in of_trace if tap.field == port.array.name][port.number]

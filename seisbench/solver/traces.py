@@ -15,7 +15,7 @@ from seisbench.earth.model import Array
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.structs import CSparse
+from seisbench.runtime.structs import CPort
 from seisbench.solver.points import Points
 from seisbench.solver.ports import PortTables
 
@@ -40,7 +40,7 @@ class Traces:
     """Its tables are kept from shot to shot, and grow only for a shot that needs more room here."""
 
     def __init__(
-        self, plan: Plan, domain: Domain, ports: Mapping[Port, CSparse], memory: Memory
+        self, plan: Plan, domain: Domain, ports: Mapping[Port, CPort], memory: Memory
     ) -> None:
         self._plan, self._memory = plan, memory
         self._ports = PortTables(plan, domain, ports, memory)

@@ -67,7 +67,8 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
 
 def hand_written(name: str, dtype: str, values: int = 1) -> str:
     """The text of one of this folder's files of kernels."""
-    source = f"typedef {C_TYPES[dtype]} real;\n" + c_source("backends.gpu", "spellings.h", name)
+    source = f"typedef {C_TYPES[dtype]} real;\n" + c_source("runtime", "c/port_tables.h")
+    source += c_source("backends", "gpu/spellings.h", "ports.h", f"gpu/{name}")
     return _with_macros(source, {"VALUES": values, "THREADS": THREADS_OF_A_PRIMITIVE})
 
 

@@ -18,7 +18,7 @@ from seisbench.earth.model import Box
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.parcels import PackedBox
-from seisbench.runtime.structs import CSparse
+from seisbench.runtime.structs import CPort
 
 _MOST_BLOCKS = 65535  # along the two slower axes of a launch
 
@@ -78,21 +78,23 @@ class Launchers:
         return self._primitive(queue, "set_clock", 1, [self._clock_pointer, np.int64(step)])
 
     def port(
-        self, queue: Queue, matrix: CSparse, grid: int, into_grid: bool, steps_later: int
+        self, queue: Queue, port: CPort, grid: int, into_grid: bool, steps_later: int
     ) -> Launch:
         """`steps_later` counts from the step that the clock was set to."""
-        itemsize, (table, bytes_in) = self._layout.itemsize, self._memory.locate(matrix.trace)
+        itemsize, (table, bytes_in) = self._layout.itemsize, self._memory.locate(port.trace)
         pointer, lead = self._in_grid(grid)
-        array = [pointer, np.int64(lead), np.int64(0)]
-        traces = [Pointer(table), *(np.int64(n // itemsize) for n in (bytes_in, matrix.step_bytes))]
+        scale, scale_lead = self._in_grid(port.scale) if port.scale else (pointer, -1)
         arguments: list[Any] = [
-            *(array + traces if into_grid else traces + array),
-            *map(Pointer, (matrix.row, matrix.start, matrix.column, matrix.weight)),
-            np.int64(matrix.rows),
+            *map(Pointer, (port.spread_there, port.point, port.first, port.weight)),
+            *(np.int64(port.points), np.int32(port.lanes)),
+            *(pointer, np.int64(lead), scale, np.int64(scale_lead)),
+            Pointer(table),
+            *(np.int64(n // itemsize) for n in (bytes_in, port.step_bytes)),
             self._clock_pointer,
             np.int64(steps_later),
         ]
-        return self._primitive(queue, "accumulate", matrix.rows, arguments)
+        name, count = ("inject", port.columns) if into_grid else ("sample", port.points)
+        return self._primitive(queue, name, count * port.lanes, arguments)
 
     def move(self, queue: Queue, box: PackedBox, grid: int, parcel: int, packing: bool) -> Launch:
         pointer, lead = self._in_grid(grid)

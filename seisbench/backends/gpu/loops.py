@@ -146,7 +146,7 @@ class QueuedLoops(TimeLoops):
                 case Recall():
                     history = self._history_addresses.reshape(-1, len(self._memos))
                     addresses[[slots[memo] for memo in self._memos]] = history[in_history]
-                case Port() if self.ports[item].rows and (listening or item.into_grid):
+                case Port() if self.ports[item].points and (listening or item.into_grid):
                     key = item, steps_later, self._address(item.array)
                     yield self._piece(key, partial(self._port, item, steps_later))
                 case Stage() | Fetch():
@@ -158,8 +158,8 @@ class QueuedLoops(TimeLoops):
         return self._pieces[key]
 
     def _port(self, port: Port, steps_later: int) -> Work:
-        matrix, grid = self.ports[port], self._address(port.array)
-        launch = self._launchers.port(self._main, matrix, grid, port.into_grid, steps_later)
+        tables, grid = self.ports[port], self._address(port.array)
+        launch = self._launchers.port(self._main, tables, grid, port.into_grid, steps_later)
         return Work("sources" if port.into_grid else "receivers", [launch])
 
     def _stage(self, item: Stage | Fetch) -> Work | Exchange:

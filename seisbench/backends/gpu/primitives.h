@@ -1,5 +1,5 @@
-/* Sources, receivers and the packing of halos. This follows spellings.h. Every array is given as
-   its allocation and the values into it, since OpenCL has no other pointers. */
+/* Sources, receivers and the packing of halos. This follows ports.h. Every array is given as its
+   allocation and the values into it, since OpenCL has no other pointers. */
 #define OWN_NUMBER ((long)BLOCK(x, 0) * THREADS + THREAD)
 
 /* A replayed batch of steps has fixed arguments, so it reads its first step from memory. */
@@ -9,19 +9,34 @@ KERNEL set_clock(GLOBAL long *clock, long first_step)
     *clock = first_step;
 }
 
-/* A matrix in compressed rows, between an array and one step's row of a table of traces. */
-KERNEL accumulate(GLOBAL real *to, long to_start, long to_a_step,
-                  GLOBAL const real *from, long from_start, long from_a_step,
-                  GLOBAL const long *row, GLOBAL const long *start, GLOBAL const long *column,
-                  GLOBAL const real *weight, long rows, GLOBAL const long *clock, long steps_later)
+#define PORT \
+  GLOBAL const struct spread *s, GLOBAL const struct point *point, GLOBAL const int *first, \
+  GLOBAL const real *weight, long points, int lanes, GLOBAL real *grid, long grid_start, \
+  GLOBAL const real *scale, long scale_start, GLOBAL real *trace, long trace_start, long a_step, \
+  GLOBAL const long *clock, long steps_later
+#define SCALE (scale_start < 0 ? 0 : scale + scale_start)
+#define SAMPLES (trace + trace_start + (*clock + steps_later) * a_step)
+
+/* Neighbouring threads read neighbouring nodes of one point, and the first adds up their shares. */
+KERNEL sample(PORT)
 {
-  const long r = OWN_NUMBER, now = *clock + steps_later;
-  if (r >= rows)
+  SHARED real share[THREADS];
+  const long n = OWN_NUMBER / lanes;
+  const int lane = THREAD % lanes;
+  if (n < points)
+    share[THREAD] = sample_point(s, point + n, weight + n * s->stride, grid + grid_start, SCALE, lane, lanes);
+  BARRIER();
+  if (n >= points || lane)
     return;
   real sum = 0;
-  for (long j = start[r]; j < start[r + 1]; j++)
-    sum += weight[j] * from[from_start + now * from_a_step + column[j]];
-  to[to_start + now * to_a_step + row[r]] += sum;
+  for (int other = 0; other < lanes; other++)
+    sum += share[THREAD + other];
+  SAMPLES[point[n].column] += sum;
+}
+
+KERNEL inject(PORT)
+{
+  inject_column(s, point, first, weight, grid + grid_start, SCALE, SAMPLES, OWN_NUMBER, lanes);
 }
 
 KERNEL move_box(GLOBAL real *grid, long grid_start, GLOBAL real *parcel, long parcel_start,

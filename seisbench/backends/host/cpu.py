@@ -24,6 +24,8 @@ from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.toolchain import Toolchain, c_source, load_library
 from seisbench.runtime.world import World
 
+HOST_HEADERS = ("host/host.h", "host/rows.h", "ports.h", "host/taps.h")
+
 
 class Cpu:
     """A `Device`."""

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EACH_ROW_AT_ONCE _Pragma("omp parallel for schedule(static) if (rows > 512)")
-
 void move_piece(const struct piece *p, void *array, void *message, int packing)
 {
   const long nx = p->size[0], ny = p->size[1], nz = p->size[2];

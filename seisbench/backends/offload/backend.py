@@ -27,6 +27,8 @@ from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.toolchain import c_source
 from seisbench.runtime.world import World
 
+_HEADERS = ("offload/offload.h", "offload/primitives.h", "ports.h", "offload/taps.h")
+
 
 class OffloadBackend:
     def __init__(self, case: Case, job: World, placement: Placement) -> None:
@@ -48,7 +50,7 @@ class OffloadBackend:
     def write(plan: Plan, graph: StepGraph) -> Code:
         arrays = (*graph.arrays, *graph.kept)
         lines = preamble(plan, "offload", arrays)
-        lines += [c_source("backends", "offload/offload.h", "offload/primitives.h", "ports.h")]
+        lines += [c_source("backends", *_HEADERS)]
         for stage in graph.stages:
             lines += print_stage(stage, graph.dtype)
         flops = {stage.name: stage.flops for stage in graph.stages}

@@ -10,6 +10,7 @@
 #include <openacc.h>
 
 #define IN_PARALLEL(loops, ...) PRAGMA(acc parallel loop collapse(loops) deviceptr(__VA_ARGS__))
+#define ON_DEVICE PRAGMA(acc routine seq)
 #define SPAN(x) for (int x = x##_m; x <= x##_M; x++)
 #define EACH_POINT(...) \
   PRAGMA(acc parallel loop tile(TILE_Z, TILE_Y, TILE_X) deviceptr(__VA_ARGS__)) \
@@ -28,6 +29,7 @@ static inline void to_host(void *to, void *from, size_t bytes) { acc_memcpy_from
 #define BLOCK_THREADS (TILE_X * TILE_Y * TILE_Z)
 #endif
 
+#define ON_DEVICE  /* OpenMP compiles for the device all that a kernel calls */
 #define IN_PARALLEL(loops, ...) \
   PRAGMA(omp target teams distribute parallel for ACROSS_A_WARP collapse(loops) is_device_ptr(__VA_ARGS__))
 /* A thread block takes consecutive iterations, as many as it has threads: one tile. */

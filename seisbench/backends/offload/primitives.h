@@ -3,7 +3,8 @@
 
 #define ORIGIN (HALO * (SX + SY + 1L))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
-#define EACH_ROW_AT_ONCE IN_PARALLEL(1, to, from, row, start, column, weight)
+#define GLOBAL
+#define FUNCTION ON_DEVICE static inline
 
 void move_piece(const struct piece *p, void *array, void *message, int packing)
 {

@@ -1,19 +1,6 @@
 /* A stage's box in blocks, and the blocks on threads. */
 #include <stdatomic.h>
 
-void accumulate_alone(const struct sparse *m, void *target, const void *source)
-{
-  const real *from = source, *weight = m->weight;
-  for (long r = 0; r < m->rows; r++) {
-    real sum = 0;
-    for (long j = m->start[r]; j < m->start[r + 1]; j++) {
-      sum += weight[j] * from[m->column[j]];
-      __asm__("" : "+r"(j)); /* Rows are short, and vectors would only slow them. */
-    }
-    ((real *)target)[m->row[r]] += sum;
-  }
-}
-
 /* Blocks are cut along z where vectors start. */
 struct lattice { struct box box; int start[3], size[3], count[3]; };
 

@@ -9,7 +9,8 @@ static double now(void)
 }
 
 struct primitives {
-  accumulate_function *accumulate, *accumulate_alone;
+  port_function *sample, *inject;
+  box_function *sample_box, *inject_box;
   move_function *move_piece;
   copy_function *copy_to_host, *copy_to_device;
 };

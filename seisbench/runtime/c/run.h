@@ -1,4 +1,5 @@
-/* What the time loop and a back end's kernels agree on. A 2-D grid is one point wide in y. */
+/* What the time loop and a back end's kernels agree on. A 2-D grid is one point wide in y.
+   This follows port_tables.h. */
 
 /* The points from `lo` up to, but without, `hi`, counted from the rank's first own point. */
 struct box { int lo[3], hi[3]; };
@@ -21,25 +22,27 @@ struct run {
   int phase;
 };
 
-/* A matrix in compressed rows, between an array and one step's row of a table of traces. */
-struct sparse {
-  long rows, step_bytes, weight_bytes;
-  const long *row, *start, *column;
-  const void *weight;
+/* One tap, between an array and one step's row of a table of traces. Pointers are the kernels'. */
+struct port {
+  long points, columns, lanes;  /* `columns` of nodes surround the points, and `lanes` suit their depth */
+  long step_bytes;
   char *trace;
-  /* For time tiles. Rows are sorted by the x and y of their grid point or receiver, which lie from
-     `lo` up to `hi`. `first_row` has an entry for each such place, and one more. */
-  int lo[2], hi[2];
-  const long *first_row;
+  const struct spread *spread_there;
+  const struct point *point;
+  const int *first;
+  const void *weight, *scale;
+  struct spread spread;
 };
 
 /* A box of one array, and its place in a message. Sizes and places are counted in values. */
 struct piece { long array, size[3], stride[2], start, packed; };
 
-/* A back end's library has a stage_function for each stage, `accumulate` and `move_piece`. Where
-   MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. For time
-   tiles it has `accumulate_alone`, which starts no threads. */
+/* A back end's library has a stage_function for each stage, `sample`, `inject` and `move_piece`.
+   Where MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. For
+   time tiles it has `sample_box`, which takes the points whose cells are in a box, and `inject_box`,
+   which writes only within one. Those start no threads. */
 typedef void stage_function(const struct run *, struct box);
-typedef void accumulate_function(const struct sparse *, void *to, const void *from);
+typedef void port_function(const struct port *, void *array, void *trace);
+typedef void box_function(const struct port *, void *array, void *trace, struct box);
 typedef void move_function(const struct piece *, void *array, void *message, int packing);
 typedef void copy_function(void *to, void *from, unsigned long bytes);

@@ -10,7 +10,7 @@ struct action {
   int kind;
   int array, other;  /* `other` is a swap's second array, or a memo's place in a step's history */
   struct box box;
-  const struct sparse *port;
+  const struct port *port;
   const struct stage *stage;
   struct round *round;
 };
@@ -50,14 +50,14 @@ void take_steps(struct state *s, const struct loop *loop, long first, long last,
     for (const struct action *a = loop->action; a < loop->action + loop->actions; a++)
       switch (a->kind) {
       case SAMPLE:
-        if (listening && a->port->rows) {
-          do_->accumulate(a->port, a->port->trace + step * a->port->step_bytes, array[a->array]);
+        if (listening && a->port->points) {
+          do_->sample(a->port, array[a->array], a->port->trace + step * a->port->step_bytes);
           LAP(RECEIVERS);
         }
         break;
       case INJECT:
-        if (a->port->rows) {
-          do_->accumulate(a->port, array[a->array], a->port->trace + step * a->port->step_bytes);
+        if (a->port->points) {
+          do_->inject(a->port, array[a->array], a->port->trace + step * a->port->step_bytes);
           LAP(SOURCES);
         }
         break;

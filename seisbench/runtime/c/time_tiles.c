@@ -37,54 +37,18 @@ enum { SPINS_BEFORE_YIELDING = 2000 };
 static int lesser(int a, int b) { return a < b ? a : b; }
 static int greater(int a, int b) { return a > b ? a : b; }
 
-/* A port's rows in one plane of a box. */
-static struct sparse rows_in_plane(const struct sparse *m, struct box b, int x)
-{
-  const long *first = m->first_row + (x - m->lo[0]) * (long)(m->hi[1] - m->lo[1]) - m->lo[1];
-  struct sparse part = *m;
-  part.row += first[b.lo[1]], part.start += first[b.lo[1]], part.rows = first[b.hi[1]] - first[b.lo[1]];
-  return part;
-}
-
-static inline __attribute__((always_inline)) void prefetch_span(const void *from, const void *to)
-{
-  for (const char *line = from; line < (const char *)to; line += 64)
-    __builtin_prefetch(line);
-}
-
-/* Returns whether the box is near the port's rows. A block has too short a run of each table for the
-   hardware's prefetcher, so each sweep over its planes asks for what the next will read. */
+/* Returns whether the box is near the port's points. */
 static int tap(const struct pass *pass, const struct phase *p, struct box b)
 {
-  const struct sparse *m = p->action.port;
-  const long step = pass->step + (pass->tile->backwards ? -p->step : p->step), size = m->weight_bytes;
-  char *grid = p->array[p->action.array], *trace = m->trace + step * m->step_bytes;
-  char *to = p->action.kind == INJECT ? grid : trace, *from = p->action.kind == INJECT ? trace : grid;
-  for (int d = 0; d < 2; d++) {
-    b.lo[d] = greater(b.lo[d], m->lo[d]), b.hi[d] = lesser(b.hi[d], m->hi[d]);
-    if (b.lo[d] >= b.hi[d])
+  const struct port *m = p->action.port;
+  const struct spread *s = &m->spread;
+  for (int d = 0; d < 2; d++)
+    if (!m->points || b.hi[d] <= s->lo[d] - s->before[d] || b.lo[d] >= s->hi[d] + s->after[d])
       return 0;
-  }
-  enum { ROWS, TERMS, VALUES, SUMS };
-  for (int sweep = ROWS; sweep <= SUMS; sweep++)
-    for (int x = b.lo[0]; x < b.hi[0]; x++) {
-      const struct sparse part = rows_in_plane(m, b, x);
-      if (sweep == ROWS) {
-        prefetch_span(part.start, part.start + part.rows + 1);
-        prefetch_span(part.row, part.row + part.rows);
-      } else if (sweep == TERMS) {
-        const long first = part.start[0], end = part.start[part.rows];
-        prefetch_span(m->column + first, m->column + end);
-        prefetch_span((const char *)m->weight + first * size, (const char *)m->weight + end * size);
-        for (long r = 0; r < part.rows; r++)
-          __builtin_prefetch(to + part.row[r] * size);
-      } else if (sweep == VALUES) {
-        for (long j = part.start[0]; j < part.start[part.rows]; j++)
-          __builtin_prefetch(from + m->column[j] * size);
-      } else if (part.rows) {
-        pass->state->primitives.accumulate_alone(&part, to, from);
-      }
-    }
+  const long step = pass->step + (pass->tile->backwards ? -p->step : p->step);
+  const struct primitives *do_ = &pass->state->primitives;
+  box_function *take = p->action.kind == INJECT ? do_->inject_box : do_->sample_box;
+  take(m, p->array[p->action.array], m->trace + step * m->step_bytes, b);
   return 1;
 }
 

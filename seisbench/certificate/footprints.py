@@ -1,0 +1,156 @@
+"""The nodes that sources and receivers touch, and their weights, worked out afresh.
+
+The solver folds and shifts runs of weights. Here each node's weight comes from a formula in its
+distance from the point. The two share only constants, so that one checks the other.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seisbench.certificate.arithmetic import Sized
+from seisbench.earth.damping import Indices
+from seisbench.earth.interpolation import KAISER_SHAPE, SINC_RADIUS
+from seisbench.earth.model import Array, Box
+from seisbench.physics.equation import Setting, Tap, WaveEquation
+from seisbench.physics.weights import staggered_weights
+
+_ON_NODE = 1e-9  # spacings
+_LEAST_SIZE = 1e-3  # a weight near a zero of the sinc is rounded as a larger one would be
+_EXTRAPOLATED = np.array([0, 3, -3, 1, 0])  # to a free surface, by the parabola through 1, 2 and 3
+
+
+class Along(NamedTuple):
+    """Some points along one axis. Each array is shaped (point, one of its nodes)."""
+
+    node: Indices
+    weight: Array
+    size: Array
+    """The weight if none of its terms cancelled."""
+
+
+class Footprints(NamedTuple):
+    """A node's weight is the product of one from each axis."""
+
+    axes: list[Along]
+
+    def lie_in(self, box: Box) -> Any:
+        """For each point, whether all its nodes do."""
+        pairs = zip(self.axes, box, strict=True)
+        return ~np.any([(a.size * ~_within(a.node, span)).any(axis=1) for a, span in pairs], axis=0)
+
+    def read(self, values_at: Callable[[list[Indices]], Sized]) -> Sized:
+        """`values_at` gets an index for each axis, and they broadcast to (point, x, y, z)."""
+        ndim = len(self.axes)
+        shapes = (1 + np.eye(ndim, dtype=int) * [a.node.shape[1] - 1 for a in self.axes]).tolist()
+        nodes = [a.node.reshape(-1, *shape) for a, shape in zip(self.axes, shapes, strict=True)]
+        value, size = values_at(nodes)
+        for along in reversed(self.axes):
+            value = np.einsum("p...n,pn->p...", value, along.weight)
+            size = np.einsum("p...n,pn->p...", size, along.size)
+        return Sized(value, size)
+
+    def spread(self, values: Array, box: Box) -> tuple[Box, Sized]:
+        """What these values at the points add to a box, on the part of it that they may touch."""
+        part = tuple(
+            range(max(span.start, a.node.min()), min(span.stop, a.node.max() + 1))
+            for a, span in zip(self.axes, box, strict=True)
+        )
+        hits = [a.node[..., None] == np.array(s) for a, s in zip(self.axes, part, strict=True)]
+
+        def total(amounts: Array, weights: list[Array]) -> Any:
+            x, *others = (np.einsum("pn,pnb->pb", *e) for e in zip(weights, hits, strict=True))
+            across = reduce(lambda y, z: y[:, :, None] * z[:, None], others)
+            return np.tensordot(x * amounts[:, None], across, (0, 0))
+
+        value = total(values, [along.weight for along in self.axes])
+        return part, Sized(value, total(abs(values), [along.size for along in self.axes]))
+
+
+def snapped(places: Array) -> Array:
+    return np.where(abs(places - places.round()) < _ON_NODE, places.round(), places)
+
+
+def furthest(setting: Setting, tap: Tap) -> int:
+    """How far from its cell a source or a receiver may touch the grid."""
+    radius = SINC_RADIUS if setting.is_physical else 1
+    return radius + setting.space_order // 2 * (tap.behind is not None)
+
+
+def footprints(equation: WaveEquation, tap: Tap, places: Array, factor: float) -> Footprints:
+    """`places` has a row for each point, in spacings from the corner of the physical grid."""
+    x, *others = (_along(equation, tap, axis, each) for axis, each in enumerate(places.T))
+    return Footprints([Along(x.node, factor * x.weight, abs(factor) * x.size), *others])
+
+
+def _along(equation: WaveEquation, tap: Tap, axis: int, places: Array) -> Along:
+    setting = equation.setting
+    distinct, which = np.unique(places[:, None], return_inverse=True)
+    far, places = furthest(setting, tap), distinct[:, None]
+    node = np.floor(places).astype(np.int64) + np.arange(-far, far + 1)
+    terms = _terms(equation, tap, axis, places, node)
+    node += setting.origin[axis]
+    physical = setting.physical[axis]
+    allowed = range(max(physical.start - setting.undamped, 0), physical.stop + setting.undamped)
+    weight = np.sum(terms, axis=0) * _within(node, allowed)
+    size = np.sum(np.abs(terms), axis=0) * _within(node, allowed)
+    size += _LEAST_SIZE * size.max(initial=0) * (size > 0)
+    # A node without weight is moved onto one that has some, so that nothing further is read.
+    heaviest = np.take_along_axis(node, size.argmax(axis=1)[:, None], axis=1)
+    node = np.where(size > 0, node, heaviest.clip(allowed.start, allowed.stop - 1))
+    used = size.any(axis=0) | (np.arange(-far, far + 1) == 0)
+    chosen = np.ix_(which.ravel(), used)
+    return Along(node[chosen], weight[chosen], size[chosen])
+
+
+def _terms(
+    equation: WaveEquation, tap: Tap, axis: int, places: Array, node: Indices
+) -> list[Array]:
+    """The terms of each node's weight: its own and its image's, through any difference."""
+    setting, is_derived = equation.setting, tap.behind == axis
+    has_surface = setting.free_surface and axis == setting.ndim - 1
+    is_ahead = axis in equation.stagger(tap.field)
+    if setting.is_physical:
+        places = snapped(places - is_ahead / 2 + is_derived / 2)
+    kernel = _sinc(places) if setting.is_physical else lambda n: (1 - abs(n - places)).clip(0)
+
+    def of_quantity(n: Any) -> list[Array]:
+        if not (has_surface and setting.is_physical and is_ahead >= is_derived):
+            return [kernel(n)]
+        if is_ahead and not is_derived:
+            return [kernel(n) * (n >= 0), kernel(-1 - n) * (n >= 0) * (-1) ** tap.vanishes]
+        above = kernel(0) + 2 * sum(kernel(-depth) for depth in range(1, SINC_RADIUS))
+        through_surface = above * _EXTRAPOLATED.take(n, mode="clip") * (not tap.vanishes)
+        return [kernel(n) * (n > 0), -kernel(-n) * (n > 0), through_surface]
+
+    def of_field(n: Indices) -> list[Array]:
+        if not is_derived:
+            return of_quantity(n)
+        return [
+            sign * weight / setting.spacing[axis] * term
+            for further, weight in enumerate(staggered_weights(setting.space_order))
+            for sign, at in ((1, n - further), (-1, n + 1 + further))
+            for term in of_quantity(at)
+        ]
+
+    if not has_surface or (setting.is_physical and not is_derived):
+        return of_field(node)
+    if is_ahead if setting.is_physical else tap.behind is not None:
+        return [term * (node >= 0) for n in (node, -1 - node) for term in of_field(n)]
+    return [sign * term * (node > 0) for sign in (1, -1) for term in of_field(sign * node)]
+
+
+def _sinc(places: Array) -> Callable[[Any], Array]:
+    """The weight of any node, for points at a column of places."""
+    start = np.floor(places).astype(np.int64) - SINC_RADIUS
+    apart = start + np.arange(2 * SINC_RADIUS + 2) - places
+    window = np.i0(KAISER_SHAPE * np.sqrt((1 - (apart / SINC_RADIUS) ** 2).clip(0)))
+    table = np.where(places % 1, np.sinc(apart) * window * (abs(apart) < SINC_RADIUS), apart == 0)
+    table /= table.sum(axis=1, keepdims=True)
+    return lambda n: np.take_along_axis(table, (n - start).clip(0, table.shape[1] - 1), axis=1)
+
+
+def _within(node: Indices, span: range) -> Any:
+    return (node >= span.start) & (node < span.stop)
