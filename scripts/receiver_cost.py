@@ -41,7 +41,9 @@ def seconds(workload: TunedWorkload) -> dict[str, float]:
 
 def costs(operator: str, carpet: Path) -> float:
     world, shape = World(), (SIZE,) * 3
-    preset = Case(operator=operator, shape=shape, space_order=8, steps=4 * STEPS)
+    preset = Case(
+        problem="acoustic", operator=operator, shape=shape, space_order=8, steps=4 * STEPS
+    )
     physical = preset.replace(scheme="physical", boundary="sponge", nbl=10, receivers=str(carpet))
     with ExitStack() as stack:
         benches = (open_bench(prepare(c, world), world, lambda _: None) for c in (preset, physical))

@@ -2,7 +2,7 @@
 
    Nothing here needs an atomic. A sample is one thread's, and so is a node, to which the points add
    in the order of their table. On a GPU, `lanes` threads share each column of nodes; it is a power
-   of two. A CPU has WHOLE_ROWS, and takes a column's nodes as vectors. */
+   of two. A CPU has WHOLE_ROWS, and reads a column's nodes as vectors. */
 
 FUNCTION int least_of(int a, int b) { return a < b ? a : b; }
 FUNCTION int most_of(int a, int b) { return a > b ? a : b; }
@@ -10,6 +10,11 @@ FUNCTION int most_of(int a, int b) { return a > b ? a : b; }
 FUNCTION long corner_of(GLOBAL const struct spread *s, GLOBAL const struct point *p)
 {
   return s->origin + p->corner[0] * s->sx + p->corner[1] * s->sy + p->corner[2];
+}
+
+FUNCTION GLOBAL const real *weights_of(GLOBAL const struct spread *s, GLOBAL const real *table, long n)
+{
+  return table + SPARE_WEIGHTS + n * s->stride;
 }
 
 /* The first point whose cell is at this x, and at this y or later. */
@@ -28,8 +33,8 @@ FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct po
   if (s->stride == 3)
     return w[0] * w[1] * w[2] * (scale ? scale[corner] * grid[corner] : grid[corner]);
 #ifdef WHOLE_ROWS
-  if (p->count[2] % WHOLE_ROWS == 0)
-    return sample_rows(s, p, w, grid + corner, scale ? scale + corner : 0);
+  if (p->count[2] % WHOLE_ROWS == 0 && !scale)
+    return sample_rows(s, p, w, grid + corner);
 #endif
   real sum = 0;
   for (int i = 0; i < p->count[0]; i++)
@@ -58,12 +63,6 @@ FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct po
     grid[corner] += value * w[0] * w[1] * w[2] * (scale ? scale[corner] : 1);
     return;
   }
-#ifdef WHOLE_ROWS
-  if (p->count[2] % WHOLE_ROWS == 0) {
-    inject_rows(s, p, w, grid + corner, scale ? scale + corner : 0, value, i0, i1, j0, j1);
-    return;
-  }
-#endif
   for (int k = (lane - p->corner[2]) & (lanes - 1); k < p->count[2]; k += lanes)
     for (int i = i0; i < i1; i++)
       for (int j = j0; j < j1; j++) {
@@ -77,13 +76,13 @@ FUNCTION void inject_column(GLOBAL const struct spread *s, GLOBAL const struct p
                             GLOBAL const int *first, GLOBAL const real *weight, GLOBAL real *grid,
                             GLOBAL const real *scale, GLOBAL const real *trace, long thread, int lanes)
 {
-  const int ny = s->hi[1] - s->lo[1] + s->before[1] + s->after[1], column = thread / lanes;
-  const int x = s->lo[0] - s->before[0] + column / ny, y = s->lo[1] - s->before[1] + column % ny;
+  const int ny = s->stop[1] - s->start[1], column = thread / lanes;
+  const int x = s->start[0] + column / ny, y = s->start[1] + column % ny;
   const int end = least_of(x + s->before[0] + 1, s->hi[0]);
   for (int cell = most_of(x - s->after[0], s->lo[0]); cell < end; cell++) {
     const int last = first_at(s, first, cell, y + s->before[1] + 1);
     for (int n = first_at(s, first, cell, y - s->after[1]); n < last; n++)
-      inject_point(s, point + n, weight + (long)n * s->stride, grid, scale, trace[point[n].column],
+      inject_point(s, point + n, weights_of(s, weight, n), grid, scale, trace[point[n].column],
                    x, x + 1, y, y + 1, thread % lanes, lanes);
   }
 }

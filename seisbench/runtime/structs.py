@@ -26,6 +26,7 @@ class CRun(Structure):
     )
 
 
+SPARE_WEIGHTS = 16
 POINT = np.dtype([("column", "i4"), ("corner", "i4", 3), ("count", "i2", 3)], align=True)
 
 
@@ -33,13 +34,14 @@ class CSpread(Structure):
     _fields_ = (
         *_fields(c_long, "origin", "sx", "sy"),
         *_fields(c_int, "y", "z", "stride"),
-        *_fields(c_int * 2, "lo", "hi", "before", "after"),
+        *_fields(c_int * 2, "lo", "hi", "before", "after", "start", "stop"),
+        ("bottom", c_int),
     )
 
 
 class CPort(Structure):
     _fields_ = (
-        *_fields(c_long, "points", "columns", "lanes", "step_bytes"),
+        *_fields(c_long, "points", "step_bytes", "columns", "lanes"),
         *_fields(c_void_p, "trace", "spread_there", "point", "first", "weight", "scale"),
         ("spread", CSpread),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from seisbench.planning.memory import PORT_LANES
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
-from seisbench.runtime.structs import POINT, CPort, CSpread
+from seisbench.runtime.structs import POINT, SPARE_WEIGHTS, CPort, CSpread
 from seisbench.solver.points import Points, fed_box
 
 AT_THE_SOURCE = ("src", "srca")
@@ -62,43 +62,47 @@ class PortTables:
             struct.scale = port.scale and self._memory.address(coefficient(port.scale.name))
 
     def _fill(self, port: Port, tap: Tap, points: Points) -> None:
-        struct, layout = self._ports[port], self._domain.layout
+        struct = self._ports[port]
         box = fed_box(self._domain) if port.into_grid else self._domain.box
         columns, axes = self._axes(points.weights(tap, box), points.cells, box)
         struct.points = len(columns)
         if not len(columns):
             return
+        spread = struct.spread = self._spread(axes, box)
+        struct.columns = math.prod(np.subtract(spread.stop, spread.start))
+        struct.lanes = PORT_LANES if spread.stride - spread.z >= PORT_LANES else 1
+
         table = np.zeros(len(columns), POINT)
+        weights = np.zeros((len(columns), spread.stride), self._plan.case.dtype)
         table["column"] = columns
-        for number, axis in enumerate(axes):
+        for number, (axis, start) in enumerate(zip(axes, (0, spread.y, spread.z), strict=True)):
             table["corner"][:, number], table["count"][:, number] = axis.corner, axis.length
-        ends = np.cumsum([axis.length.max() for axis in axes])
-        weights = np.zeros((len(columns), ends[Z]), self._plan.case.dtype)
-        for start, axis in zip((0, *ends), axes, strict=False):
-            factor = self._factor(port, tap) if axis is axes[X] else 1
+            factor = self._factor(port, tap) if number == X else 1
             weights[:, start : start + len(axis.weights)] = factor * axis.weights.T
 
-        spread = CSpread(layout.origin, *layout.kernel_strides[:2], *ends)
-        for number, (cell, corner, count, _) in enumerate(axes[:Z]):
-            spread.lo[number], spread.hi[number] = cell.min(), cell.max() + 1
-            spread.before[number] = (cell - corner).max(initial=0)
-            spread.after[number] = (corner + count - 1 - cell).max(initial=0)
-        struct.spread, sizes = spread, np.subtract(spread.hi, spread.lo)
-        struct.columns = math.prod(sizes + spread.before + spread.after)
-        struct.lanes = PORT_LANES if ends[Z] - ends[Y] >= PORT_LANES else 1
-        places = (axes[X].cell - spread.lo[X]) * sizes[Y] + axes[Y].cell - spread.lo[Y]
-        first = np.bincount(places + 1, minlength=math.prod(sizes) + 1).cumsum(dtype=np.int32)
-
+        nx, ny = np.subtract(spread.hi, spread.lo)
+        places = (axes[X].cell - spread.lo[X]) * ny + axes[Y].cell - spread.lo[Y]
         order = np.argsort(places, kind="stable")
         parts = {
             "spread_there": np.frombuffer(bytes(spread), np.uint8),
             "point": table[order].view(np.uint8),
-            "first": first,
-            "weight": weights[order],
+            "first": np.bincount(places + 1, minlength=nx * ny + 1).cumsum(dtype=np.int32),
+            "weight": np.pad(weights[order].ravel(), SPARE_WEIGHTS),
         }
         for part, values in parts.items():
             name = f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
             setattr(struct, part, self._buffers[port, part].holding(name, values))
+
+    def _spread(self, axes: Sequence[_Axis], box: Box) -> CSpread:
+        layout, ends = self._domain.layout, np.cumsum([axis.length.max() for axis in axes])
+        spread = CSpread(layout.origin, *layout.kernel_strides[:Z], *ends)
+        spread.bottom = box[-1].stop - self._domain.box[-1].start
+        for number, (cell, corner, length, _) in enumerate(axes[:Z]):
+            spread.lo[number], spread.hi[number] = cell.min(), cell.max() + 1
+            spread.before[number] = (cell - corner).max(initial=0)
+            spread.after[number] = (corner + length - 1 - cell).max(initial=0)
+            spread.start[number], spread.stop[number] = corner.min(), (corner + length).max()
+        return spread
 
     def _axes(
         self, weights: list[Weights], cells: Indices, box: Box

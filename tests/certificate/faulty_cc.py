@@ -37,9 +37,9 @@ EDITS = {
         "    update_inner_blocks(run, update, b);\n"
     ),
     # In a time tile, receivers are read one point further down.
-    "  const real *from = source, *weight = m->weight;\n": (
-        "  const real *from = source, *weight = m->weight;\n"
-        '  from += planted("MOVE_TILED_RECEIVERS") > 0 && m->rows > 8;\n'
+    "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n": (
+        "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n"
+        '  grid = (real *)grid + (planted("MOVE_TILED_RECEIVERS") > 0 && m->points > 8);\n'
     ),
     # What arrives for the low face along x, or for the high one.
     "  const long nx = p->size[0],": (
@@ -47,10 +47,9 @@ EDITS = {
         "  const long nx = p->size[0],"
     ),
     # What the source feeds, or what receivers read, is one point further down.
-    "  EACH_ROW_AT_ONCE\n": (
-        '  to += planted("MOVE_SOURCE") > 0 && rows <= 8;\n'
-        '  from += planted("MOVE_RECEIVERS") > 0 && rows > 8;\n'
-        "  EACH_ROW_AT_ONCE\n"
+    "#pragma omp parallel if (m->points": (
+        '  grid = (real *)grid + (planted(m->points > 8 ? "MOVE_RECEIVERS" : "MOVE_SOURCE") > 0);\n'
+        "#pragma omp parallel if (m->points"
     ),
 }
 

@@ -24,7 +24,7 @@ KERNEL sample(PORT)
   const long n = OWN_NUMBER / lanes;
   const int lane = THREAD % lanes;
   if (n < points)
-    share[THREAD] = sample_point(s, point + n, weight + n * s->stride, grid + grid_start, SCALE, lane, lanes);
+    share[THREAD] = sample_point(s, point + n, weights_of(s, weight, n), grid + grid_start, SCALE, lane, lanes);
   BARRIER();
   if (n >= points || lane)
     return;

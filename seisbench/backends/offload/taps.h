@@ -9,7 +9,7 @@ void sample(const struct port *m, void *array, void *samples)
   const long points = m->points;
   IN_PARALLEL(1, s, point, weight, scale, grid, trace)
   for (long n = 0; n < points; n++)
-    trace[point[n].column] += sample_point(s, point + n, weight + n * s->stride, grid, scale, 0, 1);
+    trace[point[n].column] += sample_point(s, point + n, weights_of(s, weight, n), grid, scale, 0, 1);
 }
 
 void inject(const struct port *m, void *array, void *samples)

@@ -8,6 +8,8 @@ struct point {
   short count[3];
 };
 
+enum { SPARE_WEIGHTS = 16 };  /* at each end of their table, so that a vector may overhang */
+
 struct spread {
   long origin, sx, sy;
   /* A point's weights along x start at 0, those along y and z at `y` and `z`, and the next point's
@@ -17,4 +19,6 @@ struct spread {
      first points has an entry for each such place, and one more. */
   int lo[2], hi[2];
   int before[2], after[2];  /* how far from its cell any point's nodes lie */
+  int start[2], stop[2];    /* the columns of all those nodes */
+  int bottom;               /* the depth from which a column is no longer this rank's to write */
 };

@@ -24,10 +24,10 @@ struct run {
 
 /* One tap, between an array and one step's row of a table of traces. Pointers are the kernels'. */
 struct port {
-  long points, columns, lanes;  /* `columns` of nodes surround the points, and `lanes` suit their depth */
-  long step_bytes;
+  long points, step_bytes;
+  long columns, lanes;  /* on a GPU, `lanes` threads share each point or each column of nodes */
   char *trace;
-  const struct spread *spread_there;
+  const struct spread *spread_there;  /* a copy of `spread` */
   const struct point *point;
   const int *first;
   const void *weight, *scale;

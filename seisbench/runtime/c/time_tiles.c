@@ -43,7 +43,7 @@ static int tap(const struct pass *pass, const struct phase *p, struct box b)
   const struct port *m = p->action.port;
   const struct spread *s = &m->spread;
   for (int d = 0; d < 2; d++)
-    if (!m->points || b.hi[d] <= s->lo[d] - s->before[d] || b.lo[d] >= s->hi[d] + s->after[d])
+    if (!m->points || b.hi[d] <= lesser(s->lo[d], s->start[d]) || b.lo[d] >= greater(s->hi[d], s->stop[d]))
       return 0;
   const long step = pass->step + (pass->tile->backwards ? -p->step : p->step);
   const struct primitives *do_ = &pass->state->primitives;
