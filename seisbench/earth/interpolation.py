@@ -85,9 +85,12 @@ def linear(places: Array) -> Weights:
     return Weights(node, np.array([1 - fraction, fraction][: 1 + fraction.any()]))
 
 
-def sinc(places: Array) -> Weights:
-    """A sinc in a Kaiser window, after Hicks (2002). A point on a node has one weight."""
-    node, fraction = _split(places)
+def sinc(places: Array, ahead: float = 0) -> Weights:
+    """A sinc in a Kaiser window, after Hicks (2002), of values that lie `ahead` of their nodes.
+
+    A point that lies on a value has one weight.
+    """
+    node, fraction = _split(np.add(*_split(places)) - ahead)
     between = np.flatnonzero(fraction)
     values = np.zeros((2 * SINC_RADIUS if len(between) else 1, len(node)))
     values[0] = 1

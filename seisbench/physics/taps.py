@@ -60,7 +60,7 @@ def _by_sinc(
     equation: WaveEquation, tap: Tap, axis: int, places: Array, at_surface: bool
 ) -> Weights:
     is_ahead, is_derived = axis in equation.stagger(tap.field), tap.behind == axis
-    weights = sinc(places - (is_ahead - is_derived) / 2)
+    weights = sinc(places, (is_ahead - is_derived) / 2)
     if at_surface and is_ahead == is_derived:
         weights = weights.folded(_odd if tap.vanishes else _odd_about_its_value)
     elif at_surface and is_ahead:

@@ -4,8 +4,9 @@ import runpy
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import BIN, ROOT, launch, require
+from helpers import BIN, ROOT, changed, launch, require
 
 from seisbench.physics.registry import BUILT_IN
 
@@ -40,6 +41,13 @@ def test_no_race_and_no_stray_access(problem):
 )
 def test_nor_in_other_operators(flags):
     assert complaints("run", flags) == ""
+
+
+@pytest.mark.parametrize("operator", ["forward", "adjoint"])
+def test_nor_where_receivers_between_the_nodes_share_them(operator):
+    np.save("carpet.npy", np.random.default_rng(0).uniform(0, (80, 120, 160), (12, 3)))
+    flags = changed(UNEVEN, "--receivers carpet.npy --scheme physical --boundary sponge")
+    assert complaints("run", f"-P acoustic -op {operator} {flags}") == ""
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Source and receivers, with Devito's examples as the oracle."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,12 @@ from helpers import plain_devito
 from scipy.interpolate import RegularGridInterpolator
 
 from seisbench.earth.acquisition import (
-    interpolation,
     receiver_count,
     receiver_positions,
     ricker,
     source_position,
 )
+from seisbench.earth.interpolation import linear
 from seisbench.errors import InputError
 
 LINE = ((11, 9), (10.0, 7.5))
@@ -29,6 +30,15 @@ def devito_geometry(shape, spacing):
         "constant-isotropic", shape=shape, spacing=spacing, nbl=3, dtype=np.float64, space_order=2
     )
     return model, setup_geometry(model, 300, f0=0.015)
+
+
+def multilinear(field, places):
+    def at(*runs):
+        nodes = np.ix_(*(run.first[0] + np.arange(run.counts[0]) for run in runs))
+        weights = np.ix_(*(run.values[: run.counts[0], 0] for run in runs))
+        return (field[nodes] * math.prod(weights)).sum()
+
+    return [at(*map(linear, point[:, None])) for point in places]
 
 
 @GRIDS
@@ -55,8 +65,7 @@ def test_weights_sample_a_field_as_devito_does(shape, spacing):
     samples = SparseFunction(name="s", grid=grid, npoint=40, coordinates=positions)
     Operator(samples.interpolate(field)).apply()
 
-    point, node, weight = interpolation(positions, spacing, 3)
-    ours = np.bincount(point, weight * np.array(field.data)[tuple(node.T)])
+    ours = multilinear(np.array(field.data), positions / spacing + 3)
     np.testing.assert_allclose(ours, samples.data, atol=1e-11)
 
 
@@ -68,26 +77,25 @@ def test_weights_on_nodes_edges_and_faces(shape, spacing):
     cells[on_node] = cells[on_node].round()
     field = random.normal(size=shape)
 
-    point, node, weight = interpolation(cells * spacing * (1 - 1e-15), spacing, 0)
-    assert point.dtype == node.dtype == np.int64
-    assert np.array_equal(point, np.arange(300).repeat(2 ** (~on_node).sum(axis=1)))
+    places = cells * (1 - 1e-15)
+    assert np.array_equal([linear(along).counts for along in places.T], 2 - on_node.T)
     expected = RegularGridInterpolator([np.arange(size) for size in shape], field)(cells)
-    ours = np.bincount(point, weight * field[tuple(node.T)])
+    ours = multilinear(field, places)
     np.testing.assert_allclose(ours, expected, atol=1e-12)
 
 
 def test_default_receivers_have_one_node_each():
-    _, node, weight = interpolation(receiver_positions(None, *CUBE), CUBE[1], 4)
-    assert node.tolist() == [[4 + x, 4 + y, 6] for x in range(7) for y in range(10)]
-    assert (weight == 1).all()
+    runs = [*map(linear, (receiver_positions(None, *CUBE) / CUBE[1]).T)]
+    nodes = np.transpose([run.first for run in runs])
+    assert nodes.tolist() == [[x, y, 2] for x in range(7) for y in range(10)]
+    assert all(np.array_equal(run.values, np.ones((1, 70))) for run in runs)
 
 
 @GRIDS
 def test_no_receivers(shape, spacing):
     positions = receiver_positions("none", shape, spacing)
     assert receiver_count("none", shape, spacing) == 0
-    shapes = [part.shape for part in interpolation(positions, spacing, 2)]
-    assert shapes == [(0,), (0, len(shape)), (0,)]
+    assert positions.shape == (0, len(shape))
 
 
 @pytest.mark.parametrize("shape", [(11, 9), (7, 10, 6), (400, 3, 3), (3, 400, 3)])

@@ -1,0 +1,121 @@
+"""Sources and receivers between the nodes: on ranks, in time tiles, on devices, and certified."""
+
+import dataclasses
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+from helpers import call_in, require_pocl
+
+import seisbench
+from seisbench import Case
+from seisbench.measure.build import solve
+from seisbench.physics import taps
+from seisbench.planning.plan import plan_case
+from seisbench.runtime.world import World, current_world
+from seisbench.solver import points
+from seisbench.solver.workload import Inputs
+
+USUAL = {"scheme": "physical", "boundary": "sponge", "nbl": 8, "space_order": 4, "model": "random"}
+USUAL |= {"dtype": "float64", "autotune": "off", "repeats": 1, "threads": 1, "steps": 40}
+PROBLEMS = {
+    "elastic": {"shape": (46, 31), "source": (333, 7), "free_surface": True},
+    "acoustic": {"shape": (41, 59, 13), "source": (333, 407, 95), "steps": 12},
+}
+
+
+def carpet(problem, operator="forward", **changes):
+    """Receivers at random: dense at the top, sparse below, and some on nodes and on edges."""
+    keys, random = USUAL | PROBLEMS[problem] | changes, np.random.default_rng(0)
+    ends = np.subtract(keys["shape"], 1)
+    places = random.uniform(0, ends, (400, len(ends)))
+    places[:300, -1] *= 0.2
+    places[20:, 0] *= 0.7
+    places = np.where(random.random(places.shape) < 0.2, places.round(), places)
+    file = f"{problem}{current_world().rank}.npy"
+    np.save(file, 20 * np.array([*places, ends, 0 * ends]))
+    return Case(problem=problem, operator=operator, receivers=file, **keys)
+
+
+def answer(case, world=None):
+    """With noise as the wavelet and the data. Also returns those."""
+    world, random = world or World(), np.random.default_rng(1)
+    plan = plan_case(case, world.size)
+    shape = (plan.time.samples, plan.receiver_count)
+    data = {kind: random.normal(size=shape) for kind in plan.equation.receivers()}
+    inputs = Inputs(wavelet=random.normal(size=plan.time.samples), data=data)
+    return solve(plan, world, inputs), inputs
+
+
+def assert_same(got, wanted):
+    for ours, theirs in ((got.traces, wanted.traces), (got.fields, wanted.fields)):
+        assert ours.keys() == theirs.keys()
+        for name, values in theirs.items():
+            assert np.linalg.norm(ours[name] - values) < 1e-10 * np.linalg.norm(values), name
+
+
+def test_a_shot_moved_by_half_a_cell_gives_the_same_traces():
+    def traces(moved):
+        np.save("line.npy", np.add([(1000, 800), (1060, 960)], moved))
+        keys = {"shape": (81, 81), "source": (800 + moved, 800 + moved), "space_order": 8}
+        keys = USUAL | keys | {"model": "constant", "steps": None, "tn": 450, "f0": 7}
+        return seisbench.simulate(Case(problem="acoustic", receivers="line.npy", **keys)).traces
+
+    on, off = (traces(moved)["rec"] for moved in (0, 10))
+    assert np.all(np.linalg.norm(off - on, axis=0) < 0.01 * np.linalg.norm(on, axis=0))
+
+
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_injecting_is_the_transpose_of_sampling(problem):
+    (forward, inputs), (back, _) = (answer(carpet(problem, op)) for op in ("forward", "adjoint"))
+    products = [forward.traces[kind] * data for kind, data in inputs.data.items()]
+    difference = np.sum(products) - back.traces["srca"][:, 0] @ inputs.wavelet
+    assert abs(difference) < 1e-10 * np.linalg.norm(products)
+
+
+@pytest.mark.parametrize("operator", ["forward", "adjoint"])
+@pytest.mark.parametrize("problem", PROBLEMS)
+@pytest.mark.parametrize("way", ["time tiles", "opencl"])
+def test_each_way_gives_what_plain_loops_do(problem, operator, way):
+    keys = {"device": "emulated", "backend": "opencl"}
+    if way == "opencl":
+        require_pocl()
+    else:
+        block = (5, 7, 64)[-len(PROBLEMS[problem]["shape"]) :]
+        keys = {"schedule": {"time_tile": 3}, "block_shape": [block], "threads": 2}
+    assert_same(answer(carpet(problem, operator, **keys))[0], answer(carpet(problem, operator))[0])
+
+
+def on_three_ranks():
+    world = current_world()
+    for operator in ("forward", "adjoint"):
+        alone, _ = answer(carpet("elastic", operator))
+        for keys in ({"topology": (1, 3)}, {"topology": (3, 1), "schedule": {"time_tile": 2}}):
+            together, _ = answer(carpet("elastic", operator, **keys), world)
+            if world.is_root:
+                assert_same(together, alone)
+
+    # The middle rank overlooks the points that only reach into it from their own ranks.
+    case = carpet("elastic", topology=(3, 1))
+    assert seisbench.run(case).status == "ok"
+    reach = (lambda *_: [(0, 0)] * 2) if world.rank == 1 else points.reach_of
+    with mock.patch.object(points, "reach_of", reach):
+        assert re.search("certificate failed: .* trace", seisbench.run(case).reason)
+
+
+def test_three_ranks_agree_with_one_and_the_certificate_misses_no_neighbour():
+    call_in(__file__, "on_three_ranks()", ranks=3)
+
+
+@pytest.mark.parametrize(("operator", "where"), [("forward", "trace"), ("adjoint", "u at point")])
+def test_the_certificate_finds_an_outermost_weight_that_is_a_hundredth_too_large(operator, where):
+    def wrong(places, ahead):
+        right = sinc(places, ahead)
+        factors = np.where((np.arange(len(right.values)) == 7) & (len(places) > 1), 1.01, 1)
+        return dataclasses.replace(right, values=right.values * factors[:, None])
+
+    case, sinc = carpet("acoustic", operator, dtype="float32"), taps.sinc
+    assert seisbench.run(case).status == "ok"
+    with mock.patch.object(taps, "sinc", wrong):
+        assert re.search(f"certificate failed: .*{where}", seisbench.run(case).reason)
