@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from seisbench.case import KEYS, MPI_MODES, OPERATORS, Case, read_value
 from seisbench.cli.options import CaseCommand, case_options, expand_cases
 from seisbench.errors import InputError
+from seisbench.planning.plan import plan_case
 from seisbench.values import FIELD_NAMES
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -95,7 +96,8 @@ def test_shapes_as_people_type_them(shape):
 
 
 def test_the_defaults_are_those_of_devitos_benchmark():
-    case = Case(problem="acoustic")
+    case = plan_case(Case(problem="acoustic")).case
+    assert (case.scheme, case.boundary, case.f0) == ("devito", "sponge", 10)
     assert (case.nbl, case.space_order, case.time_order, case.tn) == (10, 2, 2, 250)
     assert (case.operator, case.autotune) == ("forward", "aggressive")
 

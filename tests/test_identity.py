@@ -15,6 +15,7 @@ CASE = seisbench.Case(problem="acoustic", space_order=4, dtype="float64", autotu
 CASE = CASE.replace(
     dt=2, steps=40, repeats=1, certify=False, field={"vp": "a.npy"}, receivers="line.txt"
 )
+CASE = CASE.replace(boundary="sponge", nbl=10)
 LINE = [[300, 50], [400, 50]]
 
 

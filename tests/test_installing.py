@@ -38,7 +38,8 @@ def test_a_wheel_holds_all_that_the_commands_need(installed):
         "SEISBENCH_LAUNCHER": shlex.quote(str(BIN / "mpirun")),
     }
     launch([command, "run", *SMALL.split()], ranks=4, env=environment)
-    launch([command, "survey", *SMALL.split(), "--task", "model", "--shots", "2"], env=environment)
+    survey = f"survey {SMALL} --task model --shots 2 --boundary sponge --nbl 10"
+    launch([command, *survey.split()], env=environment)
     launch([command, "sweep", "smoke"], env=environment)
     launch([command, "submit", "smoke", "--dry-run"])
     launch([command, "report", "results", "-o", "report.html"])

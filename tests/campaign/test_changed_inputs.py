@@ -21,6 +21,7 @@ from seisbench.results.store import load, open_output
 
 SMALL = {"problem": "acoustic", "space_order": 4, "dtype": "float64", "autotune": "off"}
 SMALL |= {"dt": 2, "steps": 60, "threads": 1, "certify": False, "field": {"vp": "vp.npy"}}
+SMALL |= {"boundary": "sponge", "nbl": 10}
 FILES = {"receivers": "receivers.txt", "shots": "shots.txt", "wavelet": "wavelet.txt"}
 PLUG_IN = """
 from seisbench.physics.acoustic import Acoustic

@@ -138,6 +138,8 @@ DANGEROUS = [
     *({"cflags": flag} for flag in ("-include a.h", "-Dfloor=abort", "-mllvm -load=a", "-specs=a")),
     {"opt": "('advanced', {'par-tile': ('1); abort(',)})"},
 ]
+AS_IT_RAN = {"scheme": "devito", "free_surface": False, "snapshot_every": 1}
+"""What a replay adds to a record from before these keys."""
 
 
 @pytest.mark.parametrize("keys", DANGEROUS, ids=str)
@@ -153,7 +155,7 @@ def test_what_can_run_code_needs_the_flag_in_every_kind_of_file(keys):
     for read in readers:
         with pytest.raises(InputError, match="--allow-plugins"):
             read(False)
-        assert read(True).keys() == case.keys()
+        assert read(True).keys() - AS_IT_RAN.keys() == case.keys()
 
 
 def test_plain_compilers_and_flags_need_no_flag():
@@ -193,9 +195,9 @@ def test_a_replay_takes_the_last_run_or_the_named_one_with_its_blocks():
     output = open_output("runs.h5")
     output.add(first)
     output.add(Record(status="ok", case={"problem": "elastic"}))
-    assert read_case("runs.h5", False) == {"problem": "elastic"}
+    assert read_case("runs.h5", False) == {"problem": "elastic", **AS_IT_RAN}
     for name in (first.id, first.id[-6:]):
         replayed = read_case(f"runs.h5:{name}", False)
-        assert replayed == {"problem": "tti", "block_shape": ((16, 8), (4, 32))}
+        assert replayed == {"problem": "tti", "block_shape": ((16, 8), (4, 32)), **AS_IT_RAN}
     with pytest.raises(InputError, match="has no run nope"):
         read_case("runs.h5:nope", False)

@@ -144,10 +144,13 @@ def test_the_hybrid_script_runs_across_both_nodes(sbatch, serial_norms):
 
 def test_a_survey_deals_its_shots_to_both_nodes_when_submitted_or_from_its_script(submit, sbatch):
     keys = "task: rtm, shots: 3, ranks: 2, ranks_per_node: 1, threads: 1, snapshots: disk"
+    keys += ", boundary: sponge, nbl: 10"
     Path("study.yaml").write_text(f"{DEFAULTS}sweep: {{{keys}}}")
     assert "shots/h" in submit("--wait").stdout
     options = ["--ntasks-per-node=1", "--cpus-per-task=1"]
-    log = sbatch("rtm.sbatch", options, f"{FLAGS} --shots 3 --ranks-per-shot 2")
+    log = sbatch(
+        "rtm.sbatch", options, f"{FLAGS} --shots 3 --ranks-per-shot 2 --boundary sponge -n 10"
+    )
     dealt, shared = load("results")
     assert (dealt.survey.groups, shared.survey.groups) == (2, 1), log
     assert dealt.machine.node_list == shared.machine.node_list == "n[1-2]"

@@ -21,7 +21,7 @@ from seisbench.results.store import load, load_fields, open_output
 
 DEFAULTS = (
     "defaults: {problem: acoustic, task: rtm, shape: 40x30, steps: 100, autotune: off, "
-    "dtype: float64, threads: 1, ranks: 2}\n"
+    "boundary: sponge, nbl: 10, dtype: float64, threads: 1, ranks: 2}\n"
 )
 
 

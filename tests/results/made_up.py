@@ -3,7 +3,7 @@
 import zlib
 from datetime import UTC, datetime, timedelta
 
-from seisbench.case import Case
+from seisbench.case import DEVITO_DEFAULTS, Case
 from seisbench.record import CheckResult, Record, spread
 from seisbench.results.store import Run, open_output
 
@@ -16,6 +16,7 @@ def record(speed=1.0, *, ranks=1, status="ok", repeats=(0.99, 1, 1.01), case=(),
     time_s = POINTS * STEPS / speed / 1e9
     samples = [time_s * factor for factor in repeats]
     inputs = {"problem": "acoustic", "shape": (200, 200, 250), "space_order": 8, "steps": STEPS}
+    inputs |= {"scheme": "devito", **DEVITO_DEFAULTS}
     fields = {
         "status": status,
         "case": Case(**{**inputs, **dict(case)}).to_mapping(),

@@ -8,6 +8,7 @@ import pytest
 from made_up import record, survey
 
 from seisbench.case import SURVEY_KEYS
+from seisbench.record import Record
 from seisbench.results import export, labels
 from seisbench.results.compare import compare, compare_by
 from seisbench.results.compare_table import comparison_json, print_comparison
@@ -55,8 +56,9 @@ def printed(capsys):
 
 def released(run):
     """As a release without boundaries, snapshots and surveys stored it."""
-    later = {*SURVEY_KEYS, *(key for setting in NEW_SETTINGS for key in setting)}
-    return run.model_copy(update={"case": {k: v for k, v in run.case.items() if k not in later}})
+    later = {"scheme", *SURVEY_KEYS, *(key for setting in NEW_SETTINGS for key in setting)}
+    case = {key: value for key, value in run.case.items() if key not in later}
+    return Record.model_validate(run.model_dump() | {"case": case})
 
 
 def test_the_table_leads_with_shots_an_hour_and_names_the_fastest_set_up(printed):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from helpers import cli
+from in_process import invoke
 from made_up import full_record, night, record, stored
 
 import seisbench
@@ -48,9 +49,9 @@ def test_a_tag_is_a_key_of_its_own():
 
 def test_tags_and_versions_are_shown_and_filtered():
     stored("r.h5", night(1, 1), night(2, 1, machine={"versions": {"devito": "4.8.23"}}))
-    heading = cli("show r.h5 --column compiler_version").stdout.splitlines()[1].split()
+    heading = invoke("show r.h5 --column compiler_version")[1].splitlines()[1].split()
     assert heading[:5] == ["run", "problem", "devito", "commit", "compiler_version"]
-    (found,) = json.loads(cli("export r.h5 --where commit=c2 --where devito=4.8.23").stdout)
+    (found,) = json.loads(invoke("export r.h5 --where commit=c2 --where devito=4.8.23")[1])
     assert found["case"]["tag"] == {"commit": "c2"}
     assert "did you mean commit?" in cli("show r.h5 --where comit=c2", status=2).stderr
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from helpers import cli
+from in_process import invoke
 from made_up import check, record, stored
 
 import seisbench
@@ -26,11 +26,11 @@ def gradient(forward_s):
 def test_tables_and_comparisons_see_a_slower_forward_pass():
     stored("base.h5", gradient(1.0))
     stored("new.h5", gradient(3.0))
-    assert "  4.00   0.250  " in cli("show new.h5").stdout
-    (pair,) = json.loads(cli("compare base.h5 new.h5 --json").stdout)["pairs"]
+    assert "  4.00   0.250  " in invoke("show new.h5")[1]
+    (pair,) = json.loads(invoke("compare base.h5 new.h5 --json")[1])["pairs"]
     assert (pair["ratio"], pair["verdict"]) == (pytest.approx(0.5), "slower")
     assert (pair["new"]["gpts_per_s"], pair["new"]["total_gpts_per_s"]) == (1.0, 0.25)
-    cli("report new.h5 -o report.html")
+    assert not invoke("report new.h5 -o report.html")[0]
     assert "Throughput is 0.250 GPts/s" in Path("report.html").read_text()
 
 
@@ -47,13 +47,13 @@ def test_an_unfair_speed_up_of_the_first_release_is_not_shown():
     stored("differing.h5", record(metrics={"speedup": 2.05, "trace_error": 0.1}))
     for file in ("fair.h5", "half.h5", "differing.h5"):
         for command in ("show", "export --format csv"):
-            assert ("2.05" in cli(f"{command} {file}").stdout) == (file == "fair.h5")
+            assert ("2.05" in invoke(f"{command} {file}")[1]) == (file == "fair.h5")
 
 
 def test_a_check_that_crashed_is_not_shown_as_skipped():
     stored("checks.h5", checks=[check("skipped", crashed=True), check("passed")])
-    assert "1 crashed" in cli("show checks.h5").stdout
-    cli("report checks.h5 -o report.html")
+    assert "1 crashed" in invoke("show checks.h5")[1]
+    assert not invoke("report checks.h5 -o report.html")[0]
     assert "✗ 1 crashed" in Path("report.html").read_text()
 
 
