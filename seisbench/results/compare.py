@@ -175,7 +175,8 @@ def compare_by(
         raise InputError(f"--by {name} needs runs with two or more values of {name}")
     result = Comparison(uncounted_new=uncounted(records), by=key, rule=rule or Rule())
     others = keys.settings_but([key, *ignore], valid)
-    others.sort(key=lambda other: other in _BROUGHT_BY.get(key, ()))
+    brought = [other for other in _BROUGHT_BY.get(key, ()) if other in others]
+    others = [other for other in others if other not in brought] + brought
     same = keys.telling_keys(valid, [key, *others], always=_held_equal(key))
     same = [other for other in same if other in others]
     for case in keys.group_by(valid, lambda record: keys.settings_of(record, same)).values():

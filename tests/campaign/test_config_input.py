@@ -10,7 +10,7 @@ from seisbench.campaign.case_file import read_case
 from seisbench.campaign.config import read_config
 from seisbench.campaign.expansion import expand
 from seisbench.errors import InputError
-from seisbench.record import Record, Tuning
+from seisbench.record import BEFORE_IT_WAS_A_KEY, Record, Tuning
 from seisbench.results.store import open_output
 
 CLEAN = """\
@@ -138,8 +138,6 @@ DANGEROUS = [
     *({"cflags": flag} for flag in ("-include a.h", "-Dfloor=abort", "-mllvm -load=a", "-specs=a")),
     {"opt": "('advanced', {'par-tile': ('1); abort(',)})"},
 ]
-AS_IT_RAN = {"scheme": "devito", "free_surface": False, "snapshot_every": 1}
-"""What a replay adds to a record from before these keys."""
 
 
 @pytest.mark.parametrize("keys", DANGEROUS, ids=str)
@@ -155,7 +153,7 @@ def test_what_can_run_code_needs_the_flag_in_every_kind_of_file(keys):
     for read in readers:
         with pytest.raises(InputError, match="--allow-plugins"):
             read(False)
-        assert read(True).keys() - AS_IT_RAN.keys() == case.keys()
+        assert read(True).keys() - BEFORE_IT_WAS_A_KEY.keys() == case.keys()
 
 
 def test_plain_compilers_and_flags_need_no_flag():
@@ -195,9 +193,10 @@ def test_a_replay_takes_the_last_run_or_the_named_one_with_its_blocks():
     output = open_output("runs.h5")
     output.add(first)
     output.add(Record(status="ok", case={"problem": "elastic"}))
-    assert read_case("runs.h5", False) == {"problem": "elastic", **AS_IT_RAN}
+    as_it_ran = {"scheme": "devito", "free_surface": False, "snapshot_every": 1}
+    assert read_case("runs.h5", False) == {"problem": "elastic", **as_it_ran}
     for name in (first.id, first.id[-6:]):
         replayed = read_case(f"runs.h5:{name}", False)
-        assert replayed == {"problem": "tti", "block_shape": ((16, 8), (4, 32)), **AS_IT_RAN}
+        assert replayed == {"problem": "tti", "block_shape": ((16, 8), (4, 32)), **as_it_ran}
     with pytest.raises(InputError, match="has no run nope"):
         read_case("runs.h5:nope", False)

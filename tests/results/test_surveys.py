@@ -101,7 +101,8 @@ def test_the_details_give_the_figure_the_time_and_the_cost(printed):
         gradient=ONE_SHOT,
     )
     lines = printed(print_details, run)
-    assert lines[1:6] == [
+    assert lines[1:7] == [
+        "scheme devito, sponge of 10 points, f0 10 Hz",
         "survey 360 shots an hour, 0.00278 node-hours a shot",
         "rtm, 12 shots on 2 groups of 2 ranks, 5 from an earlier launch, misfit 0.5000000",
         "wall clock 120 s in all, forward 36.0 s (30%), backward 72.0 s (60%), idle 12.0 s (10%)",
