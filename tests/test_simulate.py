@@ -1,5 +1,6 @@
 """The Python interface as a user has it."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from helpers import call_in, cli
 
 import seisbench
 from seisbench import Case, SeisbenchError, simulate
+from seisbench.earth.acquisition import ricker
+from seisbench.planning.plan import plan_case
 from seisbench.results.store import load_fields, load_traces
 
 SHAPE, STEPS, RECEIVERS = (23, 19), 80, 6
@@ -25,6 +28,8 @@ CASE = Case(
     repeats=1,
 )
 VP = np.random.default_rng(0).uniform(2, 3, SHAPE)
+TIMES = np.arange(-60.0, 61)
+ZERO_PHASE = np.c_[TIMES, ricker(TIMES + 40, 25)]
 
 
 def random(*shape):
@@ -35,9 +40,9 @@ def dot(first, second):
     return sum(np.vdot(first[name], second[name]) for name in first)
 
 
-def check_dot_product(problem):
-    case, model = CASE.replace(problem=problem), {"vp": VP}
-    wavelet = random(STEPS + (2 if problem == "acoustic" else 1))
+def check_dot_product(problem, **keys):
+    case, model = CASE.replace(problem=problem, **keys), {"vp": VP}
+    wavelet = random(plan_case(case).time.samples)
     traces = simulate(case, model, wavelet).traces
     data = {name: random(*values.shape) / values.std() for name, values in traces.items()}
     back = simulate(case.replace(operator="adjoint"), model, data=data or None).traces
@@ -45,9 +50,12 @@ def check_dot_product(problem):
         assert dot(traces, data) == pytest.approx(back["srca"][:, 0] @ wavelet, rel=1e-11)
 
 
-def check_gradient(problem):
+def check_gradient(problem, wavelet=None, **keys):
     """Against a central difference, with every point changed, those on the edges too."""
-    case = CASE.replace(problem=problem)
+    case, simulate = (
+        CASE.replace(problem=problem, **keys),
+        partial(seisbench.simulate, wavelet=wavelet),
+    )
     if problem == "acoustic":
         start, names = {"m": VP**-2}, {"m": "grad"}
     else:
@@ -94,10 +102,46 @@ def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
     call_in(__file__, "check_dot_product('elastic'); check_gradient('elastic')", ranks=4)
 
 
+def check_both_between_steps(problem, sample_interval):
+    check_dot_product(problem, sample_interval=sample_interval)
+    check_gradient(problem, ZERO_PHASE, sample_interval=sample_interval)
+
+
+@pytest.mark.parametrize(("problem", "sample_interval"), [("acoustic", 0.7), ("elastic", 4)])
+def test_both_hold_with_a_sample_interval_and_a_lead_in(problem, sample_interval):
+    check_both_between_steps(problem, sample_interval)
+
+
+def test_they_do_so_on_three_ranks():
+    call_in(__file__, "check_both_between_steps('acoustic', 4)", ranks=3)
+
+
+@pytest.mark.parametrize("scheme", ["devito", "physical"])
+def test_a_zero_phase_wavelet_gives_the_traces_of_a_delayed_one_earlier(scheme):
+    early, late = (
+        simulate(CASE.replace(scheme=scheme), {"vp": VP}, np.add(ZERO_PHASE, (delay, 0))).traces[
+            "rec"
+        ]
+        for delay in (0, 40 * CASE.dt)
+    )
+    assert early.shape == late.shape == (STEPS + 2, RECEIVERS)
+    assert abs(early[:-41] - late[40:-1]).max() < 1e-4 * abs(early).max()
+
+
+def test_every_sample_is_at_its_time_whatever_the_interval_and_the_length():
+    case = CASE.replace(problem="elastic", f0=10, steps=120)
+    longer = simulate(case.replace(steps=140), {"vp": VP}).traces
+    for every in 1, 3:
+        traces = simulate(case.replace(sample_interval=every * CASE.dt), {"vp": VP}).traces
+        for kind, values in longer.items():
+            assert abs(traces[kind] - values[:121:every]).max() < 1e-4 * abs(values).max()
+
+
 @pytest.mark.parametrize("operator", ["forward", "jacobian_adjoint"])
 def test_the_reference_gives_the_same_arrays(operator):
+    case = CASE.replace(operator=operator, scheme="devito")
     tuned, reference = (
-        simulate(CASE.replace(operator=operator, variant=variant), {"vp": VP}, random(STEPS + 2))
+        simulate(case.replace(variant=variant), {"vp": VP}, random(STEPS + 2))
         for variant in ("tuned", "reference")
     )
     for name, values in (tuned.traces | tuned.fields).items():
@@ -120,11 +164,11 @@ def test_a_field_is_the_physical_grid_with_depth_last():
     case = CASE.replace(receivers="one.txt")
     field = simulate(case, {"vp": VP}).fields["u"]
     trace = simulate(case.replace(steps=STEPS + 1), {"vp": VP}).traces["rec"]
-    assert field[17, 3] == trace[-2, 0] != 0
+    assert field[17, 3] == trace[-1, 0] != 0
 
 
 def test_run_stores_what_it_is_asked_to_save():
-    case = CASE.replace(shape=SHAPE)
+    case = CASE.replace(shape=SHAPE, scheme="physical")
     expected = simulate(case)
     seisbench.run(case)
     assert not Path("results").exists()

@@ -24,7 +24,9 @@ SHIFTING_RADIUS = 4
 _REFINING_RADIUS = 13
 _KAISER_BETA = 10.0  # ripples of 1e-5
 _DEGREE = 5
-_MOST_ROWS_A_BLOCK, _WEIGHTS_A_BLOCK, _VALUES_AT_ONCE = 32, 2**17, 2**18
+_MOST_ROWS_A_BLOCK, _BLOCK_RADIUS = 32, 1024  # A block has fewer rows as its windows widen.
+# OpenBLAS starts no threads for so small a product. They would fight the other ranks for cores.
+_PRODUCTS_AT_ONCE = 2**18
 
 
 class TimeMap(Protocol):
@@ -85,7 +87,7 @@ class Banded:
         result[:] = 0
         with np.errstate(all="ignore"):  # The verdict reports a run that blew up.
             for written, read, weights in self.blocks:
-                width = max(1, _VALUES_AT_ONCE // max(weights.shape))
+                width = max(1, _PRODUCTS_AT_ONCE // weights.size)
                 for first in range(0, traces.shape[1], width):
                     some = slice(first, first + width)
                     result[written, some] += weights @ traces[read, some]
@@ -116,7 +118,7 @@ def resampling(
     if ratio > 1 and not is_shift:
         cutoff, radius = (1 + FLAT_BAND) / 2 / ratio, COARSENING_RADIUS * ratio
     low, high = known
-    rows = int(np.clip(_WEIGHTS_A_BLOCK / radius, 1, _MOST_ROWS_A_BLOCK))
+    rows = int(np.clip(_BLOCK_RADIUS / radius, 1, _MOST_ROWS_A_BLOCK))
     first = max(skipped, math.floor((-radius - start) / ratio))
     end = min(count, math.ceil((length + radius - start) / ratio))
     blocks, alike = [], dict[bytes, Array]()

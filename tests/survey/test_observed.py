@@ -16,6 +16,7 @@ from seisbench.campaign.config import config_of
 from seisbench.campaign.expansion import expand
 from seisbench.planning.observed import Observed
 from seisbench.planning.survey import plan_survey
+from seisbench.results.store import load_traces
 
 START = {"vp": np.full(SHAPE, 2.5)}
 TRUE = {"vp": with_blob(START["vp"], 30, 8, 0.2)}
@@ -121,6 +122,62 @@ def test_segy_with_a_moving_spread_and_a_longer_interval():
     assert result.record.survey.misfit == pytest.approx(misfit, rel=1e-3)
     assert distance(result.fields["grad"], gradient) < 1e-3
     assert any("only the first 402 ms count" in each for each in result.record.warnings)
+
+
+def test_elastic_data_modelled_at_one_step_fit_their_model_at_another():
+    np.save("source.npy", [(205, 133)])
+    np.save("receivers.npy", [(110, 60), (330, 250)])
+    case = CASE.replace(
+        problem="elastic", shape=(23, 19), nbl=4, steps=None, tn=300, model="constant"
+    )
+    case = case.replace(task="model", shots="source.npy", receivers="receivers.npy")
+    made = run_survey(case.replace(dt=2), output="data").record
+    for kind in "rec1", "rec2":
+        # A single kind of trace is given, since the stress would outweigh the other.
+        shot = (205, 133), [(110, 60), (330, 250)], load_traces("data", made.id)[kind][0]
+        fwi = case.replace(task="fwi", dt=1, sample_interval=2)
+        found = run_survey(fwi, observed=f"{write_segy([shot], 2)}:as={kind}").record
+        assert (2 * found.survey.misfit) ** 0.5 < 0.01 * made.norms[kind]
+
+
+@pytest.mark.parametrize("scheme", ["devito", "physical"])
+def test_a_tone_above_the_steps_nyquist_frequency_does_not_reach_the_gradient(scheme):
+    source, receivers = (300, 20), [(700, 30)]
+    _, traces = modelled(source, receivers, scheme=scheme, sample_interval=0.25)
+    times = 0.25 * np.arange(traces.shape[1])
+    tone = abs(traces).max() * np.sin(2 * np.pi * 0.490 * times) * np.hanning(len(times))
+    clean, noisy = (
+        run_survey(FWI.replace(scheme=scheme), START, observed=write_segy([shot], 0.25))
+        for shot in [(source, receivers, traces[0] + size * tone[:, None]) for size in (0, 0.1)]
+    )
+    assert distance(noisy.fields["grad"], clean.fields["grad"]) < 1e-3
+    assert noisy.record.survey.misfit == pytest.approx(clean.record.survey.misfit, rel=1e-3)
+
+
+def test_gathers_bring_their_scheme_and_their_interval_also_through_segy():
+    for number, scheme in enumerate(("devito", "physical")):
+        np.save("source.npy", [(300 + 100 * number, 20)])
+        case = CASE.replace(task="model", shots="source.npy", scheme=scheme, sample_interval=5)
+        energy = run_survey(case, TRUE, output=f"{scheme}.h5").record.norms["rec"] ** 2 / 2
+        cli(f"export {scheme}.h5 -o {scheme}.sgy")
+        for file in f"{scheme}.h5", f"{scheme}.sgy":
+            record = run_survey(FWI.replace(sample_interval=5), TRUE, observed=file).record
+            assert record.case["scheme"] == scheme
+            assert record.survey.misfit < 1e-10 * energy
+    with pytest.raises(SeisbenchError, match=r"modelled with --scheme devito.*leave --scheme out"):
+        plan_survey(FWI.replace(observed="devito.h5", scheme="physical"))
+    with pytest.raises(SeisbenchError, match=r"scheme devito and .* scheme physical.*one --scheme"):
+        plan_survey(FWI.replace(observed=["devito.sgy", "physical.h5"]))
+
+    # An export from before there were schemes has only its title.
+    line = "SEISBENCH SCHEME physical".encode("cp037")
+    Path("old.sgy").write_bytes(
+        Path("physical.sgy").read_bytes().replace(line, b"\x40" * len(line))
+    )
+    assert plan_survey(FWI.replace(observed="old.sgy")).case.scheme == "devito"
+    foreign = write_segy([((700, 20), [(500, 30)], np.ones((81, 1)))], 5)
+    assert plan_survey(FWI.replace(observed=foreign)).case.scheme == "physical"
+    assert plan_survey(FWI.replace(observed=[foreign, "old.sgy"])).case.scheme == "devito"
 
 
 def test_what_comes_after_the_recording_is_no_residual():
