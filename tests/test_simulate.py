@@ -42,7 +42,7 @@ def dot(first, second):
 
 def check_dot_product(problem, **keys):
     case, model = CASE.replace(problem=problem, **keys), {"vp": VP}
-    wavelet = random(plan_case(case).time.samples)
+    wavelet = random(plan_case(case, arrays=model).time.samples)
     traces = simulate(case, model, wavelet).traces
     data = {name: random(*values.shape) / values.std() for name, values in traces.items()}
     back = simulate(case.replace(operator="adjoint"), model, data=data or None).traces

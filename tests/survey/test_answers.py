@@ -67,7 +67,8 @@ def test_the_misfit_is_half_the_squared_residual_in_the_smoothed_model():
 def test_the_gradient_is_that_of_the_misfit(problem):
     moving, staying, parameters = PROBLEMS[problem]
     case = CASE.replace(problem=problem, task="fwi", shots=2, receivers=5, steps=80, certify=False)
-    case = case.replace(space_order=4 if problem == "acoustic" else 2)
+    if problem != "acoustic":  # A CPML takes several times longer to compile.
+        case = case.replace(space_order=2, boundary="sponge", nbl=10)
     random = np.random.default_rng(0)
     model = {name: np.full(SHAPE, (ROCK | TILT)[name]) for name in moving + staying}
     model["vp"] = with_blob(VP, 20, 5, 0.2)
@@ -102,7 +103,7 @@ def test_the_image_finds_a_scatterer_and_is_compensated_for_illumination(monkeyp
     gradient = run_survey(case.replace(task="fwi"), {"vp": VP}, observed=late).fields["grad"]
     np.save("everywhere.npy", 20.0 * np.indices(SHAPE).reshape(2, -1).T)
     longer = case.replace(task="model", receivers="everywhere.npy", steps=501)
-    waves = run_survey(longer, {"vp": VP}).traces["rec"][:, :-1]
+    waves = run_survey(longer, {"vp": VP}).traces["rec"]
     illumination = (np.diff(waves, 2, axis=1) ** 2).sum(axis=(0, 1)).reshape(SHAPE)
     expected = -laplace(2 * gradient / (illumination + 1e-4 * illumination.mean())) / 20**2
     inner = np.s_[2:-2, 2:-2]  # a gradient's edge also holds the absorbing layer's
@@ -141,9 +142,11 @@ def test_the_image_is_the_same_however_it_is_computed(keys):
 
 
 def test_the_wavefield_shown_is_the_central_shots_in_mid_flight():
-    fields = run_survey(CASE.replace(task="model", shots=3), {"vp": VP}).fields
-    alone = CASE.replace(task=None, shots=None, source=(590, 20), steps=100, repeats=1)
-    assert distance(fields["wavefield"], simulate(alone, {"vp": VP}).fields["u"]) < 1e-12
+    result = run_survey(CASE.replace(task="model", shots=3), {"vp": VP})
+    taken = result.record.metrics.steps
+    steps = taken // 2 - (taken - CASE.steps)
+    alone = CASE.replace(task=None, shots=None, source=(590, 20), steps=steps, repeats=1)
+    assert distance(result.fields["wavefield"], simulate(alone, {"vp": VP}).fields["u"]) < 1e-12
 
 
 @pytest.fixture
