@@ -29,7 +29,7 @@ def winner_key(asked: Case, plan: Plan, threads: int, nodes: int) -> str:
         [getattr(plan.case, name) for name in keys_affecting(Affects.TUNING)],
         [getattr(asked, name) for name in keys_affecting(Affects.TUNABLE)],
         [cpu_identity(), plan.ranks, threads, nodes, generator_version()],
-        plan.longest_tile_unasked,
+        [plan.longest_tile_unasked, plan.setting.wets_a_solid],
         backend_class(plan.offers[0]).hardware(plan.case),
     )
 
