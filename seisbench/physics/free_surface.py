@@ -32,7 +32,7 @@ class FreeSurface:
         if axis != self._depth:
             return {}
         found = {"below": np.where(index > 0, 1.0, 0), "on_or_below": np.where(index >= 0, 1.0, 0)}
-        for order in {2, self._order, self._setting.space_order}:
+        for order in range(2, self._setting.space_order + 1, 2):
             for kind, diagonals in _images(order, self._setting.spacing[-1]).items():
                 for offset, weights in diagonals.items():
                     near = (index >= 0) & (index < len(weights))
@@ -88,7 +88,8 @@ class FreeSurface:
     def _of_images(self, s: Scheme, expr: Expr, axis: int, kind: str, order: int = 0) -> Expr:
         if axis != self._depth:
             return 0
-        order = order or self._order
+        # Devito takes the stencil of the next even order for an odd one.
+        order = order or self._order + self._order % 2
         offsets = _images(order, self._setting.spacing[-1])[kind]
         return sum(s.profile(_name(kind, order, n), axis) * s.shift(expr, axis, n) for n in offsets)
 
@@ -99,7 +100,6 @@ def _images(order: int, spacing: float) -> dict[str, dict[int, Array]]:
 
     Depth j sees the image of depth m at a distance of j + m, so each matrix is a Hankel matrix.
     """
-    order += order % 2  # Devito takes the stencil of the next even order for an odd one
     size = order // 2 + 1
     j, m = np.indices((size, size))
 

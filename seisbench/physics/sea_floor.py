@@ -1,11 +1,12 @@
 """Shear differences that do not reach into a fluid.
 
-A fluid slips along a solid, so the velocity along the sea floor jumps there. A long stencil would
-take the jump for shear. Near a fluid it gives way to the stencil of two points, which never spans
-the floor where μ is not zero. The difference of the stress is its transpose, so energy is kept.
+A fluid slips along a solid, so the velocity along the sea floor jumps there, and a long stencil
+would take the jump for shear. Near a fluid the order falls to 4, and next to it to 2, whose stencil
+never spans the floor. The difference of the stress is the transpose, so energy is kept.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,29 +20,29 @@ Difference = Callable[[Expr, int], Expr]
 
 class SeaFloor:
     def __init__(self, setting: Setting) -> None:
-        self._order = setting.space_order
-        self.shortens = setting.wets_a_solid and self._order > 2
-        self.reach = self._order // 2 if self.shortens else 1
+        order = setting.space_order
+        self._orders = sorted({2, min(4, order), order}) if setting.wets_a_solid else [order]
+        self.reach = order // 2 if setting.wets_a_solid else 1
 
     def coefficients(self, mu: Array) -> Fields:
-        """`dry` is 1 where all the long stencils of a cell's shear stresses lie in the solid."""
-        if not self.shortens:
-            return {}
-        dry = mu > 0
-        for axis in range(mu.ndim):
-            near = (np.roll(dry, -n, axis) for n in range(1 - self.reach, 1 + self.reach))
-            dry = np.logical_and.reduce([*near])
-        return {"dry": dry.astype(float)}
+        """For each order but the least, 1 where a cell's shear stencils lie in the solid."""
+        masks = {}
+        for order in self._orders[1:]:
+            fits, offsets = mu > 0, range(1 - order // 2, 1 + order // 2)
+            for axis in range(mu.ndim):
+                fits = np.logical_and.reduce([np.roll(fits, -n, axis) for n in offsets])
+            masks[f"fits{order}"] = fits.astype(float)
+        return masks
 
     def of_velocity(self, s: Scheme, difference: Difference, velocity: Expr) -> Expr:
-        long = difference(velocity, self._order)
-        if not self.shortens:
-            return long
-        short = difference(velocity, 2)
-        return short + s.coefficient("dry") * (long - short)
+        return sum(share * difference(velocity, order) for order, share in self._shares(s))
 
     def of_stress(self, s: Scheme, difference: Difference, stress: Expr) -> Expr:
-        if not self.shortens:
-            return difference(stress, self._order)
-        dry = s.coefficient("dry") * stress
-        return difference(dry, self._order) + difference(stress - dry, 2)
+        return sum(difference(share * stress, order) for order, share in self._shares(s))
+
+    def _shares(self, s: Scheme) -> list[tuple[int, Expr]]:
+        """Each order, with what is 1 where it is the highest that fits."""
+        fits = [1, *(s.coefficient(f"fits{order}") for order in self._orders[1:]), 0]
+        return list(
+            zip(self._orders, (own - higher for own, higher in pairwise(fits)), strict=True)
+        )
