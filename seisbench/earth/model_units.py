@@ -114,6 +114,8 @@ def _out_of_range(request: Request, array: StoredArray, scan: Scan) -> InputErro
         own = range_text(*own_range(least, most, given), quantity.recognised[0])
         cause = f"as {given} the values would be {own}"
         remedy += f"; if they are meant, give {request.example('as-is')}"
+    elif name == "rho" and (unit := quantity.unit_for(most, most)):
+        remedy += f"; if the lightest is air, give {request.example(unit, 'as-is')}"
     return bad_value(name, array, worst, f"{cause}: {remedy}")
 
 
