@@ -114,7 +114,7 @@ def with_gamma(statement):
         Path("scalar.py").read_text().replace('* medium["vp"]', '* medium["vp"] * medium["gamma"]')
     )
     Path("scalar.py").write_text(text)
-    return f"-P scalar.py {GRID} --dt 2"
+    return f"-P scalar.py {GRID} --dt 2 --scheme devito"
 
 
 @pytest.mark.parametrize(

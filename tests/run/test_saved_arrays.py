@@ -99,7 +99,7 @@ def test_a_gradient_saves_the_traces_of_its_forward_pass(variant):
 
 @pytest.mark.parametrize("problem", ["acoustic", "elastic"])
 def test_a_file_with_the_ricker_wavelet_gives_the_default_run(problem):
-    flags = f"-P {problem} -d 31 26 {SMALL} --f0 25"
+    flags = f"-P {problem} -d 31 26 {SMALL} --f0 25 --scheme devito"
     (default,) = run_json(flags)
     times = np.arange(-10, 300, 0.25)
     np.savetxt("w.csv", np.c_[times, 2 * ricker(times, 25)], delimiter=",", header="ms,value")

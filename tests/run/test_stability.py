@@ -130,6 +130,7 @@ def test_a_layer_that_blows_up_where_planning_did_not_look_gets_the_flag_that_he
     vp = np.full((40, 40), 0.5)
     vp[5:35] = 1.5  # the corners are slow, so their layer is stable
     case = Case(problem="acoustic_sa", spacing=17, steps=600, autotune="off", dtype="float64")
+    case = case.replace(scheme="devito")
     record = seisbench.simulate(case, {"vp": vp}).record
     assert record.status == "invalid"
     _, step = advice_in([record.reason], "absorbing layer")
@@ -154,4 +155,5 @@ def test_a_source_in_air_over_rock_is_no_alarm(problem, operator):
     model["rho"] = np.where(is_air, 0.5, 2.7)
     needs = plan_case(Case(problem=problem)).equation.needs
     case = Case(problem=problem, operator=operator, steps=4000, autotune="off", repeats=1)
+    case = case.replace(boundary="sponge", nbl=10)
     assert seisbench.simulate(case, {name: model[name] for name in needs}).record.reason == ""

@@ -84,7 +84,7 @@ def test_groups_share_the_nodes_memory():
 def test_snapshots_too_far_apart_for_the_wavelet_are_refused(from_a_file):
     """A Ricker of 10 Hz has 1% of its peak at 27.6 Hz, whose half period is just over 9 steps."""
     np.save("wavelet.npy", ricker(2.0 * np.arange(802), 10))
-    case = CASE.replace(wavelet="wavelet.npy", f0=3) if from_a_file else CASE
+    case = CASE.replace(wavelet="wavelet.npy", f0=3, scheme="devito") if from_a_file else CASE
     assert plan_case(case.replace(snapshot_every=9)).snapshots == 89
     with pytest.raises(UnsupportedError, match="aliased; give --snapshot-every 9 or less"):
         plan_case(case.replace(snapshot_every=10))
