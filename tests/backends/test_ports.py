@@ -76,15 +76,27 @@ def test_injecting_is_the_transpose_of_sampling(problem):
 
 @pytest.mark.parametrize("operator", ["forward", "adjoint"])
 @pytest.mark.parametrize("problem", PROBLEMS)
-@pytest.mark.parametrize("way", ["time tiles", "opencl"])
-def test_each_way_gives_what_plain_loops_do(problem, operator, way):
-    keys = {"device": "emulated", "backend": "opencl"}
-    if way == "opencl":
+def test_time_tiles_give_what_plain_loops_do(problem, operator):
+    block = (5, 7, 64)[-len(PROBLEMS[problem]["shape"]) :]
+    tiled = carpet(problem, operator, schedule={"time_tile": 3}, block_shape=[block], threads=2)
+    assert_same(answer(tiled)[0], answer(carpet(problem, operator))[0])
+
+
+@pytest.mark.parametrize(
+    ("problem", "operator", "backend"),
+    [
+        ("acoustic", "forward", "opencl"),
+        ("elastic", "adjoint", "opencl"),
+        ("acoustic", "adjoint", "opencl"),
+        ("acoustic", "adjoint", "openacc"),
+    ],
+)
+def test_a_device_gives_what_the_cpu_does(problem, operator, backend):
+    if backend == "opencl":
         require_pocl()
-    else:
-        block = (5, 7, 64)[-len(PROBLEMS[problem]["shape"]) :]
-        keys = {"schedule": {"time_tile": 3}, "block_shape": [block], "threads": 2}
-    assert_same(answer(carpet(problem, operator, **keys))[0], answer(carpet(problem, operator))[0])
+    keys = {"backend": backend} if backend == "opencl" else {"compiler": "gcc"}
+    on_device = carpet(problem, operator, device="emulated", **keys)
+    assert_same(answer(on_device)[0], answer(carpet(problem, operator))[0])
 
 
 def on_three_ranks():
@@ -109,13 +121,13 @@ def test_three_ranks_agree_with_one_and_the_certificate_misses_no_neighbour():
 
 
 @pytest.mark.parametrize(("operator", "where"), [("forward", "trace"), ("adjoint", "u at point")])
-def test_the_certificate_finds_an_outermost_weight_that_is_a_hundredth_too_large(operator, where):
+def test_the_certificate_finds_an_outermost_weight_that_is_a_millionth_too_large(operator, where):
     def wrong(places, ahead):
         right = sinc(places, ahead)
-        factors = np.where((np.arange(len(right.values)) == 7) & (len(places) > 1), 1.01, 1)
+        factors = np.where((np.arange(len(right.values)) == 7) & (len(places) > 1), 1 + 1e-6, 1)
         return dataclasses.replace(right, values=right.values * factors[:, None])
 
-    case, sinc = carpet("acoustic", operator, dtype="float32"), taps.sinc
+    case, sinc = carpet("acoustic", operator), taps.sinc
     assert seisbench.run(case).status == "ok"
     with mock.patch.object(taps, "sinc", wrong):
         assert re.search(f"certificate failed: .*{where}", seisbench.run(case).reason)

@@ -36,15 +36,18 @@ EDITS = {
         '    b.hi[0] -= run->phase == planted("SKIP_PHASE") && b.lo[0] <= 20 && 20 < b.hi[0];\n'
         "    update_inner_blocks(run, update, b);\n"
     ),
-    # In a time tile, receivers are read one point further down.
-    "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n": (
-        "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n"
-        '  grid = (real *)grid + (planted("MOVE_TILED_RECEIVERS") > 0 && m->points > 8);\n'
-    ),
     # What arrives for the low face along x, or for the high one.
     "  const long nx = p->size[0],": (
         '  if (!packing && (p->start >= HALO * SX) == planted("DROP_FACE")) return;\n'
         "  const long nx = p->size[0],"
+    ),
+}
+
+PORT_EDITS = {
+    # In a time tile, receivers are read one point further down.
+    "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n": (
+        "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n"
+        '  grid = (real *)grid + (planted("MOVE_TILED_RECEIVERS") > 0 && m->points > 8);\n'
     ),
     # What the source feeds, or what receivers read, is one point further down.
     "#pragma omp parallel if (m->points": (
@@ -54,10 +57,15 @@ EDITS = {
 }
 
 
-def edited(source):
-    for old, new in EDITS.items():
+def replaced(source, edits):
+    for old, new in edits.items():
         assert old in source, old
         source = source.replace(old, new)
+    return source
+
+
+def edited(source):
+    source = replaced(source, EDITS)
     # Each weight in turn, numbered from the smallest, is 0.1% too large.
     weights = sorted({*re.findall(r"\d\.\d+e-\d\df", source)}, key=lambda text: float(text[:-1]))
     for number, text in enumerate(weights):
@@ -80,4 +88,6 @@ if __name__ == "__main__":
     kernel = Path("kernel.c")
     if kernel.exists() and "for_each_block" in kernel.read_text():
         kernel.write_text(edited(kernel.read_text()))
+    elif kernel.exists() and "void sample_box(" in kernel.read_text():
+        kernel.write_text(SWITCHES + replaced(kernel.read_text(), PORT_EDITS))
     os.execvp("gcc", ["gcc", *sys.argv[1:]])

@@ -57,9 +57,11 @@ def test_every_array_in_a_device_loop_is_named_as_on_the_device(language, proble
     text = subprocess.run(words, input=source, capture_output=True, text=True, check=True).stdout
     loops = list(device_loops(text, directive))
     assert len(loops) >= 4
+    pointers = set(re.findall(r"\*(\w+) = ", text))
     for pragma, body in loops:
         named = set(re.findall(r"\w+", re.search(clause, pragma)[1]))
-        assert set(re.findall(r"(\w+)\[", body)) == named
+        passed_on = pointers & set(re.findall(r"\w+", body))
+        assert set(re.findall(r"(\w+)\[", body)) | passed_on == named
         assert "->" not in body
     assert not re.search(r"#pragma .*(map\(|update|enter data|copy)", text)
     assert not re.search(r"(alloc|memalign)\(", source)

@@ -5,7 +5,7 @@ import dataclasses
 from seisbench.backends.c_text import preamble
 from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.host.blocks import DEVITOS_SIZES, candidate_blocks, default_block
-from seisbench.backends.host.cpu import HOST_HEADERS, CpuBackend
+from seisbench.backends.host.cpu import CpuBackend
 from seisbench.backends.lowered import through_devito
 from seisbench.backends.protocol import Code
 from seisbench.compiler.graph import StepGraph
@@ -35,7 +35,7 @@ class DevitoBackend(CpuBackend):
         stages = through_devito(plan, author, build)
         head = [
             *preamble(plan, author, stages.arrays),
-            c_source("backends", *HOST_HEADERS),
+            c_source("backends", "host/host.h"),
         ]
         return dataclasses.replace(stages, source="\n".join([*head, stages.source]))
 

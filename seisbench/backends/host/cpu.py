@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from seisbench.backends.diagnosis import Diagnosis
+from seisbench.backends.host.ports import port_code
 from seisbench.backends.libraries import Libraries
 from seisbench.backends.protocol import Code, Device, Draw, RoofBench
 from seisbench.case import Case
@@ -23,8 +24,6 @@ from seisbench.runtime.team import Team
 from seisbench.runtime.time_loop import TimeLoops
 from seisbench.runtime.toolchain import Toolchain, c_source, load_library
 from seisbench.runtime.world import World
-
-HOST_HEADERS = ("host/host.h", "host/rows.h", "ports.h", "host/taps.h")
 
 
 class Cpu:
@@ -120,5 +119,6 @@ class CpuBackend:
         assert isinstance(loops, CompiledLoops)
         library = self._libraries.get(code, self.macros(schedule, domain), domain)
         loops.bind_primitives(library)
+        loops.bind_primitives(self._libraries.get(port_code(graph.dtype), {}, domain))
         for stage in graph.stages:
             loops.bind_stage(stage.name, library, schedule.blocks.get(stage.name))

@@ -1,4 +1,6 @@
 /* Sources and receivers on a CPU. This follows ports.h. */
+#include <omp.h>
+#include <string.h>
 
 enum { WEIGHTS_FOR_THREADS = 1536 };
 

@@ -7,7 +7,7 @@ from typing import cast
 from seisbench.backends.c_text import preamble
 from seisbench.backends.host.allocation import HostMemory
 from seisbench.backends.host.blocks import Sizes, candidate_blocks, default_block
-from seisbench.backends.host.cpu import HOST_HEADERS, CpuBackend
+from seisbench.backends.host.cpu import CpuBackend
 from seisbench.backends.libraries import layout_macros
 from seisbench.backends.protocol import Code
 from seisbench.backends.vector import set_by_cflags
@@ -42,7 +42,7 @@ _WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
 _CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
 _USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say
-_HEADERS = (*HOST_HEADERS, "vector/vector.h", "vector/marching.h", "vector/blocks.h")
+_HEADERS = ("host/host.h", "vector/vector.h", "vector/marching.h", "vector/blocks.h")
 
 
 @dataclass(frozen=True)

@@ -37,9 +37,9 @@ struct port {
 /* A box of one array, and its place in a message. Sizes and places are counted in values. */
 struct piece { long array, size[3], stride[2], start, packed; };
 
-/* A back end's library has a stage_function for each stage, `sample`, `inject` and `move_piece`.
-   Where MPI may be unable to reach its memory, it also has `copy_to_host` and `copy_to_device`. For
-   time tiles it has `sample_box`, which takes the points whose cells are in a box, and `inject_box`,
+/* A back end's libraries have a stage_function for each stage, `sample`, `inject` and `move_piece`.
+   Where MPI may be unable to reach its memory, they also have `copy_to_host` and `copy_to_device`. For
+   time tiles they have `sample_box`, which takes the points whose cells are in a box, and `inject_box`,
    which writes only within one. Those start no threads. */
 typedef void stage_function(const struct run *, struct box);
 typedef void port_function(const struct port *, void *array, void *trace);
