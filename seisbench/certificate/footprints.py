@@ -58,12 +58,12 @@ class Footprints(NamedTuple):
             range(max(span.start, a.node.min()), min(span.stop, a.node.max() + 1))
             for a, span in zip(self.axes, box, strict=True)
         )
-        hits = [a.node[..., None] == np.array(s) for a, s in zip(self.axes, part, strict=True)]
 
         def total(amounts: Array, weights: list[Array]) -> Any:
-            x, *others = (np.einsum("pn,pnb->pb", *e) for e in zip(weights, hits, strict=True))
+            x, *others = map(_on_span, self.axes, weights, part)
             across = reduce(lambda y, z: y[:, :, None] * z[:, None], others)
-            return np.tensordot(x * amounts[:, None], across, (0, 0))
+            # Not by BLAS, whose threads would fight the other ranks for cores.
+            return np.einsum("px,p...->x...", x * amounts[:, None], across)
 
         value = total(values, [along.weight for along in self.axes])
         return part, Sized(value, total(abs(values), [along.size for along in self.axes]))
@@ -150,6 +150,14 @@ def _sinc(places: Array) -> Callable[[Any], Array]:
     table = np.where(places % 1, np.sinc(apart) * window * (abs(apart) < SINC_RADIUS), apart == 0)
     table /= table.sum(axis=1, keepdims=True)
     return lambda n: np.take_along_axis(table, (n - start).clip(0, table.shape[1] - 1), axis=1)
+
+
+def _on_span(along: Along, weights: Array, span: range) -> Array:
+    """The weights as (point, node of the span)."""
+    point, each = np.nonzero(_within(along.node, span))
+    places = point * len(span) + along.node[point, each] - span.start
+    sums: Array = np.bincount(places, weights[point, each], len(weights) * len(span)).astype(float)
+    return sums.reshape(len(weights), len(span))
 
 
 def _within(node: Indices, span: range) -> Any:

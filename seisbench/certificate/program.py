@@ -47,6 +47,8 @@ class Tapping:
     port: Port
     slot: Slot
     step: int
+    margin: int = 0
+    """How far round a box it must feed, for the last step to be right inside that box."""
 
 
 class Program:
@@ -107,6 +109,7 @@ def _with_margins(operations: list[Update | Tapping]) -> tuple[Update | Tapping,
                 offsets = operation.stage.reads.get(array, ())
                 furthest = max((abs(apart) for offset in offsets for apart in offset), default=0)
                 needed[slot] = max(needed[slot], margin + furthest)
-            operation = replace(operation, margin=margin)
-        backwards.append(operation)
+        else:
+            margin = needed[operation.slot]
+        backwards.append(replace(operation, margin=margin))
     return tuple(reversed(backwards))

@@ -20,6 +20,8 @@ from seisbench.earth.model import Array, Box, Fields
 from seisbench.planning.axes import kernel_axes
 from seisbench.runtime.domain import grown, overlap
 
+_CELLS_TOGETHER = 16
+
 Heard = dict[tuple[str, int], tuple[Indices, Sized]]
 """By kind of trace and step: some receivers' numbers, and their samples."""
 
@@ -104,11 +106,14 @@ class Replay:
 
     def _feed(self, tapping: Tapping) -> None:
         port, patch = tapping.port, self._state[tapping.slot]
-        near = inside(self._truth.cells(port.trace), grown(self._cone, self._truth.reach(port)))
-        numbers = np.flatnonzero(near)
+        target = overlap(grown(self._box, tapping.margin), self._cone)
+        cells = self._truth.cells(port.trace)
+        numbers = np.flatnonzero(inside(cells, grown(target, self._truth.reach(port))))
+        # Points that are taken together should lie together, as they are spread on one box.
+        numbers = numbers[np.lexsort(cells[numbers, :-1].T // _CELLS_TOGETHER)]
         fed = self._seeds.of_trace(port.trace, tapping.step, numbers)
         for some, footprints in self._truth.footprints(port, numbers):
-            box, added = footprints.spread(fed[some], self._cone)
+            box, added = footprints.spread(fed[some], target)
             if all(box):
                 scale = self._of_the_model(port.scale).on(box) if port.scale else Sized(1, 1)
                 for stored, more, by in zip(patch.on(box), added, scale, strict=True):

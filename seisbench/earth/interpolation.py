@@ -59,7 +59,8 @@ class Weights:
         values = np.pad(self.values, ((0, len(shares) - width), (0, 0)))
         for first in range(least, 1):
             points = self.first == first
-            values[:, points] = shares[:, first - least :][:, :width] @ self.values[:, points]
+            of_run = shares[:, first - least :][:, :width]
+            values[:, points] = np.einsum("in,np->ip", of_run, self.values[:, points])
         return Weights(np.maximum(self.first, 0), values)
 
     def within(self, span: range) -> "Weights":

@@ -94,7 +94,7 @@ def trace_bytes(equation: WaveEquation, receivers: int, samples: int) -> int:
     taps = (tap for kind in equation.receivers().values() for tap in kind)
     weights = [sum(before + 1 + after for before, after in reach_of(equation, t)) for t in taps]
     tables = _POINT_BYTES * len(weights) + np.dtype(equation.setting.dtype).itemsize * sum(weights)
-    while_made = 2 * 8 * max(weights, default=0)
+    while_made = 3 * 8 * max(weights, default=0)
     return gather_bytes(equation, receivers, samples) + (tables + while_made) * receivers
 
 

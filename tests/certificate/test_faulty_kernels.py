@@ -76,6 +76,7 @@ def test_a_small_block_of_either_stage_where_water_leaves_stresses_unchanged(com
     faults = [{stage: n} for stage in ("SKIP_BLOCK", "SKIP_LATER_BLOCK") for n in (777, 5003)]
     keys = {
         "field": {"vp": "vp.npy", "vs": "vs.npy"},
+        "scheme": "devito",
         "block_shape": [(2, 2, 16)],
         "space_order": 4,
     }
