@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import seisbench
+from seisbench.results import layout
 
 CASE = seisbench.Case(problem="acoustic", shape=(300, 200), space_order=4, dtype="float64")
 CASE = CASE.replace(dt=2, steps=78, receivers=1000, autotune="off", certify=False)
@@ -17,5 +18,6 @@ def peak_bytes(task, shots):
 
 
 if __name__ == "__main__":
+    layout._POINTS_A_SLAB = 2**19  # so that ten shots already fill what is stored at once
     tasks = ("rtm", "model")
     print(json.dumps({task: [peak_bytes(task, shots) for shots in (10, 100)] for task in tasks}))

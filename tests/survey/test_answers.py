@@ -50,7 +50,8 @@ def test_gathers_are_those_of_single_runs_at_evenly_spread_sources():
 
 
 def test_the_misfit_is_half_the_squared_residual_in_the_smoothed_model():
-    true, case = with_blob(VP, 25, 10, 0.2), CASE.replace(shots=2)
+    """The blob is slow, so that both models have one fastest speed, and so one layer."""
+    true, case = with_blob(VP, 25, 10, -0.2), CASE.replace(shots=2)
     smooth = gaussian_filter(true, 60 / 20, mode="nearest")
     observed, modelled = (
         run_survey(case.replace(task="model"), {"vp": vp}).traces["rec"] for vp in (true, smooth)
@@ -126,7 +127,7 @@ def test_direct_waves_are_muted_in_the_image_but_count_in_the_misfit():
     [
         {"backend": "devito"},
         {"device": "emulated", "backend": "opencl"},
-        {"memory": "1.5MB"},
+        {"memory": "2.5MB"},
         {"snapshots": "disk", "scratch": "."},
     ],
     ids=["devito", "opencl", "checkpoints", "disk"],

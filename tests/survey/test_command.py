@@ -33,7 +33,8 @@ def test_a_survey_is_tuned_costed_stored_and_replayed():
         assert figures["total_kwh"] == pytest.approx(0.4 * 5000 * hours / 6)
     assert sum(figures["shots_s"]) < figures["wall_s"] == metrics["time_s"] < metrics["wall_s"]
     assert {"setup", "forward", "writing"} <= figures["time_s"].keys()
-    assert metrics["gpts_per_s"] == pytest.approx(6 * 80 * 60 * 200 / figures["wall_s"] / 1e9)
+    assert metrics["steps"] == 200 + 14  # 23 ms of lead-in, and a step for each end
+    assert metrics["gpts_per_s"] == pytest.approx(6 * 100 * 80 * 214 / figures["wall_s"] / 1e9)
     assert record["tuning"]["origin"] in ("searched", "remembered")
     assert load_traces("all.h5", record["id"])["rec"].shape == (6, 202, 60)
 

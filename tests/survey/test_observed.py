@@ -99,7 +99,7 @@ def test_arrays_from_other_positions_are_refused():
 
 
 def test_memory_is_planned_for_the_recorded_receivers_and_a_gathers_copies():
-    wide = FWI.replace(shape=(200, 200, 10), steps=3000, memory="300MB")
+    wide = FWI.replace(shape=(200, 200, 10), steps=3000, memory="300MB", boundary="sponge", nbl=10)
     with pytest.raises(SeisbenchError, match="cannot hold this gradient"):
         plan_survey(wide)
     file = write_segy([((300, 20), [(500, 30)], np.ones((50, 1)))], 2)
@@ -131,12 +131,14 @@ def test_elastic_data_modelled_at_one_step_fit_their_model_at_another():
         problem="elastic", shape=(23, 19), nbl=4, steps=None, tn=300, model="constant"
     )
     case = case.replace(task="model", shots="source.npy", receivers="receivers.npy")
-    made = run_survey(case.replace(dt=2), output="data").record
+    made = run_survey(case.replace(dt=1), output="data").record
     for kind in "rec1", "rec2":
         # A single kind of trace is given, since the stress would outweigh the other.
         shot = (205, 133), [(110, 60), (330, 250)], load_traces("data", made.id)[kind][0]
-        fwi = case.replace(task="fwi", dt=1, sample_interval=2)
-        found = run_survey(fwi, observed=f"{write_segy([shot], 2)}:as={kind}").record
+        fwi = case.replace(task="fwi", dt=0.5)
+        found = run_survey(
+            fwi.replace(sample_interval=1), observed=f"{write_segy([shot], 1)}:as={kind}"
+        ).record
         assert (2 * found.survey.misfit) ** 0.5 < 0.01 * made.norms[kind]
 
 
