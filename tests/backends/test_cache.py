@@ -55,7 +55,7 @@ def test_damage_costs_only_a_rebuild(cache):
     for number, path in enumerate(sorted(cache.iterdir())):
         content = path.read_bytes()
         path.write_bytes(content[:100] if number % 2 else content[:99] + b"\xff" + content[100:])
-    assert cli("cache").stdout.count("(damaged)") == 4
+    assert cli("cache").stdout.count("(damaged)") == 5
     assert run_json(SMALL)[0]["norms"] == first["norms"]
     assert "(damaged)" not in cli("cache").stdout
 
