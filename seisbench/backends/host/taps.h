@@ -82,11 +82,11 @@ typedef real column __attribute__((vector_size(SHEET_DEPTH * sizeof(real))));
 typedef real loose_column __attribute__((vector_size(sizeof(column)), aligned(sizeof(real))));
 typedef __typeof__((column){0} < (column){0}) column_mask;
 
-/* `plane` is where the ring holds the point's corner, and `i` counts planes from there. */
+/* The point's corner is at `x` and `y` in the box. Its planes from `i1` on lie beyond the box. */
 FUNCTION void add_to_sheet(const struct spread *s, const struct point *p, const real *w, real value,
-                           int top, column *const *plane, int y, int i0, int i1)
+                           int top, column *const *plane, int x, int y, int i1)
 {
-  const int skipped = top - p->corner[2], ny = p->count[1];
+  const int skipped = top - p->corner[2], ny = p->count[1], i0 = most_of(-x, 0);
   column_mask k;
   for (int lane = 0; lane < SHEET_DEPTH; lane++)
     k[lane] = lane;
@@ -98,13 +98,13 @@ FUNCTION void add_to_sheet(const struct spread *s, const struct point *p, const 
     UNROLLED(n) across[n] = w[s->y + j + n] * along_z;
     for (int i = i0; i < i1; i++) {
       const real wx = w[i];
-      column *to = plane[i] + y + j;
+      column *to = plane[x + i] + y + j;
       UNROLLED(n) to[n] += wx * across[n];
     }
   }
   for (; j < ny; j++)
     for (int i = i0; i < i1; i++)
-      plane[i][y + j] += w[i] * w[s->y + j] * along_z;
+      plane[x + i][y + j] += w[i] * w[s->y + j] * along_z;
 }
 
 FUNCTION void add_to_grid(const column *from, int columns, int depth, real *grid, const real *scale, long at, long sy)
@@ -122,31 +122,35 @@ static void inject_sheet(const struct port *m, real *grid, const real *trace, st
   const struct spread s = m->spread;
   const struct box cells = cells_round(&s, b);
   const real *weight = m->weight, *scale = m->scale;
-  const int planes = s.before[0] + 1 + s.after[0], margin = s.before[1] + s.after[1];
-  const int columns = b.hi[1] - b.lo[1], width = margin + columns + margin;
-  column ring[planes][width], *plane[planes];
+  const int planes = least_of(s.before[0] + 1 + s.after[0], b.hi[0] - b.lo[0]);
+  const int margin = s.before[1] + s.after[1], columns = b.hi[1] - b.lo[1];
+  column ring[planes][margin + columns + margin], *plane[SHEET_PLANES];
   memset(ring, 0, sizeof ring);
+  for (int i = 0; i < b.hi[0] - b.lo[0]; i++)
+    plane[i] = ring[i % planes] + margin;
   for (int x = cells.lo[0]; x < cells.hi[0]; x++) {
-    const int done = x - s.before[0];  /* no later cell reaches this plane */
-    const long at = s.origin + done * s.sx + b.lo[1] * s.sy + top;
-    for (int i = 0; i < planes; i++)
-      plane[i] = ring[(x - cells.lo[0] + i) % planes] + margin;
+    const int done = x - s.before[0] - b.lo[0];  /* no later cell reaches this plane of the box */
+    const long at = s.origin + (b.lo[0] + done) * s.sx + b.lo[1] * s.sy + top;
+    const int is_next_written = done + 1 >= 0 && done + 1 < b.hi[0] - b.lo[0];
     const struct run_of_points r = in_plane(m, cells, x);
     prefetch_tables(m, in_plane(m, cells, x + 1));
     for (long n = r.start; n < r.stop; n++) {
       const struct point *p = m->point + n;
-      const int y = p->corner[1] - b.lo[1];
-      const long soon = at + s.sx + (y + s.before[1]) * s.sy;
-      __builtin_prefetch(grid + soon), __builtin_prefetch(grid + soon + SHEET_DEPTH - 1);
-      if (scale)
-        __builtin_prefetch(scale + soon), __builtin_prefetch(scale + soon + SHEET_DEPTH - 1);
-      const int i0 = most_of(b.lo[0] - p->corner[0], 0), i1 = least_of(b.hi[0] - p->corner[0], p->count[0]);
+      const int i = p->corner[0] - b.lo[0], y = p->corner[1] - b.lo[1];
+      if (is_next_written) {
+        const long soon = at + s.sx + (y + s.before[1]) * s.sy;
+        __builtin_prefetch(grid + soon), __builtin_prefetch(grid + soon + SHEET_DEPTH - 1);
+        if (scale)
+          __builtin_prefetch(scale + soon), __builtin_prefetch(scale + soon + SHEET_DEPTH - 1);
+      }
       if (p->corner[2] < top + SHEET_DEPTH && p->corner[2] + p->count[2] > top)
-        add_to_sheet(&s, p, weights_of(&s, weight, n), trace[p->column], top, plane + p->corner[0] - done, y, i0, i1);
+        add_to_sheet(&s, p, weights_of(&s, weight, n), trace[p->column], top, plane, i, y,
+                     least_of(b.hi[0] - p->corner[0], p->count[0]));
     }
-    if (done >= b.lo[0]) {
-      add_to_grid(plane[0], columns, s.bottom - top, grid, scale, at, s.sy);
-      memset(plane[0] - margin, 0, sizeof *ring);
+    if (done >= 0) {
+      add_to_grid(plane[done], columns, s.bottom - top, grid, scale, at, s.sy);
+      if (done + planes < b.hi[0] - b.lo[0])
+        memset(plane[done] - margin, 0, sizeof *ring);
     }
   }
 }
