@@ -82,7 +82,7 @@ def test_the_dump_files_keep_their_formats(tmp_path):
 def test_a_model_file_gives_the_presets_answer_and_is_recorded():
     vp = np.broadcast_to(np.repeat([1500.0, 2500.0, 3500.0], 10), (40, 30))
     vp.astype(">f4").tofile("vé p.bin")
-    result = cli("run", *SMALL.split(), "--field", "vp=vé p.bin", "--json")
+    result = cli("run", *SMALL.split(), "--field", "vp=vé p.bin", "--scheme=devito", "--json")
     (from_file,), (preset,) = json.loads(result.stdout), run_json(SMALL)
     assert from_file["norms"] == preset["norms"]
     assert "m/s" in result.stderr
