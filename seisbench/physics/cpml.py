@@ -11,11 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Fields
+from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Setting
 from seisbench.physics.scheme import Expr, Scheme
 
 _POWER = 2
+# The share of the layer's greatest damping, and the power of the depth. Soft ground under a free
+# surface guides the strongest backward waves.
+_STEADYING, _STEADYING_ON_LAND = (1.0, 12), (0.4, 4)
 _SPEEDS_AN_OCTAVE = 4
 
 
@@ -46,8 +49,7 @@ class Face:
         grid, physical = self.setting, self.setting.physical[self.axis]
         edge = physical[-1] if self.outward > 0 else physical[0]
         thickness = grid.nbl + 0.5
-        strongest = (_POWER + 1) * grid.layer_speed * _nominal_loss(grid.nbl)
-        strongest /= 2 * thickness * grid.spacing[self.axis]
+        strongest = _strongest(grid, self.axis)
         found = {}
         for between_nodes, place in ((False, index), (True, index + between)):
             depth = np.clip(self.outward * (place - edge) / thickness, 0, 1)
@@ -71,12 +73,30 @@ def faces(setting: Setting) -> list[Face]:
     return [face for face in every if face.outward > 0 or setting.origin[face.axis]]
 
 
+def steadying(setting: Setting, axis: int, index: Indices) -> Array:
+    """A plain damping, a step, that outweighs what the layer feeds to a backward wave.
+
+    It reflects grazing waves, so it is kept far out, and off the top face, along which shots run.
+    """
+    share, power = _STEADYING_ON_LAND if setting.solid_surface else _STEADYING
+    depth = np.clip((setting.nbl - setting.from_edge(axis, index)) / (setting.nbl + 0.5), 0, 1)
+    if axis == setting.ndim - 1:
+        depth *= index > setting.origin[axis]
+    return share * setting.dt * _strongest(setting, axis) * depth**power
+
+
 def layer_speed(fastest: float) -> float:
     """The speed that the layer is made for, rounded up.
 
     So a small change of the model leaves the layer as it is, and gradients stay exact.
     """
     return 2 ** (math.ceil(_SPEEDS_AN_OCTAVE * math.log2(fastest) + 0.5) / _SPEEDS_AN_OCTAVE)
+
+
+def _strongest(setting: Setting, axis: int) -> float:
+    """The damping at the layer's outer edge, in 1/ms."""
+    strongest = (_POWER + 1) * setting.layer_speed * _nominal_loss(setting.nbl)
+    return strongest / (2 * (setting.nbl + 0.5) * setting.spacing[axis])
 
 
 def _nominal_loss(nbl: int) -> float:

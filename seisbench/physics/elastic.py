@@ -46,6 +46,7 @@ class Elastic(StaggeredEquation):
     needs: ClassVar[tuple[str, ...]] = ("vp", "vs", "rho")
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "vs": 0.75, "rho": 1.0}
     has_free_surface = True
+    has_backward_waves = True
     stress_name = "tau"
 
     @classmethod

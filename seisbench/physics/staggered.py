@@ -7,11 +7,13 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from math import prod
+from typing import ClassVar
 
 import numpy as np
 
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Array, Fields
+from seisbench.physics.cpml import steadying
 from seisbench.physics.equation import LayerRisk, LinearisedEquation
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.layer_stability import OUTER_POINTS, growth_in_a_corner
@@ -42,6 +44,8 @@ def relaxation_time(q: Array) -> Array:
 
 class StaggeredEquation(LinearisedEquation):
     second_order = False
+    has_backward_waves: ClassVar[bool] = False
+    """Whether layers can guide waves whose energy runs against their phase, which a PML feeds."""
 
     @cached_property
     def surface(self) -> FreeSurface:
@@ -81,9 +85,10 @@ class StaggeredEquation(LinearisedEquation):
 
     def _damping(self, axis: int, index: Indices) -> Array:
         grid = self.setting
-        if grid.is_physical:  # the cap keeps the mask from falling below 0 in a corner
-            return np.minimum(-np.expm1(-grid.decay(axis, index)), 1 / grid.ndim)
-        return np.minimum(grid.sponge(axis, index), grid.layer_cap)
+        if not grid.is_physical:
+            return np.minimum(grid.sponge(axis, index), grid.layer_cap)
+        decay = grid.decay(axis, index) if grid.sponge_axes else steadying(grid, axis, index)
+        return np.minimum(-np.expm1(-decay), 1 / grid.ndim)  # so that no corner's mask is negative
 
     def layer_risk(self, peak: Mapping[str, float], corner_vp: float) -> LayerRisk | None:
         grid = self.setting
@@ -106,7 +111,7 @@ class StaggeredEquation(LinearisedEquation):
 
     def mask(self, s: Scheme, *staggered: int) -> Expr:
         """What is left of a value after a step's damping, half a point ahead along these axes."""
-        if not self.setting.sponge_axes:
+        if not (self.setting.sponge_axes or (self.setting.is_physical and self.has_backward_waves)):
             return 1
         damping = sum(
             s.profile("half_damping" if axis in staggered else "damping", axis)
@@ -141,14 +146,14 @@ class StaggeredEquation(LinearisedEquation):
 
     def _push(self, s: Scheme, _axis: int, forces: Mapping[int, Expr]) -> Changes:
         names = self.velocities()
-        fields = {names[i]: self.buoyancy(s, i) * force for i, force in forces.items()}
+        fields = {names[i]: self.mask(s, i) * self.buoyancy(s, i) * f for i, f in forces.items()}
         return fields, {f"force{i}": force for i, force in forces.items()}
 
     def adjoint_accelerate(self, s: Scheme, forces: list[Expr]) -> list[Expr]:
         """The adjoint velocity stage. Returns what the adjoint stress stage differentiates."""
         names = list(enumerate(self.velocities()))
         s.update({name: self.mask(s, i) * (s.field(name) - forces[i]) for i, name in names})
-        self.cpml.spread_loads(s, of_stress=False)
+        self.cpml.spread_loads(s, of_stress=False, mask=partial(self.mask, s))
         momenta = {name: self.buoyancy(s, i) * s.field(name) for i, name in names}
         self.cpml.remember_loads(s, momenta, of_stress=True)
         return [s.keep(momentum)[0] for momentum in momenta.values()]

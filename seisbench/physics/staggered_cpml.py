@@ -81,14 +81,17 @@ class StaggeredCpml:
             }
             s.update(new, region=face.region())
 
-    def spread_loads(self, s: Scheme, of_stress: bool) -> None:
+    def spread_loads(
+        self, s: Scheme, of_stress: bool, mask: Callable[[int], Expr] = lambda _: 1
+    ) -> None:
         """The second half of `stretch`'s transpose.
 
-        It follows the transpose of the stage itself.
+        It follows the transpose of the stage itself, which has applied `mask` for each velocity.
         """
         for face, derivatives in self._derivatives(of_stress):
             new = {
-                of: s.field(of) - self._slope(s, s.field(memory), face.axis, axis, not is_ahead)
+                of: s.field(of)
+                - mask(axis) * self._slope(s, s.field(memory), face.axis, axis, not is_ahead)
                 for memory, of, _, axis, is_ahead in derivatives
             }
             s.update(new, region=face.region(self._spill))

@@ -12,7 +12,7 @@ from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.planning.extremes import Extremes
 from seisbench.planning.support import why_no_cpml
 
-_CPML_POINTS = 20
+_CPML_POINTS, _CPML_POINTS_ON_LAND = 20, 30  # on land it has a stronger damping to hide
 _SPONGE_WAVELENGTHS = 2.5
 
 
@@ -57,7 +57,8 @@ def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms
     if not setting.is_physical:
         return _padded(setting, shape, DEFAULT_NBL if nbl is None else nbl)
     if setting.boundary == "cpml":
-        return _padded(setting, shape, _CPML_POINTS if nbl is None else nbl)
+        default = _CPML_POINTS_ON_LAND if setting.solid_surface else _CPML_POINTS
+        return _padded(setting, shape, default if nbl is None else nbl)
     points_a_ms = setting.layer_speed / min(setting.spacing)
     # A layer that no wave can cross and come back through needs no damping, and has no echo at all.
     too_far = max(math.ceil(points_a_ms * run_ms / 2), SINC_RADIUS) + SINC_RADIUS

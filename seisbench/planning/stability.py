@@ -54,6 +54,8 @@ def steadied(
     has_devitos_layer = setting.sponge_axes and not setting.is_physical
     risk = equation.layer_risk(peak, _fastest_corner(model)) if has_devitos_layer else None
     remedy = "lower --dt"
+    if setting.boundary == "cpml":
+        remedy = "a CPML can feed waves that layers guide, so try --boundary sponge"
     harmless = 10 ** (min(setting.nbl, _MOST_HARMLESS_DECADES) / steps)
     if risk and risk.growth > max(harmless, _SURELY_GROWING):
         setting = dataclasses.replace(setting, layer_cap=risk.cap)

@@ -164,6 +164,18 @@ def test_the_default_step_is_stable_in_air_over_rock(problem):
     assert abs(traces[len(traces) // 2 :]).max() < 0.05 * abs(traces).max()
 
 
+@pytest.mark.parametrize("top", [{"vp": 0.8, "vs": 0.3, "rho": 1.6}, WATER], ids=["land", "sea"])
+def test_the_cpml_does_not_feed_the_waves_that_layers_guide(top):
+    """Hard rock over soft is a plate, some of whose waves run against their phase."""
+    hard, soft = {"vp": 5.0, "vs": 2.9, "rho": 2.6}, {"vp": 2.0, "vs": 0.7, "rho": 2.0}
+    layers = [top] * 4 + [hard] * 12 + [soft] * 6 + [hard] * 18
+    model = {name: np.tile([layer[name] for layer in layers], (24, 1)) for name in top}
+    keys = {"tn": 8000, "free_surface": True}
+    traces = abs(shot("elastic", model, 10, (100, 130), [[50, 20], [150, 180]], **keys)["rec1"])
+    first, second, _, last = (part.max() for part in np.array_split(traces, 4))
+    assert last < second < first
+
+
 def test_smoothing_leaves_the_sea_as_it_is():
     model = two_layers(WATER, SEA_BED, (50, 40), 12)
     for name, values in model.items():
