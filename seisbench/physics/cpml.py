@@ -16,9 +16,8 @@ from seisbench.physics.equation import Setting
 from seisbench.physics.scheme import Expr, Scheme
 
 _POWER = 2
-# The share of the layer's greatest damping, and the power of the depth. Soft ground under a free
-# surface guides the strongest backward waves.
-_STEADYING, _STEADYING_ON_LAND = (1.0, 12), (0.4, 4)
+# The share of the layer's greatest damping, and the power of the depth.
+_STEADYING, _STEADYING_OF_A_PLATE = (1.0, 12), (0.4, 4)
 _SPEEDS_AN_OCTAVE = 4
 
 
@@ -78,7 +77,7 @@ def steadying(setting: Setting, axis: int, index: Indices) -> Array:
 
     It reflects grazing waves, so it is kept far out, and off the top face, along which shots run.
     """
-    share, power = _STEADYING_ON_LAND if setting.solid_surface else _STEADYING
+    share, power = _STEADYING_OF_A_PLATE if setting.has_a_plate else _STEADYING
     depth = np.clip((setting.nbl - setting.from_edge(axis, index)) / (setting.nbl + 0.5), 0, 1)
     if axis == setting.ndim - 1:
         depth *= index > setting.origin[axis]

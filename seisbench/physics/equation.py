@@ -44,6 +44,8 @@ class Setting:
     """In the physical scheme, whether the model has both a fluid and a solid."""
     solid_surface: bool = False
     """In the physical scheme, whether any of the free surface is solid."""
+    has_a_plate: bool = False
+    """In the physical scheme, whether a solid layer guides waves into the model's sides."""
     density_contrast: float = 1.0
     """In the physical scheme, the model's greatest density over its least."""
     derives_adjoint: bool = False

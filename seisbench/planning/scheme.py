@@ -1,7 +1,10 @@
 """Which discrete problem a case means, and the absorbing layer that goes with it."""
 
 import dataclasses
+import itertools
 import math
+
+import numpy as np
 
 from seisbench.case import DEFAULT_NBL, Case
 from seisbench.earth.interpolation import SINC_RADIUS
@@ -12,7 +15,8 @@ from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.planning.extremes import Extremes
 from seisbench.planning.support import why_no_cpml
 
-_CPML_POINTS, _CPML_POINTS_ON_LAND = 20, 30  # on land it has a stronger damping to hide
+_CPML_POINTS, _CPML_POINTS_FOR_A_PLATE = 20, 30  # the second has a stronger damping to hide
+_SOFTER = 0.75
 _SPONGE_WAVELENGTHS = 2.5
 
 
@@ -48,8 +52,17 @@ def for_its_model(equation: WaveEquation, model: Model, extremes: Extremes) -> S
         setting,
         wets_a_solid=has_solid and extremes.has_fluid,
         solid_surface=solid_surface,
+        has_a_plate=solid_surface or (has_solid and _softens_with_depth(model)),
         density_contrast=extremes.density_contrast,
     )
+
+
+def _softens_with_depth(model: Model) -> bool:
+    """Whether vs falls well below that of the rock above, in a corner of the model."""
+    *sides, depths = map(range, model.shape)
+    corners = itertools.product(*((side[:1], side[-1:]) for side in sides))
+    logs = (model.read((*corner, depths))["vs"].ravel() for corner in corners)
+    return any((vs < _SOFTER * np.maximum.accumulate(vs)).any() for vs in logs)
 
 
 def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms: float) -> Setting:
@@ -57,7 +70,7 @@ def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms
     if not setting.is_physical:
         return _padded(setting, shape, DEFAULT_NBL if nbl is None else nbl)
     if setting.boundary == "cpml":
-        default = _CPML_POINTS_ON_LAND if setting.solid_surface else _CPML_POINTS
+        default = _CPML_POINTS_FOR_A_PLATE if setting.has_a_plate else _CPML_POINTS
         return _padded(setting, shape, default if nbl is None else nbl)
     points_a_ms = setting.layer_speed / min(setting.spacing)
     # A layer that no wave can cross and come back through needs no damping, and has no echo at all.
