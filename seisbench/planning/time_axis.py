@@ -142,7 +142,13 @@ def _with_true_times(axis: TimeAxis, equation: WaveEquation) -> TimeAxis:
     """
 
     def lag(taps: list[Tap]) -> float:
-        return next((equation.lag(t.field) for t in taps if t.field in equation.fields()), 0.0)
+        fields = {equation.lag(t.field): t.field for t in taps if t.field in equation.fields()}
+        if len(fields) > 1:
+            raise InputError(
+                f"one trace taps {' and '.join(fields.values())}, whose lags differ",
+                "give each `lag` a kind of trace of its own",
+            )
+        return next(iter(fields), 0.0)
 
     lags = {kind: lag(taps) for kind, taps in equation.receivers().items()}
     delay = 0.0 if equation.second_order else 0.5 + lag(equation.source())
