@@ -29,7 +29,7 @@ _MEDIUM = {"vp": 1.5, "vs": 0.75, "rho": 1.0, "qp": 100.0, "qs": 70.0}
 _MEDIUM |= {"epsilon": 0.22, "delta": 0.18, "theta": 0.0, "phi": 0.0}
 _NBL = 10
 _MOST_ECHO = {10: 0.05, 20: 0.01}
-_WINDOW, _JUDGED_WINDOWS = 4000, 4
+_LONG_RUN, _WINDOWS = 20_000, 5
 _RAYLEIGH_ERROR = 0.01
 
 
@@ -152,19 +152,15 @@ def _grazing(case: Case, solver: Solver) -> Iterator[Finding]:
 def _long_run(case: Case, solver: Solver) -> Finding:
     """The energy of a window of time is the sum of the squared changes of traces all over the grid.
 
-    Each window must have less than the one before, until only rounding is left. A sinc also hears
-    waves of two points, which linger and drift in and out of the layer. So in the physical scheme
-    a window is held to the larger of the two before, and one more window shows any lasting rise.
+    Each window must have less than the one before, until only rounding is left.
     """
-    before, shape = 2 if case.scheme == "physical" else 1, np.array([35, 49])
-    steps = _WINDOW * (before + _JUDGED_WINDOWS)
+    shape = np.array([35, 49])
     receivers = noise("long run", (range(100), range(2))) * (shape - 1) * _SPACING
-    keys: dict[str, Any] = {"shape": shape.tolist(), "source": (113, 104), "steps": steps}
+    keys: dict[str, Any] = {"shape": shape.tolist(), "source": (113, 104), "steps": _LONG_RUN}
     traces = _shot(case, solver, receivers, **keys)
     changes = np.square(np.diff(next(iter(traces.values())), axis=0), dtype=float)
-    energies = np.array([window.sum() for window in np.array_split(changes, steps // _WINDOW)])
-    floor = energies[0] * tolerance.rounding(case.dtype, steps) ** 2
-    earlier = np.array([energies[:end][-before:].max() for end in range(1, len(energies))])
-    rise = float(np.max(energies[1:] / np.maximum(earlier, floor)))
+    energies = np.array([window.sum() for window in np.array_split(changes, _WINDOWS)])
+    floor = energies[0] * tolerance.rounding(case.dtype, _LONG_RUN) ** 2
+    rise = float(np.max(energies[1:] / np.maximum(energies[:-1], floor)))
     where = seeded.fault_in(traces) or ", ".join(f"{each:.2g}" for each in energies / energies[0])
-    return Finding(f"energy's largest rise in {steps:,} steps", rise, 1.0, where)
+    return Finding(f"energy's largest rise in {_LONG_RUN:,} steps", rise, 1.0, where)
