@@ -1,7 +1,8 @@
 """The nodes that sources and receivers touch, and their weights, worked out afresh.
 
 The solver folds and shifts runs of weights. Here each node's weight comes from a formula in its
-distance from the point. The two share only constants, so that one checks the other.
+distance from the point. The two share only constants and what they find of the model, so that one
+checks the other.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from seisbench.certificate.arithmetic import Sized
 from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import KAISER_SHAPE, SINC_RADIUS
 from seisbench.earth.model import Array, Box
+from seisbench.earth.surroundings import Surroundings
 from seisbench.physics.equation import Setting, Tap, WaveEquation
 from seisbench.physics.weights import staggered_weights
 
@@ -29,6 +31,16 @@ class Along(NamedTuple):
     weight: Array
     size: Array
     """The weight if none of its terms cancelled."""
+
+
+class _Points(NamedTuple):
+    """Along one axis, as columns. All but the places are as in `Surroundings`."""
+
+    places: Array
+    is_cut: Array
+    first: Array
+    last: Array
+    in_fluid: Array
 
 
 class Footprints(NamedTuple):
@@ -79,18 +91,32 @@ def furthest(setting: Setting, tap: Tap) -> int:
     return radius + setting.space_order // 2 * (tap.behind is not None)
 
 
-def footprints(equation: WaveEquation, tap: Tap, places: Array, factor: float) -> Footprints:
+def footprints(
+    equation: WaveEquation,
+    tap: Tap,
+    places: Array,
+    factor: float,
+    around: Surroundings | None = None,
+) -> Footprints:
     """`places` has a row for each point, in spacings from the corner of the physical grid."""
-    x, *others = (_along(equation, tap, axis, each) for axis, each in enumerate(places.T))
+    x, *others = (_along(equation, tap, axis, each, around) for axis, each in enumerate(places.T))
     return Footprints([Along(x.node, factor * x.weight, abs(factor) * x.size), *others])
 
 
-def _along(equation: WaveEquation, tap: Tap, axis: int, places: Array) -> Along:
-    setting = equation.setting
-    distinct, which = np.unique(places[:, None], return_inverse=True)
-    far, places = furthest(setting, tap), distinct[:, None]
-    node = np.floor(places).astype(np.int64) + np.arange(-far, far + 1)
-    terms = _terms(equation, tap, axis, places, node)
+def _along(
+    equation: WaveEquation, tap: Tap, axis: int, places: Array, around: Surroundings | None
+) -> Along:
+    setting, columns = equation.setting, np.zeros((len(places), 5))
+    columns[:, 0] = places
+    if around:
+        cut = around.is_cut[:, axis]
+        columns[:, 1:] = np.c_[
+            cut, cut * around.first[:, axis], cut * around.last[:, axis], around.in_fluid
+        ]
+    distinct, which = np.unique(columns, axis=0, return_inverse=True)
+    far, points = furthest(setting, tap), _Points(*distinct.T[:, :, None])
+    node = np.floor(points.places).astype(np.int64) + np.arange(-far, far + 1)
+    terms = _terms(equation, tap, axis, points, node)
     node += setting.origin[axis]
     physical = setting.physical[axis]
     allowed = range(max(physical.start - setting.undamped, 0), physical.stop + setting.undamped)
@@ -106,15 +132,18 @@ def _along(equation: WaveEquation, tap: Tap, axis: int, places: Array) -> Along:
 
 
 def _terms(
-    equation: WaveEquation, tap: Tap, axis: int, places: Array, node: Indices
+    equation: WaveEquation, tap: Tap, axis: int, points: _Points, node: Indices
 ) -> list[Array]:
     """The terms of each node's weight: its own and its image's, through any difference."""
     setting, is_derived = equation.setting, tap.behind == axis
     has_surface = setting.free_surface and axis == setting.ndim - 1
     is_ahead = axis in equation.stagger(tap.field)
+    places = points.places
     if setting.is_physical:
         places = snapped(places - is_ahead / 2 + is_derived / 2)
-    kernel = _sinc(places) if setting.is_physical else lambda n: (1 - abs(n - places)).clip(0)
+    kernel = (
+        _sinc(places, points) if setting.is_physical else lambda n: (1 - abs(n - places)).clip(0)
+    )
 
     def of_quantity(n: Any) -> list[Array]:
         if not (has_surface and setting.is_physical and is_ahead >= is_derived):
@@ -122,7 +151,8 @@ def _terms(
         if is_ahead and not is_derived:
             return [kernel(n) * (n >= 0), kernel(-1 - n) * (n >= 0) * (-1) ** tap.vanishes]
         above = kernel(0) + 2 * sum(kernel(-depth) for depth in range(1, SINC_RADIUS))
-        through_surface = above * _EXTRAPOLATED.take(n, mode="clip") * (not tap.vanishes)
+        above *= (not tap.vanishes) * (1 - points.in_fluid)
+        through_surface = above * _EXTRAPOLATED.take(n, mode="clip")
         return [kernel(n) * (n > 0), -kernel(-n) * (n > 0), through_surface]
 
     def of_field(n: Indices) -> list[Array]:
@@ -142,14 +172,29 @@ def _terms(
     return [sign * term * (node > 0) for sign in (1, -1) for term in of_field(sign * node)]
 
 
-def _sinc(places: Array) -> Callable[[Any], Array]:
+def _sinc(places: Array, points: _Points) -> Callable[[Any], Array]:
     """The weight of any node, for points at a column of places."""
     start = np.floor(places).astype(np.int64) - SINC_RADIUS
     apart = start + np.arange(2 * SINC_RADIUS + 2) - places
     window = np.i0(KAISER_SHAPE * np.sqrt((1 - (apart / SINC_RADIUS) ** 2).clip(0)))
     table = np.where(places % 1, np.sinc(apart) * window * (abs(apart) < SINC_RADIUS), apart == 0)
     table /= table.sum(axis=1, keepdims=True)
+    if len(cut := np.flatnonzero(points.is_cut)):
+        ends = ((end - places)[cut] for end in (points.first, points.last))
+        table[cut] = _polynomial(apart[cut], *ends)
     return lambda n: np.take_along_axis(table, (n - start).clip(0, table.shape[1] - 1), axis=1)
+
+
+def _polynomial(apart: Array, first: Array, last: Array) -> Array:
+    """The weights of nodes at these distances. Only the nearest few between the ends count."""
+    is_allowed = (apart > first - 0.5) & (apart < last + 0.5)
+    nearness = np.where(is_allowed, abs(apart), np.inf).argsort(axis=1).argsort(axis=1)
+    is_used = is_allowed & (nearness < 3 + (first * last <= 0))
+    gaps = apart[:, None] - apart[:, :, None]
+    factors = np.divide(
+        apart[:, None], gaps, out=np.ones_like(gaps), where=is_used[:, None] & (gaps != 0)
+    )
+    return np.asarray(is_used * factors.prod(axis=2))
 
 
 def _on_span(along: Along, weights: Array, span: range) -> Array:

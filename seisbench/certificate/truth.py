@@ -13,6 +13,7 @@ from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.equation import LinearisedEquation
+from seisbench.physics.taps import surroundings_for
 from seisbench.planning.axes import kernel_axes
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import grown
@@ -75,7 +76,10 @@ class Truth:
         factor *= self.plan.setting.source_strength if port.trace in AT_THE_SOURCE else 1
         for start in range(0, len(numbers), _POINTS_AT_ONCE):
             some = slice(start, start + _POINTS_AT_ONCE)
-            yield some, footprints(equation, tap, places[numbers[some]], factor)
+            around = surroundings_for(
+                equation.setting, [tap], self.plan.model, places[numbers[some]]
+            )
+            yield some, footprints(equation, tap, places[numbers[some]], factor, around)
 
     @cached_property
     def _receivers(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from seisbench.case import DEFAULTS, KEYS, SHOT_KEYS, Case, Key, flag
+from seisbench.case import DEFAULTS, KEYS, SHOT_KEYS, Affects, Case, Key, flag, keys_affecting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -162,8 +162,10 @@ def _overruled(base: Mapping[str, Any], typed: Mapping[str, Any]) -> set[str]:
     is_physical = typed.get("scheme", base.get("scheme")) == "physical"
     if is_physical and "wavelet" in typed and "wavelet" not in base:
         overruled.add("f0")  # it was the Ricker's
-    restated = typed.keys() & base.keys() & {"problem", "scheme"}
-    has_other_stages = any(typed[name] not in (base[name], (base[name],)) for name in restated)
+    restated = typed.keys() & set(keys_affecting(Affects.GRAPH))
+    has_other_stages = any(
+        typed[name] not in (base.get(name), (base.get(name),)) for name in restated
+    )
     if has_other_stages and len(base.get("block_shape", ())) > 1:
         overruled.add("block_shape")
     return overruled

@@ -70,13 +70,14 @@ def _gaps(times: Array, values: Array, peak: float) -> NDArray[np.intp]:
     """The long intervals that are silent, or in which one spline would swing far out."""
     lengths = np.diff(times)
     beside = np.pad(lengths, 1, constant_values=np.inf)
-    long = np.flatnonzero(lengths > _GAP * np.minimum(beside[:-2], beside[2:]))
+    ends = np.maximum(abs(values[:-1]), abs(values[1:]))
+    growth = lengths / np.minimum(beside[:-2], beside[2:])
+    long = np.flatnonzero(growth > np.where(ends == 0, 1 + _EVEN, _GAP))
     if not long.size:
         return long
     inside = times[long] + lengths[long] * np.array([[0.25], [0.5], [0.75]])
     swing = abs(_spline(times, values)(inside) - np.interp(inside, times, values)).max(axis=0)
-    ends = np.maximum(abs(values[long]), abs(values[long + 1]))
-    return np.asarray(long[(swing > _WILD * ends) | (ends <= SILENT * peak)])
+    return np.asarray(long[(swing > _WILD * ends[long]) | (ends[long] <= SILENT * peak)])
 
 
 def _filtered(times: Array, values: Array, start: float, step: float, count: int) -> Array:

@@ -3,6 +3,7 @@
 They are products of one weight for each axis, so all here is along one axis, in spacings.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,6 +40,14 @@ class Weights:
 
     def moved(self, nodes: int) -> "Weights":
         return Weights(self.first + nodes, self.values)
+
+    def unless(self, points: NDArray[np.bool_], others: "Weights") -> "Weights":
+        """With the weights of `others` for these points."""
+        width = max(len(self.values), len(others.values))
+        own, theirs = (
+            np.pad(w.values, ((0, width - len(w.values)), (0, 0))) for w in (self, others)
+        )
+        return Weights(np.where(points, others.first, self.first), np.where(points, theirs, own))
 
     def convolved(self, stencil: Sequence[float], start: int) -> "Weights":
         """Each node becomes a stencil, which starts at the offset `start` from it."""
@@ -102,6 +111,16 @@ def sinc(places: Array, ahead: float = 0) -> Weights:
     values /= values.sum(axis=0)
     node[between] -= SINC_RADIUS - 1
     return Weights(node, values)
+
+
+def lagrange(places: Array, first: NDArray[np.int64], last: NDArray[np.int64]) -> Weights:
+    """The cubic through the nearest nodes from `first` to `last`; outside them, the parabola."""
+    counts = np.minimum(last - first + 1, np.where((first <= places) & (places <= last), 4, 3))
+    start = (cells(places) - 1).clip(first, last + 1 - counts)
+    values = (np.arange(4)[:, None] < counts).astype(float)
+    for node, other in itertools.permutations(range(4), 2):
+        values[node] *= np.where(other < counts, (places - start - other) / (node - other), 1)
+    return Weights(start, values)
 
 
 def _split(places: Array) -> tuple[NDArray[np.int64], Array]:

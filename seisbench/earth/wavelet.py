@@ -89,6 +89,8 @@ class Wavelet:
             raise InputError(
                 f"{self.name} spans {start:g} to {end:g} ms, and the run takes steps of "
                 f"{step_ms:.4g} ms until {run_ms:.4g} ms; give its times in ms"
+                + ", or raise --tn"
+                * bool(start > start_ms + step_ms)
             )
         values = self.curve.sampled(start_ms, step_ms, samples, band_limited)
         return _within_float32(self.name, values)

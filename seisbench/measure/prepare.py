@@ -1,6 +1,7 @@
 """All that comes before the slow part: the environment, remembered tuning, the plan, refusals."""
 
 import dataclasses
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -26,6 +27,8 @@ from seisbench.runtime.cores import Placement, place
 from seisbench.runtime.thread_room import new_stack_bytes
 from seisbench.runtime.world import World
 from seisbench.text import size
+
+_MOSTLY_LAYER = 4
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ def _of_the_node(
     need = plan.memory_bytes * ranks_here // plan.job_ranks + in_scratch
     need, free = max(world.allgather((need, free_bytes())), key=lambda pair: pair[0] - pair[1])
     if need > free:
-        mend = f"a smaller grid or more nodes{_gradients_mend(plan)}"
+        mend = f"{_smaller(plan)} or more nodes{_gradients_mend(plan)}"
         yield CannotRunError(
             f"this case needs about {size(need)} on a node that has {size(free)} free",
             f"use {mend}",
@@ -118,12 +121,18 @@ def _of_the_limits(plan: Plan, world: World) -> Iterator[CannotRunError]:
     limits = [limit for each in world.allgather(memory_limits()) for limit in each]
     limit = min(limits, key=lambda each: each.room, default=None)
     if limit and arrays + stacks > limit.room:
-        mend = f"a smaller grid or more ranks{_gradients_mend(plan)}"
+        mend = f"{_smaller(plan)} or more ranks{_gradients_mend(plan)}"
         yield CannotRunError(
             f"this case needs about {size(arrays + stacks)} more in each process, and {limit} "
             f"leaves {size(limit.room)}",
             f"raise the limit, or use {'fewer --threads' if stacks > arrays else mend}",
         )
+
+
+def _smaller(plan: Plan) -> str:
+    if plan.points < _MOSTLY_LAYER * math.prod(plan.model.shape):
+        return "a smaller grid"
+    return f"an --nbl under {plan.setting.nbl:,}, as most points absorb, or a smaller grid"
 
 
 def _gradients_mend(plan: Plan) -> str:

@@ -115,15 +115,17 @@ class Elastic(StaggeredEquation):
         return super().coefficients(medium) | moduli | self.sea_floor.coefficients(mu)
 
     def source(self) -> list[Tap]:
-        grid, vanishes = self.setting, not self.setting.solid_surface
-        return [Tap(self.stress((i, i)), grid.dt, vanishes=vanishes) for i in grid.axes]
+        return [self._of_dilation(self.stress((i, i)), self.setting.dt) for i in self.setting.axes]
 
     def receivers(self) -> dict[str, list[Tap]]:
-        velocities, vanishes = enumerate(self.velocities()), not self.setting.solid_surface
+        velocities = enumerate(self.velocities())
         return {
             "rec1": [Tap(self.stress(self.pairs()[-1]))],
-            "rec2": [Tap(name, behind=axis, vanishes=vanishes) for axis, name in velocities],
+            "rec2": [self._of_dilation(name, behind=axis) for axis, name in velocities],
         }
+
+    def _of_dilation(self, field: str, scale: float = 1.0, behind: int | None = None) -> Tap:
+        return Tap(field, scale, behind, not self.setting.solid_surface, is_dilation=True)
 
     def step(self, s: Scheme) -> None:
         stresses = {pair: s.field(self.stress(pair)) for pair in self.pairs()}

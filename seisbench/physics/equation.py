@@ -120,6 +120,12 @@ class Tap:
     """If it is set, the tap is the field's derivative along this axis, half a point behind."""
     vanishes: bool = True
     """Whether it is zero on a free surface, as a pressure is. Only the physical scheme asks."""
+    is_dilation: bool = False
+    """Whether it reads a change of volume at the nodes, or feeds a stress rate there.
+
+    Either jumps with the stiffness, so the physical scheme takes no node from across an interface.
+    It vanishes on a fluid's surface, whatever `vanishes` says.
+    """
 
 
 @dataclass(frozen=True)

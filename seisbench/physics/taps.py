@@ -1,9 +1,10 @@
 """The nodes that a tap touches round a source or a receiver, and their weights, axis by axis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from seisbench.earth.interpolation import SINC_RADIUS, Weights, linear, sinc
-from seisbench.earth.model import Array
+from seisbench.earth.interpolation import SINC_RADIUS, Weights, lagrange, linear, sinc
+from seisbench.earth.model import Array, Model
+from seisbench.earth.surroundings import Surroundings, surroundings
 from seisbench.physics.equation import Setting, Tap, WaveEquation
 from seisbench.physics.weights import staggered_weights
 
@@ -25,14 +26,32 @@ def reach_of(equation: WaveEquation, tap: Tap) -> list[tuple[int, int]]:
     return reach
 
 
+def surroundings_for(
+    setting: Setting, taps: Iterable[Tap], model: Model, places: Array
+) -> Surroundings | None:
+    """None if the weights of these taps do not depend on the model."""
+    is_needed = setting.is_physical and any(tap.is_dilation for tap in taps)
+    return surroundings(model, places) if is_needed else None
+
+
 def weights_along(
-    equation: WaveEquation, tap: Tap, axis: int, metres: Array, span: range
+    equation: WaveEquation,
+    tap: Tap,
+    axis: int,
+    metres: Array,
+    span: range,
+    around: Surroundings | None = None,
 ) -> Weights:
     """For points at these coordinates, and the nodes of the padded grid that are in `span`."""
     setting = equation.setting
     at_surface = setting.free_surface and axis == setting.ndim - 1
-    rule = _by_sinc if setting.is_physical else _as_devito
-    weights = rule(equation, tap, axis, metres / setting.spacing[axis], at_surface)
+    places = metres / setting.spacing[axis]
+    if setting.is_physical:
+        weights = _by_sinc(
+            equation, tap, axis, places, at_surface, around if tap.is_dilation else None
+        )
+    else:
+        weights = _as_devito(equation, tap, axis, places, at_surface)
     physical = setting.physical[axis]
     start = max(span.start, physical.start - setting.undamped)
     stop = min(span.stop, physical.stop + setting.undamped)
@@ -57,12 +76,22 @@ def _as_devito(
 
 
 def _by_sinc(
-    equation: WaveEquation, tap: Tap, axis: int, places: Array, at_surface: bool
+    equation: WaveEquation,
+    tap: Tap,
+    axis: int,
+    places: Array,
+    at_surface: bool,
+    around: Surroundings | None,
 ) -> Weights:
     is_ahead, is_derived = axis in equation.stagger(tap.field), tap.behind == axis
     weights = sinc(places, (is_ahead - is_derived) / 2)
+    if around and (is_cut := around.is_cut[:, axis]).any():
+        weights = weights.unless(
+            is_cut, lagrange(places, around.first[:, axis], around.last[:, axis])
+        )
     if at_surface and is_ahead == is_derived:
-        weights = weights.folded(_odd if tap.vanishes else _odd_about_its_value)
+        own = weights.folded(_odd if tap.vanishes else _odd_about_its_value)
+        weights = own.unless(around.in_fluid, weights.folded(_odd)) if around else own
     elif at_surface and is_ahead:
         weights = weights.folded(_between_nodes(-1 if tap.vanishes else 1))
     if not is_derived:

@@ -57,7 +57,7 @@ class Viscoacoustic(StaggeredEquation):
         }
 
     def source(self) -> list[Tap]:
-        return [Tap("p", self.setting.dt)]
+        return [Tap("p", self.setting.dt, is_dilation=True)]
 
     def receivers(self) -> dict[str, list[Tap]]:
         return {"rec": [Tap("p")]}

@@ -16,11 +16,10 @@ _MEND = "give a depth of more than 0, or drop --free-surface"
 
 
 def check_sources(equation: WaveEquation, sources: Array, origin: str) -> None:
-    setting = equation.setting
-    is_muted = setting.free_surface and all(vanishes(setting, tap) for tap in equation.source())
-    if is_muted and len(silent := np.flatnonzero(sources[:, -1] == 0)):
+    if equation.setting.free_surface and len(silent := np.flatnonzero(sources[:, -1] == 0)):
         raise InputError(
-            f"{origin}: shot {silent[0] + 1} lies on the free surface, and sends out nothing", _MEND
+            f"{origin}: shot {silent[0] + 1} lies on the free surface, where a pressure vanishes",
+            _MEND,
         )
 
 

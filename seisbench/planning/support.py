@@ -66,7 +66,8 @@ def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
         raise UnsupportedError("a CPML of one point can be unstable", "give --nbl 10 or more")
     if case.free_surface and case.source and case.source[-1] == 0:
         raise InputError(
-            "a source on a free surface sends out nothing", "give --source a depth of more than 0"
+            "a source cannot lie on a free surface, where a pressure vanishes",
+            "give --source a depth of more than 0",
         )
 
 

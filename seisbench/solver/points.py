@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import Weights, cells
-from seisbench.earth.model import Array, Box
+from seisbench.earth.model import Array, Box, Model
 from seisbench.physics.equation import Tap, WaveEquation
-from seisbench.physics.taps import reach_of, weights_along
+from seisbench.physics.taps import reach_of, surroundings_for, weights_along
 from seisbench.runtime.domain import Domain, overlap
 
 
@@ -26,7 +27,12 @@ class Points:
     """The sources or receivers at `positions` that lie on this rank, or touch it through `taps`."""
 
     def __init__(
-        self, domain: Domain, equation: WaveEquation, positions: Array, taps: Sequence[Tap]
+        self,
+        domain: Domain,
+        equation: WaveEquation,
+        model: Model,
+        positions: Array,
+        taps: Sequence[Tap],
     ) -> None:
         self._domain, self._equation, self._total = domain, equation, len(positions)
         setting, box = equation.setting, fed_box(domain)
@@ -34,13 +40,16 @@ class Points:
         low, high = np.array([(span.start, span.stop) for span in box]).T
         before, after = np.max([reach_of(equation, tap) for tap in taps], axis=0).T
         held = ((cell >= low) & (cell < high)).all(axis=1)
+        near = np.flatnonzero(((cell >= low - after) & (cell < high + before)).all(axis=1))
+        self._positions = positions[near]
+        self._around = surroundings_for(setting, taps, model, self._positions / setting.spacing)
         # A point on a node needs no neighbours, so only its weights tell whether it reaches here.
-        near = np.flatnonzero(((cell >= low - after) & (cell < high + before)).all(axis=1) & ~held)
+        outside = np.flatnonzero(~held[near])
         for tap in taps:
-            counts = [along.counts for along in self._weights(tap, positions[near], box)]
-            held[near] |= np.all(counts, axis=0)
+            counts = [along.counts for along in self._weights(tap, outside, box)]
+            held[near[outside]] |= np.all(counts, axis=0)
         self.numbers = np.flatnonzero(held)
-        self.cells, self._positions = cell[held], positions[held]
+        self.cells, self._own = cell[held], np.flatnonzero(held[near])
 
         holders = held.astype(np.int32)
         domain.world.add_up(holders)
@@ -49,7 +58,7 @@ class Points:
 
     def weights(self, tap: Tap, box: Box) -> list[Weights]:
         """Along each axis, for the nodes in a box."""
-        return self._weights(tap, self._positions, box)
+        return self._weights(tap, self._own, box)
 
     def complete(self, trace: NDArray[Any]) -> None:
         """Turn partial sums into the whole value, on every rank that holds a part."""
@@ -76,6 +85,8 @@ class Points:
             traces[:, numbers] = values
         return traces
 
-    def _weights(self, tap: Tap, positions: Array, box: Box) -> list[Weights]:
-        axes = enumerate(zip(positions.T, box, strict=True))
-        return [weights_along(self._equation, tap, axis, *each) for axis, each in axes]
+    def _weights(self, tap: Tap, points: Indices, box: Box) -> list[Weights]:
+        """`points` are numbered among those that are near this rank."""
+        axes = enumerate(zip(self._positions[points].T, box, strict=True))
+        around = self._around and self._around.of(points)
+        return [weights_along(self._equation, tap, axis, *each, around) for axis, each in axes]

@@ -46,7 +46,9 @@ class PortTables:
         for name in dict.fromkeys(port.trace for port in self._ports):
             taps = {port: tap_of(equation, port) for port in self._ports if port.trace == name}
             positions = sources if name in AT_THE_SOURCE else receivers
-            placed[name] = Points(self._domain, equation, positions, [*taps.values()])
+            placed[name] = Points(
+                self._domain, equation, self._plan.model, positions, [*taps.values()]
+            )
             for port, tap in taps.items():
                 self._fill(port, tap, placed[name])
         return placed

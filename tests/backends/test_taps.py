@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from seisbench.certificate.footprints import footprints, snapped
+from seisbench.earth.array_model import ArrayModel
+from seisbench.earth.surroundings import surroundings
 from seisbench.physics import Setting, Tap
 from seisbench.physics.elastic import Elastic
 from seisbench.physics.taps import reach_of, weights_along
@@ -76,3 +78,16 @@ def test_the_certificate_finds_the_same_weights_and_the_stated_reach_holds(schem
         assert abs(matrix - [np.bincount(*pair, SIZE) for pair in pairs]).max() < 1e-14, tap
         (point, node), (before, after) = matrix.nonzero(), reach_of(equation, tap)[1]
         assert -before <= min(node - cells[point]) and max(node - cells[point]) <= after, tap
+
+
+def test_a_points_box_stays_on_its_side_of_a_dipping_interface():
+    x, y, z = np.indices((40, 12, 14))
+    is_rock = z > 3 + x / 9 + y / 4
+    places = np.random.default_rng(0).uniform(3, (35, 7, 9), (300, 3))
+    around = surroundings(ArrayModel(x.shape, {"vp": np.where(is_rock, 3, 1.5)}), places)
+    for place, first, last, is_cut in zip(places, *around[:3], strict=True):
+        own = is_rock[tuple(place.round().astype(int))]
+        assert (is_rock[tuple(map(slice, first, last + 1))] == own).all()
+        whole = is_rock[tuple(slice(n - 3, n + 5) for n in place.astype(int))]
+        assert is_cut.any() == (whole != own).any()
+    assert 0 < around.is_cut.any(axis=1).sum() < len(places)

@@ -176,6 +176,33 @@ def test_the_cpml_does_not_feed_the_waves_that_layers_guide(top):
     assert last < second < first
 
 
+@pytest.mark.parametrize(("problem", "kind"), [("viscoacoustic", "rec"), ("elastic", "rec2")])
+def test_a_point_in_rock_takes_nothing_from_the_air_above(problem, kind):
+    """Within the rock, a trace is smooth in the depths of its source and its receiver."""
+    model = two_layers({"vp": 0.34, "vs": 0.0, "rho": 0.1}, SEA_BED, (50, 30), 10)
+    model = {name: model[name] for name in find_equation(problem).needs if name in model}
+
+    def traces(depth):
+        receivers = [[400, 100], [400, 105], [400, 110]]
+        return shot(problem, model, 10, (100, depth), receivers, tn=350)[kind]
+
+    above, between, below = map(traces, (100, 105, 110))
+    assert worst(between, (above + below) / 2) < 0.02
+    assert worst(between[:, 1:2], between[:, ::2].mean(axis=1, keepdims=True)) < 0.02
+
+
+def test_a_distant_coast_changes_nothing_in_the_water():
+    def traces(has_coast):
+        model = two_layers(WATER, SEA_BED, (120, 30), 20)
+        for name, values in model.items():
+            values[-1, 0] = SEA_BED[name] if has_coast else WATER[name]
+        keys = {"tn": 400, "free_surface": True, "nbl": 30}
+        return shot("elastic", model, 10, (200, 3), [[400, 4], [400, 100]], **keys)
+
+    coastal, open_sea = traces(True), traces(False)
+    assert max(worst(coastal[name], open_sea[name]) for name in open_sea) < 0.01
+
+
 def test_smoothing_leaves_the_sea_as_it_is():
     model = two_layers(WATER, SEA_BED, (50, 40), 12)
     for name, values in model.items():
