@@ -26,7 +26,8 @@ class Surroundings(NamedTuple):
     in_fluid: NDArray[np.bool_]
 
     def of(self, points: Indices) -> "Surroundings":
-        return self._make(each[points] for each in self)
+        first, last, is_cut, in_fluid = self
+        return Surroundings(first[points], last[points], is_cut[points], in_fluid[points])
 
 
 def surroundings(model: Model, places: Array) -> Surroundings:

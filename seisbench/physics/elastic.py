@@ -120,12 +120,12 @@ class Elastic(StaggeredEquation):
     def receivers(self) -> dict[str, list[Tap]]:
         velocities = enumerate(self.velocities())
         return {
-            "rec1": [Tap(self.stress(self.pairs()[-1]))],
+            "rec1": [Tap(self.stress(self.pairs()[-1]), one_sided=True)],
             "rec2": [self._of_dilation(name, behind=axis) for axis, name in velocities],
         }
 
     def _of_dilation(self, field: str, scale: float = 1.0, behind: int | None = None) -> Tap:
-        return Tap(field, scale, behind, not self.setting.solid_surface, is_dilation=True)
+        return Tap(field, scale, behind, not self.setting.solid_surface, one_sided=True)
 
     def step(self, s: Scheme) -> None:
         stresses = {pair: s.field(self.stress(pair)) for pair in self.pairs()}

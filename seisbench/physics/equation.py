@@ -120,10 +120,10 @@ class Tap:
     """If it is set, the tap is the field's derivative along this axis, half a point behind."""
     vanishes: bool = True
     """Whether it is zero on a free surface, as a pressure is. Only the physical scheme asks."""
-    is_dilation: bool = False
-    """Whether it reads a change of volume at the nodes, or feeds a stress rate there.
+    one_sided: bool = False
+    """Whether it lies on the nodes and jumps or bends at an interface, as a stress does.
 
-    Either jumps with the stiffness, so the physical scheme takes no node from across an interface.
+    The physical scheme then takes no node from across one.
     It vanishes on a fluid's surface, whatever `vanishes` says.
     """
 

@@ -30,7 +30,7 @@ def surroundings_for(
     setting: Setting, taps: Iterable[Tap], model: Model, places: Array
 ) -> Surroundings | None:
     """None if the weights of these taps do not depend on the model."""
-    is_needed = setting.is_physical and any(tap.is_dilation for tap in taps)
+    is_needed = setting.is_physical and any(tap.one_sided for tap in taps)
     return surroundings(model, places) if is_needed else None
 
 
@@ -48,7 +48,7 @@ def weights_along(
     places = metres / setting.spacing[axis]
     if setting.is_physical:
         weights = _by_sinc(
-            equation, tap, axis, places, at_surface, around if tap.is_dilation else None
+            equation, tap, axis, places, at_surface, around if tap.one_sided else None
         )
     else:
         weights = _as_devito(equation, tap, axis, places, at_surface)

@@ -57,10 +57,10 @@ class Viscoacoustic(StaggeredEquation):
         }
 
     def source(self) -> list[Tap]:
-        return [Tap("p", self.setting.dt, is_dilation=True)]
+        return [Tap("p", self.setting.dt, one_sided=True)]
 
     def receivers(self) -> dict[str, list[Tap]]:
-        return {"rec": [Tap("p")]}
+        return {"rec": [Tap("p", one_sided=True)]}
 
     def step(self, s: Scheme) -> None:
         p = s.field("p")
