@@ -7,6 +7,7 @@ import pytest
 from helpers import device_of, require, source_of
 
 from seisbench import Case
+from seisbench.case import DEFAULT_NBL
 from seisbench.earth.noise import noise
 from seisbench.measure.build import solve
 from seisbench.physics.registry import BUILT_IN
@@ -60,7 +61,7 @@ def test_checkpoints_give_the_same_gradient(problem):
 def test_the_gradient_of_mu_is_zero_in_water():
     case = Case(problem="elastic", operator="jacobian_adjoint", shape=(20, 18), steps=150)
     gradient = solve(plan_case(case), World()).fields["grad_mu"]
-    sea_floor = case.nbl + 18 // 3
+    sea_floor = DEFAULT_NBL + 18 // 3
     assert not gradient[:, :sea_floor].any()
     assert gradient[:, sea_floor].all()
 

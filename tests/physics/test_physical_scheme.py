@@ -240,7 +240,6 @@ def gradient_is_the_derivative(problem, **keys):
     plan = plan_case(case.replace(scheme="physical"), arrays=earth)
     data = {name: random.normal(size=(65, 9)) for name in plan.equation.receivers()}
     moved = [name for name in ("vp", "vs", "rho") if name in earth]
-    moved = ["vp"] if problem == "acoustic_sa" else moved
     change = {name: 1e-5 * earth[name] * random.uniform(-1, 1, shape) for name in moved}
     ends = [earth | {name: earth[name] + way * change[name] for name in moved} for way in (1, -1)]
     above, below = map(plan.equation.parameters, ends)
@@ -254,13 +253,9 @@ def gradient_is_the_derivative(problem, **keys):
         assert slope == pytest.approx(difference, 1e-6, 0)
 
 
-def test_gradients_are_exact_on_three_ranks():
-    code = "[gradient_is_the_derivative(p, boundary='sponge') for p in BUILT_IN]"
-    call_in(__file__, code, ranks=3)
-
-
-def test_the_elastic_gradient_is_exact_where_the_sea_floor_enters_a_cpml():
-    gradient_is_the_derivative("elastic")
+def test_the_gradient_is_exact_on_three_ranks_where_the_sea_floor_enters_a_cpml():
+    """`seisbench test` does the other problems on three ranks, in models without a fluid."""
+    call_in(__file__, "gradient_is_the_derivative('elastic')", ranks=3)
 
 
 @pytest.mark.parametrize("problem", ["tti", "viscoelastic"])
