@@ -1,6 +1,6 @@
 """A plan's step on a tiny grid of a random model, where a dot test takes no time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,8 @@ import numpy as np
 
 from seisbench.case import Affects, Case, keys_affecting
 from seisbench.compiler.arrays import Region
-from seisbench.earth.model import Box, Fields, Model
+from seisbench.earth.array_model import ArrayModel
+from seisbench.earth.model import Fields, Model
 from seisbench.earth.noise import noise
 from seisbench.earth.presets import RANDOM_RANGES
 from seisbench.measure import seeded
@@ -74,7 +75,7 @@ class Miniature:
         np.save(path := scratch / "receivers.npy", receivers)
         steps = _STEPS_A_POINT * (max(case.shape) + 2 * (case.nbl or 0))
         case = case.replace(operator=operator, source=source, receivers=str(path), steps=steps)
-        return plan_case(case, model=_HeldModel(case.shape or (), self._fields()))
+        return plan_case(case, model=ArrayModel(case.shape or (), self._fields()))
 
     def _fields(self) -> Fields:
         box = tuple(map(range, self.case.shape or ()))
@@ -83,18 +84,6 @@ class Miniature:
             shore = len(box[0]) // 2 if self.solid_surface else None
             fields["vs"][:shore, ..., : len(box[-1]) // 3] = 0
         return fields
-
-
-@dataclass
-class _HeldModel(Model):
-    shape: tuple[int, ...]
-    fields: Fields
-
-    def read(self, box: Box) -> Fields:
-        return {name: values[np.ix_(*box)] for name, values in self.fields.items()}
-
-    def survey(self) -> Iterator[Fields]:
-        yield self.fields
 
 
 def _ranges_in(model: Model) -> dict[str, tuple[float, float]]:
