@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.case import Affects, keys_affecting
+from seisbench.case import DEFAULTS, Affects, keys_affecting
 from seisbench.record import InputFile, Record
 
 SIMULATION = keys_affecting(Affects.ANSWER)
 """These decide the answer. All other keys decide only how fast it comes."""
-FILES = {"problem", "receivers", "wavelet", "shots", "observed"}
+FILES = {"problem", "receivers", "wavelet", "shots", "observed", "geometry", "source_array"}
 """The keys that may name a file, which is then among a record's inputs under the key's name."""
 EDIT = "edit"
 """The input that is a kernel's edited C. It may change the speed, but not the answer."""
@@ -68,8 +68,13 @@ def part(record: Record, key: str) -> Any:
 
 
 def simulation(record: Record) -> str:
-    """Runs have the same digest if they computed the same thing from the same numbers."""
-    return digest([part(record, key) for key in SIMULATION])
+    """Runs have the same digest if they computed the same thing from the same numbers.
+
+    Records store it for their observed data, so a new key must not change it. Defaults are
+    therefore left out.
+    """
+    parts = ((key, part(record, key)) for key in sorted(SIMULATION))
+    return digest([(key, value) for key, value in parts if value not in (None, DEFAULTS[key])])
 
 
 def is_same_simulation(one: Record, other: Record) -> bool:

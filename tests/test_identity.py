@@ -9,6 +9,7 @@ import seisbench
 from seisbench import identity
 from seisbench.errors import InputError
 from seisbench.gathers import open_gathers
+from seisbench.record import Record
 from seisbench.results.store import open_output
 
 CASE = seisbench.Case(problem="acoustic", space_order=4, dtype="float64", autotune="off")
@@ -87,3 +88,13 @@ def test_stored_traces_keep_their_receivers_until_these_move():
     np.savetxt("line.txt", LINE[::-1])
     with pytest.raises(InputError, match="has changed since"):
         open_gathers("all.h5")
+
+
+def test_a_new_key_at_its_default_changes_no_simulation(monkeypatch):
+    case = seisbench.Case(problem="acoustic", space_order=8).to_mapping()
+    record = Record(status="skipped", case=case)
+    now = identity.simulation(record)
+    earlier = tuple(key for key in identity.SIMULATION if key not in ("compress", "free_surface"))
+    monkeypatch.setattr(identity, "SIMULATION", earlier)
+    assert identity.simulation(record) == now
+    assert identity.simulation(Record(status="skipped", case=case | {"space_order": 4})) != now
