@@ -15,7 +15,7 @@ Rule = float | Callable[[Array], Array]
 Rules = Mapping[str, Rule]
 
 WATER_VP = 1.5
-_SLOWEST_SOLID_VP = 1.51
+SLOWEST_SOLID_VP = 1.51
 
 # Every mix of these is physical: vs stays well under vp, and delta under epsilon.
 RANDOM_RANGES = {
@@ -26,6 +26,7 @@ RANDOM_RANGES = {
     "qs": (30.0, 90.0),
     "epsilon": (0.15, 0.3),
     "delta": (0.0, 0.15),
+    "gamma": (0.0, 0.15),
     "theta": (0.0, 1.0),
     "phi": (0.0, 1.0),
 }
@@ -44,12 +45,13 @@ def _rising(rate: float) -> Callable[[Array], Array]:
 
 
 RULES: dict[str, Callable[[Array], Array]] = {
-    "vs": lambda vp: np.where(vp < _SLOWEST_SOLID_VP, 0.0, vp / 2),
-    "rho": lambda vp: np.where(vp < _SLOWEST_SOLID_VP, 1.0, gardner_density(vp)),
+    "vs": lambda vp: np.where(vp < SLOWEST_SOLID_VP, 0.0, vp / 2),
+    "rho": lambda vp: np.where(vp < SLOWEST_SOLID_VP, 1.0, gardner_density(vp)),
     "qp": _quality,
     "qs": lambda vp: 0.7 * _quality(vp),
     "epsilon": _rising(0.1),
     "delta": _rising(0.05),
+    "gamma": _rising(0.05),
     "theta": _rising(0.5),
     "phi": _rising(0.25),
 }
