@@ -303,6 +303,22 @@ class Case:
         metavar="PATH[:WORDS]",
         gathers=True,
     )
+    mute: str | None = _key(
+        _ANSWER | _SURVEY,
+        values.mute,
+        "Leave out of rtm and fwi all data before these times, at these horizontal offsets, as in "
+        "0:200,3000:2200. Default: rtm mutes the direct wave, and fwi nothing.",
+        metavar="METRES:MS,...",
+    )
+    mute_taper: float | None = _key(
+        _ANSWER | _SURVEY,
+        values.positive,
+        "How long the data take to fade in after --mute. Default: one period of --f0.",
+        metavar="MS",
+    )
+    mask_water: bool | None = _key(
+        _ANSWER | _SURVEY, values.on_or_none, "Zero the image or the gradients in the water column."
+    )
     total_shots: int | None = _key(
         Affects.RECORD | _SURVEY,
         values.integer(1),

@@ -5,6 +5,7 @@ the end of a sentence that starts with the key's name.
 """
 
 import ast
+import itertools
 import math
 import re
 import warnings
@@ -105,6 +106,11 @@ def switch(value: object) -> bool:
     raise ValueError(f"must be true or false, not {_shown(value)}")
 
 
+def on_or_none(value: object) -> bool | None:
+    """A switch that is no part of a case while it is off."""
+    return switch(value) or None
+
+
 def choice(*choices: str) -> Reader[str]:
     def read(value: object) -> str:
         given = str(value).strip().lower().replace("-", "_")
@@ -176,6 +182,23 @@ def paths(value: object) -> str | tuple[str, ...]:
     if not (members and all(members)):
         raise ValueError("names no file; give a path")
     return members[0] if len(members) == 1 else members
+
+
+def mute_points(value: object) -> list[tuple[float, float]]:
+    """Offsets and times, from `0:200,3000:2200`."""
+    pairs = [text(point).split(":") for point in items(value)]
+    if {len(pair) for pair in pairs} != {2}:
+        raise ValueError(f"takes METRES:MS,..., such as 0:200,3000:2200, not {_shown(value)}")
+    points = [(not_negative(offset), number(time)) for offset, time in pairs]
+    if any(near >= far for (near, _), (far, _) in itertools.pairwise(points)):
+        raise ValueError(
+            f"needs offsets that rise from each point to the next, not {_shown(value)}"
+        )
+    return points
+
+
+def mute(value: object) -> str:
+    return ",".join(f"{offset:.12g}:{time:.12g}" for offset, time in mute_points(value))
 
 
 def byte_count(value: object) -> int:

@@ -286,7 +286,7 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _option(name: str, repeatable: bool, hidden: bool) -> Callable[[F], F]:
     key, default = KEYS[name], DEFAULTS[name]
-    if isinstance(default, bool):
+    if key.read in (values.switch, values.on_or_none):
         spelling = f"{flag(name)}/{flag('no_' + name)}"
         text = f"{key.help} Default: {'on' if default else 'off'}."
         return click.option(spelling, name, default=None, help=text, hidden=hidden)

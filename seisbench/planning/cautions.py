@@ -6,8 +6,11 @@ from functools import cache
 
 import numpy as np
 
+from seisbench.case import flag
+from seisbench.case.values import mute_points
 from seisbench.earth.band_limited import FLAT_BAND
 from seisbench.earth.model import Array
+from seisbench.earth.water import water_column
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import WaveEquation
 from seisbench.physics.taps import vanishes
@@ -27,6 +30,7 @@ _OFF_THE_SURFACE = "give a depth of more than 0, or drop --free-surface"
 
 def cautions(simulation: Simulation) -> Iterator[str]:
     case = simulation.case
+    _check_mute_and_mask(simulation)
     yield from _dispersion(simulation)
     yield from _coarse_samples(simulation)
     if case.free_surface and simulation.receiver_count and isinstance(case.receivers, str):
@@ -60,6 +64,27 @@ def recomputation(device: str | None, division: Checkpointing | None) -> Iterato
         yield (
             f"the recomputation factor is {factor:,.0f}, as there is room for only "
             f"{counted(division.checkpoints, 'checkpoint')}; raise --memory, or use more {more}"
+        )
+
+
+def _check_mute_and_mask(simulation: Simulation) -> None:
+    case, time, model = simulation.case, simulation.time, simulation.model
+    for name in ("mute", "mask_water"):
+        if getattr(case, name) and case.task == "model":
+            raise UnsupportedError(f"{flag(name)} is for rtm and fwi", "drop it, or use one")
+    if case.mute_taper and not case.mute:
+        raise InputError("--mute-taper is the taper of --mute", "give that too, or drop it")
+    end = (time.samples - 1) * time.sample_interval
+    if case.mute and min(ms for _, ms in mute_points(case.mute)) >= end:
+        raise InputError(
+            f"--mute {case.mute} lasts until the run has ended, at {end:.5g} ms",
+            "give each point as METRES:MS, or run for longer",
+        )
+    lines = ((range(x, x + 1), *map(range, model.shape[1:-1])) for x in range(model.shape[0]))
+    if case.mask_water and not any(water_column(model, (*at, range(1))).any() for at in lines):
+        raise InputError(
+            "--mask-water finds no water at the top of the model",
+            "drop it, or give the water a vs of 0 and a vp of at most 1.55 km/s",
         )
 
 

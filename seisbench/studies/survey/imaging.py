@@ -1,4 +1,4 @@
-"""What a migration does besides a gradient: the mute, each shot's image, and the final filter."""
+"""What imaging does besides a gradient: the mutes, each shot's image, the filter and the mask."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.case.values import mute_points
 from seisbench.compiler.arrays import ILLUMINATION
+from seisbench.earth.model import Array, Model
+from seisbench.earth.water import water_column
+from seisbench.planning.plan import Plan
 from seisbench.results.layout import Field, runs_of_planes
 from seisbench.runtime.domain import overlap, slabs
 from seisbench.workloads.solver.fields import LazyField, SpreadField
@@ -22,8 +26,51 @@ _NUDGE = 1e-4
 _TAIL = 0.001  # of the wavelet's energy, at each end
 
 
+Residual = Mapping[str, NDArray[Any]]
+"""By kind of trace, (sample, receiver near this rank)."""
+
+
+def mute(residual: Residual, propagator: Propagator, shot: Shot, speed: float) -> dict[str, float]:
+    """Turn the residual into what is sent back, in place. Collective over the group.
+
+    Returns the norms whose squares add up to twice the misfit. `speed` is the direct wave's.
+    """
+    case, traces = propagator.plan.case, propagator.traces
+    if not case.mute:
+        norms = traces.norms(residual)
+        if case.task == "rtm":
+            mute_first_arrivals(residual, propagator, shot, speed)
+        return norms
+    # The misfit squares the weighted residual, so its derivative has the weights twice.
+    _weigh(residual, propagator, shot)
+    norms = traces.norms(residual)
+    _weigh(residual, propagator, shot)
+    return norms
+
+
+def mute_times(line: str, offsets: Array) -> Array:
+    """The line is level before its first point, and keeps its slope after the last."""
+    known, times = np.array(mute_points(line)).T
+    slope = (times[-1] - times[-2]) / (known[-1] - known[-2]) if len(known) > 1 else 0
+    return np.asarray(np.interp(offsets, known, times) + slope * np.maximum(offsets - known[-1], 0))
+
+
+def _weigh(residual: Residual, propagator: Propagator, shot: Shot) -> None:
+    """By 0 up to the time of `--mute`, and then by a quarter of a sine that rises to 1."""
+    case, interval = propagator.plan.case, propagator.plan.time.sample_interval
+    assert case.mute and case.f0
+    taper = case.mute_taper or 1e3 / case.f0
+    for kind, own in residual.items():
+        apart = shot.receivers[propagator.traces.numbers(kind)] - shot.source
+        starts = mute_times(case.mute, np.linalg.norm(apart[:, :-1], axis=1))
+        end = starts.max(initial=0) + taper
+        for time, samples in zip(interval * np.arange(len(own)), own, strict=True):
+            if time < end:
+                samples *= np.sin(np.pi / 2 * np.clip((time - starts) / taper, 0, 1))
+
+
 def mute_first_arrivals(
-    residual: Mapping[str, NDArray[Any]], propagator: Propagator, shot: Shot, speed: float
+    residual: Residual, propagator: Propagator, shot: Shot, speed: float
 ) -> None:
     """Take from the residual all that comes no later than a direct wave at `speed` would.
 
@@ -74,6 +121,25 @@ def shot_image(
             image[local] = falls / (2 * _NUDGE) * medium["vp"] ** power
     arrays = (image, propagator.loops.buffer(ILLUMINATION))
     return {name: SpreadField(domain, a) for name, a in zip(STACKED, arrays, strict=True)}
+
+
+def finished(sums: Mapping[str, Field], plan: Plan) -> dict[str, Field]:
+    """What a survey stores, from the sums over its shots on the whole model's grid."""
+    fields = dict(sums)
+    if plan.case.task == "rtm":
+        fields = {"image": final_image(sums, plan.setting.spacing)}
+    if plan.case.mask_water:
+        # The mask comes last, as the Laplacian would turn its edge into a reflector.
+        fields = {name: _without_water(field, plan.model) for name, field in fields.items()}
+    return fields
+
+
+def _without_water(field: Field, model: Model) -> Field:
+    def read(planes: range) -> NDArray[Any]:
+        water = water_column(model, (planes, *map(range, field.shape[1:])))
+        return np.where(water, 0, field[planes.start : planes.stop])
+
+    return LazyField(field.shape, field.dtype, read)
 
 
 def final_image(sums: Mapping[str, Field], spacing: tuple[float, ...]) -> Field:
