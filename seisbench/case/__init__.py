@@ -57,8 +57,8 @@ class Case:
         _EQUATION,
         ("devito", "physical"),
         "The discrete problem of Devito's examples, or one that gives true traces. Default: devito "
-        "for one shot of a preset with the Ricker wavelet, and beside the reference variant; else "
-        "physical, as in every survey.",
+        "for one shot of a preset other than marine with the Ricker wavelet, and beside the "
+        "reference variant; else physical, as in every survey.",
     )
     shape: tuple[int, ...] | None = _key(
         _ANSWER | Affects.TUNING,
@@ -157,7 +157,7 @@ class Case:
     )
     model: str | None = _one_of(
         _ANSWER,
-        ("layered", "constant", "random"),
+        ("layered", "constant", "random", "marine"),
         "The preset model. Default: constant for acoustic_sa and viscoelastic, else layered.",
     )
     field: Mapping[str, str] | None = _key(

@@ -77,7 +77,7 @@ def with_scheme(case: Case, gives_data: bool) -> Case:
     """`gives_data` says that the caller wants true answers, even of a preset."""
     if case.scheme == "physical":
         require_own_kernels(case, "have only their own scheme", "use --scheme devito")
-    is_own = gives_data or bool(case.field or case.wavelet or case.task)
+    is_own = gives_data or bool(case.field or case.wavelet or case.task or case.model == "marine")
     default = "physical" if is_own and has_own_kernels(case) else "devito"
     return case.replace(scheme=case.scheme or default)
 

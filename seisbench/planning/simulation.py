@@ -14,6 +14,7 @@ from seisbench.case import DEFAULT_F0, DEFAULT_SHAPE, KEYS, Case
 from seisbench.earth.acquisition import receiver_count, receiver_positions, source_position
 from seisbench.earth.file_axes import DEFAULT_SPACING
 from seisbench.earth.file_model import FileModel, open_model
+from seisbench.earth.marine import MarineModel
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
 from seisbench.earth.wavelet import Wavelet, read_wavelet
@@ -129,7 +130,9 @@ def define(
     case, of_environment = for_its_grid(case, len(model.shape))
     warnings += of_environment
     check_axes(case, len(model.shape))
-    spacing = _spacing(case, model)
+    spacing = _spacing(case, len(model.shape))
+    if isinstance(model, FileModel) and not case.spacing:
+        spacing = model.spacing()
     setting = _setting(case, model.shape, spacing)
     extremes = find_extremes(kind, setting, model)
     setting = for_its_model(kind(setting), model, extremes)
@@ -208,11 +211,9 @@ def _extremes(kind: type[WaveEquation], setting: Setting, model: Model) -> Extre
 _extremes_of_files = lru_cache(maxsize=32)(_extremes)
 
 
-def _spacing(case: Case, model: Model) -> tuple[float, ...]:
+def _spacing(case: Case, ndim: int) -> tuple[float, ...]:
     """One for each axis."""
-    if isinstance(model, FileModel) and not case.spacing:
-        return model.spacing()
-    return ((case.spacing or (DEFAULT_SPACING,)) * 3)[: len(model.shape)]
+    return ((case.spacing or (DEFAULT_SPACING,)) * 3)[:ndim]
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
@@ -231,6 +232,8 @@ def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]
         return open_model(case.field, kind.needs, case.shape, own)
     shape = case.shape or DEFAULT_SHAPE
     preset = case.model or kind.default_model
+    if preset == "marine":
+        return MarineModel(shape, _spacing(case, len(shape)), kind.needs, own)
     if preset == "random":
         return RandomModel(shape, kind.needs, own)
     layers = kind.layers if preset == "layered" else [kind.constant]
