@@ -281,6 +281,13 @@ class Case:
         "Default: 8, or all of --observed.",
         metavar="N|FILE[:WORDS]",
     )
+    aperture: float | None = _key(
+        _ANSWER | _SURVEY | Affects.TUNING,
+        values.not_negative,
+        "Run each shot in a window of the model: its source and receivers, and at least this much "
+        "more on every side. Default: the whole model.",
+        metavar="METRES",
+    )
     ranks_per_shot: int | None = _key(
         _SPEED | _SURVEY,
         values.integer(1),
