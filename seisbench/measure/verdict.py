@@ -15,6 +15,7 @@ from seisbench.earth.model import Array
 from seisbench.measure.samples import Samples
 from seisbench.physics.equation import Tap
 from seisbench.physics.weights import staggered_weights
+from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
 from seisbench.workloads.solver.medium import Medium
@@ -65,7 +66,7 @@ class Feed:
         return left / self.norm if left and self.norm else 1.0
 
 
-def feed_of(plan: Plan, inputs: Inputs) -> Feed:
+def feed_of(plan: Plan, inputs: Inputs, firing: Firing | None = None) -> Feed:
     equation, operator = plan.equation, plan.case.operator
     if operator == "adjoint":
         _, fed = equation.adjoint_taps
@@ -73,7 +74,7 @@ def feed_of(plan: Plan, inputs: Inputs) -> Feed:
         given = inputs.sent_back(plan, taps)
         data = {n: plan.time.to_traces(n).transposed()(each)[::-1] for n, each in given.items()}
     else:
-        taps, data = {"src": equation.source()}, {"src": inputs.injected(plan)[:, None]}
+        taps, data = {"src": equation.source()}, {"src": (firing or inputs.firing(plan)).table}
     truth, total = Truth(plan, Medium(equation, plan.model, inputs.shift), None), 0.0
     taps = {name: [t for t in each if t.field in equation.fields()] for name, each in taps.items()}
     for name, values in data.items():

@@ -76,7 +76,7 @@ class Elastic(StaggeredEquation):
 
     def tractions(self, axis: int) -> list[Traction]:
         velocities = enumerate(self.velocities())
-        return [Traction(self.stress(_pair(i, axis)), name, i) for i, name in velocities]
+        return [Traction(self.stress(pair_of(i, axis)), name, i) for i, name in velocities]
 
     def slope(self, s: Scheme, expr: Expr, axis: int, velocity_axis: int, is_ahead: bool) -> Expr:
         if axis == velocity_axis:
@@ -195,7 +195,7 @@ class Elastic(StaggeredEquation):
         lam = (1 - relief) ** 2 * change["lam"] + 2 * relief**2 * change["mu"] * (mu > 0)
         arrays = {"lam": dt * lam, "mu": dt * change["mu"] * (mu > 0)}
         for pair in self.shear_pairs():
-            softening = average(change["mu"] * _inverse(mu) ** 2, pair)
+            softening = average(change["mu"] * inverse(mu) ** 2, pair)
             arrays[at_point("mu", pair)] = dt * self._mean(mu, pair) ** 2 * softening
         return {**super().perturb(medium, change), **arrays}
 
@@ -223,7 +223,7 @@ class Elastic(StaggeredEquation):
         normal = image["mu"] + 2 * relief**2 * image["lam"]
         return {
             "lam": dt * (1 - relief) ** 2 * image["lam"],
-            "mu": dt * (normal * (mu > 0) + shear * _inverse(mu) ** 2),
+            "mu": dt * (normal * (mu > 0) + shear * inverse(mu) ** 2),
             **super().gradient(medium, image),
         }
 
@@ -231,7 +231,7 @@ class Elastic(StaggeredEquation):
         return {pair: s.memo("strain" + suffix(pair)) for pair in self.pairs()}
 
     def _deform(self, s: Scheme, axis: int, slopes: Mapping[int, Expr]) -> Changes:
-        strain = dict.fromkeys(self.pairs(), 0) | {_pair(i, axis): e for i, e in slopes.items()}
+        strain = dict.fromkeys(self.pairs(), 0) | {pair_of(i, axis): e for i, e in slopes.items()}
         memos = {"strain" + suffix(pair): value for pair, value in strain.items()}
         return self.respond(s, lambda _: 0, s.coefficient, strain), memos
 
@@ -243,7 +243,7 @@ class Elastic(StaggeredEquation):
             return self.sea_floor.of_stress(s, difference, stress)
 
         axes = self.setting.axes
-        return [sum(slope(tensor[_pair(i, j)], i, j) for j in axes) for i in axes]
+        return [sum(slope(tensor[pair_of(i, j)], i, j) for j in axes) for i in axes]
 
     def _strain(self, s: Scheme, v: list[Expr], adjoint: bool = False) -> Tensor:
         """Minus the transpose of `_divergence` with the other value of `adjoint`.
@@ -266,10 +266,10 @@ class Elastic(StaggeredEquation):
         In Devito's example fluid corners drop out, and only a fluid at the first gives 0.
         """
         is_solid = average(np.sign(mu), pair) == 1 if self.setting.is_physical else mu > 0
-        return _inverse(average(_inverse(mu), pair)) * is_solid
+        return inverse(average(inverse(mu), pair)) * is_solid
 
 
-def _pair(i: int, j: int) -> Pair:
+def pair_of(i: int, j: int) -> Pair:
     return min(i, j), max(i, j)
 
 
@@ -280,9 +280,8 @@ def _relief(medium: Fields) -> Array | float:
     return medium["surface"] * medium["lam"] / (medium["lam"] + 2 * medium["mu"])
 
 
-def _inverse(values: Array) -> Array:
-    inverse: Array = np.divide(1, values, out=np.zeros_like(values), where=values > 0)
-    return inverse
+def inverse(values: Array) -> Array:
+    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values > 0))
 
 
 class SeaFloor:

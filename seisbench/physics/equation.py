@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from seisbench.earth.damping import Indices, decay_rate, sponge
 from seisbench.earth.interpolation import SINC_RADIUS
-from seisbench.earth.model import Array, Box, Fields
+from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.physics.scheme import Expr, Scheme
 
 Role = Literal["forward", "adjoint", "background", "perturbed", "gradient"]
@@ -48,6 +48,8 @@ class Setting:
     """In the physical scheme, whether a solid layer guides waves into the model's sides."""
     density_contrast: float = 1.0
     """In the physical scheme, the model's greatest density over its least."""
+    backward_shares: tuple[float, float] = (0.0, 0.0)
+    """How much of a CPML's damping anisotropy can turn into growth: elsewhere, and at the top."""
     derives_adjoint: bool = False
     """Whether to derive the adjoint although `adjoint_step` is there, as it failed a dot test."""
 
@@ -242,6 +244,11 @@ class WaveEquation(ABC):
             return "adjoint_receiver", "adjoint_sources"
         return "source", "receivers"
 
+    def fed_fields(self) -> list[str]:
+        """The wavefields that show what the source has sent out."""
+        fed = (tap.field for tap in self.source())
+        return [name for name in dict.fromkeys(fed) if name in self.fields()]
+
     def adjoint_sources(self) -> dict[str, list[Tap]]:
         """Where each kind of trace enters the wavefields of `adjoint_step`."""
         return self.receivers()
@@ -263,6 +270,14 @@ class WaveEquation(ABC):
     def reach(self) -> int:
         """The furthest neighbour that one `update` reads, through anything kept: the halo."""
         return self.setting.space_order // 2
+
+    def reach_of_a_step(self) -> int:
+        """How far a whole step reads. A system of first order has two updates, one on the other."""
+        return self.reach() * (1 if self.second_order else 2)
+
+    def setting_for(self, model: Model, peak: Mapping[str, float]) -> Setting:
+        """The setting, with what only this equation asks of its model. It may refuse the model."""
+        return self.setting
 
     def coefficient_reach(self) -> int:
         """How far from its own point a coefficient depends on the medium."""

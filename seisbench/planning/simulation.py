@@ -23,6 +23,7 @@ from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.environment import for_its_grid
+from seisbench.planning.firing import Firing, firings_of
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.scheme import (
     Extremes,
@@ -71,6 +72,24 @@ class Simulation:
         """What the steps inject: one value for each of `time.rows`."""
         given = self.given_wavelet
         return self.time.ricker(self.case.f0 or DEFAULT_F0) if given is None else given
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The names under which traces are stored."""
+        return tuple(self.equation.receivers())
+
+    @property
+    def firings(self) -> list[Firing]:
+        """The runs of each shot. Between them they give each of `kinds` once."""
+        return self.firings_of(self.wavelet)
+
+    def firings_of(self, wavelet: Array) -> list[Firing]:
+        return firings_of(self.equation, wavelet)
+
+    @property
+    def source_extent(self) -> Array:
+        """The least and the greatest offset of a source's elements, in metres along each axis."""
+        return np.zeros((2, self.setting.ndim))
 
     @property
     def steps(self) -> int:

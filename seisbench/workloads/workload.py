@@ -12,6 +12,7 @@ from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.earth.model import Array
 from seisbench.machine.toolchain import Toolchain
 from seisbench.physics.equation import Role
+from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
 from seisbench.runtime.halos import Traffic
@@ -47,6 +48,9 @@ class Inputs:
         if self.wavelet is None:
             return plan.wavelet
         return plan.time.to_source()(self.wavelet[:, None])[:, 0]
+
+    def firing(self, plan: Plan) -> Firing:
+        return plan.firings_of(self.injected(plan))[0]
 
     def sent_back(self, plan: Plan, kinds: Iterable[str]) -> Mapping[str, Array]:
         """An adjoint's data, or else one trace of each kind: the wavelet, reversed."""

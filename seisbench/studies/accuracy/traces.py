@@ -54,7 +54,8 @@ def traces_at(
         wavelet = ricker(times, 1e3 * plan.setting.f0)
     with closing(Propagator(plan, open_backend(plan, world), world)) as propagator:
         propagator.set_model(plan.model)
-        propagator.set_shot(Shot(np.array(plan.case.source), positions - model.corner, wavelet))
+        source, (firing,) = np.array(plan.case.source), plan.firings_of(wavelet)
+        propagator.set_shot(Shot(source, positions - model.corner, firing, plan.model))
         propagator.forward()
         recorded = propagator.traces.whole()
     return world.from_root(

@@ -83,7 +83,7 @@ class Crew:
 
     def aim(self, shot: int) -> Shot:
         receivers = self._group.from_root(lambda: self._data.receivers(shot))
-        aimed = Shot(self._data.sources[shot], receivers, self._plan.wavelet)
+        aimed = Shot(self._data.sources[shot], receivers, self._plan.firings[0], self._plan.model)
         self.propagator.set_shot(aimed)
         return aimed
 

@@ -120,15 +120,13 @@ class PortTables:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
 
-    def place(self, sources: Array, receivers: Array) -> dict[str, Points]:
+    def place(self, sources: Array, receivers: Array, model: Model) -> dict[str, Points]:
         """Make a shot's tables. Returns the points of each kind of trace here. Collective."""
         equation, placed = self._plan.equation, {}
         for name in dict.fromkeys(port.trace for port in self._ports):
             taps = {port: tap_of(equation, port) for port in self._ports if port.trace == name}
             positions = sources if name in AT_THE_SOURCE else receivers
-            placed[name] = Points(
-                self._domain, equation, self._plan.model, positions, [*taps.values()]
-            )
+            placed[name] = Points(self._domain, equation, model, positions, [*taps.values()])
             for port, tap in taps.items():
                 self._fill(port, tap, placed[name])
         return placed

@@ -111,8 +111,6 @@ class Propagator:
             self.traces.place(shot)
         self._has_shot = True
         self._weigh_ports()
-        if "src" in self.traces.fed:
-            self.traces.set_wavelet(shot.wavelet)
 
     def reset(self, initial: Pattern | None = None) -> None:
         """Put the wavefields to rest, or into the state that `initial` gives.

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array
+from seisbench.earth.model import Array, Model
+from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
@@ -25,13 +26,18 @@ class Shot:
     source: Array
     receivers: Array
     """It has a row for each receiver."""
-    wavelet: Array
-    """What the steps inject: one value for each row of the source's table."""
+    firing: Firing
+    model: Model
+    """The rock round the points, from whose corner they are measured."""
+
+    @property
+    def wavelet(self) -> Array:
+        return self.firing.wavelet
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         receivers = plan.receiver_positions()
-        return cls(np.array(plan.case.source), receivers, plan.wavelet)
+        return cls(np.array(plan.case.source), receivers, plan.firings[0], plan.model)
 
 
 class Traces:
@@ -52,20 +58,19 @@ class Traces:
         self._to_traces = {name: plan.time.to_traces(name) for name in kinds}
 
     def place(self, shot: Shot) -> None:
-        """Find this rank's sources and receivers, and zero their tables. Collective."""
-        self._points = self._ports.place(shot.source[None], shot.receivers)
+        """Find this rank's sources and receivers, and fill their tables. Collective."""
+        self._points = self._ports.place(shot.source[None], shot.receivers, shot.model)
         for name, points in self._points.items():
             shape = (self._plan.time.rows, len(points.numbers))
             self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
             self._memory.zero(self.tables[name])
+        if "src" in self.fed:
+            self.tables["src"][:] = shot.firing.table[:, self.numbers("src")]
+            self._memory.upload({"src": self.tables["src"]})
 
     def weigh(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
         self._ports.weigh(self.tables, coefficients)
-
-    def set_wavelet(self, wavelet: Array) -> None:
-        self.tables["src"][:] = wavelet[:, None]
-        self._memory.upload({"src": self.tables["src"]})
 
     def set_data(self, data: Mapping[str, Array]) -> None:
         """Send back (sample, receiver) arrays in global order. One column feeds them all."""

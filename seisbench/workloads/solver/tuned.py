@@ -52,7 +52,7 @@ class TunedWorkload(Workload):
         with phases("setup"):
             operator = plan.case.operator
             propagator.set_model(plan.model, inputs.shift)
-            propagator.set_shot(dataclasses.replace(Shot.of(plan), wavelet=inputs.injected(plan)))
+            propagator.set_shot(dataclasses.replace(Shot.of(plan), firing=inputs.firing(plan)))
             if operator == "jacobian":
                 propagator.set_perturbation(inputs.perturbation or default_perturbation(plan))
             if operator == "adjoint":
