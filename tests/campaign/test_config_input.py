@@ -64,6 +64,9 @@ UNTIDY = {
     "one shape swept": CLEAN.replace("  shape: [256, 256, 256]\n", "") + "  shape: [256, 256, 256]",
     "document marks": f"---\n{CLEAN}...\n---\n",
     "merge key": CLEAN.replace("steps: 1000", "<<: {steps: 1000, autotune: max}"),
+    "an anchor defined again": CLEAN.replace("[256, 256, 256]", "[&n 256, *n, *n]").replace(
+        "[4, 8]", "[&n 4, *n, 8]"
+    ),
     "a value twice": CLEAN.replace("[4, 8]", "[4, 8, 4.0]"),
 }
 
@@ -92,8 +95,8 @@ def test_untidy_files_give_the_clean_result(content):
         (CLEAN + "---\nname: b\n", "line 10: a second YAML document"),
         ("", "names no problem"),
         ("- acoustic\n", "expected lines of `key: value`"),
-        ("a: &a [*a]\n", "line 1: nested more than 20"),
-        ("a: 1\nb: *c\n", "line 2: .* undefined alias"),
+        ("a: &a [*a]\n", r"line 1: \*a has no anchor"),
+        ("a: 1\nb: *c\n", r"line 2: \*c has no anchor"),
         (b"\x89HDF\r\n\x1a\n\0\0\0", "not a text file"),
     ],
 )

@@ -6,8 +6,9 @@ No tag is ever constructed, so a file cannot name a Python object.
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,8 @@ MOST_VALUES = 200_000
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_PLAIN_TAGS = {
-    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "seq", "map")
-}
+_PLAIN_TYPES = ("str", "int", "float", "bool", "seq", "map")
+_PLAIN_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in _PLAIN_TYPES)}
 _MERGE = "<<"
 
 
@@ -91,15 +91,13 @@ def read_yaml(path: Path) -> YamlNode:
 
 
 def parse_yaml(text: str, origin: str) -> YamlNode:
-    tree, content = _Tree(origin), _with_plain_spaces(text, origin)
     try:
-        tree.check_events(yaml.parse(content, _LOADER))
-        documents = [tree.node(each, 0) for each in yaml.compose_all(content, _LOADER)]
+        documents = _Composer(_with_plain_spaces(text, origin), origin).documents()
     except yaml.MarkedYAMLError as error:
-        start = error.context_mark
+        start, line = error.context_mark, error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context} from line {start.line + 1})" if start else ""
         raise InputError(
-            f"{tree.where(error.problem_mark)}: bad YAML: {error.problem}{context}",
+            f"{origin}, line {line}: bad YAML: {error.problem}{context}",
             "check the quotes, brackets and indentation",
         ) from None
     except (yaml.YAMLError, UnicodeError):
@@ -128,54 +126,61 @@ def _with_plain_spaces(text: str, origin: str) -> str:
     return "\n".join(lines)
 
 
-class _Tree:
-    """Turns PyYAML's nodes into ours, and keeps them within the limits."""
+class _Composer:
+    """Builds nodes from the parser's events.
 
-    def __init__(self, origin: str) -> None:
-        self._origin, self._values = origin, 0
+    PyYAML's own composer has no limits, and refuses an anchor that is defined again.
+    """
 
-    def where(self, mark: Any) -> str:
-        return f"{self._origin}, line {mark.line + 1}"
+    def __init__(self, text: str, origin: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._origin, self._values, self._deepest = origin, 0, 0
+        self._anchors: dict[str, tuple[YamlNode, int, int]] = {}
+        """Each anchor's node, with how many values and how many levels it stands for."""
 
-    def check_events(self, events: Iterable[Any]) -> None:
-        """The composer has no limits, and deep nesting would overflow its stack."""
-        depth = values = 0
-        for event in events:
-            if isinstance(event, yaml.NodeEvent):
-                values += 1
-                _check_limits(self.where(event.start_mark), depth, values)
-            if isinstance(event, yaml.CollectionStartEvent):
-                depth += 1
-            elif isinstance(event, yaml.CollectionEndEvent):
-                depth -= 1
+    def documents(self) -> list[YamlNode]:
+        return [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
 
-    def node(self, given: Any, depth: int) -> YamlNode:
-        """An alias is expanded, so it counts as all that it stands for."""
-        where = self.where(given.start_mark)
+    def _node(self, event: Any, depth: int) -> YamlNode:
+        where = f"{self._origin}, line {event.start_mark.line + 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise InputError(f"{where}: *{event.anchor:.60} has no anchor that ends before it")
+            node, values, levels = self._anchors[event.anchor]
+            self._count(where, values, depth + levels)
+            return node
+        values_before, deepest_before, self._deepest = self._values, self._deepest, depth
         # Long text weighs more, or aliases could repeat it into gigabytes.
-        self._values += 1 + len(given.value) // 100
-        _check_limits(where, depth, self._values)
-        if given.tag not in _PLAIN_TAGS:
-            tag = printable(given.tag)
+        self._count(where, 1 + len(getattr(event, "value", "")) // 100, depth)
+        node = YamlNode(self._value(event, where, depth), where)
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._values - values_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def _value(self, event: Any, where: str, depth: int) -> Any:
+        if event.tag and event.tag not in _PLAIN_TAGS:
+            tag = printable(event.tag)
             raise InputError(f"{where}: the tag {tag:.60} is not allowed", "use plain values")
-        if isinstance(given, yaml.SequenceNode):
-            return YamlNode([self.node(member, depth + 1) for member in given.value], where)
-        if isinstance(given, yaml.MappingNode):
-            pairs = [(self.node(k, depth + 1), self.node(v, depth + 1)) for k, v in given.value]
-            return YamlNode(_entries(pairs), where)
-        if "\N{REPLACEMENT CHARACTER}" in given.value:  # In a comment, a lost letter does no harm.
-            raise InputError(f"{where}: not UTF-8 text", "save it as UTF-8")
-        return YamlNode(None if not given.style and given.value in _NULLS else given.value, where)
+        if isinstance(event, yaml.ScalarEvent):
+            if "\N{REPLACEMENT CHARACTER}" in event.value:  # In a comment, it does no harm.
+                raise InputError(f"{where}: not UTF-8 text", "save it as UTF-8")
+            return None if not event.style and event.value in _NULLS else event.value
+        inside = takewhile(lambda each: isinstance(each, yaml.NodeEvent), self._events)
+        members = [self._node(each, depth + 1) for each in inside]
+        if isinstance(event, yaml.SequenceStartEvent):
+            return members
+        return _entries(zip(members[::2], members[1::2], strict=True))
+
+    def _count(self, where: str, values: int, depth: int) -> None:
+        self._values, self._deepest = self._values + values, max(self._deepest, depth)
+        if depth > MOST_DEPTH:
+            raise InputError(f"{where}: nested more than {MOST_DEPTH} levels deep")
+        if self._values > MOST_VALUES:
+            raise InputError(f"{where}: more than {MOST_VALUES:,} values, aliases expanded")
 
 
-def _check_limits(where: str, depth: int, values: int) -> None:
-    if depth > MOST_DEPTH:
-        raise InputError(f"{where}: nested more than {MOST_DEPTH} levels deep")
-    if values > MOST_VALUES:
-        raise InputError(f"{where}: more than {MOST_VALUES:,} values, aliases expanded")
-
-
-def _entries(pairs: list[tuple[YamlNode, YamlNode]]) -> dict[str, YamlNode]:
+def _entries(pairs: Iterable[tuple[YamlNode, YamlNode]]) -> dict[str, YamlNode]:
     merged: list[dict[str, YamlNode]] = []
     entries: dict[str, YamlNode] = {}
     for key, node in pairs:
