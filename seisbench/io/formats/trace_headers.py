@@ -38,6 +38,7 @@ TRACE_WORDS: HeaderWords = {
     "field_record": (9, "i4"),
     "channel": (13, "i4"),
     "source_point": (17, "i4"),
+    "cdp": (21, "i4"),
     "code": (29, "i2"),
     "offset": (37, "i4"),
     "receiver_elevation": (41, "i4"),
@@ -100,6 +101,8 @@ SEISMIC_DATA = 1
 TEXT_ENCODING = "cp037"  # EBCDIC
 KIND_LINE = "SEISBENCH TRACE CODE {code} IS {kind}"
 """The line of the text header in which an export names one kind of trace."""
+SPACING_LINE = "SEISBENCH SPACING {steps} M"
+"""The line in which an exported field states its spacing, which the other headers round."""
 
 
 def header_type(words: HeaderWords, size: int, byte_order: str = ">") -> np.dtype[np.void]:

@@ -1,6 +1,7 @@
 """The grid that the traces of SEG-Y or Seismic Unix form: one a surface point, sampled in depth."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ _STANDARD = 189, 193
 _CUSTOMARY = (_STANDARD, (9, 21), (221, 225), (5, 21))
 _TWO_BYTE_FIELDS = (*range(29, 37), *range(69, 73), *range(89, 181))
 _TRACES_AT_ONCE = 2**13
+_ROUNDING = 0.01  # of a step that is taken from rounded positions
 
 
 class _Surface(NamedTuple):
@@ -152,11 +154,23 @@ def _axes(file: TraceFile, surface: _Surface) -> list[Axis]:
     down = interval / 1000 if interval >= 1000 else interval if interval < 100 else math.nan
     if not file.is_su:
         across = [_along(file, *each) for each in zip(surface.shape, surface.strides, strict=True)]
-        return [*across, Axis(step=down or None)]
+        return _as_exported(file, across, interval) or [*across, Axis(step=down or None)]
     across = [Axis()] * len(surface.shape)
     if len(across) == 1:
         across = [Axis(step=abs(float(first["d2"])) or None)]
     return [*across, Axis(step=abs(float(first["d1"])) or down or None)]
+
+
+def _as_exported(file: TraceFile, across: list[Axis], interval: float) -> list[Axis]:
+    """The exact steps of seisbench's own export, unless another program has changed its grid."""
+    text = file.file_header[: segy.TEXT_BYTES].decode(segy.TEXT_ENCODING)
+    found = re.search(segy.SPACING_LINE.format(steps=r"(\d+\.?\d*(?: \d+\.?\d*)+)"), text)
+    steps = [float(word) for word in found[1].split()] if found else []
+    if len(steps) != len(across) + 1 or interval not in np.rint([steps[-1], 1000 * steps[-1]]):
+        return []
+    pairs = zip(across, steps, strict=False)
+    agree = all(math.isclose(axis.step or 0, step, rel_tol=_ROUNDING) for axis, step in pairs)
+    return [Axis(step=step) for step in steps] if agree else []
 
 
 def _along(file: TraceFile, count: int, stride: int) -> Axis:
