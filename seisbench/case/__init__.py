@@ -31,6 +31,11 @@ _LOOPS = Affects.SPEED | Affects.LOOPS
 _SURVEY = Affects.SURVEY
 
 
+def _metres(help: str, read: values.Reader[float] = values.positive) -> Any:
+    """A length in a survey's geometry."""
+    return _key(_ANSWER | _SURVEY, read, help, metavar="METRES")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case:
     """One simulation and how to time it. None means: choose for me."""
@@ -278,8 +283,66 @@ class Case:
         _ANSWER | _SURVEY,
         values.count_or_file,
         "A count of sources to spread evenly, or a file of positions in metres. "
-        "Default: 8, or all of --observed.",
+        "Where a file or a spacing gives the shots, a count takes a sample. Default: 8, or all.",
         metavar="N|FILE[:WORDS]",
+    )
+    geometry: str | None = _key(
+        _ANSWER | _SURVEY,
+        values.text,
+        "Each shot's source and receivers: a table with a row for each trace "
+        "(shot,sx,sy,sz,rx,ry,rz), the headers of SEG-Y or Seismic Unix, or an SPS file.",
+        metavar="FILE[:WORDS]",
+    )
+    spread: str | None = _one_of(
+        _EQUATION | _SURVEY,
+        ("fixed", "streamer", "nodes"),
+        "The receivers stay, are towed behind the source, or lie on the sea floor. Nodes run by "
+        "reciprocity: --shots are then the nodes, and --receivers the true sources. "
+        "Default: fixed.",
+    )
+    max_offset: float | None = _metres(
+        "A shot keeps only the receivers within this horizontal distance. Default: all."
+    )
+    shot_spacing: float | None = _metres(
+        "Between a streamer's shots along a line. Default: as --shots needs. "
+        "Or between the true sources over nodes. Default: 50."
+    )
+    node_spacing: float | None = _metres("Between nodes. Default: as --shots needs.")
+    cables: int | None = _key(
+        _ANSWER | _SURVEY,
+        values.integer(1),
+        "How many a 3-D streamer has. They share --receivers. Default: 12, or as many as fit.",
+        metavar="N",
+    )
+    cable_spacing: float | None = _metres("Between a streamer's cables. Default: 100.")
+    cable_length: float | None = _metres(
+        "From a cable's first receiver to its last. Default: 8000, or up to half of the model."
+    )
+    near_offset: float | None = _metres(
+        "How far behind the source the cables begin. Default: 100.", values.not_negative
+    )
+    source_depth: float | None = _metres(
+        "Of the true sources that --spread lays out. Default: one point, and at sea at most 10.",
+        values.not_negative,
+    )
+    receiver_depth: float | None = _metres(
+        "Of the true receivers that --spread lays out. "
+        "Default: two points, for a streamer at most 20, and for nodes the sea floor.",
+        values.not_negative,
+    )
+    map_origin: tuple[float, ...] | None = _key(
+        _ANSWER | _SURVEY,
+        values.map_point,
+        "The easting and northing of the model's corner, in metres. Files of positions and "
+        "exports are then in map coordinates.",
+        metavar="EAST NORTH",
+        spaced=True,
+    )
+    map_azimuth: float | None = _key(
+        _ANSWER | _SURVEY,
+        values.number,
+        "The bearing of the model's x axis, clockwise from north. Default: 90, so y points north.",
+        metavar="DEGREES",
     )
     aperture: float | None = _key(
         _ANSWER | _SURVEY | Affects.TUNING,

@@ -140,6 +140,12 @@ def per_axis(reader: Reader[T], *, or_one: bool = False) -> Reader[tuple[T, ...]
     return read
 
 
+def map_point(value: object) -> tuple[float, ...]:
+    if len(members := items(value)) != 2:
+        raise ValueError(f"takes an easting and a northing, not {_shown(value)}")
+    return tuple(map(number, members))
+
+
 def space_order(value: object) -> int:
     order = integer(1)(value)
     if order % 2 or order > 16:

@@ -26,10 +26,16 @@ from seisbench.machine import ctrl_c
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 F = TypeVar("F", bound=Callable[..., Any])
 
+_OF_THE_GEOMETRY = (
+    *("geometry", "spread", "max_offset", "shot_spacing", "node_spacing"),
+    *("cables", "cable_spacing", "cable_length", "near_offset"),
+    *("source_depth", "receiver_depth", "map_origin", "map_azimuth"),
+)
 # Each key of a case needs a place here, or it gets no flag.
 _SUBJECTS = {
     "Problem": ("problem", "operator", "variant", "scheme", "space_order", "time_order", "dtype"),
-    "Survey": SURVEY_KEYS,
+    "Survey": tuple(key for key in SURVEY_KEYS if key not in _OF_THE_GEOMETRY),
+    "Geometry of a survey": _OF_THE_GEOMETRY,
     "Model and grid": ("model", "field", "shape", "spacing", "nbl", "boundary", "free_surface"),
     "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet", "source", "receivers"),
     "Gradient": ("memory", "snapshots", "scratch", "snapshot_every", "compress"),

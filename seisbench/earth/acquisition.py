@@ -1,11 +1,14 @@
 """Sources and receivers. Positions are metres from the corner of the physical grid, depth last."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
+from seisbench.earth.stations import Lattice, Scattered, Stations, evenly
 from seisbench.errors import InputError
 from seisbench.io.position_file import read_positions
 
@@ -28,55 +31,73 @@ def source_position(
     return inside(np.array([given], dtype=np.float64), extent, "--source").ravel()
 
 
-def shot_positions(shots: int | str, shape: Sequence[int], spacing: Sequence[float]) -> Array:
-    """A row for each source of `Case.shots`."""
+def shot_positions(
+    shots: int | str,
+    shape: Sequence[int],
+    spacing: Sequence[float],
+    frame: MapFrame | None = None,
+    depth: float | None = None,
+) -> Array:
+    """A row for each source of `Case.shots`. `frame` is for a file, and `depth` for a count."""
+    extent = extent_of(shape, spacing)
     if isinstance(shots, str):
-        return inside(read_positions(shots, len(shape), "shot"), extent_of(shape, spacing), shots)
-    depth = source_position(None, shape, spacing)[-1]
-    return _lattice(shots, shape, spacing, depth, _middles)
+        return inside(listed_positions(shots, len(shape), "shot", frame), extent, shots)
+    depth = spacing[-1] if depth is None else depth
+    return in_middles(shots, np.zeros(len(shape) - 1), extent[:-1], depth, shape)
+
+
+def listed_positions(name: str, ndim: int, what: str, frame: MapFrame | None) -> Array:
+    """On a map, even a 2-D line has eastings and northings."""
+    if frame:
+        return frame.to_model(read_positions(name, 3, what), ndim, name)
+    return read_positions(name, ndim, what)
 
 
 def receiver_count(
     receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
 ) -> int:
     """How many `receiver_positions` gives, without laying them out."""
-    if receivers is None:
-        return math.prod(shape[:-1])
-    if isinstance(receivers, int):
-        return receivers
-    return len(receiver_positions(receivers, shape, spacing))
+    return len(receiver_stations(receivers, shape, spacing))
 
 
 def receiver_positions(
     receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
 ) -> Array:
     """A row for each receiver of `Case.receivers`; a lattice runs along y first, then x."""
-    extent = extent_of(shape, spacing)
-    if receivers == "none":
-        return np.empty((0, len(shape)))
-    if isinstance(receivers, str):
-        return inside(read_positions(receivers, len(shape)), extent, receivers)
-    count = receiver_count(receivers, shape, spacing)
-    return _lattice(count, shape, spacing, _RECEIVER_DEPTH * spacing[-1], _spread)
+    return receiver_stations(receivers, shape, spacing).positions()
 
 
-def _lattice(
-    count: int,
+def receiver_stations(
+    receivers: int | str | None,
     shape: Sequence[int],
     spacing: Sequence[float],
-    depth: float,
-    spread: Callable[[int, float], Array],
+    frame: MapFrame | None = None,
+    depth: float | None = None,
+) -> Stations:
+    extent = extent_of(shape, spacing)
+    if receivers == "none":
+        return Scattered(np.empty((0, len(shape))))
+    if isinstance(receivers, str):
+        listed = listed_positions(receivers, len(shape), "receiver", frame)
+        return Scattered(inside(listed, extent, receivers))
+    lengths = _line_lengths(receivers or math.prod(shape[:-1]), shape)
+    across = evenly(len(lengths), 0, extent[0])[:, None][:, : len(shape) - 2]
+    depth = _RECEIVER_DEPTH * spacing[-1] if depth is None else depth
+    return Lattice(across, lengths, (0, extent[-2]), depth)
+
+
+def in_middles(
+    count: int, first: Array, last: Array, depth: float, shape: Sequence[float]
 ) -> Array:
-    """Positions at one depth. `spread` places a count of them along a length."""
-    extent, positions = extent_of(shape, spacing), np.empty((count, len(shape)))
+    """Positions that share an area evenly. A shot on the edge would illuminate only half as much.
+
+    `first` and `last` are the area's corners, and `shape` has its proportions.
+    """
+    lengths, positions = _line_lengths(count, shape), np.empty((count, len(shape)))
+    along = {length: _middles(length, first[-1], last[-1]) for length in set(lengths)}
+    positions[:, 0] = _middles(len(lengths), first[0], last[0]).repeat(lengths)
+    positions[:, -2] = np.concatenate([along[length] for length in lengths])
     positions[:, -1] = depth
-    if len(shape) == 2:
-        positions[:, 0] = spread(count, extent[0])
-        return positions
-    lengths = np.diff(np.linspace(0, count, _line_count(count, shape) + 1).round().astype(int))
-    along_y = {length: spread(length, extent[1]) for length in set(lengths)}
-    positions[:, 0] = spread(len(lengths), extent[0]).repeat(lengths)
-    positions[:, 1] = np.concatenate([along_y[length] for length in lengths])
     return positions
 
 
@@ -90,34 +111,38 @@ def extent_of(shape: Sequence[int], spacing: Sequence[float]) -> Array:
     return np.array([(size - 1.0) * step for size, step in zip(shape, spacing, strict=True)])
 
 
-def inside(positions: Array, extent: Array, origin: str) -> Array:
+def are_inside(positions: Array, extent: Array) -> NDArray[np.bool_]:
     within = (positions >= -_ON_EDGE * extent) & (positions <= (1 + _ON_EDGE) * extent)
-    if not within.all():
-        index = int(within.all(axis=1).argmin())
+    return np.asarray(within.all(axis=-1))
+
+
+def inside(positions: Array, extent: Array, origin: str) -> Array:
+    if not (within := are_inside(positions, extent)).all():
+        index = int(within.argmin())
         which = f"position {index + 1} " if len(positions) > 1 else ""
         raise InputError(
             f"{origin}: {which}({', '.join(f'{value:g}' for value in positions[index])}) lies "
             f"outside the model, which spans {' x '.join(f'{size:g}' for size in extent)} m; "
-            "give metres from its top corner, depth last and positive downwards"
+            "give metres from its top corner, depth last and positive downwards, or place a "
+            "survey's model on the map with --map-origin and --map-azimuth"
         )
     return positions.clip(0, extent)
 
 
-def _spread(count: int, length: float) -> Array:
-    return np.linspace(0, length, count) if count > 1 else np.array([length / 2])
+def _middles(count: int, first: float, last: float) -> Array:
+    """The middles of equal stretches."""
+    return first + (np.arange(count, dtype=np.float64) + 0.5) * (last - first) / count
 
 
-def _middles(count: int, length: float) -> Array:
-    """The middles of equal stretches. A shot on the edge would illuminate only half as much."""
-    return (np.arange(count, dtype=np.float64) + 0.5) * length / count
+def _line_lengths(count: int, shape: Sequence[float]) -> NDArray[np.int64]:
+    """How many positions each line along y has, if the lattice's cells are to be nearly square.
 
-
-def _line_count(count: int, shape: Sequence[int]) -> int:
-    """How many lines along y make the lattice's cells nearly square.
-
-    A number within a quarter of that is preferred if it gives every line the same length.
+    A number of lines within a quarter of the ideal is preferred if it makes them all alike.
     """
+    if len(shape) == 2:
+        return np.array([count])
     ideal = min(max(math.sqrt(count * shape[0] / shape[1]), 1), count)
     near = range(math.ceil(ideal / 1.25), math.floor(ideal * 1.25) + 1)
     equal = [lines for lines in near if count % lines == 0]
-    return min(equal, key=lambda lines: abs(lines - ideal), default=round(ideal))
+    lines = min(equal, key=lambda lines: abs(lines - ideal), default=round(ideal))
+    return np.diff(np.linspace(0, count, lines + 1).round().astype(np.int64))

@@ -1,13 +1,14 @@
 """What every file of shot gathers offers, and the shots of several files as one set."""
 
 import hashlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.geometry import Geometry
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.record import InputFile
@@ -18,7 +19,7 @@ _MOST_NAMED = 3
 _DECIMALS = 3  # of the metres in which two positions are the same
 
 
-class Gathers(ABC):
+class Gathers(Geometry):
     """Read a shot at a time. No file stays open, so it can be pickled and sent to other ranks.
 
     Positions are metres from the model's top corner: x [y] z, with z downwards.
@@ -26,15 +27,11 @@ class Gathers(ABC):
 
     path: str
     """What messages call them."""
-    sources: Array
-    """Shaped (shot, axis)."""
     interval_ms: float
     samples: int
     """The number in every trace. The first sample is at time 0."""
     kinds: tuple[str, ...]
     """The names of the traces that each receiver has, such as rec."""
-    most_receivers: int
-    """The largest number of receivers that any shot has."""
     first_recorded = 0
     """The samples before this one were not recorded, and read as zeros."""
     datum: float | None = None
@@ -46,10 +43,6 @@ class Gathers(ABC):
     def places(self) -> tuple[str, ...]:
         """For `open_gathers` to open these gathers, even if a result file has gained other runs."""
         return (self.path,)
-
-    @abstractmethod
-    def receivers(self, shot: int) -> Array:
-        """Shaped (receiver, axis)."""
 
     @abstractmethod
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
@@ -95,7 +88,6 @@ class JoinedGathers(Gathers):
         first = parts[0].gathers
         self.kinds, self.interval_ms = tuple(parts[0].kinds), first.interval_ms
         self.samples, self.first_recorded = first.samples, first.first_recorded
-        self.most_receivers = max(part.gathers.most_receivers for part in parts)
         self.sources = np.concatenate([part.gathers.sources for part in parts])
         self._shots = [(part, shot) for part in parts for shot in range(len(part.gathers.sources))]
 

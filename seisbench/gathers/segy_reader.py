@@ -65,8 +65,6 @@ class SegyGathers(Gathers):
         self.sources = np.array([shot[1:] for shot in scan.stretches])[:, self._axes]
         self._stretches = list(scan.stretches.values())
         """For each shot, the stretches of consecutive traces that belong to it."""
-        most_traces = max(sum(map(len, shot)) for shot in self._stretches)
-        self.most_receivers = most_traces // len(self.kinds)
 
     def receivers(self, shot: int) -> Array:
         return self._layout(shot)[0][:, self._axes]

@@ -11,13 +11,23 @@ from numpy.typing import NDArray
 from seisbench import identity
 from seisbench.earth.acquisition import receiver_positions, source_position
 from seisbench.earth.band_limited import SAME_INTERVAL
+from seisbench.earth.geometry import FixedSpread, Outline
+from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
+from seisbench.earth.stations import Scattered
 from seisbench.errors import InputError
 from seisbench.gathers.gathers import Gathers
+from seisbench.gathers.shot_arrays import receivers_in
 from seisbench.io.input_file import checksum, stamp
 from seisbench.record import InputFile, Record
 from seisbench.results import keys
-from seisbench.results.layout import GEOMETRY, Field, runs_of_planes
+from seisbench.results.layout import (
+    GEOMETRY,
+    RECEIVER_POSITIONS,
+    SOURCE_POSITIONS,
+    Field,
+    runs_of_planes,
+)
 from seisbench.results.store import open_run
 
 _MOST_IDS_LISTED = 5
@@ -56,14 +66,18 @@ class StoredGathers(Gathers):
         self.record, self._file, self.path = record, file, f"{file}:{record.id}"
         with open_run(file, record) as run:
             shapes = {name: data.shape for name, data in run.traces.items() if name not in GEOMETRY}
-            listed = [run.traces[name][:] for name in GEOMETRY if name in run.traces]
-        self._is_survey = len(listed) == len(GEOMETRY)
-        if self._is_survey:
-            self.sources, self._receivers = (table.astype(np.float64) for table in listed)
-        else:
-            self.sources, self._receivers = _geometry_of_one_shot(record)
-            shapes = {name: (1, *shape) for name, shape in shapes.items()}
-        self.kinds, self.most_receivers = tuple(shapes), len(self._receivers)
+            self._is_survey = run.traces.keys() >= {*GEOMETRY}
+            if self._is_survey:
+                self.sources = run.traces[SOURCE_POSITIONS][:].astype(np.float64)
+                listed = run.traces[RECEIVER_POSITIONS]
+                spreads = listed.shape
+                self._shared = receivers_in(listed, 0) if len(spreads) == 2 else None
+        if not self._is_survey:
+            self.sources, self._shared = _geometry_of_one_shot(record)
+            spreads, shapes = self._shared.shape, {n: (1, *shape) for n, shape in shapes.items()}
+        self.kinds, self.shares_receivers = tuple(shapes), self._shared is not None
+        self.is_reciprocal = record.case.get("spread") == "nodes"
+        self.frame = MapFrame.of(record.case)
         self.interval_ms = record.sample_interval_ms or 0.0
         self.scheme: str = record.case.get("scheme") or "devito"
         is_at_the_step = math.isclose(
@@ -72,21 +86,33 @@ class StoredGathers(Gathers):
         self.ends_unrecorded = self.scheme == "devito" and is_at_the_step
         """Whether the last sample is a zero that no step wrote."""
         self.samples = max((shape[1] for shape in shapes.values() if len(shape) > 1), default=0)
-        expected = (len(self.sources), self.samples, self.most_receivers)
-        axes = {self.sources.shape[1:], self._receivers.shape[1:]}
-        if {*shapes.values()} != {expected} or axes not in ({(2,)}, {(3,)}) or not self.interval_ms:
+        shots, axes = len(self.sources), self.sources.shape[1:]
+        fits = axes in ((2,), (3,)) and spreads[-1:] == axes and spreads[:-2] in ((), (shots,))
+        fits &= {*shapes.values()} == {(shots, self.samples, *spreads[-2:-1])}
+        if not (fits and len(spreads) > 1 and self.interval_ms):
             raise InputError(
                 f"the traces of run {record.id} in {file} do not fit its geometry",
                 "copy the file again, or repeat the run",
             )
 
     def receivers(self, shot: int) -> Array:
-        return self._receivers
+        if self._shared is not None:
+            return self._shared
+        with open_run(self._file, self.record) as run:
+            return receivers_in(run.traces[RECEIVER_POSITIONS], shot)
 
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
+        count = len(self.receivers(shot))
         with open_run(self._file, self.record) as run:
             part = shot if self._is_survey else slice(None)
-            return {kind: run.traces[kind][part] for kind in self.kinds}
+            return {kind: run.traces[kind][part][:, :count] for kind in self.kinds}
+
+    def _outline(self) -> Outline:
+        if self._shared is not None:
+            return FixedSpread(self.sources, Scattered(self._shared)).outline
+        with open_run(self._file, self.record) as run:
+            listed = run.traces[RECEIVER_POSITIONS]
+            return Outline.of(receivers_in(listed, shot) for shot in range(len(self)))
 
     def input_file(self) -> InputFile:
         with open_run(self._file, self.record) as run:
@@ -95,7 +121,7 @@ class StoredGathers(Gathers):
         # simulation. Any others go by their numbers.
         fingerprint = identity.simulation(self.record)
         if not (self.record.survey and self.record.survey.gathers_sha256 == sha256):
-            geometry = identity.fingerprint([self.sources, self._receivers])
+            geometry = identity.fingerprint([self.sources, self.receivers(0)])
             fingerprint = identity.digest([sha256, geometry, self.interval_ms])
         return InputFile(
             path=self.path, sha256=sha256, read_as=identity.OWN_RESULTS, fingerprint=fingerprint

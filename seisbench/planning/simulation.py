@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seisbench.case import DEFAULT_F0, DEFAULT_SHAPE, KEYS, Case
-from seisbench.earth.acquisition import receiver_count, receiver_positions, source_position
+from seisbench.earth.acquisition import receiver_positions, receiver_stations, source_position
 from seisbench.earth.file_axes import DEFAULT_SPACING
 from seisbench.earth.file_model import FileModel, open_model
+from seisbench.earth.geometry import FixedSpread, Geometry
 from seisbench.earth.marine import MarineModel
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
@@ -48,6 +49,10 @@ class Simulation:
     extremes: Extremes
     setting: Setting
     time: TimeAxis
+    geometry: Geometry
+    """The shots that run."""
+    whole_geometry: Geometry
+    """All that the survey has, of which those may be a sample."""
     shots: int
     receiver_count: int
     """Of the shot that has the most."""
@@ -109,7 +114,9 @@ class Simulation:
         return math.prod(self.setting.shape)
 
     def receiver_positions(self) -> Array:
-        """A row for each of the case's own receivers, in metres."""
+        """A row for each of the case's own receivers; in a survey, those of its largest shot."""
+        if self.case.task and not self.case.observed:
+            return self.geometry.receivers(int(self.geometry.receiver_counts().argmax()))
         return receiver_positions(self.case.receivers, self.model.shape, self.setting.spacing)
 
     def changed(self, **keys: Any) -> Self:
@@ -186,14 +193,18 @@ def define(
         kind(setting), model, extremes.peak, stable_step, time.steps
     )
     warnings += of_stability + kind(setting).cautions(extremes.peak, time.steps)
+    stations = receiver_stations(case.receivers, model.shape, spacing)
+    geometry = FixedSpread(np.array([case.source]), stations)
     return Simulation(
         case=case,
         model=model,
         extremes=extremes,
         setting=setting,
         time=time,
+        geometry=geometry,
+        whole_geometry=geometry,
         shots=1,
-        receiver_count=receiver_count(case.receivers, model.shape, spacing),
+        receiver_count=len(stations),
         given_wavelet=time.table_of(table, setting.is_physical) if table else None,
         offers=offers,
         warnings=tuple(warnings),

@@ -4,39 +4,33 @@ import dataclasses
 import math
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from seisbench.case import DEFAULTS, SURVEY_KEYS, Case, flag
-from seisbench.earth.acquisition import (
-    extent_of,
-    inside,
-    receiver_positions,
-    shot_positions,
-    source_position,
-)
+from seisbench.earth.acquisition import extent_of, source_position
 from seisbench.earth.band_limited import SAME_INTERVAL, resampling
+from seisbench.earth.geometry import Selection
 from seisbench.earth.model import Array
+from seisbench.earth.stations import is_within
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.gathers import open_gathers, schemes_of
-from seisbench.io.input_file import absolute
+from seisbench.gathers.gathers import Gathers
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
-from seisbench.planning.cautions import check_sources, receiver_cautions
+from seisbench.planning.geometry import with_geometry
 from seisbench.planning.plan import Plan, make_plan
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.support import check_counts
 from seisbench.planning.variants import require_own_kernels
 from seisbench.text import counted
 
-DEFAULT_SHOTS = 8
 DEFAULT_SMOOTHING = 5
 """In spacings, where the data are modelled. Without any, there would be nothing left to image."""
 
-_SAME_PLACE_M = 0.5  # SEG-Y often holds whole metres
 _SAME_LENGTH = 0.05
 _resampling = lru_cache(maxsize=2)(resampling)  # Every shot has the same.
 
@@ -99,49 +93,37 @@ def define_survey(
         operator="forward" if case.task == "model" else "jacobian_adjoint",
         ranks_per_shot=case.ranks_per_shot or 1,
         repeats=1,
+        spread=None if case.spread == "fixed" else case.spread,
     )
     if models_data and not (case.model or case.field or arrays):
         one = one.replace(model="layered")  # a constant model reflects nothing
     if case.observed:
         one = _in_the_scheme_of_its_data(one)
-        one = one.replace(receivers=1)  # until the data say how many there are
-    shot = define(one, arrays, wavelet)
+    # Only the geometry can say how many receivers there are.
+    shot = define(one.replace(receivers=1), arrays, wavelet).changed(receivers=case.receivers)
     _check_geometry(case, shot)
 
     if models_data and case.smooth is None:
         shot = shot.changed(smooth=DEFAULT_SMOOTHING * max(shot.setting.spacing))
-    if isinstance(case.shots, str):
-        shot = shot.changed(shots=str(absolute(case.shots)))
     if case.repeats not in (1, DEFAULTS["repeats"]):
         unused = (
             "a survey runs once, so --repeats was not used; for a steadier figure, raise --shots"
         )
         shot = dataclasses.replace(shot, warnings=(*shot.warnings, unused))
-    if case.observed:
-        return _with_observed(shot, case.receivers)
-    shot = shot.changed(shots=shot.case.shots or DEFAULT_SHOTS)
-    sources = sources_of(shot)
-    check_sources(shot.equation, sources, str(case.shots))
-    return dataclasses.replace(shot, shots=len(sources))
+    if not case.observed:
+        return with_geometry(shot)
+    gathers = open_observed(shot)
+    shot = with_geometry(shot, gathers)
+    return dataclasses.replace(shot, warnings=(*shot.warnings, *Observed(shot, gathers).cautions()))
 
 
 def sources_of(shot: Simulation) -> Array:
-    """A row for each shot, in metres, where no observed data give them."""
-    assert shot.case.shots
-    return shot_positions(shot.case.shots, shot.model.shape, shot.setting.spacing)
+    return shot.geometry.sources
 
 
-def _with_observed(shot: Simulation, asked_receivers: int | str | None) -> Simulation:
-    observed = Observed(shot)
-    gathers, count = observed.gathers, len(observed.sources)
-    for number in range(count):
-        observed.receivers(number)  # refuses those outside the model
-    check_sources(shot.equation, observed.sources, gathers.path)
-    deaf = receiver_cautions(shot.equation, map(observed.receivers, range(count)), gathers.path)
-    warnings = (*shot.warnings, *observed.cautions(asked_receivers), *deaf)
-    most = gathers.most_receivers
-    shot = shot.changed(shots=shot.case.shots or count, receivers=most, observed=gathers.places)
-    return dataclasses.replace(shot, shots=count, receiver_count=most, warnings=warnings)
+def open_observed(shot: Simulation) -> Gathers:
+    assert shot.case.observed
+    return open_gathers(shot.case.observed, shot.setting.ndim)
 
 
 def _check_task(case: Case) -> None:
@@ -200,16 +182,13 @@ class Observed:
     Shots are numbered as the survey has them. It keeps no file open, so it can be sent.
     """
 
-    def __init__(self, simulation: Simulation) -> None:
-        assert simulation.case.observed
+    def __init__(self, simulation: Simulation, gathers: Gathers | None = None) -> None:
+        assert isinstance(simulation.geometry, Selection)
         self._interval_ms, self._samples = simulation.time.sample_interval, simulation.time.samples
-        self._grid = simulation.model.shape, simulation.setting.spacing
-        self._extent, self._dtype = extent_of(*self._grid), simulation.case.dtype
-        self.gathers = open_gathers(simulation.case.observed, simulation.setting.ndim)
-        self._path = self.gathers.path
-        self._chosen = self._choose(simulation.case.shots)
-        recorded = self.gathers.sources[self._chosen]
-        self.sources = inside(recorded, self._extent, f"the sources in {self._path}")
+        self._dtype, self._max_offset = simulation.case.dtype, simulation.case.max_offset
+        self.gathers = gathers or open_observed(simulation)
+        self._path, self._chosen = self.gathers.path, simulation.geometry.shots
+        self.sources, self.receivers = simulation.geometry.sources, simulation.geometry.receivers
         delay_ms = self.gathers.first_recorded * self.gathers.interval_ms
         self.first_recorded = math.ceil(delay_ms / self._interval_ms * (1 - SAME_INTERVAL))
         if self.first_recorded >= self._samples - 1:
@@ -227,23 +206,16 @@ class Observed:
                 f"as={self._wanted[0]}, as in --observed PATH:as={self._wanted[0]}",
             )
 
-    def receivers(self, shot: int) -> Array:
-        number = int(self._chosen[shot])
-        origin = f"the receivers of shot {number + 1} in {self._path}"
-        return inside(self.gathers.receivers(number), self._extent, origin)
-
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
         """At the traces' interval, until the data or the run end."""
-        gather = self.gathers.read(int(self._chosen[shot]))
-        return {kind: self._resampled(gather[kind]) for kind in self._kinds}
+        gathers, number = self.gathers, int(self._chosen[shot])
+        gather, kept = gathers.read(number), cast(Any, slice(None))
+        if self._max_offset:
+            kept = is_within(gathers.receivers(number), gathers.sources[number], self._max_offset)
+        return {kind: self._resampled(gather[kind][:, kept]) for kind in self._kinds}
 
-    def cautions(self, receivers: int | str | None) -> Iterator[str]:
-        """Warnings where the data cover less than the case, or more.
-
-        Raises InputError if `receivers`, which is what `--receivers` asked for, are not the data's.
-        """
-        if receivers is not None and receivers != self.gathers.most_receivers:
-            self._check_receivers(receiver_positions(receivers, *self._grid))
+    def cautions(self) -> Iterator[str]:
+        """Warnings where the data cover less than the case, or more."""
         if missing := [kind for kind in self._wanted if kind not in self._kinds]:
             yield f"{self._path} has no {' or '.join(missing)}, so the misfit leaves that out"
         data_ms = (self.gathers.samples - 1) * self.gathers.interval_ms
@@ -253,42 +225,6 @@ class Observed:
                 f"the data last {data_ms:.5g} ms and the run {run_ms:.5g} ms, so only the first "
                 f"{min(data_ms, run_ms):.5g} ms count; change --tn or --steps"
             )
-
-    def _check_receivers(self, asked: Array) -> None:
-        for recorded in map(self.receivers, range(len(self.sources))):
-            if asked.shape != recorded.shape or abs(asked - recorded).max() > _SAME_PLACE_M:
-                raise InputError(
-                    f"--receivers are not those that recorded {self._path}",
-                    f"leave it out, or give --receivers {self.gathers.most_receivers}, which is "
-                    "their number; to use fewer, mark the others' traces as dead",
-                )
-
-    def _choose(self, shots: int | str | None) -> NDArray[np.int64]:
-        recorded = self.gathers.sources
-        if isinstance(shots, str):
-            return self._at(shot_positions(shots, *self._grid), shots)
-        count = shots or len(recorded)
-        if count > len(recorded):
-            raise InputError(
-                f"{self._path} holds {counted(len(recorded), 'shot')}, not {count:,}",
-                "leave --shots out, or lower it",
-            )
-        return (2 * np.arange(count) + 1) * len(recorded) // (2 * count)
-
-    def _at(self, positions: Array, file: str) -> NDArray[np.int64]:
-        """The gather of each position. A position that is listed again takes another there."""
-        free, chosen = self.gathers.sources.copy(), []
-        for number, position in enumerate(positions, 1):
-            apart = abs(free - position).max(axis=1)
-            if apart.min() > _SAME_PLACE_M:
-                place = ", ".join(f"{value:g}" for value in position)
-                raise InputError(
-                    f"{self._path} has no gather for shot {number} of {file}, at ({place})",
-                    "list only shots that it holds, or leave --shots out",
-                )
-            chosen.append(apart.argmin())
-            free[chosen[-1]] = np.inf
-        return np.array(chosen)
 
     def _resampled(self, traces: NDArray[Any]) -> NDArray[Any]:
         start = self.gathers.first_recorded
