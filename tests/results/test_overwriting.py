@@ -110,7 +110,7 @@ def test_a_file_is_refused_before_the_run(flag):
 @pytest.mark.parametrize(
     "flags",
     [
-        *("export r.h5 -o g.npy", "export r.h5 -o g.dat", "export r.h5 --format json -o g.npy"),
+        *("export r.h5 -o g.npz", "export r.h5 -o g.dat", "export r.h5 --format json -o g.npy"),
         *("export r.h5 --format csv -o g.json", "export r.h5 --format segy -o g.su"),
         "report r.h5 -o g.pdf",
     ],
