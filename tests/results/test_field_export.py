@@ -49,14 +49,14 @@ def test_segyio_opens_a_cube_with_its_lines_depths_and_places_on_the_map():
 
 
 @pytest.mark.parametrize("place", [{}, ON_THE_MAP])
-@pytest.mark.parametrize("spacing", [(25, 12.5, 10), (7.62, 50, 62.5), (3, 0.05), (20, 100 / 3)])
+@pytest.mark.parametrize("spacing", [(25, 12.5, 10), (7.62, 50, 62.5), (3, 0.05), (20, 33.3333)])
 def test_the_model_reader_gets_the_same_values_and_spacing(spacing, place):
     shape = (7, 5, 9)[-len(spacing) :]
     image = imaged(shape, spacing, **place)["image"]
     invoke("export a.h5 -o image.sgy")
     model = FileModel({"vp": "image.sgy"}, ["vp"], None)
     assert np.array_equal(model.read(tuple(map(range, shape)))["vp"], image)
-    assert model.spacing() == pytest.approx(spacing, rel=1e-6)
+    assert model.spacing() == spacing
 
 
 def test_a_file_that_was_regridded_under_our_text_header_has_its_new_spacing():
