@@ -150,12 +150,38 @@ class Case:
         metavar="X [Y] Z",
         spaced=True,
     )
+    source_type: str | None = _one_of(
+        _EQUATION,
+        ("pressure", "force-x", "force-y", "force-z"),
+        "An explosion, or a force along an axis; z is down. Default: pressure.",
+    )
+    moment: tuple[float, ...] | None = _key(
+        _EQUATION,
+        values.moment,
+        "A moment tensor, whose rate is the wavelet times xx zz xz, or in 3-D xx yy zz xy xz yz.",
+        metavar="M...",
+        spaced=True,
+    )
+    source_array: str | None = _key(
+        _ANSWER,
+        values.text,
+        "A table of a source's elements: offsets in metres, and any weights and delays in ms.",
+        metavar="FILE[:WORDS]",
+    )
     receivers: int | str | None = _key(
         _ANSWER,
         values.receivers,
         "A count to spread evenly, none, or a file of positions in metres. "
         "Default: one a surface point, two points deep.",
         metavar="N|none|FILE[:WORDS]",
+    )
+    record: tuple[str, ...] | None = _key(
+        _EQUATION,
+        values.some_of("p", "vx", "vy", "vz"),
+        "What receivers record: p, vx, vy or vz, which is positive downwards. Repeatable. "
+        "Default: rec, or in the elastic problems rec1 and rec2.",
+        metavar="NAME",
+        gathers=True,
     )
     dtype: str = _one_of(
         _EQUATION, ("float32", "float64"), "Precision of fields and arithmetic.", default="float32"

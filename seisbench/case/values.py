@@ -112,13 +112,29 @@ def on_or_none(value: object) -> bool | None:
 
 
 def choice(*choices: str) -> Reader[str]:
+    """A hyphen and an underscore are one."""
+    spelt = {name.replace("-", "_"): name for name in choices}
+
     def read(value: object) -> str:
         given = str(value).strip().lower().replace("-", "_")
         if given == "false" and "off" in choices:  # YAML tools rewrite a bare `off` as false.
             return "off"
-        if given not in choices:
+        if given not in spelt:
             raise ValueError(f"cannot be {_shown(value)}; {suggestion(given, choices)}")
-        return given
+        return spelt[given]
+
+    return read
+
+
+def some_of(*choices: str) -> Reader[tuple[str, ...]]:
+    """From a list, or from text such as `p,vz`. They come in the order of `choices`."""
+
+    def read(value: object) -> tuple[str, ...]:
+        members = value if isinstance(value, list | tuple) else [value]
+        words = (word for each in members for word in text(each).replace(",", " ").split())
+        if not (given := set(map(choice(*choices), words))):
+            raise ValueError(f"names nothing; give some of {', '.join(choices)}")
+        return tuple(name for name in choices if name in given)
 
     return read
 
@@ -144,6 +160,17 @@ def map_point(value: object) -> tuple[float, ...]:
     if len(members := items(value)) != 2:
         raise ValueError(f"takes an easting and a northing, not {_shown(value)}")
     return tuple(map(number, members))
+
+
+def moment(value: object) -> tuple[float, ...]:
+    components = tuple(map(number, items(value)))
+    if len(components) not in (3, 6):
+        raise ValueError(
+            f"takes xx zz xz in 2-D, or xx yy zz xy xz yz in 3-D, not {len(components)} values"
+        )
+    if not any(components):
+        raise ValueError("is all zero, and would send out nothing")
+    return components
 
 
 def space_order(value: object) -> int:

@@ -55,7 +55,7 @@ def certify(propagator: Propagator) -> Certified | None:
     Collective, and every rank gets the same result.
     """
     start, plan, world = time.perf_counter(), propagator.plan, propagator.world
-    truth = Truth(plan, propagator.medium, propagator.perturbation)
+    truth = Truth(plan, propagator.medium, propagator.perturbation, propagator.traces.firing)
     seeds = Seeds(plan.case.dtype, plan.setting.shape[-1])
     tile, longest_calls = propagator.schedule.choices["time_tile"], propagator.longest_calls
     tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []

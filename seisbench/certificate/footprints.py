@@ -16,6 +16,7 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import KAISER_SHAPE, SINC_RADIUS, Surroundings
 from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Setting, Tap, WaveEquation
+from seisbench.physics.taps import on_the_surface
 from seisbench.physics.weights import staggered_weights
 
 _ON_NODE = 1e-9  # spacings
@@ -118,7 +119,8 @@ def _along(
     terms = _terms(equation, tap, axis, points, node)
     node += setting.origin[axis]
     physical = setting.physical[axis]
-    allowed = range(max(physical.start - setting.undamped, 0), physical.stop + setting.undamped)
+    margin = setting.nbl if tap.is_strain and tap.behind == axis else setting.undamped
+    allowed = range(max(physical.start - margin, 0), physical.stop + margin)
     weight = np.sum(terms, axis=0) * _within(node, allowed)
     size = np.sum(np.abs(terms), axis=0) * _within(node, allowed)
     size += _LEAST_SIZE * size.max(initial=0) * (size > 0)
@@ -136,23 +138,38 @@ def _terms(
     """The terms of each node's weight: its own and its image's, through any difference."""
     setting, is_derived = equation.setting, tap.behind == axis
     has_surface = setting.free_surface and axis == setting.ndim - 1
-    is_ahead = axis in equation.stagger(tap.field)
-    places = points.places
-    if setting.is_physical:
-        places = snapped(places - is_ahead / 2 + is_derived / 2)
+    stagger = equation.stagger(tap.field)
+    is_ahead = axis in stagger
+    # Devito's own taps take every field to lie on the nodes.
+    is_staggered = tap.one_sided and set(stagger) != {tap.behind} - {None}
+    is_placed = setting.is_physical or is_staggered
+    places = snapped(points.places - is_ahead / 2 + is_derived / 2) if is_placed else points.places
+    if is_derived and not is_ahead:  # The ends of its medium are counted as if it lay ahead.
+        points = points._replace(first=points.first + 1, last=points.last + 1)
     kernel = (
         _sinc(places, points) if setting.is_physical else lambda n: (1 - abs(n - places)).clip(0)
     )
 
-    def of_quantity(n: Any) -> list[Array]:
-        if not (has_surface and setting.is_physical and is_ahead >= is_derived):
+    def unbounded(n: Any) -> list[Array]:
+        if not (has_surface and is_placed and is_ahead >= is_derived):
             return [kernel(n)]
         if is_ahead and not is_derived:
             return [kernel(n) * (n >= 0), kernel(-1 - n) * (n >= 0) * (-1) ** tap.vanishes]
-        above = kernel(0) + 2 * sum(kernel(-depth) for depth in range(1, SINC_RADIUS))
-        above *= (not tap.vanishes) * (1 - points.in_fluid)
-        through_surface = above * _EXTRAPOLATED.take(n, mode="clip")
-        return [kernel(n) * (n > 0), -kernel(-n) * (n > 0), through_surface]
+        has_a_value = (not tap.vanishes) * (1 - points.in_fluid)
+        if is_staggered:  # The surface's own node holds it, in half a cell.
+            shares = on_the_surface(setting.space_order if setting.is_physical else 2).items()
+            on_surface = kernel(0) * sum(share * (n == depth) for depth, share in shares)
+            on_surface *= 1 + tap.is_source * (n == 0)
+        else:
+            above = kernel(0) + 2 * sum(kernel(-depth) for depth in range(1, SINC_RADIUS))
+            on_surface = above * _EXTRAPOLATED.take(n, mode="clip")
+        return [kernel(n) * (n > 0), -kernel(-n) * (n > 0), has_a_value * on_surface]
+
+    def of_quantity(n: Any) -> list[Array]:
+        if not (tap.is_strain and is_derived):
+            return unbounded(n)
+        undamped = range(-setting.undamped, len(setting.physical[axis]) + setting.undamped)
+        return [term * _within(n - (not is_ahead), undamped) for term in unbounded(n)]
 
     def of_field(n: Indices) -> list[Array]:
         if not is_derived:
@@ -164,10 +181,12 @@ def _terms(
             for term in of_quantity(at)
         ]
 
-    if not has_surface or (setting.is_physical and not is_derived):
+    if not has_surface or (is_placed and not is_derived):
         return of_field(node)
     if is_ahead if setting.is_physical else tap.behind is not None:
         return [term * (node >= 0) for n in (node, -1 - node) for term in of_field(n)]
+    if tap.is_strain:
+        return [term * (node >= (sign < 0)) for sign in (1, -1) for term in of_field(sign * node)]
     return [sign * term * (node > 0) for sign in (1, -1) for term in of_field(sign * node)]
 
 

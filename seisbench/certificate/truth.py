@@ -15,8 +15,9 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import Surroundings
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.equation import LinearisedEquation
-from seisbench.physics.taps import surroundings_for
+from seisbench.physics.taps import Sidedness, sidedness
 from seisbench.planning.axes import kernel_axes
+from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import grown
 from seisbench.workloads.solver.medium import Change, Medium, without_margin
@@ -26,12 +27,15 @@ _POINTS_AT_ONCE = 512
 
 
 class Truth:
-    def __init__(self, plan: Plan, medium: Medium, perturbation: Change | None) -> None:
+    def __init__(
+        self, plan: Plan, medium: Medium, perturbation: Change | None, firing: Firing
+    ) -> None:
         self.plan, self._medium, self._perturbation = plan, medium, perturbation
         self.grid: Box = tuple(map(range, plan.setting.shape))
-        self._source = self._in_spacings(np.array([plan.case.source]))
+        self._firing = firing
+        self._sources = self._in_spacings(plan.source_array.placed(np.array(plan.case.source)))
         self._cells: dict[str, Indices] = {}
-        self._around: dict[tuple[bool, bytes], Surroundings | None] = {}
+        self._around: dict[tuple[Sidedness | None, bytes], Surroundings | None] = {}
         """Finding surroundings reads the model, and every port and step asks for the same ones."""
 
     def grids(self, role: ArrayRole, box: Box) -> Fields:
@@ -77,13 +81,13 @@ class Truth:
         tap = tap_of(equation, port)
         factor = 1.0 if isinstance(tap.scale, str) else tap.scale
         factor *= self.plan.setting.source_strength if port.trace in AT_THE_SOURCE else 1
+        factor *= self._firing.fires(tap)
+        side = sidedness(equation, tap)
         for start in range(0, len(numbers), _POINTS_AT_ONCE):
             some = slice(start, start + _POINTS_AT_ONCE)
             points = places[numbers[some]]
-            if (key := (tap.one_sided, points.tobytes())) not in self._around:
-                self._around[key] = surroundings_for(
-                    equation.setting, [tap], self.plan.model, points
-                )
+            if (key := (side, points.tobytes())) not in self._around:
+                self._around[key] = side.around(self.plan.model, points) if side else None
             yield some, footprints(equation, tap, points, factor, self._around[key])
 
     def listen(
@@ -100,7 +104,9 @@ class Truth:
         return self._in_spacings(receiver_positions(plan.case.receivers, plan.model.shape, spacing))
 
     def _positions(self, trace: str) -> Array:
-        return self._source if trace in AT_THE_SOURCE else self._receivers
+        if trace in AT_THE_SOURCE:
+            return self._sources
+        return self._receivers if trace in self._firing.kinds else self._receivers[:0]
 
     def _in_spacings(self, metres: Array) -> Array:
         return snapped(metres / self.plan.setting.spacing)

@@ -37,7 +37,15 @@ _SUBJECTS = {
     "Survey": tuple(key for key in SURVEY_KEYS if key not in _OF_THE_GEOMETRY),
     "Geometry of a survey": _OF_THE_GEOMETRY,
     "Model and grid": ("model", "field", "shape", "spacing", "nbl", "boundary", "free_surface"),
-    "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet", "source", "receivers"),
+    "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet"),
+    "Source and receivers": (
+        "source",
+        "source_type",
+        "moment",
+        "source_array",
+        "receivers",
+        "record",
+    ),
     "Gradient": ("memory", "snapshots", "scratch", "snapshot_every", "compress"),
     "Machine": ("device", "backend", "compiler", "cflags", "threads", "mpi_mode", "topology"),
     "Tuning": ("autotune", "block_shape", "schedule", "opt", "padding"),
@@ -49,7 +57,14 @@ _SPACED_FLAGS = {
 }
 
 # A flag also beats the keys of a config file that would otherwise defeat it.
-_OVERRULES = {"tn": ["steps"], "model": ["field"], "field": ["model"], "autotune": ["block_shape"]}
+_OVERRULES = {
+    "source_type": ["moment"],
+    "moment": ["source_type"],
+    "tn": ["steps"],
+    "model": ["field"],
+    "field": ["model"],
+    "autotune": ["block_shape"],
+}
 
 
 def _completing(names: Callable[[], Iterable[str]], suffix: str | None = None) -> Completer:
@@ -102,7 +117,7 @@ class CaseCommand(cloup.Command):
     """A command that runs on all the ranks of a job. Their `World` is its context's object."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """A per-axis flag takes two or three words, which click cannot do."""
+        """A per-axis flag takes several words, which click cannot do."""
         return super().parse_args(ctx, with_axes_joined(args))
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -90,12 +90,14 @@ class Lowered:
             if tap.field not in (*fields, *(memo.name for each in memos for memo in each)):
                 raise InputError(f"the source feeds {tap.field!r}, which `fields` does not list")
         on_fields = [tap for tap in taps if tap.field in fields]
-        ports = self._ports("src", ArrayRole.FORWARD, "source", on_fields)
+        early, late = _by_turn(
+            on_fields, self._ports("src", ArrayRole.FORWARD, "source", on_fields)
+        )
         if not remembering:
-            return [*self._stages(s, name), *ports]
+            return [*early, *self._stages(s, name), *late]
         on_memos = [tap for tap in taps if tap.field not in fields]
-        ports += self._ports("src", ArrayRole.MEMO, "source", on_memos)
-        return [*self._stages(s, name, besides=dict(enumerate(memos))), *ports]
+        late += self._ports("src", ArrayRole.MEMO, "source", on_memos)
+        return [*early, *self._stages(s, name, besides=dict(enumerate(memos))), *late]
 
     def _perturbed(self, s: Tracer, name: str) -> Step:
         self._equation.step(s)
@@ -121,7 +123,8 @@ class Lowered:
         taps = [tap for tap in getattr(equation, heard)() if tap.field in equation.fields()]
         hearing = self._ports("srca", ArrayRole.ADJOINT, heard, taps, into_grid=False)
         feeding = self._trace_ports(ArrayRole.ADJOINT, fed, into_grid=True)
-        return (*hearing, *step, *feeding) if listening else (*step, *feeding)
+        early, late = _by_turn(taps, hearing) if listening else ([], [])
+        return (*late, *step, *early, *feeding)
 
     def _illumination(self) -> list[Stage]:
         if self._equation.setting.task != "rtm":
@@ -208,3 +211,9 @@ class Lowered:
             reach = in_3d(reach_of(self._equation, tap), (0, 0))
             ports.append(Port(trace, array, method, number, into_grid, scale, reach))
         return ports
+
+
+def _by_turn(taps: Iterable[Tap], ports: list[Port]) -> tuple[list[Port], list[Port]]:
+    """A source's ports that come before the step, and those that come after it."""
+    early = [port for port, tap in zip(ports, taps, strict=True) if tap.is_early]
+    return early, [port for port in ports if port not in early]

@@ -25,6 +25,7 @@ _ON_NODE = 1e-9
 _TERMS_OF_I0 = 18
 
 _INTERFACE = 1.5  # The ratio of ρ vp² at two neighbouring nodes, above which one lies between them.
+_SLIP = 100.0  # more than any contrast in the logarithm of ρ vp²
 _PLANES_AT_ONCE = 16
 
 
@@ -150,9 +151,9 @@ class Surroundings(NamedTuple):
 
     first: Indices
     last: Indices
-    """The ends of a box of the point's own medium, within the nodes of its sinc."""
+    """The ends of a box of values in the point's own medium, within those of its sinc."""
     is_cut: NDArray[np.bool_]
-    """Whether that box lacks any of those nodes."""
+    """Whether that box lacks any of those values."""
     in_fluid: NDArray[np.bool_]
 
     def of(self, points: Indices) -> "Surroundings":
@@ -160,24 +161,40 @@ class Surroundings(NamedTuple):
         return Surroundings(first[points], last[points], is_cut[points], in_fluid[points])
 
 
-def surroundings(model: Model, places: Array) -> Surroundings:
-    """`places` are in spacings. A point's own medium is that of its nearest node."""
-    cell, nearest = cells(places), cells(places + 0.5)
-    is_between = cell != -cells(-places)
+def surroundings(
+    model: Model, places: Array, between: Sequence[int] = (), from_above: bool = False
+) -> Surroundings:
+    """For values that lie half a point ahead along the axes `between`. `places` are in spacings.
+
+    A point's own medium is that of its nearest node, and an interface lies midway between two. A
+    velocity that crosses it there belongs to both media, and a shear stress to neither.
+    """
+    is_ahead = np.isin(range(places.shape[1]), between)
+    cell, nearest = cells(places - is_ahead / 2), cells(places + 0.5)
+    if from_above:
+        nearest[:, -1] = -cells(0.5 - places[:, -1])
+    is_between = (cell != -cells(-places)) | is_ahead
     lowest, highest = cell - is_between * (SINC_RADIUS - 1), cell + is_between * SINC_RADIUS
-    first, last, in_fluid = lowest.copy(), highest.copy(), np.zeros(len(places), bool)
+    # The values of a box of nodes start and end this much before it does.
+    early, short = is_ahead * (len(between) == 1), is_ahead * (len(between) > 1)
+    starts, ends = lowest + early, highest + short
+    first, last, in_fluid = starts.copy(), ends.copy(), np.zeros(len(places), bool)
     # On a node a point needs nothing of the model, unless it lies on a free surface.
-    slab = np.where(is_between.any(axis=1) | (cell[:, -1] == 0), cell[:, 0] // _PLANES_AT_ONCE, -1)
-    for number in set(slab.tolist()) - {-1}:
+    slab = np.where(is_between.any(axis=1) | (cell[:, -1] == 0), cell[:, 0] // _PLANES_AT_ONCE, -2)
+    for number in set(slab.tolist()) - {-2}:
         some = np.flatnonzero(slab == number)
-        corner = lowest[some].min(axis=0)
-        box = tuple(map(range, corner, highest[some].max(axis=0) + 1))
+        corner = starts[some].min(axis=0)
+        box = tuple(map(range, corner, ends[some].max(axis=0) + 1))
         fields, shape = model.read_extended(box), tuple(map(len, box))
-        own, low, high = (nodes[some] - corner for nodes in (nearest, lowest, highest))
-        in_fluid[some] = np.broadcast_to(fields.get("vs", 0), shape)[tuple(own.T)] == 0
+        own, low, high = (nodes[some] - corner for nodes in (nearest, starts, ends))
+        is_fluid = np.broadcast_to(fields.get("vs", 0) == 0, shape)
+        in_fluid[some] = is_fluid[tuple(own.T)]
         stiffness = np.log(fields.get("rho", 1) * fields["vp"] ** 2)
+        if between:  # Water slips along even the softest mud.
+            stiffness = np.where(is_fluid, stiffness - _SLIP, stiffness)
         if interfaces := _interfaces(np.broadcast_to(stiffness, shape)):
             first[some], last[some] = corner + _grown(own, low, high, interfaces)
+    first, last = first - early, np.maximum(last - short, first - early)
     return Surroundings(first, last, (first > lowest) | (last < highest), in_fluid)
 
 

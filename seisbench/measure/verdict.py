@@ -68,23 +68,28 @@ class Feed:
 
 def feed_of(plan: Plan, inputs: Inputs, firing: Firing | None = None) -> Feed:
     equation, operator = plan.equation, plan.case.operator
+    firing = firing or inputs.firing(plan)
     if operator == "adjoint":
         _, fed = equation.adjoint_taps
         taps = getattr(equation, fed)()
         given = inputs.sent_back(plan, taps)
         data = {n: plan.time.to_traces(n).transposed()(each)[::-1] for n, each in given.items()}
     else:
-        taps, data = {"src": equation.source()}, {"src": (firing or inputs.firing(plan)).table}
-    truth, total = Truth(plan, Medium(equation, plan.model, inputs.shift), None), 0.0
+        taps, data = {"src": list(filter(firing.fires, equation.source()))}, {"src": firing.table}
+    truth, total = Truth(plan, Medium(equation, plan.model, inputs.shift), None, firing), 0.0
     taps = {name: [t for t in each if t.field in equation.fields()] for name, each in taps.items()}
     for name, values in data.items():
         cells = truth.cells(name)
-        amounts = np.broadcast_to(_amounts(values, equation.second_order), len(cells))
+        # A source that goes to a field of its own acts from there at every later step.
+        lasts = name == "src" and not {tap.field for tap in taps[name]} & {*equation.fed_fields()}
+        amounts = np.broadcast_to(_amounts(values, equation.second_order or lasts), len(cells))
         places = np.ravel_multi_index(tuple(cells.T), plan.setting.shape, mode="clip")
         by_cell = np.bincount(np.unique(places, return_inverse=True)[1], amounts)
         spread = plan.setting.source_strength if name == "src" else 1.0
         total += spread * _strength(taps[name], truth, cells) * float(np.linalg.norm(by_cell))
     fields = dict.fromkeys(tap.field for each in taps.values() for tap in each)
+    if operator != "adjoint":
+        fields = dict.fromkeys(equation.fed_fields())
     if operator == "jacobian_adjoint":
         return Feed(total, tuple(fields))
     role = OUTPUT_ROLES[operator][0]

@@ -70,10 +70,10 @@ class Acoustic(SecondOrderEquation):
         return step, step
 
     def step(self, s: Scheme) -> None:
-        self.cpml.step(s, self._update, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s), self.setting.is_reciprocal)
 
     def adjoint_step(self, s: Scheme) -> None:
-        self.cpml.adjoint_step(s, self._update, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s), not self.setting.is_reciprocal)
 
     def _update(self, s: Scheme) -> None:
         force = self.surface.laplacian(s, s.field("u"))

@@ -115,10 +115,10 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return {"loss": loss, **boundaries}
 
     def step(self, s: Scheme) -> None:
-        self.cpml.step(s, self._update, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s), self.setting.is_reciprocal)
 
     def adjoint_step(self, s: Scheme) -> None:
-        self.cpml.adjoint_step(s, self._update, partial(self._push, s))
+        self.cpml.step(s, self._update, partial(self._push, s), not self.setting.is_reciprocal)
 
     def _update(self, s: Scheme) -> None:
         u, axes, surface = s.field("u"), self.setting.axes, self.surface
@@ -137,10 +137,10 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return [Tap("u", "g"), Tap("force", "g")]
 
     def receivers(self) -> dict[str, list[Tap]]:
-        return {"rec": [Tap("u")]}
+        return {self.setting.scalar_trace: [Tap("u")]}
 
     def adjoint_sources(self) -> dict[str, list[Tap]]:
-        return {"rec": [Tap("u", "g")]}
+        return {self.setting.scalar_trace: [Tap("u", "g")]}
 
     def adjoint_receiver(self) -> list[Tap]:
         return [Tap("u")]

@@ -148,8 +148,16 @@ class ScalarCpml(_Cpml):
     def slabs(self) -> dict[str, Mapping[int, slice]]:
         return {name: face.region(self.spill) for face in self._faces for name in _memories(face)}
 
-    def step(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
-        """One time step. `update` is the equation's update of the whole grid, without the layer."""
+    def step(
+        self, s: Scheme, update: Callable[[Scheme], None], push: Push, transposed: bool = False
+    ) -> None:
+        """One time step. `update` is the equation's update of the whole grid, without the layer.
+
+        It must be its own adjoint. The transposed step takes the stretchings in the other order.
+        """
+        (self._transposed if transposed else self._direct)(s, update, push)
+
+    def _direct(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
         for face in self._faces:
             psi, _ = _memories(face)
             flux = self.flux(s, s.field("u"), face)
@@ -166,8 +174,7 @@ class ScalarCpml(_Cpml):
                 face.region(self.spill),
             )
 
-    def adjoint_step(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
-        """For an `update` that is its own adjoint. It takes the stretchings in the other order."""
+    def _transposed(self, s: Scheme, update: Callable[[Scheme], None], push: Push) -> None:
         for face in self._faces:
             (psi, zeta), u = _memories(face), s.field("u")
             s.update({zeta: face.recursion(s, zeta, u, False)}, region=face.region())
@@ -176,8 +183,12 @@ class ScalarCpml(_Cpml):
         update(s)
         for face in self._faces:
             psi, zeta = map(s.field, _memories(face))
-            change, _ = push(self.divergence(s, psi, face) + self.force(s, zeta, face))
-            s.update({"u": s.field("u") + change}, region=face.region(self.adjoint_spill))
+            change, memos = push(self.divergence(s, psi, face) + self.force(s, zeta, face))
+            s.update(
+                {"u": s.field("u") + change},
+                {name: s.memo(name) + more for name, more in memos.items()},
+                face.region(self.adjoint_spill),
+            )
 
     def between(self, face: Face) -> float:
         weights = _square_root(self._setting.space_order)

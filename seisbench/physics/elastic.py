@@ -14,8 +14,9 @@ import numpy as np
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.cpml import Changes, Traction
 from seisbench.physics.equation import Setting, Tap
+from seisbench.physics.mechanisms import AXIS_NAMES
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.staggered import AXIS_NAMES, StaggeredEquation, average
+from seisbench.physics.staggered import StaggeredEquation, average
 from seisbench.physics.weights import staggered_bound, staggered_limit
 
 Pair = tuple[int, int]
@@ -48,6 +49,7 @@ class Elastic(StaggeredEquation):
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "vs": 0.75, "rho": 1.0}
     has_free_surface = True
     has_backward_waves = True
+    mechanisms = ("pressure", "force", "moment")
     stress_name = "tau"
 
     @classmethod
@@ -68,7 +70,7 @@ class Elastic(StaggeredEquation):
         return self.stress_name + suffix(pair)
 
     def fields(self) -> list[str]:
-        return self.velocities() + [self.stress(pair) for pair in self.pairs()]
+        return [*self.velocities(), *map(self.stress, self.pairs()), *self.source_fields()]
 
     def stagger(self, field: str) -> tuple[int, ...]:
         shear = {self.stress(pair): pair for pair in self.shear_pairs()}
@@ -115,28 +117,26 @@ class Elastic(StaggeredEquation):
         moduli = {"lam": dt * lam, "mu": dt * mu, **shear}
         return super().coefficients(medium) | moduli | self.sea_floor.coefficients(mu)
 
-    def source(self) -> list[Tap]:
-        return [self._of_dilation(self.stress((i, i)), self.setting.dt) for i in self.setting.axes]
-
-    def receivers(self) -> dict[str, list[Tap]]:
+    def usual_receivers(self) -> dict[str, list[Tap]]:
         velocities = enumerate(self.velocities())
         return {
             "rec1": [Tap(self.stress(self.pairs()[-1]), one_sided=True)],
-            "rec2": [self._of_dilation(name, behind=axis) for axis, name in velocities],
+            "rec2": [self.tap_at_nodes(name, behind=axis) for axis, name in velocities],
         }
-
-    def _of_dilation(self, field: str, scale: float = 1.0, behind: int | None = None) -> Tap:
-        return Tap(field, scale, behind, not self.setting.solid_surface, one_sided=True)
 
     def step(self, s: Scheme) -> None:
         stresses = {pair: s.field(self.stress(pair)) for pair in self.pairs()}
         self.accelerate(s, self._divergence(s, stresses))
-        strain = self._strain(s, [s.field(name) for name in self.velocities()])
+        strain = self.strain_rate(s)
         s.update(
             self.respond(s, s.field, s.coefficient, strain),
             {"strain" + suffix(pair): value for pair, value in strain.items()},
         )
         self.cpml.stretch(s, partial(self._deform, s), of_stress=False)
+
+    def strain_rate(self, s: Scheme) -> Tensor:
+        strain = self._strain(s, [s.field(name) for name in self.velocities()])
+        return {p: value + self.fed_strain(s, self.stress(p)) for p, value in strain.items()}
 
     def respond(
         self,

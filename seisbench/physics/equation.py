@@ -40,6 +40,11 @@ class Setting:
     task: str | None = None
     """The survey's task, if this is a shot of a survey."""
     scheme: str = "devito"
+    source_type: str | None = None
+    moment: tuple[float, ...] | None = None
+    record: tuple[str, ...] | None = None
+    """The kinds of trace that were asked for, in place of the equation's usual ones."""
+    spread: str | None = None
     wets_a_solid: bool = False
     """In the physical scheme, whether the model has both a fluid and a solid."""
     solid_surface: bool = False
@@ -56,6 +61,21 @@ class Setting:
     @property
     def is_physical(self) -> bool:
         return self.scheme == "physical"
+
+    @property
+    def mechanism(self) -> str:
+        """Whether the source is a pressure, a force or a moment."""
+        return "moment" if self.moment else (self.source_type or "pressure").partition("-")[0]
+
+    @property
+    def is_reciprocal(self) -> bool:
+        """Whether a run's source stands for the true receiver, and its receivers for sources."""
+        return self.spread == "nodes"
+
+    @property
+    def scalar_trace(self) -> str:
+        """The name of the one kind of trace that a scalar wave gives."""
+        return "p" if self.record else "rec"
 
     @property
     def source_strength(self) -> float:
@@ -123,11 +143,21 @@ class Tap:
     vanishes: bool = True
     """Whether it is zero on a free surface, as a pressure is. Only the physical scheme asks."""
     one_sided: bool = False
-    """Whether it lies on the nodes and jumps or bends at an interface, as a stress does.
+    """Whether it jumps or bends at an interface, as a stress or a velocity does.
 
-    The physical scheme then takes no node from across one.
-    It vanishes on a fluid's surface, whatever `vanishes` says.
+    The physical scheme then takes no value from across one.
+    It vanishes on a fluid's surface, whatever `vanishes` says, unless it lies between depths.
     """
+    from_above: bool = False
+    """Whether a one-sided point that lies just on an interface belongs to the upper medium."""
+    is_source: bool = False
+    """Whether it is spread over a cell, of which a node on a free surface has only half."""
+    is_early: bool = False
+    """Whether a source is added before the step, as a force must be if stresses are to feel it."""
+    is_strain: bool = False
+    """Whether its derivative is just the step's own, of a velocity and even into a sponge."""
+    dual_of: str | None = None
+    """Under reciprocity, the one kind of trace for which this source is fired."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +175,7 @@ class LayerRisk:
 class WaveEquation(ABC):
     """An equation that supports `-op forward` and `-op adjoint`.
 
-    A step reads the receivers, makes its updates, then adds the source.
+    A step reads the receivers, makes its updates, then adds the source, unless that `is_early`.
     """
 
     needs: ClassVar[tuple[str, ...]] = ("vp",)
@@ -168,6 +198,8 @@ class WaveEquation(ABC):
     """For a plug-in: the built-in problem whose exact solutions `seisbench test` holds it to."""
     has_free_surface: ClassVar[bool] = False
     """Whether `step` has a free surface where the setting asks for one."""
+    mechanisms: ClassVar[tuple[str, ...]] = ("pressure",)
+    """Each `setting.mechanism` that `source` gives."""
     displaced_perturbation: ClassVar[bool] = False
     """Whether the jacobian's default input is moved by the space order along each axis. Devito's
     `benchmark.py` does that by mistake for two problems, and results must compare with its own.
@@ -243,6 +275,10 @@ class WaveEquation(ABC):
         if self.uses_written_adjoint:
             return "adjoint_receiver", "adjoint_sources"
         return "source", "receivers"
+
+    def dual_wavelet(self, kind: str, wavelet: Array) -> Array:
+        """Under reciprocity: what the source injects, so that the receivers give this kind."""
+        return wavelet
 
     def fed_fields(self) -> list[str]:
         """The wavefields that show what the source has sent out."""

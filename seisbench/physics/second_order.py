@@ -66,13 +66,13 @@ class SecondOrderEquation(LinearisedEquation):
         return [Tap(target, "c") for name in self.fields() for target in (name, f"{name}_tt")]
 
     def receivers(self) -> dict[str, list[Tap]]:
-        return {"rec": [Tap(name) for name in self.fields()]}
+        return {self.setting.scalar_trace: [Tap(name) for name in self.fields()]}
 
     def adjoint_sources(self) -> dict[str, list[Tap]]:
-        return {"rec": [Tap(name, "c") for name in self.fields()]}
+        return {self.setting.scalar_trace: [Tap(name, "c") for name in self.fields()]}
 
     def adjoint_receiver(self) -> list[Tap]:
-        return self.receivers()["rec"]
+        return self.receivers()[self.setting.scalar_trace]
 
     def perturb(self, medium: Fields, change: Fields) -> Fields:
         return {"contrast": -change["m"] / medium["m"]}

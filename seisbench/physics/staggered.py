@@ -13,13 +13,14 @@ import numpy as np
 
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Array, Fields
-from seisbench.physics.cpml import Changes, StaggeredCpml, Traction, steadying
-from seisbench.physics.equation import LayerRisk, LinearisedEquation
+from seisbench.physics.cpml import Changes, StaggeredCpml, steadying
+from seisbench.physics.equation import LayerRisk
 from seisbench.physics.free_surface import FreeSurface
+from seisbench.physics.mechanisms import AXIS_NAMES as AXIS_NAMES
+from seisbench.physics.mechanisms import VelocityStress
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.weights import OUTER_POINTS, growth_in_a_corner, staggered_bound
 
-AXIS_NAMES = "xyz"
 # The mask is stable down to this value at the longest stable step, and to -1 at a shorter one.
 _LEAST_STABLE_MASK = -1 / 3
 
@@ -40,8 +41,7 @@ def relaxation_time(q: Array) -> Array:
     return time
 
 
-class StaggeredEquation(LinearisedEquation):
-    second_order = False
+class StaggeredEquation(VelocityStress):
     has_backward_waves: ClassVar[bool] = False
     """Whether layers can guide waves whose energy runs against their phase, which a PML feeds."""
 
@@ -57,21 +57,8 @@ class StaggeredEquation(LinearisedEquation):
         """For a CPML: the step's derivative of a velocity, or of the stress that drives it."""
         return (s.ahead if is_ahead else s.behind)(expr, axis)
 
-    def tractions(self, axis: int) -> list[Traction]:
-        """For a CPML: the stresses that are differentiated along this axis."""
-        raise NotImplementedError
-
     def slabs(self) -> Mapping[str, Mapping[int, slice]]:
         return self.cpml.slabs()
-
-    def velocities(self) -> list[str]:
-        return [f"v_{AXIS_NAMES[axis]}" for axis in self.setting.axes]
-
-    def stagger(self, field: str) -> tuple[int, ...]:
-        return tuple(axis for axis, name in enumerate(self.velocities()) if name == field)
-
-    def lag(self, field: str) -> float:
-        return 0.5 if field in self.velocities() else 0.0
 
     def profiles(self, axis: int, index: Indices) -> Fields:
         grid, size = self.setting, self.setting.shape[axis]
@@ -118,9 +105,12 @@ class StaggeredEquation(LinearisedEquation):
         return (1 - damping) * prod(s.profile("half_edge", axis) for axis in staggered)
 
     def coefficients(self, medium: Fields) -> Fields:
+        dt, rho, pushed = self.setting.dt, medium["rho"], self.pushed_axes()
         if self.setting.is_physical:
-            return {"half_inertia": medium["rho"] / (2 * self.setting.dt)}
-        return {"half_buoyancy": self.setting.dt / (2 * medium["rho"])}
+            pushes = {f"push{axis}": dt / average(rho, [axis]) for axis in pushed}
+            return {"half_inertia": rho / (2 * dt), **pushes}
+        pushes = {f"push{axis}": average(dt / rho, [axis]) for axis in pushed}
+        return {"half_buoyancy": dt / (2 * rho), **pushes}
 
     def buoyancy(self, s: Scheme, axis: int) -> Expr:
         """dt/ρ at a velocity's point. Averaging here spares two arrays.

@@ -84,6 +84,13 @@ class TTI(SecondOrderEquation):
         }
 
     def step(self, s: Scheme) -> None:
+        """This system is not self-adjoint, so only its transpose is reciprocal to it."""
+        (self._transposed if self.setting.is_reciprocal else self._direct)(s)
+
+    def adjoint_step(self, s: Scheme) -> None:
+        (self._direct if self.setting.is_reciprocal else self._transposed)(s)
+
+    def _direct(self, s: Scheme) -> None:
         u, v = s.field("u"), s.field("v")
         across, coupling = s.coefficient("across"), s.coefficient("coupling")
         axial_u, axial_v = self._along_axis(s, u, v)
@@ -92,7 +99,7 @@ class TTI(SecondOrderEquation):
             s, {"u": across * lateral + coupling * axial_v, "v": coupling * lateral + axial_v}
         )
 
-    def adjoint_step(self, s: Scheme) -> None:
+    def _transposed(self, s: Scheme) -> None:
         u, v = s.field("u"), s.field("v")
         across, coupling = s.coefficient("across"), s.coefficient("coupling")
         p, r = s.keep(across * u + coupling * v, coupling * u + v)

@@ -32,7 +32,7 @@ class Viscoacoustic(StaggeredEquation):
         return [Traction("p", self.velocities()[axis], axis)]
 
     def fields(self) -> list[str]:
-        return [*self.velocities(), "p", "r"]
+        return [*self.velocities(), "p", "r", *self.source_fields()]
 
     def parameters(self, medium: Fields) -> Fields:
         return {"kappa": medium["rho"] * medium["vp"] ** 2, "rho": medium["rho"]}
@@ -56,16 +56,14 @@ class Viscoacoustic(StaggeredEquation):
             "rate": rate / (1 + dt * rate / 2),
         }
 
-    def source(self) -> list[Tap]:
-        return [Tap("p", self.setting.dt, one_sided=True)]
-
-    def receivers(self) -> dict[str, list[Tap]]:
+    def usual_receivers(self) -> dict[str, list[Tap]]:
         return {"rec": [Tap("p", one_sided=True)]}
 
     def step(self, s: Scheme) -> None:
         p = s.field("p")
         self.accelerate(s, [self.surface.ahead(s, p, axis) for axis in self.setting.axes])
         dilation = self._divergence(s, [s.field(name) for name in self.velocities()])
+        dilation += self.fed_strain(s, "p")
         new = self._respond(s, p, s.field("r"), s.coefficient("kappa") * dilation)
         s.update(new, {"dilation": dilation})
         self.cpml.stretch(s, partial(self._squeeze, s), of_stress=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from seisbench.case import flag
 from seisbench.case.values import mute_points
+from seisbench.earth.acquisition import extent_of, inside
 from seisbench.earth.band_limited import FLAT_BAND
 from seisbench.earth.model import Array
 from seisbench.earth.water import water_column
@@ -31,6 +32,8 @@ _OFF_THE_SURFACE = "give a depth of more than 0, or drop --free-surface"
 def cautions(simulation: Simulation) -> Iterator[str]:
     case = simulation.case
     _check_mute_and_mask(simulation)
+    if not case.task:
+        check_sources(simulation, np.array([case.source]), "--source")
     yield from _dispersion(simulation)
     yield from _coarse_samples(simulation)
     if case.free_surface and simulation.receiver_count and isinstance(case.receivers, str):
@@ -155,13 +158,27 @@ def _points_a_wavelength(order: int) -> float:
     return float(2 * np.pi / phase[speed >= 1 - _WORST_SPEED_ERROR][-1])
 
 
-def check_sources(equation: WaveEquation, sources: Array, origin: str) -> None:
-    """SEG-Y without elevations puts all sources and receivers on the surface."""
-    if equation.setting.free_surface and len(silent := np.flatnonzero(sources[:, -1] == 0)):
-        raise InputError(
-            f"{origin}: shot {silent[0] + 1} lies on the free surface, where a pressure vanishes",
-            _OFF_THE_SURFACE,
-        )
+def check_sources(simulation: Simulation, sources: Array, origin: str) -> None:
+    """Refuse sources that reach out of the model, or that a free surface would silence."""
+    equation, setting, array = simulation.equation, simulation.setting, simulation.source_array
+    if simulation.case.source_array:
+        extent = extent_of(simulation.model.shape, setting.spacing)
+        for offset in array.extent:
+            inside(sources + offset, extent, f"{origin}, with the offsets of --source-array")
+    silent = np.flatnonzero(sources[:, -1] + array.extent[0, -1] <= 0)
+    if not (setting.free_surface and len(silent)):
+        return
+    is_pressure = setting.mechanism == "pressure" and not setting.is_reciprocal
+    for firing in simulation.firings:
+        if is_pressure or all(
+            vanishes(equation, t) for t in filter(firing.fires, equation.source())
+        ):
+            what = firing.kinds[0] if setting.is_reciprocal else f"such a {setting.mechanism}"
+            raise InputError(
+                f"{origin}: shot {silent[0] + 1} lies on the free surface, where "
+                f"{'a pressure' if is_pressure else what} vanishes",
+                _OFF_THE_SURFACE,
+            )
 
 
 def receiver_cautions(equation: WaveEquation, spreads: Iterable[Array], origin: str) -> list[str]:
@@ -170,7 +187,7 @@ def receiver_cautions(equation: WaveEquation, spreads: Iterable[Array], origin: 
         return []
     deaf, count = np.sum([(np.sum(each[:, -1] == 0), len(each)) for each in spreads], axis=0)
     kinds = equation.receivers()
-    vanishing = [k for k, taps in kinds.items() if all(vanishes(equation.setting, t) for t in taps)]
+    vanishing = [k for k, taps in kinds.items() if all(vanishes(equation, t) for t in taps)]
     if not (deaf and vanishing):
         return []
     verb = "is" if len(vanishing) == 1 else "are"

@@ -52,7 +52,7 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
         if not np.array_equal(chosen, np.arange(len(whole))):
             geometry = Selection(every, live[chosen], extent)
     _check_inside(every, geometry.shots, extent, origin)
-    check_sources(shot.equation, geometry.sources, _origin_of(case, "shots", origin))
+    check_sources(shot, geometry.sources, _origin_of(case, "shots", origin))
     deaf = _surface_cautions(shot, geometry, _origin_of(case, "receivers", origin))
     if observed:
         _check_asked_receivers(shot, geometry, observed)

@@ -29,6 +29,11 @@ def input_files(simulation: Simulation) -> dict[str, InputFile]:
         inputs["receivers"] = _table(case.receivers, receiver_positions(case.receivers, *grid))
     if isinstance(case.shots, str):
         inputs["shots"] = _table(case.shots, shot_positions(case.shots, *grid))
+    if case.source_array:
+        array = simulation.source_array
+        inputs["source_array"] = _table(
+            case.source_array, array.offsets, array.weights, array.delays
+        )
     if case.wavelet:
         # It is taken before it is resampled, so that it is one wavelet at any time step.
         wavelet = read_wavelet(case.wavelet)

@@ -18,13 +18,14 @@ from seisbench.earth.geometry import FixedSpread, Geometry
 from seisbench.earth.marine import MarineModel
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
+from seisbench.earth.source_array import SourceArray, read_source_array
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.io.input_file import absolute
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.environment import for_its_grid
-from seisbench.planning.firing import Firing, firings_of
+from seisbench.planning.firing import Firing, check_firing, firings_of
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.scheme import (
     Extremes,
@@ -58,6 +59,8 @@ class Simulation:
     """Of the shot that has the most."""
     given_wavelet: Array | None
     """The user's wavelet, one value for each row of the source's table."""
+    source_array: SourceArray
+    """A plain source has one element."""
     offers: tuple[Offer, ...]
     """The back ends that can take it, the preferred first."""
     warnings: tuple[str, ...]
@@ -89,12 +92,12 @@ class Simulation:
         return self.firings_of(self.wavelet)
 
     def firings_of(self, wavelet: Array) -> list[Firing]:
-        return firings_of(self.equation, wavelet)
+        return firings_of(self.equation, self.source_array, wavelet)
 
     @property
     def source_extent(self) -> Array:
         """The least and the greatest offset of a source's elements, in metres along each axis."""
-        return np.zeros((2, self.setting.ndim))
+        return self.source_array.extent
 
     @property
     def steps(self) -> int:
@@ -160,6 +163,10 @@ def define(
     if isinstance(model, FileModel) and not case.spacing:
         spacing = model.spacing()
     setting = _setting(case, model.shape, spacing)
+    check_firing(case, kind(setting))
+    array = SourceArray.point(setting.ndim)
+    if case.source_array:
+        array = read_source_array(case.source_array, setting.ndim)
     extremes = find_extremes(kind, setting, model)
     setting = for_its_model(kind(setting), model, extremes)
 
@@ -183,6 +190,7 @@ def define(
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
         wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
+        source_array=case.source_array and _absolute(case.source_array),
         scratch=case.scratch and _absolute(case.scratch),
         model=None if case.field or arrays else case.model or kind.default_model,
         opt=case.opt or "advanced",
@@ -206,6 +214,7 @@ def define(
         shots=1,
         receiver_count=len(stations),
         given_wavelet=time.table_of(table, setting.is_physical) if table else None,
+        source_array=array,
         offers=offers,
         warnings=tuple(warnings),
         growth_remedy=remedy,

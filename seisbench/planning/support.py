@@ -55,7 +55,7 @@ def check_counts(case: Case) -> None:
 
 
 def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
-    has_free_surface = equation.has_free_surface and not _is_outdated(equation, "has_free_surface")
+    has_free_surface = equation.has_free_surface and not is_outdated(equation, "has_free_surface")
     if case.free_surface and not has_free_surface:
         raise UnsupportedError(
             f"the step of {case.problem} has no free surface", "drop --free-surface"
@@ -64,7 +64,8 @@ def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
         raise UnsupportedError(f"{case.problem} has no CPML: {reason}", "use --boundary sponge")
     if case.boundary == "cpml" and case.nbl == 1:
         raise UnsupportedError("a CPML of one point can be unstable", "give --nbl 10 or more")
-    if case.free_surface and case.source and case.source[-1] == 0:
+    is_pressure = case.source_type in (None, "pressure") and not (case.moment or case.source_array)
+    if case.free_surface and is_pressure and case.source and case.source[-1] == 0:
         raise InputError(
             "a source cannot lie on a free surface, where a pressure vanishes",
             "give --source a depth of more than 0",
@@ -72,13 +73,13 @@ def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:
 
 
 def why_no_cpml(equation: type[WaveEquation], time_order: int) -> str | None:
-    stater = WaveEquation if _is_outdated(equation, "why_no_cpml") else equation
+    stater = WaveEquation if is_outdated(equation, "why_no_cpml") else equation
     return stater.why_no_cpml(time_order)
 
 
-def _is_outdated(equation: type[WaveEquation], name: str) -> bool:
-    """A plug-in that rewrites its parent's step must itself say which boundaries it has."""
-    return not issubclass(_owner(equation, name), _owner(equation, "step"))
+def is_outdated(equation: type[WaveEquation], name: str, by: str = "step") -> bool:
+    """A plug-in that rewrites its parent's method must itself say what that supports."""
+    return not issubclass(_owner(equation, name), _owner(equation, by))
 
 
 def _owner(equation: type[WaveEquation], name: str) -> type:

@@ -45,6 +45,8 @@ class TimeAxis:
     """How many rows before time 0 the run has with any wavelet."""
     source_delay: float = 0.0
     """By how many steps the source acts after its row's time."""
+    silent_rows: int = 0
+    """How many of the source's first rows are zero, whatever the wavelet."""
     lags: Mapping[str, float] = field(default_factory=dict)
     """By how many steps each kind of trace is read before its row's time."""
 
@@ -77,12 +79,12 @@ class TimeAxis:
         """From one value a trace sample to the source's table. A longer lead-in only adds zeros."""
         ratio = self.step / self.sample_interval
         start = (self.source_delay - self.lead) * ratio
-        skipped = self.lead - self.least_lead + self.first
+        skipped = self.lead - self.least_lead + self.first + self.silent_rows
         return resampling(start, ratio, self.rows, self.samples, skipped=skipped)
 
     def ricker(self, f0_hz: float) -> Array:
         rows = np.arange(self.rows, dtype=np.float64) + (self.source_delay - self.lead)
-        return ricker(self.interval * rows, f0_hz)
+        return self._silenced(ricker(self.interval * rows, f0_hz))
 
     def table_of(self, wavelet: Wavelet, band_limited: bool) -> Array:
         """The wavelet's value for each row."""
@@ -90,7 +92,10 @@ class TimeAxis:
             values = wavelet.sampled(self.samples, self.sample_interval)
             return self.to_source()(values[:, None])[:, 0]
         start = (self.source_delay - self.lead) * self.step
-        return wavelet.sampled(self.rows, self.step, start, band_limited)
+        return self._silenced(wavelet.sampled(self.rows, self.step, start, band_limited))
+
+    def _silenced(self, table: Array) -> Array:
+        return np.where(np.arange(self.rows) < self.silent_rows, 0.0, table)
 
 
 def time_axis(
@@ -133,8 +138,10 @@ def _steps_until(case: Case, interval: float, first: int) -> int:
 def _with_true_times(axis: TimeAxis, equation: WaveEquation) -> TimeAxis:
     """A system of first order takes its source midway between two steps.
 
-    It is added after the step, so in a field that lags it acts as part of the next one.
+    It is added after the step, so in a field that lags it acts as part of the next one, unless it
+    is early. Under reciprocity the times are those of the direct run.
     """
+    equation = type(equation)(dataclasses.replace(equation.setting, spread=None))
 
     def lag(taps: list[Tap]) -> float:
         fields = {equation.lag(t.field): t.field for t in taps if t.field in equation.fields()}
@@ -146,9 +153,16 @@ def _with_true_times(axis: TimeAxis, equation: WaveEquation) -> TimeAxis:
         return next(iter(fields), 0.0)
 
     lags = {kind: lag(taps) for kind, taps in equation.receivers().items()}
-    delay = 0.0 if equation.second_order else 0.5 + lag(equation.source())
-    least = axis.first if delay == 0 else SHIFTING_RADIUS
-    return dataclasses.replace(axis, lags=lags, source_delay=delay, least_lead=least)
+    if equation.second_order:
+        return dataclasses.replace(axis, lags=lags, least_lead=axis.first)
+    is_early = any(tap.is_early for tap in equation.source())
+    return dataclasses.replace(
+        axis,
+        lags=lags,
+        source_delay=0.5 + lag(equation.source()) - is_early,
+        least_lead=SHIFTING_RADIUS,
+        silent_rows=int(is_early),  # The source that is reciprocal to a force's stress leads it.
+    )
 
 
 def _with_interval(axis: TimeAxis, case: Case, interval: float) -> TimeAxis:

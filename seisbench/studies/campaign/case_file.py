@@ -25,7 +25,7 @@ from seisbench.results.store import SUFFIXES, load
 from seisbench.studies.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.text import printable
 
-PATH_KEYS = ("receivers", "wavelet", "shots", "geometry", "observed", "scratch")
+PATH_KEYS = ("receivers", "wavelet", "source_array", "shots", "geometry", "observed", "scratch")
 _MOST_RANKS = 10**7
 
 _NAME = re.compile(r"[\w-]*", re.ASCII)

@@ -17,8 +17,9 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import Weights, cells
 from seisbench.earth.model import Array, Box, Model
 from seisbench.physics.equation import Tap, WaveEquation
-from seisbench.physics.taps import reach_of, surroundings_for, weights_along
+from seisbench.physics.taps import reach_of, sidedness, weights_along
 from seisbench.planning.axes import X, Y, Z, in_3d
+from seisbench.planning.firing import Firing
 from seisbench.planning.memory import PORT_LANES
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
@@ -52,7 +53,11 @@ class Points:
         held = ((cell >= low) & (cell < high)).all(axis=1)
         near = np.flatnonzero(((cell >= low - after) & (cell < high + before)).all(axis=1))
         self._positions = positions[near]
-        self._around = surroundings_for(setting, taps, model, self._positions / setting.spacing)
+        sides, places = (
+            {sidedness(equation, tap) for tap in taps},
+            self._positions / setting.spacing,
+        )
+        self._around = {side: side.around(model, places) for side in sides if side}
         # A point on a node needs no neighbours, so only its weights tell whether it reaches here.
         outside = np.flatnonzero(~held[near])
         for tap in taps:
@@ -80,6 +85,13 @@ class Points:
             self._domain.world.add_up(sums)
             trace[:, mine] = sums[:, places]
 
+    def everywhere(self, trace: NDArray[Any]) -> Array:
+        """All the traces in global order, on every rank. It is for a few points."""
+        traces = np.zeros((len(trace), self._total))
+        traces[:, self.numbers] = trace / self._holders
+        self._domain.world.add_up(traces)
+        return traces
+
     def norm(self, trace: NDArray[Any]) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             own = float((np.einsum("tp,tp->p", trace, trace, dtype=float) / self._holders).sum())
@@ -98,7 +110,8 @@ class Points:
     def _weights(self, tap: Tap, points: Indices, box: Box) -> list[Weights]:
         """`points` are numbered among those that are near this rank."""
         axes = enumerate(zip(self._positions[points].T, box, strict=True))
-        around = self._around and self._around.of(points)
+        side = sidedness(self._equation, tap)
+        around = self._around[side].of(points) if side else None
         return [weights_along(self._equation, tap, axis, *each, around) for axis, each in axes]
 
 
@@ -120,14 +133,23 @@ class PortTables:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
 
-    def place(self, sources: Array, receivers: Array, model: Model) -> dict[str, Points]:
-        """Make a shot's tables. Returns the points of each kind of trace here. Collective."""
+    def place(
+        self, sources: Array, receivers: Array, model: Model, firing: Firing
+    ) -> dict[str, Points]:
+        """Make a shot's tables. Returns the points of each kind of trace here. Collective.
+
+        Ports that this firing does not use get no points.
+        """
         equation, placed = self._plan.equation, {}
         for name in dict.fromkeys(port.trace for port in self._ports):
             taps = {port: tap_of(equation, port) for port in self._ports if port.trace == name}
-            positions = sources if name in AT_THE_SOURCE else receivers
-            placed[name] = Points(self._domain, equation, model, positions, [*taps.values()])
-            for port, tap in taps.items():
+            fired = {port: tap for port, tap in taps.items() if firing.fires(tap)}
+            positions = receivers if name in firing.kinds else receivers[:0]
+            positions = sources if name in AT_THE_SOURCE else positions
+            placed[name] = Points(self._domain, equation, model, positions, [*fired.values()])
+            for port in taps.keys() - fired.keys():
+                self._ports[port].points = 0
+            for port, tap in fired.items():
                 self._fill(port, tap, placed[name])
         return placed
 

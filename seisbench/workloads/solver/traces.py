@@ -53,13 +53,20 @@ class Traces:
         self.tables: dict[str, NDArray[Any]] = {}
         """Each kind of trace, as the steps use it: (row, point near this rank)."""
         self.fed = {port.trace for port in ports if port.into_grid}
-        self.recorded = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
+        self._heard = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
+        self.firing = plan.firings[0]
         kinds = {port.trace for port in ports} - {"src"}
         self._to_traces = {name: plan.time.to_traces(name) for name in kinds}
 
+    @property
+    def recorded(self) -> list[str]:
+        """The kinds of trace that the present firing gives."""
+        return [name for name in self._heard if name in ("srca", *self.firing.kinds)]
+
     def place(self, shot: Shot) -> None:
         """Find this rank's sources and receivers, and fill their tables. Collective."""
-        self._points = self._ports.place(shot.source[None], shot.receivers, shot.model)
+        self.firing, sources = shot.firing, self._plan.source_array.placed(shot.source)
+        self._points = self._ports.place(sources, shot.receivers, shot.model, shot.firing)
         for name, points in self._points.items():
             shape = (self._plan.time.rows, len(points.numbers))
             self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
@@ -97,7 +104,10 @@ class Traces:
 
     def own(self) -> dict[str, NDArray[Any]]:
         """This rank's recorded traces, as (sample, point). They may be views of the tables."""
-        return {name: self._to_traces[name](self.tables[name]) for name in self.recorded}
+        tables = self.tables | (
+            {"srca": self._heard_by_the_source()} if "srca" in self._heard else {}
+        )
+        return {name: self._to_traces[name](tables[name]) for name in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
         """Of the recorded traces, or of what was made of `own`."""
@@ -106,8 +116,20 @@ class Traces:
     def whole(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, NDArray[Any]]:
         """The recorded traces, or what `own` gave earlier, in global order on rank 0."""
         found = {name: self._points[name].whole(each) for name, each in (own or self.own()).items()}
-        return {name: traces for name, traces in found.items() if traces is not None}
+        return {
+            name: traces[:, :1] if name == "srca" else traces
+            for name, traces in found.items()
+            if traces is not None
+        }
 
     def numbers(self, name: str) -> Indices:
         """Which source or receiver each column of a table belongs to."""
         return self._points[name].numbers
+
+    def _heard_by_the_source(self) -> NDArray[Any]:
+        """An array gives one trace, which its first element holds. Collective."""
+        table, plan = self.tables["srca"], self._plan
+        if not plan.case.source_array:
+            return table
+        trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
+        return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
