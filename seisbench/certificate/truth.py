@@ -10,7 +10,6 @@ from seisbench.certificate.footprints import Footprints, footprints, furthest, s
 from seisbench.certificate.program import Sized
 from seisbench.compiler.arrays import ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import Port
-from seisbench.earth.acquisition import receiver_positions
 from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import Surroundings
 from seisbench.earth.model import Array, Box, Fields
@@ -100,8 +99,7 @@ class Truth:
 
     @cached_property
     def _receivers(self) -> Array:
-        plan, spacing = self.plan, self.plan.setting.spacing
-        return self._in_spacings(receiver_positions(plan.case.receivers, plan.model.shape, spacing))
+        return self._in_spacings(self.plan.receiver_positions())
 
     def _positions(self, trace: str) -> Array:
         if trace in AT_THE_SOURCE:

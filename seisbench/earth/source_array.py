@@ -19,7 +19,7 @@ _NAMES = (
     ("number", "name|gun|element|number|id"),
 )
 _UNITS = {**METRES_IN, "ms": 1.0, "s": 1e3, "us": 1e-3}
-_MOST_ELEMENTS = 10_000  # Each has a column of the source's table.
+_MOST_ELEMENTS = 1000  # Every rank holds a copy of the wavelet for each.
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class SourceArray:
     def fired(self, wavelet: Array, step: float) -> Array:
         """Each element's column, from a wavelet whose values are `step` ms apart."""
         columns = [delay(wavelet[:, None]) for delay in self._delays(len(wavelet), step)]
-        return np.hstack(columns) * self.weights
+        return np.asarray(np.hstack(columns) * self.weights)
 
     def heard(self, columns: Array, step: float) -> Array:
         """The transpose of `fired`."""
         pairs = zip(self._delays(len(columns), step), (columns * self.weights).T, strict=True)
-        return np.sum([delay.transposed()(each[:, None])[:, 0] for delay, each in pairs], axis=0)
+        return np.asarray(sum(delay.transposed()(each[:, None])[:, 0] for delay, each in pairs))
 
     def _delays(self, rows: int, step: float) -> list[TimeMap]:
         maps = {delay: resampling(-delay / step, 1, rows, rows) for delay in set(self.delays)}

@@ -238,6 +238,8 @@ def _trace_bytes(simulation: Simulation, ranks: int) -> int:
 def _numpy_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     case, equation, time = simulation.case, simulation.equation, simulation.time
     total = time.wavelet_bytes + certificate_bytes(equation, case)
+    if case.source_array:  # Each element's wavelet is delayed, gathered and weighed.
+        total += 3 * 8 * time.rows * len(simulation.source_array.weights)
     if case.smooth:
         total += len(equation.needs) * layout.nbytes
     if isinstance(simulation.model, FileModel):

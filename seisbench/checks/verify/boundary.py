@@ -15,7 +15,7 @@ from seisbench.checks.verify.check import Finding
 from seisbench.checks.verify.derivatives import dot_tested
 from seisbench.checks.verify.difference import ROUNDED_WEIGHTS, between_codes
 from seisbench.checks.verify.solver import Solver, small_plan
-from seisbench.checks.verify.uniform import in_uniform, recorded, solved_as
+from seisbench.checks.verify.uniform import USUAL_SHOT, in_uniform, recorded, solved_as
 from seisbench.earth.model import Array, Fields
 from seisbench.earth.noise import noise
 from seisbench.errors import UnsupportedError
@@ -71,7 +71,7 @@ def _shot(
     case: Case, solver: Solver, receivers: Array, medium: Mapping[str, float] = {}, **keys: Any
 ) -> Fields:
     fixed = {"spacing": _SPACING, "f0": 10, "dt": 2, "model": "constant"}
-    unset = dict.fromkeys(("field", "wavelet", "sample_interval"))
+    unset = dict.fromkeys(("field", "wavelet", "sample_interval")) | USUAL_SHOT
     case = case.replace(**fixed | unset | keys, receivers=solver.receiver_file(receivers))
     plan = in_uniform(solver.plan(case), {**_MEDIUM, **medium})
     return recorded(plan, solver.solve(plan, Inputs()).traces)

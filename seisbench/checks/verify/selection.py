@@ -169,6 +169,8 @@ def _ndim(flags: Mapping[str, Any]) -> int | None:
         return plan_case(Case.from_mapping(keys)).setting.ndim
     counts = [len(flags.get(key, ())) for key in ("shape", "source", "topology", "spacing")]
     counts += [3 for sizes in fixed_blocks(Case.from_mapping(flags)) if len(sizes) % 3 == 0]
+    counts += [{3: 2, 6: 3}.get(len(flags.get("moment", ())), 0)]
+    counts += [3 * ("vy" in flags.get("record", ()) or flags.get("source_type") == "force-y")]
     return next((count for count in counts if count > 1), None)
 
 

@@ -35,6 +35,9 @@ MEDIUM = {
     "phi": 0.4,
 }
 
+USUAL_SHOT = dict.fromkeys(("source_type", "moment", "source_array", "record"))
+"""The exact solutions are those of a problem's own source and receivers."""
+
 # Lengths are in wavelengths and times in periods, both at the peak frequency.
 _HALF_WIDTH = 3.5
 _DELAY = 1.4  # the wavelet starts from 1e-7 of its peak
@@ -132,6 +135,7 @@ class UniformShot:
             field=None,
             wavelet=None,
             sample_interval=None,
+            **USUAL_SHOT,
             source=source.tolist(),
             receivers=solver.receiver_file(source + offsets),
             f0=1000 / self.period,

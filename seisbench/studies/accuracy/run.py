@@ -12,7 +12,7 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.earth.model import Fields
-from seisbench.errors import CannotRunError, InputError, UnsupportedError
+from seisbench.errors import CannotRunError, InputError, UnsupportedError, UnsupportedError
 from seisbench.machine.world import World
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Measurement, measure
@@ -54,7 +54,9 @@ class AccuracyStudy:
         self, case: Case, orders: Sequence[int], allowed: float, world: World, announce: Announce
     ) -> None:
         self._world, self._id = world, world.broadcast(new_id())
-        self._case = case = world.from_root(lambda: with_environment(case, os.environ))
+        self._case = case = world.from_root(
+            lambda: _in_its_scheme(with_environment(case, os.environ))
+        )
         # The case's own grid only describes the earth, so it need not suit the ranks.
         described = case.replace(topology=None, block_shape=None, schedule=None)
         self._experiment = world.from_root(lambda: Experiment.of(define_run(described)))
@@ -221,3 +223,17 @@ def _unsettled(change: float, tolerance: float, why: str) -> CannotRunError:
         f"the converged answer must settle to {_percent(tolerance)}, but {why}",
         "allow a larger --error, or give a smoother model or wavelet, or a shorter --tn",
     )
+
+
+def _in_its_scheme(case: Case) -> Case:
+    """Between nodes, Devito's linear interpolation would set the error at every order."""
+    is_plain = case.source_type in (None, "pressure") and not (case.moment or case.source_array)
+    if is_plain and case.record in (None, ("p",)):
+        return case
+    if case.scheme == "devito":
+        raise UnsupportedError(
+            "forces, moments, arrays and velocities lie between the nodes, where Devito's scheme "
+            "is of second order",
+            "drop --scheme devito",
+        )
+    return case.replace(scheme="physical")
