@@ -12,7 +12,7 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.earth.model import Fields
-from seisbench.errors import CannotRunError, InputError, UnsupportedError, UnsupportedError
+from seisbench.errors import CannotRunError, InputError, UnsupportedError
 from seisbench.machine.world import World
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Measurement, measure
