@@ -43,7 +43,8 @@ class Case:
     problem: str = _key(
         _EQUATION,
         values.problem,
-        "acoustic, acoustic_sa, tti, elastic, viscoelastic, viscoacoustic, or a plug-in.",
+        "acoustic, acoustic_sa, tti, elastic, elastic_tti, viscoelastic, viscoacoustic, "
+        "or a plug-in.",
         default=MISSING,
         short="-P",
         metavar="NAME",

@@ -23,7 +23,7 @@ Reader = Callable[[Any], T]
 LONGEST_TEXT = 4096
 LARGEST_INTEGER = 2**31 - 1  # Kernels count in C ints.
 OPT_LEVELS = ("noop", "advanced", "advanced-fsg")
-FIELD_NAMES = ("vp", "vs", "rho", "qp", "qs", "epsilon", "delta", "theta", "phi")
+FIELD_NAMES = ("vp", "vs", "rho", "qp", "qs", "epsilon", "delta", "gamma", "theta", "phi")
 
 _BYTE_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 

@@ -66,7 +66,7 @@ class FileModel(Model):
             self._check(grid.requests[name], grid.requests["vp"], is_sized=bool(shape))
         if missing := [name for name in names if name not in self._arrays]:
             self.notes.append(f"{', '.join(missing)}: derived from vp")
-        if self._arrays.keys() & {"vs", "qs", "epsilon", "delta"}:
+        if self._arrays.keys() & {"vs", "qs", "epsilon", "delta", "gamma"}:
             paths = {name: array.path for name, array in self._arrays.items()}
             checked = [*names, "vs"] if "qs" in names else names
             for box in self._pieces():

@@ -12,6 +12,7 @@ import numpy as np
 
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.noise import digest
+from seisbench.earth.thomsen import Rock
 from seisbench.errors import InputError
 from seisbench.io.formats.request import Request
 from seisbench.io.formats.stored import StoredArray, pieces
@@ -108,7 +109,7 @@ def check_together(fields: Fields, box: Box, paths: Mapping[str, Path]) -> None:
             f"{name} is {spot.value:g} ({paths.get(name, 'derived from vp')})"
             for name, spot in spots.items()
         ]
-        return f"{' where '.join(quoted)} at index {spots[names[0]].position}"
+        return f"{quoted[0]} where {', '.join(quoted[1:])} at index {spots[names[0]].position}"
 
     if "vs" in fields and (wrong := fields["vs"] >= _LARGEST_VS_OVER_VP * fields["vp"]).any():
         raise InputError(
@@ -120,7 +121,14 @@ def check_together(fields: Fields, box: Box, paths: Mapping[str, Path]) -> None:
             f"{first(wrong, 'qs', 'vs')}; qs may be 0 only in a fluid, where vs is 0 too, so give "
             "a solid a large qs for no attenuation"
         )
-    if {"delta", "epsilon"} <= fields.keys() and (
+    if {"vs", "epsilon", "delta", "gamma"} <= fields.keys():
+        if (wrong := ~Rock(fields, len(box)).is_possible()).any():
+            names = ("delta", "epsilon", "gamma", "vs", "vp")
+            raise InputError(
+                f"{first(wrong, *names)}; no solid has such a stiffness, which is not positive, so "
+                "bring the anisotropy nearer to 0, or check vs"
+            )
+    elif {"delta", "epsilon"} <= fields.keys() and (
         wrong := fields["delta"] > fields["epsilon"] + _ROUNDING
     ).any():
         raise InputError(

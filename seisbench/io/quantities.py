@@ -131,6 +131,7 @@ QUANTITIES: Mapping[str, Quantity] = {
     "qs": Quantity(1, 1e12, positive=False, zero_in_a_fluid=True),
     "epsilon": _THOMSEN,
     "delta": _THOMSEN,
+    "gamma": _THOMSEN,
     "theta": _ANGLE,
     "phi": _ANGLE,
 }

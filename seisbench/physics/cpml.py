@@ -23,6 +23,7 @@ _POWER = 2
 # The share of the layer's greatest damping, and the power of the depth.
 _STEADYING, _STEADYING_OF_A_PLATE = (1.0, 12), (0.4, 4)
 _SPEEDS_AN_OCTAVE = 4
+_LEAST_SHARE = 1e-6  # rounding gives less to isotropic rock
 
 Push = Callable[[Expr], tuple[Expr, Mapping[str, Expr]]]
 """Takes an extra force, and gives what it adds to the new u and to each memo."""
@@ -57,15 +58,17 @@ class Face:
         )
         return decay * s.field(memory) + gain * derivative
 
+    def depth(self, index: Indices, ahead: float) -> Array:
+        """How far into the layer the points lie that are so far ahead of these, from 0 to 1."""
+        physical = self.setting.physical[self.axis]
+        edge = physical[-1] if self.outward > 0 else physical[0]
+        return np.clip(self.outward * (index + ahead - edge) / (self.setting.nbl + 0.5), 0, 1)
+
     def profiles(self, index: Indices, between: float) -> Fields:
         """A point between nodes lies `between` spacings ahead of the node that has its index."""
-        grid, physical = self.setting, self.setting.physical[self.axis]
-        edge = physical[-1] if self.outward > 0 else physical[0]
-        thickness = grid.nbl + 0.5
-        strongest = _strongest(grid, self.axis)
-        found = {}
-        for between_nodes, place in ((False, index), (True, index + between)):
-            depth = np.clip(self.outward * (place - edge) / thickness, 0, 1)
+        grid, strongest, found = self.setting, _strongest(self.setting, self.axis), {}
+        for between_nodes, ahead in ((False, 0.0), (True, between)):
+            depth = self.depth(index, ahead)
             damping = strongest * depth**_POWER
             # The shift of frequency lets waves that are static or evanescent die away too.
             shift = math.pi * grid.f0 * (1 - 0.9 * depth)
@@ -96,6 +99,25 @@ def steadying(setting: Setting, axis: int, index: Indices) -> Array:
     if axis == setting.ndim - 1:
         depth *= index > setting.origin[axis]
     return share * setting.dt * _strongest(setting, axis) * depth**power
+
+
+def backward_share(skew: float) -> float:
+    """How much of the layer's damping to set against anisotropy, rounded up as `layer_speed` is.
+
+    `skew` is the tangent of the largest angle ψ between a wave's energy and its phase. The layer
+    feeds such a wave at up to (1/cos ψ − 1)/2 of the rate at which it damps one that comes head on.
+    """
+    share = (math.hypot(1, skew) - 1) / 2
+    return 2 ** (math.ceil(2 * math.log2(share)) / 2) if share > _LEAST_SHARE else 0.0
+
+
+def steadying_of_anisotropy(setting: Setting, axis: int, index: Indices, ahead: float) -> Array:
+    """What is left of a value after a step of the plain damping that `backward_shares` ask for."""
+    decay = np.zeros(len(index))
+    for face in (face for face in faces(setting) if face.axis == axis):
+        share = setting.backward_shares[axis == setting.ndim - 1 and face.outward < 0]
+        decay += share * _strongest(setting, axis) * face.depth(index, ahead) ** _POWER
+    return np.exp(-setting.dt * decay)
 
 
 def layer_speed(fastest: float) -> float:

@@ -18,7 +18,15 @@ from seisbench.errors import InputError, suggestion
 from seisbench.io.quantities import QUANTITIES
 from seisbench.physics.equation import WaveEquation
 
-BUILT_IN = ("acoustic", "acoustic_sa", "tti", "elastic", "viscoelastic", "viscoacoustic")
+BUILT_IN = (
+    "acoustic",
+    "acoustic_sa",
+    "tti",
+    "elastic",
+    "elastic_tti",
+    "viscoelastic",
+    "viscoacoustic",
+)
 ENTRY_POINT_GROUP = "seisbench.problems"
 
 

@@ -42,6 +42,11 @@ def staggered_weights(order: int) -> list[float]:
     return [prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
 
 
+def midpoint_weights(order: int) -> list[float]:
+    """Lagrange's weights of f(x + k − ½) + f(x − k + ½), k ≥ 1, for f(x). They amplify no wave."""
+    return [weight * (k - 0.5) for k, weight in enumerate(staggered_weights(order), 1)]
+
+
 def second_order_bound(setting: Setting, speed: float) -> float:
     """A stable step for u_tt = speed² ∇²u.
 

@@ -102,11 +102,6 @@ def may_tile_unasked(case: Case, ranks: int) -> bool:
     return not (overlaps or fixed_blocks(case) or (case.schedule or {}).get("fuse") == 0)
 
 
-def reach_of_a_step(equation: WaveEquation) -> int:
-    """A system of first order has two updates a step, of which the second reads the first."""
-    return equation.reach() * (1 if equation.second_order else 2)
-
-
 def ghost_depth(
     case: Case, equation: WaveEquation, topology: Shape, offer: Offer, run_steps: int
 ) -> int:
@@ -120,7 +115,7 @@ def ghost_depth(
     may_tile = offer.tiles_time and has_own_kernels(case) and choices.get("fuse") != 0
     if math.prod(topology) == 1 or not may_tile:
         return 0
-    a_step = reach_of_a_step(equation)
+    a_step = equation.reach_of_a_step()
     # The last step's own reach lies in the plain halo, unless a CPML computes its ψ there.
     spared = 0 if equation.second_order and equation.slabs() else reach
     deepest = int(thinnest(shape, topology)) - reach

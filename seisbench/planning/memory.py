@@ -15,7 +15,7 @@ from seisbench.machine.limits import control_groups
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
 from seisbench.physics.taps import reach_of
 from seisbench.planning.checkpoints import Checkpointing, divide, divide_frugally, divide_with_host
-from seisbench.planning.decomposition import Shape, buffer_bytes, reach_of_a_step
+from seisbench.planning.decomposition import Shape, buffer_bytes
 from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.snapshots import FEWEST_BUFFERS, compressed_bytes_held, stream
@@ -70,7 +70,8 @@ def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -
 
 def _one_point(equation: WaveEquation) -> tuple[Fields, Fields]:
     """A medium and its parameters, on which an equation shows what arrays it computes."""
-    point = {name: np.full((1,) * equation.setting.ndim, 2.0) for name in equation.needs}
+    shape = (1,) * equation.setting.ndim
+    point = {name: np.full(shape, equation.constant.get(name, 2.0)) for name in equation.needs}
     parameters = equation.parameters(point)
     return {**point, **parameters}, parameters
 
@@ -107,7 +108,7 @@ def certificate_bytes(equation: WaveEquation, case: Case) -> int:
     if not (case.certify and has_own_kernels(case)):
         return 0
     side = round(CERTIFIED_POINTS ** (1 / equation.setting.ndim))
-    side += 2 * CERTIFIED_STEPS * reach_of_a_step(equation)
+    side += 2 * CERTIFIED_STEPS * equation.reach_of_a_step()
     points = math.prod(min(side, size) for size in equation.setting.shape)
     counts = count_arrays(equation, case, keeps_whole_arrays=False)
     return 2 * 8 * points * counts.fixed  # each value has its size beside it, in float64

@@ -91,7 +91,8 @@ def with_boundary(case: Case, kind: type[WaveEquation]) -> Case:
 def for_its_model(equation: WaveEquation, model: Model, extremes: Extremes) -> Setting:
     """The equation's setting, with what the model decides."""
     fastest = extremes.ranges["vp"][1] * equation.anisotropy(extremes.peak)
-    setting = dataclasses.replace(equation.setting, layer_speed=layer_speed(fastest))
+    setting = equation.setting_for(model, extremes.peak)
+    setting = dataclasses.replace(setting, layer_speed=layer_speed(fastest))
     if not setting.is_physical:
         return setting
     has_solid = math.isfinite(extremes.least_solid_vs)

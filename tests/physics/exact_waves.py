@@ -5,6 +5,7 @@ from scipy.special import kv
 
 import seisbench
 from seisbench import Case
+from seisbench.checks.verify.christoffel import upright_stiffness
 from seisbench.checks.verify.green import Green
 
 F0 = 0.01  # kHz
@@ -44,9 +45,33 @@ def of_a_ricker(response, samples, interval):
 
 def in_a_uniform_medium(problem, medium, offsets, samples, interval):
     def response(omega):
+        if problem == "elastic_tti":
+            return _by_plane_waves(medium, offsets, omega)
         return Green(problem, medium, F0, offsets, omega, "physical").of_source()
 
     return of_a_ricker(response, samples, interval)
+
+
+def _by_plane_waves(rock, offsets, omega):
+    """A 2-D explosion in tilted rock, summed over wavenumbers in the frame of the rock's axis.
+
+    The source repeats every 2 km, and is smoothed over much less than a wavelength.
+    """
+    step, most = 2 * np.pi / 2000, 0.4
+    a, b = (k.ravel() for k in np.meshgrid(*[step * (np.arange(-128, 128) + 0.5)] * 2))
+    c11, c13, c33, c44 = upright_stiffness(rock)[[0, 0, 2, 3], [0, 2, 2, 3]]
+    sin, cos = np.sin(rock["theta"]), np.cos(rock["theta"])
+    across, along = offsets @ [cos, -sin], offsets @ [sin, cos]
+    waves = np.cos(np.outer(a, across) + np.outer(b, along)) * (step / (2 * np.pi)) ** 2
+    waves *= np.exp(-((np.hypot(a, b) / (0.7 * most)) ** 8))[:, None]
+    # The displacement is i (u, w), which Christoffel's matrix gives from the source's force.
+    first, second = c11 * a**2 + c44 * b**2 - omega**2, c44 * a**2 + c33 * b**2 - omega**2
+    mixed = (c13 + c44) * a * b
+    scale = 1 / (1j * omega * (first * second - mixed**2))
+    u, w = scale * (second * a - mixed * b), scale * (first * b - mixed * a)
+    tau_aa, tau_bb = c11 * a * u + c13 * b * w, c13 * a * u + c33 * b * w
+    tau_zz = sin**2 * tau_aa + cos**2 * tau_bb - 2 * sin * cos * c44 * (b * u + a * w)
+    return {"rec1": -tau_zz @ waves, "rec2": -1j * omega / rock["rho"] * ((a * u + b * w) @ waves)}
 
 
 def over_a_sea_floor(water, rock, offsets, heights, samples, interval):

@@ -15,7 +15,7 @@ from seisbench.planning.plan import plan_case
 pytestmark = pytest.mark.slow
 
 ROCK = {"vp": 2.0, "vs": 1.2, "rho": 1.8, "qp": 20.0, "qs": 12.0}
-ROCK |= {"epsilon": 0.2, "delta": 0.2, "theta": 0.6, "phi": 0.4}
+ROCK |= {"epsilon": 0.2, "delta": 0.2, "gamma": 0.1, "theta": 0.6, "phi": 0.4}
 WATER = {"vp": 1.5, "vs": 0.0, "rho": 1.0}
 SEA_BED = {"vp": 3.0, "vs": 3**0.5, "rho": 2.0}
 SOURCE = np.array([343.0, 351.7])

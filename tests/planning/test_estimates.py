@@ -11,7 +11,7 @@ from seisbench.planning.memory import count_arrays
 from seisbench.planning.plan import plan_case
 
 TILE = 3
-PARAMETERS = {"elastic": 3, "viscoelastic": 3, "viscoacoustic": 2}
+PARAMETERS = {"elastic": 3, "elastic_tti": 3, "viscoelastic": 3, "viscoacoustic": 2}
 
 
 @pytest.mark.parametrize("operator", ["forward", "adjoint", "jacobian", "jacobian_adjoint"])

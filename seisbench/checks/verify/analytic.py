@@ -7,6 +7,7 @@ import numpy as np
 
 from seisbench.case import Case
 from seisbench.checks.verify.check import Finding
+from seisbench.checks.verify.christoffel import check_speeds
 from seisbench.checks.verify.solver import Solver
 from seisbench.checks.verify.uniform import DISPERSION_MARGIN, MEDIUM, UniformShot, solved_as
 from seisbench.earth.model import Array
@@ -19,6 +20,7 @@ _POINTS = {2: (64, 24, 16), 3: (20, 14, 10)}
 _STEPS = {2: 250, 3: 100}
 _SUBJECTS = {
     "tti": "acoustic Green's function at ε = δ = 0",
+    "elastic_tti": "Green's function at ε = δ = γ = 0",
     "viscoacoustic": "Green's function with Q",
     "viscoelastic": "Green's function with Q",
 }
@@ -46,7 +48,9 @@ def check_analytic(case: Case, solver: Solver) -> Iterator[Finding]:
         yield _worst("Green's function at ε = δ > 0", shot, solver, _ELLIPTIC)
     if problem == "tti":
         yield from _thomsen_speeds(shot, solver)
-    if problem.endswith("elastic"):  # their own source sends out no shear wave
+    if problem == "elastic_tti":
+        yield from check_speeds(shot, solver)
+    if "elastic" in problem:  # their own source sends out no shear wave
         subject += ", of a force"
         if not has_own_kernels(case):
             yield Finding(subject, detail=f"{variant_of(case).title} start only from rest")

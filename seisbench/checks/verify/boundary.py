@@ -12,6 +12,7 @@ from seisbench.case import Case
 from seisbench.checks.verify.agreement import check_reference
 from seisbench.checks.verify.analytic import lag
 from seisbench.checks.verify.check import Finding
+from seisbench.checks.verify.christoffel import upright_stiffness
 from seisbench.checks.verify.derivatives import dot_tested
 from seisbench.checks.verify.difference import ROUNDED_WEIGHTS, between_codes
 from seisbench.checks.verify.solver import Solver, small_plan
@@ -28,7 +29,7 @@ from seisbench.workloads.workload import Inputs
 # With 10 m and 10 Hz, a P wave has 15 points a wavelength.
 _SPACING = 10.0
 _MEDIUM = {"vp": 1.5, "vs": 0.75, "rho": 1.0, "qp": 100.0, "qs": 70.0}
-_MEDIUM |= {"epsilon": 0.22, "delta": 0.18, "theta": 0.0, "phi": 0.0}
+_MEDIUM |= {"epsilon": 0.22, "delta": 0.18, "gamma": 0.1, "theta": 0.0, "phi": 0.0}
 _NBL = 10
 _MOST_ECHO = {10: 0.05, 20: 0.01}
 _LONG_RUN, _WINDOWS = 20_000, 5
@@ -38,6 +39,8 @@ _RAYLEIGH_ERROR = 0.01
 def check_boundary(case: Case, solver: Solver) -> Iterator[Finding]:
     """The check sets the case's boundaries itself, to those that the equation has."""
     case, equation = case.replace(nbl=_NBL), find_equation(case.problem)
+    if case.problem == "elastic_tti" and case.model == "random":
+        case = case.replace(model="layered")  # a free surface takes no tilt
     has_cpml = _takes(case.replace(boundary="cpml", free_surface=False), solver)
     plain = case.replace(boundary="cpml" if has_cpml else "sponge", free_surface=False)
     has_surface = _takes(plain.replace(free_surface=True), solver)
@@ -52,7 +55,7 @@ def check_boundary(case: Case, solver: Solver) -> Iterator[Finding]:
         yield _image_source(plain, ndim, solver)
     if has_surface and case.problem in ("acoustic", "tti"):
         yield from _against_devito(both, solver)
-    if has_surface and problem.endswith("elastic") and ndim == 2:
+    if has_surface and "elastic" in problem and ndim == 2:
         yield _rayleigh_speed(both, solver)
     if has_cpml and ndim == 2:
         yield from _grazing(plain, solver)
@@ -73,7 +76,7 @@ def _shot(
     fixed = {"spacing": _SPACING, "f0": 10, "dt": 2, "model": "constant"}
     unset = dict.fromkeys(("field", "wavelet", "sample_interval")) | USUAL_SHOT
     case = case.replace(**fixed | unset | keys, receivers=solver.receiver_file(receivers))
-    plan = in_uniform(solver.plan(case), {**_MEDIUM, **medium})
+    plan = in_uniform(case, {**_MEDIUM, **medium}, solver)
     return recorded(plan, solver.solve(plan, Inputs()).traces)
 
 
@@ -121,15 +124,19 @@ def _against_devito(case: Case, solver: Solver) -> Iterator[Finding]:
 
 def _rayleigh_speed(case: Case, solver: Solver) -> Finding:
     """It comes from the lag between shallow receivers, 7 and 12 wavelengths from the source."""
-    vp, vs, offsets, dt = 2.6, 1.5, np.array([1000.0, 1700.0]), 1.0
-    medium = {"vp": vp, "vs": vs, "qp": 1e5, "qs": 1e5}
+    vs, offsets, dt = 1.5, np.array([1000.0, 1700.0]), 1.0
+    medium = {**_MEDIUM, "vp": 2.6, "vs": vs, "qp": 1e5, "qs": 1e5, "delta": 0.0}
+    if solved_as(case.problem) != "elastic_tti":
+        medium["epsilon"] = 0.0
+    c11, c13, c33, c44 = upright_stiffness(medium)[[0, 0, 2, 3], [0, 2, 2, 3]]
     receivers = np.column_stack([100 + offsets, [20, 20]])
     keys: dict[str, Any] = {"shape": (201, 51), "source": (100, 10), "steps": 1600, "dt": dt}
     traces = _shot(case, solver, receivers, medium, **keys)
 
     def rayleigh(speed: float) -> float:
-        shear, pressure = 1 - (speed / vs) ** 2, 1 - (speed / vp) ** 2
-        return (1 + shear) ** 2 - 4 * math.sqrt(shear * pressure)
+        """The secular equation, in the form that allows an upright anisotropy."""
+        x = speed**2
+        return float((c44 - x) * (c33 * (c11 - x) - c13**2) ** 2 - c33 * c44 * x**2 * (c11 - x))
 
     exact, speed = brentq(rayleigh, 0.5 * vs, vs), np.ptp(offsets) / (dt * lag(*traces["rec1"].T))
     where = seeded.fault_in(traces) or f"{speed:.5g} km/s, not {exact:.5g}"

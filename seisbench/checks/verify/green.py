@@ -97,7 +97,7 @@ class Green:
     def _lame(self) -> tuple[Any, Any]:
         rho, vp, vs = (self.medium[name] for name in ("rho", "vp", "vs"))
         lam, mu = rho * (vp**2 - 2 * vs**2), rho * vs**2
-        if self.problem == "elastic":
+        if self.problem != "viscoelastic":
             return lam, mu
         if self.scheme == "physical":
             of_p, of_s = self._relaxation(2 * np.pi * self.f0)

@@ -137,6 +137,8 @@ def _flags(
     if part.boundaries:
         axes.setdefault("free_surface", [equation.has_free_surface])
         axes.setdefault("boundary", ["sponge" if equation.why_no_cpml(2) else "cpml"])
+        if problem == "elastic_tti" and "field" not in axes:
+            axes.setdefault("model", ["layered"])  # a free surface takes no tilt
     needs_devito = kind == "reference" or "reference" in axes.get("variant", ())
     if needs_devito and "devito" in selection.flags.get("scheme", _BOTH):
         axes["scheme"] = _DEVITO

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from seisbench.case import DEFAULTS, Affects, Case, keys_affecting
-from seisbench.earth.model import Array
+from seisbench.earth.model import Array, Model
 from seisbench.machine.world import World
 from seisbench.measure import seeded
 from seisbench.measure.adjoint_choice import deriving, must_derive
@@ -30,9 +30,10 @@ class Solver:
         self.machine: Machine | None = None
         """What the first case ran on."""
 
-    def plan(self, case: Case) -> Plan:
+    def plan(self, case: Case, model: Model | None = None) -> Plan:
+        """`model` takes the place of the case's own."""
         nodes = self.world.nodes
-        plan = self.world.from_root(lambda: plan_case(case, self.world.size, nodes))
+        plan = self.world.from_root(lambda: plan_case(case, self.world.size, nodes, model=model))
         # A file of receivers is each rank's own.
         return replace(plan, case=plan.case.replace(receivers=case.receivers))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from seisbench.measure.verdict import rounding
 from seisbench.physics.equation import states
 from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.plan import Plan
-from seisbench.planning.scheme import Extremes, for_its_model
 from seisbench.workloads.workload import Inputs
 
 # Q is low, so that a wave loses a good part of itself in two wavelengths.
@@ -31,6 +29,7 @@ MEDIUM = {
     "qs": 10.0,
     "epsilon": 0.0,
     "delta": 0.0,
+    "gamma": 0.0,
     "theta": 0.6,
     "phi": 0.4,
 }
@@ -79,12 +78,10 @@ def solved_as(problem: str) -> str:
     return equation.same_as
 
 
-def in_uniform(plan: Plan, medium: Mapping[str, float]) -> Plan:
-    rules = own_rules(plan.case.problem)
-    model = LayeredModel(plan.model.shape, plan.equation.needs, [medium], rules)
-    extremes = Extremes.of(plan.equation, model)
-    setting = for_its_model(plan.equation, model, extremes)
-    return replace(plan, model=model, setting=setting, extremes=extremes)
+def in_uniform(case: Case, medium: Mapping[str, float], solver: Solver) -> Plan:
+    assert case.shape
+    needs, rules = find_equation(case.problem).needs, own_rules(case.problem)
+    return solver.plan(case, LayeredModel(case.shape, needs, [medium], rules))
 
 
 def recorded(plan: Plan, traces: Fields) -> Fields:
@@ -124,8 +121,16 @@ class UniformShot:
         self, solver: Solver, offsets: Array, medium: Mapping[str, float] = MEDIUM
     ) -> tuple[Plan, Fields]:
         """The traces at these offsets from the source, until the pulse has passed the last."""
-        source = self._source * self.spacing
         periods = np.linalg.norm(offsets, axis=1).max() / self.wavelength + _PULSE
+        steps = math.ceil((periods + (0 if self.force else _DELAY)) * self.period / self.dt)
+        plan = self.plan(solver, offsets, medium, steps)
+        times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
+        wavelet = ricker(times, 1000 / self.period) * (not self.force)
+        inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)
+        return plan, recorded(plan, solver.solve(plan, inputs).traces)
+
+    def plan(self, solver: Solver, offsets: Array, medium: Mapping[str, float], steps: int) -> Plan:
+        source = self._source * self.spacing
         case = self.case.replace(
             shape=(2 * self._centre + 1).tolist(),
             spacing=self.spacing.tolist(),
@@ -140,13 +145,9 @@ class UniformShot:
             receivers=solver.receiver_file(source + offsets),
             f0=1000 / self.period,
             dt=self.dt,
-            steps=math.ceil((periods + (0 if self.force else _DELAY)) * self.period / self.dt),
+            steps=steps,
         )
-        plan = in_uniform(solver.plan(case), medium)
-        times = self.dt * np.arange(plan.time.samples) - (_DELAY - 1) * self.period
-        wavelet = ricker(times, 1000 / self.period) * (not self.force)
-        inputs = Inputs(wavelet=wavelet, initial=self._kick if self.force else None)
-        return plan, recorded(plan, solver.solve(plan, inputs).traces)
+        return in_uniform(case, medium, solver)
 
     def misfits(self, solver: Solver, medium: Mapping[str, float] = MEDIUM) -> list[Misfit]:
         """How far each trace lies from the exact one."""
