@@ -70,7 +70,9 @@ def read_source_array(name: str, ndim: int) -> SourceArray:
                 "give a text table with the header " + ",".join((*xyz(ndim), "weight", "delay")),
             )
         columns = _columns(table, form.quantities)
-        if set(table.unit_sizes({column: name for name, column in columns.items()})) != {1}:
+        named = (_UNITS[unit] for heading in table.names for unit in form.units_in(heading))
+        quantities = {column: name for name, column in columns.items()}
+        if set(named) - {1} or set(table.unit_sizes(quantities)) - {1}:
             raise InputError(f"{path} has other units", "give offsets in m, and delays in ms")
         found = dict(zip(columns, table.numbers(list(columns.values())).T, strict=True))
     count = len(table.rows)

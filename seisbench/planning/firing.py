@@ -6,7 +6,7 @@ from seisbench.case import Case, flag
 from seisbench.earth.model import Array
 from seisbench.earth.source_array import SourceArray
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.physics.equation import Tap, WaveEquation
+from seisbench.physics.equation import Setting, Tap, WaveEquation
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.support import is_outdated
 from seisbench.planning.variants import require_own_kernels
@@ -40,7 +40,7 @@ def firings_of(equation: WaveEquation, array: SourceArray, wavelet: Array) -> li
 
 
 def check_firing(case: Case, equation: WaveEquation) -> None:
-    """Refuse a source, a kind of trace or a reciprocity that this equation cannot give."""
+    """Refuse a source or a kind of trace that this equation cannot give."""
     _check_source(case, equation)
     _check_axes(case, equation.setting.ndim)
     if case.record and (own := tuple(equation.receivers())) != case.record:
@@ -51,8 +51,6 @@ def check_firing(case: Case, equation: WaveEquation) -> None:
         raise UnsupportedError(
             f"{case.problem} records {' and '.join(own)}, and not {' or '.join(lacking)}", remedy
         )
-    if equation.setting.is_reciprocal:
-        _check_reciprocity(case, equation)
 
 
 def _check_source(case: Case, equation: WaveEquation) -> None:
@@ -87,8 +85,10 @@ def _check_axes(case: Case, ndim: int) -> None:
             )
 
 
-def _check_reciprocity(case: Case, equation: WaveEquation) -> None:
-    setting = equation.setting
+def check_reciprocity(case: Case, setting: Setting) -> None:
+    """Refuse nodes whose gathers would not be the true sources'. It needs the model's setting."""
+    if not setting.is_reciprocal:
+        return
     if case.problem not in BUILT_IN:
         raise UnsupportedError("a plug-in's equation need not be reciprocal", _MODEL_DIRECTLY)
     if not setting.is_physical:

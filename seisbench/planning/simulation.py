@@ -25,7 +25,7 @@ from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import find_equation, own_rules
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.environment import for_its_grid
-from seisbench.planning.firing import Firing, check_firing, firings_of
+from seisbench.planning.firing import Firing, check_firing, check_reciprocity, firings_of
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.scheme import (
     Extremes,
@@ -169,6 +169,7 @@ def define(
         array = read_source_array(case.source_array, setting.ndim)
     extremes = find_extremes(kind, setting, model)
     setting = for_its_model(kind(setting), model, extremes)
+    check_reciprocity(case, setting)
 
     stable_step, interval = kind(setting).step_and_interval(extremes.peak)
     step = stable_step
