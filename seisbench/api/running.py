@@ -16,6 +16,7 @@ from seisbench.case import Case
 from seisbench.earth.model import ArrayModel
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, suggestion
+from seisbench.gathers.shot_arrays import position_arrays
 from seisbench.io.input_file import finite_array
 from seisbench.machine.world import World, current_world
 from seisbench.measure.prepare import prepare
@@ -24,9 +25,9 @@ from seisbench.planning.inputs import given_arrays
 from seisbench.planning.plan import Plan
 from seisbench.planning.scheme import with_scheme
 from seisbench.planning.simulation import Simulation, define
-from seisbench.planning.survey import define_survey, refuse_survey_keys, sources_of
+from seisbench.planning.survey import define_survey, refuse_survey_keys
 from seisbench.record import Record
-from seisbench.results.layout import GEOMETRY, RECEIVER_POSITIONS, SOURCE_POSITIONS, Field
+from seisbench.results.layout import GEOMETRY, Field
 from seisbench.results.store import Location, Output, open_output
 from seisbench.studies.survey.journal import Home, beside
 from seisbench.studies.survey.run import Surveyed, open_survey
@@ -49,6 +50,7 @@ class Result:
     """Each is shaped (sample, receiver). A gradient gives those of its forward pass.
 
     A survey's gathers are shaped (shot, sample, receiver), and have their positions beside them.
+    A shot with fewer receivers than the most is filled up with zeros, whose positions are NaN.
     """
     fields: dict[str, NDArray[Any]]
     """The final wavefields or the gradients, on the physical grid, under their names in `norms`."""
@@ -175,12 +177,10 @@ def _surveyed(
 
 
 def _checked_gathers(plan: Plan, observed: Named) -> dict[str, NDArray[Any]]:
-    kinds, sources = plan.equation.receivers(), sources_of(plan)
+    kinds = plan.equation.receivers()
     if isinstance(observed, Mapping):
-        receivers = plan.receiver_positions()
-        for name, own in ((SOURCE_POSITIONS, sources), (RECEIVER_POSITIONS, receivers)):
-            given = finite_array(name, observed.get(name, own))
-            if given.shape != own.shape or not np.allclose(given, own):
+        for name, own in position_arrays(plan.geometry).items():
+            if name in observed and not _are_the_same(observed[name], own):
                 raise InputError(
                     f"the {name} of observed are not this case's",
                     "give the case the shots and the receivers that made the data",
@@ -188,8 +188,15 @@ def _checked_gathers(plan: Plan, observed: Named) -> dict[str, NDArray[Any]]:
         observed = {name: array for name, array in observed.items() if name not in GEOMETRY}
         if missing := [kind for kind in kinds if kind not in observed]:
             raise InputError(f"observed lacks {missing[0]}", f"give {' and '.join(kinds)}")
-    shape = (len(sources), plan.time.samples, plan.receiver_count)
+    shape = (plan.shots, plan.time.samples, plan.receiver_count)
     return _checked("observed", observed, kinds, shape, "(shot, sample, receiver)")
+
+
+def _are_the_same(positions: ArrayLike, own: Field) -> bool:
+    given = np.asarray(positions)
+    if given.dtype.kind not in "fiu" or given.shape != own.shape:
+        return False
+    return np.allclose(given, own[:], equal_nan=True)
 
 
 def _with_files(case: Case, **given: object) -> Case:

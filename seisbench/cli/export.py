@@ -163,9 +163,10 @@ def _export_gathers(
     _check_valid(record)
     segy = SegyExport(gathers)
     _deliver(segy, output)
+    count = counted(len(gathers), "node" if gathers.is_reciprocal else "shot")
+    traces = ("" if segy.is_even else "up to ") + counted(segy.traces_a_shot, "trace")
     notes = [
-        f"wrote {counted(len(gathers.sources), 'shot')} of {counted(segy.traces_a_shot, 'trace')} "
-        f"from run {record.id}" + (f" to {output}" if output else "")
+        f"wrote {count} of {traces} from run {record.id}" + (f" to {output}" if output else "")
     ]
     if len(segy.codes) > 1:
         codes = ", ".join(f"{kind} {code}" for kind, code in segy.codes.items())

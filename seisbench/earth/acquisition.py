@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.map_frame import MapFrame
+from seisbench.earth.map_frame import ROUNDING_M, MapFrame
 from seisbench.earth.model import Array
 from seisbench.earth.stations import Lattice, Scattered, Stations, evenly
 from seisbench.errors import InputError
@@ -14,6 +14,11 @@ from seisbench.io.position_file import read_positions
 
 _RECEIVER_DEPTH = 2  # spacings
 _ON_EDGE = 1e-6  # of the extent: room for a position that was saved as float32
+_IN_THE_MODEL = (
+    "give metres from its top corner, depth last and positive downwards; for a survey in map "
+    "coordinates, give --map-origin and --map-azimuth"
+)
+_ON_THE_MAP = "that is in metres from its corner, so check --map-origin and --map-azimuth"
 
 
 def source_position(
@@ -41,16 +46,17 @@ def shot_positions(
     """A row for each source of `Case.shots`. `frame` is for a file, and `depth` for a count."""
     extent = extent_of(shape, spacing)
     if isinstance(shots, str):
-        return inside(listed_positions(shots, len(shape), "shot", frame), extent, shots)
+        return _listed(shots, extent, "shot", frame)
     depth = spacing[-1] if depth is None else depth
     return in_middles(shots, np.zeros(len(shape) - 1), extent[:-1], depth, shape)
 
 
-def listed_positions(name: str, ndim: int, what: str, frame: MapFrame | None) -> Array:
-    """On a map, even a 2-D line has eastings and northings."""
+def _listed(name: str, extent: Array, what: str, frame: MapFrame | None) -> Array:
+    """On a map, even a 2-D line may have northings."""
+    positions = read_positions(name, len(extent), what, may_have_y=bool(frame))
     if frame:
-        return frame.to_model(read_positions(name, 3, what), ndim, name)
-    return read_positions(name, ndim, what)
+        positions = frame.to_model(positions, len(extent), name)
+    return inside(positions, extent, name, frame)
 
 
 def receiver_count(
@@ -78,8 +84,7 @@ def receiver_stations(
     if receivers == "none":
         return Scattered(np.empty((0, len(shape))))
     if isinstance(receivers, str):
-        listed = listed_positions(receivers, len(shape), "receiver", frame)
-        return Scattered(inside(listed, extent, receivers))
+        return Scattered(_listed(receivers, extent, "receiver", frame))
     lengths = _line_lengths(receivers or math.prod(shape[:-1]), shape)
     across = evenly(len(lengths), 0, extent[0])[:, None][:, : len(shape) - 2]
     depth = _RECEIVER_DEPTH * spacing[-1] if depth is None else depth
@@ -111,20 +116,22 @@ def extent_of(shape: Sequence[int], spacing: Sequence[float]) -> Array:
     return np.array([(size - 1.0) * step for size, step in zip(shape, spacing, strict=True)])
 
 
-def are_inside(positions: Array, extent: Array) -> NDArray[np.bool_]:
-    within = (positions >= -_ON_EDGE * extent) & (positions <= (1 + _ON_EDGE) * extent)
-    return np.asarray(within.all(axis=-1))
+def are_inside(positions: Array, extent: Array, frame: MapFrame | None) -> NDArray[np.bool_]:
+    room = _ON_EDGE * extent
+    if frame:
+        room[:-1] += ROUNDING_M
+    return np.asarray(((positions >= -room) & (positions <= extent + room)).all(axis=-1))
 
 
-def inside(positions: Array, extent: Array, origin: str) -> Array:
-    if not (within := are_inside(positions, extent)).all():
+def inside(positions: Array, extent: Array, origin: str, frame: MapFrame | None = None) -> Array:
+    if not (within := are_inside(positions, extent, frame)).all():
+        remedy = _ON_THE_MAP if frame else _IN_THE_MODEL
         index = int(within.argmin())
         which = f"position {index + 1} " if len(positions) > 1 else ""
         raise InputError(
             f"{origin}: {which}({', '.join(f'{value:g}' for value in positions[index])}) lies "
-            f"outside the model, which spans {' x '.join(f'{size:g}' for size in extent)} m; "
-            "give metres from its top corner, depth last and positive downwards, or place a "
-            "survey's model on the map with --map-origin and --map-azimuth"
+            f"outside the model, which spans {' x '.join(f'{size:g}' for size in extent)} m",
+            remedy,
         )
     return positions.clip(0, extent)
 

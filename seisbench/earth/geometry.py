@@ -1,15 +1,15 @@
 """Where a survey's shots lie and which receivers each has, without a list of all its traces."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.model import Array
-from seisbench.earth.stations import Stations, box_of, is_within
+from seisbench.earth.stations import Stations, box_of, is_within, numbers_in
 
 Indices = NDArray[np.int64]
 
@@ -67,6 +67,11 @@ class Geometry(ABC):
         """A geometry that follows a rule has a faster way than this pass over its traces."""
         return Outline.of(map(self.receivers, range(len(self))))
 
+    def defining_arrays(self) -> Iterator[NDArray[Any]]:
+        """What tells it from another, for a record's identity."""
+        yield self.sources
+        yield from map(self.receivers, range(1 if self.shares_receivers else len(self)))
+
     def within(self, offset: float) -> "Geometry":
         """Each shot with only the receivers within this horizontal distance, which may be none."""
         return Within(self, offset)
@@ -82,6 +87,9 @@ class Selection(Geometry):
 
     def receivers(self, shot: int) -> Array:
         return self._whole.receivers(int(self.shots[shot])).clip(0, self._extent)
+
+    def part(self, shots: Indices) -> "Selection":
+        return Selection(self._whole, self.shots[shots], self._extent)
 
     def _outline(self) -> Outline:
         counts, boxes = self._whole.outline
@@ -146,3 +154,57 @@ class TowedSpread(Geometry):
     def _outline(self) -> Outline:
         boxes = box_of(self._towed) + self._moves[:, None]
         return Outline(np.full(len(self), len(self._towed)), boxes)
+
+
+class ListedSpreads(Geometry):
+    """Each shot is recorded by some runs of consecutive stations."""
+
+    def __init__(
+        self, sources: Array, stations: Array, runs: Indices, is_reciprocal: bool = False
+    ) -> None:
+        """`runs` has rows of a shot, a start and a stop. Every shot has at least one."""
+        self.sources, self._stations, self.is_reciprocal = sources, stations, is_reciprocal
+        self._runs = runs[np.argsort(runs[:, 0], kind="stable")]
+        self._firsts = np.searchsorted(self._runs[:, 0], np.arange(len(sources) + 1))
+        if len({*np.diff(self._firsts).tolist()}) == 1:
+            each = self._runs[:, 1:].reshape(len(sources), -1)
+            self.shares_receivers = bool((each == each[0]).all())
+
+    def receivers(self, shot: int) -> Array:
+        _, starts, stops = self._runs[self._firsts[shot] : self._firsts[shot + 1]].T
+        return self._stations[numbers_in(starts, stops)]
+
+    def defining_arrays(self) -> Iterator[NDArray[Any]]:
+        yield from (self.sources, self._stations, self._runs)
+
+    def by_receiver(self) -> "ListedSpreads":
+        """The reciprocal geometry, with a shot for each station that records any."""
+        shots, starts, stops = self._runs.T.copy()
+        nodes, runs = list[int](), []
+        for station in range(len(self._stations)):
+            if len(heard := shots[(starts <= station) & (station < stops)]):
+                runs.append(runs_of(np.full(len(heard), len(nodes)), heard))
+                nodes.append(station)
+        return ListedSpreads(self._stations[nodes], self.sources, np.concatenate(runs), True)
+
+    def _outline(self) -> Outline:
+        """Shots share their runs, so each different one is measured once."""
+        _, starts, stops = self._runs.T
+        keys = starts * (len(self._stations) + 1) + stops
+        _, some, which = np.unique(keys, return_index=True, return_inverse=True)
+        ends = self._runs[some, 1:].ravel()
+        # `reduceat` also reduces from each stop to the next start, and takes no stop at the end.
+        padded = np.concatenate([self._stations, self._stations[-1:]]).T.copy()
+        least, greatest = (
+            extreme.reduceat(extreme.reduceat(padded, ends, 1).T[::2][which], self._firsts[:-1])
+            for extreme in (np.minimum, np.maximum)
+        )
+        counts = np.add.reduceat(stops - starts, self._firsts[:-1])
+        return Outline(counts, np.stack([least, greatest], axis=1))
+
+
+def runs_of(shots: Indices, stations: Indices) -> Indices:
+    """The `runs` of `ListedSpreads`, from each trace's shot and station."""
+    breaks = np.flatnonzero((np.diff(shots) != 0) | (np.diff(stations) != 1)) + 1
+    firsts, lasts = np.append(0, breaks), np.append(breaks, len(shots)) - 1
+    return np.column_stack([shots[firsts], stations[firsts], stations[lasts] + 1])

@@ -12,6 +12,8 @@ from seisbench.errors import InputError
 
 _EAST = 90.0
 _OFF_LINE_M = 25.0  # Field lines wander, and their coordinates are rounded.
+ROUNDING_M = 1.0
+"""How far a rounded map coordinate may lie beyond the side of the model that it is meant for."""
 _DECIMALS = 6  # A turn leaves rounding errors, which would part equal coordinates.
 
 
@@ -39,6 +41,13 @@ class MapFrame:
 
     def to_model(self, positions: Array, ndim: int, what: str) -> Array:
         """The reverse of `to_map`. A 2-D model takes positions that lie close to its line."""
+        if positions.shape[1] == 2:
+            if self.azimuth % 180 != _EAST:
+                raise InputError(
+                    f"{what} has no northings, but the line does not run east or west",
+                    "give them in a column y",
+                )
+            positions = np.insert(positions, 1, self.origin[1], axis=1)
         across = ((positions[:, :2] - self.origin) @ self._axes().T).round(_DECIMALS)
         if ndim == 2 and (aside := abs(across[:, 1]).max(initial=0)) > _OFF_LINE_M:
             raise InputError(

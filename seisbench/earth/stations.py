@@ -29,7 +29,7 @@ def is_within(positions: Array, sources: Array, offset: float) -> NDArray[np.boo
     return np.asarray((middle - half <= along) & (along <= middle + half))
 
 
-def runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
+def numbers_in(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
     """The numbers from each start up to its stop, one run after another."""
     lengths = stops - starts
     return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
@@ -111,7 +111,7 @@ def _count_in(strip: Array, sources: Array, offset: float) -> tuple[NDArray[np.i
     counts = sure[1] - sure[0]
     for starts, stops in ((first, sure[0]), (sure[1], end)):
         owners = np.repeat(np.arange(len(sources)), stops - starts)
-        tested = strip.take(runs(starts, stops), axis=0)
+        tested = strip.take(numbers_in(starts, stops), axis=0)
         found = owners[is_within(tested, sources.take(owners, axis=0), offset)]
         counts += np.bincount(found, minlength=len(sources))
     return counts, first, end

@@ -3,31 +3,52 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from seisbench.errors import InputError
-from seisbench.gathers.gathers import Gathers, JoinedGathers, ShotFile
-from seisbench.gathers.headers import Words, is_word, read_words
+from seisbench.gathers.gathers import Gathers, JoinedComponents, JoinedGathers, Request, ShotFile
+from seisbench.gathers.headers import COMPONENT_CODES, Words, is_word, read_words
 from seisbench.gathers.segy_reader import OTHERWISE, SegyGathers
 from seisbench.gathers.segy_writer import is_export, scheme_in
 from seisbench.gathers.stored import StoredGathers, stored_gathers
 from seisbench.io.formats.trace_file import find_traces, open_traces
 from seisbench.io.input_file import absolute, reading, split_words
+from seisbench.results.keys import group_by
 from seisbench.results.store import SUFFIXES, load_contents
 
 _NAME_OF_TRACES = re.compile(r".*\.(sgy|segy|seg|su)(\.gz)?", re.IGNORECASE)
 _NUMBER = re.compile(r"([0-9]+)")
 
 
-def open_gathers(places: str | Sequence[str], ndim: int | None = None) -> Gathers:
+def open_gathers(places: str | Sequence[str], ndim: int | None = None, **wishes: Any) -> Gathers:
     """The gathers of each PATH[:WORDS]: SEG-Y, Seismic Unix, results, or a folder of either.
 
-    Positions have `ndim` axes. Without it, a file of traces whose every y is 0 is taken for 2-D.
+    The other arguments are those of `Request`.
     """
-    opened = [_open(place, ndim) for place in ([places] if isinstance(places, str) else places)]
+    request = Request(ndim, **wishes)
+    opened = [_open(place, request) for place in ([places] if isinstance(places, str) else places)]
     parts, exact = [part for own, _ in opened for part in own], [place for _, place in opened]
     if len(parts) == 1 and not parts[0].kind:
         return parts[0].gathers
+    sets = list(group_by(parts, lambda part: frozenset(part.kinds)).values())
+    kinds = [kind for first, *_ in sets for kind in first.kinds]
+    if len(sets) > 1 and len(kinds) == len(COMPONENT_CODES.keys() & kinds):
+        joined = [JoinedGathers(own, [part.gathers.path for part in own]) for own in sets]
+        return JoinedComponents(joined, exact)
     return JoinedGathers(parts, exact)
+
+
+def are_stored_by_node(places: str | Sequence[str]) -> bool:
+    """Whether the first of these is a result that was modelled by reciprocity."""
+    name, typed = split_words(places if isinstance(places, str) else places[0])
+    return not _trace_files(absolute(name), typed) and _stored(name, typed)[0].is_reciprocal
+
+
+def holds_gathers(path: Path) -> bool:
+    """As against a table."""
+    if path.is_dir() or path.suffix.lower() in SUFFIXES or _NAME_OF_TRACES.fullmatch(path.name):
+        return True
+    return bool(find_traces(path))
 
 
 def schemes_of(places: str | Sequence[str]) -> dict[str, str]:
@@ -39,19 +60,20 @@ def schemes_of(places: str | Sequence[str]) -> dict[str, str]:
             text = open_traces(file, otherwise=OTHERWISE).file_words["text"]
             found.setdefault(scheme_in(text), str(file))
         if not files:
-            gathers, _ = _stored(name, typed, ndim=None)
+            gathers, _ = _stored(name, typed)
             found.setdefault(gathers.scheme, gathers.path)
     return {scheme: file for scheme, file in found.items() if scheme}
 
 
-def _open(place: str, ndim: int | None) -> tuple[list[ShotFile], str]:
+def _open(place: str, request: Request) -> tuple[list[ShotFile], str]:
     """Also gives the place in full, with the id of a run that was chosen."""
     name, typed = split_words(place)
     if files := _trace_files(path := absolute(name), typed):
         words = read_words(path, typed)
-        parts = [ShotFile(SegyGathers(file, words, ndim, path), words.kind) for file in files]
+        parts = [ShotFile(SegyGathers(file, words, request, path), words.kind) for file in files]
         return parts, words.after(path)
-    gathers, words = _stored(name, typed, ndim)
+    gathers, words = _stored(name, typed)
+    _check_fit(gathers, name, request)
     return [ShotFile(gathers, words.kind)], ",".join([gathers.path, *words.typed])
 
 
@@ -101,7 +123,7 @@ def _has_modelled_data(folder: Path) -> bool:
     return any(case.get("task") == "model" or case.get("save_traces") for case in cases)
 
 
-def _stored(place: str, typed: Sequence[str], ndim: int | None) -> tuple[StoredGathers, Words]:
+def _stored(place: str, typed: Sequence[str]) -> tuple[StoredGathers, Words]:
     words = read_words(absolute(place), list(filter(is_word, typed)))
     run_id = ",".join(word for word in typed if not is_word(word))
     if words.are_on_depths:
@@ -109,15 +131,31 @@ def _stored(place: str, typed: Sequence[str], ndim: int | None) -> tuple[StoredG
             f"{place} holds results, whose depths count from the model's top",
             "leave out the words about depths",
         )
+    if words.reversed:
+        raise InputError(f"{place} holds results, whose signs are known", "leave out reverse=")
     runs = load_contents(absolute(place), for_arrays=True).runs
     # Tables show only the end of a run's id, so that is what a user types.
     runs = [(run, file) for run, file in runs if run.id.endswith(run_id) and run.status == "ok"]
     if run_id and not runs:
         raise InputError(f"{place} has no valid run {run_id}", "seisbench show lists its runs")
-    gathers = stored_gathers(runs, place, choose=f"name one, as in {place}:ID")
-    if ndim and ndim != gathers.sources.shape[1]:
+    return stored_gathers(runs, place, choose=f"name one, as in {place}:ID"), words
+
+
+def _check_fit(gathers: StoredGathers, place: str, request: Request) -> None:
+    """Stored positions are in the model's own metres, and stored gathers keep their order."""
+    if request.ndim and request.ndim != (ndim := gathers.sources.shape[1]):
         raise InputError(
-            f"the gathers in {place} are {gathers.sources.shape[1]}-D but the grid is {ndim}-D",
+            f"the gathers in {place} are {ndim}-D but the grid is {request.ndim}-D",
             "give the grid in which they were recorded",
         )
-    return gathers, words
+    through_segy = "or export them as SEG-Y, and read that"
+    if request.frame and gathers.frame and request.frame != gathers.frame:
+        raise InputError(
+            f"the gathers in {place} are of a model that lies elsewhere on the map",
+            f"give their --map-origin and --map-azimuth, {through_segy}",
+        )
+    if request.by_node != gathers.is_reciprocal:
+        by, remedy = ("node", "give") if gathers.is_reciprocal else ("shot", "drop")
+        raise InputError(
+            f"the gathers in {place} are stored by {by}", f"{remedy} --spread nodes, {through_segy}"
+        )

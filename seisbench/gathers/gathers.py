@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.earth.geometry import Geometry
+from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
 from seisbench.record import InputFile
 
-SAME_LINE_M = 0.01
-
+_SAME_LINE_M = 0.01
 _MOST_NAMED = 3
 _DECIMALS = 3  # of the metres in which two positions are the same
+
+
+class Request(NamedTuple):
+    """What a case wants of a file of gathers."""
+
+    ndim: int | None = None
+    """Without it, a file of traces whose every y is 0 is taken for 2-D."""
+    frame: MapFrame | None = None
+    by_node: bool = False
+    """Each receiver's traces are one gather, as reciprocity needs."""
+    components: tuple[str, ...] = ()
+    """Those of `--record`. Without any, a file's pressures are read as the kind rec."""
 
 
 class Gathers(Geometry):
@@ -68,41 +81,31 @@ class Gathers(Geometry):
 class ShotFile(NamedTuple):
     gathers: Gathers
     kind: str = ""
-    """If given, only the first kind of trace is used, and under this name."""
+    """If given, only this kind of trace is used, or else the first one under this name."""
 
     @property
     def kinds(self) -> dict[str, str]:
         """The file's name for each kind."""
         own = self.gathers.kinds
-        return {self.kind: own[0]} if self.kind else dict(zip(own, own, strict=True))
+        if self.kind:
+            return {self.kind: self.kind if self.kind in own else own[0]}
+        return dict(zip(own, own, strict=True))
 
 
-class JoinedGathers(Gathers):
+class _OfSeveralFiles(Gathers):
     def __init__(self, parts: Sequence[ShotFile], places: Sequence[str]) -> None:
         self._parts, self._places = parts, tuple(places)
         self.path = " and ".join(places)
         if len(places) > _MOST_NAMED:
             self.path = f"{places[0]} and {len(places) - 1} more"
         _check_agreement(parts)
-        _check_shots_differ([part.gathers for part in parts])
         first = parts[0].gathers
-        self.kinds, self.interval_ms = tuple(parts[0].kinds), first.interval_ms
+        self.interval_ms, self.is_reciprocal = first.interval_ms, first.is_reciprocal
         self.samples, self.first_recorded = first.samples, first.first_recorded
-        self.sources = np.concatenate([part.gathers.sources for part in parts])
-        self._shots = [(part, shot) for part in parts for shot in range(len(part.gathers.sources))]
 
     @property
     def places(self) -> tuple[str, ...]:
         return self._places
-
-    def receivers(self, shot: int) -> Array:
-        part, own = self._shots[shot]
-        return part.gathers.receivers(own)
-
-    def read(self, shot: int) -> dict[str, NDArray[Any]]:
-        part, own = self._shots[shot]
-        gather = part.gathers.read(own)
-        return {kind: gather[part.kinds[kind]] for kind in self.kinds}
 
     def input_file(self) -> InputFile:
         digest, ways = self.fingerprint(), (part.gathers.read_as() for part in self._parts)
@@ -110,25 +113,84 @@ class JoinedGathers(Gathers):
         return InputFile(path=self.path, sha256=digest, read_as=read_as, fingerprint=digest)
 
 
-def _check_agreement(parts: Sequence[ShotFile]) -> None:
-    def refusal(one: Gathers, other: Gathers, difference: str, remedy: str) -> InputError:
-        return InputError(f"{one.path} and {other.path} differ in {difference}", remedy)
+class JoinedGathers(_OfSeveralFiles):
+    """The shots of one file after another. A node's traces are taken from all that have any."""
 
+    def __init__(self, parts: Sequence[ShotFile], places: Sequence[str]) -> None:
+        super().__init__(parts, places)
+        self.kinds = tuple(parts[0].kinds)
+        for part in parts:
+            if set(part.kinds) != set(self.kinds):
+                kinds = " and ".join(", ".join(sorted(each.kinds)) for each in (parts[0], part))
+                raise _refusal(parts[0].gathers, part.gathers, f"their kinds of trace: {kinds}")
+        _check_shots_differ([part.gathers for part in parts])
+        pieces: dict[object, list[tuple[ShotFile, int]]] = {}
+        for part in parts:
+            for shot, source in enumerate(_rounded(part.gathers.sources)):
+                key = source if self.is_reciprocal else len(pieces)
+                pieces.setdefault(key, []).append((part, shot))
+        self._pieces = list(pieces.values())
+        self.sources = np.array([part.gathers.sources[own] for (part, own), *_ in self._pieces])
+
+    def receivers(self, shot: int) -> Array:
+        return np.concatenate([part.gathers.receivers(own) for part, own in self._pieces[shot]])
+
+    def read(self, shot: int) -> dict[str, NDArray[Any]]:
+        read = [(part.kinds, part.gathers.read(own)) for part, own in self._pieces[shot]]
+        return {k: np.hstack([gather[names[k]] for names, gather in read]) for k in self.kinds}
+
+
+class JoinedComponents(_OfSeveralFiles):
+    """Sets of the same shots, each with components of its own, as nodes are often delivered."""
+
+    def __init__(self, sets: Sequence[Gathers], places: Sequence[str]) -> None:
+        super().__init__([ShotFile(each) for each in sets], places)
+        self._sets, self.sources = sets, sets[0].sources
+        self.kinds = tuple(kind for each in sets for kind in each.kinds)
+        for other in sets:
+            if not np.array_equal(self.sources, other.sources):
+                raise _refusal(sets[0], other, "their shots, or in the order of those")
+
+    def receivers(self, shot: int) -> Array:
+        first = self._sets[0].receivers(shot)
+        for other in self._sets[1:]:
+            if not np.array_equal(first, other.receivers(shot)):
+                raise _refusal(self._sets[0], other, f"the positions within gather {shot + 1}")
+        return first
+
+    def read(self, shot: int) -> dict[str, NDArray[Any]]:
+        return {kind: traces for each in self._sets for kind, traces in each.read(shot).items()}
+
+
+def check_on_one_line(lowest_y: float, highest_y: float, file: str) -> None:
+    if highest_y - lowest_y > _SAME_LINE_M:
+        raise InputError(
+            f"{file} has positions from y = {lowest_y:g} to {highest_y:g} m, but the grid is 2-D",
+            "give a 3-D grid, or place the line with --map-origin and --map-azimuth",
+        )
+
+
+def _refusal(
+    one: Gathers, other: Gathers, difference: str, remedy: str = "make them agree"
+) -> InputError:
+    return InputError(f"{one.path} and {other.path} differ in {difference}", remedy)
+
+
+def _check_agreement(parts: Sequence[ShotFile]) -> None:
     for part in parts[1:]:
         for (what, own), other in zip(_facts(parts[0]).items(), _facts(part).values(), strict=True):
             if own != other:
-                difference = f"{what}: {own} and {other}"
-                raise refusal(parts[0].gathers, part.gathers, difference, "make them agree")
+                raise _refusal(parts[0].gathers, part.gathers, f"{what}: {own} and {other}")
     every = [part.gathers for part in parts]
     if len(datums := {each.datum: each for each in every if each.datum is not None}) > 1:
         low, high = min(datums), max(datums)
         difference = f"their datum (bytes 53-60): {low:g} and {high:g} m"
         remedy = "give the elevation of the model's top, as in PATH:datum=METRES"
-        raise refusal(datums[low], datums[high], difference, remedy)
+        raise _refusal(datums[low], datums[high], difference, remedy)
     lines = {each.line_y: each for each in every if each.line_y is not None}
-    if lines and (high := max(lines)) - (low := min(lines)) > SAME_LINE_M:
+    if lines and (high := max(lines)) - (low := min(lines)) > _SAME_LINE_M:
         difference = f"the y of their line: {low:g} and {high:g} m"
-        raise refusal(lines[low], lines[high], difference, "give a 3-D grid, or one line's files")
+        raise _refusal(lines[low], lines[high], difference, "give a 3-D grid, or one line's files")
 
 
 def _facts(part: ShotFile) -> dict[str, str]:
@@ -137,26 +199,26 @@ def _facts(part: ShotFile) -> dict[str, str]:
         "their sample interval": f"{gathers.interval_ms:.7g} ms",
         "their recording delay": f"{gathers.first_recorded} samples",
         "their length": f"{gathers.samples} samples",
-        "their kinds of trace": ", ".join(sorted(part.kinds)),
         "their axes": f"{gathers.sources.shape[1]}-D",
     }
 
 
 def _check_shots_differ(files: Sequence[Gathers]) -> None:
     """Two files may share a source if each has other receivers, such as a cable of its own."""
-    earlier: dict[tuple[float, ...], list[tuple[Gathers, int]]] = {}
+    holders = Counter(source for file in files for source in {*_rounded(file.sources)})
+    earlier: dict[tuple[float, ...], dict[tuple[float, ...], Gathers]] = {}
     for file in files:
-        sources = _rounded(file.sources)
-        for shot, source in enumerate(sources):
-            for other, own in earlier.get(source, ()):
-                if set(_rounded(file.receivers(shot))) & set(_rounded(other.receivers(own))):
-                    place = ", ".join(f"{metres:g}" for metres in source)
+        shared = [each for each in enumerate(_rounded(file.sources)) if holders[each[1]] > 1]
+        for shot, source in shared:
+            seen = earlier.setdefault(source, {})
+            for receiver in _rounded(file.receivers(shot)):
+                if (other := seen.setdefault(receiver, file)) is not file:
+                    true_source = receiver if file.is_reciprocal else source
+                    place = ", ".join(f"{metres:g}" for metres in true_source)
                     raise InputError(
                         f"{other.path} and {file.path} both hold the shot at ({place})",
                         "leave one out, or if it was fired twice, put both records in one file",
                     )
-        for shot, source in enumerate(sources):
-            earlier.setdefault(source, []).append((file, shot))
 
 
 def _rounded(positions: Array) -> list[tuple[float, ...]]:

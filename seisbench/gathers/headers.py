@@ -3,9 +3,9 @@
 Programs differ in what they put in SEG-Y's elevations, depths, datums and water depths.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +18,30 @@ from seisbench.io.formats.trace_file import TraceFile
 from seisbench.io.quantities import METRES_IN
 
 ENDS = "source", "receiver"
+COMPONENT_CODES = {"p": (11, 0, segy.SEISMIC_DATA), "vx": (14,), "vy": (13,), "vz": (12, 15)}
+"""The standard's trace codes, of which the first is written.
+
+They are: pressure, unknown and seismic data; in-line; cross-line; vertical, as it lay or rotated.
+"""
 _DEPTHS_FROM = values.choice("elevation", "depth", "both", "sea_floor")
+_REVERSED = values.choice(*COMPONENT_CODES, "none")
 _READERS: dict[str, values.Reader[object]] = {
     "datum": values.number,
     "sources": _DEPTHS_FROM,
     "receivers": _DEPTHS_FROM,
     "as": str,
     "weights": values.choice("apply", "ignore"),
+    "reverse": lambda names: tuple(map(_REVERSED, names.split("+"))),
 }
 _DEPTH_POSITIVE = "depth-positive"
 _KNOWN = (_DEPTH_POSITIVE, *(f"{name}=" for name in _READERS))
 
 _ELEVATION = {"source": "source_surface_elevation", "receiver": "receiver_elevation"}
-_ELEVATION_BYTES = {"source": "bytes 45-48", "receiver": "bytes 41-44"}
-_DEPTH_BYTES = {"source": "bytes 49-52", "receiver": "bytes 41-48 of the second header"}
-_WATER_BYTES = {"source": "bytes 61-64", "receiver": "bytes 65-68"}
+_BYTES = {
+    "source": ("bytes 45-48", "bytes 49-52", "bytes 61-64"),
+    "receiver": ("bytes 41-44", "bytes 41-48 of the second header", "bytes 65-68"),
+}
+"""Where the elevation, the depth and the water depth stand."""
 _DECIMALS = 9  # A sum of scaled words is 0 only to rounding.
 
 
@@ -49,6 +58,8 @@ class Words:
     """The problem's name for the file's first kind of trace."""
     weights: str = ""
     """Whether to apply the traces' weighting factors."""
+    reversed: tuple[str, ...] | None = None
+    """The components whose sign is changed, whatever polarity the file states."""
 
     @property
     def are_on_depths(self) -> bool:
@@ -88,6 +99,7 @@ def read_words(path: object, typed: Sequence[str]) -> Words:
         {end: str(said[f"{end}s"]) for end in ENDS if f"{end}s" in said},
         str(said.get("as", "")),
         str(said.get("weights", "")),
+        cast(tuple[str, ...] | None, said.get("reverse")),
     )
 
 
@@ -95,15 +107,24 @@ def _name_of(word: str) -> str:
     return word.partition("=")[0].strip().lower().replace("_", "-")
 
 
-class LiveHeaders:
-    """Of those among some consecutive traces that have one of `codes`."""
+class Lengths(Protocol):
+    def metres(self, word: str) -> Array:
+        """One length of each trace or station, under SEG-Y's name for it."""
 
-    def __init__(self, file: TraceFile, traces: range, codes: list[int]) -> None:
+
+class LiveHeaders:
+    """Of those among some stretches of traces that have one of `codes`."""
+
+    def __init__(self, file: TraceFile, stretches: Sequence[range], codes: list[int]) -> None:
         self._file, self.metres_a_unit = file, METRES_IN[file.unit or "m"]
-        self._standard = file.headers(traces.start, traces.stop)
-        self._extended = file.extensions(traces.start, traces.stop)
+        # Node gathers may lie a trace here and a trace there, so each stretch must cost little.
+        raw = np.concatenate([file.raw_headers(each.start, each.stop) for each in stretches])
+        words = segy.header_type(segy.TRACE_WORDS, segy.TRACE_HEADER_BYTES, file.order)
+        self._standard, self._extended = raw.view(words)[:, 0], None
+        if file.header_bytes > segy.TRACE_HEADER_BYTES:
+            self._extended = np.concatenate([file.extensions(r.start, r.stop) for r in stretches])
         self._live = np.flatnonzero(np.isin(self._standard["code"], codes))
-        self.numbers = traces.start + self._live
+        self.numbers = np.concatenate([np.arange(r.start, r.stop) for r in stretches])[self._live]
 
     def __getitem__(self, word: str) -> NDArray[Any]:
         return self._overridden(word, self._stored(word))
@@ -139,7 +160,7 @@ class LiveHeaders:
         return np.asarray(self._standard[word][self._live])
 
     def _overridden(self, word: str, standard: NDArray[Any]) -> NDArray[Any]:
-        if word not in segy.EXTENSION_WORDS:
+        if self._extended is None or word not in segy.EXTENSION_WORDS:
             return standard
         extended = self._extended[word][self._live]
         return np.where(extended != 0, extended, standard)
@@ -151,8 +172,13 @@ class Doubt(NamedTuple):
     """Each word that would settle it, and when it is the right one."""
 
 
-def depths(headers: LiveHeaders, end: str, words: Words) -> Array:
-    """Of the sources or of the receivers."""
+def positions_of(headers: Lengths, end: str, words: Words) -> Array:
+    """Of the source or the receiver of each trace: x, y and depth."""
+    across = [headers.metres(f"{end}_{axis}") for axis in "xy"]
+    return np.column_stack([*across, _depths(headers, end, words)])
+
+
+def _depths(headers: Lengths, end: str, words: Words) -> Array:
     elevation, depth, water = _stated(headers, end)
     below_zero = elevation if words.depth_positive else -elevation
     match words.depths_from.get(end):
@@ -170,7 +196,7 @@ def depths(headers: LiveHeaders, end: str, words: Words) -> Array:
     return np.where(np.round(top + below_zero, _DECIMALS) == 0, 0, top + below_zero)
 
 
-def _stated(headers: LiveHeaders, end: str) -> list[Array]:
+def _stated(headers: Lengths, end: str) -> list[Array]:
     names = _ELEVATION[end], f"{end}_depth", f"{end}_water_depth"
     return [headers.metres(name) for name in names]
 
@@ -178,14 +204,14 @@ def _stated(headers: LiveHeaders, end: str) -> list[Array]:
 class DepthEvidence:
     """What all the traces of a file show of their writer's convention."""
 
-    def __init__(self, words: Words) -> None:
-        self._words = words
+    def __init__(self, words: Words, places: Mapping[str, tuple[str, ...]] = _BYTES) -> None:
+        self._words, self._places = words, places
         self._seen: dict[str, set[str]] = {end: set() for end in ENDS}
         self._shallowest = np.inf
         self.datums: set[float] = set()
         """Those of the headers, unless the user has given one."""
 
-    def add(self, headers: LiveHeaders) -> None:
+    def add(self, headers: Lengths) -> None:
         for end, seen in self._seen.items():
             elevation, depth, water = _stated(headers, end)
             facts = {
@@ -196,11 +222,17 @@ class DepthEvidence:
                 "not minus the depth": elevation != -depth,
             }
             seen.update(fact for fact, holds in facts.items() if holds.any())
-            self._shallowest = min(self._shallowest, depths(headers, end, self._words).min())
+            self._shallowest = min(self._shallowest, _depths(headers, end, self._words).min())
             if self._words.datum is None:
                 self.datums.update(np.round(headers.metres(f"{end}_datum"), _DECIMALS).tolist())
 
-    def doubts(self) -> Iterator[Doubt]:
+    def refuse_doubts(self, file: object, named: object) -> None:
+        """`named` is the file or the folder that the user gave the words to."""
+        for cause, settled_by in self._doubts():
+            ways = (f"{self._words.after(named, word)} {when}" for word, when in settled_by.items())
+            raise InputError(f"{file} {cause}", f"give {', or '.join(ways)}")
+
+    def _doubts(self) -> Iterator[Doubt]:
         """The first is the one to settle first."""
         own_top = {"datum=METRES": "with the elevation of the model's top"}
         if len(self.datums) > 1:
@@ -209,7 +241,7 @@ class DepthEvidence:
         top = max(self.datums, default=self._words.datum or 0)
         if self._shallowest < 0:
             if not self._words.depth_positive:
-                own_top = {"depth-positive": "if its elevations (bytes 41-48) are depths"} | own_top
+                own_top = {"depth-positive": "if its elevations are depths"} | own_top
             yield Doubt(
                 f"puts sources or receivers up to {-self._shallowest:g} m above the model's top, "
                 f"which is at elevation {top:g}",
@@ -225,10 +257,10 @@ class DepthEvidence:
                 yield from self._doubts_of(end, other)
 
     def _doubts_of(self, end: str, other: str) -> Iterator[Doubt]:
-        seen, elevations, below = self._seen[end], _ELEVATION_BYTES[end], _DEPTH_BYTES[end]
+        seen, (elevations, below, water) = self._seen[end], self._places[end]
         if "water depth alone" in seen:
             yield Doubt(
-                f"has {end}s with a water depth ({_WATER_BYTES[end]}), but no depth of their own",
+                f"has {end}s with a water depth ({water}), but no depth of their own",
                 {
                     f"{end}s=sea-floor": "if they lie on the sea floor",
                     f"{end}s=both": "if they are at elevation 0",

@@ -1,19 +1,29 @@
 """Shot gathers from one file of SEG-Y or Seismic Unix.
 
-A shot is the traces that share a field record and a source position.
+A shot is the traces that share a field record and a source position. A node gather is those
+that share a receiver position.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.geometry import Indices
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
-from seisbench.gathers.gathers import SAME_LINE_M, Gathers
-from seisbench.gathers.headers import ENDS, DepthEvidence, LiveHeaders, Words, depths
+from seisbench.gathers.gathers import Gathers, Request, ShotFile, check_on_one_line
+from seisbench.gathers.headers import (
+    COMPONENT_CODES,
+    ENDS,
+    DepthEvidence,
+    LiveHeaders,
+    Words,
+    positions_of,
+)
 from seisbench.io.formats import trace_headers as segy
 from seisbench.io.formats.trace_file import open_traces
 from seisbench.io.input_file import checksum, stamp
@@ -21,7 +31,8 @@ from seisbench.record import InputFile
 
 OTHERWISE = "name a .h5 result file or a folder"
 _TRACES_A_SCAN = 2**11
-_PRESSURE_CODES = (0, segy.SEISMIC_DATA, 11)  # unknown, seismic data, pressure sensor
+_REVERSED_UNDER = {1: ("p",), 2: ("vz",)}
+"""By polarity code: compression and upward motion are negative under 1, positive under 2."""
 _RECEIVER_DEPTHS = "receiver_elevation", "receiver_depth"
 _LONGEST_DELAY = 100  # times the length of a trace
 _INTERVALS_US = (1e-6, 1e9)  # Beyond these, the bytes of an extended interval hold something else.
@@ -32,21 +43,21 @@ _FARTHEST_M = 1e15
 class SegyGathers(Gathers):
     """Only the sources, and where each shot's traces lie in the file, are held in memory."""
 
-    def __init__(self, path: Path, words: Words, ndim: int | None, named: Path) -> None:
+    def __init__(self, path: Path, words: Words, request: Request, named: Path) -> None:
         """`named` is the file or the folder that the user gave `words` to."""
-        self._stamp, self._words = stamp(str(path)), words
-        self.path = words.after(path)
+        self._stamp, self._words, self._frame = stamp(str(path)), words, request.frame
+        self.path, self.is_reciprocal = words.after(path), request.by_node
         self._file = open_traces(path, otherwise=OTHERWISE)
-        self._codes = _named_codes(self._file.file_words["text"]) or {"rec": _PRESSURE_CODES}
-        self.kinds = tuple(self._codes)
-        scan, every = _Scan(words), range(self._file.count)
+        listed = _named_codes(self._file.file_words["text"])
+        self._codes = listed or _standard_codes(request.components, words)
+        scan, every = _Scan(words, request.by_node), range(self._file.count)
         with np.errstate(all="ignore"):  # Rubbish in a floating-point word is refused below.
             for start in every[::_TRACES_A_SCAN]:
-                scan.add(self._headers(every[start : start + _TRACES_A_SCAN]))
+                scan.add(self._headers([every[start : start + _TRACES_A_SCAN]]))
         self._check(scan)
-        for cause, settled_by in scan.depths.doubts():
-            ways = (f"{words.after(named, word)} {when}" for word, when in settled_by.items())
-            raise self._error(cause, f"give {', or '.join(ways)}")
+        scan.depths.refuse_doubts(self._file.path, named)
+        self.kinds = tuple(k for k, own in self._codes.items() if listed or scan.codes & {*own})
+        self._reversed = self._kinds_to_reverse()
         # The factor is that of an integer's last bit. Floats may or may not have had it applied.
         holds_floats = self._file.is_ibm or self._file.dtype.kind == "f"
         if scan.is_weighted and holds_floats and not words.weights:
@@ -60,24 +71,26 @@ class SegyGathers(Gathers):
         self.interval_ms = self._interval_us(scan) / 1000
         self._late = self._samples_late(scan, self._file.samples)
         self.samples, self.first_recorded = self._file.samples + self._late, max(0, self._late)
-        self._axes = self._axes_for(ndim, scan)
-        self.line_y = None if 1 in self._axes else float(scan.lowest[1])
-        self.sources = np.array([shot[1:] for shot in scan.stretches])[:, self._axes]
-        self._stretches = list(scan.stretches.values())
-        """For each shot, the stretches of consecutive traces that belong to it."""
+        self._ndim = self._ndim_for(request.ndim, scan)
+        self.line_y = float(scan.lowest[1]) if self._ndim == 2 and not self._frame else None
+        self.sources = self._in_model(np.array([key[1:] for key in scan.gathers]))
+        owners, *ends = np.concatenate(scan.stretches, axis=1)
+        self._stretches = np.column_stack(ends)[np.argsort(owners, kind="stable")]
+        """Each stretch of consecutive traces, as its start and stop, one gather after another."""
+        self._firsts = np.append(0, np.bincount(owners).cumsum())
 
     def receivers(self, shot: int) -> Array:
-        return self._layout(shot)[0][:, self._axes]
+        return self._in_model(self._layout(shot)[0])
 
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
         _, rows = self._layout(shot)
-        parts = [self._file.traces(part.start, part.stop) for part in self._stretches[shot]]
-        traces = np.concatenate(parts)
+        stretches = self._stretches_of(shot)
+        traces = np.concatenate([self._file.traces(part.start, part.stop) for part in stretches])
         traces = traces.astype(np.promote_types(traces.dtype, np.float32), copy=False)
         if self._is_weighted:
-            powers = [self._headers(part)["weighting"] for part in self._stretches[shot]]
+            powers = self._headers(stretches)["weighting"].astype(int)
             with np.errstate(over="ignore"):
-                traces = np.ldexp(traces, -np.concatenate(powers).astype(int)[:, None])
+                traces = np.ldexp(traces, -powers[:, None])
         if not np.isfinite(traces).all():
             raise self._error(
                 f"has samples that are not finite in shot {shot + 1}",
@@ -85,6 +98,8 @@ class SegyGathers(Gathers):
             )
         if self._late:
             traces = np.pad(traces[:, max(0, -self._late) :], [(0, 0), (max(0, self._late), 0)])
+        for kind in self._reversed:
+            traces[rows[kind]] *= -1
         return {kind: np.ascontiguousarray(traces[chosen].T) for kind, chosen in rows.items()}
 
     def input_file(self) -> InputFile:
@@ -97,60 +112,92 @@ class SegyGathers(Gathers):
 
     def read_as(self) -> str:
         datum = [f"datum {self.datum:g} m"] if self.datum else []
-        return ", ".join(
-            [self._file.description, self._file.unit or "m", *datum, *self._words.typed]
-        )
+        signs = [f"{kind} reversed" for kind in self._reversed]
+        unit = self._file.unit or "m"
+        return ", ".join([self._file.description, unit, *datum, *self._words.typed, *signs])
 
-    def _headers(self, traces: range) -> LiveHeaders:
+    def _kinds_to_reverse(self) -> list[str]:
+        names = self._words.reversed
+        if names is None:
+            names = _REVERSED_UNDER.get(int(self._file.file_words["polarity"]), ())
+        kinds = ShotFile(self, self._words.kind).kinds
+        if unread := {*(self._words.reversed or ())} - {*kinds, "none"}:
+            raise self._error(
+                f"is not read for {min(unread)}, so that cannot be reversed",
+                f"give --record {min(unread)}, or drop the word",
+            )
+        return [own for name, own in kinds.items() if name in names]
+
+    def _in_model(self, positions: Array) -> Array:
+        if self._frame:
+            return self._frame.to_model(positions, self._ndim, str(self._file.path))
+        return positions if self._ndim == 3 else positions[:, [0, 2]]
+
+    def _stretches_of(self, shot: int) -> list[range]:
+        own = self._stretches[self._firsts[shot] : self._firsts[shot + 1]]
+        return [range(*ends) for ends in own.tolist()]
+
+    def _headers(self, stretches: Sequence[range]) -> LiveHeaders:
         live = [code for codes in self._codes.values() for code in codes]
-        return LiveHeaders(self._file, traces, live)
+        return LiveHeaders(self._file, stretches, live)
 
-    def _layout(self, shot: int) -> tuple[Array, dict[str, NDArray[np.bool_]]]:
-        """A shot's receivers, and which of its traces are of each kind."""
+    def _layout(self, shot: int) -> tuple[Array, dict[str, Indices]]:
+        """A gather's receivers, and for each kind, which of its traces is at each of them."""
         if stamp(str(self._file.path)) != self._stamp:
             raise self._error("changed while it was being read", "start again")
-        parts = [self._headers(part) for part in self._stretches[shot]]
-        positions = np.concatenate([_positions(part, "receiver", self._words) for part in parts])
-        codes, channels = (np.concatenate([p[word] for p in parts]) for word in ("code", "channel"))
-        numbered = np.column_stack([channels, codes, positions])[channels != 0]
+        headers = self._headers(self._stretches_of(shot))
+        end, number = ("source", "field_record") if self.is_reciprocal else ("receiver", "channel")
+        gather = f"{'node' if self.is_reciprocal else 'shot'} {shot + 1}"
+        positions, codes = positions_of(headers, end, self._words), headers["code"]
+        numbered = np.column_stack([headers[number], codes, positions])[headers[number] != 0]
         if len(np.unique(numbered, axis=0)) < len(numbered):
+            place = "bytes 9-12" if self.is_reciprocal else "bytes 13-16"
             raise self._error(
-                f"has traces of shot {shot + 1} twice, with one number (bytes 13-16) and position",
+                f"has traces of {gather} twice, with one number ({place}) and position",
                 "keep one of each, or give a repeated shot its own record number (bytes 9-12)",
             )
-        rows = {kind: np.isin(codes, own) for kind, own in self._codes.items()}
-        first, *others = (positions[chosen] for chosen in rows.values())
-        if not all(np.array_equal(first, other) for other in others):
-            raise self._error(
-                f"has {' and '.join(rows)} at different receivers in shot {shot + 1}",
-                "keep or drop all the traces of a receiver together",
-            )
+        rows = {kind: np.flatnonzero(np.isin(codes, self._codes[kind])) for kind in self.kinds}
+        first = positions[rows[self.kinds[0]]]
+        for kind in self.kinds[1:]:
+            if len(own := rows[kind]) == len(first):  # Components may be sorted in different ways.
+                rows[kind] = own[np.lexsort(positions[own].T)][np.argsort(np.lexsort(first.T))]
+            if not np.array_equal(first, positions[rows[kind]]):
+                raise self._error(
+                    f"has {self.kinds[0]} and {kind} at different {end}s in {gather}",
+                    "keep or drop all the traces of a receiver together",
+                )
         return first, rows
 
     def _check(self, scan: "_Scan") -> None:
-        if not scan.stretches:
+        if not scan.gathers and "rec" in self._codes:
             raise self._error(
                 "has no live trace of pressure: every code in bytes 29-30 says dead, auxiliary "
                 "or a component of motion",
-                "set the code to 1 in the traces to use",
+                "set the code to 1 in the traces to use, or name their components with --record",
+            )
+        if not scan.gathers:
+            codes = (f"{own[0]} for {kind}" for kind, own in self._codes.items())
+            raise self._error(
+                f"has no live trace of {' or '.join(self._codes)}",
+                f"put {' and '.join(codes)} in bytes 29-30, or say what its ordinary traces are, "
+                "as in PATH:as=vz",
             )
         if scan.coordinate_units - {0, segy.LENGTH}:
             raise self._error(
                 "gives positions as longitude and latitude (bytes 89-90)",
-                "project them to metres from the model's corner",
+                "project them to metres",
             )
         if not np.abs([scan.lowest, scan.highest]).max() < _FARTHEST_M:
             raise self._error("has positions that are no lengths", "write or copy it again")
         # A well at x = y = 0 has one offset a shot, and no two receivers at one depth.
-        is_well = len(scan.offsets) <= len(scan.stretches) and not scan.shares_depths
+        is_well = len(scan.offsets) <= len(scan.gathers) and not scan.shares_depths
         is_well &= scan.has_receiver_depths
         if not (scan.has_receiver_coordinates or is_well):
             raise self._error(
                 "gives no receiver positions (bytes 81-88), so it holds no shot gathers",
                 "fill in the geometry; a model or an image belongs with --field",
             )
-        are_placed = any(x or y for _, x, y, _ in scan.stretches) or scan.offsets_agree
-        if len(scan.stretches) > 1 and not are_placed:
+        if len(scan.gathers) > 1 and not (scan.has_source_coordinates or scan.offsets_agree):
             raise self._error(
                 "has several shots, but gives no source positions (bytes 73-80)",
                 "fill them in; or if all are at 0, fill in the offsets (bytes 37-40)",
@@ -191,15 +238,11 @@ class SegyGathers(Gathers):
             )
         return round(late)
 
-    def _axes_for(self, ndim: int | None, scan: "_Scan") -> list[int]:
+    def _ndim_for(self, ndim: int | None, scan: "_Scan") -> int:
         lowest, highest = scan.lowest[1], scan.highest[1]
-        if ndim == 2 and highest - lowest > SAME_LINE_M:
-            raise self._error(
-                f"has positions from y = {lowest:g} to {highest:g} m, but the grid is 2-D",
-                "give a 3-D grid, or put the distance along the line in x",
-            )
-        is_line = ndim == 2 if ndim else lowest == highest == 0
-        return [0, 2] if is_line else [0, 1, 2]
+        if ndim == 2 and not self._frame:
+            check_on_one_line(lowest, highest, str(self._file.path))
+        return ndim or (2 if lowest == highest == 0 else 3)
 
     def _error(self, cause: str, remedy: str) -> InputError:
         return InputError(f"{self._file.path} {cause}", remedy)
@@ -208,14 +251,17 @@ class SegyGathers(Gathers):
 class _Scan:
     """What one pass over all the trace headers finds."""
 
-    def __init__(self, words: Words) -> None:
-        self._words = words
-        self.stretches: dict[tuple[float, ...], list[range]] = {}
-        """Each shot's traces, by field record and source position, in the order of the file."""
+    def __init__(self, words: Words, by_node: bool) -> None:
+        self._words, self._by_node = words, by_node
+        self.gathers: dict[tuple[float, ...], int] = {}
+        """Their numbers in the order of the file, by field record and position."""
+        self.stretches: list[Indices] = []
+        """Rows of each stretch's gather, first trace and end."""
+        self.codes: set[int] = set()
         self.depths = DepthEvidence(words)
         self.lowest, self.highest = np.full(3, np.inf), np.full(3, -np.inf)
-        self.has_receiver_coordinates = self.has_receiver_depths = False
-        self.shares_depths = self.is_weighted = False
+        self.has_source_coordinates = self.has_receiver_coordinates = False
+        self.has_receiver_depths = self.shares_depths = self.is_weighted = False
         self.offsets_agree = True
         """With the positions, to a unit of length."""
         self.offsets: set[int] = set()
@@ -228,15 +274,17 @@ class _Scan:
         numbers = headers.numbers
         if not len(numbers):
             return
-        sources, receivers = (_positions(headers, end, self._words) for end in ENDS)
+        sources, receivers = (positions_of(headers, end, self._words) for end in ENDS)
         self.depths.add(headers)
         self.lowest = np.min([self.lowest, sources.min(0), receivers.min(0)], axis=0)
         self.highest = np.max([self.highest, sources.max(0), receivers.max(0)], axis=0)
+        self.has_source_coordinates |= bool(sources[:, :2].any())
         self.has_receiver_coordinates |= bool(receivers[:, :2].any())
         self.has_receiver_depths |= any(headers[word].any() for word in _RECEIVER_DEPTHS)
         self.is_weighted |= bool(headers["weighting"].any())
         apart = np.hypot(*(receivers - sources)[:, :2].T) / headers.metres_a_unit
         self.offsets_agree &= bool((abs(abs(headers["offset"].astype(float)) - apart) <= 1).all())
+        self.codes.update(headers["code"].tolist())
         self.offsets.update(headers["offset"].tolist())
         self.lengths.update(headers["samples"].tolist())
         self.intervals_us.update(headers.intervals_us().tolist())
@@ -245,16 +293,20 @@ class _Scan:
         shots = np.column_stack([headers["field_record"], sources])
         traces = np.column_stack([shots, receivers[:, 2], headers["code"]])
         self.shares_depths |= bool((traces[1:] == traces[:-1]).all(axis=1).any())
-        breaks = np.flatnonzero(np.diff(shots, axis=0).any(axis=1) | (np.diff(numbers) > 1)) + 1
-        for first, end in zip([0, *breaks], [*breaks, len(numbers)], strict=True):
-            stretch = range(int(numbers[first]), int(numbers[end - 1]) + 1)
-            self.stretches.setdefault(tuple(shots[first].tolist()), []).append(stretch)
+        keys = np.column_stack([np.zeros(len(numbers)), receivers]) if self._by_node else shots
+        breaks = np.flatnonzero(np.diff(keys, axis=0).any(axis=1) | (np.diff(numbers) > 1)) + 1
+        firsts, lasts = np.append(0, breaks), np.append(breaks, len(numbers)) - 1
+        known = self.gathers
+        owners = [known.setdefault(tuple(key), len(known)) for key in keys[firsts].tolist()]
+        self.stretches.append(np.array([owners, numbers[firsts], numbers[lasts] + 1]))
 
 
-def _positions(headers: LiveHeaders, end: str, words: Words) -> Array:
-    """Of the source or the receiver of each trace: x, y and depth."""
-    across = [headers.metres(f"{end}_{axis}") for axis in "xy"]
-    return np.column_stack([*across, depths(headers, end, words)])
+def _standard_codes(components: Sequence[str], words: Words) -> dict[str, tuple[int, ...]]:
+    """A file whose kind the user names may have it under the code of an ordinary trace."""
+    if not components:
+        return {"rec": COMPONENT_CODES["p"]}
+    wanted = ("p", words.kind) if words.kind else components
+    return {kind: codes for kind, codes in COMPONENT_CODES.items() if kind in wanted}
 
 
 def _named_codes(text: bytes) -> dict[str, tuple[int, ...]]:

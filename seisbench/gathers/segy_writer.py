@@ -1,8 +1,9 @@
-"""Stored gathers as SEG-Y: big-endian IEEE floats, sorted by shot, with their geometry."""
+"""Stored gathers as SEG-Y: big-endian IEEE floats, by shot or by node, with their geometry."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +13,36 @@ from numpy.typing import NDArray
 from seisbench.earth.band_limited import resampling
 from seisbench.earth.model import Array
 from seisbench.errors import InputError
+from seisbench.gathers.headers import COMPONENT_CODES
+from seisbench.gathers.segy_parts import (
+    LARGEST_SIGNED,
+    case_line,
+    file_header,
+    finest_unit,
+    start_of,
+    trace_bytes,
+)
 from seisbench.gathers.stored import StoredGathers
 from seisbench.io.formats import trace_headers as segy
 from seisbench.results.documents import Kind
-from seisbench.text import value_text
 from seisbench.version import __version__
 
-_LARGEST_SIGNED, _LARGEST_UNSIGNED, _LARGEST_LONG = 2**15 - 1, 2**16 - 1, 2**31 - 1
-_IEEE_FLOAT, _AS_RECORDED, _BYTE_ORDER_MARK = 5, 1, 0x01020304
+_AS_RECORDED, _BY_RECEIVER = 1, 6
 _FIRST_OWN_CODE = 101  # the standard has no code for a stress or a divergence
 _SAMPLES_A_PIECE = 2**20
-_TEXT_LINES, _TEXT_COLUMNS = 40, 80
 _TITLE = "SYNTHETIC SHOT GATHERS FROM SEISBENCH"
 _SCHEME_LINE = "SEISBENCH SCHEME {scheme}"
+_POLARITY_LINES = (
+    "COMPRESSION AND DOWNWARD MOTION ARE POSITIVE",
+    "IN-LINE IS ALONG THE MODEL'S X AXIS, AND CROSS-LINE ALONG ITS Y AXIS",
+)
 
-SEGY_EXPORT = Kind("SEG-Y", (f"C 1 {_TITLE}".encode(segy.TEXT_ENCODING),))
+SEGY_EXPORT = Kind("SEG-Y", (start_of(_TITLE),))
 
 
 def is_export(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(_TEXT_COLUMNS).startswith(SEGY_EXPORT.starts)
+        return file.read(segy.TEXT_BYTES).startswith(SEGY_EXPORT.starts)
 
 
 def scheme_in(text_header: bytes) -> str | None:
@@ -50,8 +61,8 @@ class SegyExport:
         step_us = 1000 * gathers.interval_ms
         # A step that was rounded to float32 is still a whole number of microseconds.
         is_whole = math.isclose(step_us, round(step_us), rel_tol=1e-6)
-        self.is_resampled = not is_whole or round(step_us) > _LARGEST_SIGNED
-        self.interval_us = min(round(step_us) if is_whole else int(step_us), _LARGEST_SIGNED)
+        self.is_resampled = not is_whole or round(step_us) > LARGEST_SIGNED
+        self.interval_us = min(round(step_us) if is_whole else int(step_us), LARGEST_SIGNED)
         if not self.interval_us:
             raise InputError(
                 f"the traces are {step_us:.3g} µs a sample, and SEG-Y holds 1 µs at the least",
@@ -65,116 +76,96 @@ class SegyExport:
             ratio = self.interval_us / step_us
             self._resampled = resampling(0, ratio, self.samples, gathers.samples, (0, last))
         self.traces_a_shot = gathers.most_receivers * len(gathers.kinds)
-        self.codes = {kind: _FIRST_OWN_CODE + n for n, kind in enumerate(gathers.kinds)}
-        if len(self.codes) == 1:
-            self.codes = dict.fromkeys(self.codes, segy.SEISMIC_DATA)
-        self._steps_a_metre = _finest_unit(gathers)
-        # Revision 1, which every program reads, counts in signed words of two bytes.
-        self._revision = 1 if max(self.samples, self.traces_a_shot) <= _LARGEST_SIGNED else 2
+        self.is_even = gathers.receiver_counts().min() == gathers.most_receivers
+        self.codes = _codes_of(gathers.kinds)
+        corners = gathers.bounds().reshape(-1, gathers.sources.shape[1])
+        farthest = abs(corners).max()
+        if gathers.frame:
+            farthest = np.linalg.norm(corners, axis=1).max() + np.abs(gathers.frame.origin).max()
+        self._steps_a_metre = finest_unit(farthest)
 
     def __iter__(self) -> Iterator[bytes]:
-        yield self._file_header()
-        gathers, written = self._gathers, 0
-        width = max(1, _SAMPLES_A_PIECE // self.samples)
-        for shot in range(len(gathers.sources)):
-            receivers = gathers.receivers(shot)
+        gathers, interval, unit = self._gathers, self.interval_us, self._steps_a_metre
+        sorting = _BY_RECEIVER if gathers.is_reciprocal else _AS_RECORDED
+        yield file_header(self._lines(), self.samples, interval, self.traces_a_shot, sorting)
+        width, written = max(1, _SAMPLES_A_PIECE // self.samples), 0
+        for shot, (metres, words) in enumerate(self._headers()):
             for kind, data in gathers.read(shot).items():
-                for first in range(0, len(receivers), width):
+                for first in range(0, data.shape[1], width):
                     part = slice(first, first + width)
-                    traces = self._traces(shot, receivers[part], data[:, part])
-                    header, count = traces["header"], np.arange(1, len(traces) + 1)
-                    header["number_in_line"] = header["number_in_file"] = written + count
-                    header["channel"], header["code"] = first + count, self.codes[kind]
-                    written += len(traces)
-                    yield traces.tobytes()
+                    traces = self._resampled(data[:, part]) if self.is_resampled else data[:, part]
+                    lengths = {name: values[part] for name, values in metres.items()}
+                    own = {name: values[part] for name, values in words.items()}
+                    coded = {**own, "code": self.codes[kind]}
+                    yield trace_bytes(traces.T, interval, written, lengths, unit, coded)
+                    written += traces.shape[1]
 
-    def _file_header(self) -> bytes:
-        header = np.zeros(1, segy.header_type(segy.FILE_WORDS, segy.FILE_HEADER_BYTES))
-        words = {
-            "text": self._text(),
-            "traces_a_shot": _short(self.traces_a_shot),
-            "interval_us": self.interval_us,
-            "samples": _short(self.samples),
-            "sample_format": _IEEE_FLOAT,
-            "sorting": _AS_RECORDED,
-            "measurement_system": segy.METRES,
-            "revision": self._revision,
-            "fixed_length": 1,
-        }
-        if self._revision == 2:
-            words["extended_traces_a_shot"] = self.traces_a_shot
-            words["extended_samples"] = self.samples
-            words["byte_order"] = _BYTE_ORDER_MARK
-        for name, value in words.items():
-            header[name] = value
-        return header.tobytes()
+    def _headers(self) -> Iterator[tuple[dict[str, Array], dict[str, NDArray[Any]]]]:
+        """Each gather's lengths and its other words. They speak of the true sources."""
+        gathers, numbers = self._gathers, dict[tuple[float, ...], int]()
+        for shot, position in enumerate(gathers.sources):
+            sources, receivers = np.broadcast_arrays(position, gathers.receivers(shot))
+            records, channels = np.full(len(sources), shot + 1), 1 + np.arange(len(sources))
+            if gathers.is_reciprocal:
+                sources, receivers, channels = receivers, sources, records
+                records = np.array(list(_numbered(sources, numbers)))
+            words = {"field_record": records, "source_point": records, "channel": channels}
+            words["offset"] = _offsets(sources, receivers)
+            if gathers.frame:
+                sources, receivers = map(gathers.frame.to_map, (sources, receivers))
+            yield _positions(sources, receivers), words
 
-    def _text(self) -> bytes:
-        record = self._gathers.record
-        lines = [
-            f"{_TITLE} {__version__}, RUN {record.id}",
-            f"PROBLEM {record.case.get('problem')}, GRID {value_text(record.case.get('shape'))}, "
-            f"SPACING {value_text(record.case.get('spacing'))} M".replace("×", " X "),
-            f"{len(self._gathers.sources)} SHOTS OF {self.traces_a_shot} TRACES, "
+    def _lines(self) -> list[str]:
+        gathers, frame = self._gathers, self._gathers.frame
+        place = "METRES FROM THE MODEL'S TOP CORNER, WHICH IS AT ELEVATION 0"
+        if frame:
+            east, north = frame.origin
+            place = f"MAP METRES: CORNER AT E {east:.2f} N {north:.2f}, X AT {frame.azimuth:g} DEG"
+        return [
+            f"{_TITLE} {__version__}, RUN {gathers.record.id}",
+            case_line(gathers.record),
+            f"{len(gathers)} {'NODES' if gathers.is_reciprocal else 'SHOTS'} OF "
+            f"{'' if self.is_even else 'UP TO '}{self.traces_a_shot} TRACES, "
             f"{self.samples} SAMPLES OF {self.interval_us} MICROSECONDS FROM TIME 0",
-            "METRES FROM THE MODEL'S TOP CORNER, WHICH IS AT ELEVATION 0",
+            place,
             "SHOT 9-12, RECEIVER 13-16, TRACE CODE 29-30, OFFSET 37-40",
             "SOURCE X 73-76, Y 77-80; RECEIVER X 81-84, Y 85-88; SCALAR 71-72",
             "SOURCE DEPTH 49-52, RECEIVER ELEVATION 41-44; SCALAR 69-70",
-            _SCHEME_LINE.format(scheme=self._gathers.scheme),
+            *(_POLARITY_LINES if COMPONENT_CODES.keys() & self.codes else ()),
+            _SCHEME_LINE.format(scheme=gathers.scheme),
             *(segy.KIND_LINE.format(code=code, kind=kind) for kind, code in self.codes.items()),
         ]
-        ending = ["SEG Y REV1" if self._revision == 1 else "SEG-Y_REV2.0", "END TEXTUAL HEADER"]
-        lines += [""] * (_TEXT_LINES - len(lines) - len(ending)) + ending
-        cards = (f"C{number:2} {line}" for number, line in enumerate(lines, 1))
-        text = "".join(card[:_TEXT_COLUMNS].ljust(_TEXT_COLUMNS) for card in cards)
-        return text.encode(segy.TEXT_ENCODING, errors="replace")
-
-    def _traces(self, shot: int, receivers: Array, data: NDArray[Any]) -> NDArray[np.void]:
-        """Traces with their headers. The caller fills in their numbers and their code."""
-        header_type = segy.header_type(segy.TRACE_WORDS, segy.TRACE_HEADER_BYTES)
-        traces = np.zeros(
-            len(receivers), [("header", header_type), ("data", ">f4", (self.samples,))]
-        )
-        traces["data"] = (self._resampled(data) if self.is_resampled else data).T
-        source = self._gathers.sources[shot]
-        apart = (receivers - source)[:, :-1]
-        lengths = {
-            "source_x": source[0],
-            "source_depth": source[-1],
-            "receiver_x": receivers[:, 0],
-            "receiver_elevation": -receivers[:, -1],
-        }
-        if len(source) == 3:
-            lengths |= {"source_y": source[1], "receiver_y": receivers[:, 1]}
-        scalar = -self._steps_a_metre if self._steps_a_metre > 1 else 1
-        words = {
-            **{name: np.rint(self._steps_a_metre * metres) for name, metres in lengths.items()},
-            "field_record": shot + 1,
-            "source_point": shot + 1,
-            # No scalar applies to the offset.
-            "offset": np.rint(apart[:, 0] if len(source) == 2 else np.hypot(*apart.T)),
-            "elevation_scalar": scalar,
-            "coordinate_scalar": scalar,
-            "coordinate_units": segy.LENGTH,
-            "samples": _short(self.samples),
-            "interval_us": self.interval_us,
-        }
-        for name, value in words.items():
-            traces["header"][name] = value
-        return traces
 
 
-def _short(count: int) -> int:
-    """A count for a word of two bytes, where 0 leaves it to revision 2's longer word."""
-    return count if count <= _LARGEST_UNSIGNED else 0
+def _codes_of(kinds: Sequence[str]) -> dict[str, int]:
+    if COMPONENT_CODES.keys() >= {*kinds}:
+        return {kind: COMPONENT_CODES[kind][0] for kind in kinds}
+    if len(kinds) == 1:
+        return dict.fromkeys(kinds, segy.SEISMIC_DATA)
+    return {kind: _FIRST_OWN_CODE + number for number, kind in enumerate(kinds)}
 
 
-def _finest_unit(gathers: StoredGathers) -> int:
-    """The most steps a metre, of those that the standard allows, at which all positions fit."""
-    every = (gathers.receivers(shot) for shot in range(len(gathers.sources)))
-    farthest = max(np.abs(gathers.sources).max(), *(np.abs(shot).max() for shot in every))
-    for steps in (10_000, 1000, 100, 10, 1):
-        if farthest * steps <= _LARGEST_LONG:
-            return steps
-    raise InputError(f"SEG-Y cannot hold a position of {farthest:g} m", "use a smaller model")
+def _numbered(sources: Array, numbers: dict[tuple[float, ...], int]) -> Iterator[int]:
+    """A source has one number at all the nodes. One that is fired again there takes another."""
+    fired = Counter[tuple[float, ...]]()
+    for source in map(tuple, sources.tolist()):
+        fired[source] += 1
+        yield numbers.setdefault((*source, fired[source]), len(numbers) + 1)
+
+
+def _positions(sources: Array, receivers: Array) -> dict[str, Array]:
+    metres = {
+        "source_x": sources[:, 0],
+        "source_depth": sources[:, -1],
+        "receiver_x": receivers[:, 0],
+        "receiver_elevation": -receivers[:, -1],
+    }
+    if sources.shape[1] == 3:
+        metres |= {"source_y": sources[:, 1], "receiver_y": receivers[:, 1]}
+    return metres
+
+
+def _offsets(sources: Array, receivers: Array) -> Array:
+    """In whole metres, as no scalar applies to them."""
+    apart = (receivers - sources)[:, :-1]
+    return np.rint(apart[:, 0] if apart.shape[1] == 1 else np.hypot(*apart.T))

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
@@ -19,29 +20,45 @@ _NAMES = (
     *(("x", "east(ing)?|offset|dist(ance)?"), ("y", "north(ing)?"), ("z", "tvd")),
     ("elevation", "elev(ation)?|height|altitude"),
 )
-_OWNERS = {
+OWNERS = {
     "receiver": "r|g|rec|rcv|recv|receiver|geophone|hydrophone|group|station|sensor",
     "shot": "s|src|sou|source|shot",
 }
 _POINTS_UP = re.compile(r"(?i)elev|height|altitude|up(wards?)?\b(?<!group)")
-_SHOT_NUMBER = ("number", "(shot|source)(id|no|number|point)?|ffid")
+SHOT_NUMBER = ("number", "(shot|source)(id|no|number|point)?|ffid")
 
 
-def read_positions(name: str, ndim: int, what: str = "receiver") -> Array:
-    """A read-only array with a row for each `what`. `name` is `FILE` or `FILE:WORDS`."""
+def read_positions(name: str, ndim: int, what: str = "receiver", may_have_y: bool = False) -> Array:
+    """A read-only array with a row for each `what`. `name` is `FILE` or `FILE:WORDS`.
+
+    With `may_have_y`, a 2-D grid gets three columns from a file that has them.
+    """
     path, words = split_words(name)
     file = stamp(path)
+    if may_have_y and ndim == 2:
+        with suppress(InputError):
+            return read_positions(name, 3, what)
     return _read(file, Words.parse(file, words, _form(ndim, what)), ndim, what)
+
+
+def with_depths(table: Table, column: int, values: Array) -> Array:
+    """A column's heading says whether its values point up."""
+    if not _POINTS_UP.search(table.names[column]):
+        return values
+    if (above := np.flatnonzero(values > 0)).size:
+        cause = "has an elevation above the model's top, which is at 0"
+        raise table.error(table.rows[above[0]], cause, "give depths, in a column named depth")
+    return abs(values)
 
 
 def _form(ndim: int, what: str) -> Form:
     """For receivers, rec_x comes before plain x, and src_x names the `other x`."""
-    (other,) = _OWNERS.keys() - {what}
+    (other,) = OWNERS.keys() - {what}
     names = []
-    for prefix, owner in (("", _OWNERS[what]), ("", ""), ("other ", _OWNERS[other])):
+    for prefix, owner in (("", OWNERS[what]), ("", ""), ("other ", OWNERS[other])):
         for axis, name in _NAMES:
             names.append((prefix + axis, f"({owner})({name})(coord|pos)?|({name})({owner})"))
-    return Form("position", tuple(xyz(ndim)), [*names, _SHOT_NUMBER], METRES_IN)
+    return Form("position", tuple(xyz(ndim)), [*names, SHOT_NUMBER], METRES_IN)
 
 
 @lru_cache(maxsize=4)
@@ -66,11 +83,7 @@ def _from_text(table: Table, axes: tuple[str, ...], what: str) -> Array:
     columns = _named_columns(table, axes) if any(table.names) else _columns_in_order(table, axes)
     sizes = table.unit_sizes(dict(zip(columns, axes, strict=True)))
     positions = table.numbers(columns) * sizes
-    if _POINTS_UP.search(table.names[columns[-1]]):
-        if (above := np.flatnonzero(positions[:, -1] > 0)).size:
-            cause = "has an elevation above the model's top, which is at 0"
-            raise table.error(table.rows[above[0]], cause, "give depths, in a column named depth")
-        positions[:, -1] = abs(positions[:, -1])
+    positions[:, -1] = with_depths(table, columns[-1], positions[:, -1])
     return _each_once(table, positions, columns, what)
 
 
@@ -136,7 +149,7 @@ def _each_once(table: Table, positions: Array, columns: list[int], what: str) ->
                 return positions
             row = min(row for each, row in (*spread.items(), *group.items()) if each in odd)
             cause = "is a trace, and the shots of this table do not all have the same receivers"
-            remedy = f"give each spread a survey of its own, or {as_listed}"
+            remedy = f"give the table to a survey's --geometry, or {as_listed}"
             raise table.error(table.rows[row], cause, remedy)
     return positions[list(spread.values())]
 

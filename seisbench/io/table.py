@@ -15,6 +15,11 @@ from seisbench.io.formats.npy import holds_npy, open_npy
 from seisbench.io.input_file import Content, Stamp
 
 _MOST_BYTES, _LINES_TO_SAMPLE = 2**28, 200
+SPS_START = re.compile(
+    r"\s*(H00.*SPS|(H\d\d.*\s+)*"
+    r"([SR][^,;\t\n]{45}[ \d-]{7}\.\d[ \d-]{8}\.\d|X[^,;\t\n]{37}[ \d]{9}[^,;\t\n]{31}\d))"
+)
+"""SPS begins with its header, or else with a record that has its numbers in their columns."""
 _SEPARATORS = ";\t, "
 # A heading may break inside its quotes. A cell with digits may not, lest a quote swallow a row.
 _LINE = re.compile(r'(?:(?<![^,;\t\n])"[^"\d]*"|[^"\n]+|")*+\n')
@@ -381,8 +386,8 @@ def _text_of(file: Stamp) -> str:
 def _lines(file: Stamp) -> Iterator[Line]:
     """Those that are not blank."""
     text = _text_of(file)
-    if re.match(r"H00.*SPS", text):
-        raise InputError(f"{file.path} is an SPS file, which is not read; give a table of x, y, z")
+    if SPS_START.match(text):
+        raise InputError(f"{file.path} is an SPS file", "give it to a survey's --geometry")
     number = 1
     for line in _LINE.findall(text + "\n"):
         mark = next((each for each in _QUOTES_OR_COMMENT.finditer(line) if each.lastgroup), None)

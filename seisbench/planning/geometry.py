@@ -17,7 +17,8 @@ from seisbench.earth.geometry import FixedSpread, Geometry, Indices, Selection
 from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.gathers.gathers import Gathers
+from seisbench.gathers.gathers import Gathers, Request
+from seisbench.gathers.geometry_file import open_geometry
 from seisbench.io.input_file import absolute
 from seisbench.planning.cautions import check_sources, receiver_cautions
 from seisbench.planning.simulation import Simulation
@@ -38,7 +39,7 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
     if observed:
         found, origin = _recorded(shot, observed), observed.path
     elif case.geometry:
-        found, origin = _listed(shot), case.geometry
+        found, origin = _listed(shot, case.geometry), case.geometry
     else:
         found, origin = lay_out(shot), f"--spread {case.spread or 'fixed'}"
 
@@ -50,11 +51,13 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
         chosen = _choose(whole, shot, origin)
         keys["shots"] = case.shots or len(chosen)
         if not np.array_equal(chosen, np.arange(len(whole))):
-            geometry = Selection(every, live[chosen], extent)
-    _check_inside(every, geometry.shots, extent, origin)
+            geometry = whole.part(chosen)
+    _check_inside(every, geometry.shots, extent, origin, MapFrame.of(vars(case)))
     check_sources(shot, geometry.sources, _origin_of(case, "shots", origin))
     deaf = _surface_cautions(shot, geometry, _origin_of(case, "receivers", origin))
     if observed:
+        if case.geometry:
+            _check_listed_too(shot, geometry, case.geometry, origin)
         _check_asked_receivers(shot, geometry, observed)
         keys["receivers"] = geometry.most_receivers
     return dataclasses.replace(
@@ -75,8 +78,21 @@ def _origin_of(case: Case, key: str, otherwise: str) -> str:
     return getattr(case, key) if _names_file(case, key) and not case.observed else otherwise
 
 
-def _listed(shot: Simulation) -> LaidOut:
-    raise UnsupportedError("--geometry is not read yet", "use --spread")
+def request_of(shot: Simulation) -> Request:
+    case = shot.case
+    frame, by_node = MapFrame.of(vars(case)), case.spread == "nodes"
+    return Request(shot.setting.ndim, frame, by_node, case.record or ())
+
+
+def _listed(shot: Simulation, file: str) -> LaidOut:
+    case = shot.case
+    for key in given(case, (*LAYOUT_KEYS, "receivers")):
+        raise UnsupportedError(
+            f"--geometry gives all the positions, so {flag(key)} has no use", "drop one of them"
+        )
+    geometry = open_geometry(file, request_of(shot))
+    keys = {"geometry": geometry.places[0]} if isinstance(geometry, Gathers) else {}
+    return LaidOut(geometry, keys, is_sampled=True)
 
 
 def _recorded(shot: Simulation, observed: Gathers) -> LaidOut:
@@ -85,7 +101,7 @@ def _recorded(shot: Simulation, observed: Gathers) -> LaidOut:
     if unused:
         flags = " and ".join(map(flag, unused))
         warnings.append(f"the positions are those of {observed.path}, which leaves {flags} unused")
-    keys = dict.fromkeys(unused) | {"observed": observed.places}
+    keys = dict.fromkeys([*unused, "geometry"]) | {"observed": observed.places}
     return LaidOut(observed, keys, is_sampled=True, warnings=tuple(warnings))
 
 
@@ -137,12 +153,14 @@ def _shots_at(whole: Geometry, positions: Array, origin: str, file: str) -> Indi
     return np.array(chosen)
 
 
-def _check_inside(geometry: Geometry, shots: Indices, extent: Array, origin: str) -> None:
+def _check_inside(
+    geometry: Geometry, shots: Indices, extent: Array, origin: str, frame: MapFrame | None
+) -> None:
     ends = ("nodes", "sources") if geometry.is_reciprocal else ("sources", "receivers")
-    inside(geometry.sources[shots], extent, f"the {ends[0]} in {origin}")
-    for shot in shots[~are_inside(geometry.outline.boxes[shots], extent).all(axis=1)]:
+    inside(geometry.sources[shots], extent, f"the {ends[0]} in {origin}", frame)
+    for shot in shots[~are_inside(geometry.outline.boxes[shots], extent, frame).all(axis=1)]:
         whose = f"{'node' if geometry.is_reciprocal else 'shot'} {shot + 1}"
-        inside(geometry.receivers(shot), extent, f"the {ends[1]} of {whose} in {origin}")
+        inside(geometry.receivers(shot), extent, f"the {ends[1]} of {whose} in {origin}", frame)
 
 
 def _surface_cautions(shot: Simulation, geometry: Geometry, origin: str) -> list[str]:
@@ -172,6 +190,19 @@ def _check_asked_receivers(shot: Simulation, geometry: Geometry, observed: Gathe
                 f"--receivers are not those that recorded {observed.path}",
                 f"leave it out, or give --receivers {most}, which is their number; to use fewer, "
                 "give --max-offset, or mark the others' traces as dead",
+            )
+
+
+def _check_listed_too(shot: Simulation, recorded: Geometry, file: str, data: str) -> None:
+    listed = open_geometry(file, request_of(shot))
+    if shot.case.max_offset:
+        listed = listed.within(shot.case.max_offset)
+    for number, source in enumerate(recorded.sources):
+        there = np.flatnonzero(abs(listed.sources - source).max(axis=1) <= _SAME_PLACE_M)
+        if not any(_are_alike(listed.receivers(n), recorded.receivers(number)) for n in there):
+            raise InputError(
+                f"--geometry {file} does not list gather {number + 1} of {data} as it was recorded",
+                "leave it out: the data's own headers give their positions",
             )
 
 

@@ -6,14 +6,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from seisbench.earth.acquisition import receiver_positions, shot_positions
+from seisbench.earth.acquisition import receiver_stations, shot_positions
 from seisbench.earth.file_model import FileModel
+from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
 from seisbench.earth.wavelet import read_wavelet
+from seisbench.gathers.geometry_file import open_geometry
 from seisbench.identity import digest, fingerprint
 from seisbench.io.input_file import array_checksum, checksum, split_words, stamp
 from seisbench.physics.equation import WaveEquation
 from seisbench.physics.registry import BUILT_IN, find_equation
+from seisbench.planning.geometry import request_of
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.survey import Observed
 from seisbench.record import InputFile, Record
@@ -25,10 +28,14 @@ def input_files(simulation: Simulation) -> dict[str, InputFile]:
     inputs = dict(simulation.model.files) if isinstance(simulation.model, FileModel) else {}
     if case.problem not in BUILT_IN:
         inputs["problem"] = _plug_in(find_equation(case.problem))
+    frame = MapFrame.of(vars(case))
     if isinstance(case.receivers, str) and case.receivers != "none":
-        inputs["receivers"] = _table(case.receivers, receiver_positions(case.receivers, *grid))
+        stations = receiver_stations(case.receivers, *grid, frame)
+        inputs["receivers"] = _table(case.receivers, stations.positions())
     if isinstance(case.shots, str):
-        inputs["shots"] = _table(case.shots, shot_positions(case.shots, *grid))
+        inputs["shots"] = _table(case.shots, shot_positions(case.shots, *grid, frame))
+    if case.geometry:
+        inputs["geometry"] = _geometry(case.geometry, simulation)
     if case.source_array:
         array = simulation.source_array
         inputs["source_array"] = _table(
@@ -69,6 +76,13 @@ def _table(text: str, *numbers: Array) -> InputFile:
         read_as=", ".join(words),
         fingerprint=fingerprint(numbers),
     )
+
+
+def _geometry(text: str, simulation: Simulation) -> InputFile:
+    """It may be spread over several files, so its positions stand for their bytes."""
+    path, words = split_words(text)
+    known = fingerprint(open_geometry(text, request_of(simulation)).defining_arrays())
+    return InputFile(path=path, sha256=known, read_as=", ".join(words), fingerprint=known)
 
 
 def _plug_in(kind: type[WaveEquation]) -> InputFile:

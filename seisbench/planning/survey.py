@@ -17,11 +17,12 @@ from seisbench.earth.model import Array
 from seisbench.earth.stations import is_within
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.gathers import open_gathers, schemes_of
+from seisbench.gathers import are_stored_by_node, open_gathers, schemes_of
 from seisbench.gathers.gathers import Gathers
+from seisbench.gathers.headers import COMPONENT_CODES
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.physics.registry import find_equation
-from seisbench.planning.geometry import with_geometry
+from seisbench.planning.geometry import request_of, with_geometry
 from seisbench.planning.plan import Plan, make_plan
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.support import check_counts
@@ -31,6 +32,7 @@ from seisbench.text import counted
 DEFAULT_SMOOTHING = 5
 """In spacings, where the data are modelled. Without any, there would be nothing left to image."""
 
+_ALSO = {"p": "rec", "rec": "p"}  # A scalar problem's traces are pressures.
 _SAME_LENGTH = 0.05
 _resampling = lru_cache(maxsize=2)(resampling)  # Every shot has the same.
 
@@ -99,6 +101,8 @@ def define_survey(
         one = one.replace(model="layered")  # a constant model reflects nothing
     if case.observed:
         one = _in_the_scheme_of_its_data(one)
+        if not case.spread and are_stored_by_node(case.observed):
+            one = one.replace(spread="nodes")
     # Only the geometry can say how many receivers there are.
     shot = define(one.replace(receivers=1), arrays, wavelet).changed(receivers=case.receivers)
     _check_geometry(case, shot)
@@ -123,7 +127,7 @@ def sources_of(shot: Simulation) -> Array:
 
 def open_observed(shot: Simulation) -> Gathers:
     assert shot.case.observed
-    return open_gathers(shot.case.observed, shot.setting.ndim)
+    return open_gathers(shot.case.observed, **request_of(shot)._asdict())
 
 
 def _check_task(case: Case) -> None:
@@ -196,14 +200,22 @@ class Observed:
                 f"{self._path} begins {delay_ms:g} ms after the shot, when the run has ended",
                 "raise --tn or --steps",
             )
-        self._wanted = list(simulation.equation.receivers())
-        self._kinds = [kind for kind in self._wanted if kind in self.gathers.kinds]
+        self._wanted, held = list(simulation.equation.receivers()), self.gathers.kinds
+        names = {kind: kind if kind in held else _ALSO.get(kind, kind) for kind in self._wanted}
+        self._kinds = {kind: name for kind, name in names.items() if name in held}
+        """The data's name for each kind of trace."""
         if not self._kinds:
+            first = self._wanted[0]
+            remedy = (
+                f"if the first is this problem's {first}, say so with the word as={first}, as in "
+                f"--observed PATH:as={first}"
+            )
+            if COMPONENT_CODES.keys() >= {*held}:
+                remedy = f"give {' '.join(f'--record {kind}' for kind in held)}"
             raise InputError(
-                f"{self._path} holds {' and '.join(self.gathers.kinds)}, but "
+                f"{self._path} holds {' and '.join(held)}, but "
                 f"{simulation.case.problem} records {' and '.join(self._wanted)}",
-                f"if the first is this problem's {self._wanted[0]}, say so with the word "
-                f"as={self._wanted[0]}, as in --observed PATH:as={self._wanted[0]}",
+                remedy,
             )
 
     def read(self, shot: int) -> dict[str, NDArray[Any]]:
@@ -212,7 +224,7 @@ class Observed:
         gather, kept = gathers.read(number), cast(Any, slice(None))
         if self._max_offset:
             kept = is_within(gathers.receivers(number), gathers.sources[number], self._max_offset)
-        return {kind: self._resampled(gather[kind][:, kept]) for kind in self._kinds}
+        return {kind: self._resampled(gather[name][:, kept]) for kind, name in self._kinds.items()}
 
     def cautions(self) -> Iterator[str]:
         """Warnings where the data cover less than the case, or more."""

@@ -19,6 +19,7 @@ FILE_WORDS: HeaderWords = {
     "sample_format": (3225, "i2"),
     "sorting": (3229, "i2"),
     "measurement_system": (3255, "i2"),
+    "polarity": (3257, "i2"),
     "extended_traces_a_shot": (3261, "i4"),
     "extended_samples": (3269, "u4"),
     "extended_interval_us": (3273, "f8"),

@@ -14,7 +14,7 @@ from seisbench.record import Record
 from seisbench.report.html import style
 from seisbench.report.html.style import Chart
 from seisbench.results import keys
-from seisbench.results.layout import GEOMETRY
+from seisbench.results.layout import GEOMETRY, RECEIVER_POSITIONS
 from seisbench.results.store import RunArray, RunOpener, StoredRun
 
 _MOST_CHARTS = 3
@@ -173,7 +173,12 @@ def _one_shot(run: StoredRun) -> Iterator[tuple[str, NDArray[Any]]]:
         if kind not in GEOMETRY and len(data.shape) == 2:
             yield kind, data[:]
         elif kind not in GEOMETRY and len(data.shape) == 3 and (shots := data.shape[0]):
-            yield f"{kind}, shot {shots // 2 + 1} of {shots}", data[shots // 2]
+            middle, traces = shots // 2, data[shots // 2]
+            positions = run.traces.get(RECEIVER_POSITIONS)
+            if positions is not None and positions.shape[:-1] == data.shape[::2]:
+                traces = traces[:, : max(1, np.isfinite(positions[middle]).all(axis=1).sum())]
+            gather = "node" if run.record.case.get("spread") == "nodes" else "shot"
+            yield f"{kind}, {gather} {middle + 1} of {shots}", traces
 
 
 def _line(data: NDArray[Any], run: Record) -> NDArray[Any]:
