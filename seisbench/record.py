@@ -203,6 +203,8 @@ class Survey(Part):
     total_node_hours: float | None = None
     total_kwh: float | None = None
     total_cost: float | None = None
+    projected_from: str = Field("", description="The sample and the rule behind the projections")
+    window: list[int] | None = Field(None, description="The points of each shot's, without layer")
 
 
 class Certificate(Part):

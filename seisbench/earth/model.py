@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ class Model(ABC):
     shape: tuple[int, ...]
     slowest_axis = 0
     """Slabs that are cut across this axis lie in one piece in the model's file."""
+    margin = 0
+    """A slab costs as much as if it had this many more planes on either side."""
 
     @abstractmethod
     def read(self, box: Box) -> Fields:
@@ -34,9 +36,14 @@ class Model(ABC):
 
     def read_extended(self, box: Box) -> Fields:
         """Like `read`, but past an edge of the grid the edge's values go on."""
-        indices = [np.clip(span, 0, size - 1) for span, size in zip(box, self.shape, strict=True)]
-        inside = self.read(tuple(range(index[0], index[-1] + 1) for index in indices))
-        return {name: _extend(values, indices) for name, values in inside.items()}
+        return extended(self, box, tuple(map(range, self.shape)))
+
+
+def extended(model: Model, box: Box, limits: Box) -> Fields:
+    """The fields in a box. Past an edge of `limits`, that edge's values go on."""
+    indices = [np.clip(span, own[0], own[-1]) for span, own in zip(box, limits, strict=True)]
+    inside = model.read(tuple(range(index[0], index[-1] + 1) for index in indices))
+    return {name: _extend(values, indices) for name, values in inside.items()}
 
 
 @dataclass
@@ -84,12 +91,13 @@ class SmoothedModel(Model):
     ) -> None:
         self.shape, self._model, self._spares_fluids = model.shape, model, spares_fluids
         self._sigmas = [length / step for step in spacing]
-        self._radii = [math.floor(_BLUR_REACH * sigma + 0.5) for sigma in self._sigmas]
+        self.radii = [math.floor(_BLUR_REACH * sigma + 0.5) for sigma in self._sigmas]
+        self.slowest_axis, self.margin = model.slowest_axis, self.radii[model.slowest_axis]
 
     def read(self, box: Box) -> Fields:
         around = tuple(
             range(max(span.start - radius, 0), min(span.stop + radius, size))
-            for span, radius, size in zip(box, self._radii, self.shape, strict=True)
+            for span, radius, size in zip(box, self.radii, self.shape, strict=True)
         )
         fields = self._model.read(around)
         if not self._spares_fluids:
@@ -110,7 +118,7 @@ class SmoothedModel(Model):
     def _blurred(self, values: Array, around: Box, box: Box) -> Array:
         from scipy.ndimage import gaussian_filter1d
 
-        for axis, (sigma, radius) in enumerate(zip(self._sigmas, self._radii, strict=True)):
+        for axis, (sigma, radius) in enumerate(zip(self._sigmas, self.radii, strict=True)):
             if radius and values.shape[axis] > 1:
                 values = gaussian_filter1d(values, sigma, axis, mode="nearest", radius=radius)
                 first = box[axis].start - around[axis].start
@@ -119,11 +127,25 @@ class SmoothedModel(Model):
 
 
 class HeldBox(Model):
-    """A model that is slow to compute, with one box of it held for the shots to read again."""
+    """A model that is slow to compute, with one box of it held for a shot to read again.
 
-    def __init__(self, model: Model, box: Box, dtype: str) -> None:
+    `slabs` make up the box, and are cut across the model's slowest axis.
+    """
+
+    def __init__(self, model: Model, box: Box, slabs: Iterable[Box], dtype: str) -> None:
         self.shape, self._model, self._box = model.shape, model, box
-        self._fields = {name: values.astype(dtype) for name, values in model.read(box).items()}
+        shape, axis = tuple(map(len, box)), model.slowest_axis
+        self._fields: dict[str, NDArray[Any]] = {}
+        for slab in slabs:
+            fields = model.read(slab)
+            if all(values.shape[axis] < len(slab[axis]) for values in fields.values()):
+                # Flat layers are only one column, however large the box.
+                self._fields = {name: v.astype(dtype) for name, v in model.read(box).items()}
+                break
+            for name, values in fields.items():
+                if name not in self._fields:
+                    self._fields[name] = np.empty(shape, dtype)
+                self._fields[name][window(shape, box, slab)] = values
 
     def read(self, box: Box) -> Fields:
         pairs = zip(box, self._box, strict=True)

@@ -150,7 +150,7 @@ class Bench:
             self.device = backend.device
             self.workload = build_workload(plan, backend, world, phases, inputs)
             with phases("setup"):
-                self._feed = world.from_root(lambda: feed_of(plan, inputs))
+                self._feed = world.from_root(lambda: feed_of(self.workload.plan, inputs))
             self.tuning = self._tune()
             self.certified = self.certify()
             self.expected_s = 0.0

@@ -9,7 +9,8 @@ import psutil
 
 from seisbench.case import Case
 from seisbench.earth.file_model import FileModel
-from seisbench.earth.model import Fields
+from seisbench.earth.model import Fields, Model, SmoothedModel
+from seisbench.earth.presets import LayeredModel
 from seisbench.errors import CannotRunError, InputError
 from seisbench.machine.limits import control_groups
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
@@ -20,6 +21,7 @@ from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.snapshots import FEWEST_BUFFERS, compressed_bytes_held, stream
 from seisbench.planning.variants import has_own_kernels, variant_of
+from seisbench.planning.windows import is_windowed
 from seisbench.text import size
 
 PROCESS_BYTES = 120 * 2**20
@@ -76,14 +78,43 @@ def _one_point(equation: WaveEquation) -> tuple[Fields, Fields]:
     return {**point, **parameters}, parameters
 
 
-def reading_bytes(equation: WaveEquation, layout: Layout, model: FileModel) -> int:
-    """What a rank holds in float64 while it turns one slab of a model's files into coefficients."""
+def reading_bytes(equation: WaveEquation, layout: Layout, model: Model) -> int:
+    """What a rank holds in float64 while it turns one slab of a model into coefficients."""
     sizes = [len(span) + 2 for span in layout.held]
     planes = sizes.pop(model.slowest_axis)
     thickness = min(planes, 2 + max(SLAB_PLANES, SLAB_POINTS // math.prod(sizes)))
     # Fields are held as read and as padded, and coefficients for this slab and the one before.
     arrays = 2 * (len(equation.needs) + len(equation.coefficients(_one_point(equation)[0])) + 1)
-    return 8 * arrays * thickness * math.prod(sizes) + model.buffer_bytes
+    buffers = model.buffer_bytes if isinstance(model, FileModel) else 0
+    return 8 * arrays * thickness * math.prod(sizes) + buffers
+
+
+def holds_window(simulation: Simulation) -> bool:
+    """Whether a rank keeps its part of a window's fields, which a gradient reads again."""
+    return simulation.case.task != "model" and is_windowed(simulation)
+
+
+def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
+    """What a survey's rank holds of one shot's model, and gets ready for the next shot."""
+    case, equation, model = simulation.case, simulation.equation, simulation.model
+    moves, total = is_windowed(simulation), 0
+    if moves:
+        total += len(equation.coefficients(_one_point(equation)[0])) * layout.nbytes
+    if case.smooth or holds_window(simulation):
+        total += (1 + moves) * len(equation.needs) * layout.nbytes
+    if case.smooth and not isinstance(model, LayeredModel):
+        # One slab and its margins are held in float64, with a few arrays for the blur.
+        margins = SmoothedModel(model, case.smooth, simulation.setting.spacing).radii
+        sizes = [len(span) for span in layout.held]
+        sizes[model.slowest_axis] = min(
+            sizes[model.slowest_axis], 2 * margins[model.slowest_axis] + SLAB_PLANES
+        )
+        points = math.prod(np.minimum(np.add(sizes, 2 * np.array(margins)), model.shape).tolist())
+        total += 8 * (len(equation.needs) + 3) * points
+    if case.task in ("rtm", "fwi"):
+        samples = simulation.time.samples
+        total += gather_bytes(equation, simulation.receiver_count, samples) // ranks
+    return total
 
 
 def _slabs_in_arrays(equation: WaveEquation, case: Case) -> float:
@@ -207,8 +238,8 @@ def budget_for(
         return Budget(case, layout, arrays, host), None
 
     allowed = (case.memory or int(DEFAULT_BUDGET_SHARE * free_bytes())) // ranks_a_node
-    if process_limit and not case.memory:
-        allowed = min(allowed, process_limit)
+    if not case.memory:
+        allowed = min(allowed, process_limit or allowed) - _loading_bytes(simulation, layout, ranks)
     spare = max((allowed - arrays) // layout.nbytes, _fewest_arrays(simulation, counts))
     budget = Budget(case, layout, arrays, host, counts.state, counts.memos, spare)
     division = budget.divide(simulation.snapshots)
@@ -241,9 +272,8 @@ def _numpy_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     total = time.wavelet_bytes + certificate_bytes(equation, case)
     if case.source_array:  # Each element's wavelet is delayed, gathered and weighed.
         total += 3 * 8 * time.rows * len(simulation.source_array.weights)
-    if case.smooth:
-        total += len(equation.needs) * layout.nbytes
-    if isinstance(simulation.model, FileModel):
+    total += _loading_bytes(simulation, layout, ranks)
+    if isinstance(simulation.model, FileModel) or is_windowed(simulation):
         total += reading_bytes(equation, layout, simulation.model)
     if case.save_traces and not case.task:
         # Rank 0 puts the traces in order, from the parts that any other ranks send it.

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from seisbench.case import Case
+from seisbench.earth.acquisition import receiver_stations, source_position
+from seisbench.earth.geometry import FixedSpread
 from seisbench.errors import CannotRunError
 from seisbench.planning import cautions
 from seisbench.planning.checkpoints import Checkpointing
@@ -24,6 +26,7 @@ from seisbench.planning.memory import Budget, budget_for
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.snapshots import store_bytes
 from seisbench.planning.variants import has_own_kernels, variant_of
+from seisbench.planning.windows import Windows, in_windows, windows_of
 from seisbench.text import size
 
 
@@ -38,6 +41,8 @@ class Plan(Simulation):
     budget: Budget
     checkpointing: Checkpointing | None
     """Where a gradient keeps its forward pass."""
+    windows: Windows
+    """Where each shot runs. `setting` has a window's grid, and `model` is the whole model."""
     first_rank: int = 0
     """A prediction runs only one node's ranks, of which this is the first."""
 
@@ -76,6 +81,28 @@ class Plan(Simulation):
         """The arrays' layout on the rank at these coordinates; by default, the largest rank's."""
         return _layout(self, self.topology, self.ghost_depth, coordinates)
 
+    def one_window(self, shot: int | None = None) -> Self:
+        """The plan of a lone shot in one window, by default that of the survey's middle shot.
+
+        Kernels are built, tuned and certified on it. It has the default source, and as many
+        receivers as any shot, evenly spread.
+        """
+        if not self.windows.move:
+            return self
+        model = self.windows.view(self.shots // 2 if shot is None else shot, self.model)
+        grid, count = (model.shape, self.setting.spacing), self.receiver_count
+        source = source_position(None, *grid)
+        lone = FixedSpread(source[None], receiver_stations(count, *grid))
+        keys = {"shape": model.shape, "source": source.tolist(), "receivers": count}
+        alone = dataclasses.replace(
+            self.changed(**keys, aperture=None),
+            model=model,
+            geometry=lone,
+            whole_geometry=lone,
+            shots=1,
+        )
+        return dataclasses.replace(alone, windows=windows_of(alone))
+
     def on_device(self, room: int | None) -> Self:
         """Within a rank's share of a GPU's own memory, which is known only once the GPU is open.
 
@@ -113,6 +140,7 @@ def make_plan(
 
     `process_limit` is what a limit on each process leaves for a gradient's arrays.
     """
+    simulation = in_windows(simulation)
     topology = _topology(simulation, ranks)
     simulation = simulation.changed(topology=topology)
     cautions.check_snapshot_interval(simulation)
@@ -135,6 +163,7 @@ def make_plan(
         ghost_depth=ghosts,
         budget=budget,
         checkpointing=division,
+        windows=windows_of(simulation),
     )
 
 

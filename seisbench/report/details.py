@@ -165,13 +165,14 @@ def _survey_facts(record: Record, survey: Survey) -> Iterator[Fact]:
     shots = f"{counted(survey.shots, 'shot')} on {counted(survey.groups, 'group')} of {team}"
     resumed = f"{survey.resumed_shots:,} from an earlier launch" if survey.resumed_shots else ""
     yield "", [survey.task, shots, resumed, _if("misfit {}", figure(survey.misfit, 7))]
+    yield "windows", [_if("{} points, and the absorbing layer", value_text(survey.window))]
     parts = _seconds(survey.time_s, survey.wall_s)
     yield "wall clock", [f"{figure(survey.wall_s)} s in all", *parts]
     if survey.kwh_per_shot is not None:
         origin = _if("at {} W a node", value_text(record.case.get("watts")))
         kwh = f"{amount(survey.kwh_per_shot)} kWh a shot"
         yield "energy", [kwh, "measured" if survey.energy_is_measured else origin]
-    yield "projection", [projection(record)]
+    yield "projection", [projection(record), _if("from {}", survey.projected_from)]
 
 
 def _gradient_facts(record: Record, gradient: Gradient) -> Iterator[Fact]:

@@ -24,16 +24,17 @@ from seisbench.results import owners
 # A busy file server can stall a living writer for tens of seconds.
 SILENCE_S = 60.0
 _EMPTY_LOCK_S = 1.0
-_LONGEST_PAUSE_S = 0.25
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.004, 0.25
 # What a call meets when another process has just changed the folder.
 _OVERTAKEN = (errno.ENOENT, errno.ESTALE, errno.EEXIST, errno.ENOTEMPTY, errno.EBUSY)
 
 
 @contextmanager
-def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
+def draft_of(path: Path, *, shared: bool, copies: bool = True) -> Iterator[Path]:
     """A copy of `path` to edit, empty if there is none yet, which then takes its place.
 
-    `shared` says that other processes may write the same file, so they must take turns.
+    `shared` says that other processes may write the same file, so they must take turns. Without
+    `copies` the draft starts empty.
     """
     path = path.resolve()  # replace what a symbolic link points at, not the link
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +47,8 @@ def draft_of(path: Path, *, shared: bool) -> Iterator[Path]:
             draft.touch(exist_ok=False)
             if path.exists():
                 copy_access(path, draft)
-                shutil.copyfile(path, draft)
+                if copies:
+                    shutil.copyfile(path, draft)
             yield draft
             _flush(draft)
             draft.replace(path)
@@ -138,6 +140,7 @@ def copy_access(source: Path, target: Path) -> None:
 
 def _wait_to_acquire(own: Path) -> None:
     lock, last_seen, since = own.parent, None, 0.0
+    pause_s = _FIRST_PAUSE_S
     while not _acquire(own):
         # Beats are watched for a change, since two machines' clocks need not agree.
         seen = {holder: owners.last_beat(holder) for holder in _holders(lock)}
@@ -148,7 +151,8 @@ def _wait_to_acquire(own: Path) -> None:
         if dead or (not seen and still_s > _EMPTY_LOCK_S):
             _break(lock, dead)
             last_seen = None
-        time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE_S))
+        time.sleep(random.SystemRandom().uniform(0, pause_s))
+        pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
 
 def _acquire(own: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
+from seisbench.earth.acquisition import extent_of
 from seisbench.earth.file_model import FileModel
 from seisbench.errors import CannotRunError
 from seisbench.machine.world import World
@@ -19,13 +20,14 @@ from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.memory import free_bytes, gather_bytes
 from seisbench.planning.plan import Plan
 from seisbench.planning.snapshots import find_scratch
+from seisbench.planning.windows import needed_boxes
 from seisbench.report.console import make_console, print_lines
 from seisbench.studies.campaign.config import Config
 from seisbench.studies.campaign.expansion import expand
 from seisbench.studies.campaign.preflight import plan_launches, print_plans
 from seisbench.studies.survey import products
 from seisbench.studies.survey.journal import beside
-from seisbench.text import counted, figure, size, value_text
+from seisbench.text import counted, figure, percent, size, value_text
 
 
 class Forecast(NamedTuple):
@@ -45,6 +47,8 @@ class Forecast(NamedTuple):
             "groups": plan.groups,
             "subdomain": plan.layout().shape,
             "memory_bytes": plan.memory_bytes,
+            "shot_memory_bytes": plan.memory_bytes // plan.groups,
+            "window": plan.windows.shape,
             "disk_bytes": plan.disk_bytes,
             "time_s": self.time and self.time.seconds,
             "fits_here": not self.shortages,
@@ -115,7 +119,7 @@ def _check_output(plan: Plan, results: Path, journal: str | None) -> None:
     case, equation = plan.case, plan.equation
     if case.task:
         needs = (Path(journal or results), products.journal_bytes(plan, _gathers(plan)))
-        products.check_room([needs, (results, products.results_bytes(plan, _gathers(plan)))])
+        products.check_room([needs, (results, products.results_bytes(plan))])
         return
     saved = 0
     if case.save_traces and case.operator != "adjoint":
@@ -129,9 +133,9 @@ def _check_output(plan: Plan, results: Path, journal: str | None) -> None:
         products.check_room([(results, saved)], "this case", "choose another -o, or save less")
 
 
-def _gathers(plan: Plan) -> int:
-    """How many a survey keeps in its journal."""
-    return 0 if plan.case.observed else plan.shots
+def _gathers(plan: Plan) -> range:
+    """The shots whose gathers a survey keeps in its journal."""
+    return range(0 if plan.case.observed else plan.shots)
 
 
 def _case_of(plan: Plan) -> dict[str, Any]:
@@ -157,6 +161,8 @@ def _facts(forecast: Forecast) -> Iterator[tuple[str, str]]:
         yield "time", f"about {figure(rough.seconds, 2)} s a repeat, at the {earlier}"
     if plan.case.task:
         yield "groups", f"{plan.groups:,} of {counted(plan.ranks, 'rank')}"
+        yield from _window_facts(plan)
+        yield "a shot", f"takes about {size(plan.memory_bytes // plan.groups)} of memory"
         yield "journal", f"about {size(products.journal_bytes(plan, _gathers(plan)))} on disk"
     if division := plan.checkpointing:
         yield from _gradient_facts(plan, division)
@@ -164,6 +170,19 @@ def _facts(forecast: Forecast) -> Iterator[tuple[str, str]]:
         yield from (("note", note) for note in plan.model.notes)
     yield from (("warning", warning) for warning in plan.warnings)
     yield from (("does not fit", why) for why in forecast.shortages)
+
+
+def _window_facts(plan: Plan) -> Iterator[tuple[str, str]]:
+    if plan.case.aperture is None:
+        return
+    shape, (_, needed) = plan.windows.shape, needed_boxes(plan, plan.whole_geometry)
+    metres = " x ".join(f"{length:g}" for length in extent_of(shape, plan.setting.spacing))
+    share = math.prod(shape) / math.prod(plan.model.shape)
+    yield "windows", f"{value_text(shape)} points, {metres} m, {percent(share)} of the model"
+    if (needed != shape).any():
+        smallest = value_text(needed[needed.prod(axis=1).argmin()].tolist())
+        mean = percent(needed.prod(axis=1).mean() / math.prod(shape))
+        yield "", f"all have that size; shots need {mean} of it on average, the least {smallest}"
 
 
 def _gradient_facts(plan: Plan, division: Checkpointing) -> Iterator[tuple[str, str]]:

@@ -7,23 +7,35 @@ import time
 
 from seisbench.cli import main
 from seisbench.machine.world import current_world
+from seisbench.studies.survey.array_files import ArrayFile
 from seisbench.studies.survey.journal import Journal
 
 
-def kill_between_stack_and_tally():
-    """The worst moment: group 0 has added its third shot to a stack, but not yet counted it."""
-    commit = Journal.commit
+def finished_shots(folder, group):
+    return sum(path.read_bytes().count(b"\n") for path in folder.glob(f"*-{group}.tally"))
 
-    def dying(journal, tally):
+
+def kill_in_the_third_shots():
+    """The worst moments. Group 1 has stacked its third shot, but not yet counted it.
+
+    Group 0 dies as it stacks its own, during its turn at a tile.
+    """
+    commit, write_draft = Journal.commit, ArrayFile.write_draft
+
+    def waiting(journal, tally):
         if len(tally.shots) == 3:
-            if tally.group == 0:
-                while len(list(journal.folder.glob("*-3.stack"))) < tally.launch.groups:
-                    time.sleep(0.01)
-                os.kill(os.getpid(), signal.SIGKILL)
+            (journal.folder / "stacked").touch()
             signal.pause()
         commit(journal, tally)
+        while len(tally.shots) == 2 and not (tally.group or (journal.folder / "stacked").exists()):
+            time.sleep(0.01)
 
-    Journal.commit = dying
+    def dying(file, *arguments):
+        write_draft(file, *arguments)
+        if current_world().is_root and finished_shots(file.path.parents[1], 0) == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Journal.commit, ArrayFile.write_draft = waiting, dying
 
 
 def stall_rank_zero():
@@ -31,7 +43,7 @@ def stall_rank_zero():
     commit = Journal.commit
 
     def stalling(journal, tally):
-        while current_world().is_root and not any(journal.folder.glob("*-1-5.stack")):
+        while current_world().is_root and finished_shots(journal.folder, 1) < 5:
             time.sleep(0.01)
         commit(journal, tally)
 

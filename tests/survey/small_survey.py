@@ -12,6 +12,8 @@ from seisbench.results.store import load_fields
 SHAPE = (60, 40)
 CASE = Case(problem="acoustic", shape=SHAPE, space_order=4, dtype="float64", autotune="off")
 CASE = CASE.replace(dt=2, steps=200, task="rtm", shots=6)
+WINDOWED = CASE.replace(shape=(120, 40), aperture=60, max_offset=120)
+"""Its windows are a sixth of the model, and with their layers they overlap."""
 
 
 def with_blob(vp, x, z, strength=0.05):

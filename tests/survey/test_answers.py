@@ -8,7 +8,7 @@ from small_survey import CASE, SHAPE, distance, with_blob
 
 import seisbench
 from seisbench import run_survey, simulate
-from seisbench.studies.survey.crew import Crew
+from seisbench.studies.survey.array_files import ArrayFile
 
 pytestmark = pytest.mark.slow
 
@@ -92,7 +92,7 @@ def test_the_gradient_is_that_of_the_misfit(problem):
 
 
 def test_the_image_finds_a_scatterer_and_is_compensated_for_illumination(monkeypatch):
-    monkeypatch.setattr("seisbench.results.layout._POINTS_A_SLAB", 7 * SHAPE[1])
+    monkeypatch.setattr("seisbench.studies.survey.stack._FEWEST_VALUES", 14 * SHAPE[1])
     case, true = CASE.replace(shots=3, steps=500, receivers=20), with_blob(VP, 35, 25)
     clear, echoing = (
         run_survey(case.replace(task="model"), {"vp": vp}).traces["rec"] for vp in (VP, true)
@@ -164,13 +164,13 @@ def test_an_unstable_survey_is_invalid_and_stops_at_once(any_step):
 
 
 def test_an_unstable_migration_does_not_model_all_its_data_first(any_step, monkeypatch):
-    modelled, model_data = [], Crew.model_data
+    modelled, write = [], ArrayFile.write
     monkeypatch.setattr(
-        Crew, "model_data", lambda crew, shot: modelled.append(shot) or model_data(crew, shot)
+        ArrayFile, "write", lambda file, each: modelled.append(file.path.name) or write(file, each)
     )
     record = seisbench.run(CASE.replace(dt=8, steps=400))
     assert record.status == "invalid" and "lower --dt" in record.reason
-    assert modelled == [0]
+    assert modelled == ["0"]
 
 
 def test_twelve_bits_a_value_move_the_image_by_under_a_hundredth():

@@ -27,10 +27,13 @@ def test_a_survey_is_tuned_costed_stored_and_replayed():
     figures, metrics = record["survey"], record["metrics"]
     hours = figures["wall_s"] / 3600
     assert figures["shots_per_hour"] == pytest.approx(6 / hours)
-    assert figures["total_node_hours"] == pytest.approx(5000 * hours / 6)
-    assert figures["total_cost"] == pytest.approx(2.5 * 5000 * hours / 6)
+    once = (figures["time_s"]["sum"] + figures["time_s"]["idle"]) / 3600
+    total = once + 5000 * (hours - once) / 6
+    assert figures["total_node_hours"] == pytest.approx(total)
+    assert figures["total_cost"] == pytest.approx(2.5 * total)
+    assert figures["projected_from"].startswith("the mean time of 6 shots with 60 receivers")
     if not figures["energy_is_measured"]:
-        assert figures["total_kwh"] == pytest.approx(0.4 * 5000 * hours / 6)
+        assert figures["total_kwh"] == pytest.approx(0.4 * total)
     assert sum(figures["shots_s"]) < figures["wall_s"] == metrics["time_s"] < metrics["wall_s"]
     assert {"setup", "forward", "writing"} <= figures["time_s"].keys()
     assert metrics["steps"] == 200 + 14  # 23 ms of lead-in, and a step for each end

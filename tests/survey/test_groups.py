@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, launch
-from small_survey import CASE, distance, record_and_fields
+from small_survey import CASE, WINDOWED, distance, record_and_fields
 
 from seisbench import run_survey
 from seisbench.machine.world import Groups, World
@@ -18,12 +18,12 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def one_group():
-    return run_survey(CASE)
+    return run_survey(WINDOWED)
 
 
 @pytest.mark.parametrize(("ranks", "each"), [(4, 1), (4, 2)])
 def test_any_groups_give_the_same_image(one_group, ranks, each):
-    case = CASE.replace(ranks_per_shot=each)
+    case = WINDOWED.replace(ranks_per_shot=each)
     # Two nodes that hold every other rank, as a launcher may deal them.
     nodes = {"MPIR_CVAR_NUM_CLIQUES": "2"}
     record, fields = record_and_fields(case, ranks=ranks, env=nodes)
@@ -40,7 +40,7 @@ def test_any_groups_give_the_same_image(one_group, ranks, each):
 
 
 def test_a_free_group_takes_the_shots_while_rank_zero_is_busy(one_group):
-    record, fields = record_and_fields(CASE, ranks=2, meddling="stall_rank_zero")
+    record, fields = record_and_fields(WINDOWED, ranks=2, meddling="stall_rank_zero")
     assert record["survey"]["shots_by_group"] == [1, 5]
     assert distance(fields["image"], one_group.fields["image"]) < 1e-10
     if record["machine"]["cores"] == 2:  # threads are pinned where they fill the cores
@@ -60,14 +60,10 @@ def test_a_wrong_kernel_in_any_group_makes_the_survey_invalid(tmp_path):
 
 def test_groups_that_draw_at_once_take_each_shot_once(tmp_path):
     shots, count = range(100, 700), 8
-    decks = []
-    for number in range(count):
-        decks.append(Deck(tmp_path / "deck", shots, Groups(World(), World(), number, count)))
-        (tmp_path / "deck").rmdir()
-    (tmp_path / "deck").mkdir()
+    decks = [Deck(tmp_path, shots, Groups(World(), World(), n, count)) for n in range(count)]
     with ThreadPoolExecutor(count) as pool:
         hands = list(pool.map(list, decks))
-    assert sorted(shot for hand in hands for shot in hand) == list(shots)
+    assert sorted(shot for hand in hands for shot, _ in hand) == list(shots)
 
 
 def test_memory_does_not_grow_with_the_shots():

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from small_survey import CASE, SHAPE, distance, record_and_fields, survey, with_blob
+from small_survey import CASE, SHAPE, WINDOWED, distance, record_and_fields, survey, with_blob
 
 from seisbench import SeisbenchError, run_survey
 from seisbench.results.owners import Owner
+from seisbench.studies.survey.stack import Stack
 
 pytestmark = pytest.mark.slow
 
-VP = with_blob(np.full(SHAPE, 2.5), 30, 10, 0.2)
+VP = np.tile(with_blob(np.full(SHAPE, 2.5), 30, 10, 0.2), (2, 1))
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +23,9 @@ def killed(tmp_path_factory):
     """The case, and the results folder of two groups that were killed after two shots each."""
     folder = tmp_path_factory.mktemp("killed")
     np.save(folder / "vp.npy", VP)
-    case = CASE.replace(shots=8, field={"vp": str(folder / "vp.npy")}, threads=1)
+    case = WINDOWED.replace(shots=8, field={"vp": str(folder / "vp.npy")}, threads=1)
     flags = ("-o", folder / "results")
-    ended = survey(case, *flags, ranks=2, meddling="kill_between_stack_and_tally", status=None)
+    ended = survey(case, *flags, ranks=2, meddling="kill_in_the_third_shots", status=None)
     assert ended.returncode and not list(folder.glob("results/*.h5"))
     return case, folder / "results", run_survey(case)
 
@@ -41,7 +42,8 @@ def journals():
 
 
 def test_it_goes_on_from_its_finished_shots_and_counts_their_time(case, killed):
-    tallies = [json.loads(path.read_text()) for path in journals()[0].glob("*.tally")]
+    lines = [line for p in journals()[0].glob("*.tally") for line in p.read_text().splitlines()]
+    tallies = [json.loads(line.partition(" ")[2]) for line in lines]
     record, fields = record_and_fields(case, ranks=2)
     figures = record["survey"]
     assert (figures["shots"], figures["resumed_shots"]) == (8, 4)
@@ -73,7 +75,7 @@ def test_larger_groups_go_on_from_it(case, killed):
 
 @pytest.mark.parametrize("change", ["model", "data", "wavelet", "smooth", "speed"])
 def test_another_survey_leaves_it_alone(case, change):
-    given = {"data": {"observed": np.zeros((8, 202, 60))}, "wavelet": {"wavelet": np.ones(202)}}
+    given = {"data": {"observed": np.zeros((8, 202, 12))}, "wavelet": {"wavelet": np.ones(202)}}
     keys = {"smooth": {"smooth": 90}, "data": {"smooth": 100}, "speed": {"mpi_mode": "diag"}}
     if change == "model":
         np.save(case.field["vp"], 1.01 * VP)
@@ -93,13 +95,35 @@ def test_fresh_discards_it(case):
     assert record["survey"]["resumed_shots"] == 0 and not journals()
 
 
-@pytest.mark.parametrize("pattern", ["*-0-2.stack", "*-0.tally"])
-def test_the_shots_of_a_damaged_file_run_again(case, killed, pattern):
+@pytest.mark.parametrize(("pattern", "kept"), [("stack/0_0", 0), ("*-0.tally", 2)])
+def test_the_shots_of_a_damaged_file_run_again(case, killed, pattern, kept):
     (path,) = journals()[0].glob(pattern)
     path.write_bytes(path.read_bytes()[:100])
     result = run_survey(case, output="results")
-    assert result.record.survey.resumed_shots == 2
+    assert result.record.survey.resumed_shots == kept
     assert distance(result.fields["image"], killed[2].fields["image"]) < 1e-10
+
+
+def test_a_shot_that_is_in_some_of_its_tiles_counts_once(killed, monkeypatch):
+    """Launch after launch is stopped once it has added to a few tiles."""
+    case, add, left = killed[0].replace(shots=3, task="fwi", certify=False), Stack.add, [0]
+    whole = run_survey(case)
+
+    def stopping(*arguments):
+        add(*arguments)
+        left[0] -= 1
+        if not left[0]:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Stack, "add", stopping)
+    monkeypatch.setattr("seisbench.studies.survey.stack._FEWEST_VALUES", 20 * SHAPE[1])
+    for left[0] in (1, 2, 4, 5):
+        with pytest.raises(KeyboardInterrupt):
+            run_survey(case, output="results")
+    result = run_survey(case, output="results")
+    assert result.record.survey.resumed_shots > 0 and result.record.survey.shots == 3
+    assert distance(result.fields["grad"], whole.fields["grad"]) < 1e-10
+    assert result.record.survey.misfit == pytest.approx(whole.record.survey.misfit, rel=1e-10)
 
 
 def test_no_shot_is_lost_where_the_results_cannot_be_written(monkeypatch):

@@ -1,6 +1,5 @@
 """A survey that was stopped, and whose inputs or journal changed before it went on."""
 
-import json
 from pathlib import Path
 
 import h5py
@@ -94,7 +93,7 @@ def test_our_own_gathers_match_by_their_simulation_until_they_are_edited():
 
 @pytest.mark.parametrize(
     ("task", "pattern", "kept"),
-    [("fwi", "*.stack", 0), ("fwi", "gathers/2", 2), ("model", "gathers/1", 0)],
+    [("fwi", "stack/0_0", 0), ("fwi", "gathers/2", 2), ("model", "gathers/1", 1)],
 )
 def test_zeroed_bytes_are_made_again(stop, task, pattern, kept):
     case = FWI.replace(task=task)
@@ -110,12 +109,10 @@ def test_zeroed_bytes_are_made_again(stop, task, pattern, kept):
 def test_a_gather_under_another_shots_name_is_made_again(stop):
     gathers = stop(MODEL, TRUE) / "gathers"
     (gathers / "0").write_bytes((gathers / "1").read_bytes())
-    assert resumed_shots(MODEL, TRUE) == 0
+    assert resumed_shots(MODEL, TRUE) == 1
 
 
 def test_a_tally_with_another_figure_is_not_believed(stop):
     (path,) = stop(FWI, TRUE).glob("*.tally")
-    tally = json.loads(path.read_text())
-    tally["shots"][0]["squares"]["rec"] *= 2
-    path.write_text(json.dumps(tally))
-    assert resumed_shots(FWI, TRUE) == 0
+    path.write_text(path.read_text().replace('"rec":', '"rec":-', 1))
+    assert resumed_shots(FWI, TRUE) == 1

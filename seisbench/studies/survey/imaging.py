@@ -1,7 +1,6 @@
 """What imaging does besides a gradient: the mutes, each shot's image, the filter and the mask."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,16 @@ from numpy.typing import NDArray
 
 from seisbench.case.values import mute_points
 from seisbench.compiler.arrays import ILLUMINATION
-from seisbench.earth.model import Array, Model
+from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.earth.water import water_column
 from seisbench.planning.plan import Plan
-from seisbench.results.layout import Field, runs_of_planes
-from seisbench.runtime.domain import overlap, slabs
-from seisbench.workloads.solver.fields import LazyField, SpreadField
+from seisbench.runtime.domain import grown, overlap, slabs
+from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.traces import Shot
 
-STACKED = ("image", "illumination")
+ILLUMINATION_SUM = "illumination"
+STACKED = ("image", ILLUMINATION_SUM)
 WATER_LEVEL = 1e-4
 """This share of the mean illumination is added to it, so noise stays low where no wave came."""
 
@@ -104,7 +103,9 @@ def shot_image(
         name: gradients[equation.label("gradient", name)].array
         for name in propagator.medium.parameter_names
     }
-    image, own = next(iter(by_parameter.values())), overlap(domain.box, domain.physical)
+    image = next(iter(by_parameter.values()))
+    # Round a window, the layer at the sides holds the model too.
+    own = (*domain.box[:-1], overlap(domain.box, domain.physical)[-1])
     # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots hold
     # rates of strain. This power of vp undoes that.
     power = 2 if equation.second_order else -2
@@ -123,42 +124,32 @@ def shot_image(
     return {name: SpreadField(domain, a) for name, a in zip(STACKED, arrays, strict=True)}
 
 
-def finished(sums: Mapping[str, Field], plan: Plan) -> dict[str, Field]:
-    """What a survey stores, from the sums over its shots on the whole model's grid."""
-    fields = dict(sums)
+def finished(
+    plan: Plan, names: Iterable[str], read: Callable[[str, Box], Array], box: Box, mean_light: float
+) -> Fields:
+    """What a survey stores in a box of the whole model. `read` gives the sums over its shots.
+
+    `mean_light` is the mean of the summed illumination.
+    """
     if plan.case.task == "rtm":
-        fields = {"image": final_image(sums, plan.setting.spacing)}
+        wider = overlap(grown(box, 1), tuple(map(range, plan.model.shape)))
+        stack, light = (read(name, wider) for name in STACKED)
+        water_level = WATER_LEVEL * mean_light or 1.0
+        image = _sharpened(stack / (light + water_level), plan.setting.spacing)
+        fields = {"image": image[window(image.shape, wider, box)]}
+    else:
+        fields = {name: read(name, box) for name in names}
     if plan.case.mask_water:
         # The mask comes last, as the Laplacian would turn its edge into a reflector.
-        fields = {name: _without_water(field, plan.model) for name, field in fields.items()}
+        water = water_column(plan.model, box)
+        fields = {name: np.where(water, 0, values) for name, values in fields.items()}
     return fields
 
 
-def _without_water(field: Field, model: Model) -> Field:
-    def read(planes: range) -> NDArray[Any]:
-        water = water_column(model, (planes, *map(range, field.shape[1:])))
-        return np.where(water, 0, field[planes.start : planes.stop])
-
-    return LazyField(field.shape, field.dtype, read)
-
-
-def final_image(sums: Mapping[str, Field], spacing: tuple[float, ...]) -> Field:
-    """Minus the Laplacian of the stack over its illumination.
-
-    The Laplacian removes the smooth noise that waves leave where they travel the same way.
-    """
-    stack, illumination = (sums[name] for name in STACKED)
-    total = sum(float(illumination[planes].sum()) for planes in runs_of_planes(illumination))
-    water_level = WATER_LEVEL * total / math.prod(stack.shape) or 1.0
-
-    def read(planes: range) -> NDArray[Any]:
-        wider = slice(max(planes.start - 1, 0), planes.stop + 1)
-        with np.errstate(all="ignore"):
-            values = stack[wider] / (illumination[wider] + water_level)
-            image = np.zeros_like(values)
-            for axis, step in enumerate(spacing):
-                # On a face of the grid, the derivative across it is left out.
-                image[(slice(None),) * axis + (slice(1, -1),)] -= np.diff(values, 2, axis) / step**2
-        return np.asarray(image[planes.start - wider.start :][: len(planes)])
-
-    return LazyField(stack.shape, stack.dtype, read)
+def _sharpened(values: Array, spacing: tuple[float, ...]) -> Array:
+    """Minus the Laplacian, which removes the smooth noise of waves that travel the same way."""
+    image = np.zeros_like(values)
+    for axis, step in enumerate(spacing):
+        # On a face of the grid, the derivative across it is left out.
+        image[(slice(None),) * axis + (slice(1, -1),)] -= np.diff(values, 2, axis) / step**2
+    return image

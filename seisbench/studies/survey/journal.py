@@ -1,17 +1,19 @@
 """The folder in which a survey keeps its finished shots, so that a killed one can go on.
 
-Each group has a tally, and a stack: the sum of the images or gradients of the tally's shots. A
-stack's name has the count of its shots, and the tally is replaced last. So wherever a launch is
-killed, each tally names a stack that holds its shots exactly once. Every file has a checksum.
+It holds any gathers, the stack that all groups share, and a tally for each group: a file that gains
+one line with each shot, once that shot's gather or its part of the stack is on disk. A shot is
+finished only if both are there. Every file and line has a checksum.
 """
 
+import os
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from seisbench.backends.lowered import generator_version
@@ -20,13 +22,14 @@ from seisbench.errors import CannotRunError
 from seisbench.identity import simulation
 from seisbench.machine import cache
 from seisbench.machine.world import World
+from seisbench.planning.plan import Plan
 from seisbench.record import Gradient, Record, new_id
 from seisbench.results import atomic
 from seisbench.results.atomic import turn_at
-from seisbench.results.layout import Field
 from seisbench.results.owners import Owner, heartbeat
 from seisbench.results.store import SUFFIXES, Location
-from seisbench.studies.survey.array_files import ArrayFormat, explained, sum_of
+from seisbench.studies.survey.array_files import ArrayFile, explained
+from seisbench.studies.survey.stack import stack_of
 from seisbench.version import __version__
 
 _PREFIX, _OWNER = ".survey-", "owner.json"
@@ -94,43 +97,30 @@ def beside(output: Location) -> Path:
     return path if path.is_dir() or path.suffix.lower() not in SUFFIXES else path.parent
 
 
-class _StoredTally(Tally):
-    checksum: int
-
-
-def _checksum(tally: Tally) -> int:
-    return zlib.crc32(tally.model_dump_json(exclude={"checksum"}).encode())
-
-
-@dataclass(frozen=True)
 class Journal:
-    folder: Path
-    gather_format: ArrayFormat
-    stack_format: ArrayFormat
-    """It has no names where the task makes only gathers."""
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.folder, self._plan = folder, plan
+        self.stack = stack_of(plan, folder / "stack")
+        """It has no names where the task makes only gathers."""
+        self._firings, self._counts = len(plan.firings), plan.geometry.receiver_counts()
 
-    def gather(self, shot: int) -> Path:
-        return self.folder / "gathers" / str(shot)
+    def gather(self, shot: int) -> ArrayFile:
+        plan, path = self._plan, self.folder / "gathers" / str(shot)
+        shape = plan.time.samples, int(self._counts[shot])
+        return ArrayFile(path, plan.kinds, shape, np.dtype(plan.case.dtype))
 
-    def stack(self, tally: Tally, more_shots: int = 0) -> Path:
-        return self.folder / f"{tally.name}-{len(tally.shots) + more_shots}.stack"
-
-    def add_to_stack(self, tally: Tally, fields: Mapping[str, Field]) -> None:
-        """Write the stack that the tally will have with one more shot."""
-        kind, terms = self.stack_format, [fields]
-        if tally.shots:
-            terms.append(kind.open(self.stack(tally)))
-        sums = {n: sum_of(kind.shape, [term[n] for term in terms], World()) for n in kind.names}
-        kind.write(self.stack(tally, more_shots=1), sums)
+    def term(self, shot: int, firing: int) -> int:
+        """Each firing of each shot is one term of the stack."""
+        return shot * self._firings + firing
 
     def commit(self, tally: Tally) -> None:
         """From here on, its last shot counts as finished."""
         path = self.folder / f"{tally.name}.tally"
-        stored = _StoredTally(**dict(tally), checksum=_checksum(tally))
-        with explained(path):
-            with atomic.draft_of(path, shared=False) as draft:
-                draft.write_text(stored.model_dump_json(), encoding="utf-8")
-            self.stack(tally, more_shots=-1).unlink(missing_ok=True)
+        entry = tally.model_copy(update={"shots": tally.shots[-1:]}).model_dump_json().encode()
+        with explained(path), path.open("ab") as file:
+            file.write(_checksum(path, entry) + b" " + entry + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
 
     def gathered_shots(self) -> set[int]:
         with explained(self.folder):
@@ -138,31 +128,45 @@ class Journal:
             return {int(file.name) for file in files if file.name.isdigit()}
 
     def recover(self) -> list[Tally]:
-        """The tallies that can be trusted. All that is damaged is removed, and is made again."""
+        """Tallies of the shots whose work is all there, each shot once. The others run again."""
         tallies: list[Tally] = []
         with explained(self.folder):
-            for path in map(self.gather, self.gathered_shots()):
-                if not self.gather_format.is_sound(path):
-                    path.unlink(missing_ok=True)
-            gathers = self.gathered_shots()
+            unclaimed = self._whole_shots()
             for path in sorted(self.folder.glob("*.tally")):
-                with suppress(ValidationError):
-                    tally = _StoredTally.model_validate_json(path.read_bytes())
-                    if path.stem == tally.name and self._is_sound(tally, gathers):
-                        tallies.append(tally)
-                        continue
-                path.unlink()
-            stacks = {*self.folder.glob("*.stack")} - {*map(self.stack, tallies)}
-            for path in (*stacks, *self.folder.glob(".*.partial")):
-                path.unlink()
+                shots, latest = [], None
+                for latest in _entries(path):
+                    shots += [shot for shot in latest.shots if shot.number in unclaimed]
+                    unclaimed -= {shot.number for shot in latest.shots}
+                if latest and shots:
+                    tallies.append(latest.model_copy(update={"shots": shots}))
         return tallies
 
-    def _is_sound(self, tally: _StoredTally, gathers: set[int]) -> bool:
-        if tally.fault or tally.checksum != _checksum(tally):
-            return False
-        if self.stack_format.names:
-            return self.stack_format.is_sound(self.stack(tally))
-        return all(shot.number in gathers for shot in tally.shots)
+    def _whole_shots(self) -> set[int]:
+        """Those whose gather, or whose part of the stack, is sound. Damaged files are removed."""
+        for gather in map(self.gather, self.gathered_shots()):
+            if not gather.is_sound():
+                gather.path.unlink(missing_ok=True)
+        if not self.stack.names:
+            return self.gathered_shots()
+        shots = range(self._plan.shots)
+        boxes = (self._plan.windows.covered(s) for s in shots for _ in range(self._firings))
+        is_stacked = self.stack.recover(boxes).reshape(len(shots), -1).all(axis=1)
+        return set(np.flatnonzero(is_stacked).tolist())
+
+
+def _checksum(path: Path, entry: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(path.name.encode() + entry)
+
+
+def _entries(path: Path) -> Iterator[Tally]:
+    """The sound lines of a tally's file, but for that of a shot with a fault."""
+    with path.open("rb") as file:
+        for line in file:
+            checksum, _, entry = line.rstrip(b"\n").partition(b" ")
+            if checksum == _checksum(path, entry):
+                with suppress(ValidationError):  # a figure may not have been finite
+                    if not (tally := Tally.model_validate_json(entry)).fault:
+                        yield tally
 
 
 def survey_key(planned: Record, asked: Case) -> str:

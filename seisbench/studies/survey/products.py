@@ -1,99 +1,90 @@
-"""What a survey delivers from its journal, gathers or a sum of stacks, and the room they need."""
+"""What a survey delivers from its journal, gathers or a finished stack, and the room they need."""
 
 import math
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from seisbench.errors import CannotRunError
+from seisbench.gathers.shot_arrays import gather_arrays
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
 from seisbench.results.keys import group_by
-from seisbench.results.layout import Field, runs_of_planes
-from seisbench.studies.survey.array_files import ArrayFormat, sum_of
-from seisbench.studies.survey.imaging import STACKED, final_image
-from seisbench.studies.survey.journal import Journal, Tally
+from seisbench.results.layout import Field
+from seisbench.studies.survey.imaging import ILLUMINATION_SUM, finished
+from seisbench.studies.survey.journal import Journal
+from seisbench.studies.survey.stack import Stack, Tiles, stack_of
 from seisbench.text import size
-from seisbench.workloads.solver.fields import LazyField
-from seisbench.workloads.solver.medium import Medium
 
 
-def gather_format(plan: Plan) -> ArrayFormat:
-    shape = (plan.time.samples, plan.receiver_count)
-    return ArrayFormat(tuple(plan.equation.receivers()), shape, np.dtype(plan.case.dtype))
+def finish_stack(plan: Plan, stack: Stack, job: World) -> tuple[dict[str, Field], dict[str, float]]:
+    """The image or the gradients, which rank 0 can read, and their norms.
+
+    All the job's ranks share out the tiles that any shot has reached.
+    """
+    product, written = _product_of(plan, stack), job.from_root(stack.written)
+    own, read = sorted(written)[job.rank :: job.size], partial(stack.read, written)
+    light, squares = 0.0, dict.fromkeys(product.names, 0.0)
+    with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
+        if ILLUMINATION_SUM in stack.names:
+            light = sum(float(read(ILLUMINATION_SUM, stack.box(tile)).sum()) for tile in own)
+        mean_light = sum(job.allgather(light)) / math.prod(stack.grid)
+        for tile in own:
+            fields = finished(plan, stack.names, read, stack.box(tile), mean_light)
+            fields = {name: values.astype(product.dtype) for name, values in fields.items()}
+            product.file(tile).write(fields)
+            for name, values in fields.items():
+                squares[name] += float(np.square(values, dtype=float).sum())
+    job.sleeping_barrier()
+    by_rank = job.allgather(squares)
+    norms = {name: math.sqrt(sum(each[name] for each in by_rank)) for name in squares}
+    return product.open(written), norms
 
 
-def stack_format(plan: Plan) -> ArrayFormat:
-    """Sums are in float64, so that the order in which shots finish hardly shows."""
-    names: tuple[str, ...] = STACKED if plan.case.task == "rtm" else ()
-    if plan.case.task == "fwi":
-        parameters = Medium(plan.equation, plan.model).parameter_names
-        names = tuple(plan.equation.label("gradient", n) for n in parameters)
-    return ArrayFormat(names, plan.model.shape, np.dtype(np.float64))
+def _product_of(plan: Plan, stack: Stack) -> Tiles:
+    names = ("image",) if plan.case.task == "rtm" else stack.names
+    folder, dtype = stack.folder.parent / "product", np.dtype(plan.case.dtype)
+    return Tiles(folder, names, stack.grid, stack.tile_shape, dtype)
 
 
-def final_sum(plan: Plan, journal: Journal, own: Sequence[Tally], job: World) -> dict[str, Field]:
-    """The image or the gradients, which rank 0 can read. Each rank gives the stacks of `own`."""
-    kind = journal.stack_format
-    if not kind.names:
-        return {}
-    stacks = [kind.open(journal.stack(tally)) for tally in own if tally.shots]
-    sums = {name: sum_of(kind.shape, [each[name] for each in stacks], job) for name in kind.names}
-    path = journal.folder / "sum"
-    if job.is_root:
-        kind.write(path, sums)
-    else:
-        for field in sums.values():
-            for planes in runs_of_planes(field):
-                field[planes]
-
-    def finish() -> dict[str, Field]:
-        fields = kind.open(path)
-        if plan.case.task == "rtm":
-            fields = {"image": final_image(fields, plan.setting.spacing)}
-        final = ArrayFormat(tuple(fields), kind.shape, np.dtype(plan.case.dtype))
-        with np.errstate(over="ignore"):
-            final.write(journal.folder / "product", fields)
-        return final.open(journal.folder / "product")
-
-    return job.from_root(finish)
+def all_gathers(plan: Plan, journal: Journal) -> dict[str, Field]:
+    """With their positions. A shot is read only when it is sliced."""
+    return gather_arrays(
+        plan.geometry,
+        plan.kinds,
+        plan.time.samples,
+        plan.case.dtype,
+        lambda kind, shot: journal.gather(shot).open()[kind][:],
+    )
 
 
-def norms_of(fields: Mapping[str, Field]) -> dict[str, float]:
-    def squares(field: Field) -> float:
-        slabs = (field[planes].ravel() for planes in runs_of_planes(field))
-        return sum(float(np.einsum("i,i", slab, slab, dtype=float)) for slab in slabs)
+def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
+    """The gathers of these shots, and the tiles that any window reaches.
 
-    return {name: math.sqrt(squares(field)) for name, field in fields.items()}
-
-
-def all_gathers(journal: Journal, shots: int) -> dict[str, Field]:
-    """By kind of trace, (shot, sample, receiver). A shot is read only when it is sliced."""
-    kind = journal.gather_format
-
-    def read(name: str, numbers: range) -> NDArray[Any]:
-        values = np.empty((len(numbers), *kind.shape), kind.dtype)
-        for gather, shot in zip(values, numbers, strict=True):
-            gather[:] = kind.open(journal.gather(shot))[name][:]
-        return values
-
-    return {n: LazyField((shots, *kind.shape), kind.dtype, partial(read, n)) for n in kind.names}
+    Each tile is there as a sum and as finished, and each group drafts one at a time.
+    """
+    traces = int(plan.geometry.receiver_counts()[list(gathered)].sum())
+    total, stack = traces * _trace_bytes(plan), stack_of(plan, Path())
+    if stack.names:
+        product = _product_of(plan, stack)
+        tiles = stack.reached(map(plan.windows.covered, range(plan.shots)))
+        total += sum(kind.file(tile).nbytes for tile in tiles for kind in (stack, product))
+        total += plan.groups * stack.file(min(tiles)).nbytes
+    return total
 
 
-def journal_bytes(plan: Plan, gathers: int) -> int:
-    """A group has two stacks while it adds a shot, and the final sum takes two more."""
-    return gathers * gather_format(plan).nbytes + (2 * plan.groups + 2) * stack_format(plan).nbytes
-
-
-def results_bytes(plan: Plan, shots: int) -> int:
+def results_bytes(plan: Plan) -> int:
     if plan.case.task == "model":
-        return shots * gather_format(plan).nbytes
-    return stack_format(plan).nbytes
+        return plan.shots * plan.receiver_count * _trace_bytes(plan)
+    product = _product_of(plan, stack_of(plan, Path()))
+    return len(product.names) * math.prod(product.grid) * product.dtype.itemsize
+
+
+def _trace_bytes(plan: Plan) -> int:
+    return len(plan.kinds) * plan.time.samples * np.dtype(plan.case.dtype).itemsize
 
 
 def check_room(

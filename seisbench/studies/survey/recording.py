@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from seisbench.case import Case
 from seisbench.certificate.certify import Certified
 from seisbench.measure.advice import cache_advice
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Bench
 from seisbench.measure.verdict import compression_fault
+from seisbench.planning.plan import Plan
 from seisbench.record import InputFile, Metrics, Record, Survey, command_for
 from seisbench.runtime.phases import add_to
 from seisbench.studies.survey.journal import FinishedShot, Launch, Tally
@@ -45,8 +45,8 @@ def survey_record(
 ) -> Record:
     """`began` is when the launch started to build. Collective over the job."""
     plan, job = prepared.plan, bench.device.team.job
-    survey = survey_figures(plan.case, tallies, ending)
-    rate = plan.points * plan.steps * survey.shots / survey.wall_s / 1e9
+    survey = survey_figures(plan, tallies, ending)
+    rate = plan.points * plan.steps * len(plan.firings) * survey.shots / survey.wall_s / 1e9
     watts = ending.watts if survey.energy_is_measured else None
     metrics = Metrics(
         steps=plan.steps,
@@ -125,8 +125,9 @@ def mean_sections(tallies: Sequence[Tally]) -> dict[str, float]:
     return totals
 
 
-def survey_figures(case: Case, tallies: Sequence[Tally], ending: Ending) -> Survey:
+def survey_figures(plan: Plan, tallies: Sequence[Tally], ending: Ending) -> Survey:
     """A killed launch counts until the last shot that it finished, with all of its nodes."""
+    case = plan.case
     walls_s: dict[Launch, float] = defaultdict(float)
     time_s: dict[str, float] = {}
     for tally in tallies:
@@ -150,6 +151,9 @@ def survey_figures(case: Case, tallies: Sequence[Tally], ending: Ending) -> Surv
     watts = measured or case.watts
     kwh = each * watts / 1e3 if watts else None
     total = case.total_shots or (len(shots) if case.watts or case.price else None)
+    # The wait for the last shots and the final sum come once, however long the survey.
+    busy = sum(t.launch.nodes * t.elapsed_s / t.launch.groups for t in tallies) / _HOUR_S
+    projected = total and node_hours + (total / len(shots) - 1) * busy
     misfit = sum(trace_squares(tallies).values()) / 2
     return Survey.model_validate(
         {
@@ -167,11 +171,23 @@ def survey_figures(case: Case, tallies: Sequence[Tally], ending: Ending) -> Surv
             "kwh_per_shot": kwh,
             "energy_is_measured": bool(measured),
             "total_shots": total,
-            "total_node_hours": total and total * each,
-            "total_kwh": total and kwh and total * kwh,
-            "total_cost": total and case.price and total * each * case.price,
+            "total_node_hours": projected,
+            "total_kwh": projected and watts and projected * watts / 1e3,
+            "total_cost": projected and case.price and projected * case.price,
+            "projected_from": _sample_in_words(plan) if total else "",
+            "window": plan.windows.shape if case.aperture is not None else None,
         }
     )
+
+
+def _sample_in_words(plan: Plan) -> str:
+    own, whole = (each.receiver_counts() for each in (plan.geometry, plan.whole_geometry))
+    words = f"the mean time of {counted(len(own), 'shot')} with {own.mean():,.0f} receivers"
+    if len(whole) > len(own):
+        words += f", from even stretches of the survey's {len(whole):,} with {whole.mean():,.0f}"
+    if plan.windows.move:
+        words += ", all in windows of one size"
+    return words + "; the wait for the last shots and the final sum count once"
 
 
 def survey_advice(survey: Survey, tallies: Sequence[Tally], last: Launch) -> Iterator[str]:

@@ -12,7 +12,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seisbench.case import flag
-from seisbench.earth.model import Model, SmoothedModel
 from seisbench.gathers.stored import gathers_checksum
 from seisbench.machine.world import Groups, World
 from seisbench.measure.energy import metered, total_watts
@@ -22,13 +21,15 @@ from seisbench.planning.inputs import planned_record
 from seisbench.planning.survey import Observed
 from seisbench.record import InputFile, Record, new_id
 from seisbench.report.progress import Announce, silent
-from seisbench.results.layout import RECEIVER_POSITIONS, SOURCE_POSITIONS, Field
+from seisbench.results.layout import Field
 from seisbench.results.store import Output
 from seisbench.studies.survey import products
-from seisbench.studies.survey.crew import Crew, OwnData, ShotData, central_shot, views
+from seisbench.studies.survey.crew import Crew, OwnData
 from seisbench.studies.survey.dealing import Deck
 from seisbench.studies.survey.journal import Home, Journal, Launch, Tally, own_folder, survey_key
+from seisbench.studies.survey.loading import ShotData
 from seisbench.studies.survey.recording import Ending, finished_shots, survey_record, trace_squares
+from seisbench.studies.survey.views import central_shot, views
 from seisbench.text import counted, ranks_of_threads
 
 GivenData = Mapping[str, NDArray[Any]]
@@ -68,7 +69,7 @@ class OpenSurvey:
     ) -> None:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
         self._journal, self._inputs, self._given, self._results = journal, inputs, given, results
-        self._data, self._shots = data, range(len(data.sources))
+        self._data, self._shots = data, range(prepared.plan.shots)
         self._earlier = job.from_root(journal.recover)
         done = {shot.number for shot in finished_shots(self._earlier)}
         self._left = [shot for shot in self._shots if shot not in done]
@@ -83,11 +84,10 @@ class OpenSurvey:
             open_bench(self._prepared, groups.own, announce, job=job) as bench,
         ):
             with bench.memory_meter.counting():
-                crew = Crew(bench, groups, self._journal, self._data)
+                crew = Crew(plan, bench, groups, self._journal, self._data)
                 self._provide_data(crew, groups, bench)
                 pictures = self._enter_model(crew, groups, bench)
-                tallies, ending, fields = self._timed(crew, groups, bench, announce)
-            norms = job.from_root(lambda: products.norms_of(fields))
+                tallies, ending, fields, norms = self._timed(crew, groups, bench, announce)
             if plan.case.task == "model":
                 norms = {kind: math.sqrt(s) for kind, s in trace_squares(tallies).items()}
             gathers = self._gathers(tallies) if job.is_root else {}
@@ -103,9 +103,9 @@ class OpenSurvey:
         """Gives the shots whose data must be put in the journal before the task can start."""
         plan, journal = self._plan, self._journal
         missing = [] if plan.case.observed else sorted({*self._left} - journal.gathered_shots())
-        needs = [(journal.folder.parent, products.journal_bytes(plan, len(missing)))]
+        needs = [(journal.folder.parent, products.journal_bytes(plan, missing))]
         if self._results:
-            needs.append((self._results, products.results_bytes(plan, len(self._shots))))
+            needs.append((self._results, products.results_bytes(plan)))
         products.check_room(needs)
         return [] if plan.case.task == "model" else missing
 
@@ -117,50 +117,46 @@ class OpenSurvey:
             if not given:
                 return False
             for shot in self._ungathered:
-                gather = {kind: values[shot] for kind, values in given.items()}
-                journal.gather_format.write(journal.gather(shot), gather)
+                file = journal.gather(shot)
+                file.write({kind: each[shot][:, : file.shape[1]] for kind, each in given.items()})
             return True
 
         if self._ungathered and not self._job.from_root(copy):
             with bench.phases("modelling the data"):
                 deck = self._deck(self._ungathered, groups)
-                faulty = next((shot for shot in deck if not crew.model_data(shot)), None)
-                if faulty is not None:
+                if (faulty := crew.model_data(deck)) is not None:
                     deck.stop()
                 self._job.sleeping_barrier()
             if stopped_at := [shot for shot in self._job.allgather(faulty) if shot is not None]:
                 self._left = [min(stopped_at)]  # one such shot gives the verdict
 
-    def _enter_model(self, crew: Crew, groups: Groups, bench: Bench) -> dict[str, NDArray[Any]]:
+    def _enter_model(self, crew: Crew, groups: Groups, bench: Bench) -> Mapping[str, Field]:
         """Gives the pictures of the model that the task runs in."""
-        plan, sources, pictures = self._plan, self._data.sources, {}
-        model: Model = plan.model
+        shot = central_shot(self._plan.geometry.sources)
         with bench.phases("setup"):
-            if plan.case.smooth:
-                grid = plan.setting
-                model = SmoothedModel(model, plan.case.smooth, grid.spacing, grid.wets_a_solid)
-                crew.work_in(model)
-            if groups.number == 0:
-                crew.aim(shot := central_shot(sources))
-                pictures = views(crew.propagator, model, sources[shot])
-        return pictures
+            crew.go_to(shot)
+            return views(self._plan, crew.propagator, shot) if groups.number == 0 else {}
 
     def _timed(
         self, crew: Crew, groups: Groups, bench: Bench, announce: Announce
-    ) -> tuple[list[Tally], Ending, dict[str, Field]]:
-        """All that is on the clock: the shots that are left, and the final sum."""
+    ) -> tuple[list[Tally], Ending, dict[str, Field], dict[str, float]]:
+        """All that is on the clock: the shots that are left, and finishing their sum.
+
+        The image or the gradients come with their norms.
+        """
         job, device, deck = self._job, bench.device, self._deck(self._left, groups)
         launch = self._launch(bench)
         if self._plan.case.observed:  # the first reading loads libraries, which is no shot's work
             groups.own.from_root(lambda: len(self._data.read(0)))
 
         starts: list[float] = []
+        first_s = bench.expected_s * len(self._plan.firings)
 
         def tell(shot: int) -> None:
             """The group's own shots so far tell how long the other rounds of shots will take."""
             starts.append(time.perf_counter())
             done = len(starts) - 1
-            shot_s = (starts[-1] - starts[0]) / done if done else bench.expected_s
+            shot_s = (starts[-1] - starts[0]) / done if done else first_s
             rounds = math.ceil((len(self._left) - bisect_left(self._left, shot)) / groups.count)
             announce(f"shot {shot + 1} of {len(self._shots)}", rounds * shot_s)
 
@@ -172,8 +168,7 @@ class OpenSurvey:
             job.sleeping_barrier()
             shots_s = time.perf_counter() - start
             own = [tally] if groups.own.is_root else []
-            stacks = own + self._earlier[job.rank :: job.size]
-            fields = products.final_sum(self._plan, self._journal, stacks, job)
+            fields, norms = products.finish_stack(self._plan, self._journal.stack, job)
             wall_s = time.perf_counter() - start
         ranks = job.allgather((own, shots_s, wall_s, card.watts))
         owns, shot_times, walls, cards = zip(*ranks, strict=True)
@@ -181,7 +176,8 @@ class OpenSurvey:
         if device.has_own_meter:
             watts = total_watts([*cards, watts or 0])
         ending = Ending(launch, max(shot_times), max(walls) - max(shot_times), watts)
-        return [*self._earlier, *(tally for own in owns for tally in own)], ending, fields
+        tallies = [*self._earlier, *(tally for own in owns for tally in own)]
+        return tallies, ending, fields, norms
 
     def _launch(self, bench: Bench) -> Launch:
         plan, job = self._plan, self._job
@@ -201,11 +197,7 @@ class OpenSurvey:
         """A survey that a fault cut short has none."""
         if self._plan.case.task != "model" or len(finished_shots(tallies)) < len(self._shots):
             return {}
-        return {
-            **products.all_gathers(self._journal, len(self._shots)),
-            SOURCE_POSITIONS: self._data.sources,
-            RECEIVER_POSITIONS: self._data.receivers(0),
-        }
+        return products.all_gathers(self._plan, self._journal)
 
 
 @contextmanager
@@ -225,6 +217,6 @@ def open_survey(
 
     observed, inputs, key = job.from_root(identify)
     with own_folder(home, key, job) as folder:
-        journal = Journal(folder, products.gather_format(plan), products.stack_format(plan))
-        data = observed or OwnData(plan, journal)
+        journal = Journal(folder, plan)
+        data = observed or OwnData(journal)
         yield OpenSurvey(prepared, job, journal, inputs, data, given, home.results)

@@ -54,13 +54,16 @@ class SpreadField:
         return self._gathered(tuple(map(range, self.domain.shape)))
 
     def physical(self, planes: range) -> NDArray[Any] | None:
-        """Some x-planes of the physical grid, on rank 0.
-
-        The absorbing layer repeats the model's edge, so a gradient's values there are added to the
-        edge's. That makes it the derivative with respect to the model as the user gave it.
-        """
+        """Some x-planes of the physical grid, on rank 0."""
         inner = self.domain.physical
-        wanted = (inner[0][planes.start : planes.stop], *inner[1:])
+        return self.part((inner[0][planes.start : planes.stop], *inner[1:]), inner)
+
+    def part(self, wanted: Box, inner: Box) -> NDArray[Any] | None:
+        """A box within `inner`, which is where the padded grid holds the model, on rank 0.
+
+        The rest repeats the edge of that, so a gradient's values there are added to the edge's.
+        That makes it the derivative with respect to the model as the user gave it.
+        """
         if not self.is_gradient:
             return self._gathered(wanted)
         box = tuple(

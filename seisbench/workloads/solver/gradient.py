@@ -265,7 +265,7 @@ class AdjointState:
     def _note_forward_norms(self) -> None:
         """It must come before recomputation overwrites the wavefields, and is not timed."""
         propagator = self._propagator
-        fed = {tap.field for tap in propagator.plan.equation.source()}
+        fed = propagator.plan.equation.fed_fields()
         buffers = {n: b for n, b in propagator.buffers(ArrayRole.FORWARD).items() if n in fed}
         with propagator.memory.unaccounted():
             propagator.memory.download(buffers)

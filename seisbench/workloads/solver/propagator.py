@@ -1,6 +1,6 @@
 """One operator's kernels and arrays on one rank, which any number of models and shots can use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -86,15 +86,22 @@ class Propagator:
         self.backend.install(self.graph, code or self.code, schedule, self.domain, self.loops)
         self.schedule, self.code = schedule, code or self.code
 
-    def set_model(self, model: Model, shift: Change | None = None) -> None:
-        """`shift` is added to the equation's parameters."""
+    def set_model(
+        self, model: Model, shift: Change | None = None, ready: Mapping[str, NDArray[Any]] = {}
+    ) -> None:
+        """`shift` is added to the equation's parameters. `ready` is what `work_out` filled."""
         if model.shape != self.plan.model.shape:
             raise InputError(f"the model has shape {model.shape}, not {self.plan.model.shape}")
         self.medium, self._has_model = Medium(self.plan.equation, model, shift), True
-        self._fill(ArrayRole.COEFFICIENT, self.medium.coefficients)
+        self._fill(ArrayRole.COEFFICIENT, self.medium.coefficients, ready)
         if self.perturbation:
             self.set_perturbation(self.perturbation)
         self._weigh_ports()
+
+    def work_out(self, model: Model, coefficients: Mapping[str, NDArray[Any]]) -> None:
+        """Fill spare arrays for `set_model`. Another thread may do so while steps are taken."""
+        medium, domain = Medium(self.plan.equation, model), self.domain
+        fill(coefficients, domain, domain.held, medium.coefficients, medium.slowest_axis)
 
     def set_perturbation(self, change: Change) -> None:
         """Set the change of the model that the jacobian is applied to."""
@@ -182,8 +189,17 @@ class Propagator:
         self.memory.upload({str(array): profile})
         return profile
 
-    def _fill(self, role: ArrayRole, compute: Callable[[Box], Fields]) -> None:
-        fill(self.buffers(role), self.domain, self.domain.held, compute, self.medium.slowest_axis)
+    def _fill(
+        self,
+        role: ArrayRole,
+        compute: Callable[[Box], Fields],
+        ready: Mapping[str, NDArray[Any]] = {},
+    ) -> None:
+        buffers = self.buffers(role)
+        for name, values in ready.items():
+            buffers.pop(name)[:] = values
+        if buffers:
+            fill(buffers, self.domain, self.domain.held, compute, self.medium.slowest_axis)
         self.memory.upload({str(a): self.loops.buffer(a) for a in self.graph.arrays_of(role)})
 
     def _weigh_ports(self) -> None:

@@ -34,7 +34,7 @@ _ARRAYS = {
 def tuned_workload(
     plan: Plan, backend: Backend, world: World, phases: Phases, inputs: Inputs
 ) -> Workload:
-    plan = plan.on_device(backend.device.room_bytes)
+    plan = plan.one_window().on_device(backend.device.room_bytes)
     kind = TunedGradient if plan.checkpointing else TunedWorkload
     return kind(plan, backend, world, phases, inputs)
 
