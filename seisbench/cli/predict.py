@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 import cloup
 
-from seisbench.case import SHOT_KEYS, Case
+from seisbench.case import KEYS, Case
 from seisbench.cli import options
+from seisbench.cli.survey import run_or_survey
 from seisbench.errors import CannotRunError, InputError
 from seisbench.machine.launch_env import launcher_size
 from seisbench.text import counted
@@ -65,7 +66,7 @@ def _node_counts(_context: click.Context, _flag: click.Parameter, text: str) -> 
         help="Of a node's link, each way. Default: as seisbench roofline measured it.",
     ),
 )
-@options.case_options(only={*SHOT_KEYS} - _OF_A_TIMED_RUN, unused=["variant"])
+@options.case_options(only={*KEYS} - _OF_A_TIMED_RUN, unused=["variant"])
 @options.in_and_out_options(options.details_option("Also print each node count as it is timed."))
 def command(
     world: "World",
@@ -80,21 +81,30 @@ def command(
 
     For each node count, one node's ranks take some steps on their real subdomains. Their messages
     to the other nodes are priced by the network's latency and bandwidth.
+
+    With a survey's flags, each group of this node runs --repeats real shots, from which the
+    whole survey's time, node-hours and cost follow.
     """
     from seisbench.cli.running import progress
     from seisbench.report import predictions
     from seisbench.report.console import make_console, print_lines
     from seisbench.results.store import open_output
     from seisbench.studies.predict import Cluster, check_predictable, predict
+    from seisbench.studies.predict_survey import predict_survey
+    from seisbench.studies.survey.journal import beside
 
     as_json = parameters["as_json"]
-    (case,) = world.from_root(lambda: options.cases_from(parameters))
+    case = world.from_root(lambda: run_or_survey(parameters))
     check_predictable(case, nodes)
     output = world.from_root(lambda: open_output(parameters["output"]))
     if ranks_per_node:
         _have_ranks(ranks_per_node, case, world)
     with progress(world, parameters["details"]) as announce:
-        found = predict(case, Cluster(nodes, latency, bandwidth), world, announce)
+        cluster = Cluster(nodes, latency, bandwidth)
+        if case.task:
+            found = predict_survey(case, cluster, world, announce, beside(parameters["output"]))
+        else:
+            found = predict(case, cluster, world, announce)
     found = found.model_copy(update={"command": shlex.join(["seisbench", *sys.argv[1:]])})
 
     def finish() -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 import cloup
 
-from seisbench.case import SHOT_KEYS, flag
+from seisbench.case import KEYS, flag
 from seisbench.cli import options
+from seisbench.cli.survey import run_or_survey
 from seisbench.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
         help="For --ranks-by-threads: pass over a layout whose trial takes longer: 90s, 10m, 2h.",
     ),
 )
-@options.case_options(only={*SHOT_KEYS} - {"block_shape", "autotune"})
+@options.case_options(only={*KEYS} - {"block_shape", "autotune"})
 @options.in_and_out_options(
     options.details_option("Also print every trial, and all that was measured.")
 )
@@ -45,23 +46,22 @@ def command(world: "World", /, **parameters: Any) -> int:
 
     It tries topologies, halo modes, Devito's options, padding, compiler flags and schedules,
     except those that a flag fixes. `run` then uses the winner for the same case on this machine.
+    With a survey's flags, it tunes that survey's shots, and `survey` uses the winner.
     """
     from seisbench.cli.running import Reporter
-    from seisbench.measure.prepare import prepare
-    from seisbench.measure.tune import tune
+    from seisbench.measure.tune import as_given, tune
 
     if parameters["ranks_by_threads"]:
         return _tune_in_best_layout(world, parameters)
     for name in ("launcher", "timeout"):
         if parameters[name] is not None:
             raise InputError(f"{flag(name)} is for --ranks-by-threads", "add that flag, or drop it")
-    (case,) = world.from_root(lambda: options.cases_from(parameters))
-    case = case.replace(block_shape=None, autotune="max")
-    plan = prepare(case.replace(autotune="off"), world).plan
+    case = world.from_root(lambda: run_or_survey(parameters))
+    prepared = as_given(case.replace(block_shape=None), world)
     reporter = Reporter(world, parameters)
     with reporter.printing():
-        with reporter.progress(plan) as announce:
-            result = tune(case, world, announce)
+        with reporter.progress(prepared.plan) as announce:
+            result = tune(prepared, world, announce)
         if world.is_root:
             _print_tuning(result.record, parameters)
         reporter.add(result)
@@ -77,7 +77,7 @@ def _tune_in_best_layout(world: "World", parameters: dict[str, Any]) -> int:
     from seisbench.studies.campaign.yaml_file import YamlNode
     from seisbench.studies.layout_launches import LayoutSearch, check_nothing_is_fixed
 
-    (case,) = options.cases_from(parameters)
+    case = run_or_survey(parameters)
     # Flags beat a file, and a stored record always names its threads.
     case = case.replace(threads=parameters["threads"], topology=parameters["topology"])
     check_nothing_is_fixed(case, os.environ)
@@ -88,7 +88,7 @@ def _tune_in_best_layout(world: "World", parameters: dict[str, Any]) -> int:
     with reporter.printing(), search.tuned(open_output(output)) as (run, line):
         _print_tuning(run.record, parameters)
         reporter.add_stored(run)
-    if run.record.status == "ok":
+    if run.record.status != "invalid":
         lines = ["to run in the fastest layout, as tuned:", f"  {line}"]
         print_lines(lines, make_console(stderr=as_json))
     return reporter.exit_status

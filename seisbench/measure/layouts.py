@@ -15,10 +15,9 @@ from seisbench.case import Case
 from seisbench.errors import SeisbenchError
 from seisbench.machine.cores import place
 from seisbench.machine.world import World, current_world
-from seisbench.measure.prepare import prepare
 from seisbench.measure.room import check_memory
 from seisbench.measure.tournament import Entrant, Rules, Tournament, play
-from seisbench.measure.tune import Timed, time_briefly, wrong_norm
+from seisbench.measure.tune import Timed, as_given, time_briefly, wrong_norm
 from seisbench.measure.verdict import Norms
 from seisbench.planning.memory import free_bytes
 from seisbench.record import Trial
@@ -115,7 +114,7 @@ def _room(world: World) -> Room:
 
 
 def _time(case: Case, world: World) -> Timed:
-    prepared = prepare(case.replace(autotune="off"), world)
+    prepared = as_given(case, world)
     check_memory(prepared.plan, world)  # a trial's few steps need less than the whole case
     built = time_briefly(prepared, world)
     return Timed(built.step_s, built.norms)

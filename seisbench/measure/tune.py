@@ -4,16 +4,19 @@ import dataclasses
 import gc
 import statistics
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from seisbench.case import Case
+from seisbench.backends.opening import open_backend
+from seisbench.case import DEFAULTS, Case
 from seisbench.compiler.schedule import Schedule
 from seisbench.earth.noise import noise
 from seisbench.errors import SeisbenchError
 from seisbench.machine.cores import cpu_identity
 from seisbench.machine.world import World
+from seisbench.measure import provenance
 from seisbench.measure.autotune import autotune, steps_a_sample
 from seisbench.measure.prepare import Prepared, prepare
 from seisbench.measure.remembered import Winner, remember
@@ -22,12 +25,17 @@ from seisbench.measure.run import Measurement, measure
 from seisbench.measure.tournament import Entrant, Rules, Tournament, play
 from seisbench.measure.verdict import ROUNDING, Norms, furthest_norm
 from seisbench.planning.decomposition import topologies
+from seisbench.planning.environment import for_its_grid
+from seisbench.planning.inputs import input_files
 from seisbench.planning.offers import is_offered
+from seisbench.planning.simulation import Simulation, shortened
+from seisbench.planning.survey import define_any
 from seisbench.planning.variants import has_own_kernels
-from seisbench.record import Trial, Tuning
+from seisbench.record import Machine, Record, Trial, Tuning, command_for
 from seisbench.report.progress import Announce
+from seisbench.runtime.phases import Phases
 from seisbench.text import value_text
-from seisbench.workloads.build import open_workload
+from seisbench.workloads.build import build_workload
 from seisbench.workloads.workload import Inputs
 
 _CHECKED_STEPS = 10
@@ -41,6 +49,7 @@ _MOST_TOPOLOGIES = 6
 @dataclass(frozen=True)
 class Timed:
     step_s: float
+    """The job's time for a step of one shot, which falls as more groups work at once."""
     norms: dict[str, float]
     """The norms after a few steps, which must be the same for any ranks and threads."""
 
@@ -49,11 +58,17 @@ class Timed:
 class _Built(Timed):
     tuning: Tuning
     schedule: Schedule
+    machine: Machine
 
 
-def tune(case: Case, world: World, announce: Announce) -> Measurement:
-    """Remember the best that can be found, and time the case with it."""
-    prepared = prepare(case.replace(autotune="off"), world)
+def as_given(case: Case, world: World) -> Prepared:
+    """A run or a survey, with nothing that was remembered."""
+    return prepare(case.replace(autotune="off"), world, define_any)
+
+
+def tune(prepared: Prepared, world: World, announce: Announce) -> Measurement:
+    """Remember the best that can be found for what `as_given` gave, and time a run with it."""
+    case = prepared.asked.replace(autotune="max")
     announce("the defaults")
     first = time_briefly(prepared, world)
     trials = [Trial(nest="defaults", choice="as given", samples_s=[first.step_s])]
@@ -87,34 +102,65 @@ def tune(case: Case, world: World, announce: Announce) -> Measurement:
     winner = Winner(level="tune", changes=changes, schedule=final.schedule.entries(), gain=gain)
     world.from_root(lambda: remember(prepared.tuning_key, winner, prepared.plan))
 
-    result = measure(prepare(case, world), world, announce)
     found = {"origin": "searched", "trials": trials}
+    if case.task:
+        found |= {"remembered": changes, "gain": gain}
+        result = _without_a_shot(prepared, final, world)
+    else:
+        result = measure(prepare(case, world), world, announce)
     tuning = result.record.tuning.model_copy(update=found)
     return dataclasses.replace(result, record=result.record.model_copy(update={"tuning": tuning}))
 
 
+def _without_a_shot(prepared: Prepared, best: _Built, world: World) -> Measurement:
+    """A survey may take days, so its record has the tuning and no speed."""
+    plan = prepared.plan
+    record = Record(
+        status="skipped",
+        reason="only tuned; seisbench survey with the same flags will use the result",
+        warnings=list(plan.warnings),
+        command=command_for(prepared.asked.replace(autotune=DEFAULTS["autotune"]), world.size),
+        case=plan.case.to_mapping(),
+        machine=best.machine,
+        tuning=best.tuning,
+        inputs=world.from_root(lambda: input_files(plan)),
+    )
+    return Measurement(world.broadcast(record))
+
+
 def time_briefly(
-    prepared: Prepared, world: World, changes: Mapping[str, Any] = {}, level: str = "basic"
+    prepared: Prepared, job: World, changes: Mapping[str, Any] = {}, level: str = "basic"
 ) -> _Built:
-    """Build the case with these changes, search its schedule at that level, and time some steps."""
+    """Build the case with these changes, search its schedule at that level, and time some steps.
+
+    All the groups of a survey do so at once, since they will share the memory's bandwidth.
+    """
     gc.collect()
-    # A wavelet's file need not suit so few steps, and has no say in their speed.
-    short = prepared.asked.replace(steps=min(prepared.plan.steps, _CHECKED_STEPS), wavelet=None)
-    prepared = prepare(short.replace(**changes, autotune="off"), world)
-    plan = dataclasses.replace(prepared.plan, case=prepared.plan.case.replace(autotune=level))
-    check_memory(plan, world)
+
+    def define(asked: Case) -> Simulation:
+        topology = for_its_grid(asked, prepared.plan.setting.ndim)[0].topology
+        return shortened(prepared.plan, _CHECKED_STEPS).tuned({**changes, "topology": topology})
+
+    short = prepare(prepared.asked.replace(**changes, autotune="off"), job, define)
+    plan = short.plan.changed(autotune=level)
+    check_memory(plan, job)
     # From noise, so that in a few steps every point and every halo bears on the answer.
     inputs = Inputs(initial=noise if has_own_kernels(plan.case) else None)
-    with open_workload(plan, world, inputs, prepared.placement) as workload:
-        tuning = autotune(workload, plan.case, world)
-        steps = steps_a_sample(workload, world)
+    backend = open_backend(plan, job, short.placement)
+    with (
+        job.in_groups_of(plan.ranks) as groups,
+        closing(build_workload(plan, backend, groups.own, Phases(), inputs)) as workload,
+    ):
+        tuning = autotune(workload, plan.case, job)
+        steps = steps_a_sample(workload, job)
         samples = [
-            max(world.allgather(sum(workload.trial(steps).values()))) / steps
+            max(job.allgather(sum(workload.trial(steps).values()))) / (steps * plan.groups)
             for _ in range(_SAMPLES)
         ]
         workload.execute()
-        norms = workload.field_norms() | workload.trace_norms()
-        return _Built(statistics.median(samples), norms, tuning, workload.schedule)
+        norms = job.broadcast(workload.field_norms() | workload.trace_norms())
+        machine = provenance.machine(backend.device, workload)
+        return _Built(statistics.median(samples), norms, tuning, workload.schedule, machine)
 
 
 def wrong_norm(norms: Norms, expected: Norms, dtype: str) -> str | None:

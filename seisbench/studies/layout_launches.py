@@ -32,7 +32,7 @@ from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import check_processes_fit
 from seisbench.planning.offers import device_for, is_for_cpus
 from seisbench.planning.plan import make_plan
-from seisbench.planning.survey import define_run
+from seisbench.planning.survey import define_any, plan_any
 from seisbench.report.console import make_console, print_lines
 from seisbench.results.store import Output, StoredRun, load, open_run
 from seisbench.studies.campaign.claims import claimed_folder
@@ -79,7 +79,7 @@ class LayoutSearch:
         self._case = case.replace(block_shape=None, autotune=DEFAULTS["autotune"])
         # Bad input is refused before any launch. What one rank cannot run may suit more ranks.
         with suppress(UnsupportedError):
-            make_plan(define_run(with_environment(self._case, os.environ)))
+            make_plan(define_any(with_environment(self._case, os.environ)))
         self._launcher, self._timeout_s = launcher, timeout_s
         self._log = make_console(stderr=True)
         self._nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
@@ -101,7 +101,8 @@ class LayoutSearch:
             )
         layouts = layouts_of(cores, self._nodes)
         place = f"{counted(self._nodes, 'node')} of {counted(cores, 'core')}"
-        self._say(f"{self._case.problem} {self._case.operator}: {len(layouts)} layouts on {place}")
+        work = self._case.task or self._case.operator
+        self._say(f"{self._case.problem} {work}: {len(layouts)} layouts on {place}")
         with claimed_folder(output, [], alone=False) as folder:
             best, trials = race(layouts, self._time, self._case.dtype)
             self._say(f"tuning on {best}")
@@ -117,8 +118,9 @@ class LayoutSearch:
             (record,) = load(file)
             tuning = record.tuning.model_copy(update={"trials": [*trials, *record.tuning.trials]})
             bare = replace(self._launcher, words=self._launcher.words[:1])
+            verb = "survey" if self._case.task else "run"
             line, stored = (
-                shlex.join(self._command(each, best, "run")) for each in (self._launcher, bare)
+                shlex.join(self._command(each, best, verb)) for each in (self._launcher, bare)
             )
             with open_run(file, record) as run:
                 update = {"tuning": tuning, "command": stored}
@@ -136,7 +138,7 @@ class LayoutSearch:
         return timed
 
     def _check_fit(self, case: Case, layout: RanksByThreads) -> None:
-        make_plan(define_run(with_environment(case, os.environ)), layout.ranks, layout.nodes)
+        plan_any(with_environment(case, os.environ), layout.ranks, layout.nodes)
         check_processes_fit(layout.ranks // layout.nodes, self._room.free_bytes)
 
     def _ask(self, case: Case | None, ranks: int, threads: int | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import numpy as np
 from seisbench.backends.opening import open_backend
 from seisbench.backends.protocol import Backend
 from seisbench.case import Case
-from seisbench.errors import InputError, SeisbenchError, UnsupportedError
+from seisbench.errors import InputError, SeisbenchError
 from seisbench.machine.cores import place
 from seisbench.machine.world import World
 from seisbench.measure import provenance
@@ -26,8 +26,9 @@ from seisbench.measure.network import link_between_nodes, recall_link
 from seisbench.measure.room import check_memory
 from seisbench.planning.environment import with_environment
 from seisbench.planning.inputs import input_files
-from seisbench.planning.plan import Plan, make_plan, plan_case
-from seisbench.planning.survey import define_run
+from seisbench.planning.plan import Plan, make_plan
+from seisbench.planning.simulation import shortened
+from seisbench.planning.survey import define_any
 from seisbench.planning.variants import require_own_kernels
 from seisbench.record import Link, Machine, Origin, Predicted, Prediction
 from seisbench.report.progress import Announce
@@ -73,11 +74,14 @@ class NodeTime:
 
 
 def predict(case: Case, cluster: Cluster, job: World, announce: Announce) -> Prediction:
-    """Collective. Each predicted node has as many ranks as the job has on each of its own."""
-    ranks_a_node = _ranks_a_node(job)
+    """Of one shot that all the nodes share. Collective.
+
+    Each predicted node has as many ranks as the job has on each of its own.
+    """
+    ranks_a_node = count_ranks_a_node(job)
     case = job.from_root(lambda: with_environment(case, os.environ))
     placement = place(job, case.threads)
-    simulation = job.from_root(lambda: define_run(case.replace(threads=placement.threads)))
+    simulation = job.from_root(lambda: define_any(case.replace(threads=placement.threads)))
     refusals: dict[int, SeisbenchError] = {}
 
     def where_possible(work: Callable[[int], T], node_counts: Iterable[int]) -> dict[int, T]:
@@ -122,11 +126,9 @@ def predict(case: Case, cluster: Cluster, job: World, announce: Announce) -> Pre
             "the network's figures are assumed; give --latency and --bandwidth, or run seisbench "
             "roofline on two nodes first"
         )
-    machine = timed[min(timed)].machine
-    one_node = {"nodes": 1, "ranks": ranks_a_node, "affinity": machine.affinity[:ranks_a_node]}
     prediction = Prediction(
         case=first.case.replace(topology=case.topology).to_mapping(),
-        machine=machine.model_copy(update=one_node),
+        machine=one_node_of(timed[min(timed)].machine, ranks_a_node),
         inputs=job.from_root(lambda: input_files(first)),
         network=link,
         origins={"subdomain": "measured", **origins},
@@ -138,17 +140,13 @@ def predict(case: Case, cluster: Cluster, job: World, announce: Announce) -> Pre
 
 def check_predictable(case: Case, nodes: Sequence[int]) -> None:
     require_own_kernels(case, "cannot run without their neighbours")
-    if case.task:
-        raise UnsupportedError(
-            "a survey's shots need no prediction", "seisbench survey --total-shots projects them"
-        )
-    if case.topology and 0 not in case.topology and len(set(nodes)) > 1:
+    if not case.task and case.topology and 0 not in case.topology and len(set(nodes)) > 1:
         raise InputError(
             "this --topology suits only one node count", "leave axes open, as in --topology 0 0 1"
         )
 
 
-def _ranks_a_node(job: World) -> int:
+def count_ranks_a_node(job: World) -> int:
     counts = set(job.allgather(job.node.size))
     if len(counts) > 1:
         raise InputError(
@@ -156,6 +154,11 @@ def _ranks_a_node(job: World) -> int:
             "start as many on each",
         )
     return job.node.size
+
+
+def one_node_of(machine: Machine, ranks: int) -> Machine:
+    one_node = {"nodes": 1, "ranks": ranks, "affinity": machine.affinity[:ranks]}
+    return machine.model_copy(update=one_node)
 
 
 def _point(nodes: int, plan: Plan, node: NodeTime, fewest_node_seconds: float) -> Predicted:
@@ -223,14 +226,8 @@ def _shortened(plan: Plan, nodes: int) -> Plan:
     tile = (case.schedule or {}).get("time_tile", 1)
     unit = math.lcm(_WHOLE_TILES, 2 * case.snapshot_every, tile if isinstance(tile, int) else 1)
     wanted = _POINTS_A_THREAD * (case.threads or 1) * plan.ranks / plan.points
-    steps = min(unit * max(int(wanted / unit), 1), plan.steps)
-    if case.wavelet:
-        # A wavelet's file need not suit so few steps, and has no say in their speed. The Ricker in
-        # its place has six snapshots a period, or it would be refused as aliased.
-        case = case.replace(
-            wavelet=None, f0=min(1e3 * plan.setting.f0, 1e3 / (6 * case.snapshot_every * plan.dt))
-        )
-    short = plan_case(case.replace(steps=steps, sample_interval=None), plan.ranks, nodes)
+    steps = unit * max(int(wanted / unit), 1)
+    short = make_plan(shortened(plan, steps), plan.ranks, nodes)
     return with_true_adjoint(short)[0]
 
 
