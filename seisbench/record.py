@@ -373,6 +373,18 @@ class Predicted(Part):
     sections_s: dict[str, float] = Field({}, description="All were timed, but for network")
     schedule: dict[str, int | list[int]] = {}
     reason: str = Field("", description="Why there is no prediction")
+    groups: int | None = Field(None, description="A survey's shots that run at once")
+    node_hours: float | None = None
+    kwh: float | None = None
+    cost: float | None = None
+
+
+class PredictedSurvey(Part):
+    """What a survey's prediction rests on. Its efficiency is the share of time that ranks work."""
+
+    shots: int
+    timed_shots: int = Field(description="Those that really ran; none if a shot spans nodes")
+    shot_s: float
 
 
 class Prediction(Part):
@@ -384,9 +396,10 @@ class Prediction(Part):
     case: StoredCase
     machine: Machine = Field(description="The one node that was timed")
     inputs: dict[str, InputFile] = {}
-    network: Link = Field(description="Between nodes; a node's ranks share its bandwidth")
+    network: Link | None = Field(description="Between nodes; a node's ranks share its bandwidth")
     origins: dict[str, Origin] = Field(description="Of subdomain, latency and bandwidth")
     points: list[Predicted]
+    survey: PredictedSurvey | None = None
     warnings: list[str] = []
 
 

@@ -108,7 +108,7 @@ def switch(value: object) -> bool:
 
 def on_or_none(value: object) -> bool | None:
     """A switch that is no part of a case while it is off."""
-    return switch(value) or None
+    return True if value is not None and switch(value) else None
 
 
 def choice(*choices: str) -> Reader[str]:

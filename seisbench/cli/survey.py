@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench.case import KEYS, Case
+from seisbench.case import KEYS, SURVEY_KEYS, Case
 from seisbench.cli import options
 from seisbench.cli.start_up import lasting_imports
 from seisbench.errors import InputError
@@ -50,6 +50,13 @@ def command(world: "World", /, **parameters: Any) -> int:
         return options.expand_cases(parameters, (), base)[0]
 
     return run_survey(world.from_root(read_case), world, parameters)
+
+
+def run_or_survey(parameters: dict[str, Any]) -> Case:
+    """For a command that takes either. Any of a survey's keys makes it a survey."""
+    (case,) = options.cases_from(parameters)
+    is_survey = any(getattr(case, name) is not None for name in SURVEY_KEYS)
+    return case.replace(task=case.task or DEFAULT_TASK) if is_survey else case
 
 
 def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:

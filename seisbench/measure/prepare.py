@@ -1,6 +1,7 @@
 """All that comes before the slow part: the environment, remembered tuning, the plan, refusals."""
 
 import dataclasses
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -57,7 +58,7 @@ def prepare(
     def decide() -> Prepared:
         groups = count_groups(asked, ranks)
         simulation = define(asked).changed(threads=placement.threads)
-        key = winner_key(asked, simulation, ranks // groups, nodes)
+        key = winner_key(asked, simulation, ranks // groups, math.ceil(nodes / groups))
         winner = recall(key, asked)
         if winner and winner.changes:
             simulation = simulation.tuned(winner.changes)

@@ -14,9 +14,11 @@ from seisbench.machine.cores import cpu_identity
 from seisbench.planning.decomposition import LONGEST_TILE_UNASKED
 from seisbench.planning.plan import Plan
 from seisbench.planning.simulation import Simulation
+from seisbench.planning.windows import windows_of
 
 LEVELS = (*AUTOTUNE_LEVELS, "tune")
 
+_OF_THE_GRID = ("shape", "aperture")
 _DECISIVE = (
     *("problem", "operator", "variant", "scheme", "boundary"),
     *("space_order", "time_order", "dtype", "device"),
@@ -33,13 +35,21 @@ class Winner(BaseModel):
 
 
 def winner_key(asked: Case, simulation: Simulation, ranks: int, nodes: int) -> str:
-    """A tunable that the user fixed is part of the key, so no winner can override it."""
+    """A tunable that the user fixed is part of the key, so no winner can override it.
+
+    `ranks` and `nodes` are those of one shot, whose grid is its window.
+    """
     case = simulation.case
     # A time tile is no longer than the run, or than a chunk of a gradient's history.
     history = [case.memory, case.snapshots, case.compress]
     steps = simulation.steps if any(history) else min(simulation.steps, LONGEST_TILE_UNASKED)
     return cache.key_of(
-        [getattr(case, name) for name in keys_affecting(Affects.TUNING)],
+        [
+            getattr(case, name)
+            for name in keys_affecting(Affects.TUNING)
+            if name not in _OF_THE_GRID
+        ],
+        windows_of(simulation).shape,
         [getattr(asked, name) for name in keys_affecting(Affects.TUNABLE)],
         [cpu_identity(), ranks, case.threads, nodes, generator_version()],
         [steps, history, simulation.setting.wets_a_solid],
@@ -55,7 +65,7 @@ def recall(key: str, case: Case) -> Winner | None:
 
 def remember(key: str, winner: Winner, plan: Plan) -> None:
     case = plan.case
-    shape = "x".join(map(str, plan.model.shape))
+    shape = "x".join(map(str, plan.windows.shape))
     description = (
         f"{case.problem} {case.operator} {case.variant} {shape} order {case.space_order} "
         f"{case.dtype} on {plan.ranks} ranks, from {winner.level}"

@@ -222,6 +222,20 @@ def define(
     )
 
 
+def shortened(simulation: Simulation, steps: int) -> Simulation:
+    """The same grid, layer and receivers for about so many steps, by which to judge its speed."""
+    case, every = simulation.case, simulation.case.snapshot_every
+    if simulation.steps <= (steps := max(steps, 2 * every)):
+        return simulation
+    # A wavelet's file or a mute need not suit so few steps, and they have no say in their speed.
+    case = case.replace(steps=steps, sample_interval=None, wavelet=None, mute=None, mute_taper=None)
+    if simulation.case.wavelet and every > 1:
+        # The Ricker in its place has six snapshots a period, or it would be refused as aliased.
+        case = case.replace(f0=min(1e3 * simulation.setting.f0, 1e3 / (6 * every * simulation.dt)))
+    time = time_axis(case, simulation.equation, simulation.time.interval, None)
+    return dataclasses.replace(simulation, case=case, time=time, given_wavelet=None)
+
+
 def keys_at_their_default(simulation: Simulation) -> set[str]:
     """Those of `f0`, `boundary` and `nbl` that would be chosen as they are, if left open."""
     case, step = simulation.case, simulation.dt

@@ -44,8 +44,8 @@ def input_lines(prediction: Prediction) -> Iterator[str]:
     processor = (machine.gpu and machine.gpu.name) or machine.cpu
     if (survey := prediction.survey) and survey.timed_shots:
         yield (
-            f"A shot took {figure(survey.shot_s)} s, as the mean of {survey.timed_shots:,} that ran "
-            f"here ({processor}). The file system is taken to keep up with all the nodes."
+            f"A shot took {figure(survey.shot_s)} s, as the mean of {survey.timed_shots:,} that "
+            f"ran here ({processor}). The file system is taken to keep up with all the nodes."
         )
     elif survey:
         yield (

@@ -20,7 +20,8 @@ from seisbench.planning.windows import fair_sample, in_windows
 from seisbench.record import Predicted, PredictedSurvey, Prediction
 from seisbench.report.progress import Announce
 from seisbench.studies.predict import Cluster, count_ranks_a_node, one_node_of, predict
-from seisbench.studies.survey.journal import Home, explained
+from seisbench.studies.survey.array_files import explained
+from seisbench.studies.survey.journal import Home
 from seisbench.studies.survey.run import open_survey
 from seisbench.text import counted
 
@@ -46,13 +47,12 @@ def predict_survey(
     whole = job.from_root(lambda: define_survey(asked))
     if job.size % ranks_a_shot:
         spanned = dataclasses.replace(cluster, nodes=[ranks_a_shot // ranks_a_node])
-        found = predict(case, spanned, job, announce)
+        found = predict(asked, spanned, job, announce)
         (shot,) = found.points
         seconds, timed, watts = (shot.time_s or 0) * len(whole.firings), 0, case.watts
     else:
-        count = min(whole.shots, case.repeats * job.size // ranks_a_shot)
-        found, seconds, watts = _time_shots(asked, whole, count, job, announce, folder)
-        timed = count
+        timed = min(whole.shots, case.repeats * job.size // ranks_a_shot)
+        found, seconds, watts = _time_shots(asked, whole, timed, job, announce, folder)
     survey = PredictedSurvey(
         shots=case.total_shots or len(whole.whole_geometry), timed_shots=timed, shot_s=seconds
     )
@@ -67,9 +67,8 @@ def _time_shots(
     """Runs a fair sample as a survey. Gives a shot's seconds, and the watts of a node if known."""
     assert isinstance(whole.geometry, Selection)
     geometry = whole.geometry.part(fair_sample(whole.geometry, count, case))
-    prepared = prepare(
-        case, job, lambda _: dataclasses.replace(whole, geometry=geometry, shots=count)
-    )
+    few = dataclasses.replace(whole, geometry=geometry, shots=count)
+    prepared = prepare(case, job, lambda _: few)
 
     def own_folder() -> Path:
         """The sample has its survey's case, and must not be taken for a launch of it."""
@@ -90,7 +89,8 @@ def _time_shots(
         network=None,
         origins={"subdomain": "measured"},
         points=[],
-        warnings=record.warnings,
+        # The sample's own wait for its last shot is no part of the prediction.
+        warnings=[each for each in record.warnings if not each.startswith("groups waited")],
     )
     kwh, node_hours = record.survey.kwh_per_shot, record.survey.node_hours_per_shot
     watts = kwh and 1e3 * kwh / node_hours
