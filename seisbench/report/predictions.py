@@ -31,9 +31,9 @@ def as_run(prediction: Prediction) -> Record:
 
 def title(prediction: Prediction) -> str:
     machine = prediction.machine
-    case = labels.common_label([as_run(prediction)], but=["ranks", "threads"])
+    case = labels.common_label([as_run(prediction)], but=["ranks", "threads", "shots"])
     if prediction.survey:
-        case += f", {counted(prediction.survey.shots, 'shot')} in all"
+        case += f", {counted(prediction.survey.shots, 'shot')}"
     return f"{case}, {ranks_of_threads(machine.ranks, machine.threads or 1)} a node"
 
 
