@@ -13,9 +13,12 @@ from mutations import mutants
 from seisbench import Case
 from seisbench.case import read_value
 from seisbench.earth.acquisition import receiver_positions
+from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import SeisbenchError
 from seisbench.gathers import open_gathers
+from seisbench.gathers.gathers import Request
+from seisbench.gathers.geometry_file import open_geometry
 from seisbench.io.formats import trace_headers
 from seisbench.studies.campaign.case_file import read_case
 from seisbench.studies.campaign.config import read_config
@@ -77,6 +80,31 @@ def test_positions(fuzz, seed):
     def read(name):
         positions = receiver_positions(name, (201, 11), (10, 10))
         assert positions.shape[1] == 2 and ((positions >= 0) & (positions <= 2000)).all()
+
+    fuzz(read, seed)
+
+
+SPS = (
+    "H201Factor to metre             1.0;",
+    "S      7.00      1.00  1A1     7.5   0    64.8    100.0      50.0   0.0  1120000",
+    "R      1.00    101.00  1G1    20.0   0    64.8    200.0     100.0   0.0  1120000",
+    "R      1.00    102.00  1G1    21.0   0    64.8    250.0     100.0   0.0  1120000",
+    "X     1       111      7.00      1.001    1    21      1.00    101.00    102.001",
+)
+
+
+@named(
+    {
+        "table": b"shot,sx,sy,sz,rx,ry,relev\n1,5,0,1,10,5,-2\n1,5,0,1,30,5,-2\nB,9,1,1,10,5,-2\n",
+        "npy": npy(np.array([[1, 5, 0, 1, 10, 5, 2], [2, 9, 0, 1, 30, 5, 2]], np.float32)),
+        "SPS": "\n".join(SPS).encode(),
+    }
+)
+def test_geometry(fuzz, seed):
+    def read(name):
+        for request in (Request(3), Request(3, MapFrame((5, 5), 30), by_node=True)):
+            geometry = open_geometry(name, request)
+            assert geometry.receiver_counts().all() and np.isfinite(geometry.bounds()).all()
 
     fuzz(read, seed)
 

@@ -59,13 +59,6 @@ def _listed(name: str, extent: Array, what: str, frame: MapFrame | None) -> Arra
     return inside(positions, extent, name, frame)
 
 
-def receiver_count(
-    receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
-) -> int:
-    """How many `receiver_positions` gives, without laying them out."""
-    return len(receiver_stations(receivers, shape, spacing))
-
-
 def receiver_positions(
     receivers: int | str | None, shape: Sequence[int], spacing: Sequence[float]
 ) -> Array:

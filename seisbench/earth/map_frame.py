@@ -48,7 +48,8 @@ class MapFrame:
                     "give them in a column y",
                 )
             positions = np.insert(positions, 1, self.origin[1], axis=1)
-        across = ((positions[:, :2] - self.origin) @ self._axes().T).round(_DECIMALS)
+        with np.errstate(all="ignore"):  # What overflows is refused as lying outside the model.
+            across = ((positions[:, :2] - self.origin) @ self._axes().T).round(_DECIMALS)
         if ndim == 2 and (aside := abs(across[:, 1]).max(initial=0)) > _OFF_LINE_M:
             raise InputError(
                 f"{what} has a position {aside:.6g} m to the side of the 2-D model's line",

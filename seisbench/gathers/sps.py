@@ -48,6 +48,7 @@ _SEGY_WORDS = ("x", "y", "depth", "water_depth", "elevation")
 _PLACES = dict.fromkeys(ENDS, ("the surface elevation", "the point depth", "its own field"))
 # Only in revision 2.1 are two numbers of ten columns followed by two blanks.
 _POINT_OF_2_1 = re.compile(r"[SR](?=.{0,9}\d)[ \d.-]{10}(?=.{0,9}\d)[ \d.-]{10}  ")
+_ENDING = re.compile(r"(?i)\.[srx](ps|\d*)")
 _BYTES_TO_RECOGNISE = 2**16
 
 Station = tuple[str, int, float]
@@ -201,7 +202,7 @@ def _partners(path: Path) -> Iterator[Path]:
         files = sorted(each for each in path.parent.iterdir() if each != path and each.is_file())
     for file in files:
         is_like = file.stem.lower() == path.stem.lower() or pattern(file.name) == pattern(path.name)
-        if is_like and is_sps(file):
+        if is_like and (_ENDING.fullmatch(file.suffix) or is_sps(file)):
             yield file
 
 

@@ -23,6 +23,7 @@ _AXES = (
 )
 _ENDS = {"s": OWNERS["shot"], "r": OWNERS["receiver"]}
 _RECORD_NUMBER = "number", "fldr|(field)?record(id|no|number)?|shotindex|sp"
+_FARTHEST_M = 1e15
 _SCALARS = "scalco|scalel"
 
 
@@ -54,7 +55,7 @@ def read_traces(file: Stamp, typed: list[str], ndim: int) -> TraceTable:
             return table.error(table.rows[row], cause, remedy)
         return InputError(f"{file.path} row {row + 1} {cause}", remedy)
 
-    if not (finite := np.isfinite(positions).all(axis=1)).all():
+    if not (finite := (abs(positions) < _FARTHEST_M).all(axis=1)).all():
         raise refusal(int(finite.argmin()), "is not a trace", "give plain numbers")
     sources, receivers = np.hsplit(positions, 2)
     shots, firsts = numbered(sources if labels is None else labels[:, None])

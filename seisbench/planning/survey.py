@@ -13,7 +13,6 @@ from seisbench.case import DEFAULTS, SURVEY_KEYS, Case, flag
 from seisbench.earth.acquisition import extent_of, source_position
 from seisbench.earth.band_limited import SAME_INTERVAL, resampling
 from seisbench.earth.geometry import Selection
-from seisbench.earth.model import Array
 from seisbench.earth.stations import is_within
 from seisbench.earth.wavelet import Wavelet
 from seisbench.errors import InputError, UnsupportedError
@@ -119,10 +118,6 @@ def define_survey(
     gathers = open_observed(shot)
     shot = with_geometry(shot, gathers)
     return dataclasses.replace(shot, warnings=(*shot.warnings, *Observed(shot, gathers).cautions()))
-
-
-def sources_of(shot: Simulation) -> Array:
-    return shot.geometry.sources
 
 
 def open_observed(shot: Simulation) -> Gathers:

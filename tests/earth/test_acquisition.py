@@ -9,8 +9,8 @@ from helpers import plain_devito
 from scipy.interpolate import RegularGridInterpolator
 
 from seisbench.earth.acquisition import (
-    receiver_count,
     receiver_positions,
+    receiver_stations,
     ricker,
     source_position,
 )
@@ -47,7 +47,7 @@ def test_defaults_and_wavelet_are_devitos(shape, spacing):
     _, geometry = devito_geometry(shape, spacing)
     np.testing.assert_allclose([source_position(None, shape, spacing)], geometry.src_positions)
     np.testing.assert_allclose(receiver_positions(None, shape, spacing), geometry.rec_positions)
-    assert receiver_count(None, shape, spacing) == geometry.nrec
+    assert len(receiver_stations(None, shape, spacing)) == geometry.nrec
     wavelet = ricker(geometry.time_axis.time_values, 15)
     np.testing.assert_allclose(wavelet, geometry.src.data[:, 0], atol=1e-13)
 
@@ -94,7 +94,7 @@ def test_default_receivers_have_one_node_each():
 @GRIDS
 def test_no_receivers(shape, spacing):
     positions = receiver_positions("none", shape, spacing)
-    assert receiver_count("none", shape, spacing) == 0
+    assert len(receiver_stations("none", shape, spacing)) == 0
     assert positions.shape == (0, len(shape))
 
 
@@ -103,7 +103,9 @@ def test_no_receivers(shape, spacing):
 def test_a_count_gives_that_many_distinct_receivers(shape, count):
     spacing = (10.0,) * len(shape)
     positions = receiver_positions(count, shape, spacing)
-    assert len(np.unique(positions, axis=0)) == count == receiver_count(count, shape, spacing)
+    assert (
+        len(np.unique(positions, axis=0)) == count == len(receiver_stations(count, shape, spacing))
+    )
     assert (positions[:, -1] == 20).all()
     assert (positions >= 0).all() and (positions <= 10 * np.subtract(shape, 1)).all()
     np.testing.assert_allclose(positions.mean(axis=0)[1:-1], 5 * np.subtract(shape[1:-1], 1))
@@ -145,7 +147,7 @@ def test_a_given_source():
 def test_tables_as_people_save_them(text, encoding):
     Path("récepteurs 1.csv").write_bytes(text.encode(encoding))
     assert receiver_positions("récepteurs 1.csv", *LINE).tolist() == POSITIONS
-    assert receiver_count("récepteurs 1.csv", *LINE) == 3
+    assert len(receiver_stations("récepteurs 1.csv", *LINE)) == 3
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
@@ -159,7 +161,7 @@ def test_a_spreadsheets_unicode_text_is_read(encoding):
 def test_another_encoding_is_refused_with_the_remedy(encoding, line):
     Path("r.csv").write_text("name,x,z\nOrléans,10,20\n", encoding=encoding)
     with pytest.raises(InputError, match=f"line {line} .* save it as UTF-8"):
-        receiver_count("r.csv", *LINE)
+        receiver_stations("r.csv", *LINE)
 
 
 def test_npy_positions():
@@ -167,7 +169,7 @@ def test_npy_positions():
     assert receiver_positions("r.npy", *LINE).tolist() == POSITIONS
     np.save("objects.npy", np.array(POSITIONS, object))
     with pytest.raises(InputError, match="object"):
-        receiver_count("objects.npy", *LINE)
+        receiver_stations("objects.npy", *LINE)
 
 
 @pytest.mark.parametrize(
@@ -188,9 +190,9 @@ def test_npy_positions():
 def test_bad_tables(text, cause):
     Path("r.txt").write_text(text)
     with pytest.raises(InputError, match=rf"r\.txt.*{cause}"):
-        receiver_count("r.txt", *LINE)
+        receiver_stations("r.txt", *LINE)
 
 
 def test_a_missing_table():
     with pytest.raises(InputError, match="does not exist"):
-        receiver_count("r.txt", *LINE)
+        receiver_stations("r.txt", *LINE)

@@ -11,7 +11,7 @@ from seisbench.earth.acquisition import receiver_positions, shot_positions
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.errors import InputError
 from seisbench.io.position_file import read_positions
-from seisbench.planning.survey import plan_any, sources_of
+from seisbench.planning.survey import plan_any
 
 THREE = [[100, 20], [250, 30], [400, 70]]
 PLAIN, SWAPPED = "100,20\n250,30\n400,70\n", "20,100\n30,250\n70,400\n"
@@ -211,7 +211,7 @@ def test_a_row_for_each_trace_gives_each_shot_and_each_receiver_once(header, wor
     file = saved(header + "".join(TRACES[row] for row in order), words)
     case = Case(problem="acoustic", shape=GRID[0], spacing=10, task="model")
     plan = plan_any(case.replace(shots=file, receivers=file))
-    assert sources_of(plan).tolist() == SHOTS
+    assert plan.geometry.sources.tolist() == SHOTS
     assert receiver_positions(plan.case.receivers, *GRID).tolist() == THREE
 
 

@@ -24,22 +24,22 @@ def trace(shot=1, source_x=100, receiver_x=300, **words):
     }
 
 
-def written(*traces, sample_format=5, endian="big", **file_words):
+def written(*traces, name="in.sgy", sample_format=5, endian="big", **file_words):
     """Sample s of trace t holds 10 t + s. The interval is 4 ms."""
     spec = segyio.spec()
     spec.format, spec.endian, spec.tracecount = sample_format, endian, len(traces)
     spec.samples = 4.0 * np.arange(SAMPLES)
-    with segyio.create("in.sgy", spec) as file:
-        file.bin.update({getattr(BinField, name): value for name, value in file_words.items()})
+    with segyio.create(name, spec) as file:
+        file.bin.update({getattr(BinField, word): value for word, value in file_words.items()})
         for number, words in enumerate(traces):
             file.header[number] = {getattr(TraceField, name): words[name] for name in words}
             file.trace[number] = (10 * number + np.arange(SAMPLES)).astype(file.dtype)
-    return "in.sgy"
+    return name
 
 
-def numbers_of(gathers, shot):
+def numbers_of(gathers, shot, kind="rec"):
     """Which of the file's traces a shot holds."""
-    return (gathers.read(shot)["rec"][0] / 10).tolist()
+    return (gathers.read(shot)[kind][0] / 10).tolist()
 
 
 @pytest.mark.parametrize(("sample_format", "endian"), [(1, "big"), (5, "little"), (3, "big")])
@@ -82,6 +82,54 @@ def test_dead_auxiliary_and_geophone_traces_are_left_out():
     path = written(*(trace(receiver_x=code, TraceIdentificationCode=code) for code in codes))
     assert numbers_of(open_gathers(path), 0) == [0, 2, 5]
     assert open_gathers(path).receivers(0)[:, 0].tolist() == [1, 0, 11]
+
+
+ALL = ("p", "vx", "vy", "vz")
+
+
+def component(code, *place):
+    return trace(*place, TraceIdentificationCode=code)
+
+
+def test_components_go_by_the_standards_codes_in_any_order():
+    places = [(11, 10), (11, 20), (12, 20), (14, 10), (13, 10), (13, 20), (14, 20), (12, 10)]
+    path = written(*(component(code, 1, 100, x) for code, x in places))
+    gathers = open_gathers(path, components=ALL)
+    found = {kind: numbers_of(gathers, 0, kind) for kind in gathers.kinds}
+    assert found == {"p": [0, 1], "vx": [3, 6], "vy": [4, 5], "vz": [7, 2]}
+    assert open_gathers(path, components=("vz",)).kinds == ("vz",)
+    assert open_gathers(path).kinds == ("rec",)
+    with pytest.raises(InputError, match="p and vz at different receivers"):
+        open_gathers(written(component(11), component(12, 1, 100, 5)), components=ALL).read(0)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "signs"),
+    [(0, "", (1, 1)), (1, "", (-1, 1)), (2, "", (1, -1)), (1, ":reverse=vz", (1, -1))],
+)
+def test_compression_and_downward_motion_are_read_as_positive(code, words, signs):
+    path = written(component(11), component(12), ImpulseSignalPolarity=code)
+    gather = open_gathers(path + words, components=ALL).read(0)
+    assert (gather["p"][1, 0], gather["vz"][1, 0] / 11) == signs
+    assert open_gathers(path).read(0)["rec"][1, 0] == 1
+
+
+def test_components_may_lie_in_files_of_their_own():
+    places = [written(component(1), name="h.sgy"), written(component(1), name="z.sgy") + ":as=vz"]
+    assert list(open_gathers(places, components=ALL).read(0)) == ["p", "vz"]
+    places[1] = written(component(12, 1, 100, 5), name="z.sgy")
+    with pytest.raises(InputError, match="differ in the positions within gather 1"):
+        open_gathers(places, components=ALL).receivers(0)
+
+
+def test_node_gathers_are_collected_from_any_order_and_from_several_files(monkeypatch):
+    monkeypatch.setattr(segy_reader, "_TRACES_A_SCAN", 2)
+    traces = [trace(1, 10, 500), trace(1, 10, 700), trace(2, 20, 700), trace(2, 20, 500)]
+    places = [written(*traces), written(trace(3, 30, 900), trace(3, 30, 700), name="more.sgy")]
+    nodes = open_gathers(places, by_node=True)
+    assert nodes.is_reciprocal and nodes.sources.tolist() == [[500, 20], [700, 20], [900, 20]]
+    assert nodes.receivers(1).tolist() == [[10, 10], [20, 10], [30, 10]]
+    assert [numbers_of(nodes, node) for node in range(3)] == [[0, 3], [1, 2, 1], [0]]
 
 
 @pytest.mark.parametrize(
