@@ -80,9 +80,10 @@ def feed_of(plan: Plan, inputs: Inputs, firing: Firing | None = None) -> Feed:
     taps = {name: [t for t in each if t.field in equation.fields()] for name, each in taps.items()}
     for name, values in data.items():
         cells = truth.cells(name)
-        # A source that goes to a field of its own acts from there at every later step.
+        # A fed strain acts at every later step, and a step's wave crosses at most one cell.
         lasts = name == "src" and not {tap.field for tap in taps[name]} & {*equation.fed_fields()}
-        amounts = np.broadcast_to(_amounts(values, equation.second_order or lasts), len(cells))
+        amounts = _amounts(values, equation.second_order or lasts)
+        amounts = np.broadcast_to(amounts * (min(plan.setting.spacing) if lasts else 1), len(cells))
         places = np.ravel_multi_index(tuple(cells.T), plan.setting.shape, mode="clip")
         by_cell = np.bincount(np.unique(places, return_inverse=True)[1], amounts)
         spread = plan.setting.source_strength if name == "src" else 1.0

@@ -78,10 +78,8 @@ class VelocityStress(LinearisedEquation):
 
     def pushed_axes(self) -> list[int]:
         """Those along which the source exerts a force. Its port needs their buoyancy."""
-        source = (
-            self.source() if self.setting.is_reciprocal or self.setting.source_type else list[Tap]()
-        )
-        fed = {tap.field for tap in source}
+        may_push = self.setting.is_reciprocal or self.setting.mechanism == "force"
+        fed = {tap.field for tap in self.source()} if may_push else set()
         return [axis for axis, name in enumerate(self.velocities()) if name in fed]
 
     def tap_at_nodes(self, field: str, scale: float = 1.0, behind: int | None = None) -> Tap:

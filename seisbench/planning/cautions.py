@@ -170,9 +170,8 @@ def check_sources(simulation: Simulation, sources: Array, origin: str) -> None:
         return
     is_pressure = setting.mechanism == "pressure" and not setting.is_reciprocal
     for firing in simulation.firings:
-        if is_pressure or all(
-            vanishes(equation, t) for t in filter(firing.fires, equation.source())
-        ):
+        taps = filter(firing.fires, equation.source())
+        if is_pressure or all(vanishes(equation, tap) for tap in taps):
             what = firing.kinds[0] if setting.is_reciprocal else f"such a {setting.mechanism}"
             raise InputError(
                 f"{origin}: shot {silent[0] + 1} lies on the free surface, where "

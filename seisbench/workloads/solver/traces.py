@@ -104,9 +104,9 @@ class Traces:
 
     def own(self) -> dict[str, NDArray[Any]]:
         """This rank's recorded traces, as (sample, point). They may be views of the tables."""
-        tables = self.tables | (
-            {"srca": self._heard_by_the_source()} if "srca" in self._heard else {}
-        )
+        tables = dict(self.tables)
+        if "srca" in self._heard and self._plan.case.source_array:
+            tables["srca"] = self._heard_by_the_array()
         return {name: self._to_traces[name](tables[name]) for name in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
@@ -126,10 +126,8 @@ class Traces:
         """Which source or receiver each column of a table belongs to."""
         return self._points[name].numbers
 
-    def _heard_by_the_source(self) -> NDArray[Any]:
+    def _heard_by_the_array(self) -> NDArray[Any]:
         """An array gives one trace, which its first element holds. Collective."""
         table, plan = self.tables["srca"], self._plan
-        if not plan.case.source_array:
-            return table
         trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
         return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
