@@ -138,8 +138,10 @@ def fair_sample(geometry: Geometry, count: int, case: Case) -> Indices:
     if geometry.sources.shape[1] == 3:  # in a lattice, all the middles could lie on one line
         chosen = ends[:-1] + (np.diff(ends) * ((0.5 + numbers * _GOLDEN) % 1)).astype(int)
     receivers, owed = geometry.receiver_counts(), 0.0
-    for number, (start, stop) in enumerate(itertools.pairwise(ends)):
-        owed += receivers[start:stop].mean()
+    # The second pass chooses again, to make up what the last choices of the first left over.
+    for is_first, number in itertools.product((True, False), range(count)):
+        start, stop = ends[number : number + 2]
+        owed += receivers[start:stop].mean() if is_first else receivers[chosen[number]]
         apart = abs(np.arange(start, stop) - chosen[number])
         chosen[number] = start + np.lexsort((apart, abs(receivers[start:stop] - owed)))[0]
         owed -= receivers[chosen[number]]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers import require_pocl
 from scipy.ndimage import gaussian_filter, laplace
-from small_survey import CASE, SHAPE, distance, with_blob
+from small_survey import CASE, SHAPE, WINDOWED, distance, with_blob
 
 import seisbench
 from seisbench import run_survey, simulate
@@ -137,7 +137,7 @@ def test_direct_waves_are_muted_in_the_image_but_count_in_the_misfit():
 def test_the_image_is_the_same_however_it_is_computed(keys):
     if keys.get("backend") == "opencl":
         require_pocl()
-    case = CASE.replace(shots=2)
+    case = WINDOWED.replace(shots=2, model="random")
     result = run_survey(case.replace(**keys))
     assert result.record.status == "ok" and result.record.certificate.error < 1e-10
     assert (result.record.gradient.strategy == "checkpoints") == ("memory" in keys)

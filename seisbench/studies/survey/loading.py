@@ -15,7 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ArrayRole
+from seisbench.earth.file_model import FileModel
 from seisbench.earth.model import Array, Box, Fields, HeldBox, Model, SmoothedModel
+from seisbench.errors import InputError
+from seisbench.io.input_file import stamp
 from seisbench.planning.memory import SLAB_PLANES, holds_window
 from seisbench.planning.plan import Plan
 from seisbench.planning.windows import moved
@@ -57,6 +60,8 @@ class Loader:
         if not plan.windows.move:
             self._entered = plan.windows.box(0), 0
         self._unwanted = threading.Event()
+        files = plan.model.files.values() if isinstance(plan.model, FileModel) else ()
+        self._stamps = [stamp(file.path) for file in files if file.path]
 
     def each(
         self,
@@ -97,12 +102,22 @@ class Loader:
             window = self._window(shot, smooth)
             if self._spare:
                 self._propagator.work_out(window, self._spare)
+            self._check_files()
         corner = np.multiply([span.start for span in box], plan.setting.spacing)
         receivers, observed = np.empty((0, len(box))), {}
         if self._group.is_root:
             receivers = plan.geometry.receivers(shot) - corner
             observed = dict(data.read(shot)) if data else {}
         return window, Loaded(shot, plan.geometry.sources[shot] - corner, receivers, observed)
+
+    def _check_files(self) -> None:
+        """Each window is read afresh, and one sum must not mix two models."""
+        for before in self._stamps:
+            if stamp(str(before.path)) != before:
+                raise InputError(
+                    f"{before.path} was changed while the survey ran",
+                    "repeat the command, which goes on if the values are as they were",
+                )
 
     def _enter(
         self, future: Future[tuple[Model | None, Loaded]], smooth: float, phases: Phases
