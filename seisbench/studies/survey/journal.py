@@ -8,7 +8,7 @@ finished only if both are there. Every file and line has a checksum.
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,27 +131,29 @@ class Journal:
         """Tallies of the shots whose work is all there, each shot once. The others run again."""
         tallies: list[Tally] = []
         with explained(self.folder):
-            unclaimed = self._whole_shots()
+            is_whole, counted = self._check_files(), set[int]()
             for path in sorted(self.folder.glob("*.tally")):
                 shots, latest = [], None
                 for latest in _entries(path):
-                    shots += [shot for shot in latest.shots if shot.number in unclaimed]
-                    unclaimed -= {shot.number for shot in latest.shots}
+                    (shot,) = latest.shots
+                    # One that ran again, after a file was damaged, is in two tallies.
+                    if shot.number not in counted and is_whole(shot.number):
+                        counted.add(shot.number)
+                        shots.append(shot)
                 if latest and shots:
                     tallies.append(latest.model_copy(update={"shots": shots}))
         return tallies
 
-    def _whole_shots(self) -> set[int]:
-        """Those whose gather, or whose part of the stack, is sound. Damaged files are removed."""
+    def _check_files(self) -> Callable[[int], bool]:
+        """Remove damaged ones. Gives a test of whether a shot's gather or image is all there."""
         for gather in map(self.gather, self.gathered_shots()):
             if not gather.is_sound():
                 gather.path.unlink(missing_ok=True)
         if not self.stack.names:
-            return self.gathered_shots()
-        shots = range(self._plan.shots)
-        boxes = (self._plan.windows.covered(s) for s in shots for _ in range(self._firings))
-        is_stacked = self.stack.recover(boxes).reshape(len(shots), -1).all(axis=1)
-        return set(np.flatnonzero(is_stacked).tolist())
+            return self.gathered_shots().__contains__
+        is_stacked, covered = self.stack.recover(), self._plan.windows.covered
+        firings = range(self._firings)
+        return lambda shot: all(is_stacked(self.term(shot, n), covered(shot)) for n in firings)
 
 
 def _checksum(path: Path, entry: bytes) -> bytes:

@@ -9,7 +9,8 @@ that no window has reached has no file.
 import itertools
 import math
 import shutil
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -49,17 +50,15 @@ class Tiles:
     terms: int = 0
     """How many terms a tile keeps account of."""
 
-    def touching(self, box: Box) -> list[Tile]:
-        pairs = zip(box, self.tile_shape, strict=True)
-        return [*itertools.product(*(range(s.start // n, -(-s.stop // n)) for s, n in pairs))]
-
-    def reached(self, boxes: Iterable[Box]) -> dict[Tile, list[int]]:
-        """The tiles that any of the boxes touches, each with the numbers of those that do."""
-        found: dict[Tile, list[int]] = {}
-        for number, box in enumerate(boxes):
-            for tile in self.touching(box):
-                found.setdefault(tile, []).append(number)
-        return found
+    def touching(self, *boxes: Box) -> list[Tile]:
+        spans = {
+            tuple(
+                range(s.start // n, -(-s.stop // n))
+                for s, n in zip(box, self.tile_shape, strict=True)
+            )
+            for box in boxes
+        }
+        return sorted({tile for each in spans for tile in itertools.product(*each)})
 
     def box(self, tile: Tile) -> Box:
         axes = zip(tile, self.tile_shape, self.grid, strict=True)
@@ -94,39 +93,39 @@ class Stack(Tiles):
         """`values` cover `part` of the tile."""
         file = self.file(tile)
         with explained(file.path), atomic.draft_of(file.path, shared=True, copies=False) as draft:
-            terms = np.zeros(self.terms, bool)
-            sums = {name: np.zeros(file.shape) for name in self.names}
-            if file.path.exists():
-                if not file.is_sound():  # a new checksum would hide the damage
-                    raise OSError("it has been damaged")
-                terms, sums = self._terms(file), {n: old[:] for n, old in file.open().items()}
-            if not terms[term]:
-                terms[term] = True
+            if not file.path.exists():
+                bits = bytearray(file.header_bytes)
+                sums = {name: np.zeros(file.shape) for name in self.names}
+            elif file.is_sound():
+                bits = bytearray(file.header())
+                sums = {name: old[:] for name, old in file.open().items()}
+            else:  # a new checksum would hide the damage
+                raise OSError("it has been damaged")
+            if not _has(bits, term):
+                bits[term // 8] |= 1 << term % 8
                 with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
                     for name, total in sums.items():
                         total[window(file.shape, self.box(tile), part)] += values[name]
-            file.write_draft(draft, sums, np.packbits(terms).tobytes())
+            file.write_draft(draft, sums, bytes(bits))
 
-    def recover(self, boxes: Iterable[Box]) -> NDArray[np.bool_]:
-        """For each term, which covers its one of `boxes`, whether all its tiles have it.
+    def recover(self) -> Callable[[int, Box], bool]:
+        """Gives a test of whether a term is in all the tiles that its box touches.
 
         Damaged tiles are removed, and so are the turns and drafts of writers that were killed.
         """
         for turn in self.folder.glob(".*"):
             shutil.rmtree(turn, ignore_errors=True)
-        written, is_whole = self.written(), np.ones(self.terms, bool)
-        for tile, terms in self.reached(boxes).items():
-            file, has = self.file(tile), np.zeros(self.terms, bool)
-            if tile in written:
-                if file.is_sound():
-                    has = self._terms(file)
-                else:
-                    file.path.unlink()
-            is_whole[terms] &= has[terms]
-        return is_whole
+        held: dict[Tile, bytes] = defaultdict(bytes)
+        for tile in self.written():
+            if (file := self.file(tile)).is_sound():
+                held[tile] = file.header()
+            else:
+                file.path.unlink()
+        return lambda term, box: all(_has(held[tile], term) for tile in self.touching(box))
 
-    def _terms(self, file: ArrayFile) -> NDArray[np.bool_]:
-        return np.unpackbits(np.frombuffer(file.header(), np.uint8), count=self.terms).astype(bool)
+
+def _has(bits: bytes | bytearray, term: int) -> bool:
+    return bool(bits and bits[term // 8] >> term % 8 & 1)
 
 
 def stack_of(plan: Plan, folder: Path) -> Stack:
