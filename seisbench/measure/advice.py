@@ -38,6 +38,8 @@ def cache_advice(plan: Plan, metrics: Metrics, machine: Machine) -> Iterator[str
 def _out_of_cache(plan: Plan, metrics: Metrics, machine: Machine) -> str:
     """A grid with as many axes, whose arrays take several times the caches."""
     wanted_bytes = _TIMES_THE_CACHE * (machine.cache_bytes or 0) * machine.nodes
+    if plan.windows.move:
+        return f"try windows whose arrays take {size(wanted_bytes)} or more"
     if not plan.case.model:  # The user's own model fixes the grid.
         return f"try a model whose arrays take {size(wanted_bytes)} or more"
     ndim = plan.setting.ndim

@@ -61,9 +61,13 @@ def _of_the_limits(plan: Plan, world: World) -> Iterator[CannotRunError]:
 
 
 def _smaller(plan: Plan) -> str:
-    if plan.points < _MOSTLY_LAYER * math.prod(plan.model.shape):
-        return "a smaller grid"
-    return f"an --nbl under {plan.setting.nbl:,}, as most points absorb, or a smaller grid"
+    grid = "a smaller grid"
+    if plan.case.task:
+        windows = "a smaller --aperture" if plan.windows.move else "windows (--aperture)"
+        grid = f"{windows}, a lower --max-offset, more --ranks-per-shot, {grid}"
+    if plan.points < _MOSTLY_LAYER * math.prod(plan.windows.shape):
+        return grid
+    return f"an --nbl under {plan.setting.nbl:,}, as most points absorb, or {grid}"
 
 
 def _gradients_remedy(plan: Plan) -> str:
