@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from forking import FORK_SERVER
+from forking import FORK_SERVERS
 from kept_kernels import KeptKernels
 
 
@@ -44,11 +44,11 @@ def pytest_configure(config):
     os.environ["OMP_NUM_THREADS"] = "1"
     # A suite in the background of a shell ignores Ctrl-C, and so would all that it starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    config.add_cleanup(FORK_SERVER.stop)
+    config.add_cleanup(FORK_SERVERS.stop)
 
 
 def pytest_collection_finish():
-    FORK_SERVER.environment = dict(os.environ)  # Some of the tests' imports set variables.
+    FORK_SERVERS.environment = dict(os.environ)  # Some of the tests' imports set variables.
     # Devito collects garbage for each operator, which would search every module and test.
     gc.freeze()
 

@@ -1,20 +1,24 @@
 """Starting Python as a fork of a process that has already done the imports.
 
-The child is a process of its own, with real streams and a real exit status. The server has run
-no command and has started neither MPI nor OpenMP, so a child inherits nothing but modules.
+The child is a process of its own, with real streams and a real exit status. Under mpirun it is a
+real rank. The server has run no command and has started neither MPI nor OpenMP, so a child inherits
+nothing but modules.
 """
 
 import atexit
+import ctypes
+import fcntl
 import gc
-import json
+import marshal
 import os
 import runpy
+import select
+import shutil
 import signal
 import socket
 import subprocess
 import sys
-import threading
-from contextlib import suppress
+import tempfile
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -25,83 +29,59 @@ READ_LATER = (
     *("SEISBENCH_", "SLURM", "SBATCH_", "PYTEST_", "COLUMNS"),
     *("OMP_WAIT_POLICY", "CUDA_CACHE_DISABLE"),
 )
-# Commands import these once they are under way.
-LIBRARIES = ("scipy.interpolate", "scipy.ndimage", "scipy.optimize", "scipy.special")
+# Commands import these once they are under way, and ranks that call into a test file the last.
+LIBRARIES = ("scipy.interpolate", "scipy.ndimage", "scipy.optimize", "scipy.special", "pytest")
 # The first would run a command, and the others load their vendors' libraries.
 NOT_IMPORTED = ("seisbench.__main__", "seisbench.backends.gpu.")
-MOST_BYTES = 2**20
+MOST_BYTES, MOST_FILES = 2**20, 64
+CLIENT = Path(__file__).with_name("fork_client.py")
 
 
-class Server:
-    """One pytest worker's server, which starts on first use and runs one child at a time."""
+class Servers:
+    """One pytest worker's two servers. Each starts on first use.
+
+    Odd and even ranks have one each, so that they differ in their hashes and addresses as real
+    ranks do.
+    """
 
     def __init__(self):
         self.environment = None
-        self._line, self._process, self._busy = None, None, threading.Lock()
+        self._running = {}
 
-    def suits(self, environment):
-        if self.environment is None or self._busy.locked():
+    def suit(self, environment):
+        if self.environment is None:
             return False
         changes = environment.items() ^ self.environment.items()
         return all(name.startswith(READ_LATER) for name, _ in changes)
 
-    def run(self, words, environment, timeout):
-        """What `subprocess.run` would give for `python WORDS`: a script or -c, and arguments."""
-        with self._busy:
-            if not self._process:
-                self._start()
-            pipes = os.pipe(), os.pipe()
-            request = [words, environment, str(Path.cwd()), list(os.sched_getaffinity(0))]
-            socket.send_fds(self._line, [json.dumps(request).encode()], [w for _, w in pipes])
-            for _, writing_end in pipes:
-                os.close(writing_end)
-            said = [_Reader(reading_end) for reading_end, _ in pipes]
-            try:
-                self._line.settimeout(timeout)
-                status = int(self._line.recv(32))
-                return subprocess.CompletedProcess(words, status, *(s.text(timeout) for s in said))
-            except BaseException:
-                self.stop()
-                raise
+    def python(self, rank):
+        """The words that take the place of `python`, before a script or -c."""
+        if rank % 2 not in self._running:
+            self._running[rank % 2] = self._start()
+        return [sys.executable, "-SP", CLIENT, self._running[rank % 2][1]]
 
     def stop(self):
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
-            self._line.close()
-            self._process = None
+        for process, address in self._running.values():
+            process.communicate()
+            shutil.rmtree(address.parent)
 
     def _start(self):
-        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(theirs.fileno())],
+        address = Path(tempfile.mkdtemp(prefix="seisbench-forks-"), "socket")
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(str(address))
+            listener.listen()
+            process = subprocess.Popen(
+                [sys.executable, "-P", __file__, str(listener.fileno())],
                 env=self.environment,
                 cwd="/",
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[listener.fileno()],
             )
-        self._process.stdout.close()
+        return process, address
 
 
-FORK_SERVER = Server()
-
-
-class _Reader(threading.Thread):
-    def __init__(self, descriptor):
-        super().__init__(daemon=True)
-        self._descriptor, self._text = descriptor, None
-        self.start()
-
-    def run(self):
-        with os.fdopen(self._descriptor) as pipe:
-            self._text = pipe.read()
-
-    def text(self, timeout):
-        self.join(timeout)
-        assert self._text is not None, "the output is not text, or a descendant holds it open"
-        return self._text
+FORK_SERVERS = Servers()
 
 
 def _preload():
@@ -122,41 +102,47 @@ def _has_started_mpi():
     return "mpi4py.MPI" in sys.modules and sys.modules["mpi4py.MPI"].Is_initialized()
 
 
-def _serve(line):
-    """Returns only in a child, with the words that it is to run."""
-    while True:
-        request, streams, *_ = socket.recv_fds(line, MOST_BYTES, 2)
-        if not request:
-            os._exit(0)
-        if not (child := os.fork()):
-            line.close()
-            return _become(streams, *json.loads(request))
-        for stream in streams:
-            os.close(stream)
-        line.send(b"%d" % _wait_for(child))
+def _serve(listener):
+    """Returns only in a child, with the words that it is to run. It ends when its stdin does."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as line:
+            if not os.fork():
+                listener.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                request, files, *_ = socket.recv_fds(line, MOST_BYTES, MOST_FILES)
+                numbers, words, environment, folder, cpus = marshal.loads(request)
+                if child := os.fork():
+                    _watch(child, line, is_a_rank="PMI_RANK" in environment)
+                line.close()
+                _take_over(files, numbers)
+                os.environ.clear()
+                os.environ.update(environment)
+                os.chdir(folder)
+                os.sched_setaffinity(0, cpus)
+                return words
+    os._exit(0)
 
 
-def _wait_for(child):
-    def pass_on(number, _frame):
-        with suppress(ProcessLookupError):
-            os.kill(child, number)
-        os._exit(1)
+def _watch(child, line, is_a_rank):
+    """Tell the client how the child ended; or end the child if mpirun or a test ends the client."""
+    try:
+        if line in select.select([line, os.pidfd_open(child)], [], [])[0]:
+            os.kill(child, signal.SIGKILL if is_a_rank else signal.SIGTERM)
+        else:
+            line.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    finally:
+        os._exit(0)
 
-    signal.signal(signal.SIGTERM, pass_on)
-    _, status = os.waitpid(child, 0)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    return os.waitstatus_to_exitcode(status)
 
-
-def _become(streams, words, environment, folder, cpus):
-    for number, stream in enumerate(streams, start=1):
-        os.dup2(stream, number)
-        os.close(stream)
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(folder)
-    os.sched_setaffinity(0, cpus)
-    return words
+def _take_over(files, numbers):
+    """Give the files the numbers that they have in the client."""
+    out_of_the_way = [fcntl.fcntl(file, fcntl.F_DUPFD, max(*numbers, *files) + 1) for file in files]
+    for file in files:
+        os.close(file)
+    for file, number in zip(out_of_the_way, numbers, strict=True):
+        os.dup2(file, number)
+        os.close(file)
 
 
 def _run(words):
@@ -172,10 +158,12 @@ def _run(words):
 
 def _leave_early(statuses):
     """Spare a child the tenth of a second that Python takes to free all these modules."""
-    if statuses and isinstance(statuses[0], int) and not _has_started_mpi():
+    if statuses and isinstance(statuses[0], int):
         sys.stdout.flush()
         sys.stderr.flush()
-        os._exit(statuses[0])
+        if _has_started_mpi() and not sys.modules["mpi4py.MPI"].Is_finalized():
+            sys.modules["mpi4py.MPI"].Finalize()
+        ctypes.CDLL(None).exit(statuses[0])  # MPICH takes leave of mpirun in an exit handler.
 
 
 def main():
@@ -184,6 +172,7 @@ def main():
     _preload()
     try:
         _run(_serve(socket.socket(fileno=int(sys.argv[1]))))
+        statuses.append(0)
     except SystemExit as leaving:
         statuses.append(leaving.code)
         raise

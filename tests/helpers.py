@@ -6,10 +6,11 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import pytest
-from forking import FORK_SERVER
+from forking import FORK_SERVERS
 
 from seisbench import Case
 from seisbench.backends.lowered import graph_for
@@ -37,33 +38,32 @@ def launch(command, ranks=1, env=None, timeout=240, status=0):
         except BaseException:
             process.terminate()  # mpirun passes this on to its ranks, which SIGKILL would orphan
             raise
-    return _checked(subprocess.CompletedProcess(words, process.returncode, stdout, stderr), status)
+    if status is not None:
+        assert process.returncode == status, f"exit {process.returncode}\n{stdout}\n{stderr}"
+    return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
 
 def python(*words, ranks=1, env=None, timeout=240, status=0, fresh=False):
-    """`python WORDS`, as `launch` runs it, but one rank is a fork with its imports already done.
+    """`python WORDS`, as `launch` runs it, but each rank is a fork with its imports already done.
 
     A test of start-up, imports, limits or memory asks for a `fresh` process.
     """
-    environment = {**os.environ, **(env or {})}
-    if fresh or ranks > 1 or not FORK_SERVER.suits(environment):
+    if fresh or not FORK_SERVERS.suit({**os.environ, **(env or {})}):
         return launch([sys.executable, *words], ranks, env, timeout, status)
-    return _checked(FORK_SERVER.run(list(map(str, words)), environment, timeout), status)
-
-
-def _checked(done, status):
-    if status is not None:
-        assert done.returncode == status, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-    return done
+    command = [*FORK_SERVERS.python(0), *words]
+    if ranks > 1:
+        each = ([":", "-n", 1, *FORK_SERVERS.python(rank), *words] for rank in range(1, ranks))
+        command = [BIN / "mpirun", "-n", 1, *command, *chain(*each)]
+    return launch(command, 1, env, timeout, status)
 
 
 def call_in(test_file, code, **options):
     """Run `code` among the names of a test file, in a process of its own or on several ranks."""
     file = Path(test_file)
-    folders = {"PYTHONPATH": f"{file.parent}:{ROOT / 'tests'}:{ROOT}"}
-    # Searching the imported modules for garbage would take each rank a third of a second.
-    imports = f"import gc; gc.disable(); from {file.stem} import *; gc.freeze(); gc.enable()"
-    launch([sys.executable, "-c", f"{imports}; {code}; gc.freeze()"], env=folders, **options)
+    folders = [str(file.parent), str(ROOT / "tests"), str(ROOT)]
+    python(
+        "-c", f"import sys; sys.path[:0] = {folders}; from {file.stem} import *; {code}", **options
+    )
 
 
 def cli(*arguments, **options):

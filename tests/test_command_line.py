@@ -20,7 +20,9 @@ SMALL = "-P acoustic -d 40 30 -so 4 --steps 60 -a off"
 
 
 def test_four_ranks_answer_in_fifteen_lines_from_a_cold_cache():
-    done = cli("run -P tti", ranks=4, env={"SEISBENCH_CACHE": str(Path("cache").absolute())})
+    done = cli(
+        "run -P tti", ranks=4, env={"SEISBENCH_CACHE": str(Path("cache").absolute())}, fresh=True
+    )
     assert len((done.stdout + done.stderr).splitlines()) <= 15
     assert re.search(r"GPts/s.*verdict\ntti .* ok\n", done.stdout)
 

@@ -30,6 +30,15 @@ def test_a_fork_says_and_ends_as_a_fresh_process_does(ending, status):
     assert (forked.stdout, forked.stderr) == (fresh.stdout, fresh.stderr)
 
 
+def test_forks_are_the_ranks_of_one_job_and_differ_in_their_hashes():
+    code = (
+        "from seisbench.machine.world import current_world\n"
+        "hashes = current_world().gather(hash('a word'))\n"
+        "if hashes: print(len(hashes), len(set(hashes)))"
+    )
+    assert python("-c", code, ranks=3, timeout=60).stdout == "3 2\n"
+
+
 def test_a_variable_that_is_read_at_the_start_gets_a_fresh_process():
     code = "import sys; print('seisbench' in sys.modules)"
     assert python("-c", code).stdout == "True\n"

@@ -49,7 +49,7 @@ def test_each_halo_mode(mode):
 
 @pytest.mark.slow
 def test_the_headline_command():
-    result = cli("run -P tti --json", ranks=4)
+    result = cli("run -P tti --json", ranks=4, fresh=True)
     (record,) = json.loads(result.stdout)
     assert (record["status"], record["machine"]["ranks"]) == ("ok", 4)
     assert record["tuning"]["origin"] in ("searched", "remembered")
@@ -96,8 +96,8 @@ def test_a_lone_process_needs_no_mpi_library(tmp_path):
 @pytest.mark.slow
 def test_no_rank_holds_the_whole_grid():
     flags = "-P acoustic -d 6000 4000 -so 4 --steps 2 --repeats 1 -a off --model random"
-    small = run_json(flags.replace("6000 4000", "60 40"), ranks=4)[0]["metrics"]
-    large = run_json(flags, ranks=4)[0]["metrics"]
+    small = run_json(flags.replace("6000 4000", "60 40"), ranks=4, fresh=True)[0]["metrics"]
+    large = run_json(flags, ranks=4, fresh=True)[0]["metrics"]
     one_field = 4 * large["points"]
     # Three arrays in all, and slabs in passing; a whole field on each rank would make it seven.
     assert large["peak_memory_bytes"] - small["peak_memory_bytes"] < 5.5 * one_field

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from helpers import cli, launch, run_json
+from helpers import cli, launch, python, run_json
 
 import seisbench
 from seisbench.earth.acquisition import ricker
@@ -40,7 +40,7 @@ def test_slabs_from_four_ranks_make_the_serial_field(operator):
     flags = f"-P viscoacoustic -op {operator} -d 11 13 12 -n 3 {SMALL} --save-fields"
     (serial,) = run_json(flags)
     words = ["run", *flags.split(), "--topology", "2,1,2", "-o", "out.h5"]
-    launch([sys.executable, "-c", THIN_SLABS, *words], ranks=4)
+    python("-c", THIN_SLABS, *words, ranks=4)
     found = load_fields("out.h5", seisbench.load("out.h5")[0].id)
     expected = load_fields("results", serial["id"])
     assert found.keys() == expected.keys() != set()

@@ -1,10 +1,9 @@
 """Each rank's sections and messages in the record, against the geometry of its subdomain."""
 
 import json
-import sys
 
 import pytest
-from helpers import cli, launch, require_pocl, run_json
+from helpers import cli, python, require_pocl, run_json
 
 pytestmark = pytest.mark.slow
 
@@ -58,7 +57,7 @@ def test_a_time_tile_sends_once_a_tile_and_a_gradient_counts_its_way_back():
 def test_a_rank_that_is_held_up_is_blamed():
     """Its steps are long, so that on a busy machine it still never waits for the other."""
     flags = "run -P acoustic -d 4000 4000 -n 2 -so 4 --steps 12 -a off --repeats 1 -o out"
-    launch([sys.executable, "-c", STOPPING, *flags.split()], ranks=2, timeout=120)
+    python("-c", STOPPING, *flags.split(), ranks=2, timeout=120)
     assert "because rank 1 on " in cli("show out --details").stdout
 
 
@@ -74,7 +73,7 @@ pairing.groupby = lambda cases, _key: [(None, cases)]
 main()
 """
     flags = f"run {PLAIN} --variant tuned --variant reference --json"
-    output = launch([sys.executable, "-c", code, *flags.split()], ranks=2, timeout=200).stdout
+    output = python("-c", code, *flags.split(), ranks=2, timeout=200).stdout
     reference, tuned = json.loads(output)
     assert (reference["case"]["topology"], tuned["case"]["topology"]) == ([2, 1], [1, 2])
     assert tuned["metrics"]["speedup"] and tuned["metrics"]["field_error"] < 1e-4
