@@ -78,6 +78,11 @@ class Stage:
             count += len(each.values)
         return count
 
+    def giving(self, values: Values) -> "Stage":
+        """The stage with other new values. It keeps only what those need."""
+        keepable = [statement.values for statement in self.kept]
+        return make_stage(self.name, self.expressions, values, keepable, self.region)
+
     def reach(self, profiles_too: bool = False) -> int:
         """The depth of halo that it needs, if each statement is computed on a whole box."""
         return max(
@@ -224,9 +229,7 @@ def components(stage: Stage) -> list[Stage]:
     """
 
     def only(arrays: list[GridArray]) -> Stage:
-        values = {array: root for array, root in stage.update.values.items() if array in arrays}
-        keepable = [statement.values for statement in stage.kept]
-        return make_stage(stage.name, stage.expressions, values, keepable, stage.region)
+        return stage.giving({a: root for a, root in stage.update.values.items() if a in arrays})
 
     groups: list[tuple[list[GridArray], set[object]]] = []
     for array, root in stage.update.values.items():

@@ -144,10 +144,12 @@ class Lowered:
 
     def _derived_adjoint(self, name: str, correlating: bool) -> Step:
         s = Tracer(self._equation, self.symbols, ArrayRole.PERTURBED, keeps_derivatives=True)
+        taps = itertools.chain(self._equation.source(), *self._equation.receivers().values())
+        tapped = {tap.field for tap in taps}
         if correlating:
-            return transposed(self._perturbed(s, "perturbed"), name)
+            return transposed(self._perturbed(s, "perturbed"), name, tapped)
         self._equation.step(s)
-        return transposed(self._stages(s, "perturbed"), name)
+        return transposed(self._stages(s, "perturbed"), name, tapped)
 
     def _images_behind(self, reverse: TimeLoop) -> Fetch:
         """An equation's `gradient` may read each image one point behind."""
@@ -168,13 +170,15 @@ class Lowered:
             raise InputError("the equation's step makes no update", "call s.update in it")
         node, step = self.symbols.node, Step()
         keepable = [{array: node(value) for array, value in group.items()} for group in s.kept]
+        whole = (n for n, update in enumerate(s.updates) if update.region == WHOLE_GRID)
+        last = {field: number for number in whole for field in s.updates[number].new}
         for number, (new, _, region) in enumerate(s.updates):
-            everywhere = region == WHOLE_GRID
-            advances = everywhere and self._equation.second_order
+            advances = region == WHOLE_GRID and self._equation.second_order
             formulas = dict(besides.get(number, {}))
             for field, value in new.items():
                 target = s.wavefield(field).earlier() if advances else s.wavefield(field)
-                formulas[target] = value + scattered.get(field, 0) if everywhere else value
+                is_last = last.get(field) == number
+                formulas[target] = value + scattered.get(field, 0) if is_last else value
             values = {array: node(value) for array, value in formulas.items()}
             stage = make_stage(
                 f"{name}{number}", self.symbols.expressions, values, keepable, region

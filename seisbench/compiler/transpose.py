@@ -7,7 +7,7 @@ adjoint gathers as the step does, and needs no atomic update.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,13 +26,17 @@ from seisbench.compiler.graph import Stage, Swap, Values, make_stage
 from seisbench.errors import UnsupportedError
 
 _INPUTS = (*WAVEFIELDS, ArrayRole.PERTURBATION)
+_CARRIERS = (ArrayRole.ADJOINT, ArrayRole.KEPT)
 _REMEDY = "use -op forward, or make the step linear"
 
 
-def transposed(step: Sequence[Stage | Swap], name: str) -> list[Stage | Swap]:
+def transposed(
+    step: Sequence[Stage | Swap], name: str, tapped: Collection[str]
+) -> list[Stage | Swap]:
     """The step's transpose, on the adjoint wavefields.
 
     Where the step reads a perturbation, the transpose adds to that perturbation's image.
+    `tapped` names the wavefields that a source or a receiver touches.
     """
     names = (f"{name}{number}" for number in itertools.count())
     if _is_leapfrog(step):
@@ -42,7 +46,29 @@ def transposed(step: Sequence[Stage | Swap], name: str) -> list[Stage | Swap]:
     result: list[Stage | Swap] = []
     for item in reversed(step):
         result += [_swap(item)] if isinstance(item, Swap) else _in_place(item, names)
-    return result
+    return _without_clearing(result, tapped)
+
+
+def _without_clearing(step: list[Stage | Swap], tapped: Collection[str]) -> list[Stage | Swap]:
+    """A wavefield that only carries values between two stages has an adjoint that ends as zero.
+
+    That zero need not be stored, as the next step can start afresh in place of adding to it.
+    """
+    stages = [item for item in step if isinstance(item, Stage)]
+    if len(stages) < len(step):
+        return step
+    for array in sorted({a for stage in stages for a in stage.update.values}, key=str):
+        places = [n for n, stage in enumerate(stages) if array in stage.arrays]
+        first, last = stages[places[0]], stages[places[-1]]
+        expressions, zero = last.expressions, last.expressions.number(0.0)
+        is_cleared = last.update.values.get(array) == zero and array.name not in tapped
+        is_gathered = array in first.update.values and first is not last
+        if is_cleared and is_gathered and first.region == last.region == WHOLE_GRID:
+            afresh = {expressions.load(array): zero}
+            values = {a: expressions.substituted(n, afresh) for a, n in first.update.values.items()}
+            rest = {a: node for a, node in last.update.values.items() if a != array}
+            stages[places[0]], stages[places[-1]] = first.giving(values), last.giving(rest)
+    return [stage for stage in stages if stage.update.values]
 
 
 def _is_leapfrog(step: Sequence[Stage | Swap]) -> bool:
@@ -200,13 +226,22 @@ class _Pullback:
         return [(weight, expressions.product([node, factor]))]
 
     def _keep_those_read_about(self, shares: list[_Share]) -> None:
-        """A value that several points need is computed once, and not once for each of them."""
+        """A value that several points need is computed once, and not once for each of them.
+
+        A statement is computed wherever any of its values is needed, so values share one only if
+        they read the same wavefields.
+        """
+        expressions = self._expressions
         offsets: dict[int, set[Offset]] = defaultdict(set)
         for share in shares:
             offsets[share.node].add(share.offset)
-        together = {}
+        groups: dict[frozenset[GridArray], Values] = {}
         for node, places in offsets.items():
-            if len(places) > 1 and self._expressions[node].operands and node not in self._kept:
+            if len(places) > 1 and expressions[node].operands and node not in self._kept:
                 array = GridArray(ArrayRole.KEPT, f"t{len(self._kept)}")
-                together[array], self._kept[node] = node, self._expressions.load(array)
-        self.keepable.append(together)  # in one statement, as they have much in common
+                self._kept[node] = expressions.load(array)
+                read = frozenset(a for a, _ in expressions.loads([node]) if a.role in _CARRIERS)
+                tied = [arrays for arrays in groups if arrays & read]
+                earlier = {a: value for arrays in tied for a, value in groups.pop(arrays).items()}
+                groups[read.union(*tied)] = earlier | {array: node}
+        self.keepable += groups.values()
