@@ -11,9 +11,9 @@ model, and the step conserves it.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -39,8 +39,9 @@ from seisbench.physics.staggered import StaggeredEquation, average
 from seisbench.physics.weights import midpoint_weights, staggered_limit
 
 Arrays = Callable[[str], Expr]
-"""Gives the coefficient of a name, or its perturbation."""
+"""Gives the array of a name, as `Scheme.field` and `Scheme.coefficient` do."""
 
+_TO_NODES, _FROM_NODES = -1, 1
 _FAINT = 0.01  # of ε or δ
 _POINTS_READ_AT_ONCE = 2**19
 
@@ -63,24 +64,16 @@ class ElasticTTI(Elastic):
     def why_no_cpml(cls, time_order: int) -> str | None:
         return None
 
-    @cached_property
-    def _midpoint_weights(self) -> list[float]:
-        """J along one axis. There and back, it reaches little further than a derivative."""
-        order = self.setting.space_order
-        return midpoint_weights(order // 4 * 2 + 2)
-
     def fields(self) -> list[str]:
-        return super().fields() + [_strain(pair) for pair in self.pairs()]
+        strains = ["e" + suffix(pair) for pair in self.pairs()]
+        return super().fields() + strains + ["coupling" + suffix(p) for p in self.shear_pairs()]
 
     def stagger(self, field: str) -> tuple[int, ...]:
-        shear = {_strain(pair): pair for pair in self.shear_pairs()}
+        shear = {"e" + suffix(pair): pair for pair in self.shear_pairs()}
         return shear.get(field) or super().stagger(field)
 
-    def reach(self) -> int:
-        return max(super().reach(), 2 * len(self._midpoint_weights) - 1)
-
     def reach_of_a_step(self) -> int:
-        return 2 * super().reach() + self.reach()
+        return 4 * self.reach()
 
     def parameters(self, medium: Fields) -> Fields:
         return {name: medium[name] for name in ("vp", "vs", "rho")}
@@ -149,34 +142,49 @@ class ElasticTTI(Elastic):
         return StaggeredEquation.coefficients(self, medium) | arrays
 
     def step(self, s: Scheme) -> None:
+        """Strains and couplings go through memory, so each pass has a short reach on any device."""
         known, stress = s.coefficient, {pair: s.field(self.stress(pair)) for pair in self.pairs()}
         self.accelerate(s, self._divergence(s, stress))
-        s.update(_as_fields(_scaled(known, "root", self.strain_rate(s))))
+        s.update(_named("e", _scaled(known, "root", self.strain_rate(s))))
         self.cpml.stretch(s, partial(self._deform, s), of_stress=False)
 
-        strain = {pair: s.field(_strain(pair)) for pair in self.pairs()}
-        nodal = self._nodal_stress(s, known, _scaled(known, "scale", self._to_nodes(s, strain)))
-        coupled = self._from_nodes(s, _scaled(known, "scale", nodal))
-        new = _sum(stress, _scaled(known, "root", _sum(coupled, _shear(strain))))
-        s.update(self._masked(s, new), {"strain" + suffix(p): e for p, e in strain.items()})
+        strain = _read(s.field, "e", self.pairs())
+        s.update(
+            _named("coupling", self._interpolated(s, _shear(strain), _TO_NODES)),
+            _named("strain", _shear(strain)),
+        )
+
+        coupling = _read(s.field, "coupling", self.shear_pairs())
+        nodal = self._nodal_stress(s, known, strain | _scaled(known, "scale", coupling))
+        nodal = _scaled(known, "scale", nodal)
+        s.update(
+            self._masked(s, _sum(_normal(nodal), stress)) | _named("coupling", _shear(nodal)),
+            _named("strain", _normal(strain)),
+        )
+
+        load = _sum(self._interpolated(s, coupling, _FROM_NODES), strain)
+        new = _sum(_scaled(known, "root", load), stress)
+        s.update(self._masked(s, new), _named("load", load))
+
+    def memos(self) -> list[str]:
+        return super().memos() + ["load" + suffix(pair) for pair in self.shear_pairs()]
 
     def scatter(self, s: Scheme) -> dict[str, Expr]:
-        """The product rule, on the last two updates. `growth` is the relative change of `root`."""
+        """The product rule, on each update. `growth` is the relative change of `root`."""
         known, changed, strain = s.coefficient, s.perturbation, self._remembered_strain(s)
-        interpolated = self._to_nodes(s, strain)
+        interpolated = self._interpolated(s, strain, _TO_NODES)
         at_nodes = _scaled(known, "scale", interpolated)
         rescaled = dict.fromkeys(strain, 0) | _scaled(changed, "scale", _shear(interpolated))
-        nodal = _shear(self._nodal_stress(s, known, at_nodes))
         more = _sum(
             self._nodal_stress(s, changed, at_nodes), self._nodal_stress(s, known, rescaled)
         )
-        own = _sum(self._from_nodes(s, _scaled(known, "scale", nodal)), _shear(strain))
-        coupled = _sum(_scaled(known, "scale", more), _scaled(changed, "scale", nodal))
-        stress = _sum(self._from_nodes(s, coupled), _scaled(changed, "growth", own))
+        nodal = _scaled(changed, "scale", _shear(self._nodal_stress(s, known, at_nodes)))
+        load = _scaled(changed, "growth", _read(s.memo, "load", self.shear_pairs()))
         return {
             **StaggeredEquation.scatter(self, s),
-            **_as_fields(_scaled(changed, "growth", _shear(strain))),
-            **self._masked(s, _scaled(known, "root", stress)),
+            **_named("e", _scaled(changed, "growth", _shear(strain))),
+            **_named("coupling", _sum(nodal, _scaled(known, "scale", more))),
+            **self._masked(s, _normal(more) | _scaled(known, "root", load)),
         }
 
     def perturb(self, medium: Fields, change: Fields) -> Fields:
@@ -211,7 +219,7 @@ class ElasticTTI(Elastic):
 
     def _deform(self, s: Scheme, axis: int, slopes: Mapping[int, Expr]) -> Changes:
         strain = {pair_of(i, axis): slope for i, slope in slopes.items()}
-        return _as_fields(_scaled(s.coefficient, "root", strain)), {}
+        return _named("e", _scaled(s.coefficient, "root", strain)), {}
 
     def _masked(self, s: Scheme, stress: Tensor) -> dict[str, Expr]:
         return {self.stress(p): self.stress_mask(s, p) * value for p, value in stress.items()}
@@ -234,26 +242,19 @@ class ElasticTTI(Elastic):
             for (i, j), value in strain.items()
         }
 
-    def _to_nodes(self, s: Scheme, strain: Tensor) -> Tensor:
-        """J. Normal components lie on the nodes already."""
-        return strain | self._interpolated(s, _shear(strain), -1)
-
-    def _from_nodes(self, s: Scheme, stress: Tensor) -> Tensor:
-        """Jᵀ."""
-        kept = dict(zip(stress, s.keep(*stress.values()), strict=True))
-        return kept | self._interpolated(s, _shear(kept), 1)
-
-    def _interpolated(self, s: Scheme, shear: Tensor, way: int) -> Tensor:
-        """Each component half a point ahead along both its axes, or with −1 behind."""
+    def _interpolated(self, s: Scheme, tensor: Tensor, way: int) -> Tensor:
+        """With each shear component moved half a point along both its axes, by J or by Jᵀ."""
+        weights = midpoint_weights(self.setting.space_order)
 
         def along(value: Expr, axis: int) -> Expr:
             return sum(
                 weight * (s.shift(value, axis, way * k) + s.shift(value, axis, way * (1 - k)))
-                for k, weight in enumerate(self._midpoint_weights, 1)
+                for k, weight in enumerate(weights, 1)
             )
 
         # Kept together, each would be computed wherever any is needed, and would reach further.
-        return {(i, j): along(s.keep(along(value, j))[0], i) for (i, j), value in shear.items()}
+        shear = _shear(tensor).items()
+        return tensor | {(i, j): along(s.keep(along(value, j))[0], i) for (i, j), value in shear}
 
     def _rock(self, medium: Fields) -> Rock:
         """Smoothing may carry a tilt up to a free surface, where the axis must stay upright."""
@@ -315,12 +316,16 @@ def _require_upright(rock: Rock, first_plane: int) -> None:
         )
 
 
-def _strain(pair: Pair) -> str:
-    return "e" + suffix(pair)
+def _named(name: str, tensor: Tensor) -> dict[str, Expr]:
+    return {name + suffix(pair): value for pair, value in tensor.items()}
 
 
-def _as_fields(strain: Tensor) -> dict[str, Expr]:
-    return {_strain(pair): value for pair, value in strain.items()}
+def _read(arrays: Arrays, name: str, pairs: Iterable[Pair]) -> Tensor:
+    return {pair: arrays(name + suffix(pair)) for pair in pairs}
+
+
+def _normal(tensor: Tensor) -> Tensor:
+    return {pair: value for pair, value in tensor.items() if not offset_axes(pair)}
 
 
 def _shear(tensor: Tensor) -> Tensor:
@@ -333,4 +338,5 @@ def _scaled(arrays: Arrays, name: str, tensor: Tensor) -> Tensor:
 
 
 def _sum(tensor: Tensor, more: Tensor) -> Tensor:
+    """It has the components of the first."""
     return {pair: value + more.get(pair, 0) for pair, value in tensor.items()}

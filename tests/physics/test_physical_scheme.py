@@ -255,6 +255,10 @@ def gradient_is_the_derivative(problem, **keys):
         assert slope == pytest.approx(difference, 1e-6, 0)
 
 
+def test_the_gradient_is_exact_in_tilted_rock_under_the_sea():
+    gradient_is_the_derivative("elastic_tti")
+
+
 def test_the_gradient_is_exact_on_three_ranks_where_the_sea_floor_enters_a_cpml():
     """`seisbench test` does the other problems on three ranks, in models without a fluid."""
     call_in(__file__, "gradient_is_the_derivative('elastic')", ranks=3)
