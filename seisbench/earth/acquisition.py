@@ -145,4 +145,4 @@ def _line_lengths(count: int, shape: Sequence[float]) -> NDArray[np.int64]:
     near = range(math.ceil(ideal / 1.25), math.floor(ideal * 1.25) + 1)
     equal = [lines for lines in near if count % lines == 0]
     lines = min(equal, key=lambda lines: abs(lines - ideal), default=round(ideal))
-    return np.diff(np.linspace(0, count, lines + 1).round().astype(np.int64))
+    return np.diff(np.linspace(0, count, lines + 1).round()).astype(np.int64)

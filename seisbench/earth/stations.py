@@ -32,7 +32,7 @@ def is_within(positions: Array, sources: Array, offset: float) -> NDArray[np.boo
 def numbers_in(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
     """The numbers from each start up to its stop, one run after another."""
     lengths = stops - starts
-    return np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(stops - lengths.cumsum(), lengths))
 
 
 def _across(positions: Array) -> Array:

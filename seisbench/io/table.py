@@ -166,7 +166,7 @@ class Table:
                 else:
                     marks.update({",", "."}.intersection(cell))
         for mark, (line, cell) in doubtful.items():
-            if mark not in (marks or ("," if self._separator == ";" else ".")):
+            if mark not in (marks or self._usual_mark(cell, columns)):
                 cause = f"holds {cell}, which may be {number_in(cell)} or {cell.replace(mark, '')}"
                 raise self.error(line, cause, "write 1200 or 1.2, with no mark between thousands")
         self._check_rows(numbers, columns)
@@ -231,6 +231,13 @@ class Table:
         if len(cells) < self.width or any(cells[self.width :]):
             raise self._bad_row(line)
         return cells
+
+    def _usual_mark(self, cell: str, columns: Sequence[int]) -> str:
+        """Of decimals. Cells that were pasted from a spreadsheet have none if 1.200 is beside 5."""
+        wholes = (each for column in columns for each in self.column(column) if each.isdigit())
+        if self._separator == "\t" and cell.endswith("0") and any(wholes):
+            return ""
+        return "," if self._separator == ";" else "."
 
     def _bad_row(self, line: Line) -> InputError:
         remedy = f"give plain numbers, in the columns of line {self.rows[0].number}"

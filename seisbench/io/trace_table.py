@@ -108,7 +108,7 @@ def _from_array(file: Stamp, rows: Array, form: Form) -> tuple[Array | None, Arr
     return None if shot is None else rows[:, shot], rows[:, columns].astype(np.float64)
 
 
-def _from_text(table: Table, ndim: int) -> tuple[NDArray[np.int64] | None, Array]:
+def _from_text(table: Table, ndim: int) -> tuple[Array | None, Array]:
     if any(table.names):
         shot, columns = table.column_of("number"), _named_columns(table, ndim)
     elif found := _in_order(table.width, ndim):
@@ -140,8 +140,8 @@ def _named_columns(table: Table, ndim: int) -> list[int]:
         if depth is not None and elevation is not None and table.numbers([elevation]).any():
             raise table.unnamed(f"has both {table.names[depth]} and {table.names[elevation]}")
         for axis in xyz(3 if has_y else 2):
-            column = table.column_of(end + axis)
-            if (column := elevation if column is None and axis == "z" else column) is None:
+            found = elevation if axis == "z" and depth is None else table.column_of(end + axis)
+            if found is None:
                 raise table.unnamed(f"has no column that is named {end}{axis}")
-            columns.append(column)
+            columns.append(found)
     return columns

@@ -198,7 +198,7 @@ def _check_listed_too(shot: Simulation, recorded: Geometry, file: str, data: str
     if shot.case.max_offset:
         listed = listed.within(shot.case.max_offset)
     for number, source in enumerate(recorded.sources):
-        there = np.flatnonzero(abs(listed.sources - source).max(axis=1) <= _SAME_PLACE_M)
+        there = np.flatnonzero(abs(listed.sources - source).max(axis=1) <= _SAME_PLACE_M).tolist()
         if not any(_are_alike(listed.receivers(n), recorded.receivers(number)) for n in there):
             raise InputError(
                 f"--geometry {file} does not list gather {number + 1} of {data} as it was recorded",

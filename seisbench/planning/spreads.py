@@ -77,7 +77,9 @@ def _streamer(shot: Simulation) -> LaidOut:
     _refuse_beside_a_file(case, "shots", "source_depth", "shot_spacing")
     asked = (getattr(case, key) for key in (*_OF_CABLES, "receivers"))
     streamer = Streamer.fitting(extent, *asked)
-    keys = dataclasses.asdict(streamer) | ({"cable_spacing": None} if len(extent) == 2 else {})
+    keys = dataclasses.asdict(streamer)
+    if len(extent) == 2:
+        del keys["cable_spacing"]
     keys["receiver_depth"] = _depth(case.receiver_depth, CABLE_DEPTH, 2 * spacing[-1])
     depth = _depth(case.source_depth, GUN_DEPTH, spacing[-1])
     if isinstance(case.shots, str):

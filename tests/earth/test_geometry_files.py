@@ -188,6 +188,11 @@ def test_doubtful_tables_are_refused(header, rows, message):
         traces_of(table(header, rows))
 
 
+def test_points_between_thousands_are_not_taken_for_decimals():
+    with pytest.raises(SeisbenchError, match=r"may be 1\.2 or 1200"):
+        traces_of(table("sx\tsz\trx\trz", [["1.200", 5, "1.250", 20]], "\t"), LINE)
+
+
 def test_other_flags_point_such_files_to_geometry():
     for keys in ({"receivers": table(HEADER)}, {"shots": "traces.csv"}, {"shots": sps(0)}):
         with pytest.raises(SeisbenchError, match="--geometry"):

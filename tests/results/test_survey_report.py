@@ -65,6 +65,15 @@ def test_of_a_surveys_gathers_the_middle_shot_is_drawn_and_not_the_geometry():
     assert axes.get_title() == "acoustic, model: rec, shot 2 of 3"
 
 
+def test_a_gather_with_fewer_receivers_than_the_most_is_drawn_without_its_padding():
+    rec, receivers = np.random.default_rng(0).random((3, 8, 4)), np.ones((3, 4, 2))
+    receivers[1, 2:] = np.nan
+    traces = {"rec": rec, "source_positions": np.ones((3, 2)), "receiver_positions": receivers}
+    (chart,) = gathers([saved(survey(case={"task": "model", "spread": "nodes"}), traces)], OPEN)
+    (axes,) = chart.figure.axes
+    assert np.array_equal(picture(axes)[0], rec[1, :, :2]) and "node 2 of 3" in axes.get_title()
+
+
 def test_a_survey_of_two_launches_is_priced_at_their_median_speed():
     def launch(rate, idle):
         cost = {"total_shots": 9000, "total_node_hours": 9000 / rate, "total_cost": 18000 / rate}

@@ -57,8 +57,6 @@ def test_ragged_gathers_are_those_of_each_shot_alone_and_serve_as_data():
         plan_any(FWI.replace(observed="data.h5", geometry="other.npy"))
     with pytest.raises(SeisbenchError, match="receiver_positions of observed are not this case's"):
         run_survey(FWI.replace(geometry="other.npy"), START, observed=stored)
-    cli("report data.h5 -o report.html")
-    assert "shot 2 of 2" in Path("report.html").read_text()
 
 
 @pytest.mark.slow
