@@ -36,7 +36,7 @@ def cautions(simulation: Simulation) -> Iterator[str]:
         check_sources(simulation, np.array([case.source]), "--source")
     yield from _dispersion(simulation)
     yield from _coarse_samples(simulation)
-    if case.free_surface and simulation.receiver_count and isinstance(case.receivers, str):
+    if not case.task and simulation.receiver_count and isinstance(case.receivers, str):
         receivers = [simulation.receiver_positions()]
         yield from receiver_cautions(simulation.equation, receivers, case.receivers)
     if case.boundary == "cpml" and not case.nbl:
