@@ -1,4 +1,7 @@
-"""Forces, moments and geophones against exact solutions, with nothing fitted or scaled."""
+"""Forces, moments and geophones against exact solutions, with nothing fitted or scaled.
+
+scripts/check_forces.py does the same in 3-D.
+"""
 
 import exact_forces as exact
 import numpy as np
@@ -39,23 +42,16 @@ def agrees(traces, expected):
     return error < ALLOWED
 
 
-@pytest.mark.parametrize(("ndim", "axis"), [(2, "z"), pytest.param(3, "y", marks=pytest.mark.slow)])
-def test_a_force_gives_stokes_solution(ndim, axis):
-    traces, offsets = in_a_whole_space(ndim, source_type=f"force-{axis}")
+def test_a_force_gives_stokes_solution():
+    traces, offsets = in_a_whole_space(2, source_type="force-z")
     assert agrees(traces, exact.of_a_force(offsets, 1, len(traces), INTERVAL))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("moment", "tensor"),
-    [
-        ((1, -0.5, 0.8), [[1, 0.8], [0.8, -0.5]]),
-        ((1, -0.5, 0.3, 0.8, -0.6, 0.4), [[1, 0.8, -0.6], [0.8, -0.5, 0.4], [-0.6, 0.4, 0.3]]),
-    ],
-)
-def test_a_moment_gives_the_derivative_of_stokes_solution(moment, tensor):
-    traces, offsets = in_a_whole_space(len(tensor), moment=moment)
-    assert agrees(traces, exact.of_a_moment(offsets, np.array(tensor), len(traces), INTERVAL))
+def test_a_moment_gives_the_derivative_of_stokes_solution():
+    traces, offsets = in_a_whole_space(2, moment=(1, -0.5, 0.8))
+    tensor = np.array([[1, 0.8], [0.8, -0.5]])
+    assert agrees(traces, exact.of_a_moment(offsets, tensor, len(traces), INTERVAL))
 
 
 @pytest.mark.slow

@@ -58,10 +58,12 @@ def agree(found, expected):
     return error < 1e-6
 
 
-@pytest.mark.parametrize("water_points", [8, 0])
-def test_forces_and_velocities_change_places(water_points):
-    model, places = earth("elastic", water_points), np.array([*NODES, [204.0, 0.0], [97.0, 13.0]])
-    places = places[(places[:, 1] > 0) | (water_points == 0)]
+def test_forces_and_velocities_change_places():
+    """The last two places are on and under the ground, beside the sea."""
+    model, land = earth("elastic"), earth("elastic", water_points=0)
+    for name, values in model.items():
+        values[18:] = land[name][18:]
+    places = np.array([*NODES, [97.0, 13.0], [244.0, 0.0], [303.0, 7.0]])
     cases = [CASE.replace(source_type=f"force-{axis}", record=ALL) for axis in "xz"]
     shots = [[traces_of(case, model, at, places) for at in places] for case in cases]
     # Its axes are the force's direction and place, the velocity's direction, time, and its place.
@@ -93,22 +95,24 @@ def nodes_give_the_direct_gathers(problem, water_points=8, **keys):
 @pytest.mark.parametrize(
     ("problem", "keys"),
     [
-        ("viscoelastic", {"record": ALL, "moment": (1, -0.4, 0.7), "water_points": 0}),
         # Where a tilt enters an absorbing layer, the layer's faint echoes are not reciprocal.
         ("elastic_tti", {"source_type": "force-z", "space_order": 2, "nbl": 0}),
         (
             "viscoacoustic",
             {"record": ALL, "boundary": "cpml", "sample_interval": 4, "space_order": 2},
         ),
-        ("acoustic", {"boundary": "cpml", "free_surface": False}),
+        ("acoustic", {"boundary": "cpml", "free_surface": False, "space_order": 2}),
     ],
 )
 def test_a_survey_of_nodes_gives_the_gathers_of_its_true_sources(problem, keys):
     nodes_give_the_direct_gathers(problem, **keys)
 
 
-def test_nodes_give_those_gathers_on_two_ranks():
-    call_in(__file__, "nodes_give_the_direct_gathers('elastic', record=ALL)", ranks=2, timeout=120)
+def test_nodes_give_the_gathers_of_a_moment_on_two_ranks():
+    keys = "water_points=0, record=ALL, moment=(1, -0.4, 0.7)"
+    call_in(
+        __file__, f"nodes_give_the_direct_gathers('viscoelastic', {keys})", ranks=2, timeout=240
+    )
 
 
 @pytest.mark.parametrize(

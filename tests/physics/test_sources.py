@@ -9,8 +9,11 @@ from helpers import cli
 
 import seisbench
 from seisbench import Case
+from seisbench.checks.verify.derivatives import dot_tested
+from seisbench.checks.verify.solver import open_solver
 from seisbench.earth.acquisition import ricker
 from seisbench.errors import SeisbenchError
+from seisbench.machine.world import World
 from seisbench.planning.plan import plan_case
 from seisbench.planning.survey import define_survey
 
@@ -53,9 +56,18 @@ def test_p_is_the_usual_trace_of_a_fluid_and_pushes_it_outwards():
 
 @pytest.mark.slow
 def test_dot_tests_hold_with_an_array_of_forces_and_every_component():
-    flags = "-P elastic --source-type force-x --record p,vx,vz --source-array guns.csv"
-    flags += " --free-surface --scheme physical --boundary sponge --nbl 6 -so 2"
-    assert "4 passed, 0 failed" in cli(f"test {flags} --check adjoint --ranks 1").stdout
+    case = PLAN.replace(source_type="force-x", record="p,vx,vz", source_array="guns.csv", nbl=6)
+    case = case.replace(free_surface=True, boundary="sponge", dtype="float64", autotune="off")
+    with open_solver(World()) as solver:
+        for operator in ("adjoint", "jacobian_adjoint"):
+            plan = solver.plan(case.replace(operator=operator, source=(207, 9), steps=60))
+            assert dot_tested(plan, solver).error < 1e-10
+
+
+def test_a_moment_in_3d_lists_its_shear_components_last():
+    case = PLAN.replace(shape=(9, 9, 9), moment=(1, 2, 3, 4, 5, 6), dt=1)
+    fed = {tap.field: -tap.scale for tap in plan_case(case).equation.source()}
+    assert fed == {"tau_xx": 1, "tau_yy": 2, "tau_zz": 3, "tau_xy": 4, "tau_xz": 5, "tau_yz": 6}
 
 
 def test_the_flags_are_stored_as_they_are_spelt():
