@@ -26,7 +26,7 @@ from seisbench.planning.memory import Budget, budget_for
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.snapshots import store_bytes
 from seisbench.planning.variants import has_own_kernels, variant_of
-from seisbench.planning.windows import Windows, in_windows, windows_of
+from seisbench.planning.windows import Windows, in_windows, window_cautions, windows_of
 from seisbench.text import size
 
 
@@ -151,6 +151,7 @@ def make_plan(
     warnings = (
         *simulation.warnings,
         *cautions.cautions(simulation),
+        *window_cautions(simulation),
         *cautions.recomputation(case.device, division),
         *cautions.underused(simulation, ranks, groups),
     )

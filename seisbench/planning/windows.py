@@ -20,6 +20,7 @@ from seisbench.planning.decomposition import Shape
 from seisbench.planning.simulation import Simulation
 
 _FEWEST_POINTS = 3  # as in any model
+_FAIR_WITHIN = 0.02
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -118,6 +119,14 @@ def in_windows(simulation: Simulation) -> Simulation:
     return dataclasses.replace(simulation, setting=dataclasses.replace(setting, shape=padded))
 
 
+def window_cautions(simulation: Simulation) -> Iterator[str]:
+    if simulation.case.aperture is not None and not is_windowed(simulation):
+        yield (
+            "each window is the whole model, which a shot's receivers and --aperture span; for "
+            "smaller ones, give a lower --max-offset or --aperture"
+        )
+
+
 def is_windowed(simulation: Simulation) -> bool:
     """For one that `in_windows` gave, whether its grid is smaller than its model."""
     return tuple(map(len, simulation.setting.physical)) != simulation.model.shape
@@ -127,8 +136,8 @@ def fair_sample(geometry: Geometry, count: int, case: Case) -> Indices:
     """The numbers of `count` shots, one from each of as many equal stretches of the survey.
 
     Of recorded gathers alone, that is each stretch's middle shot. Windows are all of one size, so
-    only receivers set the costs of shots apart. Where the case has windows or a geometry, each
-    choice therefore keeps the sample's count of receivers nearest to the stretches' own.
+    only receivers set the costs of shots apart. Where the case has windows or a geometry, shots
+    are therefore swapped within their stretches until the sample has the survey's mean count.
     """
     total, numbers = len(geometry), np.arange(count)
     chosen = (2 * numbers + 1) * total // (2 * count)
@@ -137,12 +146,14 @@ def fair_sample(geometry: Geometry, count: int, case: Case) -> Indices:
     ends = np.arange(count + 1) * total // count
     if geometry.sources.shape[1] == 3:  # in a lattice, all the middles could lie on one line
         chosen = ends[:-1] + (np.diff(ends) * ((0.5 + numbers * _GOLDEN) % 1)).astype(int)
-    receivers, owed = geometry.receiver_counts(), 0.0
-    # The second pass chooses again, to make up what the last choices of the first left over.
-    for is_first, number in itertools.product((True, False), range(count)):
-        start, stop = ends[number : number + 2]
-        owed += receivers[start:stop].mean() if is_first else receivers[chosen[number]]
+    receivers = geometry.receiver_counts()
+    share = count * receivers.mean()
+    owed = share - receivers[chosen].sum()
+    for number, (start, stop) in enumerate(itertools.pairwise(ends)):
+        if abs(owed) <= _FAIR_WITHIN * share:
+            break
+        owed += receivers[chosen[number]]
         apart = abs(np.arange(start, stop) - chosen[number])
-        chosen[number] = start + np.lexsort((apart, abs(receivers[start:stop] - owed)))[0]
+        chosen[number] = start + np.lexsort((apart, abs(owed - receivers[start:stop])))[0]
         owed -= receivers[chosen[number]]
     return chosen

@@ -52,6 +52,11 @@ def test_the_step_and_the_layer_are_the_whole_models():
     assert (windowed.dt, windowed.setting.nbl) == (whole.dt, whole.setting.nbl)
 
 
+def test_an_aperture_that_leaves_the_whole_model_is_pointed_out():
+    whole, windowed = (plan_any(case) for case in (CASE.replace(aperture=0), WINDOWED))
+    assert "lower --max-offset" in " ".join(whole.warnings) and not windowed.warnings
+
+
 def test_a_sample_has_the_surveys_mean_count_of_receivers_and_its_largest_window():
     """The middle of each stretch of five has far more receivers than the others."""
     counts = np.tile([2, 6, 40, 10, 2], 8)

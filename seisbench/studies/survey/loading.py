@@ -55,10 +55,8 @@ class Loader:
         self._plan, self._propagator, self._group = plan, propagator, propagator.world
         coefficients = propagator.buffers(ArrayRole.COEFFICIENT) if plan.windows.move else {}
         self._spare = {name: np.zeros_like(array) for name, array in coefficients.items()}
-        self._entered: tuple[Box, float] | None = None
+        self._entered: tuple[Box, float] | None = plan.windows.box(0), 0
         """The propagator's window, and by how much its model is smoothed."""
-        if not plan.windows.move:
-            self._entered = plan.windows.box(0), 0
         self._unwanted = threading.Event()
         files = plan.model.files.values() if isinstance(plan.model, FileModel) else ()
         self._stamps = [stamp(file.path) for file in files if file.path]
@@ -71,6 +69,8 @@ class Loader:
         phases: Phases,
     ) -> Generator[Loaded, None, None]:
         """Each of `shots` comes with the one to get ready meanwhile. Collective; close it."""
+        if self._plan.windows.move:  # untimed work must not spare a timed shot its reading
+            self._entered = None
         # OpenMP may have bound the thread that starts this one to a single core.
         unpin = partial(os.sched_setaffinity, 0, self._propagator.team.placement.rank_cpus)
         ahead: dict[int, Future[tuple[Model | None, Loaded]]] = {}

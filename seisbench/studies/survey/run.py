@@ -103,7 +103,8 @@ class OpenSurvey:
         """Gives the shots whose data must be put in the journal before the task can start."""
         plan, journal = self._plan, self._journal
         missing = [] if plan.case.observed else sorted({*self._left} - journal.gathered_shots())
-        needs = [(journal.folder.parent, products.journal_bytes(plan, missing))]
+        stacked = sum(journal.stack.file(tile).nbytes for tile in journal.stack.written())
+        needs = [(journal.folder.parent, products.journal_bytes(plan, missing) - stacked)]
         if self._results:
             needs.append((self._results, products.results_bytes(plan)))
         products.check_room(needs)
