@@ -84,7 +84,7 @@ class MarineModel(Model):
     def _sea_floor(self, x: Array, y: Array) -> Array:
         """A slope that is steepest in the middle of the model, and winds along y."""
         seaward = 3 * (x + 0.15 * np.sin(2.1 * y)) / max(self._sides[0], 1)
-        return _SHALLOWEST_SEA + _DEEPENING * (1 + np.tanh(seaward)) / 2
+        return np.asarray(_SHALLOWEST_SEA + _DEEPENING * (1 + np.tanh(seaward)) / 2)
 
     def _thickening(self, x: Array, y: Array) -> Array:
         """Layers are thin over the crest of a fold or of the salt, so folds grow with depth."""

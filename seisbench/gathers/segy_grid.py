@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
@@ -65,7 +66,7 @@ class SegyGrid:
             metres = {"cdp_x": east, "cdp_y": north}
             yield trace_bytes(data, self._interval, int(traces[0]), metres, unit, words)
 
-    def _on_map(self, points: Array) -> Array:
+    def _on_map(self, points: NDArray[np.intp]) -> Array:
         """Rows of easting and northing, from rows of indices along x [and y]."""
         positions = np.pad(points * self._spacing[:-1], [(0, 0), (0, 1)])
         return self._frame.to_map(positions)[:, :2]

@@ -102,19 +102,21 @@ def tune(prepared: Prepared, world: World, announce: Announce) -> Measurement:
     winner = Winner(level="tune", changes=changes, schedule=final.schedule.entries(), gain=gain)
     world.from_root(lambda: remember(prepared.tuning_key, winner, prepared.plan))
 
-    found = {"origin": "searched", "trials": trials}
+    found: dict[str, Any] = {"origin": "searched", "trials": trials}
     if case.task:
         found |= {"remembered": changes, "gain": gain}
-        result = _without_a_shot(prepared, final, world)
+        result = _without_a_shot(prepared, changes, final, world)
     else:
         result = measure(prepare(case, world), world, announce)
     tuning = result.record.tuning.model_copy(update=found)
     return dataclasses.replace(result, record=result.record.model_copy(update={"tuning": tuning}))
 
 
-def _without_a_shot(prepared: Prepared, best: _Built, world: World) -> Measurement:
+def _without_a_shot(
+    prepared: Prepared, changes: Mapping[str, Any], best: _Built, world: World
+) -> Measurement:
     """A survey may take days, so its record has the tuning and no speed."""
-    plan = prepared.plan
+    plan = prepared.plan.changed(**changes, autotune="max")
     record = Record(
         status="skipped",
         reason="only tuned; seisbench survey with the same flags will use the result",

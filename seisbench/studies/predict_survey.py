@@ -53,9 +53,9 @@ def predict_survey(
     else:
         timed = min(whole.shots, case.repeats * job.size // ranks_a_shot)
         found, seconds, watts = _time_shots(asked, whole, timed, job, announce, folder)
-    survey = PredictedSurvey(
-        shots=case.total_shots or len(whole.whole_geometry), timed_shots=timed, shot_s=seconds
-    )
+    # A count of --shots is only a sample of its geometry, but a file lists the survey itself.
+    shots = whole.shots if isinstance(case.shots, str) else len(whole.whole_geometry)
+    survey = PredictedSurvey(shots=case.total_shots or shots, timed_shots=timed, shot_s=seconds)
     points = [_point(whole, survey, n, ranks_a_node, watts) for n in sorted(set(cluster.nodes))]
     stored = found.case | {"repeats": case.repeats}
     return found.model_copy(update={"case": stored, "survey": survey, "points": points})
