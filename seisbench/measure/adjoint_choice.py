@@ -84,11 +84,11 @@ class Miniature:
         """The plan reads its receivers from the folder `scratch`."""
         case = self.case
         assert case.shape and case.spacing
-        case = case.replace(source_array=None)  # It may not fit in so small a model.
         source, receivers = seeded.between_nodes(case.shape, case.spacing)
         np.save(path := scratch / "receivers.npy", receivers)
         steps = _STEPS_A_POINT * (max(case.shape) + 2 * (case.nbl or 0))
         case = case.replace(operator=operator, source=source, receivers=str(path), steps=steps)
+        case = case.replace(source_array=None)  # It may not fit in so small a model.
         return plan_case(case, model=ArrayModel(case.shape or (), self._fields()))
 
     def _fields(self) -> Fields:
