@@ -165,7 +165,8 @@ class JoinedComponents(_OfSeveralFiles):
 def check_on_one_line(lowest_y: float, highest_y: float, file: str) -> None:
     if highest_y - lowest_y > _SAME_LINE_M:
         raise InputError(
-            f"{file} has positions from y = {lowest_y:g} to {highest_y:g} m, but the grid is 2-D",
+            f"{file} has positions from y = {lowest_y:.9g} to {highest_y:.9g} m, but the "
+            "grid is 2-D",
             "give a 3-D grid, or place the line with --map-origin and --map-azimuth",
         )
 

@@ -90,10 +90,7 @@ class StoredGathers(Gathers):
         fits = axes in ((2,), (3,)) and spreads[-1:] == axes and spreads[:-2] in ((), (shots,))
         fits &= {*shapes.values()} == {(shots, self.samples, *spreads[-2:-1])}
         if not (fits and len(spreads) > 1 and self.interval_ms):
-            raise InputError(
-                f"the traces of run {record.id} in {file} do not fit its geometry",
-                "copy the file again, or repeat the run",
-            )
+            raise self._misfit()
 
     def receivers(self, shot: int) -> Array:
         if self._shared is not None:
@@ -112,7 +109,16 @@ class StoredGathers(Gathers):
             return FixedSpread(self.sources, Scattered(self._shared)).outline
         with open_run(self._file, self.record) as run:
             listed = run.traces[RECEIVER_POSITIONS]
-            return Outline.of(receivers_in(listed, shot) for shot in range(len(self)))
+            outline = Outline.of(receivers_in(listed, shot) for shot in range(len(self)))
+        if not np.isfinite(outline.boxes).all():
+            raise self._misfit()
+        return outline
+
+    def _misfit(self) -> InputError:
+        return InputError(
+            f"the traces of run {self.record.id} in {self._file} do not fit its geometry",
+            "copy the file again, or repeat the run",
+        )
 
     def input_file(self) -> InputFile:
         with open_run(self._file, self.record) as run:

@@ -177,7 +177,7 @@ def _surface_cautions(shot: Simulation, geometry: Geometry, origin: str) -> list
 def _check_asked_receivers(shot: Simulation, geometry: Geometry, observed: Gathers) -> None:
     """The data say where their receivers are, so `--receivers` can only agree with them."""
     case, most = shot.case, geometry.most_receivers
-    if case.receivers in (None, most, observed.most_receivers):
+    if case.receivers in (None, most) or case.receivers == observed.most_receivers:
         return
     if case.spread and not _names_file(case, "receivers"):
         return  # Where that many lay depended on other keys.

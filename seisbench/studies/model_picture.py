@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from seisbench.earth.acquisition import extent_of
@@ -28,7 +29,7 @@ _PLOTTED_SHARE, _LABELS_INCHES = 0.75, 1.1
 
 
 def save_picture(plan: Plan, name: str) -> None:
-    """A vertical section of each field through the middle shot; in 3-D, a map too."""
+    """A vertical section of each field through the central shot; in 3-D, a map too."""
     form = Path(name).suffix.lower().lstrip(".")
     if form not in _FORMS:
         raise InputError(f"--picture cannot write {name!r:.60}", "end it in .png, .pdf or .svg")
@@ -36,24 +37,14 @@ def save_picture(plan: Plan, name: str) -> None:
     model, spacing, shot = plan.model, plan.setting.spacing, _central_shot(plan)
     line = round(plan.geometry.sources[shot, 1] / spacing[1]) if len(spacing) == 3 else None
     sections, extent = _sections(model, line), extent_of(model.shape, spacing)
-    proportion = np.clip(extent[-1] / extent[0], _FLATTEST, _TALLEST)
-    columns = 1 if proportion < 0.5 else min(len(sections) + (line is not None), 2)
-    height = _PLOTTED_SHARE * style.WIDTH_INCHES / columns * proportion + _LABELS_INCHES
     with style.house_style():
-        figure, panels = style.panels(len(sections) + (line is not None), height, columns)
+        figure, panels = _panels(len(sections), extent)
         for axes, (field, values) in zip(panels, sections.items(), strict=False):
             _draw(axes, field, values, extent, spacing, down=-1)
             axes.set_title(field + ("" if line is None else f", at y = {line * spacing[1]:g} m"))
             _mark(axes, plan, shot, down=-1)
         if line is not None:
             _draw_map(panels[-1], plan, shot, next(iter(sections)))
-        if line is not None and columns == 1:  # A map needs more height than a flat section.
-            across = np.clip(extent[1] / extent[0], _FLATTEST, _TALLEST)
-            heights = [*[proportion] * len(sections), across]
-            _set_heights(panels, heights)
-            figure.set_figheight(
-                _PLOTTED_SHARE * style.WIDTH_INCHES * sum(heights) + _LABELS_INCHES * len(heights)
-            )
         style.legend(figure, panels[-1].get_legend_handles_labels()[0], 3)
     write_document(Path(name), style.picture(style.Chart("model", figure, ""), form))
 
@@ -63,10 +54,16 @@ def _central_shot(plan: Plan) -> int:
     return int(np.linalg.norm(sources - sources.mean(axis=0), axis=1).argmin())
 
 
-def _set_heights(panels: list[Axes], heights: list[float]) -> None:
-    grid = panels[0].get_gridspec()
-    assert grid
-    grid.set_height_ratios(heights)
+def _panels(sections: int, extent: Array) -> tuple[Figure, list[Axes]]:
+    """Flat sections lie one above another, and a map under them has a height of its own."""
+    sides = [*[extent[-1]] * sections, *extent[1:-1]]
+    proportions = np.clip(np.divide(sides, extent[0]), _FLATTEST, _TALLEST)
+    columns = 1 if proportions[0] < 0.5 else min(len(sides), 2)
+    heights = _PLOTTED_SHARE * style.WIDTH_INCHES / columns * proportions + _LABELS_INCHES
+    figure, panels = style.panels(len(sides), heights.mean(), columns)
+    if columns == 1 and (grid := panels[0].get_gridspec()):
+        grid.set_height_ratios(proportions)
+    return figure, panels
 
 
 def _sections(model: Model, line: int | None) -> Fields:
