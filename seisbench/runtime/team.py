@@ -7,8 +7,10 @@ import resource
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache as once
+from functools import partial
 from itertools import accumulate, chain
 
 from seisbench.errors import CannotRunError, InputError
@@ -57,6 +59,11 @@ class Team:
     def threads(self) -> AbstractContextManager[None]:
         """Wrap all work on the arrays in this. A rank that only feeds a card starts no threads."""
         return nullcontext()
+
+    def pool(self, count: int, name: str) -> ThreadPoolExecutor:
+        """Python threads on all the rank's cores, though their starter may be bound to one."""
+        unpin = partial(os.sched_setaffinity, 0, self.placement.rank_cpus)
+        return ThreadPoolExecutor(count, name, unpin)
 
 
 class OpenMpTeam(Team):

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -26,6 +27,8 @@ from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
 from seisbench.workloads.solver.traces import Shot, Traces
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload
 from seisbench.workloads.workload import Inputs, Timing
+
+_WRITERS = 4  # a tile spends most of its time waiting for the disk
 
 
 class OwnData:
@@ -192,11 +195,17 @@ class Crew:
         tiles = stack.touching(covered)
         # Groups that finish together start at different tiles, and so need not wait their turn.
         first = self._number % len(tiles)
-        for tile in (*tiles[first:], *tiles[:first]):
-            part = overlap(stack.box(tile), covered)
-            boxes = moved(part, to_grid), moved(covered, to_grid)
-            values: dict[str, Any] = {name: field.part(*boxes) for name, field in fields.items()}
-            self._group.from_root(partial(stack.add, term, tile, part, values))
+        added: list[Future[None]] = []
+        with self.propagator.team.pool(_WRITERS, "stacking") as writers:
+            for tile in (*tiles[first:], *tiles[:first]):
+                part = overlap(stack.box(tile), covered)
+                boxes = moved(part, to_grid), moved(covered, to_grid)
+                values: dict[str, Any] = {name: each.part(*boxes) for name, each in fields.items()}
+                if self._group.is_root:
+                    if len(added) >= _WRITERS:  # or the whole window would pile up here
+                        wait([added[-_WRITERS]])
+                    added.append(writers.submit(stack.add, term, tile, part, values))
+        self._group.from_root(lambda: [each.result() for each in added])
 
 
 def _own_columns(gather: dict[str, NDArray[Any]], traces: Traces, group: World) -> Gather:

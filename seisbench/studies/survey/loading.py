@@ -3,12 +3,10 @@
 That thread only reads files and computes in NumPy. It calls neither MPI nor a device.
 """
 
-import os
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, wait
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -71,10 +69,8 @@ class Loader:
         """Each of `shots` comes with the one to get ready meanwhile. Collective; close it."""
         if self._plan.windows.move:  # untimed work must not spare a timed shot its reading
             self._entered = None
-        # OpenMP may have bound the thread that starts this one to a single core.
-        unpin = partial(os.sched_setaffinity, 0, self._propagator.team.placement.rank_cpus)
         ahead: dict[int, Future[tuple[Model | None, Loaded]]] = {}
-        with ThreadPoolExecutor(1, "loading", unpin) as thread:
+        with self._propagator.team.pool(1, "loading") as thread:
             try:
                 for shot, following in shots:
                     if shot not in ahead:

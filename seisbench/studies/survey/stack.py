@@ -32,7 +32,7 @@ from seisbench.workloads.solver.fields import LazyField
 from seisbench.workloads.solver.medium import Medium
 
 # Groups can add to different tiles at once, but each tile costs a few calls to the file system.
-_TILES_A_WINDOW, _FEWEST_VALUES, _MOST_VALUES = 16, 2**17, 2**22
+_TILES_A_WINDOW, _FEWEST_VALUES, _MOST_VALUES = 8, 2**18, 2**21
 
 Tile = tuple[int, ...]
 """Its number along each axis."""
