@@ -36,6 +36,7 @@ PORT_LANES = 8
 CERTIFIED_STEPS, CERTIFIED_POINTS = 2, 4096
 """The certificate repeats this many steps in NumPy, on boxes of up to this many points."""
 
+_STACKING_BYTES = 2**27
 _POINT_BYTES = 28  # in a port's tables, besides the weights
 
 # The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
@@ -95,7 +96,7 @@ def holds_window(simulation: Simulation) -> bool:
 
 
 def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
-    """What a survey's rank holds of one shot's model, and gets ready for the next shot."""
+    """What a survey's rank holds of a shot's model and image, and gets ready for the next."""
     case, equation, model = simulation.case, simulation.equation, simulation.model
     moves, total = is_windowed(simulation), 0
     if moves:
@@ -114,6 +115,8 @@ def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     if case.task in ("rtm", "fwi"):
         samples = simulation.time.samples
         total += gather_bytes(equation, simulation.receiver_count, samples) // ranks
+        # The first rank has a few tiles of the stack in hand, at most half a window's worth.
+        total += min(_STACKING_BYTES // ranks, 2 * 8 * layout.size)
     return total
 
 
