@@ -70,7 +70,7 @@ def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
     total, stack = traces * _trace_bytes(plan), stack_of(plan, Path())
     if stack.names:
         product = _product_of(plan, stack)
-        tiles = stack.touching(*map(plan.windows.covered, range(plan.shots)))
+        tiles = stack.reached_by(plan.windows)
         total += sum(kind.file(tile).nbytes for tile in tiles for kind in (stack, product))
         total += plan.groups * stack.file(tiles[0]).nbytes
     return total

@@ -50,15 +50,18 @@ class Tiles:
     terms: int = 0
     """How many terms a tile keeps account of."""
 
-    def touching(self, *boxes: Box) -> list[Tile]:
-        spans = {
-            tuple(
-                range(s.start // n, -(-s.stop // n))
-                for s, n in zip(box, self.tile_shape, strict=True)
-            )
-            for box in boxes
-        }
-        return sorted({tile for each in spans for tile in itertools.product(*each)})
+    def touching(self, box: Box) -> list[Tile]:
+        pairs = zip(box, self.tile_shape, strict=True)
+        return list(itertools.product(*(range(s.start // n, -(-s.stop // n)) for s, n in pairs)))
+
+    def reached_by(self, windows: Windows) -> list[Tile]:
+        """Those touching what any window covers. Of a long survey's shots, many reach the same."""
+        firsts = np.maximum(windows.corners - windows.layer, 0) // self.tile_shape
+        lasts = (windows.corners + windows.shape + windows.layer - 1) // self.tile_shape
+        is_reached = np.zeros(-(-np.array(self.grid) // self.tile_shape), bool)
+        for first, last in np.unique(np.stack([firsts, lasts], axis=1), axis=0):
+            is_reached[*map(slice, first, last + 1)] = True
+        return list(map(tuple, np.argwhere(is_reached).tolist()))
 
     def box(self, tile: Tile) -> Box:
         axes = zip(tile, self.tile_shape, self.grid, strict=True)
