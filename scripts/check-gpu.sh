@@ -12,7 +12,7 @@ folder=${1:-gpu-check}
 shift || true
 flags=(--device "${DEVICE:-gpu}" "$@")
 read -ra backends <<<"${BACKENDS:-cuda hip opencl openmp openacc}"
-read -ra problems <<<"${PROBLEMS:-acoustic acoustic_sa tti elastic viscoelastic viscoacoustic}"
+read -ra problems <<<"${PROBLEMS:-acoustic acoustic_sa tti elastic elastic_tti viscoelastic viscoacoustic}"
 read -ra sweep <<<"${SWEEP:---check invariance -so 8 -d 11 13 17}"
 
 mkdir -p "$folder"

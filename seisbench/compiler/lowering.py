@@ -144,12 +144,11 @@ class Lowered:
 
     def _derived_adjoint(self, name: str, correlating: bool) -> Step:
         s = Tracer(self._equation, self.symbols, ArrayRole.PERTURBED, keeps_derivatives=True)
-        taps = itertools.chain(self._equation.source(), *self._equation.receivers().values())
-        tapped = {tap.field for tap in taps}
+        scratch = self._equation.scratch_fields()
         if correlating:
-            return transposed(self._perturbed(s, "perturbed"), name, tapped)
+            return transposed(self._perturbed(s, "perturbed"), name, scratch)
         self._equation.step(s)
-        return transposed(self._stages(s, "perturbed"), name, tapped)
+        return transposed(self._stages(s, "perturbed"), name, scratch)
 
     def _images_behind(self, reverse: TimeLoop) -> Fetch:
         """An equation's `gradient` may read each image one point behind."""

@@ -31,12 +31,12 @@ _REMEDY = "use -op forward, or make the step linear"
 
 
 def transposed(
-    step: Sequence[Stage | Swap], name: str, tapped: Collection[str]
+    step: Sequence[Stage | Swap], name: str, scratch: Collection[str]
 ) -> list[Stage | Swap]:
     """The step's transpose, on the adjoint wavefields.
 
     Where the step reads a perturbation, the transpose adds to that perturbation's image.
-    `tapped` names the wavefields that a source or a receiver touches.
+    `scratch` names the wavefields that carry nothing from one step to the next.
     """
     names = (f"{name}{number}" for number in itertools.count())
     if _is_leapfrog(step):
@@ -46,10 +46,10 @@ def transposed(
     result: list[Stage | Swap] = []
     for item in reversed(step):
         result += [_swap(item)] if isinstance(item, Swap) else _in_place(item, names)
-    return _without_clearing(result, tapped)
+    return _without_clearing(result, scratch)
 
 
-def _without_clearing(step: list[Stage | Swap], tapped: Collection[str]) -> list[Stage | Swap]:
+def _without_clearing(step: list[Stage | Swap], scratch: Collection[str]) -> list[Stage | Swap]:
     """A wavefield that only carries values between two stages has an adjoint that ends as zero.
 
     That zero need not be stored, as the next step can start afresh in place of adding to it.
@@ -61,7 +61,7 @@ def _without_clearing(step: list[Stage | Swap], tapped: Collection[str]) -> list
         places = [n for n, stage in enumerate(stages) if array in stage.arrays]
         first, last = stages[places[0]], stages[places[-1]]
         expressions, zero = last.expressions, last.expressions.number(0.0)
-        is_cleared = last.update.values.get(array) == zero and array.name not in tapped
+        is_cleared = last.update.values.get(array) == zero and array.name in scratch
         is_gathered = array in first.update.values and first is not last
         if is_cleared and is_gathered and first.region == last.region == WHOLE_GRID:
             afresh = {expressions.load(array): zero}

@@ -62,7 +62,8 @@ class Face:
         """How far into the layer the points lie that are so far ahead of these, from 0 to 1."""
         physical = self.setting.physical[self.axis]
         edge = physical[-1] if self.outward > 0 else physical[0]
-        return np.clip(self.outward * (index + ahead - edge) / (self.setting.nbl + 0.5), 0, 1)
+        points = self.outward * (index + ahead - edge)
+        return np.asarray(np.clip(points / (self.setting.nbl + 0.5), 0, 1))
 
     def profiles(self, index: Indices, between: float) -> Fields:
         """A point between nodes lies `between` spacings ahead of the node that has its index."""

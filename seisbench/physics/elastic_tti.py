@@ -8,6 +8,9 @@ different points. So each shear strain is held times the root of its own stiffne
 coupling is interpolated: to the nodes by J, and back by Jᵀ. With g those shear strains, twice the
 energy is |g|² − |Jg|² plus the nodes' own e·C·e. J amplifies nothing, so that is positive in any
 model, and the step conserves it.
+
+The coefficient `root` is that root, at the shear strain's own point. `scale` is its inverse at the
+nodes, which turns Jg back into a strain.
 """
 
 import math
@@ -65,14 +68,18 @@ class ElasticTTI(Elastic):
         return None
 
     def fields(self) -> list[str]:
+        return super().fields() + self.scratch_fields()
+
+    def scratch_fields(self) -> list[str]:
         strains = ["e" + suffix(pair) for pair in self.pairs()]
-        return super().fields() + strains + ["coupling" + suffix(p) for p in self.shear_pairs()]
+        return strains + ["coupling" + suffix(p) for p in self.shear_pairs()]
 
     def stagger(self, field: str) -> tuple[int, ...]:
         shear = {"e" + suffix(pair): pair for pair in self.shear_pairs()}
         return shear.get(field) or super().stagger(field)
 
     def reach_of_a_step(self) -> int:
+        """Two derivatives and two interpolations follow one another."""
         return 4 * self.reach()
 
     def parameters(self, medium: Fields) -> Fields:
@@ -105,6 +112,7 @@ class ElasticTTI(Elastic):
         ]
 
     def setting_for(self, model: Model, peak: Mapping[str, float]) -> Setting:
+        """The top decides whether a free surface can be, and how to steady a CPML there."""
         grid = self.setting
         if not (grid.free_surface or grid.boundary == "cpml"):
             return grid
@@ -142,7 +150,10 @@ class ElasticTTI(Elastic):
         return StaggeredEquation.coefficients(self, medium) | arrays
 
     def step(self, s: Scheme) -> None:
-        """Strains and couplings go through memory, so each pass has a short reach on any device."""
+        """`coupling` holds Jg, and then what the nodes give back to the shear stresses.
+
+        Fused into fewer updates, these would have nested stencils that leave a GPU half idle.
+        """
         known, stress = s.coefficient, {pair: s.field(self.stress(pair)) for pair in self.pairs()}
         self.accelerate(s, self._divergence(s, stress))
         s.update(_named("e", _scaled(known, "root", self.strain_rate(s))))

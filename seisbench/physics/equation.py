@@ -249,6 +249,13 @@ class WaveEquation(ABC):
         """By how many steps a wavefield's time lies behind that of the step."""
         return 0.0
 
+    def scratch_fields(self) -> list[str]:
+        """Those of `fields` that a step writes everywhere before it reads them, and no tap touches.
+
+        They only carry values from one update to the next, so a checkpoint leaves them out.
+        """
+        return []
+
     def slabs(self) -> Mapping[str, Mapping[int, slice]]:
         """Further wavefields that are zero outside a thin region, and are held only there.
 

@@ -48,7 +48,7 @@ class ArrayCounts:
     """Grid-sized arrays of the tuned variant."""
 
     state: int
-    """The wavefields of one run. A checkpoint is a copy of these."""
+    """The wavefields that a checkpoint copies."""
     memos: int
     fixed: int
     """All but a gradient's checkpoints and history."""
@@ -56,15 +56,16 @@ class ArrayCounts:
 
 def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -> ArrayCounts:
     medium, parameters = _one_point(equation)
-    state = len(equation.fields()) * (2 if equation.second_order else 1)
-    state += math.ceil(_slabs_in_arrays(equation, case))
-    fixed = state + len(equation.coefficients(medium))
+    levels = 2 if equation.second_order else 1
+    wavefields = levels * len(equation.fields()) + math.ceil(_slabs_in_arrays(equation, case))
+    state = wavefields - levels * len(equation.scratch_fields())
+    fixed = wavefields + len(equation.coefficients(medium))
     if keeps_whole_arrays:
         fixed += len(equation.fields()) + equation.setting.ndim  # an allowance for what is kept
     if not isinstance(equation, LinearisedEquation) or "jacobian" not in case.operator:
         return ArrayCounts(state, 0, fixed)
     memos = len(equation.memos())
-    fixed += state + len(equation.perturb(medium, parameters))
+    fixed += wavefields + len(equation.perturb(medium, parameters))
     fixed += memos if case.operator == "jacobian" else len(parameters)
     if case.task == "rtm":
         fixed += 1  # the illumination

@@ -15,6 +15,7 @@ from seisbench.checks.verify.uniform import UniformShot
 from seisbench.earth.noise import noise
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.machine.world import World
+from seisbench.planning.memory import count_arrays
 from seisbench.planning.plan import plan_case
 from seisbench.workloads.build import solve
 from seisbench.workloads.workload import Inputs
@@ -84,6 +85,12 @@ def test_anisotropy_that_is_given_to_a_fluid_is_ignored_with_a_warning():
     assert plan.dt == plan_case(CASE, arrays=earth(vs=0.0, **ISOTROPIC)).dt
     assert any("a fluid is isotropic" in warning for warning in plan.warnings)
     assert not any("fluid" in each for each in plan_case(CASE, arrays=rough_earth()).warnings)
+
+
+def test_a_checkpoint_is_no_larger_than_one_of_elastic():
+    plans = (plan_case(CASE.replace(problem=p, shape=SMALL)) for p in ("elastic", "elastic_tti"))
+    plain, tilted = (count_arrays(plan.equation, plan.case, False).state for plan in plans)
+    assert tilted == plain
 
 
 def test_the_reference_variant_refuses_it():

@@ -60,7 +60,10 @@ class AdjointState:
     def __init__(self, propagator: Propagator, division: Checkpointing) -> None:
         self._propagator, self._division = propagator, division
         graph, new_grid = propagator.graph, propagator.new_grid
-        self._state_arrays = graph.arrays_of(ArrayRole.FORWARD)
+        scratch = propagator.plan.equation.scratch_fields()
+        self._state_arrays = [
+            a for a in graph.arrays_of(ArrayRole.FORWARD) if a.name not in scratch
+        ]
         self._every, self._unapplied_weight = propagator.plan.case.snapshot_every, 1
         self._stream = SnapshotStream(propagator, division) if division.is_streamed else None
         if self._stream:
