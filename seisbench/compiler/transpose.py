@@ -229,19 +229,20 @@ class _Pullback:
         """A value that several points need is computed once, and not once for each of them.
 
         A statement is computed wherever any of its values is needed, so values share one only if
-        they read the same wavefields.
+        they read the same wavefields, or are needed at the same points.
         """
         expressions = self._expressions
         offsets: dict[int, set[Offset]] = defaultdict(set)
         for share in shares:
             offsets[share.node].add(share.offset)
-        groups: dict[frozenset[GridArray], Values] = {}
+        groups: dict[frozenset[object], Values] = {}
         for node, places in offsets.items():
             if len(places) > 1 and expressions[node].operands and node not in self._kept:
                 array = GridArray(ArrayRole.KEPT, f"t{len(self._kept)}")
                 self._kept[node] = expressions.load(array)
-                read = frozenset(a for a, _ in expressions.loads([node]) if a.role in _CARRIERS)
-                tied = [arrays for arrays in groups if arrays & read]
-                earlier = {a: value for arrays in tied for a, value in groups.pop(arrays).items()}
-                groups[read.union(*tied)] = earlier | {array: node}
+                read = (a for a, _ in expressions.loads([node]) if a.role in _CARRIERS)
+                ties = frozenset([*read, frozenset(places)])
+                tied = [others for others in groups if others & ties]
+                earlier = {a: value for others in tied for a, value in groups.pop(others).items()}
+                groups[ties.union(*tied)] = earlier | {array: node}
         self.keepable += groups.values()
