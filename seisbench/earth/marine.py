@@ -15,7 +15,7 @@ import numpy as np
 
 from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.earth.noise import noise
-from seisbench.earth.presets import RULES, WATER_VP, Rules, complete, gardner_density
+from seisbench.earth.presets import RULES, WATER_VP, Rules, complete, gardner_density, known_fields
 
 _ISOTROPIC = {"epsilon": 0.0, "delta": 0.0, "gamma": 0.0}
 _WATER = {"vp": WATER_VP, "vs": 0.0, "rho": 1.0, "qp": 1e4, "qs": 1e4, **_ISOTROPIC}
@@ -61,7 +61,8 @@ class MarineModel(Model):
     @cached_property
     def _rocks(self) -> Fields:
         sediments = _sediments(self._depth_m / 1e3)
-        rocks = {name: np.r_[_WATER[name], sediments[name], _SALT[name]] for name in sediments}
+        given = known_fields(("vp", *self.names)) & sediments.keys()
+        rocks = {name: np.r_[_WATER[name], sediments[name], _SALT[name]] for name in given}
         return complete(rocks, [n for n in self.names if n not in ("theta", "phi")], self.own)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Models that need no file, and the rules that give every other field from vp, for files too."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,13 +57,20 @@ RULES: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def complete(given: Fields, names: Iterable[str], own: Rules) -> Fields:
+def known_fields(names: Collection[str]) -> set[str]:
+    """Those that are not a plug-in's own. Only anisotropic solids have Thomsen's gamma."""
+    known = {"vp", *RULES} if {"vs", "epsilon"} <= {*names} else {"vp", *RULES} - {"gamma"}
+    return known.intersection(names)
+
+
+def complete(given: Fields, names: Collection[str], own: Rules) -> Fields:
     """The named fields: as given, or else derived from vp, by a plug-in's `own` rules first."""
-    return {name: given[name] if name in given else _derived(name, given, own) for name in names}
+    rules = {**{name: RULES[name] for name in known_fields(names) - {"vp"}}, **own}
+    return {name: given[name] if name in given else _derived(name, given, rules) for name in names}
 
 
-def _derived(name: str, given: Fields, own: Rules) -> Array:
-    rule = own.get(name, RULES.get(name))
+def _derived(name: str, given: Fields, rules: Rules) -> Array:
+    rule = rules.get(name)
     if rule is None:
         raise InputError(
             f"the equation needs a field {name} that this model lacks; give --field {name}=FILE, "
@@ -114,4 +121,5 @@ class RandomModel(Model):
         yield complete(dict(zip(ranges, corners.T, strict=True)), self.names, self.own)
 
     def _ranges(self) -> dict[str, tuple[float, float]]:
-        return {name: span for name, span in RANDOM_RANGES.items() if name in ("vp", *self.names)}
+        drawn = known_fields(("vp", *self.names))
+        return {name: span for name, span in RANDOM_RANGES.items() if name in drawn}

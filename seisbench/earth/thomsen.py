@@ -67,7 +67,7 @@ class Rock:
         c11 = self.c33 * (1 + 2 * self.epsilon)
         c66 = self.c44 * (1 + 2 * self.gamma) * (self.ndim == 3)
         with np.errstate(invalid="ignore"):
-            is_positive = self.c13**2 < self.c33 * (c11 - c66)
+            is_positive = (self.c13**2 < self.c33 * (c11 - c66)) & (self.gamma > -0.5)
         return np.asarray((self.c44 == 0) | (is_positive & (self._moveout > self.c44)))
 
     def fastest(self) -> Array:

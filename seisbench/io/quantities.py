@@ -120,6 +120,7 @@ class Quantity:
 _FULL_TURN = 2 * math.pi * (1 + 1e-6)  # float32 rounds 2π up
 _ANGLE = Quantity(-_FULL_TURN, _FULL_TURN, ("radians", "degrees"), positive=False)
 _THOMSEN = Quantity(-0.49, 2, positive=False)  # 1 + 2δ is under a root
+_ANY_NUMBER = Quantity(-math.inf, math.inf, positive=False)
 _OTHER_SPEEDS = ("ft/s", "kft/s", *SLOWNESSES)
 
 QUANTITIES: Mapping[str, Quantity] = {
@@ -131,12 +132,10 @@ QUANTITIES: Mapping[str, Quantity] = {
     "qs": Quantity(1, 1e12, positive=False, zero_in_a_fluid=True),
     "epsilon": _THOMSEN,
     "delta": _THOMSEN,
-    "gamma": _THOMSEN,
+    "gamma": _ANY_NUMBER,  # a plug-in may mean something else by it; the stiffness bounds Thomsen's
     "theta": _ANGLE,
     "phi": _ANGLE,
 }
-
-_ANY_NUMBER = Quantity(-math.inf, math.inf, positive=False)
 
 
 def quantity_of(field: str) -> Quantity:

@@ -16,7 +16,7 @@ from seisbench.case import Affects, Case, keys_affecting
 from seisbench.compiler.arrays import Region
 from seisbench.earth.model import ArrayModel, Fields
 from seisbench.earth.noise import noise
-from seisbench.earth.presets import RANDOM_RANGES
+from seisbench.earth.presets import RANDOM_RANGES, known_fields
 from seisbench.errors import InputError
 from seisbench.machine.world import World
 from seisbench.measure import seeded
@@ -63,7 +63,7 @@ class Miniature:
         )
         found = plan.extremes.ranges
         # A plug-in's own field may switch a term on, and so may a fluid.
-        ranges = found | {name: RANDOM_RANGES[name] for name in found.keys() & RANDOM_RANGES.keys()}
+        ranges = found | {name: RANDOM_RANGES[name] for name in known_fields(found)}
         least_vs, most_vs = found.get("vs", (1.0, 1.0))
         if not most_vs:
             ranges["vs"] = (0.0, 0.0)

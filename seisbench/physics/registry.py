@@ -13,9 +13,8 @@ from types import ModuleType
 import numpy as np
 
 from seisbench.earth.model import Array
-from seisbench.earth.presets import Rule
+from seisbench.earth.presets import Rule, known_fields
 from seisbench.errors import InputError, suggestion
-from seisbench.io.quantities import QUANTITIES
 from seisbench.physics.equation import WaveEquation
 
 BUILT_IN = (
@@ -46,7 +45,8 @@ def own_rules(problem: str) -> dict[str, Rule]:
     """The rules that give a plug-in's own model fields where the model lacks them."""
     kind = find_equation(problem)
     stated = {**next(iter(kind.layers), {}), **kind.constant}
-    rules: dict[str, Rule] = {name: stated[name] for name in stated.keys() - QUANTITIES.keys()}
+    own = stated.keys() - known_fields([*kind.needs, *stated])
+    rules: dict[str, Rule] = {name: stated[name] for name in own}
     return rules | {name: _OwnRule(problem, name) for name in kind.own_fields}
 
 

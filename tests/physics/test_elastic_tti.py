@@ -50,7 +50,9 @@ def rough_earth():
 
 
 @pytest.mark.parametrize(
-    "rock", [{"delta": 1.2}, {"delta": -0.4}, {"epsilon": -0.45}, {"gamma": 1.9}], ids=str
+    "rock",
+    [{"gamma": -0.6}, {"delta": 1.2}, {"delta": -0.4}, {"epsilon": -0.45}, {"gamma": 1.9}],
+    ids=str,
 )
 def test_a_stiffness_that_is_not_positive_is_refused_by_its_point(rock):
     model = earth((9, 10, 11))

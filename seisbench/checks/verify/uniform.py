@@ -12,7 +12,7 @@ from seisbench.checks.verify.green import Green, Spectrum
 from seisbench.checks.verify.solver import Solver, uneven_spacing
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Box, Fields
-from seisbench.earth.presets import LayeredModel
+from seisbench.earth.presets import LayeredModel, known_fields
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.measure.verdict import rounding
 from seisbench.physics.equation import states
@@ -81,7 +81,8 @@ def solved_as(problem: str) -> str:
 def in_uniform(case: Case, medium: Mapping[str, float], solver: Solver) -> Plan:
     assert case.shape
     needs, rules = find_equation(case.problem).needs, own_rules(case.problem)
-    return solver.plan(case, LayeredModel(case.shape, needs, [medium], rules))
+    given = {name: medium[name] for name in known_fields(("vp", *needs)) & medium.keys()}
+    return solver.plan(case, LayeredModel(case.shape, needs, [given], rules))
 
 
 def recorded(plan: Plan, traces: Fields) -> Fields:
