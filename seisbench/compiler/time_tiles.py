@@ -9,7 +9,7 @@ been read, so the arrays are still updated in place.
 import itertools
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -69,6 +69,8 @@ class TimeTile:
     phases: tuple[Phase, ...]
     fetches: Reads
     """The halos to fill before it starts."""
+    recalled: Reads
+    """The halos to fill of each step's memos, where those come from a gradient's history."""
     footprints: tuple[SlotUse, ...]
 
     @property
@@ -99,12 +101,14 @@ def time_tile(loop: TimeLoop, steps: int) -> TimeTile:
     lags, leads = (
         zip(*(_skews(accesses, axis, side) for axis in (X, Y)), strict=True) for side in (1, 0)
     )
-    margins, fetches = _redundancy(unrolled)
+    margins, needed = _redundancy(unrolled)
     phases = tuple(
         Phase(each.item, each.step, *more)
         for each, *more in zip(unrolled, lags, leads, margins, strict=True)
     )
-    return TimeTile(steps, phases, fetches, tuple(_footprints(phases, accesses)))
+    fetches = _corners({slot: each for slot, each in needed.items() if slot.in_history is None})
+    recalled = _corners({slot: e for slot, e in needed.items() if slot.in_history is not None})
+    return TimeTile(steps, phases, fetches, recalled, tuple(_footprints(phases, accesses)))
 
 
 def tile_lengths(steps: int, longest: int) -> dict[int, int]:
@@ -204,8 +208,8 @@ def _skews(accesses: list[list[_Access]], axis: int, side: int) -> Iterator[int]
         yield skew
 
 
-def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], Reads]:
-    """How far each phase computes into the halos, and the halos to fetch before the tile.
+def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], dict[Slot, Margins]]:
+    """How far each phase computes into the halos, and how far each slot's must be fetched.
 
     Working back from the last phase, each must cover all that the later ones read of it.
     """
@@ -224,14 +228,17 @@ def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], Reads]:
                 further = tuple((a + c, b + d) for (a, b), (c, d) in pairs)
                 needed[slots[read]] = _widest([needed[slots[read]], further])
         margins.append(_widest(wanted.values()))
-    fetches = {
-        slot.array: frozenset(
-            (x, y, z) for x, y, z in itertools.product(*((-a, b) for a, b in needed[slot]))
-        )
-        for slot in sorted(needed, key=str)
-        if needed[slot] != NO_MARGINS
-    }
-    return margins[::-1], fetches
+    return margins[::-1], needed
+
+
+def _corners(needed: Mapping[Slot, Margins]) -> Reads:
+    """The reads that fill these halos."""
+    found: dict[GridArray, frozenset[Offset]] = defaultdict(frozenset)
+    for slot in sorted(needed, key=str):
+        if needed[slot] != NO_MARGINS:
+            ends = itertools.product(*((-a, b) for a, b in needed[slot]))
+            found[slot.array] |= {(x, y, z) for x, y, z in ends}
+    return dict(found)
 
 
 def _sources(stage: Stage) -> list[tuple[GridArray, GridArray, Margins]]:

@@ -82,6 +82,7 @@ class CompiledLoops(TimeLoops):
         """A tile of 0 steps takes the stages one at a time, each over the whole grid."""
         self._tiles, self._outer_blocks = Tiles(graph), dict[str, Triple]()
         self._tables: dict[tuple[object, ...], CTile] = {}
+        self._recalling: dict[str, CLoop | None] = {}
 
     def adopt(self, schedule: Schedule) -> Schedule:
         if "fuse" not in schedule.choices:
@@ -122,6 +123,8 @@ class CompiledLoops(TimeLoops):
         if self._steps_a_tile and loop in self._tiles.loops:
             lengths = tile_lengths(len(steps), self._steps_a_tile)
             tables, done = [self._tile_table(loop, length) for length in lengths], 0
+            if recalling := self._recalling_table(loop):
+                self._runtime.take_steps(state, ctypes.byref(recalling), *ends, False)
             for table, (length, count) in zip(tables, lengths.items(), strict=True):
                 counts = map(ctypes.c_long, (done, count))
                 self._runtime.take_tiles(state, ctypes.byref(table), *ends, *counts, listening)
@@ -139,6 +142,15 @@ class CompiledLoops(TimeLoops):
     def _loop_table(self, actions: Iterable[Action], backwards: bool = False) -> CLoop:
         rows = [row for action in actions for row in self._rows(action)]
         return CLoop(self._hold(c_array(CAction, rows)), len(rows), backwards)
+
+    def _recalling_table(self, name: str) -> CLoop | None:
+        """A loop that only fills the halos of each step's memos, since a tile sends nothing."""
+        if name not in self._recalling:
+            recalled = self._tiles.of(name, 1).recalled
+            rounds = rounds_for(recalled, self._domain.split_axes, self._mpi_mode)
+            actions: list[Action] = [kind(each) for each in rounds for kind in (Start, Finish)]
+            self._recalling[name] = self._loop_table([Recall(), *actions]) if actions else None
+        return self._recalling[name]
 
     def _tile_table(self, name: str, steps: int) -> CTile:
         """The table of a loop's time tile. Its blocks are the largest that any stage asks for."""
@@ -175,6 +187,7 @@ class CompiledLoops(TimeLoops):
 
     def close(self) -> None:
         self._tables.clear()
+        self._recalling.clear()
         while self._rounds:
             self._rounds.popitem()[1].close()
 

@@ -6,7 +6,7 @@
 import numpy as np
 import pytest
 from exact_waves import PLAIN, shot, worst
-from helpers import cli, require_pocl
+from helpers import call_in, cli, require_pocl
 
 from seisbench import Case
 from seisbench.checks.verify.christoffel import check_speeds, plane_waves
@@ -14,7 +14,7 @@ from seisbench.checks.verify.solver import open_solver
 from seisbench.checks.verify.uniform import UniformShot
 from seisbench.earth.noise import noise
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.machine.world import World
+from seisbench.machine.world import World, current_world
 from seisbench.planning.memory import count_arrays
 from seisbench.planning.plan import plan_case
 from seisbench.workloads.build import solve
@@ -178,3 +178,19 @@ def test_other_back_ends_agree(backend, operator):
     expected, found = (solve(plan_case(each), World()).fields for each in (case, other))
     for name, values in expected.items():
         assert abs(found[name] - values).max() < 1e-10 * abs(values).max()
+
+
+def tiled_gradient_is_the_serial_one():
+    world, keys = current_world(), {"shape": (40, 15), "nbl": 3, "steps": 40, "dtype": "float64"}
+    case = Case(problem="elastic_tti", operator="jacobian_adjoint", model="random", **keys)
+    case = case.replace(space_order=2, schedule={"time_tile": 3})
+    found = solve(plan_case(case, world.size), world).fields
+    if world.is_root:
+        for name, values in solve(plan_case(case), World()).fields.items():
+            assert abs(found[name] - values).max() < 1e-10 * abs(values).max()
+
+
+@pytest.mark.slow
+def test_time_tiles_on_two_ranks_get_the_halos_of_the_snapshots():
+    """No other built-in problem reads a snapshot at a neighbouring point."""
+    call_in(__file__, "tiled_gradient_is_the_serial_one()", ranks=2)
