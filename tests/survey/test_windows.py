@@ -163,3 +163,14 @@ def test_a_model_that_changes_between_two_windows_ends_the_survey(monkeypatch):
     monkeypatch.setattr(Journal, "commit", lambda *_: os.utime("vp.npy", (1, 1)))
     with pytest.raises(SeisbenchError, match=r"vp\.npy was changed while the survey ran"):
         run_survey(WINDOWED.replace(task="model", field={"vp": "vp.npy"}, certify=False))
+
+
+@pytest.mark.slow
+def test_an_image_ends_with_no_stripe_in_the_layer():
+    """A window must add no event that is brighter than the whole model's brightest."""
+    case = WINDOWED.replace(model="marine", shots=1, steps=600, smooth=60, certify=False)
+    whole, windowed = (
+        abs(run_survey(case.replace(aperture=a)).fields["image"]) for a in (None, 60)
+    )
+    beside = np.delete(windowed, plan_any(case).windows.box(0)[0], axis=0)
+    assert 0 < beside.max() < whole.max()

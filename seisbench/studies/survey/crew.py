@@ -21,7 +21,7 @@ from seisbench.planning.windows import moved
 from seisbench.runtime.domain import overlap
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
-from seisbench.studies.survey.imaging import mute, shot_image
+from seisbench.studies.survey.imaging import fade, mute, shot_image
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
 from seisbench.workloads.solver.traces import Shot, Traces
@@ -202,6 +202,8 @@ class Crew:
                 boxes = moved(part, to_grid), moved(covered, to_grid)
                 values: dict[str, Any] = {name: each.part(*boxes) for name, each in fields.items()}
                 if self._group.is_root:
+                    if plan.case.task == "rtm" and plan.windows.move:
+                        values["image"] *= fade(plan.windows, shot, part)
                     if len(added) >= _WRITERS:  # or the whole window would pile up here
                         wait([added[-_WRITERS]])
                     added.append(writers.submit(stack.add, term, tile, part, values))

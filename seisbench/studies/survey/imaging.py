@@ -11,6 +11,7 @@ from seisbench.compiler.arrays import ILLUMINATION
 from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.earth.water import water_column
 from seisbench.planning.plan import Plan
+from seisbench.planning.windows import Windows
 from seisbench.runtime.domain import grown, overlap, slabs
 from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.propagator import Propagator
@@ -122,6 +123,20 @@ def shot_image(
             image[local] = falls / (2 * _NUDGE) * medium["vp"] ** power
     arrays = (image, propagator.loops.buffer(ILLUMINATION))
     return {name: SpreadField(domain, a) for name, a in zip(STACKED, arrays, strict=True)}
+
+
+def fade(windows: Windows, shot: int, box: Box) -> Array:
+    """The weights of a shot's image in a box of the model: 1 in its window, 0 from mid-layer on.
+
+    Waves die away in the layer, but so does the illumination that the image is divided by. Their
+    ratio would end in a stripe that is brighter than any reflector.
+    """
+    weights = np.ones(())
+    for span, inner in zip(box, windows.box(shot), strict=True):
+        beyond = abs(np.clip(span, inner[0], inner[-1]) - span)
+        share = np.minimum(2 * beyond / max(windows.layer, 1), 1)
+        weights = np.multiply.outer(weights, (1 + np.cos(np.pi * share)) / 2)
+    return weights
 
 
 def finished(
