@@ -26,6 +26,7 @@ def circumstances(record: Record) -> dict[str, str]:
     named = (key for key in keys.SETTINGS if key not in _SAID_OTHERWISE)
     facts: dict[str, Any] = {key: keys.setting_of(record, key) for key in named}
     path = f" as {facts['compiler']}" if "/" in value_text(facts["compiler"]) else ""
+    shapes = list(record.tuning.block_shapes.values())
     facts |= {
         "compiler": (machine.compiler or "") + path,
         "compiler flags": (machine.compiler_flags or "").removesuffix(f" {facts['cflags']}"),
@@ -36,7 +37,7 @@ def circumstances(record: Record) -> dict[str, str]:
         "GPU": machine.gpu and machine.gpu.name,
         "GPU driver": machine.gpu and machine.gpu.driver,
         **machine.versions,
-        "block shapes": list(record.tuning.block_shapes.values()),
+        "block shapes": shapes[:1] if all(each == shapes[0] for each in shapes) else shapes,
         "the tuner's choices": record.tuning.choices,
         "remembered tuning": record.tuning.remembered,
         "shots from killed launches": record.survey and (record.survey.resumed_shots or None),

@@ -218,8 +218,8 @@ def paths(value: object) -> str | tuple[str, ...]:
 
 
 def mute_points(value: object) -> list[tuple[float, float]]:
-    """Offsets and times, from `0:200,3000:2200`."""
-    pairs = [text(point).split(":") for point in items(value)]
+    """Offsets and times, from `0:200,3000:2200` or from a list of pairs."""
+    pairs = [p if isinstance(p, list | tuple) else text(p).split(":") for p in items(value)]
     if {len(pair) for pair in pairs} != {2}:
         raise ValueError(f"takes METRES:MS,..., such as 0:200,3000:2200, not {_shown(value)}")
     points = [(not_negative(offset), number(time)) for offset, time in pairs]

@@ -26,11 +26,11 @@ from seisbench.machine import ctrl_c
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_OF_THE_GEOMETRY = (
-    *("geometry", "spread", "max_offset", "shot_spacing", "node_spacing"),
-    *("cables", "cable_spacing", "cable_length", "near_offset"),
-    *("source_depth", "receiver_depth", "map_origin", "map_azimuth"),
+_OF_A_SPREAD = (
+    *("shot_spacing", "node_spacing", "cables", "cable_spacing", "cable_length", "near_offset"),
+    *("source_depth", "receiver_depth"),
 )
+_OF_THE_GEOMETRY = ("geometry", "spread", "max_offset", *_OF_A_SPREAD, "map_origin", "map_azimuth")
 # Each key of a case needs a place here, or it gets no flag.
 _SUBJECTS = {
     "Problem": ("problem", "operator", "variant", "scheme", "space_order", "time_order", "dtype"),
@@ -64,6 +64,8 @@ _OVERRULES = {
     "model": ["field"],
     "field": ["model"],
     "autotune": ["block_shape"],
+    "geometry": [*_OF_A_SPREAD, "receivers"],
+    "observed": [*_OF_A_SPREAD],
 }
 
 
@@ -118,7 +120,13 @@ class CaseCommand(cloup.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A per-axis flag takes several words, which click cannot do."""
-        return super().parse_args(ctx, with_axes_joined(args))
+        try:
+            return super().parse_args(ctx, with_axes_joined(args))
+        except click.NoSuchOption as error:
+            if error.option_name not in map(flag, SURVEY_KEYS):
+                raise
+            message = f"{error.option_name} is for a survey; use seisbench survey"
+            raise click.UsageError(message) from error
 
     def invoke(self, ctx: click.Context) -> Any:
         from seisbench.machine.world import current_world
@@ -293,6 +301,9 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
     base = read_case(parameters["config"], parameters["allow_plugins"])
     typed = typed_flags(parameters)
     overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
+    spread = base.get("spread")
+    if spread in ("streamer", "nodes") and typed.get("spread", spread) != spread:
+        overruled |= {*_OF_A_SPREAD, "receivers"}  # a streamer's depth is not a node's
     is_physical = typed.get("scheme", base.get("scheme")) == "physical"
     if is_physical and "wavelet" in typed and "wavelet" not in base:
         overruled.add("f0")  # it was the Ricker's

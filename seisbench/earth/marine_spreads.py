@@ -61,25 +61,28 @@ class Streamer:
         columns = [along.T.ravel(), aside.T.ravel()][: ndim - 1]
         return np.column_stack([*columns, np.full(self.receivers, depth)])
 
-    def spread_evenly(self, count: int, extent: Array, depth: float) -> Array:
-        """So many sources, over all the area in which the cables stay inside the model."""
-        first, last = self._area(extent)
+    def spread_evenly(self, count: int, extent: Array, guns: Array, depth: float) -> Array:
+        """So many sources, over all the area in which cables and guns stay inside the model."""
+        first, last = self._area(extent, guns)
         sides = np.append(np.maximum(last - first, _ROUNDING), extent[-1])
         return in_middles(count, first, last, depth, sides.tolist())
 
-    def sailed(self, interval: float, extent: Array, depth: float) -> Array:
+    def sailed(self, interval: float, extent: Array, guns: Array, depth: float) -> Array:
         """Sources along lines that lie half a spread apart, so that midpoints leave no gap."""
         steps = (interval, self.cables * self.cable_spacing / 2)
-        axes = [_spaced(*each) for each in zip(*self._area(extent), steps, strict=False)]
+        axes = [_spaced(*each) for each in zip(*self._area(extent, guns), steps, strict=False)]
         return _crossed(axes, depth, "--shot-spacing", "F")
 
     @property
     def _side(self) -> float:
         return (self.cables - 1) * self.cable_spacing / 2
 
-    def _area(self, extent: Array) -> tuple[Array, Array]:
-        first = np.array([self.near_offset + self.cable_length, self._side])[: len(extent) - 1]
-        return first, extent[:-1] - np.array([0, self._side])[: len(first)]
+    def _area(self, extent: Array, guns: Array) -> tuple[Array, Array]:
+        """`guns` has the least and the greatest offsets of a source's elements."""
+        cables = np.array([[-self.near_offset - self.cable_length, -self._side], [0, self._side]])
+        first = -np.minimum(cables[0, : len(extent) - 1], guns[0, :-1])
+        last = extent[:-1] - np.maximum(cables[1, : len(extent) - 1], guns[1, :-1])
+        return first, np.maximum(first, last)
 
     def _check(self, extent: Array) -> None:
         if self.receivers % self.cables:
@@ -87,8 +90,6 @@ class Streamer:
                 f"{self.receivers:,} receivers cannot be shared among {self.cables:,} cables",
                 "give --receivers a multiple of --cables",
             )
-        if self.receivers > _MOST_POSITIONS:
-            raise InputError(f"the cables would have {self.receivers:,} receivers", "give fewer")
         if (tail := self.near_offset + self.cable_length) > extent[0]:
             raise InputError(
                 f"the cables end {tail:g} m behind the source, in a model of {extent[0]:g} m",
@@ -99,6 +100,8 @@ class Streamer:
                 f"the cables span {2 * self._side:g} m, in a model {extent[-2]:g} m wide",
                 "lower --cables or --cable-spacing",
             )
+        if self.receivers > _MOST_POSITIONS:
+            raise InputError(f"the cables would have {self.receivers:,} receivers", "give fewer")
 
 
 def gun_spacing(extent: Array, spacing: tuple[float, ...]) -> float:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from seisbench.earth.model import Array
 
 _ROUNDING_M = 1e-6  # A receiver at just the greatest offset is kept.
+_FARTHEST_M = 1e100  # It can be squared.
 _MOST_STRIPS = 2048
 
 
@@ -42,7 +43,7 @@ def _across(positions: Array) -> Array:
 
 def _half_chord(apart: Array, offset: float) -> Array:
     """How far the offset reaches along a line that is this far off; negative if it falls short."""
-    squares = (offset + _ROUNDING_M) ** 2 - apart**2
+    squares = (min(offset, _FARTHEST_M) + _ROUNDING_M) ** 2 - apart**2
     return np.asarray(np.copysign(np.sqrt(abs(squares)), squares))
 
 

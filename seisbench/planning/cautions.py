@@ -36,6 +36,7 @@ def cautions(simulation: Simulation) -> Iterator[str]:
         check_sources(simulation, np.array([case.source]), "--source")
     yield from _dispersion(simulation)
     yield from _coarse_samples(simulation)
+    yield from _mute_in_seconds(simulation)
     if not case.task and simulation.receiver_count and isinstance(case.receivers, str):
         receivers = [simulation.receiver_positions()]
         yield from receiver_cautions(simulation.equation, receivers, case.receivers)
@@ -89,6 +90,12 @@ def _check_mute_and_mask(simulation: Simulation) -> None:
             "--mask-water finds no water at the top of the model",
             "drop it, or give the water a vs of 0 and a vp of at most 1.55 km/s",
         )
+
+
+def _mute_in_seconds(simulation: Simulation) -> Iterator[str]:
+    line, quarter_period = simulation.case.mute, 0.25 / simulation.setting.f0
+    if line and 0 < (last := max(ms for _, ms in mute_points(line))) < quarter_period:
+        yield f"--mute ends at {last:g} ms, so it leaves the direct wave in; its times are in ms"
 
 
 def _dispersion(simulation: Simulation) -> Iterator[str]:
@@ -173,8 +180,9 @@ def check_sources(simulation: Simulation, sources: Array, origin: str) -> None:
         taps = filter(firing.fires, equation.source())
         if is_pressure or all(vanishes(equation, tap) for tap in taps):
             what = firing.kinds[0] if setting.is_reciprocal else f"such a {setting.mechanism}"
+            end = "node" if setting.is_reciprocal else "shot"
             raise InputError(
-                f"{origin}: shot {silent[0] + 1} lies on the free surface, where "
+                f"{origin}: {end} {silent[0] + 1} lies on the free surface, where "
                 f"{'a pressure' if is_pressure else what} vanishes",
                 _OFF_THE_SURFACE,
             )
@@ -191,6 +199,7 @@ def receiver_cautions(equation: WaveEquation, spreads: Iterable[Array], origin: 
         return []
     verb = "is" if len(vanishing) == 1 else "are"
     cause = f"the free surface, where {' and '.join(vanishing)} {verb} always zero"
+    end = "source" if equation.setting.is_reciprocal else "receiver"
     if deaf == count and len(vanishing) == len(kinds):
-        raise InputError(f"{origin}: every receiver lies on {cause}", _OFF_THE_SURFACE)
-    return [f"{origin} has {deaf:,} of {count:,} receivers on {cause}; {_OFF_THE_SURFACE}"]
+        raise InputError(f"{origin}: every {end} lies on {cause}", _OFF_THE_SURFACE)
+    return [f"{origin} has {deaf:,} of {count:,} {end}s on {cause}; {_OFF_THE_SURFACE}"]

@@ -28,6 +28,7 @@ from seisbench.planning.windows import fair_sample
 from seisbench.text import counted
 
 _SAME_PLACE_M = 0.5  # SEG-Y often holds whole metres
+_ONE_NODE_M = 1.0
 _MOST_TRACES_CHECKED = 10**7
 
 
@@ -55,6 +56,8 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
     _check_inside(every, geometry.shots, extent, origin, MapFrame.of(vars(case)))
     check_sources(shot, geometry.sources, _origin_of(case, "shots", origin))
     deaf = _surface_cautions(shot, geometry, _origin_of(case, "receivers", origin))
+    are_regrouped = whole.is_reciprocal and (observed or case.geometry)
+    twins = _twin_nodes(whole.sources, origin) if are_regrouped else []
     if observed:
         if case.geometry:
             _check_listed_too(shot, geometry, case.geometry, origin)
@@ -66,8 +69,21 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
         whole_geometry=whole,
         shots=len(geometry),
         receiver_count=geometry.most_receivers,
-        warnings=(*shot.warnings, *found.warnings, *of_silent_shots, *deaf),
+        warnings=(*shot.warnings, *found.warnings, *of_silent_shots, *deaf, *twins),
     )
+
+
+def _twin_nodes(nodes: Array, origin: str) -> list[str]:
+    """Headers that follow the tide, or each shot's own fix, make many nodes of one."""
+    from scipy.spatial import KDTree
+
+    apart, _ = KDTree(nodes).query(nodes, k=[2])
+    if not (twins := np.sum(apart <= _ONE_NODE_M)):
+        return []
+    return [
+        f"{twins:,} of the {len(nodes):,} nodes in {origin} lie within {_ONE_NODE_M:g} m of "
+        "another, and each costs a run; if they are one node, give all its traces one position"
+    ]
 
 
 def _names_file(case: Case, key: str) -> bool:

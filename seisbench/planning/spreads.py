@@ -85,10 +85,11 @@ def _streamer(shot: Simulation) -> LaidOut:
     if isinstance(case.shots, str):
         sources = _shots(shot, case.shots, None)
     elif case.shot_spacing:
-        sources, keys["source_depth"] = streamer.sailed(case.shot_spacing, extent, depth), depth
+        keys["source_depth"] = depth
+        sources = streamer.sailed(case.shot_spacing, extent, shot.source_extent, depth)
     else:
         keys |= {"shots": case.shots or DEFAULT_SHOTS, "source_depth": depth}
-        sources = streamer.spread_evenly(keys["shots"], extent, depth)
+        sources = streamer.spread_evenly(keys["shots"], extent, shot.source_extent, depth)
     towed = streamer.towed(len(extent), keys["receiver_depth"])
     return LaidOut(TowedSpread(sources, towed), keys, is_sampled=bool(case.shot_spacing))
 

@@ -11,6 +11,7 @@ from segyio import BinField, TraceField
 from small_survey import CASE, SHAPE, distance, with_blob
 
 from seisbench import SeisbenchError, run_survey
+from seisbench.cli.options import config_keys
 from seisbench.planning.survey import Observed, plan_any
 from seisbench.results.store import load_traces
 from seisbench.studies import model_picture
@@ -114,3 +115,44 @@ def test_the_picture_of_a_huge_survey_samples_the_model_and_shows_windows(monkey
     assert sum(np.prod([len(span) for span in box]) for box in boxes) < 3e6
     pixels = (255 * imread("survey.png")[..., :3]).round()
     assert (pixels == [0xCC, 0x79, 0xA7]).all(axis=-1).sum() > 2000  # the middle shot's window
+
+
+@pytest.mark.parametrize("keys", [{"shots": 40}, {"shot_spacing": 5}])
+def test_a_streamer_leaves_room_for_its_guns(keys):
+    np.savetxt("guns.txt", [(-700, 0), (45, 0)])
+    case = MODEL.replace(spread="streamer", source_array="guns.txt", **keys)
+    along = plan_any(case).geometry.sources[:, 0]
+    assert 700 <= along.min() < 710 and 1125 < along.max() <= 1180 - 45
+
+
+def test_a_node_that_moves_with_the_tide_is_pointed_out():
+    def warnings(tide):
+        np.save("traces.npy", [(n, 100 * n, 10, 500, 200 + tide * n) for n in (1, 2, 3)])
+        return " ".join(plan_any(MODEL.replace(geometry="traces.npy", spread="nodes")).warnings)
+
+    assert "3 of the 3 nodes" in warnings(0.3) and not warnings(0) and not warnings(15)
+
+
+def test_a_boundless_offset_keeps_every_receiver():
+    assert plan_any(MODEL.replace(max_offset=1e300)).geometry.most_receivers == SHAPE[0]
+
+
+@pytest.mark.parametrize(("depth", "end"), [("source", "every source"), ("receiver", "node 1")])
+def test_nodes_on_a_free_surface_are_refused_by_their_true_names(depth, end):
+    with pytest.raises(SeisbenchError, match=f"{end} lies on the free surface"):
+        plan_any(MODEL.replace(spread="nodes", free_surface=True, **{f"{depth}_depth": 0}))
+
+
+def test_another_geometry_sets_aside_a_configs_spread():
+    Path("towed.yaml").write_text("{spread: streamer, cables: 1, receiver_depth: 20, receivers: 9}")
+
+    def kept(**flags):
+        return config_keys({"config": "towed.yaml", "allow_plugins": False, **flags}).keys()
+
+    assert kept(spread="nodes") == kept(geometry="traces.csv") == {"spread"}
+    assert kept(spread="streamer") == kept() == {"spread", "cables", "receiver_depth", "receivers"}
+
+
+def test_run_sends_a_surveys_flag_to_survey():
+    ended = cli("run -P acoustic --aperture 100", status=2)
+    assert "--aperture is for a survey; use seisbench survey" in ended.stderr

@@ -70,3 +70,9 @@ def test_the_mask_zeroes_the_unsmoothed_water_and_nothing_else(task, name):
 def test_what_would_do_nothing_or_leave_nothing_is_refused(keys, words):
     with pytest.raises(InputError, match=words):
         plan_any(FWI.replace(**keys))
+
+
+def test_a_mute_may_be_pairs_and_one_in_seconds_is_pointed_out():
+    assert CASE.replace(mute=[(0, 200), (3000, 2200)]).mute == "0:200,3000:2200"
+    warned = [plan_any(CASE.replace(mute=m)).warnings for m in ("0:0.2,3000:2.2", "0:0", "0:200")]
+    assert ["times are in ms" in " ".join(each) for each in warned] == [True, False, False]
