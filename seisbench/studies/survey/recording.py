@@ -208,6 +208,6 @@ def survey_advice(survey: Survey, tallies: Sequence[Tally], last: Launch) -> Ite
         yield "the receivers heard nothing; run for longer"
     if survey.misfit == 0:
         yield (
-            "the model already explains the data, so there is nothing to image; use a model with "
-            "contrasts and --smooth, and a --tn in which their echoes return"
+            "the model already explains the data, or a --mute leaves none, so there is nothing to "
+            "image; use a model with contrasts and --smooth, and a --tn in which echoes return"
         )
