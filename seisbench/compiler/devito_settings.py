@@ -10,6 +10,8 @@ from importlib import metadata
 from typing import Any
 
 from seisbench.errors import CannotRunError, InputError
+from seisbench.machine.limits import memory_limits
+from seisbench.text import size
 
 NEWEST_TRIED = "4.8.23"
 
@@ -20,6 +22,8 @@ _ALREADY_READ = (
     "DEVITO_TOPOLOGY",
 )
 _OBJECTS_A_COLLECTION = 100_000
+# Devito loads SciPy, whose OpenBLAS asks for its buffer for ever if a limit denies it.
+_LEAST_ROOM = 150 * 2**20
 
 
 @contextmanager
@@ -35,6 +39,11 @@ def seldom_collecting() -> Iterator[None]:
 
 @cache
 def import_devito() -> Any:
+    for limit in memory_limits():
+        if limit.room < _LEAST_ROOM:
+            raise CannotRunError(
+                f"{limit} leaves {size(limit.room)}, in which Devito cannot load", "raise the limit"
+            )
     hidden = {name: os.environ.pop(name) for name in _ALREADY_READ if name in os.environ}
     try:
         with seldom_collecting():

@@ -31,7 +31,7 @@ def test_the_limit_holds_for_each_rank_and_not_for_their_sum():
     assert json.loads(limited("-d 800000", flags, ranks=2).stdout)[0]["status"] == "ok"
 
 
-@pytest.mark.parametrize("limit", ["-v 60000", "-v 190000", "-v 280000"])
+@pytest.mark.parametrize("limit", ["-v 60000", "-v 190000", "-v 260000", "-v 280000"])
 def test_a_limit_too_low_for_the_libraries_is_named(limit):
     cold = {"SEISBENCH_CACHE": str(Path("cache").absolute())}
     stderr = limited(limit, "-d 40 30 --steps 5", env=cold, status=3).stderr
