@@ -95,11 +95,6 @@ class Simulation:
         return firings_of(self.equation, self.source_array, wavelet)
 
     @property
-    def source_extent(self) -> Array:
-        """The least and the greatest offset of a source's elements, in metres along each axis."""
-        return self.source_array.extent
-
-    @property
     def steps(self) -> int:
         return self.time.steps
 

@@ -86,10 +86,10 @@ def _streamer(shot: Simulation) -> LaidOut:
         sources = _shots(shot, case.shots, None)
     elif case.shot_spacing:
         keys["source_depth"] = depth
-        sources = streamer.sailed(case.shot_spacing, extent, shot.source_extent, depth)
+        sources = streamer.sailed(case.shot_spacing, extent, shot.source_array.extent, depth)
     else:
         keys |= {"shots": case.shots or DEFAULT_SHOTS, "source_depth": depth}
-        sources = streamer.spread_evenly(keys["shots"], extent, shot.source_extent, depth)
+        sources = streamer.spread_evenly(keys["shots"], extent, shot.source_array.extent, depth)
     towed = streamer.towed(len(extent), keys["receiver_depth"])
     return LaidOut(TowedSpread(sources, towed), keys, is_sampled=bool(case.shot_spacing))
 

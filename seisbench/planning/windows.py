@@ -105,7 +105,7 @@ def needed_boxes(simulation: Simulation, geometry: Geometry) -> tuple[Indices, I
         return np.asarray(np.clip(metres / simulation.setting.spacing, 0, grid - 1))
 
     least, greatest = geometry.bounds().swapaxes(0, 1)
-    nearest, furthest = simulation.source_extent
+    nearest, furthest = simulation.source_array.extent
     first = cells(places(np.minimum(least, geometry.sources + nearest) - aperture))
     last = -cells(-places(np.maximum(greatest, geometry.sources + furthest) + aperture))
     first[:, -1], last[:, -1] = 0, grid[-1] - 1

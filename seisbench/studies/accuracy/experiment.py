@@ -203,7 +203,7 @@ class Experiment:
         middles = self.source + offsets / 2
         low = np.minimum(middles - radii, self.probes - margin).min(axis=0)
         high = np.maximum(middles + radii, self.probes + margin).max(axis=0)
-        reach = abs(self.given.source_extent).max()
+        reach = abs(self.given.source_array.extent).max()
         low, high = low - reach, high + reach
         within = np.maximum(low, -margin), np.minimum(high, self.extent + margin)
         with_layer = np.prod(within[1] - within[0] + 4 * self.wavelength)

@@ -11,6 +11,7 @@ import numpy as np
 from seisbench.errors import CannotRunError
 from seisbench.gathers.shot_arrays import gather_arrays
 from seisbench.machine.world import World
+from seisbench.planning.memory import gather_bytes
 from seisbench.planning.plan import Plan
 from seisbench.results.keys import group_by
 from seisbench.results.layout import Field
@@ -67,7 +68,7 @@ def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
     Each tile is there as a sum and as finished, and each group drafts one at a time.
     """
     traces = int(plan.geometry.receiver_counts()[list(gathered)].sum())
-    total, stack = traces * _trace_bytes(plan), stack_of(plan, Path())
+    total, stack = gather_bytes(plan.equation, traces, plan.time.samples), stack_of(plan, Path())
     if stack.names:
         product = _product_of(plan, stack)
         tiles = stack.reached_by(plan.windows)
@@ -78,13 +79,9 @@ def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
 
 def results_bytes(plan: Plan) -> int:
     if plan.case.task == "model":
-        return plan.shots * plan.receiver_count * _trace_bytes(plan)
+        return plan.shots * gather_bytes(plan.equation, plan.receiver_count, plan.time.samples)
     product = _product_of(plan, stack_of(plan, Path()))
     return len(product.names) * math.prod(product.grid) * product.dtype.itemsize
-
-
-def _trace_bytes(plan: Plan) -> int:
-    return len(plan.kinds) * plan.time.samples * np.dtype(plan.case.dtype).itemsize
 
 
 def check_room(
