@@ -7,6 +7,9 @@ held in arrays, and the best block shape of a wider search, which is made once a
 With --against, the other side is the tuned variant of an earlier commit, with the same flags.
 Start that without mpirun, and give --ranks. With --yask, it is a build of Intel's YASK. With
 --untuned, it is this checkout's default schedule.
+
+With --shot, it times whole shots of a survey, from their set-up to the stored image. The other
+sides are then --against, --devito and each --also.
 """
 
 import itertools
@@ -19,6 +22,7 @@ from types import SimpleNamespace
 
 import click
 import two_commits
+import whole_shots
 from yask_peer import Yask
 
 from seisbench import Case
@@ -187,6 +191,11 @@ def table(given: SimpleNamespace, earlier: Path | None, world: World) -> Iterato
 
 
 def check_options(given: SimpleNamespace) -> None:
+    if (given.also or given.devito) and not given.shot:
+        raise click.UsageError("--also and --devito need --shot FLAGS")
+    others = (given.problems, given.yask, given.untuned, given.memory, given.starts)
+    if given.shot and any(others):
+        raise click.UsageError("--shot takes none of -P, --yask, --untuned, --memory and --starts")
     if given.untuned and (given.against or given.yask or given.memory):
         raise click.UsageError("--untuned takes none of --against, --yask and --memory")
     if given.starts and not given.against:
@@ -216,13 +225,25 @@ def check_options(given: SimpleNamespace) -> None:
 @click.option("--untuned", is_flag=True, help="Compare with -a off.")
 @click.option("--starts", is_flag=True, help="With --against, time a warm and a cold start only.")
 @click.option("--ndim", default=3, type=click.IntRange(2, 3))
+@click.option(
+    "--shot", metavar="FLAGS", help=f"A survey's flags, on top of {whole_shots.DEFAULT_FLAGS}."
+)
+@click.option("--devito", is_flag=True, help="With --shot, Devito's RTM. It is the default side.")
+@click.option(
+    "--also", metavar="FLAGS", multiple=True, help="With --shot, this checkout with these flags."
+)
 def main(**options: object) -> None:
     given, world = SimpleNamespace(**options), current_world()
     check_options(given)
     BUDGETS_S["max"] = given.search
     checkout = two_commits.checked_out(given.against) if given.against else nullcontext()
     with world.ending_together(), checkout as earlier:
-        if given.starts:
+        if given.shot:
+            sides = whole_shots.sides_of(
+                given.shot, given.also, given.against, earlier, given.devito
+            )
+            lines = whole_shots.table(sides, given.ranks, given.rounds)
+        elif given.starts:
             lines = compare_starts(earlier, given.against, given.rounds)
         else:
             lines = table(given, earlier, world)

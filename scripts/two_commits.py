@@ -10,7 +10,6 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
@@ -29,31 +29,46 @@ class _Finished(NamedTuple):
 
 @contextmanager
 def checked_out(commit: str) -> Iterator[Path]:
-    archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True)
+    words = ["git", "archive", "--format=zip", commit]
+    archive = subprocess.run(words, cwd=CHECKOUT, capture_output=True)
     if archive.returncode:
         sys.exit(f"error: git has no commit {commit} here; name one that git log shows")
     with TemporaryDirectory(prefix="seisbench-") as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="data")
+        with ZipFile(io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder)
         yield Path(folder)
 
 
 def take_turns(trees: Sequence[Path], keys: dict[str, Any], ranks: int) -> list[dict[str, Any]]:
-    """The record of each tree's run of a case. Each goes first in every other round."""
-    command = [*_launcher(ranks), sys.executable, __file__, json.dumps(keys)]
+    """The record of each tree's run of a case."""
     with ExitStack() as stack:
-        sides = []
-        for tree in trees:
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            side = subprocess.Popen(command, env=_importing(tree), text=True, **pipes)
-            sides.append(stack.enter_context(side))
-            _answer(side)  # it is built before the next starts, so that each tunes undisturbed
-        last = {}
-        for round_ in range(keys["repeats"]):
-            for side in sides[:: -1 if round_ % 2 else 1]:
-                print(file=side.stdin, flush=True)
-                last[side] = _answer(side)
-        return [json.loads(last[side]) for side in sides]
+        words = [__file__, json.dumps(keys)]
+        sides = [stack.enter_context(started(words, tree, ranks)) for tree in trees]
+        return [json.loads(lines[-1]) for lines in rounds_of(sides, keys["repeats"])]
+
+
+@contextmanager
+def started(words: Sequence[str | Path], tree: Path, ranks: int) -> Iterator[subprocess.Popen[str]]:
+    """A side that is ready. It is built before the next starts, so that each tunes undisturbed."""
+    command = [*_launcher(ranks), sys.executable, *words]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=_importing(tree), text=True, **pipes) as side:
+        try:
+            _answer(side)
+            yield side
+        except BaseException:
+            side.terminate()
+            raise
+
+
+def rounds_of(sides: Sequence[subprocess.Popen[str]], rounds: int) -> list[list[str]]:
+    """What each side says after each of its turns. Every other round goes in reverse."""
+    said: dict[object, list[str]] = {side: [] for side in sides}
+    for round_ in range(rounds):
+        for side in sides[:: -1 if round_ % 2 else 1]:
+            print(file=side.stdin, flush=True)
+            said[side].append(_answer(side))
+    return list(said.values())
 
 
 def wall_seconds(

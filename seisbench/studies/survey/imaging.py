@@ -39,7 +39,9 @@ def mute(residual: Residual, propagator: Propagator, shot: Shot, speed: float) -
     if not case.mute:
         norms = traces.norms(residual)
         if case.task == "rtm":
-            mute_first_arrivals(residual, propagator, shot, speed)
+            for kind, own in residual.items():
+                apart = np.linalg.norm(shot.receivers[traces.numbers(kind)] - shot.source, axis=1)
+                mute_first_arrivals(own, propagator.plan, shot.wavelet, apart / speed)
         return norms
     # The misfit squares the weighted residual, so its derivative has the weights twice.
     _weigh(residual, propagator, shot)
@@ -69,26 +71,21 @@ def _weigh(residual: Residual, propagator: Propagator, shot: Shot) -> None:
                 samples *= np.sin(np.pi / 2 * np.clip((time - starts) / taper, 0, 1))
 
 
-def mute_first_arrivals(
-    residual: Residual, propagator: Propagator, shot: Shot, speed: float
-) -> None:
-    """Take from the residual all that comes no later than a direct wave at `speed` would.
+def mute_first_arrivals(traces: NDArray[Any], plan: Plan, wavelet: Array, arrivals: Array) -> None:
+    """Take from traces all that comes no later than a direct wave that takes these times.
 
     Direct, diving and refracted waves are far stronger than echoes, and would swamp the image.
     The data fade in as the wavelet's energy arrives, one length of the wavelet late.
     """
-    traces, energy = propagator.traces, np.cumsum(shot.wavelet**2)
+    time, energy = plan.time, np.cumsum(wavelet**2)
     energy /= energy[-1] or 1.0
     start, end = np.searchsorted(energy, [_TAIL, 1 - _TAIL])
-    fade = np.array([0, *energy[:end], 1], propagator.plan.case.dtype)
-    time = propagator.plan.time
+    fade = np.array([0, *energy[:end], 1], plan.case.dtype)
     steps = np.arange(time.samples) * time.sample_interval / time.step
     rows = time.lead + np.rint(steps).astype(int)
-    for kind, own in residual.items():
-        distances = np.linalg.norm(shot.receivers[traces.numbers(kind)] - shot.source, axis=1)
-        delays = np.rint(distances / speed / propagator.plan.dt).astype(int) + end - start
-        for row, samples in zip(rows[rows < delays.max(initial=0) + end], own, strict=False):
-            samples *= fade.take(row + 1 - delays, mode="clip")
+    delays = np.rint(arrivals / plan.dt).astype(int) + end - start
+    for row, samples in zip(rows[rows < delays.max(initial=0) + end], traces, strict=False):
+        samples *= fade.take(row + 1 - delays, mode="clip")
 
 
 def shot_image(
