@@ -18,9 +18,10 @@ from seisbench.certificate.boxes import (
     unchanged_points,
 )
 from seisbench.certificate.comparison import Comparison, Findings
-from seisbench.certificate.program import unrolled
+from seisbench.certificate.program import Program, unrolled
 from seisbench.certificate.state import Seeds, State
 from seisbench.certificate.truth import Truth
+from seisbench.compiler.calls import loops_of_call
 from seisbench.compiler.graph import Stage
 from seisbench.compiler.schedule import Schedule
 from seisbench.earth.model import Array, Box
@@ -59,8 +60,8 @@ def certify(propagator: Propagator) -> Certified | None:
     seeds = Seeds(plan.case.dtype, plan.setting.shape[-1])
     tile, longest_calls = propagator.schedule.choices["time_tile"], propagator.longest_calls
     tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []
-    for loop, most in longest_calls.items():
-        count, longest = min(CERTIFIED_STEPS, most), min(tile + 1, most)
+    alone = _steps_alone(propagator)
+    for loop, count in alone.items():
         steps = range(plan.steps)[-count:]  # the last steps test the offsets into the traces too
         trial = Trial(propagator, loop, steps, truth, seeds)
         with propagator.memory.unaccounted(), trial.state.seeded_traces():
@@ -72,7 +73,8 @@ def certify(propagator: Propagator) -> Certified | None:
         fault, rank = max(faults)
         if fault.error > tolerance:
             reasons.append(_reason(loop, count, rank, world.size, fault.where))
-        if tile > 1:
+        if tile > 1 and loop in longest_calls:
+            longest = min(tile + 1, longest_calls[loop])
             own = tile_fault(propagator, loop, range(plan.steps)[-longest:], seeds, tolerance)
             for rank, what in enumerate(world.allgather(own)):
                 if what:
@@ -89,12 +91,35 @@ def certify(propagator: Propagator) -> Certified | None:
         error=error if math.isfinite(error) else None,
         tolerance=tolerance,
         seconds=max(world.allgather(time.perf_counter() - start)),
-        loops=list(longest_calls),
+        loops=list(alone),
         steps=min(tile + 1, max(longest_calls.values())),
         points=sum(each.points for each in found),
         samples=sum(each.samples for each in found),
     )
     return Certified(certificate, f"certificate failed: {reasons[0]}; {_REMEDY}" if reasons else "")
+
+
+def _steps_alone(propagator: Propagator) -> dict[str, int]:
+    """How many steps of each loop NumPy checks, with none of another loop among them.
+
+    A point that one loop skips would not keep its seed if another loop updated it.
+    """
+    every = propagator.plan.case.snapshot_every
+    found = {loop: min(CERTIFIED_STEPS, most) for loop, most in propagator.longest_calls.items()}
+    if every == 1:
+        return found
+    between = min(CERTIFIED_STEPS, every - 1)
+    return {
+        "forward": found.get("forward", between),
+        "record": 1,
+        "reverse": 1,
+        "backward": between,
+    }
+
+
+def _program_of(propagator: Propagator, loop: str, steps: range) -> Program:
+    names = loops_of_call(loop, len(steps), propagator.plan.case.snapshot_every)
+    return unrolled([propagator.graph.loops[name] for name in names], steps)
 
 
 def _reason(loop: str, steps: int, rank: int, ranks: int, fault: str) -> str:
@@ -110,7 +135,7 @@ class Trial:
     ) -> None:
         self._propagator, self._loop, self._steps = propagator, loop, steps
         self._truth, self._own = truth, propagator.domain.box
-        self._program = unrolled(propagator.graph.loops[loop], steps)
+        self._program = _program_of(propagator, loop, steps)
         self._stages = propagator.graph.loops[loop].stages
         self.state = State(propagator, self._program, seeds)
         self._on_noise: list[Array] = []
@@ -197,7 +222,7 @@ def tile_fault(
     grid. It leaves the propagator at rest. Collective.
     """
     timed, own = propagator.schedule, propagator.domain.box
-    state = State(propagator, unrolled(propagator.graph.loops[loop], steps), seeds)
+    state = State(propagator, _program_of(propagator, loop, steps), seeds)
     heard = {each.port.trace for each in state.program.tappings if not each.port.into_grid}
 
     def outcome(schedule: Schedule) -> tuple[Array, dict[str, Array]]:

@@ -1,4 +1,4 @@
-"""A few steps of one time loop, written out in order, on arrays that no longer change places.
+"""A few time steps, written out in order, on arrays that no longer change places.
 
 `compiler/time_tiles.py` unrolls steps too. The two share no code, so that one checks the other.
 """
@@ -83,7 +83,7 @@ class Slot(NamedTuple):
 
     array: GridArray
     in_history: int | None = None
-    """For a gradient's memo, which step of the call it belongs to."""
+    """For a gradient's memo, which snapshot of the call it belongs to."""
 
     def __str__(self) -> str:
         return str(self.array) + ("" if self.in_history is None else f" {self.in_history}")
@@ -137,7 +137,10 @@ class Program:
         return self._formulas[id(statement)]
 
 
-def unrolled(loop: TimeLoop, steps: range) -> Program:
+def unrolled(loops: Sequence[TimeLoop], steps: range) -> Program:
+    """`loops` has the loop that takes each step."""
+    taking = dict(zip(steps, loops, strict=True))
+    snapshots = [step for step in steps if Recall() in taking[step].body]
     moved: dict[GridArray, Slot] = {}
     in_history: int | None = None
 
@@ -145,8 +148,8 @@ def unrolled(loop: TimeLoop, steps: range) -> Program:
         return moved.get(array, Slot(array, in_history if array.role == ArrayRole.MEMO else None))
 
     operations: list[Update | Tapping] = []
-    for step in reversed(steps) if loop.backwards else steps:
-        for item in loop.body:
+    for step in reversed(steps) if loops[0].backwards else steps:
+        for item in taking[step].body:
             if isinstance(item, Stage):
                 slots = {array: slot(array) for array in item.arrays if array.role in _STATE}
                 operations.append(Update(item, slots))
@@ -156,7 +159,7 @@ def unrolled(loop: TimeLoop, steps: range) -> Program:
                 newer, older = item.array, item.array.earlier()
                 moved[newer], moved[older] = slot(older), slot(newer)
             elif isinstance(item, Recall):
-                in_history = step - steps.start
+                in_history = snapshots.index(step)
     return Program(_with_margins(operations))
 
 

@@ -3,17 +3,20 @@
 A tile is the steps' stages and ports in their usual order, as phases. A block of the grid takes all
 the phases before the next block takes any. Each phase does so on the block moved back a little
 along x and y: by its lag. All that it reads has then been written, and all that it overwrites has
-been read, so the arrays are still updated in place.
+been read, so the arrays are still updated in place. The steps need not be of one time loop, so a
+gradient's tiles run across its snapshots.
 """
 
 import itertools
+import math
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from seisbench.compiler.arrays import NO_MARGINS, WHOLE_GRID, ArrayRole, GridArray, Margins
+from seisbench.compiler.calls import loops_of_call
 from seisbench.compiler.expressions import HERE, Offset, added
 from seisbench.compiler.graph import (
     Port,
@@ -95,8 +98,9 @@ class _Unrolled(NamedTuple):
     slots: dict[GridArray, Slot]
 
 
-def time_tile(loop: TimeLoop, steps: int) -> TimeTile:
-    unrolled = list(_unroll(loop, steps))
+def time_tile(loops: Sequence[TimeLoop]) -> TimeTile:
+    """The tile that takes a step of each of these loops, in turn."""
+    unrolled = list(_unroll(loops))
     accesses = [list(_accesses(each)) for each in unrolled]
     lags, leads = (
         zip(*(_skews(accesses, axis, side) for axis in (X, Y)), strict=True) for side in (1, 0)
@@ -108,44 +112,54 @@ def time_tile(loop: TimeLoop, steps: int) -> TimeTile:
     )
     fetches = _corners({slot: each for slot, each in needed.items() if slot.in_history is None})
     recalled = _corners({slot: e for slot, e in needed.items() if slot.in_history is not None})
-    return TimeTile(steps, phases, fetches, recalled, tuple(_footprints(phases, accesses)))
-
-
-def tile_lengths(steps: int, longest: int) -> dict[int, int]:
-    """How many tiles of each length take these steps."""
-    counts = {longest: steps // longest, steps % longest: 1}
-    return {length: count for length, count in counts.items() if length and count}
+    return TimeTile(len(loops), phases, fetches, recalled, tuple(_footprints(phases, accesses)))
 
 
 class Tiles:
-    """A step graph's tiles, each worked out once."""
+    """A step graph's tiles, each worked out once. `every` is the steps between snapshots.
 
-    def __init__(self, graph: StepGraph) -> None:
+    A tile is known by the names of its steps' loops, in the order in which it takes them.
+    """
+
+    def __init__(self, graph: StepGraph, every: int = 1) -> None:
         self.loops = {name: loop for name, loop in graph.loops.items() if loop.stages}
-        self._known: dict[tuple[str, int], TimeTile] = {}
+        self._every = every
+        self._known: dict[tuple[str, ...], TimeTile] = {}
 
-    def of(self, loop: str, steps: int) -> TimeTile:
-        if (loop, steps) not in self._known:
-            self._known[loop, steps] = time_tile(self.loops[loop], steps)
-        return self._known[loop, steps]
+    def of(self, names: tuple[str, ...]) -> TimeTile:
+        if names not in self._known:
+            self._known[names] = time_tile([self.loops[name] for name in names])
+        return self._known[names]
+
+    def of_call(self, loop: str, steps: int, length: int) -> list[tuple[str, ...]]:
+        """A call's tiles in turn. They are cut from its earliest step: the latest may be short."""
+        names = loops_of_call(loop, steps, self._every)
+        way = -1 if self.loops[loop].backwards else 1
+        return [tuple(names[n : n + length][::way]) for n in range(0, steps, length)][::way]
+
+    def usual(self, loop: str, length: int) -> list[tuple[TimeTile, float]]:
+        """The tiles of a long call, each with its share of them."""
+        counts = Counter(self.of_call(loop, math.lcm(length, self._every), length))
+        return [(self.of(names), count / counts.total()) for names, count in counts.items()]
 
     def longest(self, most: int, split_axes: Sequence[int], ghost_depth: int) -> int:
         """The longest tile, up to `most` steps, that the ghosts allow. 0 if they allow none."""
 
         def is_too_long(steps: int) -> bool:
-            return any(self.of(n, steps).ghost_depth(split_axes) > ghost_depth for n in self.loops)
+            tiles = (tile for loop in self.loops for tile, _ in self.usual(loop, steps))
+            return any(tile.ghost_depth(split_axes) > ghost_depth for tile in tiles)
 
         return bisect_left(range(1, most + 1), True, key=is_too_long) if split_axes else most
 
 
-def _unroll(loop: TimeLoop, steps: int) -> Iterator[_Unrolled]:
+def _unroll(loops: Sequence[TimeLoop]) -> Iterator[_Unrolled]:
     moved: dict[GridArray, Slot] = {}
     in_history: int | None = None
 
     def slot(array: GridArray) -> Slot:
         return moved.get(array, Slot(array, in_history if array.role == ArrayRole.MEMO else None))
 
-    for step, item in itertools.product(range(steps), loop.body):
+    for step, item in ((step, item) for step, loop in enumerate(loops) for item in loop.body):
         arrays: Iterable[GridArray] = ()
         match item:
             case Stage():

@@ -74,7 +74,7 @@ class Plan(Simulation):
             return 1
         longest = self.steps
         if self.checkpointing:
-            longest = self.case.snapshot_every - 1 or self.checkpointing.chunk
+            longest = min(longest, self.checkpointing.chunk * self.case.snapshot_every)
         return min(LONGEST_TILE_UNASKED, longest)
 
     def layout(self, coordinates: Shape | None = None) -> Layout:

@@ -1,6 +1,7 @@
 """Time loops and time tiles as the tables that `c/time_loop.c` and `c/time_tiles.c` walk."""
 
 import ctypes
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import WHOLE_GRID, GridArray
+from seisbench.compiler.calls import BETWEEN_SNAPSHOTS
 from seisbench.compiler.exchanges import Action, Compute, Finish, Round, Start, rounds_for, sequence
 from seisbench.compiler.graph import Port, Recall, Stage, StepGraph, Swap
 from seisbench.compiler.patches import cuts, patch_counts
 from seisbench.compiler.schedule import Block, Schedule
-from seisbench.compiler.time_tiles import Phase, Tiles, tile_lengths
+from seisbench.compiler.time_tiles import Phase, Tiles
 from seisbench.earth.model import Box
 from seisbench.planning.axes import Triple, X, Y, in_3d
 from seisbench.planning.decomposition import buffer_bytes
@@ -61,6 +63,7 @@ class CompiledLoops(TimeLoops):
 
         self._state = CState(timer=self._timers.ctypes.data, memos=len(self._memos))
         self._state.arrays, self._state.timers = len(arrays), len(self._timers)
+        self._state.every = every = plan.case.snapshot_every
         run = self._state.run
         run.array, run.dt, run.f0 = self._addresses.ctypes.data, plan.dt, plan.setting.f0
         storages = (domain.storage(array.region) for array in arrays)
@@ -78,9 +81,11 @@ class CompiledLoops(TimeLoops):
                 computing = (action for action in actions if isinstance(action, Compute))
                 self._polling_stages |= {each.stage.name for each in computing if each.polling}
             self._loops[name] = self._loop_table(actions, loop.backwards)
+        for name, between in BETWEEN_SNAPSHOTS.items() if every > 1 else ():
+            self._loops[name].between = ctypes.addressof(self._loops[between])
         self._run_steps, self._steps_a_tile = plan.steps, 0
         """A tile of 0 steps takes the stages one at a time, each over the whole grid."""
-        self._tiles, self._outer_blocks = Tiles(graph), dict[str, Triple]()
+        self._tiles, self._outer_blocks = Tiles(graph, every), dict[str, Triple]()
         self._tables: dict[tuple[object, ...], CTile] = {}
         self._recalling: dict[str, CLoop | None] = {}
 
@@ -96,8 +101,8 @@ class CompiledLoops(TimeLoops):
     def streams_a_step(self, loop: str, steps: int) -> float | None:
         if not self._steps_a_tile:
             return None
-        lengths = tile_lengths(steps, self._steps_a_tile).items()
-        return sum(self._tiles.of(loop, n).streams * count for n, count in lengths) / steps
+        counts = Counter(self._tiles.of_call(loop, steps, self._steps_a_tile))
+        return sum(self._tiles.of(names).streams * n for names, n in counts.items()) / steps
 
     def bind_stage(self, name: str, library: ctypes.CDLL, block: Block | None) -> None:
         """An axis that the block shape leaves out, or a stage that has none, is not cut."""
@@ -121,14 +126,12 @@ class CompiledLoops(TimeLoops):
         self._timers[:] = 0
         state, ends = ctypes.byref(self._state), [*map(ctypes.c_long, (steps.start, steps.stop))]
         if self._steps_a_tile and loop in self._tiles.loops:
-            lengths = tile_lengths(len(steps), self._steps_a_tile)
-            tables, done = [self._tile_table(loop, length) for length in lengths], 0
+            tiles = self._tiles.of_call(loop, len(steps), self._steps_a_tile)
+            tables = {names: self._tile_table(names) for names in dict.fromkeys(tiles)}
+            in_turn = c_array(ctypes.c_void_p, [ctypes.addressof(tables[each]) for each in tiles])
             if recalling := self._recalling_table(loop):
                 self._runtime.take_steps(state, ctypes.byref(recalling), *ends, False)
-            for table, (length, count) in zip(tables, lengths.items(), strict=True):
-                counts = map(ctypes.c_long, (done, count))
-                self._runtime.take_tiles(state, ctypes.byref(table), *ends, *counts, listening)
-                done += length * count
+            self._runtime.take_tiles(state, in_turn, *ends, listening)
         else:
             self._runtime.take_steps(state, ctypes.byref(self._loops[loop]), *ends, listening)
         return dict(zip(self._timer_names, self._timers.tolist(), strict=True))
@@ -144,23 +147,24 @@ class CompiledLoops(TimeLoops):
         return CLoop(self._hold(c_array(CAction, rows)), len(rows), backwards)
 
     def _recalling_table(self, name: str) -> CLoop | None:
-        """A loop that only fills the halos of each step's memos, since a tile sends nothing."""
+        """A loop that only fills the halos of each snapshot, since a tile sends nothing."""
         if name not in self._recalling:
-            recalled = self._tiles.of(name, 1).recalled
+            recalled = self._tiles.of((name,)).recalled
             rounds = rounds_for(recalled, self._domain.split_axes, self._mpi_mode)
             actions: list[Action] = [kind(each) for each in rounds for kind in (Start, Finish)]
-            self._recalling[name] = self._loop_table([Recall(), *actions]) if actions else None
+            table = self._loop_table([Recall(), *actions])
+            table.between = self._hold(CLoop())
+            self._recalling[name] = table if actions else None
         return self._recalling[name]
 
-    def _tile_table(self, name: str, steps: int) -> CTile:
-        """The table of a loop's time tile. Its blocks are the largest that any stage asks for."""
-        loop, domain = self._tiles.loops[name], self._domain
-        size = [
-            max(self._outer_blocks[stage.name][axis] for stage in loop.stages) for axis in (X, Y)
-        ]
-        if (key := (name, steps, *size)) in self._tables:
+    def _tile_table(self, names: tuple[str, ...]) -> CTile:
+        """The table of a time tile. Its blocks are the largest that any stage asks for."""
+        loops, domain = [self._tiles.loops[name] for name in set(names)], self._domain
+        blocks = [self._outer_blocks[stage.name] for loop in loops for stage in loop.stages]
+        size = [max(block[axis] for block in blocks) for axis in (X, Y)]
+        if (key := (names, *size)) in self._tables:
             return self._tables[key]
-        tile = self._tiles.of(name, steps)
+        tile = self._tiles.of(names)
         # An array at a time, so that the buffers of such deep messages stay small.
         rounds = [
             messages
@@ -178,11 +182,12 @@ class CompiledLoops(TimeLoops):
                 arrays = self._hold((ctypes.c_void_p * self._state.arrays)())
                 phases.append(CPhase(row, phase.step, phase.lag, phase.lead, arrays))
         first_phase = self._hold(c_array(CPhase, phases))
-        table = self._tables[key] = CTile(exchange, first_phase, len(phases), steps, loop.backwards)
+        table = CTile(exchange, first_phase, len(phases), tile.steps, loops[0].backwards)
         for axis in (X, Y):
             table.overrun[axis] = max(p.lag[axis] + p.lead[axis] for p in tile.phases)
             along = cuts(tile.phases, boxes, axis, self._state.run.patches[axis], size[axis])
             table.cuts[axis] = CCuts(*(self._hold(c_array(ctypes.c_int, each)) for each in along))
+        self._tables[key] = table
         return table
 
     def close(self) -> None:

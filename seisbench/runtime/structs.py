@@ -102,7 +102,11 @@ class CAction(Structure):
 
 
 class CLoop(Structure):
-    _fields_ = (("action", c_void_p), *_fields(c_int, "actions", "backwards"))
+    _fields_ = (
+        ("action", c_void_p),
+        *_fields(c_int, "actions", "backwards"),
+        ("between", c_void_p),
+    )
 
 
 class CState(Structure):
@@ -110,7 +114,7 @@ class CState(Structure):
         ("run", CRun),
         ("primitives", CPrimitives),
         *_fields(c_void_p, "timer", "history"),
-        *_fields(c_int, "memos", "arrays", "timers"),
+        *_fields(c_int, "every", "memos", "arrays", "timers"),
     )
 
 

@@ -49,13 +49,12 @@ class TimeLoops(ABC):
         return self._buffers[int(self._addresses[self._slots[array]])]
 
     def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
-        """Give the loops the arrays for the memos of each step of a call, step after step."""
+        """Give the loops the arrays for the memos, snapshot after snapshot."""
         self._history = memos
         self._history_addresses = np.array([*map(self._memory.address, memos)], np.uintp)
 
-    def memo_in_history(self, memo: GridArray, step: int) -> NDArray[Any]:
-        """`step` counts from the first of a call."""
-        return self._history[step * len(self._memos) + self._memos.index(memo)]
+    def memo_in_history(self, memo: GridArray, place: int) -> NDArray[Any]:
+        return self._history[place * len(self._memos) + self._memos.index(memo)]
 
     def adopt(self, schedule: Schedule) -> Schedule:
         """Take the schedule, and return the nearest one that these loops can carry out.
@@ -73,7 +72,8 @@ class TimeLoops(ABC):
     ) -> dict[str, float]:
         """Returns the seconds on each timer. Call it inside `Team.threads`.
 
-        `place` is where in the history the earliest of the steps has its memos.
+        `compiler/calls.py` says which steps have a snapshot. The earliest lies at `place` in the
+        history.
         """
         with mark(f"time loop: {loop}"):
             timers = self._take_steps(loop, steps, listening, place)

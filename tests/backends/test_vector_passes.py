@@ -31,12 +31,12 @@ def test_only_memos_that_wait_for_the_way_back_go_past_the_caches():
 
 def test_a_tile_must_have_room_in_the_cache_for_its_rings():
     loop, (planes, rows), row_bytes = loops_of("tti")["forward"], (4, 32), 1000
-    tile = time_tile(loop, 4)
+    tile = time_tile([loop] * 4)
     arrays = sum((planes + x) * (rows + y / 2) for (x, y), _ in tile.footprints) * row_bytes
 
     def price(usable_bytes):
         node, subdomain = Cores(usable_bytes / 0.6, 1), Subdomain((99, 99, 99), row_bytes, (0, 0))
-        return Prices(loop, node, subdomain, jam=2).in_tiles(tile, (planes, rows))
+        return Prices([loop], node, subdomain, jam=2).in_tiles([(tile, 1.0)], (planes, rows))
 
     assert price(2 * arrays) < price(1.01 * arrays) == math.inf
 

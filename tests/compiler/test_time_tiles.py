@@ -25,7 +25,7 @@ def stage_phases(tile):
 
 
 def test_each_acoustic_step_lags_by_the_stencils_radius():
-    tile = time_tile(planned("acoustic")[1].loops["forward"], 3)
+    tile = time_tile([planned("acoustic")[1].loops["forward"]] * 3)
     assert [phase.lag for phase in stage_phases(tile)] == [(0, 0), (4, 4), (8, 8)]
     assert [phase.beyond[0] for phase in stage_phases(tile)] == [(8, 8), (4, 4), (0, 0)]
     depths = {str(array): max(offsets)[0] for array, offsets in tile.fetches.items()}
@@ -35,7 +35,9 @@ def test_each_acoustic_step_lags_by_the_stencils_radius():
 def test_a_gradient_sends_neither_its_history_nor_its_images():
     graph = planned("elastic", operator="jacobian_adjoint", shape=(9, 9))[1]
     for loop in ("record", "reverse"):
-        roles = {a.role.name for a in time_tile(graph.loops[loop], 2).fetches if a.needs_exchange}
+        roles = {
+            a.role.name for a in time_tile([graph.loops[loop]] * 2).fetches if a.needs_exchange
+        }
         assert roles == {"FORWARD" if loop == "record" else "ADJOINT"}
 
 
@@ -95,7 +97,7 @@ def test_the_threads_stay_balanced(problem, size, threads):
     plan, graph = planned(problem, shape=(size,) * 3, threads=threads, steps=100)
     way = ranked_ways(plan, graph, Cores(2**24, threads), jam=2)[0]
     assert way["fuse"]
-    tile = time_tile(graph.loops["forward"], way["time_tile"])
+    tile = time_tile([graph.loops["forward"]] * way["time_tile"])
     work, end = finishing_times(tile, plan.setting.shape, threads, way["forward0"])
     mean = sum(work) / threads
     print(f"{way}: the most work is {max(work) / mean:.3f} of the mean, the end {end / mean:.3f}")

@@ -79,8 +79,9 @@ def every_step():
     return np.array(snapshots), np.array(terms)
 
 
-@pytest.mark.parametrize("tile", [1, 3])
-@pytest.mark.parametrize("every", [1, 4])
+@pytest.mark.parametrize(
+    ("every", "tile"), [(1, 1), (1, 3), (4, 1), (4, 2), (4, 3), (4, 6), (4, 8)]
+)
 @pytest.mark.parametrize("place", PLACES, ids=lambda place: place["snapshots"])
 def test_the_gradient_is_k_times_every_kth_term(place, every, tile, every_step):
     case = CASE.replace(**place, snapshot_every=every, schedule={"time_tile": tile})
@@ -185,7 +186,7 @@ def test_the_tuner_and_the_certificate_take_every_loop():
     record = measure(prepare(case, World()), World()).record
     assert (record.status, record.tuning.origin) in (("ok", "searched"), ("ok", "remembered"))
     assert record.certificate.loops == ["forward", "record", "reverse", "backward"]
-    assert record.certificate.steps == 3
+    assert record.certificate.steps == 4
     snapshots = record.gradient.snapshots
     assert snapshots.write_gbytes_per_s == snapshots.stored_bytes / snapshots.write_s / 1e9
     assert 0 < snapshots.wait_s < record.gradient.total_s

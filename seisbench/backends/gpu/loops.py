@@ -1,5 +1,6 @@
 """Time loops on a card. The host plans all the steps of a call, and then runs ahead of the card."""
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from seisbench.backends.gpu.halos import QueuedRound
 from seisbench.backends.gpu.launching import Launchers, Tiled
 from seisbench.backends.gpu.steps import Piece, Stopwatch, UrgentWork, Work, launch_all
 from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.calls import loops_of_call
 from seisbench.compiler.exchanges import Compute, Finish, Round, Start, sequence
 from seisbench.compiler.graph import Port, Recall, StepGraph, Swap
 from seisbench.planning.plan import Plan
@@ -26,6 +28,9 @@ _MOST_POINTS_A_BATCH = 2**31  # Ctrl-C is heard only between batches
 
 
 class _Batch(NamedTuple):
+    """Steps of one time loop that follow one another."""
+
+    steps: int
     replay: Launch | None
     """All but the last step, as one launch."""
     timed: list[Piece]
@@ -44,7 +49,7 @@ class QueuedLoops(TimeLoops):
         device: NativeDevice,
     ) -> None:
         super().__init__(graph, arrays, domain, memory)
-        self._loops, driver = graph.loops, device.driver
+        self._loops, self._every, driver = graph.loops, plan.case.snapshot_every, device.driver
         self._main, self._urgent = driver.queue(), driver.queue(urgent=True)
         primitives = device.primitives(plan.case.dtype, domain.world)
         self._launchers = Launchers(plan, domain, memory, primitives)
@@ -85,24 +90,30 @@ class QueuedLoops(TimeLoops):
         if (ports := b"".join(map(bytes, self.ports.values()))) != self._planned_for:
             self._forget_plans()
             self._planned_for = ports
-        in_turn = steps[::-1] if self._loops[loop].backwards else steps
-        size = self._steps_a_batch
-        parts = [in_turn[n : n + size] for n in range(0, len(steps), size)]
-        clocks = [self._launchers.set_clock(self._main, part.start) for part in parts]
-        batches = [self._batch(loop, part, steps.start - place, listening) for part in parts]
+        parts = list(self._parts(loop, steps))
+        clocks = [self._launchers.set_clock(self._main, part.start) for _, part in parts]
+        batches = [
+            self._batch(name, part, place + (part.start - steps.start) // self._every, listening)
+            for name, part in parts
+        ]
 
         self._domain.world.barrier()  # or a rank's longer planning would count as another's wait
         launch_all(clocks[:1])
-        watch = Stopwatch(self._main, self._timer_names)
+        watch, queued_steps, queued_laps = Stopwatch(self._main, self._timer_names), 0, 0
         for number, batch in enumerate(batches):
             if number:
                 clocks[number]()
+            watch.replayed_steps = batch.steps - 1 if batch.replay else 0
             if batch.replay:
                 batch.replay()
                 watch.lap()
             for piece in batch.timed:
                 piece.run(watch)
-            watch.keep_near(laps=2 * len(batch.timed) + 2)
+            queued_steps += batch.steps
+            queued_laps += len(batch.timed) + 1
+            if queued_steps >= self._steps_a_batch:
+                watch.keep_near(2 * queued_laps)
+                queued_steps = queued_laps = 0
         return watch.stop()
 
     def _settle_rounds(self) -> Traffic:
@@ -115,20 +126,32 @@ class QueuedLoops(TimeLoops):
         self._batches.clear()
         self._pieces.clear()
 
-    def _batch(self, loop: str, steps: range, first_of_call: int, listening: bool) -> _Batch:
-        """Plan the launches of these steps, and swap the arrays' addresses as the steps will."""
-        place_in_history = (steps.start - first_of_call) * (Recall() in self._loops[loop].body)
-        key = loop, len(steps), listening, place_in_history, self._addresses.tobytes()
+    def _parts(self, loop: str, steps: range) -> Iterator[tuple[str, range]]:
+        """A call's batches in turn: the loop that takes each, and its steps."""
+        way, size = -1 if self._loops[loop].backwards else 1, self._steps_a_batch
+        left = steps[::way]
+        for name, alike in itertools.groupby(loops_of_call(loop, len(steps), self._every)[::way]):
+            count = len(list(alike))
+            yield from ((name, left[:count][n : n + size]) for n in range(0, count, size))
+            left = left[count:]
+
+    def _batch(self, loop: str, steps: range, place: int, listening: bool) -> _Batch:
+        """Plan the launches of these steps, and swap the arrays' addresses as the steps will.
+
+        `place` is where in the history the first of them has its snapshot, if it has one.
+        """
+        recalls = Recall() in self._loops[loop].body
+        key = loop, len(steps), listening, place * recalls, self._addresses.tobytes()
         if key not in self._batches:
             *others, last = (
-                [*self._step(loop, step - steps.start, step - first_of_call, listening)]
+                [*self._step(loop, step - steps.start, place + step - steps.start, listening)]
                 for step in steps
             )
             pieces, replay = [piece for step in others for piece in step], None
             launches = [each for p in pieces if isinstance(p, Work) for each in p.launches]
             if launches and not self._rounds:
                 replay, pieces = self._main.capture(launches) or partial(launch_all, launches), []
-            self._batches[key] = _Batch(replay, pieces + last, self._addresses.copy())
+            self._batches[key] = _Batch(len(steps), replay, pieces + last, self._addresses.copy())
         self._addresses[:] = self._batches[key].addresses_after
         return self._batches[key]
 

@@ -20,16 +20,20 @@ class Stopwatch:
 
     def __init__(self, queue: Queue, timers: Iterable[str]) -> None:
         self._queue, self._seconds = queue, dict.fromkeys([*timers, _REPLAYED], 0.0)
-        self._laps: deque[tuple[str, Event]] = deque()
+        self._shares = self._seconds.copy()
+        self._laps: deque[tuple[str, int, Event]] = deque()
         self._last_read = queue.mark()
+        self.replayed_steps = 0
+        """How many steps like the present one have just been replayed, without their own laps."""
 
     def lap(self, timer: str = _REPLAYED) -> Event:
         """End a lap.
 
-        Without a timer, its time is shared among them all in proportion to their laps.
+        Without a timer, its time is shared among them all, as in the steps that are timed.
         """
-        self._laps.append((timer, self._queue.mark()))
-        return self._laps[-1][1]
+        event = self._queue.mark()
+        self._laps.append((timer, self.replayed_steps, event))
+        return event
 
     def catch_up(self, urgent: Queue, timer: str) -> None:
         """End a lap once the other queue has done its work too."""
@@ -39,15 +43,20 @@ class Stopwatch:
     def keep_near(self, laps: int) -> None:
         """Wait until the card is at most so many laps behind, so that Ctrl-C takes effect soon."""
         while len(self._laps) > laps:
-            timer, event = self._laps.popleft()
+            timer, replayed_steps, event = self._laps.popleft()
             self._queue.wait(event)
-            self._seconds[timer] += self._queue.seconds(self._last_read, event)
+            seconds = self._queue.seconds(self._last_read, event)
+            self._seconds[timer] += seconds
+            self._shares[timer] += replayed_steps * seconds
             self._last_read = event
 
     def stop(self) -> dict[str, float]:
         self.keep_near(0)
-        replayed, timed = self._seconds.pop(_REPLAYED), sum(self._seconds.values())
-        return {name: s + s * replayed / (timed or 1) for name, s in self._seconds.items()}
+        replayed = self._seconds.pop(_REPLAYED)
+        whole = sum(self._shares[name] for name in self._seconds) or 1
+        return {
+            name: s + replayed * self._shares[name] / whole for name, s in self._seconds.items()
+        }
 
 
 class Piece(Protocol):

@@ -5,11 +5,13 @@ They are ranked by a rough price: the cache lines that a schedule moves for each
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
 from seisbench.backends.vector.splitting import split
 from seisbench.compiler.arrays import WHOLE_GRID
+from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage, StepGraph, TimeLoop
 from seisbench.compiler.patches import corner_excess, patch_counts
 from seisbench.compiler.schedule import Block, Choice, asked_for
@@ -77,12 +79,20 @@ class _Part(NamedTuple):
 
 
 class Prices:
-    """The prices of one time loop on one rank. Stages on regions are too thin to count."""
+    """The prices of a call's mean step on one rank. Stages on regions are too thin to count.
 
-    def __init__(self, loop: TimeLoop, node: Cores, subdomain: Subdomain, jam: int) -> None:
+    `loops` has the loop that takes each step, from one snapshot to the next.
+    """
+
+    def __init__(
+        self, loops: Sequence[TimeLoop], node: Cores, subdomain: Subdomain, jam: int
+    ) -> None:
         self._node, self._subdomain, self._jam = node, subdomain, jam
-        everywhere = (stage for stage in loop.stages if stage.region == WHOLE_GRID)
-        self._stages = {s.name: (_part(s), [*map(_part, split(s))]) for s in everywhere}
+        taken = [stage for loop in loops for stage in loop.stages]
+        self.shares = {name: n / len(loops) for name, n in Counter(s.name for s in taken).items()}
+        """The share of the steps that each stage has a part in."""
+        everywhere = {stage.name: stage for stage in taken if stage.region == WHOLE_GRID}
+        self._stages = {n: (_part(s), [*map(_part, split(s))]) for n, s in everywhere.items()}
         starvation = min(max(node.threads / _THREADS_THAT_MEMORY_FEEDS, 1), _MOST_STARVED)
         self._a_line_from_memory = _A_LINE_FROM_MEMORY * starvation
 
@@ -97,35 +107,39 @@ class Prices:
         price = 0.0
         for name, (whole, parts) in self._stages.items():
             streamed = sum(each.streams * _growth(each.spread, block) for each in whole.footprints)
-            price += self._a_line_from_memory * streamed
+            own = self._a_line_from_memory * streamed
             # A stage that stays whole crowds the caches, and saves nothing on its parts' price.
-            price += sum(self._from_cache(part, block, runs_up=True) for part in parts)
-            price += streamed * (not self.splits_well(name, block))
+            own += sum(self._from_cache(part, block, runs_up=True) for part in parts)
+            own += streamed * (not self.splits_well(name, block))
+            price += self.shares[name] * own
         return price
 
-    def in_tiles(self, tile: TimeTile, block: Across) -> float:
-        """The price with time tiles, or infinity if a block would leave the cache too early."""
-        parts = [part for _, each in self._stages.values() for part in each]
+    def in_tiles(self, tiles: Sequence[tuple[TimeTile, float]], block: Across) -> float:
+        """The price with these shares of tiles, or infinity if a block would leave the cache."""
+        parts = [(self.shares[n], part) for n, (_, each) in self._stages.items() for part in each]
         rings = sum(
-            values * (self._jam + x) * (block[Y] + y) for p in parts for values, _, (x, y) in p.kept
+            share * values * (self._jam + x) * (block[Y] + y)
+            for share, part in parts
+            for values, _, (x, y) in part.kept
         )
-        if not self._stays_in_cache(tile.footprints, block, tile.steps * rings):
+        if not all(self._stays_in_cache(t.footprints, block, t.steps * rings) for t, _ in tiles):
             return math.inf
         extent, _, borders = self._subdomain
         streamed = sum(
-            each.streams
+            (share * each.streams / tile.steps)
             * (1 + each.spread[X] * borders[X] / extent[X])
             * (1 + each.spread[Y] * (1 / block[Y] + borders[Y] / extent[Y]))
+            for tile, share in tiles
             for each in tile.footprints
         )
-        cached = sum(self._from_cache(part, block, runs_up=False) for part in parts)
+        cached = sum(share * self._from_cache(part, block, runs_up=False) for share, part in parts)
         if self._node.quick_cache_bytes:
-            fetched = sum(_growth(each.spread, block) for p in parts for each in p.footprints)
+            fetched = sum(s * _growth(f.spread, block) for s, p in parts for f in p.footprints)
             cached += _A_LINE_FETCHED_SLOWLY * fetched
-        return self._a_line_from_memory * streamed / tile.steps + cached
+        return self._a_line_from_memory * streamed + cached
 
     def _stays_in_cache(
-        self, footprints: Sequence[SlotUse], block: Across, ring_rows: int = 0
+        self, footprints: Sequence[SlotUse], block: Across, ring_rows: float = 0
     ) -> bool:
         """Whether a block's data fits in the cache.
 
@@ -161,7 +175,7 @@ def _part(stage: Stage) -> _Part:
     for each in stage.kept:
         x, y = (high - low for low, high in map(each.extent, (X, Y)))
         kept.append((len(each.values), stage.expressions.flops(each.values.values()), (x, y)))
-    return _Part(time_tile(TimeLoop((stage,)), 1).footprints, kept)
+    return _Part(time_tile([TimeLoop((stage,))]).footprints, kept)
 
 
 def _growth(spread: Sequence[int], block: Across) -> float:
@@ -170,12 +184,17 @@ def _growth(spread: Sequence[int], block: Across) -> float:
 
 def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way]:
     """Schedules in order of their price. All have the time tile and blocks that the case fixes."""
-    layout, threads, tiles = plan.layout(), plan.case.threads or 1, Tiles(graph)
+    layout, threads, every = plan.layout(), plan.case.threads or 1, plan.case.snapshot_every
+    tiles = Tiles(graph, every)
     extent, ranks = in_3d(layout.shape, 1), in_3d(plan.topology, 1)
     patches = patch_counts(extent, threads)
     borders = [patches[axis] - 1 + min(ranks[axis] - 1, 2) for axis in (X, Y)]
     subdomain = Subdomain(extent, layout.allocated[-1] * layout.itemsize, borders)
-    prices = {name: Prices(loop, node, subdomain, jam) for name, loop in tiles.loops.items()}
+    calls = {
+        name: [tiles.loops[each] for each in loops_of_call(name, every, every)]
+        for name in (BETWEEN_SNAPSHOTS if every > 1 else tiles.loops)
+    }
+    prices = {name: Prices(loops, node, subdomain, jam) for name, loops in calls.items()}
     shapes = list(dict.fromkeys(itertools.product(_PLANES, (min(n, extent[Y]) for n in _ROWS))))
     small = [
         s for s in shapes if _BLOCKS_A_THREAD * threads * math.prod(s) <= math.prod(extent[:2])
@@ -185,12 +204,13 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
     def priced(loop: str, steps: int) -> list[tuple[float, Across]]:
         if steps == _STAGE_BY_STAGE:
             return sorted((prices[loop].stage_by_stage(s), s) for s in small)
-        return sorted((prices[loop].in_tiles(tiles.of(loop, steps), s), s) for s in shapes)
+        usual = tiles.usual(loop, steps)
+        return sorted((prices[loop].in_tiles(usual, s), s) for s in shapes)
 
     def way(steps: int, by_loop: Mapping[str, Across]) -> Way:
         blocks, splits_well = dict[str, Block](), True
         for loop, (planes, rows) in by_loop.items():
-            for stage in (each.name for each in tiles.loops[loop].stages):
+            for stage in prices[loop].shares:
                 priced_block = (planes, rows if graph.ndim == 3 else extent[-1])
                 blocks[stage] = cast(Block, given.get(stage, priced_block))
                 inner = block_levels(blocks[stage])[-1]
@@ -205,7 +225,7 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
         by_loop = {loop: min(fitting, key=each.stage_by_stage) for loop, each in prices.items()}
         return way(_STAGE_BY_STAGE, by_loop)
 
-    ways, lengths = [], _lengths(plan, tiles, patches)
+    ways, lengths = [], _lengths(plan, tiles, list(calls), patches)
     for steps in lengths:
         for place, each in enumerate(zip(*(priced(loop, steps) for loop in prices), strict=True)):
             by_loop = {loop: shape for loop, (_, shape) in zip(prices, each, strict=True)}
@@ -216,7 +236,7 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
     return [first, *cautious, *others]
 
 
-def _lengths(plan: Plan, tiles: Tiles, patches: tuple[int, int]) -> list[int]:
+def _lengths(plan: Plan, tiles: Tiles, calls: list[str], patches: tuple[int, int]) -> list[int]:
     fixed = plan.case.schedule or {}
     asked, must_fuse = fixed.get("time_tile"), fixed.get("fuse") == 1
     if isinstance(asked, int) and asked > 1:
@@ -228,7 +248,8 @@ def _lengths(plan: Plan, tiles: Tiles, patches: tuple[int, int]) -> list[int]:
         longest = tiles.longest(most, split_axes, plan.ghost_depth)
 
     def is_balanced(steps: int) -> bool:
-        extent, each = in_3d(plan.layout().shape, 1), (tiles.of(n, steps) for n in tiles.loops)
+        extent = in_3d(plan.layout().shape, 1)
+        each = (tile for loop in calls for tile, _ in tiles.usual(loop, steps))
         return all(corner_excess(t.phases, extent, patches) <= _MOST_IMBALANCE for t in each)
 
     lengths = [steps for steps in _TILE_LENGTHS if steps <= longest and is_balanced(steps)]

@@ -15,21 +15,27 @@ struct action {
   struct round *round;
 };
 
-struct loop { const struct action *action; int actions, backwards; };
+struct loop {
+  const struct action *action;
+  int actions, backwards;
+  const struct loop *between;  /* if set, it takes the steps between snapshots */
+};
 
 struct state {
   struct run run;
   struct primitives primitives;
   double *timer;
-  void **history;  /* the memos of each step of a call, in turn */
+  void **history;  /* the memos of each snapshot of a call, in turn */
+  int every;       /* the steps from one snapshot to the next */
   int memos, arrays, timers;
 };
 
-static void rearrange(struct state *s, const struct action *a, long in_history)
+/* `in_call` counts the steps from the call's earliest. */
+static void rearrange(struct state *s, const struct action *a, long in_call)
 {
   void **array = s->run.array, *was = array[a->array];
   if (a->kind == RECALL) {
-    array[a->array] = s->history[in_history * s->memos + a->other];
+    array[a->array] = s->history[in_call / s->every * s->memos + a->other];
   } else {
     array[a->array] = array[a->other];
     array[a->other] = was;
@@ -47,7 +53,8 @@ void take_steps(struct state *s, const struct loop *loop, long first, long last,
   double lap = now();
   for (long done = 0; done < last - first; done++) {
     const long step = loop->backwards ? last - 1 - done : first + done;
-    for (const struct action *a = loop->action; a < loop->action + loop->actions; a++)
+    const struct loop *own = loop->between && (step - first) % s->every ? loop->between : loop;
+    for (const struct action *a = own->action; a < own->action + own->actions; a++)
       switch (a->kind) {
       case SAMPLE:
         if (listening && a->port->points) {

@@ -161,11 +161,11 @@ static void take_tile(struct state *s, const struct tile *tile, long step, long 
     s->timer[t] += wall * busy[t] / total;
 }
 
-/* Of a call from `first` up to `last`, takes `count` tiles after the `done` steps. */
-void take_tiles(struct state *s, const struct tile *tile, long first, long last, long done, long count,
-                int listening)
+/* Takes the steps from `first` up to, but without, `last`, in these tiles. */
+void take_tiles(struct state *s, const struct tile *const *tiles, long first, long last, int listening)
 {
-  for (; count--; done += tile->steps) {
+  for (long done = 0; done < last - first; done += (*tiles++)->steps) {
+    const struct tile *tile = *tiles;
     take_steps(s, &tile->exchange, 0, 1, 0);
     take_tile(s, tile, tile->backwards ? last - 1 - done : first + done, first, listening);
   }

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from checkpoint_schedules import Copy, EndForward, Forward, Move, Reverse, StorageType
@@ -42,16 +42,9 @@ class Passes:
     recompute: Timers
     backward: Timers
     recomputed_steps: Counter[str]
-    """The steps that each time loop took a second time."""
+    """The steps that the calls of each time loop took a second time."""
     traffic: Traffic = field(default_factory=dict)
     """The I/O and compression that ran beside the steps. Waiting for them is in the timers."""
-
-
-class _Call(NamedTuple):
-    loop: str
-    steps: range
-    place: int = 0
-    """Where the snapshot of its earliest step lies in the history."""
 
 
 class AdjointState:
@@ -206,36 +199,23 @@ class AdjointState:
 
         `again` counts the steps that are taken a second time.
         """
-        chunk, stream = action.n0, self._stream
-        if action.write_adj_deps:
-            calls = self._calls(chunk, "record", "forward")
-        else:
-            calls = [_Call("forward", self._steps(chunk, action.n1))]
+        chunk, stream, place = action.n0, self._stream, 0
+        loop = "record" if action.write_adj_deps else "forward"
+        steps = self._steps(chunk, action.n1)
         if stream:
+            place = stream.place(chunk)
             yield stream.make_room(chunk)
-        for loop, steps, place in calls:
-            yield self._propagator.take_steps(loop, steps, first_time, place)
-            again[loop] += 0 if first_time else len(steps)
+        yield self._propagator.take_steps(loop, steps, first_time, place)
+        again[loop] += 0 if first_time else len(steps)
         if stream:
             yield stream.put(chunk)
 
     def _reverse(self, chunk: int) -> Iterator[Timers]:
-        if self._stream:
-            yield self._stream.get(chunk)
-        for loop, steps, place in reversed(self._calls(chunk, "reverse", "backward")):
-            yield self._propagator.take_steps(loop, steps, place=place)
-
-    def _calls(self, chunk: int, with_snapshot: str, without: str) -> list[_Call]:
-        """A chunk's steps from the earliest on, each given to one of these two loops."""
-        steps, every = self._steps(chunk, chunk + 1), self._every
-        first_place = self._stream.place(chunk) if self._stream else 0
-        if every == 1:
-            return [_Call(with_snapshot, steps, first_place)]
-        calls = []
-        for place, n in enumerate(range(0, len(steps), every), first_place):
-            calls.append(_Call(with_snapshot, steps[n : n + 1], place))
-            calls.append(_Call(without, steps[n + 1 : n + every]))
-        return [call for call in calls if call.steps]
+        stream, place = self._stream, 0
+        if stream:
+            place = stream.place(chunk)
+            yield stream.get(chunk)
+        yield self._propagator.take_steps("reverse", self._steps(chunk, chunk + 1), place=place)
 
     def _steps(self, first_chunk: int, end_chunk: int) -> range:
         length = self._division.chunk * self._every

@@ -66,16 +66,13 @@ class Propagator:
 
     @property
     def longest_calls(self) -> dict[str, int]:
-        """Each time loop that the operator runs, with the most steps that one call of it takes."""
-        division, every = self.plan.checkpointing, self.plan.case.snapshot_every
+        """Each time loop that the operator calls, with the most steps that one call takes."""
+        division, steps = self.plan.checkpointing, self.plan.steps
         if not division:
-            return {self.plan.case.operator: self.plan.steps}
-        if every > 1:
-            forward = division.chunk * every if division.checkpoints else every - 1
-            return {"forward": forward, "record": 1, "reverse": 1, "backward": every - 1}
-        if division.checkpoints:
-            return dict.fromkeys(("forward", "record", "reverse"), division.chunk)
-        return dict.fromkeys(("record", "reverse"), division.chunk)
+            return {self.plan.case.operator: steps}
+        chunk = min(division.chunk * self.plan.case.snapshot_every, steps)
+        recomputing = {"forward": steps} if division.checkpoints else {}
+        return {**recomputing, "record": chunk, "reverse": chunk}
 
     def candidates(self) -> Candidates:
         return self.backend.candidates(self.plan, self.code, self.world)

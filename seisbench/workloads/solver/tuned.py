@@ -3,12 +3,14 @@
 import dataclasses
 import math
 import time
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from seisbench.backends.protocol import Backend
 from seisbench.compiler.arrays import ArrayRole, share_of_grid
+from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
@@ -58,8 +60,9 @@ class TunedWorkload(Workload):
             if operator == "adjoint":
                 propagator.traces.set_data(inputs.sent_back(plan, propagator.traces.fed))
 
-        self.schedule, self._passes = propagator.schedule, {plan.case.operator: 1.0}
-        """How many times each time loop goes through the steps."""
+        self.schedule = propagator.schedule
+        self._passes = {"reverse" if plan.checkpointing else plan.case.operator: 1.0}
+        """How many times the calls of each time loop go through the steps."""
         regions = (array.region for array in propagator.code.arrays if array.axis is None)
         self.working_set_bytes = sum(propagator.domain.storage(r).layout.nbytes for r in regions)
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
@@ -74,16 +77,11 @@ class TunedWorkload(Workload):
     def trial(self, steps: int) -> dict[str, float]:
         """It takes whole time tiles, and gives the seconds of `steps` of their steps."""
         propagator, seconds = self.propagator, Timers()
-        longest, tile = propagator.longest_calls, self.schedule.choices["time_tile"]
-        lengths = {
-            name: min(tile, longest.get(name, max(longest.values())))
-            for name, loop in propagator.graph.loops.items()
-            if loop.stages
-        }
-        calls = math.ceil(steps / max(lengths.values()))
+        length = min(self.schedule.choices["time_tile"], *propagator.longest_calls.values())
+        calls = math.ceil(steps / length)
         with propagator.team.threads():
-            for loop, length in [*lengths.items()] * calls:
-                weight = self._share_of_steps(loop) * steps / (calls * length)
+            for loop, share in [*self._trial_shares(length).items()] * calls:
+                weight = share * steps / (calls * length)
                 timers = propagator.take_steps(loop, range(length))
                 add_to(seconds, {timer: weight * each for timer, each in timers.items()})
         return seconds
@@ -129,25 +127,30 @@ class TunedWorkload(Workload):
     @property
     def cost(self) -> Cost:
         propagator, flops, streams = self.propagator, 0.0, 0.0
-        for name, times in self._passes.items():
-            if not (times and name in propagator.graph.loops):
-                continue
-            stages = propagator.graph.loops[name].stages
-            shares = {s.name: share_of_grid(s.region, self.plan.setting.shape) for s in stages}
+        for called, times in self._passes.items():
+            steps = propagator.longest_calls[called]
+            counts = Counter(loops_of_call(called, steps, self.plan.case.snapshot_every))
+            shares = {
+                stage.name: count / steps * share_of_grid(stage.region, self.plan.setting.shape)
+                for loop, count in counts.items()
+                for stage in propagator.graph.loops[loop].stages
+            }
             flops += times * sum(share * propagator.code.flops[s] for s, share in shares.items())
             apart = sum(share * propagator.code.streams[s] for s, share in shares.items())
-            together = propagator.loops.streams_a_step(name, self._steps_a_call(name))
-            streams += times * (together or apart)
+            streams += times * (propagator.loops.streams_a_step(called, steps) or apart)
         return Cost(flops, streams * propagator.domain.layout.itemsize)
 
-    def _steps_a_call(self, loop: str) -> int:
-        """A gradient's forward loop may go through several chunks at once."""
-        at_once = loop == "forward" and self.plan.case.snapshot_every == 1
-        return self.plan.steps if at_once else self.propagator.longest_calls[loop]
+    def _trial_shares(self, length: int) -> dict[str, float]:
+        """The loops that a trial calls for so many steps, and the weight of each.
 
-    def _share_of_steps(self, loop: str) -> float:
-        """The share of a run's steps that a time loop takes, by which a trial weighs it."""
-        return 1.0
+        A call that starts with a snapshot may have more than its share, and plain steps make up.
+        """
+        every = self.plan.case.snapshot_every
+        if every == 1:
+            return {name: 1.0 for name, loop in self.propagator.graph.loops.items() if loop.stages}
+        mixed = length / (every * math.ceil(length / every))
+        plain = dict.fromkeys(BETWEEN_SNAPSHOTS.values(), 1 - mixed) if mixed < 1 else {}
+        return dict.fromkeys(BETWEEN_SNAPSHOTS, mixed) | plain
 
 
 class TunedGradient(TunedWorkload):
@@ -178,10 +181,8 @@ class TunedGradient(TunedWorkload):
         self._adjoint_state.finish()
         finishing = time.perf_counter() - start
 
-        again = {loop: steps / self.plan.steps for loop, steps in passes.recomputed_steps.items()}
-        self._passes = again | {
-            loop: self._share_of_steps(loop) for loop in ("reverse", "backward")
-        }
+        again = (+passes.recomputed_steps).items()
+        self._passes = {"reverse": 1.0} | {loop: steps / self.plan.steps for loop, steps in again}
         gradient = self._adjoint_state.summary(passes, finishing)
         add_to(passes.backward, passes.recompute)
         once_s = {"gradient": finishing}
@@ -205,9 +206,3 @@ class TunedGradient(TunedWorkload):
     def close(self) -> None:
         self._adjoint_state.close()
         super().close()
-
-    def _share_of_steps(self, loop: str) -> float:
-        with_snapshots = self.plan.snapshots / self.plan.steps
-        if with_snapshots == 1 or loop in ("record", "reverse"):
-            return with_snapshots
-        return 1 - with_snapshots
