@@ -3,11 +3,13 @@
 A snapshot in the history is only what the gradient needs of its step: for acoustic, u_tt.
 """
 
+import contextvars
 import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,10 +18,11 @@ from checkpoint_schedules import MultistageCheckpointSchedule as BinomialSchedul
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ArrayRole
-from seisbench.earth.model import Array, Box, Fields
+from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.record import Gradient
+from seisbench.runtime.domain import grown, slabs
 from seisbench.runtime.phases import add_to
 from seisbench.workloads.solver.fields import SpreadField, gradient_box
 from seisbench.workloads.solver.medium import fill
@@ -28,6 +31,7 @@ from seisbench.workloads.solver.snapshots import SnapshotStream, Traffic, summar
 
 # The schedule knows two kinds of storage, and gives the slower the places that it uses least.
 _NEAR, _FAR = StorageType.RAM, StorageType.DISK
+_POINTS_IN_CACHE, _LEAST_ROWS = 2**16, 8
 
 Data = Mapping[str, Array] | Callable[[Mapping[str, NDArray[Any]]], None]
 """The traces that the adjoint sends back, or a function that turns a rank's own into them."""
@@ -57,7 +61,7 @@ class AdjointState:
         self._state_arrays = [
             a for a in graph.arrays_of(ArrayRole.FORWARD) if a.name not in scratch
         ]
-        self._every, self._unapplied_weight = propagator.plan.case.snapshot_every, 1
+        self._every = propagator.plan.case.snapshot_every
         self._stream = SnapshotStream(propagator, division) if division.is_streamed else None
         if self._stream:
             history, self.bytes_held = self._stream.history, self._stream.compressed_bytes_held
@@ -101,34 +105,43 @@ class AdjointState:
             for totals, timers in self._follow_schedule(passes, data or {}):
                 add_to(totals, timers)
         passes.traffic.update(self._stream.traffic() if self._stream else {})
-        self._unapplied_weight = self._every
         return passes
 
     def finish(self) -> None:
-        """Turn the images into the gradient of each parameter.
+        """Turn the images into the gradient of each parameter. Call it once after `correlate`.
 
         From here on, each snapshot counts in the images for all the steps that it stands for.
         """
-        propagator, domain = self._propagator, self._propagator.domain
-        equation = cast(LinearisedEquation, propagator.plan.equation)
+        propagator, medium = self._propagator, self._propagator.medium
         propagator.take_steps("images", range(1))
         images = propagator.buffers(ArrayRole.IMAGE)
-        named = {f"image of {name}": image for name, image in images.items()}
-        propagator.memory.download(named)
-        if self._unapplied_weight > 1:
-            for image in images.values():
-                image *= self._unapplied_weight
-            propagator.memory.upload(named)
-            self._unapplied_weight = 1
+        propagator.memory.download({f"image of {name}": image for name, image in images.items()})
+        for image in images.values() if self._every > 1 else ():
+            image *= self._every
+
+        # The model is read a slab at a time, and the threads share that out in small pieces.
+        axis, team = medium.slowest_axis, propagator.team
+        with team.pool(team.placement.threads, "gradient") as pool:
+            for slab in slabs(gradient_box(propagator.domain), axis=axis):
+                roomy = grown(slab, 1)
+                work = partial(self._finish_piece, images, medium.read(roomy), roomy)
+                pieces = slabs(slab, _POINTS_IN_CACHE, _LEAST_ROWS, axis=int(axis == 0))
+                # A context carries NumPy's handling of errors to another thread.
+                for job in [pool.submit(contextvars.copy_context().run, work, p) for p in pieces]:
+                    job.result()
+
+    def _finish_piece(self, images: Fields, medium: Fields, read: Box, piece: Box) -> None:
+        """`medium` holds the box `read`, which has a margin round the piece."""
+        domain = self._propagator.domain
+        equation = cast(LinearisedEquation, self._propagator.plan.equation)
 
         def gradient(box: Box) -> Fields:
-            local = {
-                name: _padded_to(box, image[domain.local(box)]) for name, image in images.items()
-            }
-            return equation.gradient(propagator.medium.read(box), local)
+            return equation.gradient(
+                {name: _part_of(values, read, box) for name, values in medium.items()},
+                {name: _padded_to(box, image[domain.local(box)]) for name, image in images.items()},
+            )
 
-        arrays = {name: field.array for name, field in self.gradients.items()}
-        fill(arrays, domain, gradient_box(domain), gradient, propagator.medium.slowest_axis)
+        fill({name: field.array for name, field in self.gradients.items()}, domain, piece, gradient)
 
     def summary(self, passes: Passes, finishing_s: float) -> Gradient:
         """The record's part for one gradient, with this rank's seconds. Collective.
@@ -258,7 +271,14 @@ class AdjointState:
         propagator.world.barrier()
 
 
+def _part_of(values: Array, whole: Box, box: Box) -> Array:
+    """A copy of part of the values, which need only broadcast to `whole`."""
+    values = np.array(values, copy=None, ndmin=len(box))
+    return values[window(values.shape, whole, box)].copy()
+
+
 def _padded_to(box: Box, values: NDArray[Any]) -> Array:
     """The margin of a box at the grid's far face may lie beyond a thin halo."""
-    missing = [(0, len(span) - size) for span, size in zip(box, values.shape, strict=True)]
-    return np.pad(values.astype(float), missing)
+    padded = np.zeros([len(span) for span in box])
+    padded[tuple(map(slice, values.shape))] = values
+    return padded
