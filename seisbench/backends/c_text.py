@@ -11,7 +11,7 @@ from seisbench.backends.lowered import title
 from seisbench.backends.protocol import Code
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.expressions import Expressions
-from seisbench.compiler.graph import Values
+from seisbench.compiler.graph import StepGraph, Values
 from seisbench.machine.cache import key_of
 from seisbench.machine.toolchain import Toolchain, c_source, load_library
 from seisbench.planning.axes import in_3d
@@ -29,11 +29,11 @@ def heading(plan: Plan, author: str, interface: Sequence[object]) -> str:
     return f"/* {case}, interface {key_of(*interface)[:8]} */"
 
 
-def preamble(plan: Plan, author: str, arrays: Sequence[GridArray]) -> list[str]:
+def preamble(plan: Plan, author: str, graph: StepGraph, arrays: Sequence[GridArray]) -> list[str]:
     interface = c_source("runtime", "c/port_tables.h", "c/run.h")
     names = [f"ARRAY_{array}" for array in arrays]
     return [
-        heading(plan, author, (interface, names)),
+        heading(plan, author, (interface, names, [stage.name for stage in graph.stages])),
         "#define _POSIX_C_SOURCE 200809L",
         f"typedef {C_TYPES[plan.case.dtype]} real;",
         f"enum {{ {', '.join(names)} }};",

@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from seisbench.case import Case
@@ -30,7 +30,7 @@ Failed means that the runs asked about cannot work.
 
 @dataclass(frozen=True)
 class Code:
-    """A step graph's stages as one text, which depends on neither the grid's size nor the ranks."""
+    """A step graph's stages as one text, which does not depend on the size of a rank's grid."""
 
     source: str
     arrays: tuple[GridArray, ...]
@@ -42,6 +42,8 @@ class Code:
     """The grid-sized arrays that each stage reads from memory, plus those that it writes there."""
     blocked: tuple[str, ...]
     """The stages that take a block shape."""
+    graph: StepGraph | None = field(default=None, kw_only=True)
+    """The step graph that it carries out, if the back end has folded faces into its stages."""
 
     @property
     def heading(self) -> str:

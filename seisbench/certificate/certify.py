@@ -119,7 +119,7 @@ def _steps_alone(propagator: Propagator) -> dict[str, int]:
 
 def _program_of(propagator: Propagator, loop: str, steps: range) -> Program:
     names = loops_of_call(loop, len(steps), propagator.plan.case.snapshot_every)
-    return unrolled([propagator.graph.loops[name] for name in names], steps)
+    return unrolled([propagator.lowered.loops[name] for name in names], steps)
 
 
 def _reason(loop: str, steps: int, rank: int, ranks: int, fault: str) -> str:

@@ -132,13 +132,15 @@ def with_stale_halos(loop: TimeLoop) -> Iterator[tuple[Item, Reads]]:
     """Each item, with the reads whose halos no earlier item of the step has left filled."""
     filled: dict[GridArray, frozenset[Offset]] = defaultdict(frozenset)
     for item in loop.body:
-        reads = item.reads if isinstance(item, Stage | Fetch) else {}
+        reads = item.reads if isinstance(item, Fetch) else {}
+        if isinstance(item, Stage):
+            reads = item.reads_with_faces
         stale = {array: each for array, each in reads.items() if not each <= filled[array]}
         yield item, stale
         filled.update({array: filled[array] | each for array, each in stale.items()})
         match item:
             case Stage():
-                filled.update(dict.fromkeys(item.update.values, frozenset()))
+                filled.update(dict.fromkeys(item.written, frozenset()))
             case Port(into_grid=True):
                 filled[item.array] = frozenset()
             case Swap(array):

@@ -1,12 +1,12 @@
 """The step graph: what each time loop of an operator computes, in what order, and from what."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Margins, Region
+from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray, Margins, Region
 from seisbench.compiler.expressions import HERE, Expressions, Offset, added
 from seisbench.errors import InputError
 
@@ -41,6 +41,38 @@ class Stage:
     region: Region
     reads: Reads
     """The grid-sized arrays that it reads, directly or through what it keeps, and where."""
+    before: tuple["Stage", ...] = ()
+    """The faces at the ends of rows that are folded into it, and done before each row."""
+    after: tuple["Stage", ...] = ()
+    """The faces that are folded into it, and done at each of their points after its update."""
+
+    @property
+    def faces(self) -> tuple["Stage", ...]:
+        return (*self.before, *self.after)
+
+    @cached_property
+    def parts(self) -> tuple["Stage", ...]:
+        """The stages without faces that do the same, one after another."""
+        return (*self.before, replace(self, before=(), after=()), *self.after)
+
+    @property
+    def face_axis(self) -> int | None:
+        """The axis along which its region is cut, if there is just one."""
+        cut = [axis for axis, span in enumerate(self.region) if span != WHOLE_AXIS]
+        return cut[0] if len(cut) == 1 else None
+
+    @property
+    def written(self) -> list[GridArray]:
+        """The arrays that it or its faces write."""
+        return list(dict.fromkeys(a for part in self.parts for a in part.update.values))
+
+    @cached_property
+    def reads_with_faces(self) -> Reads:
+        found: dict[GridArray, frozenset[Offset]] = defaultdict(frozenset)
+        for part in self.parts:
+            for array, offsets in part.reads.items():
+                found[array] |= offsets
+        return dict(found)
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -52,9 +84,10 @@ class Stage:
 
     @property
     def arrays(self) -> set[GridArray]:
-        """The arrays that it reads or writes, apart from its kept values."""
-        loaded = (load.array for load in self.expressions.loads(self.roots))
-        return {array for array in (*loaded, *self.update.values) if array.role != ArrayRole.KEPT}
+        """The arrays that it or its faces read or write, apart from its kept values."""
+        roots = (root for part in self.parts for root in part.roots)
+        loaded = (load.array for load in self.expressions.loads(roots))
+        return {array for array in (*loaded, *self.written) if array.role != ArrayRole.KEPT}
 
     @cached_property
     def flops(self) -> int:
@@ -82,6 +115,18 @@ class Stage:
         """The stage with other new values. It keeps only what those need."""
         keepable = [statement.values for statement in self.kept]
         return make_stage(self.name, self.expressions, values, keepable, self.region)
+
+    def only(self, arrays: Collection[GridArray]) -> "Stage":
+        """The stage and its faces, as far as they write these arrays."""
+
+        def narrowed(part: Stage) -> Stage:
+            return part.giving({a: root for a, root in part.update.values.items() if a in arrays})
+
+        before, after = (
+            tuple(face for face in map(narrowed, faces) if face.update.values)
+            for faces in (self.before, self.after)
+        )
+        return replace(narrowed(self), before=before, after=after)
 
     def reach(self, profiles_too: bool = False) -> int:
         """The depth of halo that it needs, if each statement is computed on a whole box."""
@@ -227,17 +272,17 @@ def components(stage: Stage) -> list[Stage]:
 
     New values stay together if they share a derivative, or one needs the other's old value.
     """
-
-    def only(arrays: list[GridArray]) -> Stage:
-        return stage.giving({a: root for a, root in stage.update.values.items() if a in arrays})
-
     groups: list[tuple[list[GridArray], set[object]]] = []
-    for array, root in stage.update.values.items():
-        loads = stage.expressions.loads([root])
+    written = stage.written
+    for array in written:
+        alone = stage.only([array])
+        loads = stage.expressions.loads(r for p in alone.parts for r in p.update.values.values())
         ties: set[object] = {x for x in loads if x.array.axis is None and x.offset != HERE}
-        ties |= {array} | (only([array]).reads.keys() & stage.update.values.keys())
+        ties |= {array} | (alone.reads_with_faces.keys() & written)
         tied = [group for group in groups if group[1] & ties]
         groups = [group for group in groups if group not in tied]
         members = [array, *(member for group in tied for member in group[0])]
         groups.append((members, ties.union(*(group[1] for group in tied))))
-    return [only(members) for members, _ in groups]
+    parts = [stage.only(members) for members, _ in groups]
+    # A face needs a loop over the whole grid to lie in.
+    return parts if all(part.update.values for part in parts) else [stage]

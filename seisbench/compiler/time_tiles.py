@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from seisbench.compiler.arrays import NO_MARGINS, WHOLE_GRID, ArrayRole, GridArray, Margins
 from seisbench.compiler.calls import loops_of_call
@@ -163,7 +163,7 @@ def _unroll(loops: Sequence[TimeLoop]) -> Iterator[_Unrolled]:
         arrays: Iterable[GridArray] = ()
         match item:
             case Stage():
-                arrays = (*item.reads, *item.update.values)
+                arrays = (*item.reads_with_faces, *item.written)
             case Port():
                 arrays = (item.array,)
             case Swap():
@@ -180,8 +180,10 @@ def _accesses(each: _Unrolled) -> Iterator[_Access]:
     """What a phase reads and writes. One block reads all the points of a receiver that it holds."""
     item, slots = each.item, each.slots
     if isinstance(item, Stage):
-        yield from (_Access(slots[a], reach, False) for a, reach in _read_round_a_box(item).items())
-        yield from (_Access(slots[array], NO_MARGINS, True) for array in item.update.values)
+        for part in item.parts:
+            reads = _read_round_a_box(part).items()
+            yield from (_Access(slots[array], reach, False) for array, reach in reads)
+            yield from (_Access(slots[array], NO_MARGINS, True) for array in part.update.values)
     elif isinstance(item, Port) and item.into_grid:
         yield _Access(slots[item.array], NO_MARGINS, True)
     elif isinstance(item, Port):
@@ -229,19 +231,20 @@ def _redundancy(unrolled: list[_Unrolled]) -> tuple[list[Margins], dict[Slot, Ma
     """
     needed: dict[Slot, Margins] = defaultdict(lambda: NO_MARGINS)
     stages = {each.item.name: each.item for each in unrolled if isinstance(each.item, Stage)}
-    sources = {name: _sources(stage) for name, stage in stages.items()}
+    sources = {part.name: _sources(part) for stage in stages.values() for part in stage.parts}
     margins = []
     for item, _, slots in reversed(unrolled):
-        wanted = {}
-        if isinstance(item, Stage):
-            wanted = {array: needed[slots[array]] for array in item.update.values}
-            if item.region == WHOLE_GRID:
+        beyond = NO_MARGINS
+        for part in reversed(item.parts) if isinstance(item, Stage) else ():
+            wanted = {array: needed[slots[array]] for array in part.update.values}
+            if part.region == WHOLE_GRID:
                 needed.update(dict.fromkeys(map(slots.__getitem__, wanted), NO_MARGINS))
-            for written, read, reach in sources[item.name]:
+            for written, read, reach in sources[part.name]:
                 pairs = zip(wanted[written], reach, strict=True)
                 further = tuple((a + c, b + d) for (a, b), (c, d) in pairs)
                 needed[slots[read]] = _widest([needed[slots[read]], further])
-        margins.append(_widest(wanted.values()))
+            beyond = _widest([beyond, *wanted.values()])
+        margins.append(beyond)
     return margins[::-1], needed
 
 
@@ -276,12 +279,13 @@ def _widest(margins: Iterable[Margins]) -> Margins:
 
 
 def _footprints(phases: Iterable[Phase], accesses: list[list[_Access]]) -> Iterator[SlotUse]:
-    """Stages on regions are left out, so that the memory traffic is never overestimated."""
+    """Regions and slabs are left out, so that the memory traffic is never overestimated."""
     uses: dict[Hashable, list[tuple[Phase, _Access]]] = defaultdict(list)
     for phase, each in zip(phases, accesses, strict=True):
         if isinstance(phase.item, Stage) and phase.item.region == WHOLE_GRID:
             for access in each:
-                uses[access.slot].append((phase, access))
+                if not cast(Slot, access.slot).array.is_slab:
+                    uses[access.slot].append((phase, access))
     for used in uses.values():
         x, y = (
             max(p.lag[axis] + a.reach[axis][0] for p, a in used)

@@ -184,7 +184,7 @@ def _test_of(
     def solve(plan: Plan, inputs: Inputs) -> Answer:
         with open_workload(plan, World(), inputs) as workload:
             assert workload.propagator
-            regions.update(stage.region for stage in workload.propagator.graph.stages)
+            regions.update(stage.region for stage in workload.propagator.lowered.stages)
             workload.execute()
             return Answer(workload.traces(), workload.fields())
 

@@ -71,6 +71,7 @@ class CompiledLoops(TimeLoops):
             [(s.origin, *s.layout.kernel_strides[:2]) for s in storages], np.int64
         )
         run.origin, run.slab = domain.layout.origin, self._slabs.ctypes.data
+        run.grid[:], run.first[:] = in_3d(domain.shape, 1), in_3d([s.start for s in domain.box], 0)
         run.patches[:] = patch_counts(domain.extent, team.placement.threads)
         self._mpi_mode = plan.case.mpi_mode or "basic"
         self._polling_stages: set[str] = set()

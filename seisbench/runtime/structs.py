@@ -20,6 +20,7 @@ class CRun(Structure):
         *_fields(c_double, "dt", "f0"),
         ("origin", c_long),
         ("slab", c_void_p),
+        *_fields(c_int * 3, "grid", "first"),
         ("patches", c_int * 2),
         ("pass_", c_long),
         ("phase", c_int),

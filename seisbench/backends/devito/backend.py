@@ -33,7 +33,7 @@ class DevitoBackend(CpuBackend):
 
         stages = through_devito(plan, author, build)
         head = [
-            *preamble(plan, author, stages.arrays),
+            *preamble(plan, author, graph, stages.arrays),
             c_source("backends", "host/host.h"),
         ]
         return dataclasses.replace(stages, source="\n".join([*head, stages.source]))

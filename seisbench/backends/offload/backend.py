@@ -68,7 +68,7 @@ class OffloadBackend:
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
         arrays = (*graph.arrays, *graph.kept)
-        lines = preamble(plan, "offload", arrays)
+        lines = preamble(plan, "offload", graph, arrays)
         lines += [c_source("backends", *_HEADERS)]
         for stage in graph.stages:
             lines += _print_stage(stage, graph.dtype)

@@ -1,6 +1,5 @@
 """The vector back end's schedules, and how its text is put together."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
 
@@ -12,6 +11,7 @@ from seisbench.backends.vector.marching import history_written, march, plateaus
 from seisbench.backends.vector.printer import print_stage
 from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
+from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.machine.cores import cache_bytes, halves_its_vectors, is_zen_4, quick_cache_bytes
@@ -40,11 +40,6 @@ _USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say
 _HEADERS = ("host/host.h", "vector/vector.h", "vector/marching.h", "vector/blocks.h")
 
 
-@dataclass(frozen=True)
-class VectorCode(Code):
-    graph: StepGraph
-
-
 class VectorBackend(CpuBackend):
     name = "vector"
     _ranked: tuple[Plan, list[Way]] | None = None
@@ -52,7 +47,8 @@ class VectorBackend(CpuBackend):
 
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
-        lines = preamble(plan, "vector", graph.arrays)
+        graph = with_faces_folded(graph, has_whole_rows=plan.topology[-1] == 1)
+        lines = preamble(plan, "vector", graph, graph.arrays)
         lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
         expected = plateaus(graph, plan.equation)
         history = frozenset().union(*map(history_written, graph.loops.values()))
@@ -62,7 +58,7 @@ class VectorBackend(CpuBackend):
         flops = {stage.name: stage.flops for stage in graph.stages}
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])
-        return VectorCode(source, graph.arrays, flops, streams, tuple(flops), graph)
+        return Code(source, graph.arrays, flops, streams, tuple(flops), graph=graph)
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))
@@ -78,7 +74,7 @@ class VectorBackend(CpuBackend):
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
         """Each choice costs a compilation, so only the longest search tries them."""
-        assert isinstance(code, VectorCode)
+        assert code.graph
         ways = self._ways(plan, code, world)[: _WAYS_TO_TRY[plan.case.autotune]]
         choices: dict[str, tuple[int, ...]] = {}
         if plan.case.autotune == "max":
@@ -104,7 +100,7 @@ class VectorBackend(CpuBackend):
 
         There are none if the arrays fit in cache and no tile is asked.
         """
-        assert isinstance(code, VectorCode)
+        assert code.graph
         node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
         grids = sum(array.is_grid_sized for array in code.arrays)
         room = _CACHES_WORTH_TILING * node.cache_bytes * (plan.case.threads or 1)

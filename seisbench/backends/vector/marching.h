@@ -1,4 +1,6 @@
 /* What the text of a march needs besides vectors. */
+#include <limits.h>
+
 #define ORIGIN(name) ((real *)run->array[name] + run->origin)
 #define SLAB_PLANE(name, x) \
   const long name##_sx = run->slab[ARRAY_##name].sx, name##_sy = run->slab[ARRAY_##name].sy; \
@@ -7,9 +9,16 @@
 
 struct span { long lo, hi; };
 
+/* The lanes from `lo` up to `hi` of one vector, and the others of another. */
+INLINE vec within(long lo, long hi, vec inner, vec outer)
+{
+  const lanes is_in = (lane_numbers() >= (int)lo) & (lane_numbers() < (int)hi);
+  return (vec)(((lanes)inner & is_in) | ((lanes)outer & ~is_in));
+}
+
 /* A statement on the rows of `jam` planes from x on. Those planes share their loads. */
 #define ROWS(name) INLINE void name(const struct run *run, const struct box b, real *rings, \
-  const struct span inside, const int x, const int jam)
+  struct span inside, const int x, const int jam)
 #define EACH_PLANE _Pragma("GCC unroll 8") for (int j = 0; j < jam; j++)
 #define ON_PLANES(rows, jam, rings, inside, from, to) \
   if (jam > 1 && (to) - (from) == jam) rows(run, b, rings, inside, from, jam); \
@@ -49,6 +58,36 @@ FULL_WIDTH static inline void keep_to_level(struct span *s, const real *profile,
   s->hi = z;
 }
 
+/* A block's part of a face, which is this slice of the padded grid along an axis. */
+INLINE struct span face_in(const struct run *run, struct box b, int axis, long start, long stop)
+{
+  const long size = run->grid[axis], first = run->first[axis];
+  const struct span s = {GREATER((start < 0 ? GREATER(start + size, 0) : start) - first, b.lo[axis]),
+                         LEAST((stop < 0 ? stop + size : stop) - first, b.hi[axis])};
+  return s.lo < s.hi ? s : (struct span){0, 0};
+}
+
+INLINE int meets(struct span s, long from, int count) { return from < s.hi && from + count > s.lo; }
+
+/* Narrows a span of whole vectors to its longer part beside a face. */
+INLINE void keep_off(struct span *s, struct span face)
+{
+  if (face.lo == face.hi)
+    return;
+  if (face.lo - s->lo > s->hi - face.hi)
+    s->hi = LEAST(s->hi, ROUND_DOWN(face.lo, W));
+  else
+    s->lo = GREATER(s->lo, ROUND_DOWN(face.hi + W - 1, W));
+}
+
+#define EACH_VECTOR_OF(face) for (long z = ROUND_DOWN(face.lo, W); z < face.hi; z += W)
+#define GRID_ROW(name) real *const name = ORIGIN(ARRAY_##name) + x*(long)SX + y*(long)SY
+#define SLAB_ROW(name, like) \
+  const long name##_sx = run->slab[ARRAY_##like].sx, name##_sy = run->slab[ARRAY_##like].sy; \
+  real *const name = (real *)run->array[ARRAY_##name] + (run->slab[ARRAY_##like].origin + x*name##_sx + y*name##_sy)
+/* A face that comes before a row must be done once, and for all of it. So the first block takes it all. */
+#define WHOLE_ROWS_ONLY if (b.lo[2]) return; else b.hi[2] = NZ
+
 /* Rows that come from memory are asked for some rows early, into the second-level cache, and some
    bytes early, into the first. After a block's last row comes the first of its next planes. */
 #define PREFETCH(p) do { \
@@ -58,6 +97,8 @@ FULL_WIDTH static inline void keep_to_level(struct span *s, const real *profile,
 #define PREFETCH_NEAR(p) if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES / 2)
 /* Where a stage has only the ends of rows, what comes next is the same place some rows on. */
 #define PREFETCH_ACROSS(p, stride) if (PREFETCH_BYTES) __builtin_prefetch((p) + 8 * (stride))
+/* A face's own arrays are next needed in the planes that follow. */
+#define PREFETCH_PLANES(p, stride) if (PREFETCH_BYTES) __builtin_prefetch((p) + jam * (stride), 0, 2)
 
 INLINE long rows_ahead(int y, int lo, int hi, int jam)
 {

@@ -5,7 +5,7 @@ leaves the cache and is computed twice only at the block's edges.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -30,7 +30,7 @@ Edge = Literal["spare", "clear", "mask"]
 
 @dataclass(frozen=True)
 class Interior:
-    """A statement's cheaper form for the points inside the absorbing layer."""
+    """A statement's cheaper form for the points inside the absorbing layer. It has no faces."""
 
     values: Values
     conditions: Mapping[Load, float | None]
@@ -119,12 +119,29 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Face:
+    """A stage on a face, within the rows of the update that it is folded into."""
+
+    stage: Stage
+    axis: int
+    arrays: tuple[GridArray, ...]
+    """The grid-sized arrays and slabs that it touches, and the update does not."""
+    prefetches: tuple[Load, ...]
+    shuffled: frozenset[Load]
+    body: Body
+    in_registers: frozenset[GridArray]
+    """The update's new values, which it reads and changes before they are stored."""
+
+
+@dataclass(frozen=True)
 class March:
     stage: Stage
     lead: int
     """How many planes before the block the first statement must start."""
     rings: tuple[Ring, ...]
     rows: tuple[Rows, ...]
+    before: tuple[Face, ...]
+    after: tuple[Face, ...]
 
     @property
     def has_whole_rows(self) -> bool:
@@ -154,6 +171,8 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
             planes.setdefault(array, []).append(offset[X])
         prefetches = tuple(load for load, where in first_touches.items() if where == place)
         inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
+        if stage.after and statement is stage.update:
+            inside = inside or Interior(statement.values, {})
         worth_a_jam = everywhere or any(offset[X] for _, offset in touches)
         rows.append(
             Rows(
@@ -174,13 +193,31 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
             )
         )
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
-    return March(stage, lead, tuple(rings.values()), tuple(rows))
+    before = tuple(_face(face, rows[-1], ()) for face in stage.before)
+    after = tuple(_face(face, rows[-1], stage.update.values) for face in stage.after)
+    return March(stage, lead, tuple(rings.values()), tuple(rows), before, after)
+
+
+def _face(stage: Stage, update: Rows, in_registers: Iterable[GridArray]) -> Face:
+    assert stage.face_axis is not None
+    touches = _touches(stage, stage.update)
+    own = [load for load in _first_touches(stage) if load.array not in update.arrays]
+    return Face(
+        stage,
+        stage.face_axis,
+        arrays=tuple(load.array for load in own),
+        prefetches=tuple(own),
+        shuffled=_shuffled(touches),
+        body=_body(stage, stage.update.values),
+        in_registers=frozenset(in_registers),
+    )
 
 
 def history_written(loop: TimeLoop) -> frozenset[GridArray]:
     """The memos that a time loop writes for another one to read."""
     written = {array for stage in loop.stages for array in stage.update.values}
     read = {array for stage in loop.stages for array in stage.reads}
+    read |= {a for s in loop.stages for a in s.reads_with_faces if a not in s.update.values}
     return frozenset(array for array in written - read if array.role == ArrayRole.MEMO)
 
 

@@ -1,12 +1,13 @@
 """A march as C, in the terms of `vector.h`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from seisbench.backends.c_text import Arithmetic, block, plus, strides_of
-from seisbench.backends.vector.marching import Body, March, Rows, level_of
+from seisbench.backends.vector.marching import Body, Face, March, Rows, level_of
 from seisbench.compiler.arrays import ArrayRole, GridArray
-from seisbench.compiler.expressions import HERE, Load
+from seisbench.compiler.expressions import HERE, Expressions, Load
+from seisbench.compiler.graph import Values
 from seisbench.planning.axes import X, Y, Z
 
 
@@ -30,7 +31,7 @@ def print_stage(whole: March, parts: Sequence[March], dtype: str) -> Iterator[st
 
 
 def _march(name: str, march: March, dtype: str) -> Iterator[str]:
-    before, calls = [], []
+    before, calls = ["WHOLE_ROWS_ONLY;"] if march.before else [], []
     if march.rings:
         before.append(f"HOLD_RINGS({_ring_start(march, None)});")
     for number, rows in enumerate(march.rows):
@@ -51,7 +52,7 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
     # planes that are updated together start at the block's first.
     start = f" - starts*ROUND_UP({march.lead}, JAM)" if march.lead else ""
     yield from block(
-        f"FULL_WIDTH static void {name}(const struct run *run, const struct box b)",
+        f"FULL_WIDTH static void {name}(const struct run *run, struct box b)",
         [
             *before,
             *block(f"for (int plane = b.lo[0]{start}; plane < b.hi[0]; plane += JAM)", calls),
@@ -60,11 +61,13 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
 
 
 def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    expressions, roots = march.stage.expressions, rows.statement.values.values()
-    for name in expressions.scalars(roots):
-        yield f"const real {name} = run->{name};"
-    for array in sorted({a for a, _ in expressions.loads(roots) if a.axis is not None}, key=str):
-        yield f"const real *const {array} = PROFILE(ARRAY_{array});"
+    yield from _scalars_and_profiles(march.stage.expressions, rows.statement.values)
+    for face in (*march.before, *march.after) if rows is march.rows[-1] else ():
+        start, stop = face.stage.region[face.axis]
+        ends = f"{face.axis}, {start or 0}, {'INT_MAX' if stop is None else stop}"
+        yield f"const struct span {_span(face)} = face_in(run, b, {ends});"
+        if face.axis == Z and face in march.after:
+            yield f"keep_off(&inside, {_span(face)});"
     for array in dict.fromkeys(a for (a, _), value in _conditions(rows, [Z]) if value is None):
         yield f"const real {level_of(array)} = {_level(array, None)};"
     for array in rows.arrays:
@@ -79,14 +82,26 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     )
 
 
+def _scalars_and_profiles(expressions: Expressions, values: Values) -> Iterator[str]:
+    for name in expressions.scalars(values.values()):
+        yield f"const real {name} = run->{name};"
+    loads = expressions.loads(values.values())
+    for array in sorted({array for array, _ in loads if array.axis is not None}, key=str):
+        yield f"const real *const {array} = PROFILE(ARRAY_{array});"
+
+
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
+    before, after = (march.before, march.after) if rows is march.rows[-1] else ((), ())
     yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.arrays)
+    for face in before:
+        yield from block(f"EACH_VECTOR_OF({_span(face)})", _face(face, rows, dtype))
     if rows.prefetches and march.has_whole_rows:
         low, high = rows.statement.extent(Y)
         yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
     low, high = rows.statement.extent(Z)
     yield f"long z = ROUND_DOWN(b.lo[2]{plus(low)}, W);"
-    end, general = f"b.hi[2]{plus(high)}", [*_vector(march, rows, rows.body, dtype, rows.edge)]
+    end = f"b.hi[2]{plus(high)}"
+    general = [*_vector(march, rows, rows.body, dtype, rows.edge, after)]
     if not rows.inner_body:
         yield from block(f"for (; z < {end}; z += W)", general)
         return
@@ -94,6 +109,7 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     yield "int crosses = inside.lo < inside.hi;"
     if tests:
         yield f"EACH_PLANE crosses &= {' && '.join(tests)};"
+    yield from (f"crosses &= !{_meets(face)};" for face in after if face.axis != Z)
     yield from block(
         f"for (long stop = crosses ? inside.lo : {end};; stop = {end}, crosses = 0)",
         [
@@ -107,7 +123,9 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     )
 
 
-def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iterator[str]:
+def _vector(
+    march: March, rows: Rows, body: Body, dtype: str, edge: str, faces: Sequence[Face] = ()
+) -> Iterator[str]:
     """All the planes' loads come before any store, so that the planes share them."""
     vectors = _Vectors(march.stage.expressions, dtype, body.named, rows)
     lines = [
@@ -117,10 +135,12 @@ def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iter
         for load in rows.prefetches
     ]
     lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
-    lines += [vectors.definition(n, "real" if vectors.is_scalar(n) else "vec") for n in body.named]
+    lines += vectors.definitions()
     lines += [f"new_{array}[j] = {vectors.vector(root)};" for array, root in body.values.items()]
     yield f"vec {', '.join(f'new_{array}[JAM]' for array in body.values)};"
     yield from block("EACH_PLANE", lines)
+    for face in faces:
+        yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
     for array in body.values:
         place, value = vectors.address(Load(array, HERE)), f"new_{array}[j]"
         if edge == "mask":
@@ -129,6 +149,40 @@ def _vector(march: March, rows: Rows, body: Body, dtype: str, edge: str) -> Iter
             cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
             store = "STREAM({}, {})" if array in rows.streamed else "AT({}) = {}"
             yield f"EACH_PLANE {store.format(place, cleared)};"
+
+
+def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
+    """Its pointers are found only here, so that they take no registers from the other points."""
+    expressions, (values, named), span = face.stage.expressions, face.body, _span(face)
+    yield from _scalars_and_profiles(expressions, values)
+    laid_like = {array.region: array for array in face.arrays}
+    for array in face.arrays:
+        in_slab = f"SLAB_ROW({array}, {laid_like[array.region]});"
+        yield in_slab if array.is_slab else f"GRID_ROW({array});"
+    rows = replace(update, shuffled=face.shuffled)
+    vectors = _Vectors(expressions, dtype, named, rows, face.in_registers)
+    lines = [
+        f"PREFETCH_PLANES({vectors.address(load)}, {strides_of(load.array)[X]});"
+        for load in face.prefetches
+    ]
+    lines += vectors.definitions()
+    for array, root in values.items():
+        place, value = vectors.load(expressions.load(array)), vectors.vector(root)
+        if face.axis == Z:
+            value = f"within({span}.lo - z, {span}.hi - z, {value}, {place})"
+        elif array not in face.in_registers:
+            value = f"first_lanes({value}, b.hi[2] - z)"
+        lines.append(f"{place} = {value};")
+    yield from block("EACH_PLANE" + f" if (meets({span}, x + j, 1))" * (face.axis == X), lines)
+
+
+def _span(face: Face) -> str:
+    return f"face_{face.stage.name}"
+
+
+def _meets(face: Face) -> str:
+    """The C that tells whether any of the points at hand lies in a face."""
+    return f"meets({_span(face)}, {('x, jam', 'y, 1', 'z, W')[face.axis]})"
 
 
 def _conditions(rows: Rows, axes: Sequence[int]) -> list[tuple[Load, float | None]]:
@@ -155,6 +209,10 @@ class _Vectors(Arithmetic):
     """What is the same all along a row stays a scalar."""
 
     rows: Rows
+    in_registers: frozenset[GridArray] = frozenset()
+
+    def definitions(self) -> list[str]:
+        return [self.definition(n, "real" if self.is_scalar(n) else "vec") for n in self.named]
 
     def is_scalar(self, number: int) -> bool:
         return not self.expressions.varies(number)
@@ -177,6 +235,8 @@ class _Vectors(Arithmetic):
         array, (dx, dy, dz) = load
         if array.axis in (X, Y):
             return _across_rows(load)
+        if array in self.in_registers:
+            return f"new_{array}[j]"
         if load in self.rows.shuffled:
             return f"BESIDE({self.address(Load(array, (dx, dy, 0)))}, {dz})"
         return f"AT({self.address(load)})"

@@ -7,6 +7,7 @@ again, and is more than the hardware's prefetcher can follow.
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import Expressions, Term
@@ -45,7 +46,8 @@ def _with_a_stencil_apart(stage: Stage) -> Stage:
     whole = expressions.weighted_sum([(1.0, expressions.load(kept)), *others])
     new = {array: expressions.substituted(root, {number: whole}) for array, root in values.items()}
     keepable = [*(each.values for each in stage.kept), {kept: expressions.weighted_sum(own)}]
-    return make_stage(stage.name, expressions, new, keepable, stage.region)
+    apart = make_stage(stage.name, expressions, new, keepable, stage.region)
+    return replace(apart, before=stage.before, after=stage.after)
 
 
 def _sums_over_one_array(

@@ -15,6 +15,7 @@ struct run {
   double dt, f0;
   long origin;                       /* where the rank's first own point lies in an array */
   const struct slab *slab;           /* by array; only slabs differ from the rest */
+  int grid[3], first[3];             /* the padded grid's size, and the rank's first own point in it */
   int patches[2];                    /* along x and y; each thread has one */
   /* In a time tile, a stage leaves its box to the calling thread. `pass` is then a number that no
      other tile has had, and `phase` counts the tile's stages. Outside, both are 0. */

@@ -49,7 +49,8 @@ class Propagator:
         self.plan, self.backend, self.world = plan, backend, world
         self.team, phases = backend.device.team, phases or Phases()
         with phases("lowering"):
-            self.graph, self.code = world.from_root(self._lower)
+            self.lowered, self.code = world.from_root(self._lower)
+        self.graph = self.code.graph or self.lowered
         self.domain = Domain(plan, world, self.graph.halo)
         self.memory = backend.memory()
         self.loops = backend.time_loops(plan, self.graph, self.code, self.domain, self.memory)

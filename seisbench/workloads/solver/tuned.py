@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from seisbench.backends.protocol import Backend
 from seisbench.compiler.arrays import ArrayRole, share_of_grid
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
+from seisbench.compiler.graph import Stage
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
@@ -130,15 +131,25 @@ class TunedWorkload(Workload):
         for called, times in self._passes.items():
             steps = propagator.longest_calls[called]
             counts = Counter(loops_of_call(called, steps, self.plan.case.snapshot_every))
-            shares = {
-                stage.name: count / steps * share_of_grid(stage.region, self.plan.setting.shape)
-                for loop, count in counts.items()
-                for stage in propagator.graph.loops[loop].stages
-            }
-            flops += times * sum(share * propagator.code.flops[s] for s, share in shares.items())
-            apart = sum(share * propagator.code.streams[s] for s, share in shares.items())
+            apart = 0.0
+            for loop, count in counts.items():
+                for stage in propagator.graph.loops[loop].stages:
+                    own = self._cost_of(stage)
+                    flops += times * count / steps * own[0]
+                    apart += count / steps * own[1]
             streams += times * (propagator.loops.streams_a_step(called, steps) or apart)
         return Cost(flops, streams * propagator.domain.layout.itemsize)
+
+    def _cost_of(self, stage: Stage) -> tuple[float, float]:
+        """Its operations and streams for each point of the grid. A folded face adds its slabs."""
+        code, shape = self.propagator.code, self.plan.setting.shape
+        share = share_of_grid(stage.region, shape)
+        flops, streams = share * code.flops[stage.name], share * code.streams[stage.name]
+        for face in stage.faces:
+            share = share_of_grid(face.region, shape)
+            flops += share * face.flops
+            streams += share * sum(array.is_slab for array in (*face.reads, *face.update.values))
+        return flops, streams
 
     def _trial_shares(self, length: int) -> dict[str, float]:
         """The loops that a trial calls for so many steps, and the weight of each.
