@@ -9,7 +9,7 @@ import numpy as np
 
 from seisbench.backends.lowered import title
 from seisbench.backends.protocol import Code
-from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.arrays import WHOLE_AXIS, GridArray
 from seisbench.compiler.expressions import Expressions
 from seisbench.compiler.graph import StepGraph, Values
 from seisbench.machine.cache import key_of
@@ -64,8 +64,13 @@ def plus(number: int, unit: str = "") -> str:
 
 
 def strides_of(array: GridArray, usual: tuple[str, str] = ("SX", "SY")) -> tuple[str, str]:
-    """What the text calls an array's strides along x and y."""
-    return (f"{array}_sx", f"{array}_sy") if array.is_slab else usual
+    """What the text calls an array's strides along x and y.
+
+    A slab has its own only along the axes that come before one along which it is thin.
+    """
+    _, is_thin_in_y, is_thin_in_z = (span != WHOLE_AXIS for span in array.region)
+    sx = f"{array}_sx" if is_thin_in_y or is_thin_in_z else usual[0]
+    return sx, f"{array}_sy" if is_thin_in_z else usual[1]
 
 
 def worth_naming(expressions: Expressions, values: Values) -> tuple[int, ...]:

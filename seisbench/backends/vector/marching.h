@@ -80,6 +80,8 @@ INLINE void keep_off(struct span *s, struct span face)
     s->lo = GREATER(s->lo, ROUND_DOWN(face.hi + W - 1, W));
 }
 
+/* Or gcc works out each address once for a loop and all its faces, and keeps them all on the stack. */
+#define PIN(name) real *name##_here = name + z; __asm__ volatile("" : "+r"(name##_here))
 #define EACH_VECTOR_OF(face) for (long z = ROUND_DOWN(face.lo, W); z < face.hi; z += W)
 #define GRID_ROW(name) real *const name = ORIGIN(ARRAY_##name) + x*(long)SX + y*(long)SY
 #define SLAB_ROW(name, like) \

@@ -127,7 +127,8 @@ def _vector(
     march: March, rows: Rows, body: Body, dtype: str, edge: str, faces: Sequence[Face] = ()
 ) -> Iterator[str]:
     """All the planes' loads come before any store, so that the planes share them."""
-    vectors = _Vectors(march.stage.expressions, dtype, body.named, rows)
+    vectors = _Vectors(march.stage.expressions, dtype, body.named, rows, is_pinned=bool(faces))
+    yield from (f"PIN({array});" for array in rows.arrays if faces)
     lines = [
         f"PREFETCH{'_STREAMED' * (load.array in rows.streamed)}({vectors.address(load)});"
         if march.has_whole_rows
@@ -159,8 +160,10 @@ def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
     for array in face.arrays:
         in_slab = f"SLAB_ROW({array}, {laid_like[array.region]});"
         yield in_slab if array.is_slab else f"GRID_ROW({array});"
+    touched = {*face.stage.reads, *values} - face.in_registers
+    yield from (f"PIN({array});" for array in sorted(touched, key=str))
     rows = replace(update, shuffled=face.shuffled)
-    vectors = _Vectors(expressions, dtype, named, rows, face.in_registers)
+    vectors = _Vectors(expressions, dtype, named, rows, True, face.in_registers)
     lines = [
         f"PREFETCH_PLANES({vectors.address(load)}, {strides_of(load.array)[X]});"
         for load in face.prefetches
@@ -209,6 +212,7 @@ class _Vectors(Arithmetic):
     """What is the same all along a row stays a scalar."""
 
     rows: Rows
+    is_pinned: bool = False
     in_registers: frozenset[GridArray] = frozenset()
 
     def definitions(self) -> list[str]:
@@ -226,7 +230,8 @@ class _Vectors(Arithmetic):
             return f"{array} + z{plus(dz)}"
         if array.role != ArrayRole.KEPT:
             sx, sy = strides_of(array)
-            return f"{array} + z + {_in_brackets('j', dx)}*{sx}{plus(dy, sy)}{plus(dz)}"
+            start = f"{array}_here" if self.is_pinned else f"{array} + z"
+            return f"{start} + {_in_brackets('j', dx)}*{sx}{plus(dy, sy)}{plus(dz)}"
         first = next(dx.start for ring, dx in self.rows.rings.items() if ring.array == array)
         return f"{array}_planes[j{plus(dx - first)}] + z + {_in_brackets('y', dy)}*PITCH{plus(dz)}"
 
