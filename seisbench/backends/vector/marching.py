@@ -5,13 +5,14 @@ leaves the cache and is computed twice only at the block's edges.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from seisbench.backends.c_text import worth_naming
+from seisbench.backends.vector.splitting import sharing_rings
 from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
 from seisbench.compiler.graph import Stage, Statement, StepGraph, TimeLoop, Values
@@ -86,6 +87,21 @@ class Body(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Face:
+    """A stage on a face, within the rows of the update that it is folded into."""
+
+    stage: Stage
+    axis: int
+    arrays: tuple[GridArray, ...]
+    """The grid-sized arrays and slabs that it touches, and the update does not."""
+    prefetches: tuple[Load, ...]
+    shuffled: frozenset[Load]
+    body: Body
+    in_registers: frozenset[GridArray]
+    """The update's new values, which it reads and changes before they are stored."""
+
+
+@dataclass(frozen=True)
 class Rows:
     """One statement, on the rows of a few planes."""
 
@@ -111,26 +127,13 @@ class Rows:
     """What becomes of the lanes beyond a row's end. A ring has room to spare for them. On the
     grid they are stored as zeros, or, where a region ends within the row, not at all.
     """
+    before: tuple[Face, ...]
+    after: tuple[Face, ...]
 
     @property
     def is_crowded(self) -> bool:
         """Each array and each plane of a ring needs a pointer of its own."""
         return len(self.arrays) + sum(map(len, self.rings.values())) > _REGISTERS_FOR_POINTERS
-
-
-@dataclass(frozen=True)
-class Face:
-    """A stage on a face, within the rows of the update that it is folded into."""
-
-    stage: Stage
-    axis: int
-    arrays: tuple[GridArray, ...]
-    """The grid-sized arrays and slabs that it touches, and the update does not."""
-    prefetches: tuple[Load, ...]
-    shuffled: frozenset[Load]
-    body: Body
-    in_registers: frozenset[GridArray]
-    """The update's new values, which it reads and changes before they are stored."""
 
 
 @dataclass(frozen=True)
@@ -140,8 +143,6 @@ class March:
     """How many planes before the block the first statement must start."""
     rings: tuple[Ring, ...]
     rows: tuple[Rows, ...]
-    before: tuple[Face, ...]
-    after: tuple[Face, ...]
 
     @property
     def has_whole_rows(self) -> bool:
@@ -161,18 +162,21 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     rings = {array: _ring(stage, each, array) for each in stage.kept for array in each.values}
     # A region has few points, so further forms of its loops would mostly cost time to compile.
     everywhere = stage.region == WHOLE_GRID
-    first_touches = _first_touches(stage)
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
+    loops: list[tuple[Statement, Stage | None]] = [(each, None) for each in stage.kept]
+    loops += [(part.update, part) for part in sharing_rings(stage)]
+    first_touches = _first_touches(stage, [statement for statement, _ in loops])
     rows = []
-    for place, statement in enumerate(stage.statements):
+    for place, (statement, part) in enumerate(loops):
         touches = _touches(stage, statement)
         planes: dict[GridArray, list[int]] = {}
         for array, offset in sorted(touches, key=str):
             planes.setdefault(array, []).append(offset[X])
         prefetches = tuple(load for load, where in first_touches.items() if where == place)
+        before, after = (part.before, part.after) if part else ((), ())
         inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
-        if stage.after and statement is stage.update:
-            inside = inside or Interior(statement.values, {})
+        if after and not inside:
+            inside = Interior(statement.values, {})
         worth_a_jam = everywhere or any(offset[X] for _, offset in touches)
         rows.append(
             Rows(
@@ -189,25 +193,24 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
                 body=_body(stage, statement.values),
                 interior=inside,
                 inner_body=_body(stage, inside.values) if inside else None,
-                edge="spare" if statement is not stage.update else on_grid,
+                edge=on_grid if part else "spare",
+                before=tuple(_face(face, planes, ()) for face in before),
+                after=tuple(_face(face, planes, statement.values) for face in after),
             )
         )
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
-    before = tuple(_face(face, rows[-1], ()) for face in stage.before)
-    after = tuple(_face(face, rows[-1], stage.update.values) for face in stage.after)
-    return March(stage, lead, tuple(rings.values()), tuple(rows), before, after)
+    return March(stage, lead, tuple(rings.values()), tuple(rows))
 
 
-def _face(stage: Stage, update: Rows, in_registers: Iterable[GridArray]) -> Face:
+def _face(stage: Stage, at_hand: Collection[GridArray], in_registers: Iterable[GridArray]) -> Face:
     assert stage.face_axis is not None
-    touches = _touches(stage, stage.update)
-    own = [load for load in _first_touches(stage) if load.array not in update.arrays]
+    own = [load for load in _first_touches(stage, [stage.update]) if load.array not in at_hand]
     return Face(
         stage,
         stage.face_axis,
         arrays=tuple(load.array for load in own),
         prefetches=tuple(own),
-        shuffled=_shuffled(touches),
+        shuffled=_shuffled(_touches(stage, stage.update)),
         body=_body(stage, stage.update.values),
         in_registers=frozenset(in_registers),
     )
@@ -255,10 +258,10 @@ def _ring(stage: Stage, maker: Statement, array: GridArray) -> Ring:
     return Ring(array, maker.extent(X)[1] - oldest + 1, maker.extent(Y))
 
 
-def _first_touches(stage: Stage) -> dict[Load, int]:
+def _first_touches(stage: Stage, statements: list[Statement]) -> dict[Load, int]:
     """For each array, where it is first touched, and the place of the statement that does it."""
     first: dict[GridArray, _Touch] = {}
-    for place, statement in enumerate(stage.statements):
+    for place, statement in enumerate(statements):
         for array, (dx, dy, _) in _touches(stage, statement):
             if array.role != ArrayRole.KEPT:
                 touch = _Touch(statement.extent(X)[1] + dx, -place, dx, dy)

@@ -31,7 +31,7 @@ def print_stage(whole: March, parts: Sequence[March], dtype: str) -> Iterator[st
 
 
 def _march(name: str, march: March, dtype: str) -> Iterator[str]:
-    before, calls = ["WHOLE_ROWS_ONLY;"] if march.before else [], []
+    before, calls = ["WHOLE_ROWS_ONLY;"] if march.stage.before else [], []
     if march.rings:
         before.append(f"HOLD_RINGS({_ring_start(march, None)});")
     for number, rows in enumerate(march.rows):
@@ -62,11 +62,11 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
 
 def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     yield from _scalars_and_profiles(march.stage.expressions, rows.statement.values)
-    for face in (*march.before, *march.after) if rows is march.rows[-1] else ():
+    for face in (*rows.before, *rows.after):
         start, stop = face.stage.region[face.axis]
         ends = f"{face.axis}, {start or 0}, {'INT_MAX' if stop is None else stop}"
         yield f"const struct span {_span(face)} = face_in(run, b, {ends});"
-        if face.axis == Z and face in march.after:
+        if face.axis == Z and face in rows.after:
             yield f"keep_off(&inside, {_span(face)});"
     for array in dict.fromkeys(a for (a, _), value in _conditions(rows, [Z]) if value is None):
         yield f"const real {level_of(array)} = {_level(array, None)};"
@@ -91,9 +91,8 @@ def _scalars_and_profiles(expressions: Expressions, values: Values) -> Iterator[
 
 
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    before, after = (march.before, march.after) if rows is march.rows[-1] else ((), ())
     yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.arrays)
-    for face in before:
+    for face in rows.before:
         yield from block(f"EACH_VECTOR_OF({_span(face)})", _face(face, rows, dtype))
     if rows.prefetches and march.has_whole_rows:
         low, high = rows.statement.extent(Y)
@@ -101,7 +100,7 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     low, high = rows.statement.extent(Z)
     yield f"long z = ROUND_DOWN(b.lo[2]{plus(low)}, W);"
     end = f"b.hi[2]{plus(high)}"
-    general = [*_vector(march, rows, rows.body, dtype, rows.edge, after)]
+    general = [*_vector(march, rows, rows.body, dtype, rows.edge, rows.after)]
     if not rows.inner_body:
         yield from block(f"for (; z < {end}; z += W)", general)
         return
@@ -109,7 +108,7 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     yield "int crosses = inside.lo < inside.hi;"
     if tests:
         yield f"EACH_PLANE crosses &= {' && '.join(tests)};"
-    yield from (f"crosses &= !{_meets(face)};" for face in after if face.axis != Z)
+    yield from (f"crosses &= !{_meets(face)};" for face in rows.after if face.axis != Z)
     yield from block(
         f"for (long stop = crosses ? inside.lo : {end};; stop = {end}, crosses = 0)",
         [

@@ -28,6 +28,13 @@ def split(stage: Stage) -> list[Stage]:
     return [_with_a_stencil_apart(part) for part in parts]
 
 
+def sharing_rings(stage: Stage) -> list[Stage]:
+    """The components whose updates take turns on a few planes, so that all read the same rings."""
+    parts = components(stage) if stage.kept else [stage]
+    *each, whole = (p.expressions.flops(p.update.values.values()) for p in (*parts, stage))
+    return parts if sum(each) <= _MOST_EXTRA_WORK * whole else [stage]
+
+
 def _with_a_stencil_apart(stage: Stage) -> Stage:
     """The widest sum over one array, such as a Laplacian, becomes a kept value."""
     expressions, values = stage.expressions, stage.update.values
