@@ -26,7 +26,7 @@ def _folded_after(body: Iterable[Item]) -> list[Item]:
     """Only swaps may lie between a face and its stage. They then come after both."""
     done: list[Item] = []
     for item in body:
-        place, other_level = len(done) - 1, {}
+        place, other_level = len(done) - 1, dict[GridArray, GridArray]()
         while place >= 0 and isinstance(swap := done[place], Swap):
             other_level |= {swap.array: swap.array.earlier(), swap.array.earlier(): swap.array}
             place -= 1

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from seisbench.case import Case
+from seisbench.compiler.graph import StepGraph
 from seisbench.errors import InputError
 
 Block = tuple[int, ...]
@@ -68,6 +69,12 @@ def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:
     return dict(zip(stages, shapes * len(stages), strict=False))
 
 
-def asked_for(case: Case, stages: Sequence[str]) -> dict[str, Choice]:
-    """The entries of a schedule that `-bs` and `--schedule` fix."""
-    return {**blocks_asked_for(case, stages), **(case.schedule or {})}
+def asked_for(case: Case, stages: Sequence[str], graph: StepGraph | None) -> dict[str, Choice]:
+    """The entries of a schedule that `-bs` and `--schedule` fix.
+
+    They may count the faces that this graph has folded, as those are stages on other back ends.
+    """
+    parts = [part.name for stage in graph.stages for part in stage.parts] if graph else []
+    listed = parts if len(case.block_shape or ()) == len(parts) else stages
+    asked = {**blocks_asked_for(case, listed), **(case.schedule or {})}
+    return {key: value for key, value in asked.items() if key in stages or key not in parts}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import backend_class
 from seisbench.case import Case
-from seisbench.compiler.schedule import Schedule
+from seisbench.compiler.schedule import Schedule, asked_for
 from seisbench.machine.cores import Placement, place
 from seisbench.machine.limits import memory_limits
 from seisbench.machine.world import World
@@ -74,9 +74,11 @@ def prepare(
 
 def _check_stage_names(plan: Plan) -> None:
     """Only the generated code knows the stages, so a case that names one is lowered for this."""
-    blocks = {key: v for key, v in (plan.case.schedule or {}).items() if isinstance(v, tuple)}
-    if blocks and has_own_kernels(plan.case):
+    names_one = any(isinstance(value, tuple) for value in (plan.case.schedule or {}).values())
+    if names_one and has_own_kernels(plan.case):
         code = backend_class(plan.offers[0]).write(plan, graph_for(plan))
+        asked = asked_for(plan.case, code.blocked, code.graph)
+        blocks = {key: value for key, value in asked.items() if isinstance(value, tuple)}
         Schedule(dict.fromkeys(code.blocked, ())).changed(blocks)
 
 

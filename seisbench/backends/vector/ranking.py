@@ -199,7 +199,7 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
     small = [
         s for s in shapes if _BLOCKS_A_THREAD * threads * math.prod(s) <= math.prod(extent[:2])
     ] or shapes[:1]
-    given = asked_for(plan.case, [stage.name for stage in graph.stages])
+    given = asked_for(plan.case, [stage.name for stage in graph.stages], graph)
 
     def priced(loop: str, steps: int) -> list[tuple[float, Across]]:
         if steps == _STAGE_BY_STAGE:

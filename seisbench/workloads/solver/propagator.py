@@ -59,7 +59,7 @@ class Propagator:
         self._has_model = self._has_shot = False
         self.perturbation: Change | None = None
 
-        fixed = asked_for(plan.case, self.code.blocked)
+        fixed = asked_for(plan.case, self.code.blocked, self.code.graph)
         with phases("compiling"):
             self.use(backend.default_schedule(plan, self.code, world).changed(fixed))
         with phases("setup"), self.team.threads():
