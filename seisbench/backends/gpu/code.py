@@ -10,6 +10,7 @@ from seisbench.backends.gpu.kernels import Division, Footprint, Kernel, divide, 
 from seisbench.backends.gpu.printer import print_kernel
 from seisbench.backends.gpu.tiles import Tile
 from seisbench.backends.protocol import Code
+from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
 from seisbench.machine.toolchain import c_source
 from seisbench.planning.plan import Plan
@@ -46,6 +47,7 @@ class NativeCode(Code):
 
 
 def write(plan: Plan, graph: StepGraph) -> NativeCode:
+    graph = with_faces_folded(graph, has_whole_rows=False)
     divisions = {stage.name: divide(stage, graph) for stage in graph.stages}
     kernels = [k for each in divisions.values() for k in (*each.whole, *each.by_component)]
     arrays = sorted({*graph.arrays, *(a for kernel in kernels for a in kernel.arrays)}, key=str)
@@ -57,11 +59,14 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
     for kernel in kernels:
         lines += [*print_kernel(kernel, graph.dtype), ""]
     flops = {stage.name: stage.flops for stage in graph.stages}
-    streams = {name: sum(k.streams for k in each.whole) for name, each in divisions.items()}
-    source = "\n".join(lines)
-    return NativeCode(
-        source, tuple(arrays), flops, streams, tuple(flops), divisions, graph.dtype, graph.ndim
-    )
+    streams = {
+        stage.name: sum(
+            k.streams for k in divisions[stage.name].whole if k.stage not in stage.after
+        )
+        for stage in graph.stages
+    }
+    common = "\n".join(lines), tuple(arrays), flops, streams, tuple(flops)
+    return NativeCode(*common, divisions, graph.dtype, graph.ndim, graph=graph)
 
 
 def hand_written(name: str, dtype: str, values: int = 1) -> str:

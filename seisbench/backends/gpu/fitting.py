@@ -78,7 +78,7 @@ class Fitter:
     def shapes(self, stage: str) -> list[Tile]:
         """The tiles to try for a stage, the likeliest first, without those that are too large."""
         division = self.code.divisions[stage]
-        ranked = ranked_shapes(division.whole[-1], self.code.ndim, self.code.itemsize, self.on_host)
+        ranked = ranked_shapes(division.update, self.code.ndim, self.code.itemsize, self.on_host)
         ways = self._ways(stage, split=False)
         return [t for t in dict.fromkeys(ranked) if not all(self._excess(way, t) for way in ways)]
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from seisbench.backends.gpu.streaming import Margin, Stream, stream
 from seisbench.backends.gpu.tiles import MOST_THREADS, Tile
-from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.arrays import GridArray, Region
 from seisbench.compiler.expressions import HERE
 from seisbench.compiler.graph import Stage, Statement, StepGraph, components
 
 SMALLEST_TILES = {2: Tile(1, rows=1, width=32, values=1), 3: Tile(1, rows=4, width=16, values=1)}
+# OpenCL promises a kernel 1024 bytes of arguments, and the geometry takes about 300 of them.
+_MOST_ARRAYS = 88
 
 
 class Footprint(NamedTuple):
@@ -65,7 +67,12 @@ class Kernel:
     @cached_property
     def arrays(self) -> list[GridArray]:
         """Its arguments, in order."""
-        return sorted(self._loaded.union(self.stage.update.values), key=str)
+        return sorted(self._loaded.union(self.stage.update.values, *self._on_faces), key=str)
+
+    @cached_property
+    def slabs(self) -> dict[Region, GridArray]:
+        """One slab of each region. Its layout is passed for all the others too."""
+        return {array.region: array for array in self.arrays if array.is_slab}
 
     @property
     def streams(self) -> int:
@@ -77,6 +84,10 @@ class Kernel:
         own = {array for statement in self.stage.kept for array in statement.values}
         return {load.array for load in self.stage.expressions.loads(self.stage.roots)} - own
 
+    @property
+    def _on_faces(self) -> list[set[GridArray]]:
+        return [face.arrays for face in self.stage.after]
+
 
 @dataclass(frozen=True)
 class Division:
@@ -84,20 +95,28 @@ class Division:
 
     whole: tuple[Kernel, ...]
     by_component: tuple[Kernel, ...]
-    """One kernel for each component, if there are several.
+    """One kernel for each component and for each face, if that makes several.
 
     These need fewer registers, but read some arrays again.
     """
 
+    @property
+    def update(self) -> Kernel:
+        """The kernel of `whole` that updates the stage's own region."""
+        return [each for each in self.whole if each.stage.region == self.whole[0].stage.region][-1]
+
 
 def divide(stage: Stage, graph: StepGraph) -> Division:
-    if not _fits(stage, graph):
-        return Division(_by_statement(stage, graph), ())
-    parts = enumerate(components(stage))
-    kernels = tuple(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts)
-    return Division(
-        (Kernel(stage.name, stage, stream(stage)),), kernels if len(kernels) > 1 else ()
-    )
+    bare, *faces = stage.parts
+    apart = [Kernel(f.name, f, stream(f) if _fits(f, graph) else None) for f in faces]
+    if not _fits(bare, graph):
+        return Division((*_by_statement(bare, graph), *apart), ())
+    parts = enumerate(components(bare))
+    kernels = (*(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts), *apart)
+    whole = Kernel(stage.name, stage, stream(stage))
+    if faces and len(whole.arrays) > _MOST_ARRAYS:
+        return Division((Kernel(stage.name, bare, stream(bare)), *apart), kernels)
+    return Division((whole,), kernels if len(kernels) > 1 else ())
 
 
 def _fits(stage: Stage, graph: StepGraph) -> bool:

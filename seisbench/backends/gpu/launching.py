@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from seisbench.backends.gpu.drivers.protocol import Argument, Launch, Pointer, Q
 from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.tiles import Tile
 from seisbench.compiler.arrays import GridArray
+from seisbench.compiler.graph import Stage
 from seisbench.earth.model import Box
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
@@ -59,12 +60,13 @@ class Launchers:
 
         places = [self._in_grid(address(array)) for array in kernel.arrays]
         # All grids start equally far into their allocations, and so do all profiles.
-        every = [(array, lead) for array, (_, lead) in zip(kernel.arrays, places, strict=True)]
-        leads = {array.axis is None: lead for array, lead in every if not array.is_slab}
+        every = {array: lead for array, (_, lead) in zip(kernel.arrays, places, strict=True)}
+        leads = {array.axis is None: lead for array, lead in every.items() if not array.is_slab}
         sx, sy, _ = layout.kernel_strides
         arguments: list[Any] = [
             *(pointer for pointer, _ in places),
-            *(part for array, lead in every if array.is_slab for part in self._slab(array, lead)),
+            *(part for slab in kernel.slabs.values() for part in self._slab(slab, every[slab])),
+            *(end for face in kernel.stage.after for end in self._ends(face)),
             *map(np.int32, (x.start, x.stop, y.start, y.stop, z.start, z.stop, march)),
             np.int64(sx),
             np.int32(sy),
@@ -115,6 +117,10 @@ class Launchers:
         storage = self._domain.storage(array.region)
         sx, sy, _ = storage.layout.kernel_strides
         return [np.int64(lead + storage.origin), np.int64(sx), np.int32(sy)]
+
+    def _ends(self, face: Stage) -> list[np.int32]:
+        span = self._domain.own_part_of(face.region)[cast(int, face.face_axis)]
+        return [np.int32(span.start), np.int32(span.stop)]
 
     def _in_grid(self, address: int) -> tuple[Pointer, int]:
         start, nbytes = self._locate_grid(address)

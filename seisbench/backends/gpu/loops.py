@@ -206,8 +206,8 @@ class QueuedLoops(TimeLoops):
     def _stencils(self, action: Compute, queue: Queue) -> list[Launch]:
         return [
             self._launchers.stencil(queue, tiled, box, self._address)
-            for box in self._domain.boxes(action.stage.region, action.part)
             for tiled in self._kernels[action.stage.name]
+            for box in self._domain.boxes(tiled.kernel.stage.region, action.part)
         ]
 
     def _address(self, array: GridArray) -> int:

@@ -1,29 +1,33 @@
 """A kernel as text, in the terms of `spellings.h` and `tile.h`. It decides nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from seisbench.backends.c_text import Arithmetic, block, plus, strides_of, worth_naming
 from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.streaming import NO_MARGIN, Computation, Margin, Plane, Queue, Stream
 from seisbench.compiler.arrays import GridArray
-from seisbench.compiler.expressions import Load
-from seisbench.compiler.graph import Values
+from seisbench.compiler.expressions import HERE, Load
+from seisbench.compiler.graph import Stage, Values
 from seisbench.planning.axes import X, Y, Z
 
 
 def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
     """One kernel's text, under a macro that selects it, since each is compiled alone."""
-    written = kernel.stage.update.values
+    written = kernel.stage.written
     stream = kernel.stream
     yield f"#ifdef WITH_{kernel.name}"
     yield f"#define THREAD_MARGIN {_margin(stream.threads if stream else NO_MARGIN)}"
     yield f"KERNEL {kernel.name}("
     for array in kernel.arrays:
         yield f"  GLOBAL {'real' if array in written else 'const real'} *__restrict {array},"
-    yield from (f"  SLAB({array})," for array in kernel.arrays if array.is_slab)
+    yield from (f"  SLAB({array})," for array in kernel.slabs.values())
+    yield from (f"  FACE({face.name})," for face in kernel.stage.after)
     body = ["FIND_TILE;", "const place me = column_of(THREAD, THREAD_MARGIN);"]
+    others = (a for a in kernel.arrays if a.is_slab and a not in kernel.slabs.values())
+    body += (f"SLAB_LIKE({array}, {kernel.slabs[array.region]});" for array in others)
     body += _marching(stream, dtype) if stream else _plain(kernel, dtype)
     yield from ("  GEOMETRY)", *block("", body))
     yield "#endif"
@@ -129,19 +133,39 @@ def _compute(
     named = worth_naming(expressions, statement.values)
     point = _Streamed(expressions, dtype, named, queues, computation.lead)
     if statement is stream.stage.update:
-        yield from block(f"if (x >= x0 && {_near(NO_MARGIN)})", _update(point, statement.values))
+        faces = (line for face in stream.stage.after for line in _face(face, stream, point))
+        update = _update(point, statement.values, faces)
+        yield from block(f"if (x >= x0 && {_near(NO_MARGIN)})", update)
         return
     lines = [point.definition(number, "real") for number in named]
     lines += [f"NEWEST(q_{a})[lane] = {point.text(root)};" for a, root in statement.values.items()]
     yield from block(f"if ({_near(computation.margin)}) EACH_LANE", lines)
 
 
-def _update(point: Arithmetic, values: Values) -> Iterator[str]:
+def _update(point: Arithmetic, values: Values, faces: Iterable[str] = ()) -> Iterator[str]:
     yield f"cell {', '.join(f'new_{array}' for array in values)};"
     lines = [point.definition(number, "real") for number in point.named]
     lines += [f"new_{array}[lane] = {point.text(root)};" for array, root in values.items()]
     yield from block("EACH_LANE", lines)
+    yield from faces
     yield from (f"store({a} + {_index(a)}, new_{a}, me, inside);" for a in values)
+
+
+def _face(face: Stage, stream: Stream, update: "_Streamed") -> Iterator[str]:
+    """It changes the update's new values before they are stored, and stores its others itself."""
+    expressions, values, whole = face.expressions, face.update.values, stream.stage
+    at_hand = set(expressions.loads(whole.update.values.values()))
+    at_hand -= {Load(array, HERE) for array in whole.written}
+    named = worth_naming(expressions, values)
+    point = _OnAFace(expressions, update.dtype, named, update, at_hand, whole.update.values)
+    own = [array for array in values if array not in whole.update.values]
+    lanes = [point.definition(number, "real") for number in named]
+    for array, root in values.items():
+        only_there = "" if array in own else "if (IS_LANE_OF(on_face)) "
+        lanes.append(f"{only_there}new_{array}[lane] = {point.text(root)};")
+    lines = [*(f"cell new_{array};" for array in own), *block("EACH_LANE", lanes)]
+    lines += (f"store({a} + {_index(a)}, new_{a}, me, on_face);" for a in own)
+    yield from block(f"ON_FACE_{'XYZ'[cast(int, face.face_axis)]}({face.name})", lines)
 
 
 def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
@@ -193,6 +217,20 @@ class _InMemory(_OnADevice):
         if array.axis is not None:
             return _in_profile(load)
         return f"{array}[{_index(array, dx)} + lane{plus(dy, _strides(array)[Y])}{plus(dz)}]"
+
+
+@dataclass
+class _OnAFace(_InMemory):
+    """What only a face needs is read where it lies, so that it takes no registers elsewhere."""
+
+    update: _Streamed
+    at_hand: Collection[Load]
+    in_registers: Collection[GridArray]
+
+    def value_of(self, load: Load) -> str:
+        if load.array in self.in_registers:
+            return f"new_{load.array}[lane]"
+        return self.update.value_of(load) if load in self.at_hand else super().value_of(load)
 
 
 def _strides(array: GridArray) -> tuple[str, str]:

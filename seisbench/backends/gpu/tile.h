@@ -18,6 +18,8 @@
 
 /* An array that is held only in a thin region has a layout of its own. */
 #define SLAB(name) long name##_origin, long name##_sx, int name##_sy
+#define SLAB_LIKE(name, other) \
+  const long name##_origin = other##_origin, name##_sx = other##_sx; const int name##_sy = other##_sy
 #define IN_SLAB(name, x) (name##_origin + (x) * name##_sx + (long)(y0 + me.y) * name##_sy + z0 + me.z)
 
 typedef struct { int y, z; } place;           /* in points from the tile's corner */
@@ -72,6 +74,17 @@ FUNCTION bool is_near(place p, part t, MARGIN)
   return near_y && near_z && (corners || in_y || in_z);
 }
 #define NEAR(...) is_near(me, inside, __VA_ARGS__)
+
+/* A face that is folded into the kernel, by its ends along its axis. What follows ON_FACE is done
+   once if the thread's cell meets it, and `on_face` is then the tile's part of it along z. */
+#define FACE(name) int name##_lo, int name##_hi
+#define ON_FACE(first_, end_, test) \
+  for (part on_face = {1, first_, end_}; on_face.rows && (test); on_face.rows = 0)
+#define ON_FACE_X(name) ON_FACE(inside.first, inside.end, x >= name##_lo && x < name##_hi)
+#define ON_FACE_Y(name) ON_FACE(inside.first, inside.end, y0 + me.y >= name##_lo && y0 + me.y < name##_hi)
+#define ON_FACE_Z(name) ON_FACE(GREATER(inside.first, name##_lo - z0), LESSER(inside.end, name##_hi - z0), \
+  GREATER(me.z, on_face.first) < LESSER(me.z + VALUES, on_face.end))
+#define IS_LANE_OF(t) (me.z + lane >= t.first && me.z + lane < t.end)
 
 FUNCTION cell zeros(void)
 {
