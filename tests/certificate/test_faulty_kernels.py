@@ -127,6 +127,13 @@ def test_a_fault_in_any_step_of_a_time_tile(compiler):
     assert all(re.search("after 6 forward steps .* in a time tile", each) for each in found[2:-1])
 
 
+def test_a_fault_in_a_later_snapshot_of_a_time_tile(compiler):
+    """A step with a snapshot has six phases, of which the third is its stage. Others have four."""
+    keys = {"operator": "jacobian_adjoint", "snapshot_every": 2, "schedule": {"time_tile": 4}}
+    (reason,) = reasons(compiler, [{"SKIP_PHASE": 12}], 1, problem="acoustic", **keys)
+    assert re.search("after 5 record steps, .* in a time tile", reason)
+
+
 def test_a_skipped_block_of_kept_values_on_a_device(tmp_path):
     require(clang := shutil.which("clang-19") or shutil.which("clang"), "clang")
     skipping = r"s/^    kept_0\[i\] = /if (x \/ 4 == 14 \&\& y \/ 4 == 12) continue; &/"

@@ -183,7 +183,7 @@ def test_other_back_ends_agree(backend, operator):
 def tiled_gradient_is_the_serial_one():
     world, keys = current_world(), {"shape": (40, 15), "nbl": 3, "steps": 40, "dtype": "float64"}
     case = Case(problem="elastic_tti", operator="jacobian_adjoint", model="random", **keys)
-    case = case.replace(space_order=2, schedule={"time_tile": 3})
+    case = case.replace(space_order=2, snapshot_every=2, schedule={"time_tile": 3})
     found = solve(plan_case(case, world.size), world).fields
     if world.is_root:
         for name, values in solve(plan_case(case), World()).fields.items():
