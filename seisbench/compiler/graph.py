@@ -285,4 +285,22 @@ def components(stage: Stage) -> list[Stage]:
         groups.append((members, ties.union(*(group[1] for group in tied))))
     parts = [stage.only(members) for members, _ in groups]
     # A face needs a loop over the whole grid to lie in.
-    return parts if all(part.update.values for part in parts) else [stage]
+    if not all(part.update.values for part in parts):
+        return [stage]
+    return _without_pointwise(stage, parts)
+
+
+def _without_pointwise(stage: Stage, parts: list[Stage]) -> list[Stage]:
+    """A part with no stencil, such as an image, joins the one that reads most of its arrays.
+
+    By itself it would only take them from memory again.
+    """
+    for part in parts:
+        others = [other for other in parts if other is not part]
+        if not others or any(offsets != {HERE} for offsets in part.reads.values()):
+            continue
+        host = max(others, key=lambda other: len(other.reads.keys() & part.reads.keys()))
+        if host.reads.keys() & part.reads.keys():
+            joined = stage.only([*host.written, *part.written])
+            return _without_pointwise(stage, [joined if o is host else o for o in others])
+    return parts

@@ -22,6 +22,11 @@ def test_components_are_split_unless_they_share_a_ring():
     assert [len(split(stage)) for stage in loops["reverse"].stages] == [1, 1]
 
 
+def test_an_image_has_no_loop_of_its_own():
+    (stage,) = loops_of("acoustic", "jacobian_adjoint")["reverse"].stages
+    assert [len(part.update.values) for part in split(stage)] == [2]
+
+
 def test_only_memos_that_wait_for_the_way_back_go_past_the_caches():
     gradient = loops_of("elastic", "jacobian_adjoint")
     assert len(history_written(gradient["record"])) == 3 + 6
