@@ -4,14 +4,15 @@ Python drops a KeyboardInterrupt that is raised in a finaliser, and libraries tu
 their own. So a press is remembered, and raised again until the command ends.
 """
 
+import ctypes
 import os
 import signal
 import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from seisbench.errors import EXIT_INTERRUPTED, INTERRUPTED
 
@@ -24,6 +25,8 @@ _START = "start"
 
 _first_press: float | None = None
 _holds: list[str] = []
+_rescues: list[Callable[[], None]] = []
+_is_watching = False
 
 
 def listen() -> None:
@@ -80,12 +83,20 @@ def held_back() -> Iterator[None]:
 @contextmanager
 def stopping_kernels(speak: bool) -> Iterator[None]:
     """Python would not notice Ctrl-C until a whole time loop was over, so a thread exits for it."""
+    global _is_watching
     listener, sender = socket.socketpair()
     sender.setblocking(False)
     finished = threading.Event()
 
     def watch() -> None:
         while received := listener.recv(1):
+            if received[0] in (signal.SIGINT, signal.SIGTERM):
+                for rescue in _rescues.copy():
+                    rescue()
+            if received[0] == signal.SIGTERM:
+                # Python lets only the main thread give a signal its default action back.
+                ctypes.CDLL(None).signal(signal.SIGTERM, None)
+                os.kill(os.getpid(), signal.SIGTERM)
             while received[0] == signal.SIGINT and not finished.wait(_KERNEL_GRACE_S):
                 if not _holds:
                     if speak:  # Through sys.stderr, this would draw the progress bar again.
@@ -97,14 +108,28 @@ def stopping_kernels(speak: bool) -> Iterator[None]:
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     before = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
+    _is_watching = True
     try:
         yield
     finally:
+        _is_watching = False
         finished.set()
         signal.set_wakeup_fd(before)
         sender.close()
         watcher.join()
         listener.close()
+
+
+@contextmanager
+def rescuing(work: Callable[[], None]) -> Iterator[None]:
+    """Within `stopping_kernels`, its thread does `work` before Ctrl-C or SIGTERM takes effect."""
+    with ExitStack() as stack:
+        _rescues.append(work)
+        stack.callback(_rescues.remove, work)
+        if _is_watching and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda *_signal: None)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        yield
 
 
 def _stop_if_due(*_signal: object) -> None:

@@ -65,9 +65,9 @@ class World:
         """For small values only, since every rank holds them all."""
         return list(self.comm.allgather(value)) if self.comm else [value]
 
-    def gather(self, value: T) -> list[T]:
-        """Every rank's value on rank 0, and an empty list on the others."""
-        return list(self._unbounded.gather(value) or []) if self.comm else [value]
+    def gather(self, value: T, to: int = 0) -> list[T]:
+        """Every rank's value on the rank `to`, and an empty list on the others."""
+        return list(self._unbounded.gather(value, to) or []) if self.comm else [value]
 
     def broadcast(self, value: T) -> T:
         """Rank 0's value, on every rank."""

@@ -21,7 +21,7 @@ from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.snapshots import FEWEST_BUFFERS, compressed_bytes_held, stream
 from seisbench.planning.variants import has_own_kernels, variant_of
-from seisbench.planning.windows import is_windowed
+from seisbench.planning.windows import is_windowed, stack_tiling
 from seisbench.text import size
 
 PROCESS_BYTES = 120 * 2**20
@@ -35,8 +35,9 @@ PORT_LANES = 8
 """Kernels take this many of a point's nodes in depth at once."""
 CERTIFIED_STEPS, CERTIFIED_POINTS = 2, 4096
 """The certificate repeats this many steps in NumPy, on boxes of up to this many points."""
+STACK_WRITERS = 4
+"""A rank writes this many of a stack's tiles at once, as each mostly waits for the disk."""
 
-_STACKING_BYTES = 2**27
 _POINT_BYTES = 28  # in a port's tables, besides the weights
 
 # The limit, and the use that cannot be reclaimed, in version 2 and in version 1.
@@ -116,8 +117,11 @@ def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     if case.task in ("rtm", "fwi"):
         samples = simulation.time.samples
         total += gather_bytes(equation, simulation.receiver_count, samples) // ranks
-        # The first rank has a few tiles of the stack in hand, at most half a window's worth.
-        total += min(_STACKING_BYTES // ranks, 2 * 8 * layout.size)
+        arrays = 2 if case.task == "rtm" else len(_one_point(equation)[1])
+        tile, touched = stack_tiling(simulation, arrays)
+        # It adds up its share of a shot's tiles, and has a few more in hand to write or finish.
+        held = math.ceil(touched / ranks)
+        total += (held + min(held, STACK_WRITERS) + 2) * 8 * arrays * math.prod(tile)
     return total
 
 

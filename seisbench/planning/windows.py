@@ -6,6 +6,7 @@ without an aperture, and a lone shot, have the one window that is the whole mode
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ from seisbench.planning.simulation import Simulation
 _FEWEST_POINTS = 3  # as in any model
 _FAIR_WITHIN = 0.02
 _GOLDEN = (5**0.5 - 1) / 2
+# Groups can add to different tiles at once, but each tile costs a few calls to the file system.
+_TILES_A_WINDOW, _FEWEST_VALUES, _MOST_VALUES = 8, 2**18, 2**21
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,22 @@ def window_cautions(simulation: Simulation) -> Iterator[str]:
 def is_windowed(simulation: Simulation) -> bool:
     """For one that `in_windows` gave, whether its grid is smaller than its model."""
     return tuple(map(len, simulation.setting.physical)) != simulation.model.shape
+
+
+def stack_tiling(simulation: Simulation, arrays: int) -> tuple[Shape, int]:
+    """The shape of the stack's tiles, and the most that one shot touches, after `in_windows`.
+
+    It follows from the window's shape, so adding a shot costs the same in any model.
+    """
+    grid, setting = np.array(simulation.model.shape), simulation.setting
+    covered = np.minimum([len(span) + 2 * setting.nbl for span in setting.physical], grid)
+    *across, depth = covered.tolist()
+    values = arrays * math.prod(across) * depth / _TILES_A_WINDOW
+    columns = min(max(values, _FEWEST_VALUES), _MOST_VALUES) / (arrays * depth)
+    side = max(columns ** (1 / len(across)), 1)
+    tile = (*(math.ceil(size / math.ceil(size / side)) for size in across), depth)
+    touched = np.minimum(np.ceil((covered - 1) / tile) + 1, np.ceil(grid / tile))
+    return tile, int(touched.prod())
 
 
 def fair_sample(geometry: Geometry, count: int, case: Case) -> Indices:

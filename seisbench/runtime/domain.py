@@ -1,6 +1,7 @@
 """One rank's part of the grid, and its neighbours."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -28,6 +29,7 @@ from seisbench.planning.plan import Plan
 
 ABSENT = -1
 """A neighbour on one of the nodes that a prediction leaves out."""
+_BLOCK_POINTS = 2**16
 
 
 class Storage(NamedTuple):
@@ -158,3 +160,11 @@ def slabs(
     thickness = max(least_planes, points // math.prod(map(len, before + after)))
     for start in range(cut.start, cut.stop, thickness):
         yield (*before, range(start, min(start + thickness, cut.stop)), *after)
+
+
+def blocks(box: Box) -> Iterator[Box]:
+    """Bundles of whole columns, so small that NumPy's temporaries stay in a core's cache."""
+    *across, down = box
+    side = max(round((_BLOCK_POINTS / len(down)) ** (1 / len(across))), 1)
+    cuts = ([span[n : n + side] for n in range(0, len(span), side)] for span in across)
+    return ((*each, down) for each in itertools.product(*cuts))

@@ -92,7 +92,7 @@ def test_the_gradient_is_that_of_the_misfit(problem):
 
 
 def test_the_image_finds_a_scatterer_and_is_compensated_for_illumination(monkeypatch):
-    monkeypatch.setattr("seisbench.studies.survey.stack._FEWEST_VALUES", 14 * SHAPE[1])
+    monkeypatch.setattr("seisbench.planning.windows._FEWEST_VALUES", 14 * SHAPE[1])
     case, true = CASE.replace(shots=3, steps=500, receivers=20), with_blob(VP, 35, 25)
     clear, echoing = (
         run_survey(case.replace(task="model"), {"vp": vp}).traces["rec"] for vp in (VP, true)

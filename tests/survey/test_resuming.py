@@ -2,7 +2,11 @@
 
 import errno
 import json
+import math
 import shutil
+import threading
+import time
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +14,11 @@ import pytest
 from small_survey import CASE, SHAPE, WINDOWED, distance, record_and_fields, survey, with_blob
 
 from seisbench import SeisbenchError, run_survey
+from seisbench.errors import CannotRunError
 from seisbench.results.owners import Owner
+from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.stack import Stack
+from seisbench.workloads.solver.gradient import AdjointState
 
 pytestmark = pytest.mark.slow
 
@@ -104,36 +111,77 @@ def test_the_shots_of_a_damaged_file_run_again(case, killed, pattern, kept):
     assert distance(result.fields["image"], killed[2].fields["image"]) < 1e-10
 
 
-def test_a_shot_that_is_in_some_of_its_tiles_counts_once(killed, monkeypatch):
-    """Launch after launch is stopped once it has added to a few tiles."""
-    case, add, left = killed[0].replace(shots=3, task="fwi", certify=False), Stack.add, [0]
-    whole = run_survey(case)
+@pytest.mark.parametrize("aperture", [WINDOWED.aperture, None])
+def test_a_shot_that_is_in_some_of_its_tiles_counts_once(killed, monkeypatch, aperture):
+    """Launch after launch loses its disk after a few tiles, each with one shot or several."""
+    case = killed[0].replace(shots=3, task="fwi", certify=False, aperture=aperture)
+    whole, add, note, turns = run_survey(case), Stack.add, Keeper.note, iter(())
 
-    def stopping(*arguments):
+    def failing(*arguments):
+        if not next(turns, False):
+            raise CannotRunError("the disk has gone")
         add(*arguments)
-        left[0] -= 1
-        if not left[0]:
-            raise KeyboardInterrupt
 
-    monkeypatch.setattr(Stack, "add", stopping)
-    monkeypatch.setattr("seisbench.studies.survey.stack._FEWEST_VALUES", 20 * SHAPE[1])
-    for left[0] in (1, 2, 4, 5):
-        with pytest.raises(KeyboardInterrupt):
+    def stopping(keeper, tally, shots):
+        note(keeper, tally)
+        if len(tally.shots) == shots or tally.shots[-1].number == 2:
+            raise CannotRunError("the node has gone")
+
+    monkeypatch.setattr("seisbench.planning.windows._FEWEST_VALUES", 20 * SHAPE[1])
+    monkeypatch.setattr("seisbench.studies.survey.keeping.WRITING_SHARE", 0)
+    for shots, tiles in [(1, 1), (2, 2), (1, 6), (2, 1)]:
+        turns = iter([True] * tiles)
+        with monkeypatch.context() as patch, pytest.raises(CannotRunError, match="has gone"):
+            patch.setattr(Stack, "add", failing)
+            patch.setattr(Keeper, "note", partialmethod(stopping, shots=shots))
             run_survey(case, output="results")
     result = run_survey(case, output="results")
-    assert result.record.survey.resumed_shots > 0 and result.record.survey.shots == 3
+    assert 0 < result.record.survey.resumed_shots < result.record.survey.shots == 3
     assert distance(result.fields["grad"], whole.fields["grad"]) < 1e-10
     assert result.record.survey.misfit == pytest.approx(whole.record.survey.misfit, rel=1e-10)
 
 
-def test_no_shot_is_lost_where_the_results_cannot_be_written(monkeypatch):
+def test_sigterm_keeps_the_shots_that_every_group_has_in_memory():
+    case = CASE.replace(threads=1)
+    assert survey(case, ranks=2, meddling="terminate_after_two_shots", status=None).returncode
+    result = run_survey(case, output="results")
+    assert result.record.survey.resumed_shots == 4
+    assert distance(result.fields["image"], run_survey(case).fields["image"]) < 1e-10
+
+
+def test_the_next_shot_runs_while_the_stack_is_written_and_the_clock_waits(monkeypatch):
+    add, finish, has_finished = Stack.add, AdjointState.finish, threading.Semaphore(0)
+    writes = []
+
+    def finishing(state):
+        finish(state)
+        has_finished.release()
+
+    def slow(*arguments):
+        if not writes:  # it ends only once the second shot has its image
+            assert all(has_finished.acquire(timeout=30) for _ in range(2))
+        time.sleep(0.3)
+        writes.append(add(*arguments))
+
+    monkeypatch.setattr("seisbench.studies.survey.keeping.WRITING_SHARE", math.inf)
+    monkeypatch.setattr(AdjointState, "finish", finishing)
+    monkeypatch.setattr(Stack, "add", slow)
+    figures = run_survey(CASE.replace(shots=2, certify=False)).record.survey
+    assert len(writes) == 2 and figures.wall_s > figures.time_s["writing"] > 0.5
+
+
+@pytest.mark.parametrize("task", ["model", "rtm"])
+def test_no_shot_is_lost_where_the_results_cannot_be_written(monkeypatch, task):
     def full(*_):
         raise OSError(errno.ENOSPC, "")
 
-    case = CASE.replace(task="model", shots=3)
+    case = CASE.replace(task=task, shots=3)
+    monkeypatch.setattr("seisbench.studies.survey.keeping.WRITING_SHARE", 0)
     with monkeypatch.context() as patch, pytest.raises(SeisbenchError, match="no space left"):
         patch.setattr("seisbench.results.atomic.reserve", full)
         run_survey(case, output="results")
     result = run_survey(case, output="results")
     assert result.record.survey.resumed_shots == 3
-    assert np.array_equal(result.traces["rec"], run_survey(case).traces["rec"])
+    fresh = run_survey(case)
+    for name, values in (fresh.traces | fresh.fields).items():
+        assert np.array_equal((result.traces | result.fields)[name], values)

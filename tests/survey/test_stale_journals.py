@@ -8,7 +8,7 @@ import pytest
 from small_survey import CASE, SHAPE, distance, with_blob
 
 from seisbench import compare, run_survey
-from seisbench.studies.survey.journal import Journal
+from seisbench.studies.survey.keeping import Keeper
 
 pytestmark = pytest.mark.slow
 
@@ -21,16 +21,16 @@ MODEL = FWI.replace(task="model")
 @pytest.fixture
 def stop(monkeypatch):
     """Runs a survey until two shots are finished, and gives its journal."""
-    commit = Journal.commit
+    note = Keeper.note
 
-    def stopping(journal, tally):
-        commit(journal, tally)
+    def stopping(keeper, tally):
+        note(keeper, tally)
         if len(tally.shots) == 2:
             raise KeyboardInterrupt
 
     def stopped(case, *arrays, **more):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Journal, "commit", stopping)
+            patch.setattr(Keeper, "note", stopping)
             run_survey(case, *arrays, output="results", **more)
         (journal,) = Path("results").glob(".survey-*")
         return journal

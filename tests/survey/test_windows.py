@@ -12,7 +12,7 @@ from seisbench import SeisbenchError, run_survey
 from seisbench.errors import InputError
 from seisbench.planning.survey import plan_any
 from seisbench.studies.survey.crew import Crew, OwnData
-from seisbench.studies.survey.journal import Journal
+from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.products import journal_bytes
 
 WIDE = CASE.replace(shape=(200, 40), shots=3, max_offset=150, task="fwi", certify=False)
@@ -160,7 +160,7 @@ def test_the_next_shots_data_are_read_while_one_runs_and_an_error_waits_for_its_
 @pytest.mark.slow
 def test_a_model_that_changes_between_two_windows_ends_the_survey(monkeypatch):
     np.save("vp.npy", rough((120, 40), 2.5))
-    monkeypatch.setattr(Journal, "commit", lambda *_: os.utime("vp.npy", (1, 1)))
+    monkeypatch.setattr(Keeper, "note", lambda *_: os.utime("vp.npy", (1, 1)))
     with pytest.raises(SeisbenchError, match=r"vp\.npy was changed while the survey ran"):
         run_survey(WINDOWED.replace(task="model", field={"vp": "vp.npy"}, certify=False))
 

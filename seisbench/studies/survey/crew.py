@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, wait
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.earth.damping import Indices
 from seisbench.machine.world import Groups, World
 from seisbench.measure.run import Bench
 from seisbench.measure.samples import Samples
@@ -23,12 +23,12 @@ from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
 from seisbench.studies.survey.imaging import fade, mute, shot_image
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
+from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
+from seisbench.studies.survey.stack import Tile
 from seisbench.workloads.solver.traces import Shot, Traces
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload
 from seisbench.workloads.workload import Inputs, Timing
-
-_WRITERS = 4  # a tile spends most of its time waiting for the disk
 
 
 class OwnData:
@@ -44,7 +44,7 @@ class OwnData:
 
 
 class Crew:
-    """Every method is collective over the group. Only its first rank writes files."""
+    """Every method is collective over the group."""
 
     def __init__(
         self, plan: Plan, bench: Bench, groups: Groups, journal: Journal, data: ShotData
@@ -56,6 +56,8 @@ class Crew:
         self._group, self._number = groups.own, groups.number
         self._journal, self._data = journal, data
         self._loader = Loader(plan, self.propagator)
+        self._tiles: list[Tile] = []
+        """Those of the latest shot, which are all that the group has room to hold."""
 
     def go_to(self, shot: int) -> None:
         """Give the propagator a shot's first firing, in the model that the task runs in."""
@@ -81,9 +83,17 @@ class Crew:
         return None
 
     def run(
-        self, deck: Deck, launch: Launch, start: float, announce: Callable[[int], None]
+        self,
+        deck: Deck,
+        keeper: Keeper,
+        launch: Launch,
+        start: float,
+        announce: Callable[[int], None],
     ) -> Tally:
-        """Take shots until none is left. `start` is when the launch's clock began to run."""
+        """Take shots until none is left. `start` is when the launch's clock began to run.
+
+        In the end they are all on disk, but for those that a lone rank will add up from memory.
+        """
         case, tally, phases = self._plan.case, Tally(launch=launch, group=self._number), Phases()
         began, data = time.perf_counter(), None if case.task == "model" else self._data
         with closing(self._loader.each(deck, case.smooth or 0, data, phases)) as each:
@@ -91,20 +101,29 @@ class Crew:
                 announce(loaded.number)
                 # The account of copies lists each one, and so would grow with every shot.
                 with self.propagator.memory.unaccounted():
-                    norms = self._shoot(loaded, tally, phases)
+                    norms = self._shoot(loaded, tally, keeper, phases)
                 with phases("writing"):
                     now, squares = time.perf_counter(), {k: n * n for k, n in norms.items()}
                     shot = FinishedShot(number=loaded.number, seconds=now - began, squares=squares)
                     tally.shots.append(shot)
                     tally.elapsed_s, tally.time_s, began = now - start, dict(phases.seconds), now
-                    self._group.from_root(lambda: self._journal.commit(tally))
+                    if self._group.is_root:
+                        keeper.note(tally)
+                    if keeper.is_due() or self._moves_on(loaded.following):
+                        keeper.write_behind()
                 if tally.fault:
                     deck.stop()
                     break
+        with phases("writing"):
+            if self._plan.job_ranks > 1:
+                keeper.write_behind()
+            keeper.wait()
         tally.elapsed_s, tally.time_s = time.perf_counter() - start, dict(phases.seconds)
         return tally
 
-    def _shoot(self, loaded: Loaded, tally: Tally, phases: Phases) -> dict[str, float]:
+    def _shoot(
+        self, loaded: Loaded, tally: Tally, keeper: Keeper, phases: Phases
+    ) -> dict[str, float]:
         """Run a shot's firings, and keep what they give. Returns the norms, by kind of trace."""
         gather: dict[str, NDArray[Any]] = {}
         norms: dict[str, float] = {}
@@ -119,13 +138,13 @@ class Crew:
             with phases("checking"):
                 tally.fault = tally.fault or self._fault(loaded.number, aimed, own_norms)
             with phases("writing"):
+                keeper.wait()
                 if is_modelling:
                     gather |= self.propagator.traces.whole()
                 elif not tally.fault:  # nothing can be taken out of the stack again
-                    self._add_to_stack(loaded.number, number)
-        if is_modelling:
-            with phases("writing"):
-                self._group.from_root(partial(self._journal.gather(loaded.number).write, gather))
+                    self._add_to_stack(loaded.number, number, keeper)
+        if is_modelling and self._group.is_root:
+            keeper.put(loaded.number, gather)
         return norms
 
     def _aim(self, loaded: Loaded, firing: Firing) -> Shot:
@@ -186,35 +205,43 @@ class Crew:
         reason = judge(samples, plan, feed)
         return reason and f"in shot {shot + 1}, {reason}"
 
-    def _add_to_stack(self, shot: int, firing: int) -> None:
+    def _moves_on(self, shot: int | None) -> bool:
+        """Whether a shot goes into other tiles than the latest did."""
+        return shot is not None and bool(self._tiles) and self._tiles != self._tiles_of(shot)
+
+    def _tiles_of(self, shot: int) -> list[Tile]:
+        return self._journal.stack.touching(self._plan.windows.covered(shot))
+
+    def _add_to_stack(self, shot: int, firing: int, keeper: Keeper) -> None:
+        """The group's ranks share out the tiles."""
         plan, stack, fields = self._plan, self._journal.stack, self._workload.outputs()
         if plan.case.task == "rtm":
             fields = shot_image(self.propagator, fields)
+        if self._moves_on(shot):  # unless it was not foreseen, this finds nothing left to write
+            keeper.write_behind()
+            keeper.wait()
+        self._tiles = self._tiles_of(shot)
         covered, term = plan.windows.covered(shot), self._journal.term(shot, firing)
         to_grid = (plan.setting.origin - plan.windows.corners[shot]).tolist()
-        tiles = stack.touching(covered)
-        # Groups that finish together start at different tiles, and so need not wait their turn.
-        first = self._number % len(tiles)
-        added: list[Future[None]] = []
-        with self.propagator.team.pool(_WRITERS, "stacking") as writers:
-            for tile in (*tiles[first:], *tiles[:first]):
-                part = overlap(stack.box(tile), covered)
-                boxes = moved(part, to_grid), moved(covered, to_grid)
-                values: dict[str, Any] = {name: each.part(*boxes) for name, each in fields.items()}
-                if self._group.is_root:
-                    if plan.case.task == "rtm" and plan.windows.move:
-                        values["image"] *= fade(plan.windows, shot, part)
-                    if len(added) >= _WRITERS:  # or the whole window would pile up here
-                        wait([added[-_WRITERS]])
-                    added.append(writers.submit(stack.add, term, tile, part, values))
-        self._group.from_root(lambda: [each.result() for each in added])
+        for place, tile in enumerate(self._tiles):
+            part, holder = overlap(stack.box(tile), covered), place % self._group.size
+            boxes = moved(part, to_grid), moved(covered, to_grid)
+            values: dict[str, Any] = {n: each.part(*boxes, holder) for n, each in fields.items()}
+            if holder == self._group.rank:
+                if plan.case.task == "rtm" and plan.windows.move:
+                    values["image"] *= fade(plan.windows, shot, part)
+                keeper.add(term, tile, part, values)
 
 
 def _own_columns(gather: dict[str, NDArray[Any]], traces: Traces, group: World) -> Gather:
     """This rank's traces of a firing, which are taken out of the gather that the first rank has."""
     numbers = group.gather({kind: traces.numbers(kind) for kind in traces.recorded})
     whole = {kind: gather.pop(kind) for kind in traces.recorded if kind in gather}
-    return group.scatter([{kind: whole[kind][:, own[kind]] for kind in whole} for own in numbers])
+
+    def columns(kind: str, own: Indices) -> NDArray[Any]:
+        return whole[kind] if len(own) == whole[kind].shape[1] else whole[kind].take(own, axis=1)
+
+    return group.scatter([{kind: columns(kind, own[kind]) for kind in whole} for own in numbers])
 
 
 def _leave_residual(

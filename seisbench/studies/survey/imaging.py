@@ -1,6 +1,7 @@
 """What imaging does besides a gradient: the mutes, each shot's image, the filter and the mask."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.earth.water import water_column
 from seisbench.planning.plan import Plan
 from seisbench.planning.windows import Windows
-from seisbench.runtime.domain import grown, overlap, slabs
+from seisbench.runtime.domain import blocks, grown, overlap
 from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.traces import Shot
@@ -104,20 +105,25 @@ def shot_image(
     image = next(iter(by_parameter.values()))
     # Round a window, the layer at the sides holds the model too.
     own = (*domain.box[:-1], overlap(domain.box, domain.physical)[-1])
-    # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots hold
-    # rates of strain. This power of vp undoes that.
-    power = 2 if equation.second_order else -2
-    for box in slabs(own) if all(own) else ():
-        medium, local = propagator.medium.read(box), domain.local(box)
+    # A gradient counts a snapshot for each of its steps, and the illumination counts it once.
+    scale = 1 / (2 * _NUDGE * propagator.plan.case.snapshot_every)
+
+    def image_block(box: Box, medium: Fields) -> None:
+        local, vp = domain.local(box), medium["vp"]
         slower, faster = (
-            equation.parameters({**medium, "vp": medium["vp"] * factor})
+            equation.parameters({**medium, "vp": vp * factor})
             for factor in (1 - _NUDGE, 1 + _NUDGE)
         )
+        # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots
+        # hold rates of strain.
+        balance = scale * vp**2 if equation.second_order else scale / vp**2
         with np.errstate(all="ignore"):
-            falls = sum(
-                g[local] * (slower[name] - faster[name]) for name, g in by_parameter.items()
+            falls = (
+                g[local] * ((slower[n] - faster[n]) * balance) for n, g in by_parameter.items()
             )
-            image[local] = falls / (2 * _NUDGE) * medium["vp"] ** power
+            image[local] = reduce(np.add, falls)
+
+    propagator.medium.in_blocks(own, image_block, propagator.team)
     arrays = (image, propagator.loops.buffer(ILLUMINATION))
     return {name: SpreadField(domain, a) for name, a in zip(STACKED, arrays, strict=True)}
 
@@ -147,10 +153,15 @@ def finished(
         wider = overlap(grown(box, 1), tuple(map(range, plan.model.shape)))
         stack, light = (read(name, wider) for name in STACKED)
         water_level = WATER_LEVEL * mean_light or 1.0
-        image = _sharpened(stack / (light + water_level), plan.setting.spacing)
-        fields = {"image": image[window(image.shape, wider, box)]}
+        fields = {"image": np.empty(tuple(map(len, box)), plan.case.dtype)}
+        for block in blocks(box):
+            around = overlap(grown(block, 1), wider)
+            own = window(stack.shape, wider, around)
+            image = _sharpened(stack[own] / (light[own] + water_level), plan.setting.spacing)
+            inner = image[window(image.shape, around, block)]
+            fields["image"][window(fields["image"].shape, box, block)] = inner
     else:
-        fields = {name: read(name, box) for name in names}
+        fields = {name: read(name, box).astype(plan.case.dtype, copy=False) for name in names}
     if plan.case.mask_water:
         # The mask comes last, as the Laplacian would turn its edge into a reflector.
         water = water_column(plan.model, box)

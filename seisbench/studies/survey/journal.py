@@ -8,7 +8,7 @@ finished only if both are there. Every file and line has a checksum.
 import os
 import shutil
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +29,11 @@ from seisbench.results.atomic import turn_at
 from seisbench.results.owners import Owner, heartbeat
 from seisbench.results.store import SUFFIXES, Location
 from seisbench.studies.survey.array_files import ArrayFile, explained
-from seisbench.studies.survey.stack import stack_of
+from seisbench.studies.survey.stack import Tile, stack_of
 from seisbench.version import __version__
+
+LEAVING = "leaving-"
+"""A file whose name starts so says that a rank is writing its last shots."""
 
 _PREFIX, _OWNER = ".survey-", "owner.json"
 _KEY_LENGTH = 16
@@ -113,12 +116,12 @@ class Journal:
         """Each firing of each shot is one term of the stack."""
         return shot * self._firings + firing
 
-    def commit(self, tally: Tally) -> None:
-        """From here on, its last shot counts as finished."""
-        path = self.folder / f"{tally.name}.tally"
-        entry = tally.model_copy(update={"shots": tally.shots[-1:]}).model_dump_json().encode()
+    def commit(self, tallies: Sequence[Tally]) -> None:
+        """One group's, each with one shot, which counts as finished from here on."""
+        path = self.folder / f"{tallies[0].name}.tally"
+        entries = (tally.model_dump_json().encode() for tally in tallies)
         with explained(path), path.open("ab") as file:
-            file.write(_checksum(path, entry) + b" " + entry + b"\n")
+            file.writelines(_checksum(path, entry) + b" " + entry + b"\n" for entry in entries)
             file.flush()
             os.fsync(file.fileno())
 
@@ -127,33 +130,38 @@ class Journal:
             files = (self.folder / "gathers").glob("[0-9]*")
             return {int(file.name) for file in files if file.name.isdigit()}
 
-    def recover(self) -> list[Tally]:
-        """Tallies of the shots whose work is all there, each shot once. The others run again."""
+    def recover(self) -> tuple[list[Tally], dict[Tile, int]]:
+        """Tallies of the shots whose work is all there, each shot once. The others run again.
+
+        With them come the terms of those others that some tiles have already.
+        """
         tallies: list[Tally] = []
         with explained(self.folder):
-            is_whole, counted = self._check_files(), set[int]()
+            self._clear_up()
+            stacked, gathered, counted = self.stack.recover(), self.gathered_shots(), 0
             for path in sorted(self.folder.glob("*.tally")):
                 shots, latest = [], None
                 for latest in _entries(path):
                     (shot,) = latest.shots
+                    terms = (2**self._firings - 1) << self.term(shot.number, 0)
+                    is_whole = shot.number in gathered
+                    if self.stack.names:
+                        tiles = self.stack.touching(self._plan.windows.covered(shot.number))
+                        is_whole = all(stacked.get(tile, 0) & terms == terms for tile in tiles)
                     # One that ran again, after a file was damaged, is in two tallies.
-                    if shot.number not in counted and is_whole(shot.number):
-                        counted.add(shot.number)
+                    if is_whole and not counted & terms:
+                        counted |= terms
                         shots.append(shot)
                 if latest and shots:
                     tallies.append(latest.model_copy(update={"shots": shots}))
-        return tallies
+        return tallies, {tile: left for tile, has in stacked.items() if (left := has & ~counted)}
 
-    def _check_files(self) -> Callable[[int], bool]:
-        """Remove damaged ones. Gives a test of whether a shot's gather or image is all there."""
+    def _clear_up(self) -> None:
+        for mark in self.folder.glob(f"{LEAVING}*"):
+            mark.unlink(missing_ok=True)
         for gather in map(self.gather, self.gathered_shots()):
             if not gather.is_sound():
                 gather.path.unlink(missing_ok=True)
-        if not self.stack.names:
-            return self.gathered_shots().__contains__
-        is_stacked, covered = self.stack.recover(), self._plan.windows.covered
-        firings = range(self._firings)
-        return lambda shot: all(is_stacked(self.term(shot, n), covered(shot)) for n in firings)
 
 
 def _checksum(path: Path, entry: bytes) -> bytes:

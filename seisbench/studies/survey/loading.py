@@ -6,7 +6,7 @@ That thread only reads files and computes in NumPy. It calls neither MPI nor a d
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -44,6 +44,8 @@ class Loaded:
     receivers: Array
     observed: dict[str, NDArray[Any]]
     """Only the group's first rank has any, and it takes each kind out as it is shared."""
+    following: int | None = None
+    """The shot that is likely to come next."""
 
 
 class Loader:
@@ -80,7 +82,7 @@ class Loader:
                     ahead.clear()
                     if following is not None:
                         ahead[following] = thread.submit(self._load, following, smooth, data)
-                    yield loaded
+                    yield replace(loaded, following=following)
             finally:
                 self._abandon(ahead)
 
@@ -125,7 +127,7 @@ class Loader:
             with phases("setup"), self._propagator.memory.unaccounted():
                 self._propagator.set_model(window, ready=self._spare)
             self._entered = self._plan.windows.box(loaded.number), smooth
-        return Loaded(loaded.number, loaded.source, receivers, loaded.observed)
+        return replace(loaded, receivers=receivers)
 
     def _window(self, shot: int, smooth: float) -> Model:
         plan = self._plan

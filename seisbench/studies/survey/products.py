@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,39 +10,53 @@ import numpy as np
 
 from seisbench.errors import CannotRunError
 from seisbench.gathers.shot_arrays import gather_arrays
-from seisbench.machine.world import World
-from seisbench.planning.memory import gather_bytes
+from seisbench.planning.memory import STACK_WRITERS, gather_bytes
 from seisbench.planning.plan import Plan
 from seisbench.results.keys import group_by
 from seisbench.results.layout import Field
+from seisbench.runtime.phases import add_to
+from seisbench.runtime.team import Team
 from seisbench.studies.survey.imaging import ILLUMINATION_SUM, finished
 from seisbench.studies.survey.journal import Journal
-from seisbench.studies.survey.stack import Stack, Tiles, stack_of
+from seisbench.studies.survey.stack import Stack, Sums, Tile, Tiles, stack_of
 from seisbench.text import size
+from seisbench.workloads.solver.fields import sum_of_squares
 
 
-def finish_stack(plan: Plan, stack: Stack, job: World) -> tuple[dict[str, Field], dict[str, float]]:
+def finish_stack(
+    plan: Plan, stack: Stack, unwritten: Mapping[Tile, Sums], team: Team
+) -> tuple[dict[str, Field], dict[str, float]]:
     """The image or the gradients, which rank 0 can read, and their norms.
 
-    All the job's ranks share out the tiles that any shot has reached.
+    All the job's ranks share out the tiles that any shot has reached. Only a rank that is alone in
+    its job may have left some `unwritten`.
     """
-    product, written = _product_of(plan, stack), job.from_root(stack.written)
-    own, read = sorted(written)[job.rank :: job.size], partial(stack.read, written)
-    light, squares = 0.0, dict.fromkeys(product.names, 0.0)
-    with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
-        if ILLUMINATION_SUM in stack.names:
-            light = sum(float(read(ILLUMINATION_SUM, stack.box(tile)).sum()) for tile in own)
+    job, product = team.job, _product_of(plan, stack)
+    written = job.from_root(stack.written)
+    reached, read = written | unwritten.keys(), partial(stack.read, written, unwritten=unwritten)
+    own = sorted(reached)[job.rank :: job.size]
+
+    @np.errstate(all="ignore")  # the verdict tells of a sum that is not finite
+    def light_in(tile: Tile) -> float:
+        return float(read(ILLUMINATION_SUM, stack.box(tile)).sum())
+
+    @np.errstate(all="ignore")
+    def finish(tile: Tile) -> dict[str, float]:
+        """Gives its sums of squares."""
+        fields = finished(plan, stack.names, read, stack.box(tile), mean_light)
+        product.file(tile).write(fields)
+        return {name: sum_of_squares(values) for name, values in fields.items()}
+
+    squares = dict.fromkeys(product.names, 0.0)
+    with team.pool(min(team.placement.threads, STACK_WRITERS), "finishing") as threads:
+        light = sum(threads.map(light_in, own)) if ILLUMINATION_SUM in stack.names else 0.0
         mean_light = sum(job.allgather(light)) / math.prod(stack.grid)
-        for tile in own:
-            fields = finished(plan, stack.names, read, stack.box(tile), mean_light)
-            fields = {name: values.astype(product.dtype) for name, values in fields.items()}
-            product.file(tile).write(fields)
-            for name, values in fields.items():
-                squares[name] += float(np.square(values, dtype=float).sum())
+        for of_tile in threads.map(finish, own):
+            add_to(squares, of_tile)
     job.sleeping_barrier()
     by_rank = job.allgather(squares)
     norms = {name: math.sqrt(sum(each[name] for each in by_rank)) for name in squares}
-    return product.open(written), norms
+    return product.open(reached), norms
 
 
 def _product_of(plan: Plan, stack: Stack) -> Tiles:

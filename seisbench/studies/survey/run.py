@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from seisbench.case import flag
 from seisbench.gathers.stored import gathers_checksum
+from seisbench.machine import ctrl_c
 from seisbench.machine.world import Groups, World
 from seisbench.measure.energy import metered, total_watts
 from seisbench.measure.prepare import Prepared
@@ -27,6 +28,7 @@ from seisbench.studies.survey import products
 from seisbench.studies.survey.crew import Crew, OwnData
 from seisbench.studies.survey.dealing import Deck
 from seisbench.studies.survey.journal import Home, Journal, Launch, Tally, own_folder, survey_key
+from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import ShotData
 from seisbench.studies.survey.recording import Ending, finished_shots, survey_record, trace_squares
 from seisbench.studies.survey.views import central_shot, views
@@ -70,7 +72,8 @@ class OpenSurvey:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
         self._journal, self._inputs, self._given, self._results = journal, inputs, given, results
         self._data, self._shots = data, range(prepared.plan.shots)
-        self._earlier = job.from_root(journal.recover)
+        self._earlier, self._stacked = job.from_root(journal.recover)
+        self._keeper: Keeper | None = None
         done = {shot.number for shot in finished_shots(self._earlier)}
         self._left = [shot for shot in self._shots if shot not in done]
         self._ungathered = job.from_root(self._check_room)
@@ -98,6 +101,11 @@ class OpenSurvey:
         if not job.is_root:
             return Surveyed(record, {}, {})
         return Surveyed(record, gathers, {**fields, **pictures})
+
+    def rescue(self) -> None:
+        """Write the finished shots that are still in memory. It is not collective."""
+        if self._keeper:
+            self._keeper.rescue()
 
     def _check_room(self) -> list[int]:
         """Gives the shots whose data must be put in the journal before the task can start."""
@@ -162,14 +170,22 @@ class OpenSurvey:
             announce(f"shot {shot + 1} of {len(self._shots)}", rounds * shot_s)
 
         job.sleeping_barrier()
-        with bench.load_meter.watching(), metered(job) as processors, device.drawing() as card:
+        with (
+            ctrl_c.rescuing(self.rescue),
+            bench.load_meter.watching(),
+            metered(job) as processors,
+            device.drawing() as card,
+        ):
             job.barrier()
+            self._keeper = keeper = Keeper(self._journal, self._stacked, groups, device.team)
             start = time.perf_counter()
-            tally = crew.run(deck, launch, start, tell)
+            tally = crew.run(deck, keeper, launch, start, tell)
             job.sleeping_barrier()
             shots_s = time.perf_counter() - start
             own = [tally] if groups.own.is_root else []
-            fields, norms = products.finish_stack(self._plan, self._journal.stack, job)
+            with keeper.unwritten() as unwritten:
+                stack = self._journal.stack
+                fields, norms = products.finish_stack(self._plan, stack, unwritten, device.team)
             wall_s = time.perf_counter() - start
         ranks = job.allgather((own, shots_s, wall_s, card.watts))
         owns, shot_times, walls, cards = zip(*ranks, strict=True)
@@ -220,4 +236,9 @@ def open_survey(
     with own_folder(home, key, job) as folder:
         journal = Journal(folder, plan)
         data = observed or OwnData(journal)
-        yield OpenSurvey(prepared, job, journal, inputs, data, given, home.results)
+        survey = OpenSurvey(prepared, job, journal, inputs, data, given, home.results)
+        try:
+            yield survey
+        except BaseException:
+            survey.rescue()
+            raise

@@ -1,20 +1,19 @@
 """The one sum of all the shots' images or gradients, in tiles that any group adds to.
 
 A tile is a file that holds whole columns of the model, and one bit for each term of the sum, which
-says whether the tile has that term yet. Groups take turns to replace it. So adding a term twice
-changes nothing, and a shot that was killed halfway through its tiles can simply run again. A tile
-that no window has reached has no file.
+says whether the tile has that term yet. Groups take turns to replace it. So a shot that was killed
+halfway through its tiles can run again, and go only into the others. A tile that no window has
+reached has no file.
 """
 
 import itertools
 import math
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +21,7 @@ from numpy.typing import NDArray
 from seisbench.earth.model import Box, window
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.plan import Plan
-from seisbench.planning.windows import Windows
+from seisbench.planning.windows import Windows, stack_tiling
 from seisbench.results import atomic
 from seisbench.results.layout import Field
 from seisbench.runtime.domain import overlap
@@ -31,11 +30,16 @@ from seisbench.studies.survey.imaging import STACKED
 from seisbench.workloads.solver.fields import LazyField
 from seisbench.workloads.solver.medium import Medium
 
-# Groups can add to different tiles at once, but each tile costs a few calls to the file system.
-_TILES_A_WINDOW, _FEWEST_VALUES, _MOST_VALUES = 8, 2**18, 2**21
-
 Tile = tuple[int, ...]
 """Its number along each axis."""
+
+
+class Sums(NamedTuple):
+    """Some terms, added up on one tile."""
+
+    terms: int
+    """It has a bit for each."""
+    arrays: Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,19 @@ class Tiles:
         with explained(self.folder):
             return {tuple(map(int, path.name.split("_"))) for path in self.folder.glob("[0-9]*")}
 
-    def read(self, written: set[Tile], name: str, box: Box) -> NDArray[Any]:
+    def read(
+        self, written: set[Tile], name: str, box: Box, unwritten: Mapping[Tile, Sums] = {}
+    ) -> NDArray[Any]:
         values = np.zeros(tuple(map(len, box)), self.dtype)
-        for tile in written.intersection(self.touching(box)):
+        for tile in self.touching(box):
             whole, file = self.box(tile), self.file(tile)
             part = overlap(whole, box)
             planes, *rest = window(file.shape, whole, part)
-            values[window(values.shape, box, part)] = file.open()[name][planes][:, *rest]
+            total = values[window(values.shape, box, part)]
+            if tile in written:
+                total[:] = file.open()[name][planes][:, *rest]
+            if tile in unwritten:
+                total += unwritten[tile].arrays[name][planes, *rest]
         return values
 
     def open(self, written: set[Tile]) -> dict[str, Field]:
@@ -92,43 +102,38 @@ class Tiles:
 
 
 class Stack(Tiles):
-    def add(self, term: int, tile: Tile, part: Box, values: Mapping[str, NDArray[Any]]) -> None:
-        """`values` cover `part` of the tile."""
+    def add(self, tile: Tile, new: Sums) -> None:
         file = self.file(tile)
         with explained(file.path), atomic.draft_of(file.path, shared=True, copies=False) as draft:
-            if not file.path.exists():
-                bits = bytearray(file.header_bytes)
-                sums = {name: np.zeros(file.shape) for name in self.names}
-            elif file.is_sound():
-                bits = bytearray(file.header())
-                sums = {name: old[:] for name, old in file.open().items()}
-            else:  # a new checksum would hide the damage
-                raise OSError("it has been damaged")
-            if not _has(bits, term):
-                bits[term // 8] |= 1 << term % 8
-                with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
-                    for name, total in sums.items():
-                        total[window(file.shape, self.box(tile), part)] += values[name]
-            file.write_draft(draft, sums, bytes(bits))
+            terms, totals = new
+            if file.path.exists():
+                if not file.is_sound():  # a new checksum would hide the damage
+                    raise OSError("it has been damaged")
+                before, totals = self._terms_in(tile), {n: f[:] for n, f in file.open().items()}
+                # It has all of them if a write was interrupted just as it ended.
+                if before & terms not in (0, terms):
+                    raise OSError("it already has some of these shots")
+                if not before & terms:
+                    with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
+                        for name, total in totals.items():
+                            total += new.arrays[name]
+                terms |= before
+            file.write_draft(draft, totals, terms.to_bytes(file.header_bytes, "little"))
 
-    def recover(self) -> Callable[[int, Box], bool]:
-        """Gives a test of whether a term is in all the tiles that its box touches.
+    def recover(self) -> dict[Tile, int]:
+        """The terms that each tile has.
 
         Damaged tiles are removed, and so are the turns and drafts of writers that were killed.
         """
         for turn in self.folder.glob(".*"):
             shutil.rmtree(turn, ignore_errors=True)
-        held: dict[Tile, bytes] = defaultdict(bytes)
-        for tile in self.written():
-            if (file := self.file(tile)).is_sound():
-                held[tile] = file.header()
-            else:
+        for file in map(self.file, self.written()):
+            if not file.is_sound():
                 file.path.unlink()
-        return lambda term, box: all(_has(held[tile], term) for tile in self.touching(box))
+        return {tile: self._terms_in(tile) for tile in self.written()}
 
-
-def _has(bits: bytes | bytearray, term: int) -> bool:
-    return bool(bits and bits[term // 8] >> term % 8 & 1)
+    def _terms_in(self, tile: Tile) -> int:
+        return int.from_bytes(self.file(tile).header(), "little")
 
 
 def stack_of(plan: Plan, folder: Path) -> Stack:
@@ -137,14 +142,5 @@ def stack_of(plan: Plan, folder: Path) -> Stack:
     if plan.case.task == "fwi":
         parameters = Medium(plan.equation, plan.model).parameter_names
         names = tuple(plan.equation.label("gradient", n) for n in parameters)
-    tile, terms = _tile_shape(plan.windows, len(names) or 1), plan.shots * len(plan.firings)
+    (tile, _), terms = stack_tiling(plan, len(names) or 1), plan.shots * len(plan.firings)
     return Stack(folder, names, plan.model.shape, tile, np.dtype(np.float64), terms)
-
-
-def _tile_shape(windows: Windows, arrays: int) -> Shape:
-    """It follows from the window's shape, so adding a shot costs the same in any model."""
-    *across, depth = np.minimum(np.add(windows.shape, 2 * windows.layer), windows.grid).tolist()
-    values = arrays * math.prod(across) * depth / _TILES_A_WINDOW
-    columns = min(max(values, _FEWEST_VALUES), _MOST_VALUES) / (arrays * depth)
-    side = max(columns ** (1 / len(across)), 1)
-    return (*(math.ceil(size / math.ceil(size / side)) for size in across), depth)

@@ -27,9 +27,7 @@ class SpreadField:
     """A gradient also has values one point past the grid's far faces; see `gradient_box`."""
 
     def norm(self) -> float:
-        planes = np.atleast_3d(self.array[self.domain.layout.owned].T).T
-        with np.errstate(over="ignore", invalid="ignore"):
-            own = sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
+        own = sum_of_squares(self.array[self.domain.layout.owned])
         return float(np.sqrt(sum(self.domain.world.allgather(own))))
 
     def sketch(self) -> NDArray[np.float64]:
@@ -58,28 +56,33 @@ class SpreadField:
         inner = self.domain.physical
         return self.part((inner[0][planes.start : planes.stop], *inner[1:]), inner)
 
-    def part(self, wanted: Box, inner: Box) -> NDArray[Any] | None:
-        """A box within `inner`, which is where the padded grid holds the model, on rank 0.
+    def part(self, wanted: Box, inner: Box, to: int = 0) -> NDArray[Any] | None:
+        """A box within `inner`, which is where the padded grid holds the model, on the rank `to`.
 
         The rest repeats the edge of that, so a gradient's values there are added to the edge's.
         That makes it the derivative with respect to the model as the user gave it.
         """
         if not self.is_gradient:
-            return self._gathered(wanted)
+            return self._gathered(wanted, to)
         box = tuple(
             range(0 if s.start == all_.start else s.start, n + 1 if s.stop == all_.stop else s.stop)
             for s, all_, n in zip(wanted, inner, self.domain.shape, strict=True)
         )
-        values = self._gathered(box)
+        if (values := self._gathered(box, to)) is None:
+            return None
         for axis, (kept, span) in enumerate(zip(wanted, box, strict=True)):
-            starts = [0, *(index - span.start for index in kept[1:])]
-            values = values if values is None else np.add.reduceat(values, starts, axis)
+            planes, start = values.swapaxes(0, axis), kept.start - span.start
+            stop = start + len(kept)
+            with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
+                planes[start] += planes[:start].sum(axis=0)
+                planes[stop - 1] += planes[stop:].sum(axis=0)
+            values = planes[start:stop].swapaxes(0, axis)
         return values
 
-    def _gathered(self, box: Box) -> NDArray[Any] | None:
+    def _gathered(self, box: Box, to: int = 0) -> NDArray[Any] | None:
         own = overlap(box, gradient_box(self.domain) if self.is_gradient else self.domain.box)
         values = self.array[self.domain.local(own)] if all(own) else None
-        parts = self.domain.world.gather((own, values))
+        parts = self.domain.world.gather((own, values), to)
         if not parts:
             return None
         gathered = np.empty(tuple(map(len, box)), self.array.dtype)
@@ -87,6 +90,13 @@ class SpreadField:
             if values is not None:
                 gathered[window(gathered.shape, box, part)] = values
         return gathered
+
+
+def sum_of_squares(values: NDArray[Any]) -> float:
+    """In float64, a plane at a time."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        planes = np.atleast_3d(values.T).T
+        return sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
 
 
 def gradient_box(domain: Domain) -> Box:

@@ -3,13 +3,11 @@
 A snapshot in the history is only what the gradient needs of its step: for acoustic, u_tt.
 """
 
-import contextvars
 import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -17,21 +15,20 @@ from checkpoint_schedules import Copy, EndForward, Forward, Move, Reverse, Stora
 from checkpoint_schedules import MultistageCheckpointSchedule as BinomialSchedule
 from numpy.typing import NDArray
 
-from seisbench.compiler.arrays import ArrayRole
-from seisbench.earth.model import Array, Box, Fields, window
+from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
+from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.record import Gradient
-from seisbench.runtime.domain import grown, slabs
+from seisbench.runtime.domain import grown
 from seisbench.runtime.phases import add_to
 from seisbench.workloads.solver.fields import SpreadField, gradient_box
-from seisbench.workloads.solver.medium import fill
+from seisbench.workloads.solver.medium import store
 from seisbench.workloads.solver.propagator import Propagator, Timers
 from seisbench.workloads.solver.snapshots import SnapshotStream, Traffic, summarise_snapshots
 
 # The schedule knows two kinds of storage, and gives the slower the places that it uses least.
 _NEAR, _FAR = StorageType.RAM, StorageType.DISK
-_POINTS_IN_CACHE, _LEAST_ROWS = 2**16, 8
 
 Data = Mapping[str, Array] | Callable[[Mapping[str, NDArray[Any]]], None]
 """The traces that the adjoint sends back, or a function that turns a rank's own into them."""
@@ -108,40 +105,25 @@ class AdjointState:
         return passes
 
     def finish(self) -> None:
-        """Turn the images into the gradient of each parameter. Call it once after `correlate`.
+        """Turn the images into the gradient of each parameter.
 
-        From here on, each snapshot counts in the images for all the steps that it stands for.
+        In that, each snapshot counts for all the steps that it stands for.
         """
-        propagator, medium = self._propagator, self._propagator.medium
+        propagator, domain = self._propagator, self._propagator.domain
+        equation, medium = cast(LinearisedEquation, propagator.plan.equation), propagator.medium
         propagator.take_steps("images", range(1))
         images = propagator.buffers(ArrayRole.IMAGE)
         propagator.memory.download({f"image of {name}": image for name, image in images.items()})
-        for image in images.values() if self._every > 1 else ():
-            image *= self._every
+        images.pop(ILLUMINATION.name, None)
+        arrays = {name: field.array for name, field in self.gradients.items()}
 
-        # The model is read a slab at a time, and the threads share that out in small pieces.
-        axis, team = medium.slowest_axis, propagator.team
-        with team.pool(team.placement.threads, "gradient") as pool:
-            for slab in slabs(gradient_box(propagator.domain), axis=axis):
-                roomy = grown(slab, 1)
-                work = partial(self._finish_piece, images, medium.read(roomy), roomy)
-                pieces = slabs(slab, _POINTS_IN_CACHE, _LEAST_ROWS, axis=int(axis == 0))
-                # A context carries NumPy's handling of errors to another thread.
-                for job in [pool.submit(contextvars.copy_context().run, work, p) for p in pieces]:
-                    job.result()
+        def finish_block(block: Box, fields: Fields) -> None:
+            box = grown(block, 1)
+            local = domain.local(box)
+            sums = {name: _weighed(each[local], self._every, box) for name, each in images.items()}
+            store(arrays, domain, block, equation.gradient(medium.completed(fields, box), sums))
 
-    def _finish_piece(self, images: Fields, medium: Fields, read: Box, piece: Box) -> None:
-        """`medium` holds the box `read`, which has a margin round the piece."""
-        domain = self._propagator.domain
-        equation = cast(LinearisedEquation, self._propagator.plan.equation)
-
-        def gradient(box: Box) -> Fields:
-            return equation.gradient(
-                {name: _part_of(values, read, box) for name, values in medium.items()},
-                {name: _padded_to(box, image[domain.local(box)]) for name, image in images.items()},
-            )
-
-        fill({name: field.array for name, field in self.gradients.items()}, domain, piece, gradient)
+        medium.in_blocks(gradient_box(domain), finish_block, propagator.team, margin=1)
 
     def summary(self, passes: Passes, finishing_s: float) -> Gradient:
         """The record's part for one gradient, with this rank's seconds. Collective.
@@ -271,14 +253,10 @@ class AdjointState:
         propagator.world.barrier()
 
 
-def _part_of(values: Array, whole: Box, box: Box) -> Array:
-    """A copy of part of the values, which need only broadcast to `whole`."""
-    values = np.array(values, copy=None, ndmin=len(box))
-    return values[window(values.shape, whole, box)].copy()
-
-
-def _padded_to(box: Box, values: NDArray[Any]) -> Array:
-    """The margin of a box at the grid's far face may lie beyond a thin halo."""
-    padded = np.zeros([len(span) for span in box])
-    padded[tuple(map(slice, values.shape))] = values
-    return padded
+def _weighed(values: NDArray[Any], weight: int, box: Box) -> Array:
+    """In float64. The margin of a box at the grid's far face may lie beyond a thin halo."""
+    weighed = values.astype(float)
+    if weight > 1:
+        weighed *= weight
+    missing = [(0, len(span) - size) for span, size in zip(box, values.shape, strict=True)]
+    return np.pad(weighed, missing) if any(after for _, after in missing) else weighed

@@ -1,5 +1,6 @@
 """The model and its changes as an equation sees them, and the filling of a rank's arrays."""
 
+import contextvars
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.earth.model import Array, Box, Fields, Model, window
 from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import BUILT_IN
 from seisbench.physics.weights import centred_weights
 from seisbench.planning.plan import Plan
-from seisbench.runtime.domain import Domain, grown, slabs
+from seisbench.runtime.domain import Domain, blocks, grown, slabs
+from seisbench.runtime.team import Team
 
 Pattern = Callable[[str, Box], Array]
 """Values by name in a box of the padded grid; they need only broadcast to its shape."""
@@ -42,7 +44,34 @@ class Medium:
         self.parameter_names = list(equation.parameters(model.read(corner)))
 
     def read(self, box: Box) -> Fields:
-        fields = on_padded_grid(self._model, self._equation.setting, box)
+        return self.completed(on_padded_grid(self._model, self._equation.setting, box), box)
+
+    def in_blocks(
+        self, where: Box, work: Callable[[Box, Fields], None], team: Team, margin: int = 0
+    ) -> None:
+        """The team's threads do `work` on small blocks, with the model's fields there.
+
+        Those also cover the margin. They are read a slab at a time, which suits any file.
+        """
+
+        def on(block: Box, fields: Fields, read: Box) -> None:
+            box = grown(block, margin)
+            work(block, {name: v[window(v.shape, read, box)].copy() for name, v in fields.items()})
+
+        with team.pool(team.placement.threads, "blocks") as pool:
+            for slab in slabs(where, axis=self.slowest_axis) if all(where) else ():
+                read = grown(slab, margin)
+                fields = on_padded_grid(self._model, self._equation.setting, read)
+                # A context carries NumPy's handling of errors to another thread.
+                jobs = [
+                    pool.submit(contextvars.copy_context().run, on, block, fields, read)
+                    for block in blocks(slab)
+                ]
+                for job in jobs:
+                    job.result()
+
+    def completed(self, fields: Fields, box: Box) -> Fields:
+        """The model's fields in a box, with all that follows from them."""
         parameters = self._equation.parameters(fields)
         if self._shift:
             shifts = self.changes(self._shift, box)
@@ -86,13 +115,16 @@ def fill(
     Slabs are cut across `axis`. Across any but a model's slowest, each would read all of its file.
     """
     for slab in slabs(where, axis=axis):
-        box = grown(slab, 1)
-        computed = compute(box)
-        for name, array in arrays.items():
-            if name not in computed:
-                raise InputError(f"the equation reads an array {name!r} that it never computes")
-            values = np.broadcast_to(computed[name], tuple(map(len, box)))
-            array[domain.local(slab)] = values[(slice(1, -1),) * len(box)]
+        store(arrays, domain, slab, compute(grown(slab, 1)))
+
+
+def store(arrays: Mapping[str, NDArray[Any]], domain: Domain, box: Box, computed: Fields) -> None:
+    """`computed` also covers a margin of one point round the box."""
+    for name, array in arrays.items():
+        if name not in computed:
+            raise InputError(f"the equation reads an array {name!r} that it never computes")
+        values = np.broadcast_to(computed[name], tuple(len(span) + 2 for span in box))
+        array[domain.local(box)] = values[(slice(1, -1),) * len(box)]
 
 
 def default_perturbation(plan: Plan) -> Pattern:

@@ -124,6 +124,19 @@ class _Axis(NamedTuple):
     weights: Array
 
 
+class _Placed(NamedTuple):
+    """The points of one kind of trace, and all that their tables were made from."""
+
+    positions: Array
+    model: Model
+    taps: Mapping[Port, Tap]
+    points: Points
+
+    def serves(self, positions: Array, model: Model, taps: Mapping[Port, Tap]) -> bool:
+        is_alike = model is self.model and taps == self.taps
+        return is_alike and np.array_equal(positions, self.positions)
+
+
 class PortTables:
     """They are laid out as `runtime/c/port_tables.h` says."""
 
@@ -132,26 +145,31 @@ class PortTables:
     ) -> None:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
+        self._placed: dict[str, _Placed] = {}
 
     def place(
         self, sources: Array, receivers: Array, model: Model, firing: Firing
     ) -> dict[str, Points]:
         """Make a shot's tables. Returns the points of each kind of trace here. Collective.
 
-        Ports that this firing does not use get no points.
+        Ports that this firing does not use get no points. Those of a fixed spread keep theirs.
         """
-        equation, placed = self._plan.equation, {}
+        equation, placed = self._plan.equation, self._placed
         for name in dict.fromkeys(port.trace for port in self._ports):
             taps = {port: tap_of(equation, port) for port in self._ports if port.trace == name}
             fired = {port: tap for port, tap in taps.items() if firing.fires(tap)}
             positions = receivers if name in firing.kinds else receivers[:0]
             positions = sources if name in AT_THE_SOURCE else positions
-            placed[name] = Points(self._domain, equation, model, positions, [*fired.values()])
+            if name in placed and placed[name].serves(positions, model, fired):
+                continue
+            placed.pop(name, None)
+            points = Points(self._domain, equation, model, positions, [*fired.values()])
             for port in taps.keys() - fired.keys():
                 self._ports[port].points = 0
             for port, tap in fired.items():
-                self._fill(port, tap, placed[name])
-        return placed
+                self._fill(port, tap, points)
+            placed[name] = _Placed(positions.copy(), model, fired, points)
+        return {name: each.points for name, each in placed.items()}
 
     def weigh(
         self, tables: Mapping[str, NDArray[Any]], coefficients: Mapping[str, NDArray[Any]]
