@@ -72,9 +72,12 @@ def blocks_asked_for(case: Case, stages: Sequence[str]) -> dict[str, Block]:
 def asked_for(case: Case, stages: Sequence[str], graph: StepGraph | None) -> dict[str, Choice]:
     """The entries of a schedule that `-bs` and `--schedule` fix.
 
-    They may count the faces that this graph has folded, as those are stages on other back ends.
+    They may count what is folded into other stages: faces, which are stages on other back ends,
+    and an image's illumination, which stored cases list after the stages of `reverse`.
     """
-    parts = [part.name for stage in graph.stages for part in stage.parts] if graph else []
-    listed = parts if len(case.block_shape or ()) == len(parts) else stages
-    asked = {**blocks_asked_for(case, listed), **(case.schedule or {})}
-    return {key: value for key, value in asked.items() if key in stages or key not in parts}
+    parts = [part.name for stage in graph.stages for part in stage.parts] if graph else [*stages]
+    early = [name for name in parts if not name.startswith("backward")]
+    stored = [*early, "illumination", *parts[len(early) :]] if case.task == "rtm" else parts
+    listed = {len(names): names for names in (stored, parts)}.get(len(case.block_shape or ()))
+    asked = {**blocks_asked_for(case, listed or stages), **(case.schedule or {})}
+    return {key: value for key, value in asked.items() if key in stages or key not in stored}

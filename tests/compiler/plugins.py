@@ -72,6 +72,27 @@ BODIES = {
         s.update({"v": 0.5 * v + s.behind(slope, -1) + s.ahead(u, 0)}, region={-1: slice(3, 21)})
         s.update({"u": 0.9 * u + 0.05 * v}, region={0: slice(-17, -2), -1: slice(None, -9)})
 """,
+    "faces": """
+    def fields(self):
+        return ["u", "v"]
+
+    def slabs(self):
+        return {"a": {-1: slice(-9, None)}, "b": {0: slice(4)}}
+
+    def reach(self):
+        return self.setting.space_order
+
+    def step(self, s):
+        u, v, a, b = map(s.field, "uvab")
+        s.update({"b": 0.5 * b + s.ahead(u, 0)}, region={0: slice(4)})
+        s.update({"a": 0.5 * a + s.ahead(u, -1)}, region={-1: slice(-9, None)})
+        s.update({"u": 2 * u - s.previous("u") + s.coefficient("c") * u.laplace})
+        (slope,) = s.keep(s.coefficient("k") * s.ahead(s.previous("u") + a, -1))
+        s.update({"u": u + s.behind(slope, -1)}, region={-1: slice(-9, None)})
+        s.update({"v": 0.5 * v + 0.1 * u}, region={-1: slice(3, 21)})
+        s.update({"u": 0.9 * u + 0.1 * v + s.behind(b, 0)}, region={0: slice(1, 4)})
+        s.update({"v": v + s.ahead(u, 0)}, region={0: slice(-5, -2)})
+""",
 }
 
 

@@ -121,9 +121,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
         raise InputError(f"{len(records)} runs in {path} end in {run_id}; give more of the id")
     record = records[-1]
     stored = {**record.case, "tag": None}  # a commit or a night was true of that run alone
-    # In some stored surveys, the illumination was a stage of its own.
-    by_stage = record.tuning.block_shapes.items()
-    if shapes := [shape for stage, shape in by_stage if stage != "illumination"]:
+    if shapes := list(record.tuning.block_shapes.values()):
         stored["block_shape"] = shapes
     if choices := record.tuning.choices:  # block shapes alone would mean no time tiles
         stored["schedule"] = {**(stored.get("schedule") or {}), **choices}
