@@ -116,8 +116,8 @@ def cost_of_compression(case: Case, bits: int) -> dict[str, str]:
     moved = np.linalg.norm(lossy.fields["image"] - image) / np.linalg.norm(image)
     slower = lossy.record.gradient.total_s / exact.record.gradient.total_s
     return {
-        f"At {bits} bits": f"{size(snapshots.stored_bytes)}, {slower:.1f} times as long as without",
-        "zfp on one thread": f"{snapshots.raw_bytes / snapshots.compress_s / 1e9:.2f} GB/s in, "
+        f"At {bits} bits": f"{size(snapshots.stored_bytes)}, {slower:.2f} times as long as without",
+        "The quantiser": f"{snapshots.raw_bytes / snapshots.compress_s / 1e9:.2f} GB/s in, "
         f"{snapshots.raw_bytes / snapshots.decompress_s / 1e9:.2f} GB/s out",
         "Error of the snapshots": f"{snapshots.compression_error:.3%}",
         "The image moves by": f"{moved:.3%}",

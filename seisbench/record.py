@@ -149,15 +149,15 @@ class Snapshots(Part):
     count: int
     raw_bytes: int = Field(description="Their values on the padded grid, uncompressed")
     stored_bytes: int = Field(description="What they take in their place; on disk, each way")
-    write_s: float = Field(0.0, description="Beside the steps, as are the next three")
+    write_s: float = Field(0.0, description="Beside the steps, as is read_s")
     read_s: float = 0.0
-    compress_s: float = Field(0.0, description="Added up over a rank's threads")
+    compress_s: float = Field(0.0, description="Between the steps, as is decompress_s")
     decompress_s: float = 0.0
-    wait_s: float = Field(0.0, description="For how long the steps stood still for those four")
+    wait_s: float = Field(0.0, description="For how long the steps stood still for the disk")
     write_gbytes_per_s: float | None = Field(None, description="stored_bytes / write_s / 1e9")
     read_gbytes_per_s: float | None = None
     bits: int | None = Field(None, description="What a value was compressed to")
-    compression_error: float | None = Field(None, description="Estimated L2 error / L2 norm")
+    compression_error: float | None = Field(None, description="L2 error / L2 norm, of them all")
     folder: str | None = None
     file_system: str | None = None
     reaches_disk: bool | None = Field(None, description="False where the folder lies in memory")

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from numpy.typing import NDArray
+
 from seisbench.case import Case
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.graph import StepGraph
@@ -26,6 +28,10 @@ Health = Literal["ok", "absent", "warning", "failed"]
 
 Failed means that the runs asked about cannot work.
 """
+
+
+QuantiserKernels = Callable[[str, NDArray[Any], NDArray[Any], NDArray[Any]], None]
+"""Runs `compress_grid` or `decompress_grid` to its end, on a grid, its words and the sums."""
 
 
 @dataclass(frozen=True)
@@ -189,6 +195,9 @@ class Backend(Protocol):
 
         Collective over the domain.
         """
+
+    def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
+        """Compile `quantiser.h` for the case's `--compress`. Collective over the domain."""
 
 
 def second_choice(name: str, failure: CannotRunError) -> str:

@@ -297,7 +297,7 @@ class Case:
     compress: int | None = _key(
         _ANSWER,
         values.integer(1),
-        "Compress snapshots with zfp to this many bits a value. Default: not at all.",
+        "Compress snapshots to this many bits a value. Default: not at all.",
         metavar="BITS",
     )
     task: str | None = _one_of(

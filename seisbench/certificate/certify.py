@@ -19,6 +19,7 @@ from seisbench.certificate.boxes import (
 )
 from seisbench.certificate.comparison import Comparison, Findings
 from seisbench.certificate.program import Program, unrolled
+from seisbench.certificate.round_trip import round_trip_fault
 from seisbench.certificate.state import Seeds, State
 from seisbench.certificate.truth import Truth
 from seisbench.compiler.calls import loops_of_call
@@ -84,6 +85,7 @@ def certify(propagator: Propagator) -> Certified | None:
                 f"stage {gain[0]} is {gain[1]:.1f} times as fast on a wavefield at rest as on "
                 "noise, so it skips points"
             )
+    reasons += filter(None, world.allgather(round_trip_fault(propagator, seeds, tolerance)))
     if not any(each.points for each in found):
         return None
     error = max(max(each.worst.error, each.worst_skipped.error) for each in found)

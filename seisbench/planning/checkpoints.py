@@ -23,10 +23,12 @@ class Checkpointing:
     on_host: int = 0
     """Those of the checkpoints for which a device has no room."""
     buffers: int = 1
-    """The chunks that the history holds: more than one where they are streamed."""
+    """The chunks in the ring that feeds the disk."""
     on_disk: bool = False
     bits: int | None = None
     """What a value is compressed to."""
+    spilled: int = 0
+    """Those of the compressed grids for which a device has no room."""
 
     @property
     def is_streamed(self) -> bool:
@@ -76,7 +78,8 @@ class Checkpointing:
         return range(self.steps)[chunk * self.chunk : (chunk + 1) * self.chunk]
 
     def arrays(self, state: int, memos: int) -> int:
-        return self.checkpoints * state + self.buffers * self.chunk * memos
+        """Those of full size. Where snapshots are compressed, the ring holds them in that form."""
+        return self.checkpoints * state + (1 if self.bits else self.buffers) * self.chunk * memos
 
     def arrays_on_device(self, state: int, memos: int) -> int:
         return self.arrays(state, memos) - self.on_host * state

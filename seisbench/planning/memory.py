@@ -19,7 +19,7 @@ from seisbench.planning.checkpoints import Checkpointing, divide, divide_frugall
 from seisbench.planning.decomposition import Shape, buffer_bytes
 from seisbench.planning.layout import CACHE_LINE, Layout
 from seisbench.planning.simulation import Simulation
-from seisbench.planning.snapshots import FEWEST_BUFFERS, compressed_bytes_held, stream
+from seisbench.planning.snapshots import compressed_bytes_held, stream
 from seisbench.planning.variants import has_own_kernels, variant_of
 from seisbench.planning.windows import is_windowed, stack_tiling
 from seisbench.text import size
@@ -202,8 +202,11 @@ class Budget:
         return held
 
     def device_bytes(self, division: Checkpointing | None) -> int:
-        arrays = division.arrays_on_device(self.state, self.memos) if division else 0
-        return self.array_bytes + arrays * self.layout.nbytes
+        held = self.array_bytes
+        if division:
+            held += division.arrays_on_device(self.state, self.memos) * self.layout.nbytes
+            held += compressed_bytes_held(division, self.layout, self.memos, on_device=True)
+        return held
 
     def divide(self, snapshots: int, on_device: int | None = None) -> Checkpointing:
         """Shares out the spare arrays, of which a device may hold only `on_device`."""
@@ -294,7 +297,7 @@ def _fewest_arrays(simulation: Simulation, counts: ArrayCounts) -> int:
     """For the history and the checkpoints, in the way that the case asks for."""
     case, whole = simulation.case, simulation.snapshots * counts.memos
     if case.snapshots == "disk" or case.compress:
-        return min(FEWEST_BUFFERS * counts.memos, whole)
+        return counts.memos
     one_checkpoint = counts.state + counts.memos
     asked = {"memory": whole, "checkpoints": one_checkpoint}
     return asked.get(case.snapshots or "", min(one_checkpoint, whole))

@@ -3,25 +3,23 @@
 import math
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
 from seisbench.case import Case
 from seisbench.errors import InputError
 from seisbench.planning.checkpoints import Checkpointing
+from seisbench.planning.decomposition import LONGEST_TILE_UNASKED
 from seisbench.planning.layout import PAGE, Layout
 
-_ZFP_BLOCK = 4  # points along each axis
-_ZFP_HEADER_BYTES = 24
-_POINTS_A_PIECE = 2**18
+_BLOCK = 8  # the points along each of the two axes of a block of `backends/quantiser.h`
+_WORD_BYTES = 4
 # A thread takes longer to wake than a small grid takes to step, so small snapshots travel together.
 _BYTES_A_CHUNK = 2**23
 _FEWEST_CHUNKS = 8
-FEWEST_BUFFERS = 2
-"""One chunk is computed while another travels."""
+_FEWEST_BUFFERS = 2  # one chunk is computed while another travels
 _BUFFERS = 3  # the third evens out a disk whose speed varies
 
 _IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs")
@@ -30,53 +28,43 @@ _SHARED = ("nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "p
 LESS_SCRATCH = "give another --scratch, a higher --snapshot-every, or --compress with fewer bits"
 
 
-class Piece(NamedTuple):
-    """Some x-planes of a rank's own points, which one thread compresses."""
-
-    planes: slice
-    place: slice
-    """Its bytes, among those of the compressed grid."""
+def count_blocks(layout: Layout) -> int:
+    """The blocks in which a rank's own points are compressed."""
+    first, second, *depth = layout.shape
+    return math.ceil(first / _BLOCK) * math.ceil(second / _BLOCK) * math.prod(depth)
 
 
-def pieces(layout: Layout, bits: int) -> list[Piece]:
-    """At a fixed rate, zfp's sizes do not depend on the values."""
-    count, *plane = layout.shape
-    thickness = _ZFP_BLOCK * max(1, _POINTS_A_PIECE // (_ZFP_BLOCK * math.prod(plane)))
-    found, start = [], 0
-    for first in range(0, count, thickness):
-        planes = range(count)[first : first + thickness]
-        points = math.prod(_rounded_up(size, _ZFP_BLOCK) for size in (len(planes), *plane))
-        stop = start + _ZFP_HEADER_BYTES + _rounded_up(points * bits, 64) // 8
-        found.append(Piece(slice(planes.start, planes.stop), slice(start, stop)))
-        start = stop
-    return found
+def compressed_layout(layout: Layout, bits: int) -> Layout:
+    words_a_block = _BLOCK**2 * bits // (8 * _WORD_BYTES)
+    return Layout((count_blocks(layout) * words_a_block,), 0, _WORD_BYTES)
 
 
-def stored_bytes(layout: Layout, bits: int | None, grids: int) -> int:
-    """The size of `grids` stored grids, in whole pages, because direct I/O moves only those.
+def sums_layout(layout: Layout) -> Layout:
+    """Three numbers a block, in which the quantiser adds up its error."""
+    return Layout((3 * count_blocks(layout),), 0, layout.itemsize)
 
-    An uncompressed grid goes as it lies in memory: the pages that hold its own x-planes.
-    """
-    if bits:
-        return _rounded_up(grids * pieces(layout, bits)[-1].place.stop, PAGE)
+
+def bytes_on_disk(layout: Layout) -> int:
+    """A grid goes as it lies in memory: the pages that hold its own x-planes."""
     planes = layout.shape[0] * layout.strides[0] * layout.itemsize
-    return grids * (_rounded_up(planes, PAGE) + PAGE)
+    return (math.ceil(planes / PAGE) + 1) * PAGE
 
 
 def store_bytes(division: Checkpointing, layout: Layout, memos: int) -> int:
-    """All of one rank's snapshots."""
-    whole, rest = divmod(division.steps, division.chunk)
-    chunk, last = (stored_bytes(layout, division.bits, n * memos) for n in (division.chunk, rest))
-    return whole * chunk + last
+    """All of one rank's snapshots, once they have left the history."""
+    stored = compressed_layout(layout, division.bits) if division.bits else layout
+    return division.steps * memos * (bytes_on_disk(stored) if division.on_disk else stored.nbytes)
 
 
-def compressed_bytes_held(division: Checkpointing, layout: Layout, memos: int) -> int:
-    """What a rank holds on the host: all its snapshots, or those on their way to the disk."""
+def compressed_bytes_held(
+    division: Checkpointing, layout: Layout, memos: int, on_device: bool = False
+) -> int:
+    """What compression takes on a rank: all its snapshots, or those on their way to the disk."""
     if not division.bits:
         return 0
-    if not division.on_disk:
-        return store_bytes(division, layout, memos)
-    return division.buffers * stored_bytes(layout, division.bits, division.chunk * memos)
+    snapshots = division.buffers * division.chunk if division.on_disk else division.steps
+    grids = snapshots * memos - on_device * division.spilled
+    return grids * compressed_layout(layout, division.bits).nbytes + sums_layout(layout).nbytes
 
 
 def stream(
@@ -86,22 +74,28 @@ def stream(
 
     If it can be, they keep within `spare` arrays, and within `on_device` of them on a device.
     """
-    chunk = 1
-    if case.snapshot_every == 1:
-        chunk = min(_BYTES_A_CHUNK // (memos * layout.nbytes), snapshots // _FEWEST_CHUNKS)
-        if isinstance(tile := (case.schedule or {}).get("time_tile"), int):
-            chunk = min(max(chunk // tile, 1) * tile, snapshots)
-    on_disk, room, each = case.snapshots == "disk", spare * layout.nbytes, memos * layout.nbytes
-    compressed = stored_bytes(layout, case.compress, memos) if case.compress else 0
-    fitting = room // (each + compressed) if on_disk else (room - snapshots * compressed) // each
-    fitting = min(fitting, (on_device or spare) // memos)
-    chunk = max(1, min(chunk, fitting // _BUFFERS))
-    buffers = min(_BUFFERS if fitting >= _BUFFERS else FEWEST_BUFFERS, math.ceil(snapshots / chunk))
-    return Checkpointing(snapshots, chunk, 0, buffers=buffers, on_disk=on_disk, bits=case.compress)
+    on_disk, room = case.snapshots == "disk", min(spare, on_device or spare) * layout.nbytes
+    lengths = range(_best_chunk(case, snapshots, memos * layout.nbytes), 0, -1)
+    for chunk, most in [*((length, _BUFFERS) for length in lengths), (1, _FEWEST_BUFFERS)]:
+        buffers = min(most, math.ceil(snapshots / chunk)) if on_disk else 1
+        division = Checkpointing(snapshots, chunk, 0, 0, buffers, on_disk, case.compress)
+        held = division.arrays(0, memos) * layout.nbytes
+        if (excess := held + compressed_bytes_held(division, layout, memos) - room) <= 0:
+            return division
+    if on_device and case.compress and not on_disk:
+        spilled = math.ceil(excess / compressed_layout(layout, case.compress).nbytes)
+        return replace(division, spilled=min(spilled, snapshots * memos - 1))
+    return division
 
 
-def _rounded_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
+def _best_chunk(case: Case, snapshots: int, bytes_each: int) -> int:
+    """A time tile cannot go beyond its chunk, so a chunk has the snapshots of whole tiles."""
+    most = max(snapshots // _FEWEST_CHUNKS, 1)
+    asked = (case.schedule or {}).get("time_tile")
+    tile = asked if isinstance(asked, int) else LONGEST_TILE_UNASKED if case.device == "cpu" else 1
+    unit = math.ceil(tile / case.snapshot_every)
+    chunk = max(min(_BYTES_A_CHUNK // bytes_each, most) // unit, 1) * unit
+    return min(chunk, snapshots if asked else most)
 
 
 @dataclass(frozen=True)

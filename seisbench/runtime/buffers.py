@@ -40,7 +40,7 @@ class Memory:
         """A grid of zeros. Like `zero` and `copy`, call it inside `Team.threads`."""
         raise NotImplementedError
 
-    def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+    def spill(self, layout: Layout, dtype: DTypeLike, name: str = "checkpoints") -> NDArray[Any]:
         """A grid that takes no room on a device. Only `copy` may use it, with an allocated one."""
         return self.allocate(layout, dtype)
 
@@ -55,7 +55,7 @@ class Memory:
         """Make room, where kernels run, for a contiguous array that was not allocated here."""
 
     def release(self, array: NDArray[Any]) -> None:
-        """Give back the room that `share` made."""
+        """Give back the room that `share` or `allocate` made on a device."""
 
     def address(self, array: NDArray[Any]) -> int:
         """Where kernels find an array, or a view of its start."""

@@ -3,6 +3,7 @@
 import runpy
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT, cli, require_pocl, run_json
 from offloading import clang, native
@@ -11,12 +12,14 @@ from seisbench import Case, run
 from seisbench.backends.gpu import building
 from seisbench.backends.gpu.building import Built, compile_all, spills
 from seisbench.backends.gpu.code import hand_written
+from seisbench.backends.gpu.compression import quantiser_text
 from seisbench.backends.gpu.device import driver_class
 from seisbench.backends.gpu.drivers.cuda import nvrtc_for
 from seisbench.backends.gpu.fitting import Fitter
 from seisbench.backends.gpu.kernels import USUAL_ROOM
 from seisbench.backends.gpu.tiles import Tile, tile_of
 from seisbench.errors import CannotRunError
+from seisbench.planning.layout import Layout
 from seisbench.planning.offers import offers_for
 from seisbench.planning.plan import plan_case
 
@@ -155,6 +158,8 @@ def test_compiles_for_other_cards(problem, operator, architecture):
 def test_the_hand_written_kernels_compile_for_both_vendors(dtype):
     clang()
     texts = [hand_written("primitives.h", dtype), hand_written("roofs.h", dtype, 2)]
+    texts.append(quantiser_text(dtype, 12, Layout((9, 9, 9), 1, np.dtype(dtype).itemsize)))
     for compiler in (nvrtc_for("sm_90"), TABLE["Clang"]("gfx942")):
-        primitives, roofs = compile_all(compiler, texts, "")
+        primitives, roofs, quantiser = compile_all(compiler, texts, "")
+        assert "decompress_grid" in quantiser.messages
         assert "move_box" in primitives.messages and "sweep_gather" in roofs.messages

@@ -66,6 +66,16 @@ def test_snapshots_that_must_be_in_memory_are_refused_where_they_do_not_fit():
         assert plan_case(CASE.replace(**changes)).on_device(room).checkpointing.is_streamed
 
 
+@pytest.mark.parametrize(("every", "tile", "chunk"), [(1, None, 8), (4, None, 2), (2, 12, 6)])
+def test_a_large_grids_chunk_holds_one_time_tile(every, tile, chunk):
+    schedule = tile and {"time_tile": tile}
+    case = CASE.replace(shape=(2000, 1000), receivers=1, compress=1, memory=10**10)
+    assert (
+        plan_case(case.replace(snapshot_every=every, schedule=schedule)).checkpointing.chunk
+        == chunk
+    )
+
+
 def test_checkpoints_that_are_asked_for_take_the_least_memory_for_one_sweep():
     # With 2 arrays a checkpoint, 2 × 800 / n + n is least at n = 40.
     division = plan_case(CASE.replace(snapshots="checkpoints")).checkpointing
@@ -97,7 +107,7 @@ def test_a_scratch_folder_alone_is_not_used():
 
 
 def test_a_dry_run_shows_the_scratch_space(capsys):
-    """200 snapshots of 220 × 120 values at 8 bits, each rounded up to 7 pages."""
+    """200 snapshots of 224 × 120 values at 8 bits: 7 pages each, and one to align them."""
     case = CASE.replace(snapshots="disk", scratch=".", snapshot_every=4, compress=8)
     dry_run([plan_case(case)], World(), {"output": "results", "as_json": False, "picture": None})
-    assert re.search(r"scratch space 5\.73 MB; .* free", capsys.readouterr().out)
+    assert re.search(r"scratch space 6\.55 MB; .* free", capsys.readouterr().out)

@@ -6,20 +6,22 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 from helpers import call_in, require_pocl
+from numpy_quantiser import quantised
 
 from seisbench import Case
 from seisbench.backends.opening import open_backend
 from seisbench.compiler.arrays import ArrayRole
+from seisbench.machine.toolchain import c_source
 from seisbench.machine.world import World, current_world
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Wanted, measure
 from seisbench.planning.plan import plan_case
+from seisbench.planning.snapshots import compressed_layout
 from seisbench.runtime.phases import Phases
 from seisbench.runtime.scratch_file import ScratchFile
 from seisbench.workloads.build import build_workload, solve
-from seisbench.workloads.solver.compression import Compressor
 
-# No count of steps, snapshots or points is a multiple of another, or of zfp's blocks.
+# No count of steps, snapshots or points is a multiple of another, or of the quantiser's blocks.
 CASE = Case(
     problem="acoustic",
     operator="jacobian_adjoint",
@@ -101,28 +103,42 @@ def test_every_fourth_step_approximates_them_all(every_step):
     assert distance(gradients(SPARSE), {"grad": every_step[1].sum(axis=0)}) < 0.01
 
 
-def test_the_error_of_compression_is_that_of_zfp_itself(every_step):
-    import zfpy
-
-    snapshots, errors = every_step[0][::4], []
-    for bits in (6, 12):
-        back = [zfpy.decompress_numpy(zfpy.compress_numpy(s, rate=bits)) for s in snapshots]
-        exact = np.linalg.norm(back - snapshots) / np.linalg.norm(snapshots)
-        found = []
-        for place in ({}, ON_DISK):
-            with workload_of(SPARSE.replace(compress=bits, **place)) as workload:
-                for _ in range(2):
-                    summary = workload.execute().gradient.snapshots
-                    assert summary.compression_error == pytest.approx(exact, rel=0.25)
-                found.append(workload.fields())
-            assert bits / 64 < summary.stored_bytes / summary.raw_bytes < 0.5
-        assert distance(*found) == 0
-        errors.append(distance(found[0], gradients(SPARSE)))
-    assert 0 < errors[1] < min(errors[0], 0.01)
+@pytest.mark.parametrize("place", [{}, ON_DISK], ids=["memory", "disk"])
+def test_a_compressed_gradient_is_that_of_the_snapshots_that_numpy_quantises(place, every_step):
+    snapshots, terms = (each[::4] for each in every_step)
+    back, norms = map(np.array, zip(*(quantised(each, 12) for each in snapshots), strict=True))
+    values, errors = np.linalg.norm(norms, axis=0)
+    assert errors / values == pytest.approx(distance({0: back}, {0: snapshots}), rel=0.25)
+    with workload_of(SPARSE.replace(compress=12, **place)) as workload:
+        for _ in range(2):
+            summary = workload.execute().gradient.snapshots
+            assert summary.compression_error == pytest.approx(errors / values, rel=1e-3)
+        found = workload.fields()
+    # A term is its snapshot times the adjoint wavefield, which is seen only where a wave has been.
+    adjoint = np.divide(terms, snapshots, np.zeros_like(terms), where=snapshots != 0)
+    moved = distance(found, {"grad": 4 * terms.sum(axis=0)})
+    assert 0 < 10 * distance(found, {"grad": 4 * (back * adjoint).sum(axis=0)}) < moved < 1e-3
+    assert 12 / 64 < summary.stored_bytes / summary.raw_bytes < (1 if place else 1 / 4)
 
 
-def test_a_3d_grid_of_many_pieces_comes_back(monkeypatch):
-    monkeypatch.setattr("seisbench.planning.snapshots._POINTS_A_PIECE", 1)
+@pytest.mark.parametrize(
+    ("sound", "broken", "reason"),
+    [
+        ("n % 8 >= y.first_own", "n % 8 > y.first_own", "came back from compression out by"),
+        ("squares[1] += x * x", "squares[1] += 0 * x", "a larger error than it stated"),
+    ],
+)
+@pytest.mark.slow
+def test_the_certificate_catches_a_broken_quantiser(sound, broken, reason, monkeypatch):
+    source = c_source("backends", "quantiser.h")
+    assert sound in source
+    edited = source.replace(sound, broken)
+    monkeypatch.setattr("seisbench.backends.quantiser.c_source", lambda *_: edited)
+    record = measure(prepare(SPARSE.replace(compress=17), World()), World()).record
+    assert record.status == "invalid" and reason in record.reason
+
+
+def test_a_3d_grid_comes_back():
     case = CASE.replace(shape=(7, 9, 11), nbl=2, source=None, steps=17, dtype="float32", threads=2)
     expected = gradients(case)
     assert distance(gradients(case.replace(**ON_DISK)), expected) == 0
@@ -133,7 +149,7 @@ def test_snapshots_of_several_memos():
     case = CASE.replace(time_order=4, steps=90)
     expected = gradients(case)
     assert distance(gradients(case.replace(**ON_DISK)), expected) == 0
-    assert 0 < distance(gradients(case.replace(compress=48)), expected) < 1e-9
+    assert 0 < distance(gradients(case.replace(compress=56)), expected) < 1e-9
 
 
 @pytest.mark.slow
@@ -153,13 +169,24 @@ def test_other_back_ends(backend, every_step):
         assert distance(gradients(case.replace(**place)), expected) < 1e-10
 
 
-def test_a_device_compresses_on_the_host_and_adds_up_its_copies():
-    case = SPARSE.replace(backend="openacc", device="emulated", **ON_DISK, compress=56)
-    assert distance(gradients(case), gradients(SPARSE)) < 1e-10
-    record = measure(prepare(case, World()), World(), wanted=Wanted(each_transfer=True)).record
-    copies = [copy.bytes for copy in record.transfers.each if copy.field == "snapshots"]
-    assert record.status == "ok"
-    assert copies == [case.repeats * 51 * plan_case(case).layout().nbytes] * 2
+def test_only_compressed_snapshots_leave_a_device_and_only_where_they_must(monkeypatch):
+    case = SPARSE.replace(backend="openacc", device="emulated", compress=56)
+    plan, expected = plan_case(case), gradients(SPARSE)
+    nbytes = compressed_layout(plan.layout(), 56).nbytes
+    tight = plan.on_device(plan.budget.device_bytes(plan.checkpointing) - 20 * nbytes)
+    assert 0 < tight.checkpointing.spilled < 25
+
+    def copies(case):
+        assert distance(gradients(case), expected) < 1e-10
+        record = measure(prepare(case, World()), World(), wanted=Wanted(each_transfer=True)).record
+        assert record.status == "ok"
+        each = (copy.bytes for copy in record.transfers.each if copy.field == "snapshots")
+        return [total / case.repeats / nbytes for total in each]
+
+    assert copies(case) == []
+    assert copies(case.replace(**ON_DISK)) == [51, 51]
+    monkeypatch.setattr(type(plan), "on_device", lambda *_: tight)
+    assert copies(case) == [tight.checkpointing.spilled] * 2
 
 
 def on_ranks():
@@ -182,7 +209,7 @@ def test_two_ranks_share_a_folder():
 
 
 def test_the_tuner_and_the_certificate_take_every_loop():
-    case = SPARSE.replace(**ON_DISK, autotune="basic", schedule={"time_tile": 3})
+    case = SPARSE.replace(**ON_DISK, compress=56, autotune="basic", schedule={"time_tile": 3})
     record = measure(prepare(case, World()), World()).record
     assert (record.status, record.tuning.origin) in (("ok", "searched"), ("ok", "remembered"))
     assert record.certificate.loops == ["forward", "record", "reverse", "backward"]
@@ -198,12 +225,12 @@ def test_the_tuner_and_the_certificate_take_every_loop():
     [
         (ScratchFile, "write", "record", ON_DISK),
         (ScratchFile, "read", "reverse", ON_DISK),
-        (Compressor, "compress", "record", {"compress": 12}),
-        (Compressor, "decompress", "reverse", {"compress": 12}),
+        (ScratchFile, "write", "record", {**ON_DISK, "compress": 12}),
+        (ScratchFile, "read", "reverse", {**ON_DISK, "compress": 12}),
     ],
 )
 def test_the_steps_go_on_while_a_snapshot_travels(owner, method, loop, changes, monkeypatch):
-    """The second snapshot is held up until a step shows that it did not wait for it."""
+    """The second chunk is held up until a step shows that it did not wait for it."""
     stepped, real, overlapped, calls = threading.Event(), getattr(owner, method), [], []
 
     def held_up(*arguments):
@@ -220,9 +247,10 @@ def test_the_steps_go_on_while_a_snapshot_travels(owner, method, loop, changes, 
         return take_steps(name, *arguments, **keywords)
 
     with workload_of(SPARSE.replace(**changes)) as workload:
+        chunks = workload.plan.checkpointing.chunks
         take_steps = workload.propagator.take_steps
         monkeypatch.setattr(owner, method, held_up)
         monkeypatch.setattr(workload.propagator, "take_steps", noting)
         workload.execute()
-    assert len(overlapped) == 51 + 1
+    assert len(overlapped) == chunks + 1
     assert all(overlapped)

@@ -34,8 +34,8 @@ class DeviceMemory(Memory):
         self.reachable_by_mpi = not device.stages_halos
         self._twins: dict[int, _Twin] = {}
         """The arrays that are on the device, by their address on the host."""
-        self._spilled: dict[int, NDArray[Any]] = {}
-        """The grids that are only on the host, by their address there."""
+        self._spilled: dict[int, tuple[str, NDArray[Any]]] = {}
+        """The grids that are only on the host, with their names, by their address there."""
         self._release = weakref.finalize(self, _free, device.heap, self._twins)
         self._release.atexit = False  # the device's runtime may have gone by then
 
@@ -60,15 +60,15 @@ class DeviceMemory(Memory):
         self._place_zeros(staged.grid, layout)
         return staged
 
-    def spill(self, layout: Layout, dtype: DTypeLike) -> NDArray[Any]:
+    def spill(self, layout: Layout, dtype: DTypeLike, name: str = "checkpoints") -> NDArray[Any]:
         try:
             grid = self._heap.pinned(layout.nbytes).view(dtype).reshape(layout.allocated)
         except MemoryError:
-            pinned = size(sum(each.nbytes for each in self._spilled.values()))
+            pinned = size(sum(each.nbytes for _, each in self._spilled.values()))
             raise CannotRunError(
-                f"the host could pin only {pinned} for checkpoints", "give a lower --memory"
+                f"the host could pin only {pinned} for {name}", "give a lower --memory"
             ) from None
-        self._spilled[grid.ctypes.data] = grid
+        self._spilled[grid.ctypes.data] = name, grid
         return grid
 
     def share(self, array: NDArray[Any]) -> None:
@@ -81,6 +81,11 @@ class DeviceMemory(Memory):
     def address(self, array: NDArray[Any]) -> int:
         """Raises KeyError for an array that is not on the device, so no kernel can be given one."""
         return self._twins[array.ctypes.data].address if array.size else 0
+
+    def allocation_of(self, array: NDArray[Any]) -> tuple[int, int]:
+        """As `locate`, for an array, with no search."""
+        twin = self._twins[array.ctypes.data]
+        return twin.allocation, twin.address - twin.allocation
 
     def locate(self, address: int) -> tuple[int, int]:
         """The start of the allocation that holds a device address, and the bytes into it.
@@ -99,11 +104,11 @@ class DeviceMemory(Memory):
             self._heap.zero(self.address(array), array.nbytes)
 
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
-        if to.ctypes.data in self._spilled:
-            with self._ledger.copying("checkpoints", "to_host", to.nbytes, recurs=True):
+        if spilled := self._spilled.get(to.ctypes.data):
+            with self._ledger.copying(spilled[0], "to_host", to.nbytes, recurs=True):
                 self._heap.download(to, self.address(source))
-        elif source.ctypes.data in self._spilled:
-            with self._ledger.copying("checkpoints", "to_device", to.nbytes, recurs=True):
+        elif spilled := self._spilled.get(source.ctypes.data):
+            with self._ledger.copying(spilled[0], "to_device", to.nbytes, recurs=True):
                 self._heap.upload(self.address(to), source)
         else:
             self._heap.copy(self.address(to), self.address(source), to.nbytes)

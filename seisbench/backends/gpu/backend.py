@@ -6,12 +6,13 @@ from functools import partial
 from seisbench.backends.cards.finding import EMULATED, visible_cards
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.code import NativeCode, write
+from seisbench.backends.gpu.compression import quantiser_on
 from seisbench.backends.gpu.device import NativeDevice
 from seisbench.backends.gpu.examination import examine
 from seisbench.backends.gpu.fitting import Fitter, marches
 from seisbench.backends.gpu.loops import QueuedLoops
 from seisbench.backends.gpu.tiles import Tile, tile_of
-from seisbench.backends.protocol import Code, Device, Diagnosis
+from seisbench.backends.protocol import Code, Device, Diagnosis, QuantiserKernels
 from seisbench.case import Case
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Block, Candidates, Schedule
@@ -97,6 +98,10 @@ class NativeBackend:
         loops.bind_kernels({stage: fit.kernels for (stage, _), fit in fits.items()})
         built = (tiled.built for fit in fits.values() for tiled in fit.kernels)
         self._device.kernels = {name: r for each in built for name, r in each.resources.items()}
+
+    def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
+        assert isinstance(memory, DeviceMemory)
+        return quantiser_on(self._device, plan, domain, memory)
 
     def _fitter(self, code: Code, world: World) -> Fitter:
         assert isinstance(code, NativeCode)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from seisbench.backends.c_text import C_TYPES, Libraries
-from seisbench.backends.protocol import Code, Device, Diagnosis, Draw, RoofBench
+from seisbench.backends.protocol import Code, Device, Diagnosis, Draw, QuantiserKernels, RoofBench
+from seisbench.backends.quantiser import quantiser_in_c
 from seisbench.case import Case
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.patches import patch_counts
@@ -132,6 +133,11 @@ class CpuBackend:
         loops.bind_primitives(self._libraries.get(_port_code(graph.dtype), {}, domain))
         for stage in graph.stages:
             loops.bind_stage(stage.name, library, schedule.blocks.get(stage.name))
+
+    def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
+        before = c_source("runtime", "c/vector_width.h") + c_source("backends", "host/lanes.h")
+        after = c_source("backends", "host/compression.h")
+        return quantiser_in_c(before, after, self.device.toolchain, plan, domain, memory)
 
 
 def _port_code(dtype: str) -> Code:

@@ -19,7 +19,8 @@ from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.offload.device import OffloadDevice
 from seisbench.backends.offload.tiles import Tile, tiles, whole_tile
 from seisbench.backends.offload.toolchains import attempts
-from seisbench.backends.protocol import Code, Device, Diagnosis, Health
+from seisbench.backends.protocol import Code, Device, Diagnosis, Health, QuantiserKernels
+from seisbench.backends.quantiser import quantiser_in_c
 from seisbench.case import Case
 from seisbench.compiler.arrays import WHOLE_AXIS, GridArray
 from seisbench.compiler.expressions import HERE, Offset
@@ -102,6 +103,10 @@ class OffloadBackend:
             loops.bind_stage(name, library, None)
             figures = resources_of(library).items()
             self._device.kernels |= {k: v for k, v in figures if k.startswith(f"{name}_pass")}
+
+    def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
+        before, after = (c_source("backends.offload", n) for n in ("offload.h", "compression.h"))
+        return quantiser_in_c(before, after, self._device.toolchain, plan, domain, memory)
 
 
 def tile_macros(layout: Layout, tile: Tile) -> dict[str, int]:

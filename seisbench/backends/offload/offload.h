@@ -59,3 +59,5 @@ static inline void to_host(void *to, void *from, size_t bytes)
 #endif
 
 #define END_POINTS }
+#define GLOBAL
+#define FUNCTION ON_DEVICE static inline

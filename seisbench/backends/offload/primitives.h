@@ -3,8 +3,6 @@
 
 #define ORIGIN (HALO * (SX + SY + 1L))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
-#define GLOBAL
-#define FUNCTION ON_DEVICE static inline
 
 void move_piece(const struct piece *p, void *array, void *message, int packing)
 {

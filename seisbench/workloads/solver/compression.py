@@ -1,74 +1,54 @@
-"""Snapshots through zfp at a fixed rate, and the error that this makes."""
+"""Grids through the fixed-rate quantiser of `backends/quantiser.h`, and the error that it makes."""
 
-import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.planning.axes import in_3d
-from seisbench.planning.layout import Layout
-from seisbench.planning.snapshots import Piece, pieces
+from seisbench.backends.protocol import Backend
+from seisbench.planning.plan import Plan
+from seisbench.planning.snapshots import compressed_layout, count_blocks, sums_layout
+from seisbench.runtime.buffers import Memory
+from seisbench.runtime.domain import Domain
 
-_MOST_SKETCHES = 1024
+WORD = np.uint32
+"""What a compressed grid is an array of."""
 
 
-class Compressor:
-    """It compresses grids in pieces, and any number of threads may each work on one.
+class Norms(NamedTuple):
+    """L2 norms. Points where two blocks overlap count twice."""
 
-    Decompressing each piece at once, to see its error, would nearly double the cost. So a grid's
-    rows are summed with random signs on the way out, and again on the way back. The two sums are
-    about as far apart as the two grids.
-    """
+    values: float
+    errors: float
 
-    def __init__(self, layout: Layout, bits: int, grids: int, seed: int) -> None:
-        import zfpy  # it brings an OpenMP library of its own, which other runs do without
 
-        self._zfp, self._owned, self._bits = zfpy, layout.owned, bits
-        self.pieces = pieces(layout, bits)
-        *rows, depth = in_3d(layout.shape, 1)
-        random = np.random.default_rng(seed)
-        self._row_signs, self._grid_signs = (random.choice([-1.0, 1.0], n) for n in (rows, grids))
-        self._sketches = np.zeros((min(grids, _MOST_SKETCHES), depth))
-        self._squared_values, self._lock = 0.0, threading.Lock()
+class Quantiser:
+    """It works where the kernels do, on a rank's own points. Call it inside `Team.threads`."""
 
-    def compress(
-        self, number: int, grid: NDArray[Any], piece: Piece, to: NDArray[np.uint8]
-    ) -> None:
-        """`number` is the grid's index among all the grids that a gradient stores."""
-        values = grid[self._owned][piece.planes]
-        stream = np.frombuffer(self._zfp.compress_numpy(values, rate=self._bits), np.uint8)
-        to[piece.place][: len(stream)] = stream
-        rows = _as_3d(values)
-        squares = float(np.einsum("xyz,xyz->", rows, rows, dtype=np.float64))
-        self._add_to_sketch(number, piece, rows, 1, squares)
+    def __init__(self, plan: Plan, backend: Backend, domain: Domain, memory: Memory) -> None:
+        """Collective."""
+        assert plan.case.compress
+        self.bits, self._memory, layout = plan.case.compress, memory, domain.layout
+        self.layout = compressed_layout(layout, self.bits)
+        self._run = backend.quantiser(plan, domain, memory)
+        self._sums = memory.allocate(sums_layout(layout), plan.case.dtype)
+        self._blocks = count_blocks(layout)
 
-    def decompress(
-        self, number: int, grid: NDArray[Any], piece: Piece, source: NDArray[np.uint8]
-    ) -> None:
-        values = self._zfp.decompress_numpy(source[piece.place])
-        grid[self._owned][piece.planes] = values
-        self._add_to_sketch(number, piece, _as_3d(values), -1, 0.0)
+    def compress(self, grid: NDArray[Any], to: NDArray[WORD]) -> None:
+        self._run("compress_grid", grid, to, self._sums)
 
-    def take_squares(self) -> dict[str, float]:
-        """The sums of the squared values and of the squared errors since the last call.
+    def decompress(self, grid: NDArray[Any], source: NDArray[WORD]) -> None:
+        self._run("decompress_grid", grid, source, self._sums)
 
-        The errors are right only once every grid has been decompressed again.
-        """
+    def forget(self) -> None:
+        """Start the norms afresh."""
+        self._memory.zero(self._sums)
+
+    def norms(self) -> Norms:
+        """Of all that has been compressed. The transform's own rounding is left out."""
+        self._memory.download({"errors of compression": self._sums})
         with np.errstate(all="ignore"):
-            errors = float(np.square(self._sketches).sum())
-        squares = {"squared_values": self._squared_values, "squared_errors": errors}
-        self._sketches[:] = self._squared_values = 0.0
-        return squares
-
-    def _add_to_sketch(
-        self, number: int, piece: Piece, rows: NDArray[Any], sign: int, squares: float
-    ) -> None:
-        sums = np.einsum("xyz,xy->z", rows, self._row_signs[piece.planes])
-        with self._lock, np.errstate(all="ignore"):
-            self._sketches[number % _MOST_SKETCHES] += sign * self._grid_signs[number] * sums
-            self._squared_values += squares
-
-
-def _as_3d(values: NDArray[Any]) -> NDArray[Any]:
-    return values if values.ndim == 3 else values[:, None]
+            sums = self._sums[: 3 * self._blocks].astype(float).reshape(3, -1)
+            steps, squares = sums[0], sums[1:]
+            largest = steps.max() or 1.0
+            return Norms(*(largest * np.sqrt(squares @ (steps / largest) ** 2)).tolist())

@@ -19,13 +19,14 @@ from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.checkpoints import Checkpointing
+from seisbench.planning.snapshots import compressed_bytes_held
 from seisbench.record import Gradient
 from seisbench.runtime.domain import grown
 from seisbench.runtime.phases import add_to
 from seisbench.workloads.solver.fields import SpreadField, gradient_box
 from seisbench.workloads.solver.medium import store
 from seisbench.workloads.solver.propagator import Propagator, Timers
-from seisbench.workloads.solver.snapshots import SnapshotStream, Traffic, summarise_snapshots
+from seisbench.workloads.solver.snapshots import Traffic, open_stream, summarise_snapshots
 
 # The schedule knows two kinds of storage, and gives the slower the places that it uses least.
 _NEAR, _FAR = StorageType.RAM, StorageType.DISK
@@ -45,7 +46,7 @@ class Passes:
     recomputed_steps: Counter[str]
     """The steps that the calls of each time loop took a second time."""
     traffic: Traffic = field(default_factory=dict)
-    """The I/O and compression that ran beside the steps. Waiting for them is in the timers."""
+    """The seconds of I/O and of compression. What the steps lost to them is in the timers."""
 
 
 class AdjointState:
@@ -59,12 +60,12 @@ class AdjointState:
             a for a in graph.arrays_of(ArrayRole.FORWARD) if a.name not in scratch
         ]
         self._every = propagator.plan.case.snapshot_every
-        self._stream = SnapshotStream(propagator, division) if division.is_streamed else None
+        self._stream = open_stream(propagator, division)
+        memos = len(graph.arrays_of(ArrayRole.MEMO))
         if self._stream:
-            history, self.bytes_held = self._stream.history, self._stream.compressed_bytes_held
+            history = self._stream.history
         else:
-            grids = division.chunk * len(graph.arrays_of(ArrayRole.MEMO))
-            history, self.bytes_held = [new_grid() for _ in range(grids)], 0
+            history = [new_grid() for _ in range(division.chunk * memos)]
         propagator.loops.bind_history(history)
         layout, dtype = propagator.domain.layout, propagator.plan.case.dtype
         regions = [array.region for array in self._state_arrays]
@@ -76,7 +77,8 @@ class AdjointState:
             ]
         near = range(division.checkpoints - division.on_host)
         self._checkpoints = {_NEAR: [[*map(new_grid, regions)] for _ in near], _FAR: spilled}
-        self.bytes_held += len(history) * layout.nbytes
+        self.bytes_held = len(history) * layout.nbytes
+        self.bytes_held += compressed_bytes_held(division, layout, memos)
         self.bytes_held += division.checkpoints * sum(each.nbytes for each in layouts)
         # Unlike `zeros`, `full` gets its pages now, and not in the first timed repeat.
         self.gradients = {

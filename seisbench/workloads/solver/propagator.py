@@ -28,6 +28,7 @@ from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain, slabs
 from seisbench.runtime.phases import Phases
+from seisbench.workloads.solver.compression import Quantiser
 from seisbench.workloads.solver.medium import Change, Medium, Pattern, fill
 from seisbench.workloads.solver.traces import Shot, Traces
 
@@ -62,6 +63,10 @@ class Propagator:
         fixed = asked_for(plan.case, self.code.blocked, self.code.graph)
         with phases("compiling"):
             self.use(backend.default_schedule(plan, self.code, world).changed(fixed))
+            self.quantiser = None
+            if plan.checkpointing and plan.checkpointing.bits:
+                with self.team.threads():
+                    self.quantiser = Quantiser(plan, backend, self.domain, self.memory)
         with phases("setup"), self.team.threads():
             self._allocate()
 

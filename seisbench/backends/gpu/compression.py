@@ -1,0 +1,49 @@
+"""The quantiser's kernels on a card."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.cards.twins import DeviceMemory
+from seisbench.backends.gpu.building import blocks_for
+from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
+from seisbench.backends.gpu.device import NativeDevice
+from seisbench.backends.gpu.drivers.protocol import Argument, Pointer
+from seisbench.backends.protocol import QuantiserKernels
+from seisbench.backends.quantiser import extent_of, quantiser_macros
+from seisbench.machine.toolchain import c_source
+from seisbench.planning.layout import Layout
+from seisbench.planning.plan import Plan
+from seisbench.planning.snapshots import count_blocks
+from seisbench.runtime.domain import Domain
+
+
+def quantiser_text(dtype: str, bits: int, layout: Layout) -> str:
+    macros = quantiser_macros(bits, layout) | {"VALUES": 1, "THREADS": THREADS_OF_A_PRIMITIVE}
+    lines = [f"#define {name} {value}" for name, value in macros.items()]
+    source = c_source("backends", "gpu/spellings.h", "quantiser.h", "gpu/compression.h")
+    return "\n".join([*lines, f"typedef {C_TYPES[dtype]} real;", source])
+
+
+def quantiser_on(
+    device: NativeDevice, plan: Plan, domain: Domain, memory: DeviceMemory
+) -> QuantiserKernels:
+    case, layout = plan.case, domain.layout
+    assert case.compress
+    text = quantiser_text(case.dtype, case.compress, layout)
+    title = f"compression to {case.compress} bits {case.dtype}"
+    (built,), queue = device.builder.build([text], domain.world, title), device.driver.queue()
+    blocks, extent = blocks_for(count_blocks(layout)), [*map(np.int64, extent_of(layout))]
+
+    def place(array: NDArray[Any], origin: int = 0) -> tuple[Argument, Argument]:
+        start, nbytes = memory.allocation_of(array)
+        return Pointer(start), np.int64(nbytes // array.itemsize + origin)
+
+    def run(name: str, grid: NDArray[Any], packed: NDArray[Any], sums: NDArray[Any]) -> None:
+        arguments = [*place(grid, layout.origin), *place(packed), *place(sums), *extent]
+        queue.launcher(built.function(name), blocks, THREADS_OF_A_PRIMITIVE, arguments)()
+        queue.wait(queue.mark())
+
+    return run

@@ -1,0 +1,28 @@
+/* What quantiser.h needs on a CPU: neighbouring blocks as vectors. This follows vector_width.h. */
+#define GLOBAL
+#define FUNCTION FULL_WIDTH static inline __attribute__((always_inline))
+
+#ifndef __NVCOMPILER
+#define LANES (VECTOR_BYTES / REAL_BYTES)
+#define VECTOR_OF(type) __attribute__((vector_size(LANES * sizeof(type))))
+typedef real reals VECTOR_OF(real);
+typedef unsigned unsigneds VECTOR_OF(int);
+typedef int integers VECTOR_OF(int);
+typedef long long_integers VECTOR_OF(long);
+
+/* Unrolled code is twice as fast. With refinements, it would take many seconds to compile. */
+#if BITS <= 16
+#define UNROLLED _Pragma("GCC unroll 64")
+#else
+#define UNROLLED
+#endif
+#define CHOSEN(condition, a, b) ((b) ^ (((a) ^ (b)) & (condition)))
+#define CONVERTED(type, vector) __builtin_convertvector(vector, type)
+/* A load may overhang a strip, since every array has slack. A store may not. */
+#define LOADED(type, place) ({ type v_; __builtin_memcpy(&v_, place, sizeof v_); v_; })
+#define STORE(place, count, vector) do { const __typeof__(vector) v_ = (vector); \
+  if (count == LANES) __builtin_memcpy(place, &v_, sizeof v_); \
+  else __builtin_memcpy(place, &v_, count * sizeof v_[0]); } while (0)
+/* The hardware cannot follow 64 rows at once. */
+#define FETCH_AHEAD(place) __builtin_prefetch(place, 0, 2)
+#endif

@@ -1,0 +1,43 @@
+"""The kernels of `quantiser.h`: what every back end compiles them with, and how C's are called."""
+
+import ctypes
+from typing import Any
+
+from numpy.typing import NDArray
+
+from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.protocol import QuantiserKernels
+from seisbench.machine.toolchain import Toolchain, c_source, load_library
+from seisbench.planning.layout import Layout
+from seisbench.planning.plan import Plan
+from seisbench.runtime.buffers import Memory
+from seisbench.runtime.domain import Domain
+
+
+def quantiser_macros(bits: int, layout: Layout) -> dict[str, int]:
+    return {"BITS": bits, "NDIM": len(layout.shape), "REAL_BYTES": layout.itemsize}
+
+
+def extent_of(layout: Layout) -> tuple[int, ...]:
+    """The members of `struct extent`."""
+    return (*(*layout.shape, 1)[:3], *layout.strides[:2])
+
+
+def quantiser_in_c(
+    before: str, after: str, toolchain: Toolchain, plan: Plan, domain: Domain, memory: Memory
+) -> QuantiserKernels:
+    """`before` is the C that `quantiser.h` needs, and `after` defines the kernels. Collective."""
+    case, layout = plan.case, domain.layout
+    assert case.compress
+    lines = [f"typedef {C_TYPES[case.dtype]} real;", before, c_source("backends", "quantiser.h")]
+    macros, title = quantiser_macros(case.compress, layout), f"{case.compress} bits {case.dtype}"
+    source = "\n".join([*lines, after])
+    library = load_library(domain.world, toolchain, source, macros, f"compression to {title}")
+    extent = [*map(ctypes.c_long, extent_of(layout))]
+
+    def run(name: str, grid: NDArray[Any], packed: NDArray[Any], sums: NDArray[Any]) -> None:
+        start = memory.address(grid) + layout.origin * layout.itemsize
+        addresses = start, memory.address(packed), memory.address(sums)
+        library[name](*map(ctypes.c_void_p, addresses), *extent)
+
+    return run
