@@ -164,7 +164,10 @@ class Elastic(StaggeredEquation):
         loads = self.hooke(s.coefficient, *self.adjoint_load(s))
         by_name = {self.stress(pair): load for pair, load in loads.items()}
         self.cpml.remember_loads(s, by_name, of_stress=False)
-        kept = dict(zip(loads, s.keep(*loads.values()), strict=True))
+        # A shear load is differenced along only two axes, so by itself it is kept at fewer points.
+        normal = {pair: load for pair, load in loads.items() if not offset_axes(pair)}
+        kept = dict(zip(normal, s.keep(*normal.values()), strict=True))
+        kept |= {pair: s.keep(loads[pair])[0] for pair in self.shear_pairs()}
         momenta = self.adjoint_accelerate(s, self._divergence(s, kept, adjoint=True))
         strain = self._strain(s, momenta, adjoint=True)
         new = self.adjoint_decay(s)
