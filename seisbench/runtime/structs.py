@@ -36,7 +36,7 @@ class CSpread(Structure):
         *_fields(c_long, "origin", "sx", "sy"),
         *_fields(c_int, "y", "z", "stride"),
         *_fields(c_int * 2, "lo", "hi", "before", "after", "start", "stop"),
-        ("bottom", c_int),
+        *_fields(c_int, "bottom", "is_level"),
     )
 
 

@@ -10,6 +10,7 @@ from helpers import call_in, require_pocl
 
 import seisbench
 from seisbench import Case
+from seisbench.earth.noise import noise
 from seisbench.machine.world import World, current_world
 from seisbench.physics import taps
 from seisbench.planning.plan import plan_case
@@ -80,6 +81,31 @@ def test_time_tiles_give_what_plain_loops_do(problem, operator):
     block = (5, 7, 64)[-len(PROBLEMS[problem]["shape"]) :]
     tiled = carpet(problem, operator, schedule={"time_tile": 3}, block_shape=[block], threads=2)
     assert_same(answer(tiled)[0], answer(carpet(problem, operator))[0])
+
+
+@pytest.mark.parametrize("operator", ["forward", "adjoint"])
+@pytest.mark.parametrize(("problem", "shape"), [("elastic", (70, 31)), ("acoustic", (67, 131, 9))])
+def test_a_level_carpet_gives_what_it_does_beside_a_deeper_receiver(problem, shape, operator):
+    """That receiver, whose data are zero, makes the kernels take each point by itself."""
+    random, ends = np.random.default_rng(0), np.subtract(shape, 1)
+    places = random.uniform(0, ends, (900, len(shape)))
+    places = np.where(random.random(places.shape) < 0.2, places.round(), places)
+    places[:-1, -1] = 1.4
+    keys = USUAL | PROBLEMS[problem] | {"shape": shape, "problem": problem, "operator": operator}
+
+    def solved(count, **more):
+        np.save("carpet.npy", 20 * places[:count])
+        plan = plan_case(Case(receivers="carpet.npy", **keys | more))
+        data = np.random.default_rng(1).normal(size=(plan.time.samples, len(places)))
+        data[:, -1] = 0
+        sent = dict.fromkeys(plan.equation.receivers(), data[:, :count])
+        found = solve(plan, World(), Inputs(data=sent, initial=noise))
+        level = {kind: traces[:, : len(places) - 1] for kind, traces in found.traces.items()}
+        return dataclasses.replace(found, traces=level)
+
+    wanted, block = solved(len(places)), (5, 7, 64)[-len(shape) :]
+    assert_same(solved(-1), wanted)
+    assert_same(solved(-1, schedule={"time_tile": 3}, block_shape=[block], threads=2), wanted)
 
 
 @pytest.mark.slow

@@ -6,6 +6,9 @@
 #define WHOLE_ROWS 8
 typedef real short_row __attribute__((vector_size(WHOLE_ROWS * sizeof(real)), aligned(sizeof(real))));
 #define SHORT_ROW(p) (*(short_row *)(p))
+typedef __typeof__((short_row){0} < (short_row){0}) row_mask;
+#define FIRST_LANES(count, r) ((short_row)(((short_row){0, 1, 2, 3, 4, 5, 6, 7} < (real)(count)) & (row_mask)(r)))
+#define SUM_OF(r) (((r[0] + r[4]) + (r[1] + r[5])) + ((r[2] + r[6]) + (r[3] + r[7])))
 #define UNROLLED(n) _Pragma("GCC unroll 8") for (int n = 0; n < WHOLE_ROWS; n++)
 
 FUNCTION real sample_rows(const struct spread *s, const struct point *p, const real *w, const real *grid)
@@ -33,6 +36,6 @@ FUNCTION real sample_rows(const struct spread *s, const struct point *p, const r
     }
     total += sum * SHORT_ROW(w + s->z + k);
   }
-  return ((total[0] + total[4]) + (total[1] + total[5])) + ((total[2] + total[6]) + (total[3] + total[7]));
+  return SUM_OF(total);
 }
 #endif

@@ -178,34 +178,180 @@ static int inject_by_sheets(const struct port *m, real *grid, const real *trace,
     inject_sheet(m, grid, trace, b, top);
   return 1;
 }
+
+/* A level carpet needs the weights along z once for each column, and not for each of a point's
+   columns. A map has one value for each. Its rows run along x, so that the points of one plane
+   use the very same vectors. */
+enum { MAP_PLANES = 64, MAP_COLUMNS = 128 };
+
+/* To vectorise or unroll the last few turns of a loop would only slow the compiler. */
+#define SHORT_LOOP(k, end) for (; k < end; k++, ({ __asm__("" : "+r"(k)); }))
+
+FUNCTION real sum_down(const real *grid, const real *scale, long at, const real *w, int count)
+{
+  real sum = 0;
+  int k = 0;
+  for (; k + WHOLE_ROWS <= count; k += WHOLE_ROWS) {
+    short_row row = SHORT_ROW(w + k) * SHORT_ROW(grid + at + k);
+    if (scale)
+      row *= SHORT_ROW(scale + at + k);
+    sum += SUM_OF(row);
+  }
+  SHORT_LOOP(k, count)
+    sum += w[k] * grid[at + k] * (scale ? scale[at + k] : 1);
+  return sum;
+}
+
+FUNCTION void add_down(real *grid, const real *scale, long at, const real *w, int count, real value)
+{
+  int k = 0;
+  for (; k + WHOLE_ROWS <= count; k += WHOLE_ROWS) {
+    const short_row row = value * SHORT_ROW(w + k);
+    SHORT_ROW(grid + at + k) += scale ? row * SHORT_ROW(scale + at + k) : row;
+  }
+  SHORT_LOOP(k, count)
+    grid[at + k] += value * w[k] * (scale ? scale[at + k] : 1);
+}
+
+/* In these two, `map` is at the point's corner. */
+FUNCTION real sample_map(const struct spread *s, const struct point *p, const real *w, const real *map, int width)
+{
+  const int nx = p->count[0], ny = p->count[1];
+  short_row total = {0};
+  for (int i = 0; i < nx; i += WHOLE_ROWS) {
+    short_row sum = {0};
+    if (ny == WHOLE_ROWS)
+      UNROLLED(j) sum += w[s->y + j] * SHORT_ROW(map + j * width + i);
+    else
+      for (int j = 0; j < ny; j++)
+        sum += w[s->y + j] * SHORT_ROW(map + j * width + i);
+    total += FIRST_LANES(nx - i, sum * SHORT_ROW(w + i));
+  }
+  return SUM_OF(total);
+}
+
+FUNCTION void add_to_map(const struct spread *s, const struct point *p, const real *w, real *map, int width,
+                         real value)
+{
+  const int nx = p->count[0], ny = p->count[1];
+  for (int i = 0; i < nx; i += WHOLE_ROWS) {
+    const short_row along_x = FIRST_LANES(nx - i, value * SHORT_ROW(w + i));
+    if (ny == WHOLE_ROWS)
+      UNROLLED(j) SHORT_ROW(map + j * width + i) += w[s->y + j] * along_x;
+    else
+      for (int j = 0; j < ny; j++)
+        SHORT_ROW(map + j * width + i) += w[s->y + j] * along_x;
+  }
+}
+
+FUNCTION void through_map(const struct port *m, real *grid, real *trace, struct box b, int injects)
+{
+  const struct spread s = m->spread;
+  const struct box cells = injects ? cells_round(&s, b) : b;
+  const real *weight = m->weight, *scale = m->scale, *along_z = weights_of(&s, weight, 0) + s.z;
+  const int depth = m->point->count[2], x0 = cells.lo[0] - s.before[0], y0 = cells.lo[1] - s.before[1];
+  const int width = cells.hi[0] + s.after[0] + WHOLE_ROWS - x0;
+  real map[cells.hi[1] + s.after[1] - y0][width];
+  memset(map, 0, sizeof map);
+  for (int d = 0; d < 2 && !injects; d++)  /* from here on, `b` is the columns */
+    b.lo[d] = most_of(b.lo[d] - s.before[d], s.start[d]), b.hi[d] = least_of(b.hi[d] + s.after[d], s.stop[d]);
+
+  /* A plane of columns is read just before the first cells that need it, or written after the last. */
+  const int lead = injects ? -s.before[0] - 1 : s.after[0];
+  for (int x = least_of(cells.lo[0], b.lo[0] - lead); x < most_of(cells.hi[0], b.hi[0] - lead); x++) {
+    const long top = s.origin + (x + lead) * s.sx + m->point->corner[2];
+    for (int y = b.lo[1]; y < b.hi[1] && x + lead >= b.lo[0] && x + lead < b.hi[0]; y++)
+      if (injects)
+        add_down(grid, scale, top + y * s.sy, along_z, depth, map[y - y0][x + lead - x0]);
+      else
+        map[y - y0][x + lead - x0] = sum_down(grid, scale, top + y * s.sy, along_z, depth);
+    if (x < cells.lo[0])
+      continue;
+    const struct run_of_points now = in_plane(m, cells, x);
+    const long ahead = in_plane(m, cells, x + 1).start - now.start;
+    for (long n = now.start; n < now.stop; n++) {
+      const struct point *p = m->point + n;
+      const real *w = weights_of(&s, weight, n);
+      const long soon = top + s.sx + (p->corner[1] + s.before[1]) * s.sy;
+      /* The next plane's lines arrive while this one's points are worked on. */
+      __builtin_prefetch(grid + soon), __builtin_prefetch(grid + soon + depth - 1);
+      if (scale)
+        __builtin_prefetch(scale + soon), __builtin_prefetch(scale + soon + depth - 1);
+      __builtin_prefetch(p + ahead);
+      __builtin_prefetch(w + ahead * s.stride), __builtin_prefetch(w + ahead * s.stride + s.z - 1);
+      real *corner = &map[p->corner[1] - y0][p->corner[0] - x0];
+      if (injects)
+        add_to_map(&s, p, w, corner, width, trace[p->column]);
+      else
+        trace[p->column] += sample_map(&s, p, w, corner, width);
+    }
+  }
+}
+
+/* Whether a level carpet's points would touch each column of a box once or more. */
+static int is_worth_a_map(const struct port *m, struct box b)
+{
+  long points = 0;
+  for (int x = b.lo[0]; x < b.hi[0]; x++) {
+    const struct run_of_points r = in_plane(m, b, x);
+    points += r.stop - r.start;
+  }
+  return points * m->spread.y * (m->spread.z - m->spread.y) >= (b.hi[0] - b.lo[0]) * (b.hi[1] - b.lo[1]);
+}
 #else
-enum { SHEET_PLANES = 1 << 20, SHEET_COLUMNS = 1 << 20 };
+enum { SHEET_PLANES = 1 << 20, SHEET_COLUMNS = 1 << 20, MAP_PLANES = 1 << 20, MAP_COLUMNS = 1 << 20 };
 #define inject_by_sheets(...) 0
+#define is_worth_a_map(...) 0
+#define through_map(...) (void)0
 #endif
+
+/* Cuts a box down to the columns from `lo` up to `hi`, and takes it in parts of the given size. */
+static void in_parts(box_function *take, const struct port *m, void *grid, void *trace, struct box b,
+                     const int lo[2], const int hi[2], int planes, int columns)
+{
+  for (int d = 0; d < 2; d++)
+    b.lo[d] = most_of(b.lo[d], lo[d]), b.hi[d] = least_of(b.hi[d], hi[d]);
+  for (int x = b.lo[0]; x < b.hi[0]; x += planes)
+    for (int y = b.lo[1]; y < b.hi[1]; y += columns)
+      take(m, grid, trace, (struct box){{x, y}, {least_of(x + planes, b.hi[0]), least_of(y + columns, b.hi[1])}});
+}
+
+static void sample_part(const struct port *m, void *grid, void *trace, struct box b)
+{
+  if (m->spread.is_level && is_worth_a_map(m, b))
+    through_map(m, grid, trace, b, 0);
+  else
+    each_point(m, grid, trace, b, 0, 0);
+}
+
+static void inject_small_part(const struct port *m, void *grid, void *trace, struct box b)
+{
+  if (!inject_by_sheets(m, grid, trace, b))
+    each_point(m, grid, trace, b, 1, 0);
+}
+
+static void inject_part(const struct port *m, void *grid, void *trace, struct box b)
+{
+  if (m->spread.is_level && is_worth_a_map(m, b))
+    through_map(m, grid, trace, b, 1);
+  else
+    in_parts(inject_small_part, m, grid, trace, b, b.lo, b.hi, SHEET_PLANES, SHEET_COLUMNS);
+}
 
 void sample_box(const struct port *m, void *grid, void *trace, struct box b)
 {
   if (m->spread.stride == 3)
     each_point(m, grid, trace, b, 0, 1);
   else
-    each_point(m, grid, trace, b, 0, 0);
+    in_parts(sample_part, m, grid, trace, b, m->spread.lo, m->spread.hi, MAP_PLANES, MAP_COLUMNS);
 }
 
 void inject_box(const struct port *m, void *grid, void *trace, struct box b)
 {
-  const struct spread *s = &m->spread;
-  if (s->stride == 3) {
+  if (m->spread.stride == 3)
     each_point(m, grid, trace, b, 1, 1);
-    return;
-  }
-  for (int d = 0; d < 2; d++)
-    b.lo[d] = most_of(b.lo[d], s->start[d]), b.hi[d] = least_of(b.hi[d], s->stop[d]);
-  for (int x = b.lo[0]; x < b.hi[0]; x += SHEET_PLANES)
-    for (int y = b.lo[1]; y < b.hi[1]; y += SHEET_COLUMNS) {
-      const struct box part = {{x, y}, {least_of(x + SHEET_PLANES, b.hi[0]), least_of(y + SHEET_COLUMNS, b.hi[1])}};
-      if (!inject_by_sheets(m, grid, trace, part))
-        each_point(m, grid, trace, part, 1, 0);
-    }
+  else
+    in_parts(inject_part, m, grid, trace, b, m->spread.start, m->spread.stop, MAP_PLANES, MAP_COLUMNS);
 }
 
 /* Each thread takes some planes. */

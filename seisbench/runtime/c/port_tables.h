@@ -21,4 +21,5 @@ struct spread {
   int before[2], after[2];  /* how far from its cell any point's nodes lie */
   int start[2], stop[2];    /* the columns of all those nodes */
   int bottom;               /* the depth from which a column is no longer this rank's to write */
+  int is_level;             /* whether all points have the same nodes and weights along z */
 };

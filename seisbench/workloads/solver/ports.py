@@ -146,6 +146,8 @@ class PortTables:
         self._plan, self._domain, self._ports, self._memory = plan, domain, ports, memory
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._placed: dict[str, _Placed] = {}
+        self._on_nodes: dict[Port, tuple[Indices, NDArray[Any]]] = {}
+        """Where each point is one node: its place in an array, and its weights."""
 
     def place(
         self, sources: Array, receivers: Array, model: Model, firing: Firing
@@ -180,12 +182,20 @@ class PortTables:
             struct.step_bytes = table.shape[1] * table.itemsize
             struct.trace = self._memory.address(table) + self._plan.time.first * struct.step_bytes
             struct.scale = port.scale and self._memory.address(coefficients[port.scale.name])
+            if port.scale and port in self._on_nodes:
+                # The coefficient goes into the weights, which spares each point a line a step.
+                nodes, weights = self._on_nodes[port]
+                scaled = weights.copy()
+                scaled[:, X] *= coefficients[port.scale.name].take(nodes)
+                self._hold(port, "weight", np.pad(scaled.ravel(), SPARE_WEIGHTS))
+                struct.scale = None
 
     def _fill(self, port: Port, tap: Tap, points: Points) -> None:
         struct = self._ports[port]
         box = fed_box(self._domain) if port.into_grid else self._domain.box
         columns, axes = self._axes(points.weights(tap, box), points.cells, box)
         struct.points = len(columns)
+        self._on_nodes.pop(port, None)
         if not len(columns):
             return
         spread = struct.spread = self._spread(axes, box)
@@ -203,20 +213,26 @@ class PortTables:
         nx, ny = np.subtract(spread.hi, spread.lo)
         places = (axes[X].cell - spread.lo[X]) * ny + axes[Y].cell - spread.lo[Y]
         order = np.argsort(places, kind="stable")
-        parts = {
-            "spread_there": np.frombuffer(bytes(spread), np.uint8),
-            "point": table[order].view(np.uint8),
-            "first": np.bincount(places + 1, minlength=nx * ny + 1).cumsum(dtype=np.int32),
-            "weight": np.pad(weights[order].ravel(), SPARE_WEIGHTS),
-        }
-        for part, values in parts.items():
-            name = f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
-            setattr(struct, part, self._buffers[port, part].holding(name, values))
+        table, weights = table[order], weights[order]
+        self._hold(port, "spread_there", np.frombuffer(bytes(spread), np.uint8))
+        self._hold(port, "point", table.view(np.uint8))
+        counts = np.bincount(places + 1, minlength=nx * ny + 1)
+        self._hold(port, "first", counts.cumsum(dtype=np.int32))
+        self._hold(port, "weight", np.pad(weights.ravel(), SPARE_WEIGHTS))
+        if port.scale and spread.stride == len(axes):
+            nodes = spread.origin + table["corner"] @ np.array([spread.sx, spread.sy, 1])
+            self._on_nodes[port] = nodes, weights
+
+    def _hold(self, port: Port, part: str, values: NDArray[Any]) -> None:
+        name = f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
+        setattr(self._ports[port], part, self._buffers[port, part].holding(name, values))
 
     def _spread(self, axes: Sequence[_Axis], box: Box) -> CSpread:
         layout, ends = self._domain.layout, np.cumsum([axis.length.max() for axis in axes])
         spread = CSpread(layout.origin, *layout.kernel_strides[:Z], *ends)
         spread.bottom = box[-1].stop - self._domain.box[-1].start
+        down = (axes[Z].corner, axes[Z].length, axes[Z].weights)
+        spread.is_level = all((each == each[..., :1]).all() for each in down)
         for number, (cell, corner, length, _) in enumerate(axes[:Z]):
             spread.lo[number], spread.hi[number] = cell.min(), cell.max() + 1
             spread.before[number] = (cell - corner).max(initial=0)
