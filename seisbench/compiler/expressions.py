@@ -107,8 +107,8 @@ class Expressions:
         x, y, z = (apart * (array.axis in (None, axis)) for axis, apart in enumerate(offset))
         return self._add(Node("load", array=array, offset=(x, y, z)))
 
-    def function(self, name: str, operand: int) -> int:
-        return self._add(Node(name, (operand,)))
+    def function(self, name: str, *operands: int) -> int:
+        return self._add(Node(name, operands))
 
     def maximum(self, operands: Iterable[int]) -> int:
         return self._fold("max", operands)

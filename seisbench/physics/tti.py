@@ -73,14 +73,18 @@ class TTI(SecondOrderEquation):
         return second_order_limit(self.setting, peak["vp"] * self.anisotropy(peak))
 
     def coefficients(self, medium: Fields) -> Fields:
+        """The axis is held as its stereographic projection, which spares an array.
+
+        Only its line matters, so the end that points down is taken.
+        """
         theta, phi = medium["theta"], medium["phi"]
         azimuth = [np.cos(phi), np.sin(phi)] if self.setting.ndim == 3 else [np.ones(1)]
-        direction = [*(np.sin(theta) * part for part in azimuth), np.cos(theta)]
+        tilt = np.sin(theta) / (np.cos(theta) + np.copysign(1, np.cos(theta)))
         return {
             **super().coefficients(medium),
             "across": 1 + 2 * medium["epsilon"],
             "coupling": np.sqrt(1 + 2 * medium["delta"]),
-            **{f"n{axis}": cosine for axis, cosine in enumerate(direction)},
+            **{f"tilt{axis}": tilt * part for axis, part in enumerate(azimuth)},
         }
 
     def step(self, s: Scheme) -> None:
@@ -117,6 +121,10 @@ class TTI(SecondOrderEquation):
         if grid.is_physical:
             slope, divergence = (partial(surface.centred, vanishes=v) for v in (True, False))
             cell = s.profile("cell", grid.ndim - 1) if grid.free_surface else 1
-        n = {axis: s.coefficient(f"n{axis}") for axis in grid.axes}
-        slopes = s.keep(*(cell * sum(n[i] * slope(s, f, i) for i in n) for f in fields))
+        # This n lies along the axis, and its length is 1 less its part in depth.
+        tilts = [s.coefficient(f"tilt{axis}") for axis in grid.axes[:-1]]
+        down = (1 - sum(tilt**2 for tilt in tilts)) / 2
+        along = [sum(n * slope(s, f, i) for i, n in enumerate([*tilts, down])) for f in fields]
+        slopes = s.keep(*(cell / (1 - down) ** 2 * each for each in along))
+        n = dict(enumerate([*tilts, *s.keep(down)]))
         return [sum(divergence(s, n[i] * each, i) for i in n) for each in slopes]

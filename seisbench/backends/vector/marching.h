@@ -110,16 +110,26 @@ INLINE long rows_ahead(int y, int lo, int hi, int jam)
 /* Kept values live in rings of planes, one block wide, which stay in the thread's cache. */
 enum {
   MARGIN = ROUND_UP(HALO, LINE) + ROUND_UP(ROW_GHOSTS, LINE),
-  PITCH = ROUND_UP(NZ + MARGIN, LINE) + MARGIN
+  PITCH = (ROUND_UP(NZ + MARGIN, LINE) + MARGIN) | LINE
 };
+#define RING_ROW(row) (rings + MARGIN + PITCH * (long)(row))
 /* An odd number of rows keeps a ring's planes out of one another's cache sets. */
-#define RING_ROWS(planes, above, below) \
-  ((planes + JAM - 1L) * ((b.hi[1] - b.lo[1] + (below) - (above)) | 1))
-#define RING_PLANES(name, first, count, start, planes, above, below) \
+#define RING_ROWS(values, planes, above, below) \
+  ((planes) * ((long)(values) * (b.hi[1] - b.lo[1] + (below) - (above)) | 1))
+#define RING_PLANES(name, first, count, start, values, planes, above, below) \
   real *name[count + JAM - 1]; \
   _Pragma("GCC unroll 64") for (int n = 0; n < count + jam - 1; n++) \
-    name[n] = rings + MARGIN + PITCH * ((start) - b.lo[1] - (above) + RING_ROWS(2 - JAM, above, below) * \
-      ((x + (first) + n + (planes + JAM - 1) * (HALO + GHOSTS)) % (planes + JAM - 1)))
+    name[n] = RING_ROW((start) - (values) * (b.lo[1] + (above)) + \
+      RING_ROWS(values, (x + (first) + n + (planes) * 2 * (HALO + GHOSTS)) % (planes), above, below))
+
+/* The vectors of a kept value's row that the update leaves, as it takes only its own, if any. */
+#define EACH_VECTOR_LEFT(updates, before, after) \
+  for (long z = ROUND_DOWN(b.lo[2] + (before), W); (z = past(b, updates, z)) < b.hi[2] + (after); z += W)
+
+INLINE long past(struct box b, int updates, long z)
+{
+  return updates && z == ROUND_DOWN(b.lo[2], W) ? ROUND_DOWN(b.hi[2] + W - 1, W) : z;
+}
 
 struct rings { real *buffer; long rows, pass; struct box last; };
 

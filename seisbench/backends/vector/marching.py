@@ -4,15 +4,17 @@ What the stage keeps is computed just far enough ahead in x, into a ring of plan
 leaves the cache and is computed twice only at the block's edges.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from seisbench.backends.c_text import worth_naming
+from seisbench.backends.vector.fusing import fused
 from seisbench.backends.vector.splitting import sharing_rings
+from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
 from seisbench.compiler.graph import Stage, Statement, StepGraph, TimeLoop, Values
@@ -74,11 +76,14 @@ def level_of(array: GridArray) -> str:
 
 @dataclass(frozen=True)
 class Ring:
-    array: GridArray
+    arrays: tuple[GridArray, ...]
+    """Their rows alternate, so that they share a pointer."""
     planes: int
     """Its planes from the newest that is computed to the oldest that is read, with a jam of 1."""
     rows: tuple[int, int]
     """How far its planes go beyond the block, before and after it in y."""
+    cycle: int | None
+    """If it need hold only its last few rows, how many. That is a power of two."""
 
 
 class Body(NamedTuple):
@@ -129,6 +134,20 @@ class Rows:
     """
     before: tuple[Face, ...]
     after: tuple[Face, ...]
+    kept: tuple["Rows", ...] = ()
+    """In a fused stage, what it keeps. These compute, row by row, what the update does not."""
+
+    @property
+    def loops(self) -> tuple["Rows", ...]:
+        return (*self.kept, self)
+
+    @property
+    def all_arrays(self) -> list[GridArray]:
+        return sorted({array for each in self.loops for array in each.arrays}, key=str)
+
+    def extent(self, axis: int) -> tuple[int, int]:
+        lows, highs = zip(*(each.statement.extent(axis) for each in self.loops), strict=True)
+        return min(lows), max(highs)
 
     @property
     def is_crowded(self) -> bool:
@@ -141,6 +160,8 @@ class March:
     stage: Stage
     lead: int
     """How many planes before the block the first statement must start."""
+    depth: str
+    """The C for how many planes each statement takes in its turn."""
     rings: tuple[Ring, ...]
     rows: tuple[Rows, ...]
 
@@ -159,47 +180,54 @@ class _Touch(NamedTuple):
 
 
 def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
-    rings = {array: _ring(stage, each, array) for each in stage.kept for array in each.values}
+    stage = with_weights_folded(stage)
+    parts = sharing_rings(stage)
+    together = fused(stage) if len(parts) == 1 else None
+    stage = together.stage if together else stage
+    rings = _rings(stage, is_fused=bool(together))
     # A region has few points, so further forms of its loops would mostly cost time to compile.
     everywhere = stage.region == WHOLE_GRID
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
-    loops: list[tuple[Statement, Stage | None]] = [(each, None) for each in stage.kept]
-    loops += [(part.update, part) for part in sharing_rings(stage)]
-    first_touches = _first_touches(stage, [statement for statement, _ in loops])
-    rows = []
-    for place, (statement, part) in enumerate(loops):
-        touches = _touches(stage, statement)
-        planes: dict[GridArray, list[int]] = {}
-        for array, offset in sorted(touches, key=str):
-            planes.setdefault(array, []).append(offset[X])
-        prefetches = tuple(load for load, where in first_touches.items() if where == place)
+
+    def rows(statement: Statement, part: Stage | None, prefetches: Iterable[Load]) -> Rows:
+        touched, prefetches = touches(stage, statement), tuple(prefetches)
+        arrays = tuple(sorted({a for a, _ in touched if a.role != ArrayRole.KEPT}, key=str))
+        planes = {ring: [at[X] for a, at in touched if a in ring.arrays] for ring in rings}
         before, after = (part.before, part.after) if part else ((), ())
         inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
         if after and not inside:
             inside = Interior(statement.values, {})
-        worth_a_jam = everywhere or any(offset[X] for _, offset in touches)
-        rows.append(
-            Rows(
-                statement,
-                arrays=tuple(array for array in planes if array not in rings),
-                rings={
-                    rings[a]: range(min(dx), max(dx) + 1) for a, dx in planes.items() if a in rings
-                },
-                prefetches=prefetches,
-                leading_rows=tuple(x for x in _leading_rows(touches) if x not in prefetches),
-                shuffled=_shuffled(touches),
-                streamed=read_much_later.intersection(statement.values),
-                jams=worth_a_jam and len(set(touches)) <= _MOST_LOADS_TO_JAM,
-                body=_body(stage, statement.values),
-                interior=inside,
-                inner_body=_body(stage, inside.values) if inside else None,
-                edge=on_grid if part else "spare",
-                before=tuple(_face(face, planes, ()) for face in before),
-                after=tuple(_face(face, planes, statement.values) for face in after),
-            )
+        worth_a_jam = not together and (everywhere or any(offset[X] for _, offset in touched))
+        return Rows(
+            statement,
+            arrays,
+            rings={ring: range(min(dx), max(dx) + 1) for ring, dx in planes.items() if dx},
+            prefetches=prefetches,
+            leading_rows=tuple(x for x in _leading_rows(touched) if x not in prefetches),
+            shuffled=_shuffled(touched),
+            streamed=read_much_later.intersection(statement.values),
+            jams=worth_a_jam and len(set(touched)) <= _MOST_LOADS_TO_JAM,
+            body=_body(stage, statement.values),
+            interior=inside,
+            inner_body=_body(stage, inside.values) if inside else None,
+            edge=on_grid if part else "spare",
+            before=tuple(_face(face, arrays, ()) for face in before),
+            after=tuple(_face(face, arrays, statement.values) for face in after),
         )
+
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
-    return March(stage, lead, tuple(rings.values()), tuple(rows))
+    if together:
+        kept = tuple(rows(each, None, _first_touches(stage, [each])) for each in stage.kept)
+        update = rows(together.loop, stage, _first_touches(stage, [together.loop]))
+        update = replace(update, kept=kept, rings={r: range(1 - r.planes, 1) for r in rings})
+        return March(stage, lead, "1", rings, (update,))
+    loops = [*((each, None) for each in stage.kept), *((part.update, part) for part in parts)]
+    first_touches = _first_touches(stage, [statement for statement, _ in loops]).items()
+    each_loop = (
+        rows(statement, part, (load for load, where in first_touches if where == place))
+        for place, (statement, part) in enumerate(loops)
+    )
+    return March(stage, lead, "JAM", rings, tuple(each_loop))
 
 
 def _face(stage: Stage, at_hand: Collection[GridArray], in_registers: Iterable[GridArray]) -> Face:
@@ -210,7 +238,7 @@ def _face(stage: Stage, at_hand: Collection[GridArray], in_registers: Iterable[G
         stage.face_axis,
         arrays=tuple(load.array for load in own),
         prefetches=tuple(own),
-        shuffled=_shuffled(_touches(stage, stage.update)),
+        shuffled=_shuffled(touches(stage, stage.update)),
         body=_body(stage, stage.update.values),
         in_registers=frozenset(in_registers),
     )
@@ -229,11 +257,12 @@ def _body(stage: Stage, values: Values) -> Body:
 
 
 def _leading_rows(loads: list[Load]) -> list[Load]:
-    furthest: dict[tuple[GridArray, int], int] = {}
+    rows: dict[tuple[GridArray, int], set[int]] = defaultdict(set)
     for array, (dx, dy, _) in loads:
-        if dy > 0 and array.role != ArrayRole.KEPT:
-            furthest[array, dx] = max(dy, furthest.get((array, dx), 0))
-    return [Load(array, (dx, dy, 0)) for (array, dx), dy in furthest.items()]
+        if array.role != ArrayRole.KEPT:
+            rows[array, dx].add(dy)
+    stencils = ((a, dx, max(dy)) for (a, dx), dy in rows.items() if len(dy) > 2 and max(dy) > 0)
+    return [Load(array, (dx, dy, 0)) for array, dx, dy in stencils]
 
 
 def _shuffled(loads: list[Load]) -> frozenset[Load]:
@@ -242,27 +271,34 @@ def _shuffled(loads: list[Load]) -> frozenset[Load]:
     return frozenset(x for x in askew if in_row[x.array, x.offset[:Z]] >= _LOADS_WORTH_SHUFFLES)
 
 
-def _touches(stage: Stage, statement: Statement) -> list[Load]:
+def touches(stage: Stage, statement: Statement) -> list[Load]:
     loads = stage.expressions.loads(statement.values.values())
     stores = (Load(array, HERE) for array in statement.values)
     return [load for load in (*loads, *stores) if load.array.axis is None]
 
 
-def _ring(stage: Stage, maker: Statement, array: GridArray) -> Ring:
-    oldest = min(
-        reader.extent(X)[1] + load.offset[X]
-        for reader in stage.statements
-        for load in stage.expressions.loads(reader.values.values())
-        if load.array == array
-    )
-    return Ring(array, maker.extent(X)[1] - oldest + 1, maker.extent(Y))
+def _rings(stage: Stage, is_fused: bool) -> tuple[Ring, ...]:
+    oldest: dict[GridArray, list[int]] = defaultdict(list)
+    for reader in stage.statements:
+        for array, offset in stage.expressions.loads(reader.values.values()):
+            oldest[array].append(reader.extent(X)[1] + offset[X])
+    rings = []
+    for maker in stage.kept:
+        by_planes: dict[int, list[GridArray]] = defaultdict(list)
+        for array in maker.values:
+            by_planes[maker.extent(X)[1] - min(oldest[array]) + 1].append(array)
+        low, high = maker.extent(Y)
+        for planes, arrays in by_planes.items():
+            cycle = 2 ** (high - low).bit_length() if is_fused and planes == 1 else None
+            rings.append(Ring(tuple(arrays), planes, (low, high), cycle))
+    return tuple(rings)
 
 
 def _first_touches(stage: Stage, statements: list[Statement]) -> dict[Load, int]:
     """For each array, where it is first touched, and the place of the statement that does it."""
     first: dict[GridArray, _Touch] = {}
     for place, statement in enumerate(statements):
-        for array, (dx, dy, _) in _touches(stage, statement):
+        for array, (dx, dy, _) in touches(stage, statement):
             if array.role != ArrayRole.KEPT:
                 touch = _Touch(statement.extent(X)[1] + dx, -place, dx, dy)
                 first[array] = max(touch, first.get(array, touch))

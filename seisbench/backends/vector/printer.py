@@ -1,13 +1,12 @@
 """A march as C, in the terms of `vector.h`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from seisbench.backends.c_text import Arithmetic, block, plus, strides_of
-from seisbench.backends.vector.marching import Body, Face, March, Rows, level_of
+from seisbench.backends.vector.marching import Body, Face, March, Ring, Rows, level_of
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
-from seisbench.compiler.graph import Values
 from seisbench.planning.axes import X, Y, Z
 
 
@@ -35,68 +34,92 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
     if march.rings:
         before.append(f"HOLD_RINGS({_ring_start(march, None)});")
     for number, rows in enumerate(march.rows):
-        function, (low, high) = f"{name}_rows{number}", rows.statement.extent(X)
+        function, (low, high) = f"{name}_rows{number}", rows.extent(X)
         yield from block(f"ROWS({function})", _rows(march, rows, dtype))
         before.append(f"struct span inside{number} = whole_vectors(b);")
         before += (
             f"keep_to_level(&inside{number}, PROFILE(ARRAY_{array}){plus(offset[Z])}, "
             f"{_level(array, value)});"
-            for (array, offset), value in _conditions(rows, [Z])
+            for (array, offset), value in _conditions(rows.loops, [Z])
         )
-        first = f"b.lo[0]{plus(high)}{plus(low - high, 'starts')}"
-        planes = f"GREATER(plane{plus(high)}, {first}), LEAST(plane + JAM, b.hi[0]){plus(high)}"
+        first = f"GREATER(plane{plus(high)}, b.lo[0]{plus(high)}{plus(low - high, 'starts')})"
+        planes = f"{first}, LEAST(plane + {march.depth}, b.hi[0]){plus(high)}"
         rings = "rings" if march.rings else "0"
         jam = ("CROWDED_JAM" if rows.is_crowded else "JAM") if rows.jams else 1
         calls.append(f"ON_PLANES({function}, {jam}, {rings}, inside{number}, {planes});")
-    # Rings are filled from some planes before the block. That is a multiple of JAM, so that the
-    # planes that are updated together start at the block's first.
-    start = f" - starts*ROUND_UP({march.lead}, JAM)" if march.lead else ""
+    # Rings are filled from some planes before the block. That is a multiple of the depth, so that
+    # the planes that are updated together start at the block's first.
+    start = f" - starts*ROUND_UP({march.lead}, {march.depth})" if march.lead else ""
+    each_turn = f"for (int plane = b.lo[0]{start}; plane < b.hi[0]; plane += {march.depth})"
     yield from block(
         f"FULL_WIDTH static void {name}(const struct run *run, struct box b)",
-        [
-            *before,
-            *block(f"for (int plane = b.lo[0]{start}; plane < b.hi[0]; plane += JAM)", calls),
-        ],
+        [*before, *block(each_turn, calls)],
     )
 
 
 def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    yield from _scalars_and_profiles(march.stage.expressions, rows.statement.values)
+    roots = [root for each in rows.loops for root in each.body.values.values()]
+    yield from _scalars_and_profiles(march.stage.expressions, roots)
     for face in (*rows.before, *rows.after):
         start, stop = face.stage.region[face.axis]
         ends = f"{face.axis}, {start or 0}, {'INT_MAX' if stop is None else stop}"
         yield f"const struct span {_span(face)} = face_in(run, b, {ends});"
         if face.axis == Z and face in rows.after:
             yield f"keep_off(&inside, {_span(face)});"
-    for array in dict.fromkeys(a for (a, _), value in _conditions(rows, [Z]) if value is None):
+    for array in dict.fromkeys(a for (a, _), v in _conditions(rows.loops, [Z]) if v is None):
         yield f"const real {level_of(array)} = {_level(array, None)};"
-    for array in rows.arrays:
+    for array in rows.all_arrays:
         in_grid = f"real *const {array}_plane = ORIGIN(ARRAY_{array}) + x*(long)SX;"
         yield f"SLAB_PLANE({array}, x);" if array.is_slab else in_grid
     for ring, planes in rows.rings.items():
-        place = f"{_ring_start(march, ring.array)}, {ring.planes}, {', '.join(map(str, ring.rows))}"
-        yield f"RING_PLANES({ring.array}_planes, {planes.start}, {len(planes)}, {place});"
-    low, high = rows.statement.extent(Y)
+        name, first_row = ring.arrays[0], _ring_start(march, ring)
+        if ring.cycle:
+            yield f"real *const {name}_rows = RING_ROW({first_row});"
+        else:
+            place = f"{planes.start}, {len(planes)}, {first_row}, {_ring_shape(march, ring)}"
+            yield f"RING_PLANES({name}_planes, {place});"
+    low, high = rows.extent(Y)
     yield from block(
         f"for (int y = b.lo[1]{plus(low)}; y < b.hi[1]{plus(high)}; y++)", _row(march, rows, dtype)
     )
 
 
-def _scalars_and_profiles(expressions: Expressions, values: Values) -> Iterator[str]:
-    for name in expressions.scalars(values.values()):
+def _scalars_and_profiles(expressions: Expressions, roots: Collection[int]) -> Iterator[str]:
+    for name in expressions.scalars(roots):
         yield f"const real {name} = run->{name};"
-    loads = expressions.loads(values.values())
+    loads = expressions.loads(roots)
     for array in sorted({array for array, _ in loads if array.axis is not None}, key=str):
         yield f"const real *const {array} = PROFILE(ARRAY_{array});"
 
 
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.arrays)
+    yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.all_arrays)
+    if any(each.prefetches for each in rows.loops) and march.has_whole_rows:
+        low, high = rows.extent(Y)
+        yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
+    if rows.kept:
+        yield "const int updates = x >= b.lo[0] && y >= b.lo[1];"
+        for kept in rows.kept:
+            x, y = (plus(kept.extent(axis)[0]) for axis in (X, Y))
+            loop = _kept_row(march, kept, rows, dtype)
+            yield from block(f"if (x >= b.lo[0]{x} && y >= b.lo[1]{y})", loop)
+        yield "if (!updates) continue;"
     for face in rows.before:
         yield from block(f"EACH_VECTOR_OF({_span(face)})", _face(face, rows, dtype))
-    if rows.prefetches and march.has_whole_rows:
-        low, high = rows.statement.extent(Y)
-        yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
+    yield from _along_a_row(march, rows, dtype)
+
+
+def _kept_row(march: March, kept: Rows, update: Rows, dtype: str) -> Iterator[str]:
+    kept = replace(kept, rings=update.rings)
+    if kept.body.values.keys().isdisjoint(update.body.values):
+        yield from _along_a_row(march, kept, dtype)
+    else:
+        low, high = kept.statement.extent(Z)
+        vector = _vector(march, kept, kept.body, dtype, kept.edge)
+        yield from block(f"EACH_VECTOR_LEFT(updates, {low}, {high})", vector)
+
+
+def _along_a_row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     low, high = rows.statement.extent(Z)
     yield f"long z = ROUND_DOWN(b.lo[2]{plus(low)}, W);"
     end = f"b.hi[2]{plus(high)}"
@@ -104,7 +127,7 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     if not rows.inner_body:
         yield from block(f"for (; z < {end}; z += W)", general)
         return
-    tests = [f"{_across_rows(load)} == {value:g}" for load, value in _conditions(rows, [X, Y])]
+    tests = [f"{_across_rows(load)} == {value:g}" for load, value in _conditions([rows], [X, Y])]
     yield "int crosses = inside.lo < inside.hi;"
     if tests:
         yield f"EACH_PLANE crosses &= {' && '.join(tests)};"
@@ -143,7 +166,9 @@ def _vector(
         yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
     for array in body.values:
         place, value = vectors.address(Load(array, HERE)), f"new_{array}[j]"
-        if edge == "mask":
+        if array.role == ArrayRole.KEPT:
+            yield f"EACH_PLANE AT({place}) = {value};"
+        elif edge == "mask":
             yield f"EACH_PLANE store_within({place}, b.lo[2] - z, b.hi[2] - z, {value});"
         else:
             cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
@@ -154,7 +179,7 @@ def _vector(
 def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
     """Its pointers are found only here, so that they take no registers from the other points."""
     expressions, (values, named), span = face.stage.expressions, face.body, _span(face)
-    yield from _scalars_and_profiles(expressions, values)
+    yield from _scalars_and_profiles(expressions, values.values())
     laid_like = {array.region: array for array in face.arrays}
     for array in face.arrays:
         in_slab = f"SLAB_ROW({array}, {laid_like[array.region]});"
@@ -187,23 +212,28 @@ def _meets(face: Face) -> str:
     return f"meets({_span(face)}, {('x, jam', 'y, 1', 'z, W')[face.axis]})"
 
 
-def _conditions(rows: Rows, axes: Sequence[int]) -> list[tuple[Load, float | None]]:
-    found = rows.interior.conditions.items() if rows.interior else ()
-    return [(load, value) for load, value in found if load.array.axis in axes]
+def _conditions(loops: Sequence[Rows], axes: Sequence[int]) -> list[tuple[Load, float | None]]:
+    found = {k: v for rows in loops if rows.interior for k, v in rows.interior.conditions.items()}
+    return [(load, value) for load, value in found.items() if load.array.axis in axes]
 
 
 def _level(array: GridArray, value: float | None) -> str:
     return f"PROFILE(ARRAY_{array})[middle(b)]" if value is None else f"{value:g}"
 
 
-def _ring_start(march: March, array: GridArray | None) -> str:
-    """The row at which an array's ring starts. For None, the row at which the last ring ends."""
-    sizes = []
-    for ring in march.rings:
-        if ring.array == array:
-            break
-        sizes.append(f"RING_ROWS({ring.planes}, {ring.rows[0]}, {ring.rows[1]})")
+def _ring_start(march: March, ring: Ring | None) -> str:
+    """The row at which a ring starts. For None, the row at which the last ring ends."""
+    earlier = march.rings[: march.rings.index(ring)] if ring else march.rings
+    sizes = (
+        f"{len(r.arrays) * r.cycle}" if r.cycle else f"RING_ROWS({_ring_shape(march, r)})"
+        for r in earlier
+    )
     return " + ".join(sizes) or "0"
+
+
+def _ring_shape(march: March, ring: Ring) -> str:
+    above, below = ring.rows
+    return f"{len(ring.arrays)}, {march.depth}{plus(ring.planes - 1)}, {above}, {below}"
 
 
 @dataclass
@@ -231,8 +261,16 @@ class _Vectors(Arithmetic):
             sx, sy = strides_of(array)
             start = f"{array}_here" if self.is_pinned else f"{array} + z"
             return f"{start} + {_in_brackets('j', dx)}*{sx}{plus(dy, sy)}{plus(dz)}"
-        first = next(dx.start for ring, dx in self.rows.rings.items() if ring.array == array)
-        return f"{array}_planes[j{plus(dx - first)}] + z + {_in_brackets('y', dy)}*PITCH{plus(dz)}"
+        ring = next(ring for ring in self.rows.rings if array in ring.arrays)
+        start, row = (
+            f"{ring.arrays[0]}_rows",
+            f"({_in_brackets('y', dy)} & {(ring.cycle or 0) - 1})",
+        )
+        if not ring.cycle:
+            start = f"{ring.arrays[0]}_planes[j{plus(dx - self.rows.rings[ring].start)}]"
+            row = _in_brackets("y", dy)
+        row += f"*{len(ring.arrays)}L*PITCH{plus(ring.arrays.index(array), 'PITCH')}"
+        return f"{start} + z + {row}{plus(dz)}"
 
     def load(self, number: int) -> str:
         (load,) = self.expressions.loads([number])

@@ -5,12 +5,14 @@ They are ranked by a rough price: the cache lines that a schedule moves for each
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
+from seisbench.backends.vector.fusing import fused
+from seisbench.backends.vector.marching import touches
 from seisbench.backends.vector.splitting import split
-from seisbench.compiler.arrays import WHOLE_GRID
+from seisbench.compiler.arrays import WHOLE_GRID, GridArray
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage, StepGraph, TimeLoop
 from seisbench.compiler.patches import corner_excess, patch_counts
@@ -43,8 +45,8 @@ Way = dict[str, Choice]
 
 _STAGE_BY_STAGE = 0
 _TILE_LENGTHS = (1, 2, 3, 4, 6, 8)
-_PLANES = (2, 4, 8, 16, 32, 64)
-_ROWS = (8, 12, 16, 24, 32, 48, 64)
+_PLANES = (2, 4, 8, 16, 32, 64, 128)
+_ROWS = (8, 12, 16, 20, 24, 32, 48, 64)
 _BLOCKS_A_THREAD = 4
 _MOST_IMBALANCE = 0.02
 # Each further shape of a tile length counts as this much dearer, so the tuner sees several lengths.
@@ -76,6 +78,10 @@ class _Part(NamedTuple):
     footprints: Sequence[SlotUse]
     kept: list[tuple[int, int, tuple[int, int]]]
     """For each statement: its values, its operations, and its spread along x and y."""
+    depth: int
+    """The planes that it takes at once."""
+    live: tuple[int, int]
+    """The planes that its march holds on to, and all their rows beyond the block."""
 
 
 class Prices:
@@ -87,12 +93,15 @@ class Prices:
     def __init__(
         self, loops: Sequence[TimeLoop], node: Cores, subdomain: Subdomain, jam: int
     ) -> None:
-        self._node, self._subdomain, self._jam = node, subdomain, jam
+        self._node, self._subdomain = node, subdomain
         taken = [stage for loop in loops for stage in loop.stages]
         self.shares = {name: n / len(loops) for name, n in Counter(s.name for s in taken).items()}
         """The share of the steps that each stage has a part in."""
         everywhere = {stage.name: stage for stage in taken if stage.region == WHOLE_GRID}
-        self._stages = {n: (_part(s), [*map(_part, split(s))]) for n, s in everywhere.items()}
+        self._stages = {
+            name: (_part(stage, jam), [_part(each, jam) for each in split(stage)])
+            for name, stage in everywhere.items()
+        }
         starvation = min(max(node.threads / _THREADS_THAT_MEMORY_FEEDS, 1), _MOST_STARVED)
         self._a_line_from_memory = _A_LINE_FROM_MEMORY * starvation
 
@@ -118,7 +127,7 @@ class Prices:
         """The price with these shares of tiles, or infinity if a block would leave the cache."""
         parts = [(self.shares[n], part) for n, (_, each) in self._stages.items() for part in each]
         rings = sum(
-            share * values * (self._jam + x) * (block[Y] + y)
+            share * values * (part.depth + x) * (block[Y] + y)
             for share, part in parts
             for values, _, (x, y) in part.kept
         )
@@ -154,28 +163,38 @@ class Prices:
         planes, rows = block
         spreads = [each.spread for each in part.footprints]
         spreads += [spread for values, _, spread in part.kept for _ in range(values)]
-        lines = sum(_growth(spread, (self._jam, rows)) for spread in spreads)
+        lines = sum(_growth(spread, (part.depth, rows)) for spread in spreads)
         again = sum(
             flops * (_growth((x * runs_up, y), block) - 1) for _, flops, (x, y) in part.kept
         )
         starts = _STARTING_A_STREAM * len(part.footprints) + _STARTING_A_BLOCK / planes
         lines_a_plane = rows * self._subdomain.row_bytes / CACHE_LINE
-        slow = _A_LINE_FETCHED_AGAIN * self._missed_share(spreads, rows)
+        slow = _A_LINE_FETCHED_AGAIN * self._missed_share(part, rows)
         return lines * (1 + slow) + _AN_OPERATION * again + starts / lines_a_plane
 
-    def _missed_share(self, spreads: Sequence[Sequence[int]], rows: int) -> float:
+    def _missed_share(self, part: _Part, rows: int) -> float:
         """The share of the planes that a march reads again which have left the core's own cache."""
-        quick = self._node.quick_cache_bytes
-        live = self._subdomain.row_bytes * sum((self._jam + x) * (rows + y) for x, y in spreads)
+        quick, (planes, beyond) = self._node.quick_cache_bytes, part.live
+        live = self._subdomain.row_bytes * (planes * rows + beyond)
         return max(1 - _USABLE_SHARE_OF_CACHE * quick / live, 0) if quick else 0
 
 
-def _part(stage: Stage) -> _Part:
+def _part(stage: Stage, jam: int) -> _Part:
     kept = []
     for each in stage.kept:
         x, y = (high - low for low, high in map(each.extent, (X, Y)))
         kept.append((len(each.values), stage.expressions.flops(each.values.values()), (x, y)))
-    return _Part(time_tile([TimeLoop((stage,))]).footprints, kept)
+    depth = 1 if fused(stage) else jam
+    return _Part(time_tile([TimeLoop((stage,))]).footprints, kept, depth, _live(stage, depth))
+
+
+def _live(stage: Stage, depth: int) -> tuple[int, int]:
+    rows: dict[GridArray, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for each in stage.statements:
+        for array, (dx, dy, _) in touches(stage, each):
+            rows[array][each.extent(X)[1] + dx] += [end + dy for end in each.extent(Y)]
+    planes = sum(max(by_plane) - min(by_plane) + depth for by_plane in rows.values())
+    return planes, sum(max(y) - min(y) for by_plane in rows.values() for y in by_plane.values())
 
 
 def _growth(spread: Sequence[int], block: Across) -> float:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from seisbench.backends.vector.fusing import fused
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import Expressions, Term
 from seisbench.compiler.graph import Stage, components, make_stage
@@ -43,7 +44,7 @@ def _with_a_stencil_apart(stage: Stage) -> Stage:
         return len(expressions.loads(node for _, node in terms))
 
     found = list(_sums_over_one_array(expressions, [*values.values()]))
-    if not found:
+    if not found or fused(stage):
         return stage
     number, own, others = max(found, key=lambda each: width(each[1]))
     rest = sum(load.array.axis is None for load in expressions.loads(values.values())) - width(own)
