@@ -78,5 +78,5 @@ def test_the_illumination_is_summed_by_a_stage_of_the_adjoint(keys, is_derived):
         places = range(plan.snapshots)
         squares = [loops.memo_in_history(memo, n)[own] ** 2 for memo in memos for n in places]
         assert np.any(squares)
-        np.testing.assert_allclose(loops.buffer(ILLUMINATION)[own], 4 * sum(squares), 1e-12, 1e-200)
+        np.testing.assert_allclose(loops.buffer(ILLUMINATION)[own], sum(squares), 1e-12, 1e-200)
         assert len(graph.loops["reverse"].stages) == len(graph.loops["backward"].stages)
