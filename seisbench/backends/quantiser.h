@@ -6,19 +6,21 @@
    order takes more of it. How much more is the block's tilt, which is chosen for the finest step.
 
    A block is 2 * BITS words: its step and tilt, the 32 fields, and any bytes that refine them. A strip
-   is the blocks along z, whose words are interleaved. So a CPU takes LANES of them at once as `reals`
-   and `unsigneds`, and a GPU's thread takes one. */
+   is the blocks along z, whose words are interleaved. So a CPU takes LANES of them at once, as the
+   vectors of host/lanes.h, and a GPU's thread takes one. */
 
 #ifndef LANES
 #define LANES 1
 typedef real reals;
 typedef unsigned unsigneds;
 typedef int integers;
-#define CHOSEN(condition, a, b) ((condition) ? (a) : (b))
+typedef long long_integers;
 #define CONVERTED(type, vector) ((type)(vector))
 #define LOADED(type, place) (*(place))
 #define STORE(place, count, vector) (*(place) = (vector))
-#define FETCH_AHEAD(place)
+#define FETCH(place) (void)0
+#define EACH_LANE(l) for (int l = 0; l < 1; l++)
+FUNCTION integers greater(integers a, integers b) { return a > b ? a : b; }
 #endif
 
 #ifndef UNROLLED
@@ -30,7 +32,7 @@ enum {
   /* A field must fit in a word. Further bits are bytes, each of which divides the step by FINER. */
   REFINEMENTS = BITS > 16 ? (BITS - 9) / 8 : 0, FINER = 254,
   MEAN_WIDTH = BITS - 8 * REFINEMENTS, WORDS = 2 * BITS,
-  /* The fields of the 21 lowest orders each give up a bit for the step and the tilt. */
+  /* The fields of the 21 coefficients of the lowest orders each give up a bit for the step and the tilt. */
   HEAD_BITS = 21, TILT_BITS = 3, DROPPED_BITS = 31 - HEAD_BITS + TILT_BITS,
   LEAST_NORMAL = sizeof(real) == 4 ? 1 << 23 : 1 << 20, INFINITE = 0x7fffffff / LEAST_NORMAL * LEAST_NORMAL,
 };
@@ -39,21 +41,21 @@ enum {
 struct extent { long nx, ny, nz, sx, sy; };
 #define EXTENT long nx, long ny, long nz, long sx, long sy
 
-FUNCTION integers greater(integers a, integers b) { return CHOSEN(a > b, a, b); }
-FUNCTION integers lesser(integers a, integers b) { return CHOSEN(a < b, a, b); }
+FUNCTION integers lesser(integers a, integers b) { return -greater(-a, -b); }
 
 /* A number's leading 32 bits. Without the sign they sort as its size does, with NaN above infinity. */
 #if REAL_BYTES == 4
 union number { reals value; integers bits; };
 #define LEADING(bits) (bits)
 #define FILLED_UP(leading) (leading)
+#define SIGN (~0x7fffffff)
+#define JUST_UNDER_HALF 0x3effffff
 #else
-#if LANES == 1
-typedef long long_integers;
-#endif
 union number { reals value; long_integers bits; };
 #define LEADING(bits) CONVERTED(integers, (bits) >> 32)
 #define FILLED_UP(leading) (CONVERTED(long_integers, leading) << 32)
+#define SIGN (~0x7fffffffffffffffL)
+#define JUST_UNDER_HALF 0x3fdfffffffffffffL
 #endif
 
 FUNCTION integers size_of(reals value)
@@ -73,11 +75,12 @@ FUNCTION reals of_size(integers size)
 /* Halves go away from zero, so rounding has no bias. What is left over stays in `x`. */
 FUNCTION integers take_nearest(reals *x)
 {
-  const integers whole = CONVERTED(integers, *x);
-  const reals fraction = *x - CONVERTED(reals, whole);
-  const integers carry = CONVERTED(integers, fraction + fraction);
-  *x = fraction - CONVERTED(reals, carry);
-  return whole + carry;
+  union number nudge;
+  nudge.value = *x;
+  nudge.bits = (nudge.bits & SIGN) | JUST_UNDER_HALF;
+  const integers whole = CONVERTED(integers, *x + nudge.value);
+  *x -= CONVERTED(reals, whole);
+  return whole;
 }
 
 /* cos(n pi / 16) / 2 */
@@ -89,7 +92,7 @@ FUNCTION integers take_nearest(reals *x)
 #define C6 (real)0.19134171618254488586
 #define C7 (real)0.09754516100806413392
 
-/* The three orthogonal parts of the transform, each of which is its own inverse but for a factor. */
+/* The products of the transform. Their matrix is symmetric, so they serve the way back too. */
 FUNCTION void mix(reals *v)
 {
   const reals a = v[0], b = v[4], c = v[2], d = v[6], e = v[1], f = v[3], g = v[5], h = v[7];
@@ -122,7 +125,7 @@ FUNCTION void transform_back(reals *x, int apart)
 FUNCTION int order_of(int n) { return n / 8 + n % 8; }
 FUNCTION int field_width(int order) { return 2 * MEAN_WIDTH - (order < 6 || order > 8); }
 
-/* What a coefficient takes of its field, for one tilt or for a vector of them. */
+/* The bits that a tilt moves within a field, and what a coefficient then has. They take vectors too. */
 #define SHIFT(tilt, order) (((tilt) * ((order) < 7 ? 7 - (order) : (order) - 7) + 2) >> 2)
 #define WIDTH(order, shift) ((order) < 7 ? field_width(order) - MEAN_WIDTH + (shift) : MEAN_WIDTH - (shift))
 
@@ -146,7 +149,8 @@ FUNCTION integers head_for(const reals *v)
     integers step = none + (int)LEAST_NORMAL;
     EACH_OF(order, 15) {
       const int shift = SHIFT(tilt, order), width = WIDTH(order, shift < MEAN_WIDTH ? shift : MEAN_WIDTH);
-      const real steps_a_peak = width ? ((1 << width) - 1) * (real)0.4999 : (real)0.4999;
+      /* Just under half of the levels, so that no rounding can take a coefficient beyond them. */
+      const real steps_a_peak = (width ? (1 << width) - 1 : 1) * (real)0.4999;
       step = greater(step, size_of(of_size(peak[order]) * (1 / steps_a_peak)));
     }
     best = lesser(best, ((lesser(step, none + (int)INFINITE) >> DROPPED_BITS) + 1) << TILT_BITS | tilt);
@@ -169,14 +173,14 @@ FUNCTION reals encode(reals *v, unsigneds *word, reals *squares)
   int at = HEAD_BITS;
   EACH_OF(pair, 32) {
     unsigneds part[2];
-    EACH_OF(half_, 2) {
-      const int n = half_ ? 63 - pair : pair;
+    EACH_OF(second, 2) {
+      const int n = second ? 63 - pair : pair;
       reals x = v[n] * per_step;
       squares[0] += x * x;
-      part[half_] = (unsigneds)take_nearest(&x) + (1 << width[order_of(n)] >> 1);
-      EACH_OF(round_, REFINEMENTS) {
+      part[second] = (unsigneds)take_nearest(&x) + (1 << width[order_of(n)] >> 1);
+      EACH_OF(byte, REFINEMENTS) {
         x *= (real)FINER;
-        word[2 * MEAN_WIDTH + 16 * round_ + n / 4] |= ((unsigneds)take_nearest(&x) + 128) << 8 * (n % 4);
+        word[2 * MEAN_WIDTH + 16 * byte + n / 4] |= ((unsigneds)take_nearest(&x) + 128) << 8 * (n % 4);
       }
       squares[1] += x * x;
     }
@@ -186,7 +190,7 @@ FUNCTION reals encode(reals *v, unsigneds *word, reals *squares)
       word[at / 32 + 1] |= field >> (32 - at % 32);
     at += field_width(order_of(pair));
   }
-  EACH_OF(round_, REFINEMENTS) squares[1] *= (real)1 / (FINER * FINER);
+  EACH_OF(byte, REFINEMENTS) squares[1] *= (real)1 / (FINER * FINER);
   return step;
 }
 
@@ -202,15 +206,15 @@ FUNCTION void decode(const unsigneds *word, reals *v)
     if (at % 32 + field_width(order_of(pair)) > 32)
       field |= word[at / 32 + 1] << (32 - at % 32);
     at += field_width(order_of(pair));
-    EACH_OF(half_, 2) {
-      const int n = half_ ? 63 - pair : pair;
+    EACH_OF(second, 2) {
+      const int n = second ? 63 - pair : pair;
       const unsigneds levels = 1 << width[order_of(n)];
       reals x = CONVERTED(reals, (integers)((field & (levels - 1)) - (levels >> 1)));
       real unit = 1;
-      EACH_OF(round_, REFINEMENTS) {
-        const unsigneds byte = word[2 * MEAN_WIDTH + 16 * round_ + n / 4] >> 8 * (n % 4) & 255;
+      EACH_OF(byte, REFINEMENTS) {
+        const unsigneds more = word[2 * MEAN_WIDTH + 16 * byte + n / 4] >> 8 * (n % 4) & 255;
         unit /= FINER;
-        x += unit * CONVERTED(reals, (integers)byte - 128);
+        x += unit * CONVERTED(reals, (integers)more - 128);
       }
       v[n] = x * step;
       field >>= width[order_of(n)];
@@ -237,7 +241,11 @@ FUNCTION struct side side_of(long block, long points, long stride)
   return s;
 }
 
-#define LANE_OF(v, n, lane) ((real *)(v))[(n) * LANES + (lane)]
+/* A CPU fetches the next strip while it works on this one. It is much quicker to do so in the order of
+   memory, a little with each vector of blocks, than to fetch the same blocks of that strip. */
+#define FETCH_WORDS(n) FETCH(packed + WORDS * length + (WORDS - 1) * first + (n) * LANES)
+#define FETCH_VALUES(n) FETCH(grid + x.place[(n) / 8] + y.place[0] + 8 * (e.sy + first) + (n) % 8 * LANES)
+
 #define FIND_BLOCKS \
   const long length = blocks_a_strip(e), across = NDIM == 3 ? blocks_along(e.ny) : 1; \
   const int count = length - first < LANES ? length - first : LANES; \
@@ -245,6 +253,9 @@ FUNCTION struct side side_of(long block, long points, long stride)
   reals v[64]; \
   unsigneds word[WORDS]; \
   packed += strip * WORDS * length + first
+
+/* In 2-D, neighbouring blocks lie one after another along a row. They are copied, and then dealt to the lanes. */
+#define LANE_OF(n, lane) ((real *)v)[(n) * LANES + (lane)]
 
 /* Compresses a strip's blocks from `first` on. For each block, `sums` holds the largest step so far,
    and the squares of `encode` in units of that step, so that no amplitude can overflow them. */
@@ -254,24 +265,24 @@ FUNCTION void compress_blocks(GLOBAL const real *grid, GLOBAL unsigned *packed, 
   FIND_BLOCKS;
 #if NDIM == 3
   const struct side y = side_of(strip % across, e.ny, e.sy);
-  EACH_OF(n, 64) {
-    GLOBAL const real *place = grid + x.place[n / 8] + y.place[n % 8] + first;
-    FETCH_AHEAD(place + 8 * e.sy);
-    v[n] = LOADED(reals, place);
-  }
+  EACH_OF(n, 64) FETCH_VALUES(n), v[n] = LOADED(reals, grid + x.place[n / 8] + y.place[n % 8] + first);
 #else
+  real rows[8][8 * LANES];
   for (int l = 0; l < LANES; l++) {
     const struct side y = side_of(first + l, e.ny, 1);
     if (e.ny >= 8)  /* or a compiler would gather them, which is several times as slow */
-      EACH_OF(n, 64) LANE_OF(v, n, l) = grid[x.place[n / 8] + y.place[0] + n % 8];
+      EACH_OF(n, 64) rows[n / 8][8 * l + n % 8] = grid[x.place[n / 8] + y.place[0] + n % 8];
     else
-      EACH_OF(n, 64) LANE_OF(v, n, l) = grid[x.place[n / 8] + y.place[n % 8]];
+      EACH_OF(n, 64) rows[n / 8][8 * l + n % 8] = grid[x.place[n / 8] + y.place[n % 8]];
   }
+  for (int i = 0; i < 8; i++)
+    EACH_LANE(l)
+      EACH_OF(j, 8) LANE_OF(8 * i + j, l) = rows[i][8 * l + j];
 #endif
   reals squares[2];
   const reals step = encode(v, word, squares);
   EACH_OF(n, WORDS) {
-    FETCH_AHEAD(packed + (n + WORDS) * length);
+    FETCH_WORDS(n);
     STORE(packed + n * length, count, word[n]);
   }
 
@@ -289,25 +300,28 @@ FUNCTION void decompress_blocks(GLOBAL real *grid, GLOBAL const unsigned *packed
                                 long strip, long first)
 {
   FIND_BLOCKS;
-  EACH_OF(n, WORDS) {
-    FETCH_AHEAD(packed + (n + WORDS) * length);
-    word[n] = LOADED(unsigneds, packed + n * length);
-  }
+  EACH_OF(n, WORDS) FETCH_WORDS(n), word[n] = LOADED(unsigneds, packed + n * length);
   decode(word, v);
 #if NDIM == 3
   const struct side y = side_of(strip % across, e.ny, e.sy);
   EACH_OF(n, 64) {
-    GLOBAL real *place = grid + x.place[n / 8] + y.place[n % 8] + first;
-    FETCH_AHEAD(place + 8 * e.sy);
+    FETCH_VALUES(n);
     if (n / 8 >= x.first_own && n % 8 >= y.first_own)
-      STORE(place, count, v[n]);
+      STORE(grid + x.place[n / 8] + y.place[n % 8] + first, count, v[n]);
   }
 #else
+  real rows[8][8 * LANES];
+  for (int i = 0; i < 8; i++)
+    EACH_LANE(l)
+      EACH_OF(j, 8) rows[i][8 * l + j] = LANE_OF(8 * i + j, l);
   for (int l = 0; l < count; l++) {
     const struct side y = side_of(first + l, e.ny, 1);
-    EACH_OF(n, 64)
-      if (n / 8 >= x.first_own && n % 8 >= y.first_own)
-        grid[x.place[n / 8] + y.place[7] - 7 + n % 8] = LANE_OF(v, n, l);
+    if (!x.first_own && !y.first_own)
+      EACH_OF(n, 64) grid[x.place[n / 8] + y.place[0] + n % 8] = rows[n / 8][8 * l + n % 8];
+    else
+      EACH_OF(n, 64)
+        if (n / 8 >= x.first_own && n % 8 >= y.first_own)
+          grid[x.place[n / 8] + y.place[n % 8]] = rows[n / 8][8 * l + n % 8];
   }
 #endif
 }

@@ -16,13 +16,22 @@ typedef long long_integers VECTOR_OF(long);
 #else
 #define UNROLLED
 #endif
-#define CHOSEN(condition, a, b) ((b) ^ (((a) ^ (b)) & (condition)))
 #define CONVERTED(type, vector) __builtin_convertvector(vector, type)
 /* A load may overhang a strip, since every array has slack. A store may not. */
 #define LOADED(type, place) ({ type v_; __builtin_memcpy(&v_, place, sizeof v_); v_; })
 #define STORE(place, count, vector) do { const __typeof__(vector) v_ = (vector); \
   if (count == LANES) __builtin_memcpy(place, &v_, sizeof v_); \
   else __builtin_memcpy(place, &v_, count * sizeof v_[0]); } while (0)
-/* The hardware cannot follow 64 rows at once. */
-#define FETCH_AHEAD(place) __builtin_prefetch(place, 0, 2)
+#define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
+#define FETCH(place) __builtin_prefetch(place, 0, 2)
+
+FUNCTION integers greater(integers a, integers b)
+{
+#ifdef __AVX2__  /* gcc does not find this instruction by itself */
+  __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+  return a;
+#else
+  return b ^ ((a ^ b) & (a > b));
+#endif
+}
 #endif
