@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from seisbench.compiler.arrays import ILLUMINATION
 from seisbench.earth.damping import Indices
 from seisbench.machine.world import Groups, World
 from seisbench.measure.run import Bench
@@ -21,11 +22,12 @@ from seisbench.planning.windows import moved
 from seisbench.runtime.domain import overlap
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
-from seisbench.studies.survey.imaging import fade, mute, shot_image
+from seisbench.studies.survey.imaging import STACKED, fade, mute, shot_image
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
 from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
 from seisbench.studies.survey.stack import Tile
+from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.traces import Shot, Traces
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload
 from seisbench.workloads.workload import Inputs, Timing
@@ -56,6 +58,8 @@ class Crew:
         self._group, self._number = groups.own, groups.number
         self._journal, self._data = journal, data
         self._loader = Loader(plan, self.propagator)
+        is_migration = plan.case.task == "rtm"
+        self._image = shot_image(plan, self.propagator.domain) if is_migration else None
         self._tiles: list[Tile] = []
         """Those of the latest shot, which are all that the group has room to hold."""
 
@@ -173,7 +177,7 @@ class Crew:
             _leave_residual(own, observed, self._plan.time.recorded, self._data.first_recorded)
             norms.update(mute(own, self.propagator, aimed, self._direct_speed(aimed)))
 
-        timing = workload.execute(residual)
+        timing = workload.execute(residual, self._image)
         assert timing.gradient
         passes = {
             "forward": timing.gradient.forward_s,
@@ -215,8 +219,10 @@ class Crew:
     def _add_to_stack(self, shot: int, firing: int, keeper: Keeper) -> None:
         """The group's ranks share out the tiles."""
         plan, stack, fields = self._plan, self._journal.stack, self._workload.outputs()
-        if plan.case.task == "rtm":
-            fields = shot_image(self.propagator, fields)
+        if self._image:
+            arrays = next(iter(fields.values())).array, self.propagator.loops.buffer(ILLUMINATION)
+            spread = (SpreadField(self.propagator.domain, array) for array in arrays)
+            fields = dict(zip(STACKED, spread, strict=True))
         if self._moves_on(shot):  # unless it was not foreseen, this finds nothing left to write
             keeper.write_behind()
             keeper.wait()
@@ -228,7 +234,7 @@ class Crew:
             boxes = moved(part, to_grid), moved(covered, to_grid)
             values: dict[str, Any] = {n: each.part(*boxes, holder) for n, each in fields.items()}
             if holder == self._group.rank:
-                if plan.case.task == "rtm" and plan.windows.move:
+                if self._image and plan.windows.move:
                     values["image"] *= fade(plan.windows, shot, part)
                 keeper.add(term, tile, part, values)
 

@@ -1,5 +1,6 @@
 """What imaging does besides a gradient: the mutes, each shot's image, the filter and the mask."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
@@ -8,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.case.values import mute_points
-from seisbench.compiler.arrays import ILLUMINATION
 from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.earth.water import water_column
 from seisbench.planning.plan import Plan
 from seisbench.planning.windows import Windows
-from seisbench.runtime.domain import blocks, grown, overlap
-from seisbench.workloads.solver.fields import SpreadField
+from seisbench.runtime.domain import Domain, blocks, grown, overlap
+from seisbench.workloads.solver.medium import Blend
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.traces import Shot
 
@@ -89,27 +89,18 @@ def mute_first_arrivals(traces: NDArray[Any], plan: Plan, wavelet: Array, arriva
         samples *= fade.take(row + 1 - delays, mode="clip")
 
 
-def shot_image(
-    propagator: Propagator, gradients: Mapping[str, SpreadField]
-) -> dict[str, SpreadField]:
+def shot_image(plan: Plan, domain: Domain) -> Blend:
     """How much the misfit falls as ln vp rises at each point, with the other fields held.
 
-    That is one image for every problem, positive where the rock is faster than the model. It is
-    written over the first gradient.
+    That is one image for every problem, positive where the rock is faster than the model.
     """
-    domain, equation = propagator.domain, propagator.plan.equation
-    by_parameter = {
-        name: gradients[equation.label("gradient", name)].array
-        for name in propagator.medium.parameter_names
-    }
-    image = next(iter(by_parameter.values()))
-    # Round a window, the layer at the sides holds the model too.
-    own = (*domain.box[:-1], overlap(domain.box, domain.physical)[-1])
+    equation = plan.equation
     # A gradient counts a snapshot for each of its steps, and the illumination counts it once.
-    scale = 1 / (2 * _NUDGE * propagator.plan.case.snapshot_every)
+    scale = 1 / (2 * _NUDGE * plan.case.snapshot_every)
 
-    def image_block(box: Box, medium: Fields) -> None:
-        local, vp = domain.local(box), medium["vp"]
+    @np.errstate(all="ignore")
+    def image(medium: Fields, gradients: Fields) -> Array:
+        vp = medium["vp"]
         slower, faster = (
             equation.parameters({**medium, "vp": vp * factor})
             for factor in (1 - _NUDGE, 1 + _NUDGE)
@@ -117,15 +108,11 @@ def shot_image(
         # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots
         # hold rates of strain.
         balance = scale * vp**2 if equation.second_order else scale / vp**2
-        with np.errstate(all="ignore"):
-            falls = (
-                g[local] * ((slower[n] - faster[n]) * balance) for n, g in by_parameter.items()
-            )
-            image[local] = reduce(np.add, falls)
+        return reduce(np.add, (gradients[n] * ((slower[n] - faster[n]) * balance) for n in slower))
 
-    propagator.medium.in_blocks(own, image_block, propagator.team)
-    arrays = (image, propagator.loops.buffer(ILLUMINATION))
-    return {name: SpreadField(domain, a) for name, a in zip(STACKED, arrays, strict=True)}
+    own = overlap(domain.box, domain.physical)
+    # Round a window, the layer at the sides holds the model too.
+    return Blend((*domain.box[:-1], own[-1]) if plan.windows.move else own, image)
 
 
 def fade(windows: Windows, shot: int, box: Box) -> Array:
@@ -171,8 +158,14 @@ def finished(
 
 def _sharpened(values: Array, spacing: tuple[float, ...]) -> Array:
     """Minus the Laplacian, which removes the smooth noise of waves that travel the same way."""
-    image = np.zeros_like(values)
-    for axis, step in enumerate(spacing):
-        # On a face of the grid, the derivative across it is left out.
-        image[(slice(None),) * axis + (slice(1, -1),)] -= np.diff(values, 2, axis) / step**2
-    return image
+    flat, weights = values.ravel(), [step**-2 for step in spacing]
+    image, beside = flat * (2 * sum(weights)), np.empty(values.shape)
+    for axis, weight in enumerate(weights):
+        # NumPy is several times as quick along one flat array. That spoils only the faces.
+        apart = math.prod(values.shape[axis + 1 :])
+        np.add(flat[: -2 * apart], flat[2 * apart :], out=beside.ravel()[apart:-apart])
+        for face in (0, -1):  # on a face of the grid, the derivative across it is left out
+            beside.swapaxes(0, axis)[face] = 2 * values.swapaxes(0, axis)[face]
+        beside *= weight
+        image -= beside.ravel()
+    return image.reshape(values.shape)

@@ -48,7 +48,8 @@ def finish_stack(
         return {name: sum_of_squares(values) for name, values in fields.items()}
 
     squares = dict.fromkeys(product.names, 0.0)
-    with team.pool(min(team.placement.threads, STACK_WRITERS), "finishing") as threads:
+    # One thread more than there are cores keeps them busy while it waits for the disk.
+    with team.pool(min(team.placement.threads + 1, STACK_WRITERS), "finishing") as threads:
         light = sum(threads.map(light_in, own)) if ILLUMINATION_SUM in stack.names else 0.0
         mean_light = sum(job.allgather(light)) / math.prod(stack.grid)
         for of_tile in threads.map(finish, own):

@@ -11,7 +11,7 @@ import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,16 +82,20 @@ class Tiles:
     def read(
         self, written: set[Tile], name: str, box: Box, unwritten: Mapping[Tile, Sums] = {}
     ) -> NDArray[Any]:
-        values = np.zeros(tuple(map(len, box)), self.dtype)
-        for tile in self.touching(box):
+        """It may be a view of what is `unwritten`."""
+        tiles = self.touching(box)
+        if len(tiles) == 1 and tiles[0] not in written and tiles[0] in unwritten:
+            sums = unwritten[tiles[0]].arrays[name]
+            return sums[window(sums.shape, self.box(tiles[0]), box)]
+        values = np.empty(tuple(map(len, box)), self.dtype)
+        for tile in tiles:
             whole, file = self.box(tile), self.file(tile)
             part = overlap(whole, box)
             planes, *rest = window(file.shape, whole, part)
-            total = values[window(values.shape, box, part)]
-            if tile in written:
-                total[:] = file.open()[name][planes][:, *rest]
+            terms = [file.open()[name][planes][:, *rest]] if tile in written else []
             if tile in unwritten:
-                total += unwritten[tile].arrays[name][planes, *rest]
+                terms.append(unwritten[tile].arrays[name][planes, *rest])
+            values[window(values.shape, box, part)] = reduce(np.add, terms) if terms else 0
         return values
 
     def open(self, written: set[Tile]) -> dict[str, Field]:

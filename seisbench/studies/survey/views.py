@@ -52,6 +52,7 @@ def views(plan: Plan, propagator: Propagator, shot: int) -> Mapping[str, Field]:
     across, *_, down = section = moved((box[0], *line, box[-1]), to_grid)
     if (wave := field.part(section, plan.setting.physical)) is None:
         return {}
+    wave = wave.copy()  # the shots will overwrite the wavefield
 
     def waves(planes: range) -> NDArray[Any]:
         values, own = np.zeros((len(planes), len(down)), dtype), np.array(planes) - box[0].start

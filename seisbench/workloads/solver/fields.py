@@ -61,8 +61,11 @@ class SpreadField:
 
         The rest repeats the edge of that, so a gradient's values there are added to the edge's.
         That makes it the derivative with respect to the model as the user gave it.
+        Of any other field, a lone rank gets a view.
         """
         if not self.is_gradient:
+            if self.domain.world.size == 1 and overlap(wanted, self.domain.box) == wanted:
+                return self.array[self.domain.local(wanted)]
             return self._gathered(wanted, to)
         box = tuple(
             range(0 if s.start == all_.start else s.start, n + 1 if s.stop == all_.stop else s.stop)

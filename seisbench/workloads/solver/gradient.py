@@ -24,7 +24,7 @@ from seisbench.record import Gradient
 from seisbench.runtime.domain import grown
 from seisbench.runtime.phases import add_to
 from seisbench.workloads.solver.fields import SpreadField, gradient_box
-from seisbench.workloads.solver.medium import store
+from seisbench.workloads.solver.medium import Blend, store
 from seisbench.workloads.solver.propagator import Propagator, Timers
 from seisbench.workloads.solver.snapshots import Traffic, open_stream, summarise_snapshots
 
@@ -106,7 +106,7 @@ class AdjointState:
         passes.traffic.update(self._stream.traffic() if self._stream else {})
         return passes
 
-    def finish(self) -> None:
+    def finish(self, blend: Blend | None = None) -> None:
         """Turn the images into the gradient of each parameter.
 
         In that, each snapshot counts for all the steps that it stands for.
@@ -118,14 +118,19 @@ class AdjointState:
         propagator.memory.download({f"image of {name}": image for name, image in images.items()})
         images.pop(ILLUMINATION.name, None)
         arrays = {name: field.array for name, field in self.gradients.items()}
+        first, where = next(iter(arrays)), blend.box if blend else gradient_box(domain)
 
         def finish_block(block: Box, fields: Fields) -> None:
             box = grown(block, 1)
             local = domain.local(box)
             sums = {name: _weighed(each[local], self._every, box) for name, each in images.items()}
-            store(arrays, domain, block, equation.gradient(medium.completed(fields, box), sums))
+            gradients = equation.gradient(medium.completed(fields, box), sums)
+            if blend:
+                store({first: arrays[first]}, domain, block, {first: blend.of(fields, gradients)})
+            else:
+                store(arrays, domain, block, gradients)
 
-        medium.in_blocks(gradient_box(domain), finish_block, propagator.team, margin=1)
+        medium.in_blocks(where, finish_block, propagator.team, margin=1)
 
     def summary(self, passes: Passes, finishing_s: float) -> Gradient:
         """The record's part for one gradient, with this rank's seconds. Collective.

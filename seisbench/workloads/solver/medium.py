@@ -3,6 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,15 @@ Change = Pattern | Model
 """A change of each parameter. A `Model` covers the physical grid, and its edges are extended."""
 
 _PLANE_STRENGTH, _PLANE_DEPTH = 0.1, 25
+
+
+@dataclass(frozen=True)
+class Blend:
+    """One field that is wanted instead of the gradients. It takes the place of the first."""
+
+    box: Box
+    of: Callable[[Fields, Fields], Array]
+    """It gets the model's fields and the gradients."""
 
 
 def on_padded_grid(model: Model, setting: Setting, box: Box) -> Fields:

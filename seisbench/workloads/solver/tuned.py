@@ -18,7 +18,7 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.runtime.time_loop import HALO_TIMERS
 from seisbench.workloads.solver.fields import SpreadField
-from seisbench.workloads.solver.medium import default_perturbation
+from seisbench.workloads.solver.medium import Blend, default_perturbation
 from seisbench.workloads.solver.propagator import Propagator, Timers
 from seisbench.workloads.solver.traces import Shot
 from seisbench.workloads.workload import OUTPUT_ROLES, Cost, Inputs, Timing, Workload
@@ -180,7 +180,7 @@ class TunedGradient(TunedWorkload):
             self.propagator.close()  # or MPI's complaints of open requests would bury the error
             raise
 
-    def execute(self, data: "Data | None" = None) -> Timing:
+    def execute(self, data: "Data | None" = None, blend: Blend | None = None) -> Timing:
         """`data` takes the place of the inputs' own."""
         propagator = self.propagator
         propagator.reset(self.inputs.initial)
@@ -189,7 +189,7 @@ class TunedGradient(TunedWorkload):
             passes = self._adjoint_state.correlate(data or self.inputs.data)
         self.traffic = propagator.loops.traffic.copy()
         start = time.perf_counter()
-        self._adjoint_state.finish()
+        self._adjoint_state.finish(blend)
         finishing = time.perf_counter() - start
 
         again = (+passes.recomputed_steps).items()
