@@ -165,6 +165,9 @@ def slabs(
 def blocks(box: Box) -> Iterator[Box]:
     """Bundles of whole columns, so small that NumPy's temporaries stay in a core's cache."""
     *across, down = box
-    side = max(round((_BLOCK_POINTS / len(down)) ** (1 / len(across))), 1)
-    cuts = ([span[n : n + side] for n in range(0, len(span), side)] for span in across)
+    columns, cuts = _BLOCK_POINTS / len(down), []
+    for axis, span in enumerate(across):
+        side = min(max(round(columns ** (1 / (len(across) - axis))), 1), len(span))
+        cuts.append([span[n : n + side] for n in range(0, len(span), side)])
+        columns /= side
     return ((*each, down) for each in itertools.product(*cuts))

@@ -17,7 +17,7 @@ from seisbench import SeisbenchError, run_survey
 from seisbench.errors import CannotRunError
 from seisbench.results.owners import Owner
 from seisbench.studies.survey.keeping import Keeper
-from seisbench.studies.survey.stack import Stack
+from seisbench.studies.survey.stack import Stack, Sums
 from seisbench.workloads.solver.gradient import AdjointState
 
 pytestmark = pytest.mark.slow
@@ -141,6 +141,20 @@ def test_a_shot_that_is_in_some_of_its_tiles_counts_once(killed, monkeypatch, ap
     assert result.record.survey.misfit == pytest.approx(whole.record.survey.misfit, rel=1e-10)
 
 
+def test_a_tile_takes_sums_that_have_all_of_its_terms_or_none(tmp_path):
+    stack = Stack(tmp_path, ("sum",), (3, 2), (3, 2), np.dtype(float), terms=12)
+    for terms, value, total in [(0b11, 1, 1), (0b11, 1, 1), (0b1100, 2, 3), (0b1111 | 2**11, 7, 7)]:
+        stack.add((0, 0), Sums(terms, {"sum": np.full((3, 2), float(value))}))
+        assert (stack.load((0, 0)).arrays["sum"] == total).all()
+    with pytest.raises(CannotRunError, match="already has some of these shots"):
+        stack.add((0, 0), Sums(0b10001, {"sum": np.ones((3, 2))}))
+    assert stack.recover() == {(0, 0): 0b1111 | 2**11}
+    with stack.file((0, 0)).path.open("r+b") as file:
+        file.write(bytes(2))  # it now seems to have no terms
+    with pytest.raises(CannotRunError, match="damaged"):
+        stack.add((0, 0), Sums(0b10000, {"sum": np.ones((3, 2))}))
+
+
 def test_sigterm_keeps_the_shots_that_every_group_has_in_memory():
     case = CASE.replace(threads=1)
     assert survey(case, ranks=2, meddling="terminate_after_two_shots", status=None).returncode
@@ -153,8 +167,8 @@ def test_the_next_shot_runs_while_the_stack_is_written_and_the_clock_waits(monke
     add, finish, has_finished = Stack.add, AdjointState.finish, threading.Semaphore(0)
     writes = []
 
-    def finishing(state):
-        finish(state)
+    def finishing(*arguments):
+        finish(*arguments)
         has_finished.release()
 
     def slow(*arguments):

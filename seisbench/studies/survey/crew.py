@@ -223,7 +223,7 @@ class Crew:
             arrays = next(iter(fields.values())).array, self.propagator.loops.buffer(ILLUMINATION)
             spread = (SpreadField(self.propagator.domain, array) for array in arrays)
             fields = dict(zip(STACKED, spread, strict=True))
-        if self._moves_on(shot):  # unless it was not foreseen, this finds nothing left to write
+        if self._moves_on(shot):  # if that was foreseen, nothing is left to write
             keeper.write_behind()
             keeper.wait()
         self._tiles = self._tiles_of(shot)

@@ -27,7 +27,7 @@ from seisbench.studies.survey.journal import LEAVING, Journal, Tally
 from seisbench.studies.survey.stack import Sums, Tile
 
 WRITING_SHARE = 0.02
-"""Of a survey's time. The work that a killed launch loses is what takes 50 writes' time."""
+"""Of a survey's time. So a killed launch loses the shots of about 50 times a write's time."""
 _FIRST_GUESS_BYTES_PER_S = 2e8
 _NOTICE_S, _POLL_S, _PATIENCE_S = 0.5, 0.05, 20.0  # Slurm kills 30 s after its SIGTERM
 
@@ -42,7 +42,7 @@ class Keeper:
         self._groups, self._team = groups, team
         self._sums: dict[Tile, Sums] = {}
         self._gathers: dict[int, Mapping[str, NDArray[Any]]] = {}
-        self._tallies: deque[Tally] = deque()
+        self._tallies: list[Tally] = []
         self._lock = threading.Lock()
         self._behind: Future[None] | None = None
         self._held_since = time.perf_counter()
@@ -52,14 +52,14 @@ class Keeper:
         """`values` cover `part` of the tile."""
         if self._stacked.get(tile, 0) >> term & 1:
             return
-        box, names = self._stack.box(tile), self._stack.names
-        shape = tuple(map(len, box))
+        # A lone rank goes on from the file's sum, so that when it writes changes no rounding.
+        begin = self._stack.load if self._groups.job.size == 1 else self._stack.zeros
         with self._lock:
             # It is taken out meanwhile, so that an interrupt cannot leave half a term to write.
-            held = self._sums.pop(tile, None) or Sums(0, {name: np.zeros(shape) for name in names})
+            held = self._sums.pop(tile, None) or begin(tile)
             with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
                 for name, total in held.arrays.items():
-                    total[window(shape, box, part)] += values[name]
+                    total[window(total.shape, self._stack.box(tile), part)] += values[name]
             self._sums[tile] = Sums(held.terms | 1 << term, held.arrays)
 
     def put(self, shot: int, gather: Mapping[str, NDArray[Any]]) -> None:
@@ -97,7 +97,7 @@ class Keeper:
 
     @contextmanager
     def unwritten(self) -> Iterator[Mapping[Tile, Sums]]:
-        """What the files lack. Nothing is written meanwhile."""
+        """The tiles that are ahead of their files. Nothing is written meanwhile."""
         with self._lock:
             yield self._sums
 
@@ -107,7 +107,7 @@ class Keeper:
         A launcher kills all ranks once one has ended, so each stays until the others have written.
         """
         folder = self._journal.folder
-        with suppress(OSError, SeisbenchError):
+        with suppress(Exception):  # nothing must hide why it ends, or keep it from ending
             (mark := folder / f"{LEAVING}{new_id()}").touch()
             try:
                 self._write()
@@ -124,10 +124,10 @@ class Keeper:
             self._stack.add(tile, self._sums[tile])
             del self._sums[tile]
 
+        if not (self._tallies or self._sums):
+            return
         with self._lock, ctrl_c.held_back():
             start, finished, tiles = time.perf_counter(), len(self._tallies), deque(self._sums)
-            if not (finished or tiles):
-                return
             # Groups that write together start at different tiles, and so need not wait their turn.
             tiles.rotate(self._groups.number)
             with self._team.pool(STACK_WRITERS, "stacking") as writers:
@@ -136,5 +136,6 @@ class Keeper:
                 self._journal.gather(shot).write(self._gathers[shot])
                 del self._gathers[shot]
             if finished:
-                self._journal.commit([self._tallies.popleft() for _ in range(finished)])
+                self._journal.commit(self._tallies[:finished])
+                del self._tallies[:finished]
             self._write_s = time.perf_counter() - start

@@ -80,7 +80,7 @@ def all_gathers(plan: Plan, journal: Journal) -> dict[str, Field]:
 def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
     """The gathers of these shots, and the tiles that any window reaches.
 
-    Each tile is there as a sum and as finished, and each group drafts one at a time.
+    Each tile is there as a sum and as finished, and each rank may be drafting a few.
     """
     traces = int(plan.geometry.receiver_counts()[list(gathered)].sum())
     total, stack = gather_bytes(plan.equation, traces, plan.time.samples), stack_of(plan, Path())
@@ -88,7 +88,7 @@ def journal_bytes(plan: Plan, gathered: Iterable[int]) -> int:
         product = _product_of(plan, stack)
         tiles = stack.reached_by(plan.windows)
         total += sum(kind.file(tile).nbytes for tile in tiles for kind in (stack, product))
-        total += plan.groups * stack.file(tiles[0]).nbytes
+        total += min(STACK_WRITERS * plan.job_ranks, len(tiles)) * stack.file(tiles[0]).nbytes
     return total
 
 

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -67,10 +66,10 @@ class OpenSurvey:
         inputs: dict[str, InputFile],
         data: ShotData,
         given: GivenData | None,
-        results: Path | None,
+        home: Home,
     ) -> None:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
-        self._journal, self._inputs, self._given, self._results = journal, inputs, given, results
+        self._journal, self._inputs, self._given, self._home = journal, inputs, given, home
         self._data, self._shots = data, range(prepared.plan.shots)
         self._earlier, self._stacked = job.from_root(journal.recover)
         self._keeper: Keeper | None = None
@@ -104,7 +103,7 @@ class OpenSurvey:
 
     def rescue(self) -> None:
         """Write the finished shots that are still in memory. It is not collective."""
-        if self._keeper:
+        if self._keeper and self._home.outlives_errors:
             self._keeper.rescue()
 
     def _check_room(self) -> list[int]:
@@ -113,8 +112,8 @@ class OpenSurvey:
         missing = [] if plan.case.observed else sorted({*self._left} - journal.gathered_shots())
         stacked = sum(journal.stack.file(tile).nbytes for tile in journal.stack.written())
         needs = [(journal.folder.parent, products.journal_bytes(plan, missing) - stacked)]
-        if self._results:
-            needs.append((self._results, products.results_bytes(plan)))
+        if self._home.results:
+            needs.append((self._home.results, products.results_bytes(plan)))
         products.check_room(needs)
         return [] if plan.case.task == "model" else missing
 
@@ -236,7 +235,7 @@ def open_survey(
     with own_folder(home, key, job) as folder:
         journal = Journal(folder, plan)
         data = observed or OwnData(journal)
-        survey = OpenSurvey(prepared, job, journal, inputs, data, given, home.results)
+        survey = OpenSurvey(prepared, job, journal, inputs, data, given, home)
         try:
             yield survey
         except BaseException:

@@ -11,7 +11,7 @@ import math
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,20 +82,19 @@ class Tiles:
     def read(
         self, written: set[Tile], name: str, box: Box, unwritten: Mapping[Tile, Sums] = {}
     ) -> NDArray[Any]:
-        """It may be a view of what is `unwritten`."""
-        tiles = self.touching(box)
-        if len(tiles) == 1 and tiles[0] not in written and tiles[0] in unwritten:
-            sums = unwritten[tiles[0]].arrays[name]
-            return sums[window(sums.shape, self.box(tiles[0]), box)]
-        values = np.empty(tuple(map(len, box)), self.dtype)
-        for tile in tiles:
+        """Tiles that are `unwritten` take the place of their files. It may be a view of one."""
+        parts: dict[Box, NDArray[Any]] = {}
+        for tile in (each for each in self.touching(box) if each in written or each in unwritten):
             whole, file = self.box(tile), self.file(tile)
             part = overlap(whole, box)
             planes, *rest = window(file.shape, whole, part)
-            terms = [file.open()[name][planes][:, *rest]] if tile in written else []
-            if tile in unwritten:
-                terms.append(unwritten[tile].arrays[name][planes, *rest])
-            values[window(values.shape, box, part)] = reduce(np.add, terms) if terms else 0
+            arrays = unwritten[tile].arrays if tile in unwritten else file.open()
+            parts[part] = arrays[name][planes][:, *rest]
+        if box in parts:
+            return parts[box]
+        values = np.zeros(tuple(map(len, box)), self.dtype)
+        for part, own in parts.items():
+            values[window(values.shape, box, part)] = own
         return values
 
     def open(self, written: set[Tile]) -> dict[str, Field]:
@@ -106,23 +105,32 @@ class Tiles:
 
 
 class Stack(Tiles):
+    def zeros(self, tile: Tile) -> Sums:
+        arrays = np.zeros((len(self.names), *self.file(tile).shape))
+        return Sums(0, dict(zip(self.names, arrays, strict=True)))
+
+    def load(self, tile: Tile) -> Sums:
+        file = self.file(tile)
+        with explained(file.path):
+            if not file.path.exists():
+                return self.zeros(tile)
+            if not file.is_sound():  # a new checksum would hide the damage
+                raise OSError("it has been damaged")
+            return Sums(self._terms_in(tile), {name: old[:] for name, old in file.open().items()})
+
     def add(self, tile: Tile, new: Sums) -> None:
+        """`new` has either none of the file's terms, or all of them."""
         file = self.file(tile)
         with explained(file.path), atomic.draft_of(file.path, shared=True, copies=False) as draft:
-            terms, totals = new
-            if file.path.exists():
-                if not file.is_sound():  # a new checksum would hide the damage
-                    raise OSError("it has been damaged")
-                before, totals = self._terms_in(tile), {n: f[:] for n, f in file.open().items()}
-                # It has all of them if a write was interrupted just as it ended.
-                if before & terms not in (0, terms):
+            old = self.load(tile)
+            if old.terms & ~new.terms:
+                if old.terms & new.terms:
                     raise OSError("it already has some of these shots")
-                if not before & terms:
-                    with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
-                        for name, total in totals.items():
-                            total += new.arrays[name]
-                terms |= before
-            file.write_draft(draft, totals, terms.to_bytes(file.header_bytes, "little"))
+                with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
+                    for name, total in old.arrays.items():
+                        total += new.arrays[name]
+                new = Sums(old.terms | new.terms, old.arrays)
+            file.write_draft(draft, new.arrays, new.terms.to_bytes(file.header_bytes, "little"))
 
     def recover(self) -> dict[Tile, int]:
         """The terms that each tile has.
