@@ -301,22 +301,33 @@ class SeaFloor:
         self.reach = order // 2 if setting.wets_a_solid else 1
 
     def coefficients(self, mu: Array) -> Fields:
-        """For each order but the least, 1 where a cell's shear stencils lie in the solid."""
-        masks = {}
+        """`fit` is 1 where a cell's longest shear stencils lie in the solid.
+
+        It is −1 where only those of order 4 do, and else 0. One array thus serves three orders.
+        """
+        fit = np.zeros(mu.shape)
         for order in self._orders[1:]:
             fits, offsets = mu > 0, range(1 - order // 2, 1 + order // 2)
             for axis in range(mu.ndim):
                 fits = np.logical_and.reduce([np.roll(fits, -n, axis) for n in offsets])
-            masks[f"fits{order}"] = fits.astype(float)
-        return masks
+            fit[fits] = 1 if order == self._orders[-1] else -1
+        return {"fit": fit} if self._orders[1:] else {}
 
     def of_velocity(self, s: Scheme, difference: Difference, velocity: Expr) -> Expr:
-        return sum(share * difference(velocity, order) for order, share in self._shares(s))
+        """That of the least order, and what each higher one adds where it fits."""
+        return difference(velocity, self._orders[0]) + sum(
+            fits * (difference(velocity, order) - difference(velocity, lower))
+            for lower, order, fits in self._steps(s)
+        )
 
     def of_stress(self, s: Scheme, difference: Difference, stress: Expr) -> Expr:
-        return sum(difference(share * stress, order) for order, share in self._shares(s))
+        return difference(stress, self._orders[0]) + sum(
+            difference(fits * stress, order) - difference(fits * stress, lower)
+            for lower, order, fits in self._steps(s)
+        )
 
-    def _shares(self, s: Scheme) -> list[tuple[int, Expr]]:
-        """Each order, with what is 1 where it is the highest that fits."""
-        fits = [1, *(s.coefficient(f"fits{order}") for order in self._orders[1:]), 0]
-        return [(order, fits[n] - fits[n + 1]) for n, order in enumerate(self._orders)]
+    def _steps(self, s: Scheme) -> list[tuple[int, int, Expr]]:
+        """Each order and the next, with what is 1 where the next one fits, and else 0."""
+        fit = s.coefficient("fit")
+        masks = [fit**2, fit * (fit + 1) / 2] if len(self._orders) > 2 else [fit]
+        return list(zip(self._orders, self._orders[1:], masks, strict=False))
