@@ -277,7 +277,7 @@ def components(stage: Stage) -> list[Stage]:
     for array in written:
         alone = stage.only([array])
         loads = stage.expressions.loads(r for p in alone.parts for r in p.update.values.values())
-        ties: set[object] = {x for x in loads if x.array.axis is None and x.offset != HERE}
+        ties: set[object] = {x for x in loads if x.array.needs_exchange and x.offset != HERE}
         ties |= {array} | (alone.reads_with_faces.keys() & written)
         tied = [group for group in groups if group[1] & ties]
         groups = [group for group in groups if group not in tied]
