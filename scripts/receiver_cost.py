@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What a carpet of 65,536 receivers between the nodes costs, over the stages of an acoustic step.
+"""What a carpet of 65,536 receivers costs, over the stages of an acoustic step.
 
 The step is that of `run` on a preset at 256³ and order 8: Devito's scheme, with its thin sponge.
 The carpets are in the physical scheme on the same grid. All take turns in one process, and a figure
@@ -29,9 +29,14 @@ TIMERS = {"forward": "receivers", "adjoint": "sources"}
 def carpets() -> dict[str, Array]:
     """In spacings."""
     line, random = np.linspace(0.3, SIZE - 1.3, SIZE), np.random.default_rng(0)
+    nodes = np.indices((SIZE, SIZE, 1)).reshape(3, -1).T + np.array([0.0, 0.0, 5.0])
     level = np.stack(np.meshgrid(line, line, 5.4, indexing="ij"), axis=-1).reshape(-1, 3)
     scattered = random.uniform((0, 0, 4), (SIZE - 1, SIZE - 1, 8), level.shape)
-    return {"A level lattice": level, "At random, over 4 cells of depth": scattered}
+    return {
+        "On the nodes": nodes,
+        "Between them, at one depth": level,
+        "At random, over 4 cells of depth": scattered,
+    }
 
 
 def seconds(workload: TunedWorkload) -> dict[str, float]:

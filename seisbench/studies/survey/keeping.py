@@ -28,6 +28,7 @@ from seisbench.studies.survey.stack import Sums, Tile
 
 WRITING_SHARE = 0.02
 """Of a survey's time. So a killed launch loses the shots of about 50 times a write's time."""
+_LONGEST_HELD_S = 1800.0  # one write that stalled must not put hours of work at risk
 _FIRST_GUESS_BYTES_PER_S = 2e8
 _NOTICE_S, _POLL_S, _PATIENCE_S = 0.5, 0.05, 20.0  # Slurm kills 30 s after its SIGTERM
 
@@ -75,7 +76,8 @@ class Keeper:
         """Whether to write, if there is room to go on without. Collective over the group."""
         held = sum(self._stack.file(tile).nbytes for tile in list(self._sums))
         write_s = self._write_s or held / _FIRST_GUESS_BYTES_PER_S
-        is_worth_it = WRITING_SHARE * (time.perf_counter() - self._held_since) >= write_s
+        held_s = time.perf_counter() - self._held_since
+        is_worth_it = WRITING_SHARE * held_s >= write_s or held_s > _LONGEST_HELD_S
         return all(self._groups.own.allgather(is_worth_it or not self._stack.names))
 
     def write_behind(self) -> None:
