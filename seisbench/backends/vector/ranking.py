@@ -33,7 +33,8 @@ _USABLE_SHARE_OF_CACHE = 0.6
 # Added where the last-level cache is slow. These values choose about the shapes that ran best on
 # two Xeons.
 _A_LINE_FETCHED_SLOWLY = 1.5
-_A_LINE_FETCHED_AGAIN = 2.5
+_A_LINE_FETCHED_AGAIN = 3.5
+_USABLE_SHARE_OF_QUICK_CACHE = 0.47
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
 _THREADS_THAT_MEMORY_FEEDS = 8
 _MOST_STARVED = 5
@@ -176,7 +177,7 @@ class Prices:
         """The share of the planes that a march reads again which have left the core's own cache."""
         quick, (planes, beyond) = self._node.quick_cache_bytes, part.live
         live = self._subdomain.row_bytes * (planes * rows + beyond)
-        return max(1 - _USABLE_SHARE_OF_CACHE * quick / live, 0) if quick else 0
+        return max(1 - _USABLE_SHARE_OF_QUICK_CACHE * quick / live, 0) if quick else 0
 
 
 def _part(stage: Stage, jam: int) -> _Part:
