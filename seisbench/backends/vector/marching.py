@@ -181,8 +181,7 @@ class _Touch(NamedTuple):
 
 def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
     stage = with_weights_folded(stage)
-    parts = sharing_rings(stage)
-    together = fused(stage) if len(parts) == 1 else None
+    together = fused(stage)
     stage = together.stage if together else stage
     rings = _rings(stage, is_fused=bool(together))
     # A region has few points, so further forms of its loops would mostly cost time to compile.
@@ -221,7 +220,8 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
         update = rows(together.loop, stage, _first_touches(stage, [together.loop]))
         update = replace(update, kept=kept, rings={r: range(1 - r.planes, 1) for r in rings})
         return March(stage, lead, "1", rings, (update,))
-    loops = [*((each, None) for each in stage.kept), *((part.update, part) for part in parts)]
+    loops: list[tuple[Statement, Stage | None]] = [(each, None) for each in stage.kept]
+    loops += [(part.update, part) for part in sharing_rings(stage)]
     first_touches = _first_touches(stage, [statement for statement, _ in loops]).items()
     each_loop = (
         rows(statement, part, (load for load, where in first_touches if where == place))
