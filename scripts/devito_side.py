@@ -93,6 +93,7 @@ class Migration:
 
     def tune(self) -> str:
         """Each shape is tried twice, on a few steps."""
+        self._modelled(0)  # it compiles, and gets the snapshots' pages
         for operator in (self._forward, self._backward):
             seconds = dict.fromkeys(BLOCKS, math.inf)
             for block in BLOCKS * 2:
@@ -103,13 +104,13 @@ class Migration:
             self._blocks[operator] = min(seconds, key=seconds.__getitem__)
         return f"blocks of {' and '.join(f'{x}x{y}' for x, y in self._blocks.values())}"
 
-    def modelled(self, shot: int, **parameters: Any) -> Array:
-        """The gather, in the receivers' own table. `parameters` replace the model's."""
+    def _modelled(self, shot: int) -> Array:
+        """The gather, in the receivers' own table."""
         geometry = self._plan.geometry
         self._source.coordinates.data[:] = geometry.sources[shot]
         self._receivers.coordinates.data[:] = geometry.receivers(shot)
         self._zero(*self._waves)
-        self._apply(self._forward, self._plan.steps, **parameters)
+        self._apply(self._forward, self._plan.steps)
         return np.asarray(self._receivers.data)[self._rows]
 
     def survey(self, folder: Path) -> dict[str, float]:
@@ -118,7 +119,7 @@ class Migration:
         self._seconds.clear()
         self._zero(self._image, self._light)
         for shot, source in enumerate(plan.geometry.sources):
-            residual = self.modelled(shot)
+            residual = self._modelled(shot)
             residual -= np.load(folder / f"{shot}.npy")
             nearest = np.rint(source / plan.setting.spacing).astype(int)
             speed = plan.model.read(tuple(range(n, n + 1) for n in nearest))["vp"].item()
@@ -144,8 +145,8 @@ class Migration:
         whole, mean = tuple(map(range, plan.model.shape)), float(light.mean(dtype=float))
         return finished(plan, STACKED, lambda name, _box: sums[name], whole, mean)["image"]
 
-    def _apply(self, operator: Any, steps: int, **given: Any) -> None:
-        plan, block = self._plan, self._blocks.get(operator, BLOCKS[0])
+    def _apply(self, operator: Any, steps: int) -> None:
+        plan, block, given = self._plan, self._blocks.get(operator, BLOCKS[0]), {}
         for name in (parameter.name for parameter in operator.parameters):
             if size := _BLOCK_SIZE.fullmatch(name):
                 given[name] = min(block["xy".index(size[1])], *plan.model.shape)
@@ -167,10 +168,8 @@ def check(plan: Plan) -> None:
         sys.exit("error: Devito's side is --task rtm of acoustic or tti, under --scheme devito")
     if case.boundary == "cpml":
         sys.exit("error: Devito's examples have no CPML; give both sides --boundary sponge")
-    if plan.job_ranks > 1 or case.observed or case.spread or case.aperture or case.mute:
-        sys.exit(
-            "error: Devito's side takes no --ranks, --observed, --spread, --aperture or --mute"
-        )
+    if plan.job_ranks > 1 or case.spread or case.aperture or case.mute:
+        sys.exit("error: Devito's side takes no --ranks, --spread, --aperture or --mute")
 
 
 def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
@@ -180,11 +179,9 @@ def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
     jit = DevitoJit(plan, open_backend(plan, world, prepared.placement).device, world)
     start = dataclasses.replace(plan, model=smoothed(plan, plan.model, plan.case.smooth))
     with jit.session():
-        true, smooth = (build_solver(each, world, None).model for each in (plan, start))
-        migration = Migration(plan, smooth, jit)
-        for shot in range(plan.shots):
-            np.save(folder / f"{shot}.npy", migration.modelled(shot, **true.physical_params()))
-        del true
+        migration = Migration(plan, build_solver(start, world, None).model, jit)
+        for shot, gather in enumerate(np.load(folder / "data.npz")["rec"]):
+            np.save(folder / f"{shot}.npy", gather)
         blocks, line = migration.tune(), "ready"
         for _ in range(rounds):
             input(f"{line}\n")

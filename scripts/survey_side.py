@@ -61,8 +61,6 @@ def seconds_a_shot(tallies: list[Any], ending: Any) -> dict[str, Any]:
 def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
     survey, case = survey_class(), case_of(keys)
     timed = survey._timed
-    if case.task == "model":
-        sys.exit("error: a whole shot needs an image to compare; give --task rtm or fwi")
 
     def in_turns(self: Any, *arguments: Any) -> Any:
         def say_and_wait(line: str) -> None:
@@ -78,7 +76,7 @@ def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
         return outcome
 
     survey._timed = in_turns
-    result = seisbench.run_survey(case, output=folder)
+    result = seisbench.run_survey(case, observed=dict(np.load(folder / "data.npz")), output=folder)
     if fields := {name: v for name, v in result.fields.items() if name not in PICTURES}:
         np.savez(folder / "fields.npz", **fields)
         print(json.dumps(result.record.reason), flush=True)

@@ -2,6 +2,9 @@
 
 Each side is a process that sets its survey up once, and then runs all its shots and their final sum
 whenever it has the turn. It is `survey_side.py` on some commit, or `devito_side.py`.
+
+The data are one made-up echo. In so short a run, the model's own reflectors would return none, and
+the images would be only rounding errors.
 """
 
 import json
@@ -18,14 +21,17 @@ import numpy as np
 from two_commits import CHECKOUT, rounds_of, started
 
 from seisbench import Case
-from seisbench.cli import survey
+from seisbench.case import DEFAULT_F0
 from seisbench.cli.options import typed_flags
+from seisbench.cli.survey import command
+from seisbench.earth.acquisition import ricker
+from seisbench.earth.presets import WATER_VP
+from seisbench.planning.survey import define_survey
 
 DEFAULT_FLAGS = (
     "--task rtm -so 8 -d 200 200 160 --steps 160 --shots 2 --snapshot-every 4 -a off "
-    "--scheme devito --smooth 500"
+    "--scheme devito --smooth 100"
 )
-"""The smoothing reaches the surface, so that even so short a shot leaves a residual to image."""
 SAME_IMAGE = 0.01
 
 _HEADING = (
@@ -47,9 +53,26 @@ def keys_of(*lines: str) -> dict[str, Any]:
     """From lines of flags, of which the later win."""
     keys: dict[str, Any] = {}
     for line in lines:
-        keys |= typed_flags(survey.command.make_context("survey", shlex.split(line)).params)
-    Case.from_mapping(keys)  # a mistake is refused before any side starts
-    return keys
+        keys |= typed_flags(command.make_context("survey", shlex.split(line)).params)
+    if keys["task"] == "model" or "observed" in keys:
+        raise click.UsageError(
+            "--shot brings its own data; give --task rtm or fwi, and no --observed"
+        )
+    return keys if "field" in keys else {"model": "layered"} | keys
+
+
+def save_echo(keys: dict[str, Any], folder: Path) -> None:
+    """From a flat reflector under water, whose apex comes after three quarters of the run."""
+    survey = define_survey(Case.from_mapping(keys))
+    geometry, f0 = survey.geometry, survey.case.f0 or DEFAULT_F0
+    times = survey.time.sample_interval * np.arange(survey.time.samples)
+    apex = max(0.75 * times[-1] - 1e3 / f0, 0)
+    echo = np.zeros((survey.shots, len(times), survey.receiver_count), survey.case.dtype)
+    for shot, gather in enumerate(echo):
+        offsets = np.linalg.norm(geometry.receivers(shot) - geometry.sources[shot], axis=1)
+        delays = np.hypot(apex, offsets / WATER_VP)
+        gather[:, : len(offsets)] = ricker(times[:, None] - delays, f0)
+    np.savez(folder / "data.npz", **dict.fromkeys(survey.equation.receivers(), echo))
 
 
 def sides_of(
@@ -71,6 +94,7 @@ def table(sides: Sequence[Side], ranks: int, rounds: int) -> Iterator[str]:
         folders = [stack.enter_context(TemporaryDirectory(prefix="seisbench-")) for _ in sides]
         processes = []
         for side, folder in zip(sides, folders, strict=True):
+            save_echo(side.keys, Path(folder))
             words = [side.script, json.dumps(side.keys), folder, str(rounds)]
             processes.append(stack.enter_context(started(words, side.tree, ranks)))
         times = [[*map(json.loads, lines)] for lines in rounds_of(processes, rounds)]
@@ -101,6 +125,6 @@ def _distance(fields: dict[str, Any], first: dict[str, Any]) -> float:
     """In L2, of the image or of the gradient that is furthest off."""
     norms = {name: np.linalg.norm(values.astype(float)) for name, values in first.items()}
     if not all(norms.values()):
-        raise click.ClickException("the image is zero; give a wider --smooth, or more --steps")
+        raise click.ClickException("the image is zero; give more --steps")
     apart = [np.linalg.norm(fields[n].astype(float) - first[n]) / norms[n] for n in first]
     return float(np.max(apart))

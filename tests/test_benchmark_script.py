@@ -25,8 +25,8 @@ def test_both_sides_are_timed_and_give_the_same_norms(other_side):
 
 
 def test_a_whole_shot_gives_devitos_image_and_other_flags_may_move_it():
-    shot = "-P acoustic -so 4 -d 60 40 --steps 200 --dt 2 --dtype float64 --smooth 100"
-    sides = ["--shot", shot, "--devito", "--also", "--smooth 90", "--rounds", "2"]
+    shot = "-P acoustic -so 4 -d 60 40 --steps 200 --dt 2 --dtype float64"
+    sides = ["--shot", shot, "--devito", "--also", "--smooth 300", "--rounds", "2"]
     heading, _, *rows = launch(
         [sys.executable, ROOT / "scripts/benchmark.py", *sides]
     ).stdout.splitlines()
