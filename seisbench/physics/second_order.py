@@ -21,7 +21,7 @@ class SecondOrderEquation(LinearisedEquation):
         return FreeSurface(self.setting)
 
     def parameters(self, medium: Fields) -> Fields:
-        return {"m": medium["vp"] ** -2}
+        return {"m": 1 / medium["vp"] ** 2}
 
     def coefficients(self, medium: Fields) -> Fields:
         return {"c": self.setting.dt**2 / medium["m"]}
@@ -87,4 +87,4 @@ class SecondOrderEquation(LinearisedEquation):
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         # The written adjoint, and so its image, is scaled by c; a derived one is not.
         scaled = self.uses_written_adjoint
-        return {"m": -image["contrast"] / (self.setting.dt**2 if scaled else medium["m"])}
+        return {"m": image["contrast"] / -(self.setting.dt**2 if scaled else medium["m"])}

@@ -73,13 +73,14 @@ class TTI(SecondOrderEquation):
         return second_order_limit(self.setting, peak["vp"] * self.anisotropy(peak))
 
     def coefficients(self, medium: Fields) -> Fields:
-        """The axis is held as its stereographic projection, which spares an array.
+        """The axis is held as its stereographic projection t, which spares an array.
 
-        Only its line matters, so the end that points down is taken.
+        The vector (t, ¼ − t²) lies along the axis, and has the length ¼ + t². The axis's lower end
+        is projected, so that t is at most ½.
         """
         theta, phi = medium["theta"], medium["phi"]
         azimuth = [np.cos(phi), np.sin(phi)] if self.setting.ndim == 3 else [np.ones(1)]
-        tilt = np.sin(theta) / (np.cos(theta) + np.copysign(1, np.cos(theta)))
+        tilt = np.sin(theta) / (np.cos(theta) + np.copysign(1, np.cos(theta))) / 2
         return {
             **super().coefficients(medium),
             "across": 1 + 2 * medium["epsilon"],
@@ -121,10 +122,8 @@ class TTI(SecondOrderEquation):
         if grid.is_physical:
             slope, divergence = (partial(surface.centred, vanishes=v) for v in (True, False))
             cell = s.profile("cell", grid.ndim - 1) if grid.free_surface else 1
-        # This n lies along the axis, and its length is 1 less its part in depth.
         tilts = [s.coefficient(f"tilt{axis}") for axis in grid.axes[:-1]]
-        down = (1 - sum(tilt**2 for tilt in tilts)) / 2
-        along = [sum(n * slope(s, f, i) for i, n in enumerate([*tilts, down])) for f in fields]
-        slopes = s.keep(*(cell / (1 - down) ** 2 * each for each in along))
-        n = dict(enumerate([*tilts, *s.keep(down)]))
+        squared = sum(tilt**2 for tilt in tilts)
+        n, length = dict(enumerate([*tilts, 0.25 - squared])), 0.25 + squared
+        slopes = s.keep(*(cell / length**2 * sum(n[i] * slope(s, f, i) for i in n) for f in fields))
         return [sum(divergence(s, n[i] * each, i) for i in n) for each in slopes]

@@ -57,9 +57,11 @@ class _Folder:
         return unit, self._sum(terms, unit)
 
     def _operand(self, number: int) -> list[Term]:
-        """A result with several uses keeps its weight, which each use would have to apply."""
-        is_shared = self._uses[number] > 1 and self._expressions[number].operands
-        return [(1.0, self.whole(number))] if is_shared else self._terms(number)
+        """A result keeps its weight if several uses would each apply it, or one serves a row."""
+        is_cheaper_here = self._uses[number] > 1 or not self._expressions.varies(number)
+        if is_cheaper_here and self._expressions[number].operands:
+            return [(1.0, self.whole(number))]
+        return self._terms(number)
 
     def _terms(self, number: int) -> list[Term]:
         expressions, node = self._expressions, self._expressions[number]
