@@ -157,7 +157,7 @@ class Snapshots(Part):
     write_gbytes_per_s: float | None = Field(None, description="stored_bytes / write_s / 1e9")
     read_gbytes_per_s: float | None = None
     bits: int | None = Field(None, description="What a value was compressed to")
-    compression_error: float | None = Field(None, description="L2 error / L2 norm, of them all")
+    compression_error: float | None = Field(None, description="L2 error / L2 norm, in the blocks")
     folder: str | None = None
     file_system: str | None = None
     reaches_disk: bool | None = Field(None, description="False where the folder lies in memory")

@@ -30,8 +30,9 @@ Failed means that the runs asked about cannot work.
 """
 
 
-QuantiserKernels = Callable[[str, NDArray[Any], NDArray[Any], NDArray[Any]], None]
-"""Runs `compress_grid` or `decompress_grid` to its end, on a grid, its words and the sums."""
+QuantiserKernels = Callable[[str, Sequence[tuple[NDArray[Any], int]], Sequence[int]], None]
+"""Runs a kernel of `quantiser.h` to its end. It takes the kernel's name, its three arrays with the
+index at which it starts in each, and the members of its `struct extent`."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ enum {
   LEAST_NORMAL = sizeof(real) == 4 ? 1 << 23 : 1 << 20, INFINITE = 0x7fffffff / LEAST_NORMAL * LEAST_NORMAL,
 };
 
-/* A rank's own points, and the strides. In 2-D, ny and sy are those of z, and nz is 1. */
+/* The points of a box, and the grid's strides. In 2-D, ny and sy are those of z, and nz is 1. */
 struct extent { long nx, ny, nz, sx, sy; };
 #define EXTENT long nx, long ny, long nz, long sx, long sy
 
@@ -246,6 +246,7 @@ FUNCTION struct side side_of(long block, long points, long stride)
 #define FETCH_WORDS(n) FETCH(packed + WORDS * length + (WORDS - 1) * first + (n) * LANES)
 #define FETCH_VALUES(n) FETCH(grid + x.place[(n) / 8] + y.place[0] + 8 * (e.sy + first) + (n) % 8 * LANES)
 
+/* The `count` blocks of a strip from `first` on. */
 #define FIND_BLOCKS \
   const long length = blocks_a_strip(e), across = NDIM == 3 ? blocks_along(e.ny) : 1; \
   const int count = length - first < LANES ? length - first : LANES; \
@@ -257,10 +258,13 @@ FUNCTION struct side side_of(long block, long points, long stride)
 /* In 2-D, neighbouring blocks lie one after another along a row. They are copied, and then dealt to the lanes. */
 #define LANE_OF(n, lane) ((real *)v)[(n) * LANES + (lane)]
 
-/* Compresses a strip's blocks from `first` on. For each block, `sums` holds the largest step so far,
-   and the squares of `encode` in units of that step, so that no amplitude can overflow them. */
-FUNCTION void compress_blocks(GLOBAL const real *grid, GLOBAL unsigned *packed, GLOBAL real *sums,
-                              struct extent e, long strip, long first)
+/* Each kernel calls its function for all the strips, and for every LANES-th block of each. */
+#define KERNELS(define) define(compress) define(decompress) define(take_out) define(put_back)
+#define BLOCKS GLOBAL real *grid, GLOBAL unsigned *packed, GLOBAL real *sums, struct extent e, long strip, long first
+
+/* For each block, `sums` holds the largest step so far, and the squares of `encode` in units of that
+   step, so that no amplitude can overflow them. */
+FUNCTION void compress_blocks(BLOCKS)
 {
   FIND_BLOCKS;
 #if NDIM == 3
@@ -296,8 +300,7 @@ FUNCTION void compress_blocks(GLOBAL const real *grid, GLOBAL unsigned *packed, 
   }
 }
 
-FUNCTION void decompress_blocks(GLOBAL real *grid, GLOBAL const unsigned *packed, struct extent e,
-                                long strip, long first)
+FUNCTION void decompress_blocks(BLOCKS)
 {
   FIND_BLOCKS;
   EACH_OF(n, WORDS) FETCH_WORDS(n), word[n] = LOADED(unsigneds, packed + n * length);
@@ -325,3 +328,20 @@ FUNCTION void decompress_blocks(GLOBAL real *grid, GLOBAL const unsigned *packed
   }
 #endif
 }
+
+/* A small box is kept exactly. Its values are shared out 64 to a block, and leave zeros behind. */
+FUNCTION void move_blocks(BLOCKS, int taking_out)
+{
+  GLOBAL real *exact = (GLOBAL real *)packed;
+  const int length = blocks_a_strip(e), ny = e.ny, nz = e.nz, points = e.nx * ny * nz;
+  const int end = 64 * (strip * length + (first + LANES < length ? first + LANES : length));
+  for (int n = 64 * (strip * length + first); n < end && n < points; n++) {
+    GLOBAL real *value = grid + n / nz / ny * e.sx + n / nz % ny * e.sy + n % nz;
+    if (taking_out)
+      exact[n] = *value;
+    *value = taking_out ? 0 : exact[n];
+  }
+}
+
+FUNCTION void take_out_blocks(BLOCKS) { move_blocks(grid, packed, sums, e, strip, first, 1); }
+FUNCTION void put_back_blocks(BLOCKS) { move_blocks(grid, packed, sums, e, strip, first, 0); }

@@ -1,6 +1,7 @@
 """The kernels of `quantiser.h`: what every back end compiles them with, and how C's are called."""
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -18,11 +19,6 @@ def quantiser_macros(bits: int, layout: Layout) -> dict[str, int]:
     return {"BITS": bits, "NDIM": len(layout.shape), "REAL_BYTES": layout.itemsize}
 
 
-def extent_of(layout: Layout) -> tuple[int, ...]:
-    """The members of `struct extent`."""
-    return (*(*layout.shape, 1)[:3], *layout.strides[:2])
-
-
 def quantiser_in_c(
     before: str, after: str, toolchain: Toolchain, plan: Plan, domain: Domain, memory: Memory
 ) -> QuantiserKernels:
@@ -33,11 +29,9 @@ def quantiser_in_c(
     macros, title = quantiser_macros(case.compress, layout), f"{case.compress} bits {case.dtype}"
     source = "\n".join([*lines, after])
     library = load_library(domain.world, toolchain, source, macros, f"compression to {title}")
-    extent = [*map(ctypes.c_long, extent_of(layout))]
 
-    def run(name: str, grid: NDArray[Any], packed: NDArray[Any], sums: NDArray[Any]) -> None:
-        start = memory.address(grid) + layout.origin * layout.itemsize
-        addresses = start, memory.address(packed), memory.address(sums)
-        library[name](*map(ctypes.c_void_p, addresses), *extent)
+    def run(name: str, arrays: Sequence[tuple[NDArray[Any], int]], extent: Sequence[int]) -> None:
+        addresses = (memory.address(array) + start * array.itemsize for array, start in arrays)
+        library[name](*map(ctypes.c_void_p, addresses), *map(ctypes.c_long, extent))
 
     return run

@@ -3,12 +3,14 @@
 import math
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
 
 from seisbench.case import Case
+from seisbench.earth.model import Box
 from seisbench.errors import InputError
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.decomposition import LONGEST_TILE_UNASKED
@@ -16,6 +18,8 @@ from seisbench.planning.layout import PAGE, Layout
 
 _BLOCK = 8  # the points along each of the two axes of a block of `backends/quantiser.h`
 _WORD_BYTES = 4
+# A source has up to 8 nodes along an axis, which may lie in two blocks.
+_NODES_BEFORE, _EXACT_SHAPE = 3, (2 * _BLOCK, 2 * _BLOCK, 8)
 # A thread takes longer to wake than a small grid takes to step, so small snapshots travel together.
 _BYTES_A_CHUNK = 2**23
 _FEWEST_CHUNKS = 8
@@ -28,20 +32,36 @@ _SHARED = ("nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "p
 LESS_SCRATCH = "give another --scratch, a higher --snapshot-every, or --compress with fewer bits"
 
 
-def count_blocks(layout: Layout) -> int:
-    """The blocks in which a rank's own points are compressed."""
-    first, second, *depth = layout.shape
+def count_blocks(shape: Sequence[int]) -> int:
+    """The blocks in which so many points are compressed."""
+    first, second, *depth = shape
     return math.ceil(first / _BLOCK) * math.ceil(second / _BLOCK) * math.prod(depth)
 
 
+def exact_box(source: Sequence[int], shape: Sequence[int]) -> Box:
+    """The whole blocks round a source's cell, within a rank's own points. It may be empty.
+
+    A source is so much stronger than its neighbours that its error would swamp theirs.
+    """
+    starts = [cell - _NODES_BEFORE for cell in source]
+    starts[:2] = (start // _BLOCK * _BLOCK for start in starts[:2])
+    axes = zip(starts, _EXACT_SHAPE, shape, strict=False)
+    return tuple(range(max(start, 0), min(start + size, end)) for start, size, end in axes)
+
+
+def words_of_blocks(layout: Layout, bits: int) -> int:
+    return count_blocks(layout.shape) * _BLOCK**2 * bits // (8 * _WORD_BYTES)
+
+
 def compressed_layout(layout: Layout, bits: int) -> Layout:
-    words_a_block = _BLOCK**2 * bits // (8 * _WORD_BYTES)
-    return Layout((count_blocks(layout) * words_a_block,), 0, _WORD_BYTES)
+    """The blocks' words, and then the values of the exact box."""
+    exact = math.prod(map(min, _EXACT_SHAPE, layout.shape)) * layout.itemsize // _WORD_BYTES
+    return Layout((words_of_blocks(layout, bits) + exact,), 0, _WORD_BYTES)
 
 
 def sums_layout(layout: Layout) -> Layout:
     """Three numbers a block, in which the quantiser adds up its error."""
-    return Layout((3 * count_blocks(layout),), 0, layout.itemsize)
+    return Layout((3 * count_blocks(layout.shape),), 0, layout.itemsize)
 
 
 def bytes_on_disk(layout: Layout) -> int:

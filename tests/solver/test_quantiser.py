@@ -18,7 +18,7 @@ SLOW = pytest.mark.slow
 
 
 @contextmanager
-def round_trips(shape, dtype, bits, backend="vector"):
+def round_trips(shape, dtype, bits, backend="vector", source=None):
     """Gives a function from a rank's own values to those that come back, and the stated norms."""
     case = Case(
         problem="acoustic",
@@ -41,6 +41,9 @@ def round_trips(shape, dtype, bits, backend="vector"):
             memory.allocate(domain.layout, dtype),
             memory.allocate(quantiser.layout, WORD),
         )
+
+    if source:
+        quantiser.spare(np.multiply(source, plan.setting.spacing))
 
     def round_trip(*snapshots):
         with opened.device.team.threads():
@@ -85,8 +88,12 @@ def test_the_kernels_quantise_as_numpy_does(shape, bits, backend):
     if backend == "opencl":
         require_pocl()
     values = wave(shape, "float64")
-    (expected, norms), (_, norms_before) = quantised(values, bits), quantised(3 * values, bits)
-    with round_trips(shape, "float64", bits, backend) as round_trip:
+    source, exact = (12.5, 2, 9)[: len(shape)], np.zeros(shape)
+    round_it = (slice(8, 24), slice(0, 8), slice(6, 14))[: len(shape)]
+    exact[round_it] = values[round_it]
+    (expected, norms), (_, norms_before) = (quantised(n * (values - exact), bits) for n in (1, 3))
+    expected[round_it] = values[round_it]
+    with round_trips(shape, "float64", bits, backend, source) as round_trip:
         back, stated = round_trip(3 * values, values)
     np.testing.assert_allclose(back, expected, 0, 1e-13)
     np.testing.assert_allclose(stated, np.hypot(norms, norms_before), 1e-9, 1e-12)

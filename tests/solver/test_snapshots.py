@@ -106,9 +106,13 @@ def test_every_fourth_step_approximates_them_all(every_step):
 @pytest.mark.parametrize("place", [{}, ON_DISK], ids=["memory", "disk"])
 def test_a_compressed_gradient_is_that_of_the_snapshots_that_numpy_quantises(place, every_step):
     snapshots, terms = (each[::4] for each in every_step)
-    back, norms = map(np.array, zip(*(quantised(each, 12) for each in snapshots), strict=True))
+    # The source's cell is (13, 10), and these blocks hold the nodes from 3 before it to 4 after.
+    exact = np.zeros(snapshots.shape)
+    exact[:, 8:24, :16] = snapshots[:, 8:24, :16]
+    rest = snapshots - exact
+    back, norms = map(np.array, zip(*(quantised(each, 12) for each in rest), strict=True))
     values, errors = np.linalg.norm(norms, axis=0)
-    assert errors / values == pytest.approx(distance({0: back}, {0: snapshots}), rel=0.25)
+    assert errors / values == pytest.approx(distance({0: back}, {0: rest}), rel=0.25)
     with workload_of(SPARSE.replace(compress=12, **place)) as workload:
         for _ in range(2):
             summary = workload.execute().gradient.snapshots
@@ -117,8 +121,13 @@ def test_a_compressed_gradient_is_that_of_the_snapshots_that_numpy_quantises(pla
     # A term is its snapshot times the adjoint wavefield, which is seen only where a wave has been.
     adjoint = np.divide(terms, snapshots, np.zeros_like(terms), where=snapshots != 0)
     moved = distance(found, {"grad": 4 * terms.sum(axis=0)})
-    assert 0 < 10 * distance(found, {"grad": 4 * (back * adjoint).sum(axis=0)}) < moved < 1e-3
-    assert 12 / 64 < summary.stored_bytes / summary.raw_bytes < (1 if place else 1 / 4)
+    assert (
+        0
+        < 10 * distance(found, {"grad": 4 * ((exact + back) * adjoint).sum(axis=0)})
+        < moved
+        < 1e-3
+    )
+    assert 12 / 64 < summary.stored_bytes / summary.raw_bytes < (1 if place else 1 / 2)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The quantiser's kernels on a card."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
 from seisbench.backends.gpu.device import NativeDevice
 from seisbench.backends.gpu.drivers.protocol import Argument, Pointer
 from seisbench.backends.protocol import QuantiserKernels
-from seisbench.backends.quantiser import extent_of, quantiser_macros
+from seisbench.backends.quantiser import quantiser_macros
 from seisbench.machine.toolchain import c_source
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
@@ -35,14 +36,14 @@ def quantiser_on(
     text = quantiser_text(case.dtype, case.compress, layout)
     title = f"compression to {case.compress} bits {case.dtype}"
     (built,), queue = device.builder.build([text], domain.world, title), device.driver.queue()
-    blocks, extent = blocks_for(count_blocks(layout)), [*map(np.int64, extent_of(layout))]
 
-    def place(array: NDArray[Any], origin: int = 0) -> tuple[Argument, Argument]:
-        start, nbytes = memory.allocation_of(array)
-        return Pointer(start), np.int64(nbytes // array.itemsize + origin)
-
-    def run(name: str, grid: NDArray[Any], packed: NDArray[Any], sums: NDArray[Any]) -> None:
-        arguments = [*place(grid, layout.origin), *place(packed), *place(sums), *extent]
+    def run(name: str, arrays: Sequence[tuple[NDArray[Any], int]], extent: Sequence[int]) -> None:
+        arguments: list[Argument] = []
+        for array, start in arrays:
+            allocation, nbytes = memory.allocation_of(array)
+            arguments += Pointer(allocation), np.int64(nbytes // array.itemsize + start)
+        arguments += map(np.int64, extent)
+        blocks = blocks_for(count_blocks(extent[:3]))
         queue.launcher(built.function(name), blocks, THREADS_OF_A_PRIMITIVE, arguments)()
         queue.wait(queue.mark())
 

@@ -1,20 +1,13 @@
-/* Compressing a grid on a device, with a thread for each block. This follows quantiser.h. */
+/* The quantiser's kernels on a device, with a thread for each block. This follows quantiser.h. */
 
-#define EACH_BLOCK(work) \
-  const long length = blocks_a_strip((struct extent){nx, ny, nz, sx, sy}); \
-  const long blocks = length * strips_of((struct extent){nx, ny, nz, sx, sy}); \
-  IN_PARALLEL(1, grid, packed, sums) \
-  for (long n = 0; n < blocks; n++) { \
-    const struct extent e = {nx, ny, nz, sx, sy}; \
-    work; \
+#define ON_EACH_BLOCK(name) \
+  void name##_grid(real *grid, unsigned *packed, real *sums, EXTENT) \
+  { \
+    const struct extent on_host = {nx, ny, nz, sx, sy}; \
+    const long length = blocks_a_strip(on_host), blocks = length * strips_of(on_host); \
+    IN_PARALLEL(1, grid, packed, sums) \
+    for (long n = 0; n < blocks; n++) \
+      name##_blocks(grid, packed, sums, (struct extent){nx, ny, nz, sx, sy}, n / length, n % length); \
   }
 
-void compress_grid(real *grid, unsigned *packed, real *sums, EXTENT)
-{
-  EACH_BLOCK(compress_blocks(grid, packed, sums, e, n / length, n % length))
-}
-
-void decompress_grid(real *grid, unsigned *packed, real *sums, EXTENT)
-{
-  EACH_BLOCK(decompress_blocks(grid, packed, e, n / length, n % length))
-}
+KERNELS(ON_EACH_BLOCK)

@@ -119,6 +119,8 @@ class Propagator:
         """Data that were set for the shot before are forgotten."""
         with self.team.threads():
             self.traces.place(shot)
+        if self.quantiser:
+            self.quantiser.spare(shot.source)
         self._has_shot = True
         self._weigh_ports()
 
