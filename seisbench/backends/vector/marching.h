@@ -107,7 +107,8 @@ INLINE long rows_ahead(int y, int lo, int hi, int jam)
   return PREFETCH_ROWS * SY + (y + PREFETCH_ROWS < hi ? 0 : jam * (long)SX - (hi - lo) * (long)SY);
 }
 
-/* Kept values live in rings of planes, one block wide, which stay in the thread's cache. */
+/* Kept values live in rings of planes, one block wide, which stay in the thread's cache. A row is an
+   odd number of lines, so that the rows of a stencil fall in different cache sets. */
 enum {
   MARGIN = ROUND_UP(HALO, LINE) + ROUND_UP(ROW_GHOSTS, LINE),
   PITCH = (ROUND_UP(NZ + MARGIN, LINE) + MARGIN) | LINE

@@ -1,7 +1,8 @@
 """The pass that decides how a block of one stage is updated, a few planes at a time.
 
 What the stage keeps is computed just far enough ahead in x, into a ring of planes, so it never
-leaves the cache and is computed twice only at the block's edges.
+leaves the cache and is computed twice only at the block's edges. Each statement has a loop of its
+own, unless `fusing.py` can make them one.
 """
 
 from collections import Counter, defaultdict
@@ -180,6 +181,7 @@ class _Touch(NamedTuple):
 
 
 def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
+    depth = "1" if takes_single_planes(stage) else "JAM"
     stage = with_weights_folded(stage)
     together = fused(stage)
     stage = together.stage if together else stage
@@ -188,20 +190,20 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     everywhere = stage.region == WHOLE_GRID
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
 
-    def rows(statement: Statement, part: Stage | None, prefetches: Iterable[Load]) -> Rows:
-        touched, prefetches = touches(stage, statement), tuple(prefetches)
+    def rows(statement: Statement, part: Stage | None, prefetches: Collection[Load]) -> Rows:
+        """`part` is what it updates, or None if it only keeps values."""
+        touched = touches(stage, statement)
         arrays = tuple(sorted({a for a, _ in touched if a.role != ArrayRole.KEPT}, key=str))
-        planes = {ring: [at[X] for a, at in touched if a in ring.arrays] for ring in rings}
         before, after = (part.before, part.after) if part else ((), ())
         inside = interior(stage.expressions, statement.values, plateaus) if everywhere else None
         if after and not inside:
             inside = Interior(statement.values, {})
-        worth_a_jam = not together and (everywhere or any(offset[X] for _, offset in touched))
+        worth_a_jam = depth == "JAM" and (everywhere or any(at[X] for _, at in touched))
         return Rows(
             statement,
             arrays,
-            rings={ring: range(min(dx), max(dx) + 1) for ring, dx in planes.items() if dx},
-            prefetches=prefetches,
+            rings={r: range(1 - r.planes, 1) for r in rings} if together else _held(rings, touched),
+            prefetches=tuple(prefetches),
             leading_rows=tuple(x for x in _leading_rows(touched) if x not in prefetches),
             shuffled=_shuffled(touched),
             streamed=read_much_later.intersection(statement.values),
@@ -218,16 +220,23 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     if together:
         kept = tuple(rows(each, None, _first_touches(stage, [each])) for each in stage.kept)
         update = rows(together.loop, stage, _first_touches(stage, [together.loop]))
-        update = replace(update, kept=kept, rings={r: range(1 - r.planes, 1) for r in rings})
-        return March(stage, lead, "1", rings, (update,))
+        return March(stage, lead, depth, rings, (replace(update, kept=kept),))
     loops: list[tuple[Statement, Stage | None]] = [(each, None) for each in stage.kept]
     loops += [(part.update, part) for part in sharing_rings(stage)]
     first_touches = _first_touches(stage, [statement for statement, _ in loops]).items()
     each_loop = (
-        rows(statement, part, (load for load, where in first_touches if where == place))
+        rows(statement, part, [load for load, where in first_touches if where == place])
         for place, (statement, part) in enumerate(loops)
     )
-    return March(stage, lead, "JAM", rings, tuple(each_loop))
+    return March(stage, lead, depth, rings, tuple(each_loop))
+
+
+def takes_single_planes(stage: Stage) -> bool:
+    """Where the update is too wide to jam, more planes at a time would only deepen the rings."""
+    if not stage.kept:
+        return False
+    widths = (len(set(touches(stage, part.update))) for part in sharing_rings(stage))
+    return bool(fused(stage)) or min(widths) > _MOST_LOADS_TO_JAM
 
 
 def _face(stage: Stage, at_hand: Collection[GridArray], in_registers: Iterable[GridArray]) -> Face:
@@ -292,6 +301,11 @@ def _rings(stage: Stage, is_fused: bool) -> tuple[Ring, ...]:
             cycle = 2 ** (high - low).bit_length() if is_fused and planes == 1 else None
             rings.append(Ring(tuple(arrays), planes, (low, high), cycle))
     return tuple(rings)
+
+
+def _held(rings: Iterable[Ring], loads: list[Load]) -> dict[Ring, range]:
+    planes = {ring: [at[X] for array, at in loads if array in ring.arrays] for ring in rings}
+    return {ring: range(min(dx), max(dx) + 1) for ring, dx in planes.items() if dx}
 
 
 def _first_touches(stage: Stage, statements: list[Statement]) -> dict[Load, int]:

@@ -110,7 +110,7 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
 
 
 def _kept_row(march: March, kept: Rows, update: Rows, dtype: str) -> Iterator[str]:
-    kept = replace(kept, rings=update.rings)
+    """All of a row that the update needs first, or the edges of one that it computes itself."""
     if kept.body.values.keys().isdisjoint(update.body.values):
         yield from _along_a_row(march, kept, dtype)
     else:
@@ -262,15 +262,13 @@ class _Vectors(Arithmetic):
             start = f"{array}_here" if self.is_pinned else f"{array} + z"
             return f"{start} + {_in_brackets('j', dx)}*{sx}{plus(dy, sy)}{plus(dz)}"
         ring = next(ring for ring in self.rows.rings if array in ring.arrays)
-        start, row = (
-            f"{ring.arrays[0]}_rows",
-            f"({_in_brackets('y', dy)} & {(ring.cycle or 0) - 1})",
-        )
-        if not ring.cycle:
-            start = f"{ring.arrays[0]}_planes[j{plus(dx - self.rows.rings[ring].start)}]"
-            row = _in_brackets("y", dy)
-        row += f"*{len(ring.arrays)}L*PITCH{plus(ring.arrays.index(array), 'PITCH')}"
-        return f"{start} + z + {row}{plus(dz)}"
+        first, row = ring.arrays[0], _in_brackets("y", dy)
+        if ring.cycle:
+            start, row = f"{first}_rows", f"({row} & {ring.cycle - 1})"
+        else:
+            start = f"{first}_planes[j{plus(dx - self.rows.rings[ring].start)}]"
+        within_row = plus(ring.arrays.index(array), "PITCH") + plus(dz)
+        return f"{start} + z + {row}*{len(ring.arrays)}L*PITCH{within_row}"
 
     def load(self, number: int) -> str:
         (load,) = self.expressions.loads([number])

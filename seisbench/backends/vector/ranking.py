@@ -9,8 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, cast
 
-from seisbench.backends.vector.fusing import fused
-from seisbench.backends.vector.marching import touches
+from seisbench.backends.vector.marching import takes_single_planes, touches
 from seisbench.backends.vector.splitting import split
 from seisbench.compiler.arrays import WHOLE_GRID, GridArray
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
@@ -34,7 +33,7 @@ _USABLE_SHARE_OF_CACHE = 0.6
 # two Xeons.
 _A_LINE_FETCHED_SLOWLY = 1.5
 _A_LINE_FETCHED_AGAIN = 3.5
-_USABLE_SHARE_OF_QUICK_CACHE = 0.47
+_USABLE_SHARE_OF_QUICK_CACHE = 0.47  # another thread often shares the core
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
 _THREADS_THAT_MEMORY_FEEDS = 8
 _MOST_STARVED = 5
@@ -185,7 +184,7 @@ def _part(stage: Stage, jam: int) -> _Part:
     for each in stage.kept:
         x, y = (high - low for low, high in map(each.extent, (X, Y)))
         kept.append((len(each.values), stage.expressions.flops(each.values.values()), (x, y)))
-    depth = 1 if fused(stage) else jam
+    depth = 1 if takes_single_planes(stage) else jam
     return _Part(time_tile([TimeLoop((stage,))]).footprints, kept, depth, _live(stage, depth))
 
 
