@@ -46,6 +46,7 @@ Way = dict[str, Choice]
 _STAGE_BY_STAGE = 0
 _TILE_LENGTHS = (1, 2, 3, 4, 6, 8)
 _PLANES = (2, 4, 8, 16, 32, 64, 128)
+_MOST_PLANES_IN_A_TILE = 64  # others use the last-level cache too
 _ROWS = (8, 12, 16, 20, 24, 32, 48, 64)
 _BLOCKS_A_THREAD = 4
 _MOST_IMBALANCE = 0.02
@@ -224,7 +225,8 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
         if steps == _STAGE_BY_STAGE:
             return sorted((prices[loop].stage_by_stage(s), s) for s in small)
         usual = tiles.usual(loop, steps)
-        return sorted((prices[loop].in_tiles(usual, s), s) for s in shapes)
+        short = (s for s in shapes if s[X] <= _MOST_PLANES_IN_A_TILE)
+        return sorted((prices[loop].in_tiles(usual, s), s) for s in short)
 
     def way(steps: int, by_loop: Mapping[str, Across]) -> Way:
         blocks, splits_well = dict[str, Block](), True

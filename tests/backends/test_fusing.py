@@ -1,0 +1,83 @@
+"""Folded weights and fused loops, on stages that are small enough to work out by hand."""
+
+import numpy as np
+import pytest
+
+from seisbench.backends.vector.fusing import fused
+from seisbench.backends.vector.weights import with_weights_folded
+from seisbench.certificate.program import Formula, Sized
+from seisbench.compiler.arrays import ArrayRole, GridArray
+from seisbench.compiler.expressions import Expressions
+from seisbench.compiler.graph import make_stage
+from seisbench.planning.axes import X, Y, Z
+
+U, NEW, B = (GridArray(ArrayRole.FORWARD, name) for name in ("u", "new", "b"))
+FIRST, SECOND, THIRD = (GridArray(ArrayRole.KEPT, name) for name in "012")
+GRIDS = dict(zip((U, B), np.random.default_rng(0).uniform(1, 2, (2, 8, 8, 8)), strict=True))
+WEIGHTS = {-1: 0.002, 0: -0.06, 1: 0.06, 2: -0.002}
+
+
+def slope(e, array, axis, side=1):
+    offsets = {n: tuple(side * n * (each == axis) for each in range(3)) for n in WEIGHTS}
+    return e.weighted_sum((side * w, e.load(array, offsets[n])) for n, w in WEIGHTS.items())
+
+
+def numpy_slope(values, axis, side=1):
+    return sum(side * w * np.roll(values, -side * n, axis) for n, w in WEIGHTS.items())
+
+
+def divergence_of_fluxes(axes):
+    e, fluxes = Expressions(), dict(zip(axes, (FIRST, SECOND, THIRD), strict=False))
+    kept = [{flux: e.product([e.load(B), slope(e, U, axis)])} for axis, flux in fluxes.items()]
+    total = e.weighted_sum((1.0, slope(e, flux, axis, -1)) for axis, flux in fluxes.items())
+    return make_stage("stage", e, {NEW: total}, kept)
+
+
+def on_a_periodic_grid(expressions, statements):
+    grids = dict(GRIDS)
+
+    def leaf(node):
+        return Sized.exact(np.roll(grids[node.array], np.negative(node.offset), (0, 1, 2)))
+
+    for each in statements:
+        results = Formula(expressions, each.values.values())(leaf)
+        grids |= {array: r.value for array, r in zip(each.values, results, strict=True)}
+    return grids[NEW]
+
+
+def test_folding_and_fusing_leave_the_divergence():
+    expected = sum(numpy_slope(GRIDS[B] * numpy_slope(GRIDS[U], i), i, -1) for i in range(3))
+    folded = with_weights_folded(divergence_of_fluxes((X, Y, Z)))
+    moved, loop = fused(folded)
+    for statements in (folded.statements, moved.statements, (*moved.kept, loop)):
+        assert on_a_periodic_grid(folded.expressions, statements) == pytest.approx(expected, 1e-12)
+
+
+def test_a_flux_has_one_multiplication_fewer():
+    """Two differences, their weighted sum and b make five operations."""
+    stage = divergence_of_fluxes((X,))
+    flops = [
+        s.expressions.flops(s.kept[0].values.values()) for s in (stage, with_weights_folded(stage))
+    ]
+    assert flops == [6, 5]
+
+
+def test_a_function_of_a_kept_value_gets_its_weight_back():
+    e = Expressions()
+    kept = [{FIRST: e.weighted_sum([(3.0, e.load(U)), (0.5, e.load(B))])}]
+    root = e.maximum([e.power(e.load(FIRST), -0.5), e.number(0.4)])
+    folded = with_weights_folded(make_stage("stage", e, {NEW: root}, kept))
+    expected = np.maximum((3 * GRIDS[U] + 0.5 * GRIDS[B]) ** -0.5, 0.4)
+    assert on_a_periodic_grid(e, folded.statements) == pytest.approx(expected, 1e-12)
+
+
+def test_a_flux_along_the_row_comes_before_the_fused_loop():
+    assert set(fused(divergence_of_fluxes((X, Y, Z))).loop.values) == {FIRST, SECOND, NEW}
+
+
+def test_no_loop_is_fused_if_it_would_read_a_row_too_early():
+    """Its neighbour takes the second value a row ahead, where the first is not yet known."""
+    e = Expressions()
+    kept = [{FIRST: slope(e, U, X)}, {SECOND: e.load(FIRST), THIRD: e.load(B)}]
+    root = e.product([e.load(SECOND), e.load(THIRD, (0, 1, 0))])
+    assert fused(make_stage("stage", e, {NEW: root}, kept)) is None
