@@ -92,9 +92,10 @@ def table(sides: Sequence[Side], ranks: int, rounds: int) -> Iterator[str]:
     """In seconds a shot, as medians over the rounds."""
     with ExitStack() as stack:
         folders = [stack.enter_context(TemporaryDirectory(prefix="seisbench-")) for _ in sides]
+        for side, folder in zip(sides, folders, strict=True):
+            save_echo(side.keys, Path(folder))  # it refuses a mistake before any side starts
         processes = []
         for side, folder in zip(sides, folders, strict=True):
-            save_echo(side.keys, Path(folder))
             words = [side.script, json.dumps(side.keys), folder, str(rounds)]
             processes.append(stack.enter_context(started(words, side.tree, ranks)))
         times = [[*map(json.loads, lines)] for lines in rounds_of(processes, rounds)]
