@@ -324,7 +324,8 @@ static void sample_part(const struct port *m, void *grid, void *trace, struct bo
     each_point(m, grid, trace, b, 0, 0);
 }
 
-static void inject_small_part(const struct port *m, void *grid, void *trace, struct box b)
+/* Inlined beside the map, it is 8% slower. */
+__attribute__((noinline)) static void inject_small_part(const struct port *m, void *grid, void *trace, struct box b)
 {
   if (!inject_by_sheets(m, grid, trace, b))
     each_point(m, grid, trace, b, 1, 0);
