@@ -270,14 +270,16 @@ def make_stage(
 def components(stage: Stage) -> list[Stage]:
     """A wide stage in parts that can be computed one after another.
 
-    New values stay together if they share a derivative, or one needs the other's old value.
+    New values stay together if they share a derivative, or one needs the other's old value. Where
+    values are kept, so do those that share a coefficient's neighbours, as TTI's share its axis.
     """
     groups: list[tuple[list[GridArray], set[object]]] = []
     written = stage.written
     for array in written:
         alone = stage.only([array])
         loads = stage.expressions.loads(r for p in alone.parts for r in p.update.values.values())
-        ties: set[object] = {x for x in loads if x.array.needs_exchange and x.offset != HERE}
+        about = (x for x in loads if x.array.axis is None and x.offset != HERE)
+        ties: set[object] = {x for x in about if x.array.needs_exchange or stage.kept}
         ties |= {array} | (alone.reads_with_faces.keys() & written)
         tied = [group for group in groups if group[1] & ties]
         groups = [group for group in groups if group not in tied]

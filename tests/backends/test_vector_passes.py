@@ -27,6 +27,14 @@ def test_an_image_has_no_loop_of_its_own():
     assert [len(part.update.values) for part in split(stage)] == [2]
 
 
+def test_a_shared_axis_ties_components_and_the_sea_floor_does_not():
+    assert [len(split(stage)) for stage in loops_of("tti", "adjoint")["adjoint"].stages] == [1]
+    wet = Case(problem="elastic", shape=(9, 9, 9), scheme="physical", boundary="sponge", nbl=4)
+    plan = plan_case(wet.replace(space_order=8))
+    assert plan.setting.wets_a_solid
+    assert len(split(graph_for(plan).loops["forward"].stages[0])) == 3
+
+
 def test_only_memos_that_wait_for_the_way_back_go_past_the_caches():
     gradient = loops_of("elastic", "jacobian_adjoint")
     assert len(history_written(gradient["record"])) == 3 + 6
