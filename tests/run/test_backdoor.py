@@ -32,7 +32,7 @@ def test_a_harmless_edit_passes_and_a_wrong_one_fails(operator):
     assert kept["text"] == Path(path).read_text() and "edit" not in original["inputs"]
     assert kept["sha256"] == hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
-    edit(path, "2.5e-03f", "2.4e-03f")
+    edit(path, "2.5e-01f", "2.4e-01f")
     done = cli(f"run-jit-backdoor {flags} --json --dump-norms norms", status=1)
     _, edited = json.loads(done.stdout)
     assert ast.literal_eval(Path("norms").read_text()) == edited["norms"] != original["norms"]
@@ -57,7 +57,7 @@ def test_a_faint_field_must_keep_its_norm():
 def test_the_rounding_that_a_faded_wave_leaves_raises_no_alarm():
     command = "run-jit-backdoor -P acoustic -d 40 30 --steps 20000 -a off --repeats 1 --json"
     cli(command)
-    edit("acoustic-forward.c", "2.5e-03f", "2.5000002e-03f")
+    edit("acoustic-forward.c", "2.5e-01f", "2.5000002e-01f")
     original, edited = json.loads(cli(command).stdout)
     assert edited["norms"]["u"] != pytest.approx(original["norms"]["u"], rel=1e-3, abs=0)
 

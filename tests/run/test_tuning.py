@@ -160,7 +160,7 @@ def test_tune_searches_what_is_open_and_run_uses_the_winner(own_cache):
 
 
 def test_tune_rejects_a_build_with_a_wrong_answer(own_cache):
-    wrong = "case \"$*\" in *-funroll-loops*) sed -i 's/2.5e-03f/2.4e-03f/' kernel.c;; esac"
+    wrong = "case \"$*\" in *-funroll-loops*) sed -i 's/2.5e-01f/2.4e-01f/' kernel.c;; esac"
     Path("cc").write_text(f'#!/bin/sh\n{wrong}\nexec gcc "$@"\n')
     Path("cc").chmod(0o755)
     flags = f"-P acoustic -d 60 40 --opt advanced --padding 0 --compiler {Path('cc').absolute()}"

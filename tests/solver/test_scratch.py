@@ -117,7 +117,7 @@ def test_a_write_that_fails_is_explained_and_spoils_no_later_gradient(file_size_
 LIMITING = """
 import resource, sys
 from seisbench.machine.world import current_world
-from seisbench.workloads.solver.snapshots import SnapshotStream as Stream
+from seisbench.workloads.solver.snapshots import DiskStream as Stream
 real = getattr(Stream, name := sys.argv.pop(1))
 def limited(*arguments):
     if current_world().rank == 1:
