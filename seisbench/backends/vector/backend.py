@@ -11,6 +11,7 @@ from seisbench.backends.vector.marching import history_written, march, plateaus
 from seisbench.backends.vector.printer import print_stage
 from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
+from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule
@@ -55,7 +56,7 @@ class VectorBackend(CpuBackend):
         for stage in graph.stages:
             parts = [march(part, expected, history) for part in split(stage) if part is not stage]
             lines += print_stage(march(stage, expected, history), parts, graph.dtype)
-        flops = {stage.name: stage.flops for stage in graph.stages}
+        flops = {stage.name: with_weights_folded(stage).flops for stage in graph.stages}
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])
         return Code(source, graph.arrays, flops, streams, tuple(flops), graph=graph)

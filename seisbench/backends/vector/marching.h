@@ -91,10 +91,11 @@ INLINE void keep_off(struct span *s, struct span face)
 #define WHOLE_ROWS_ONLY if (b.lo[2]) return; else b.hi[2] = NZ
 
 /* Rows that come from memory are asked for some rows early, into the second-level cache, and some
-   bytes early, into the first. After a block's last row comes the first of its next planes. */
+   bytes early, into the first: half as many in a fused loop, which is slower to reach them. After a
+   block's last row comes the first of its next planes. */
 #define PREFETCH(p) do { \
   if (PREFETCH_ROWS) __builtin_prefetch((p) + ahead, 0, 2); \
-  if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES); \
+  if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES / (1 + IS_FUSED)); \
 } while (0)
 #define PREFETCH_NEAR(p) if (PREFETCH_BYTES) __builtin_prefetch((const char *)(p) + PREFETCH_BYTES / 2)
 /* Where a stage has only the ends of rows, what comes next is the same place some rows on. */

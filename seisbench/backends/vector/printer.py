@@ -58,6 +58,7 @@ def _march(name: str, march: March, dtype: str) -> Iterator[str]:
 
 
 def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
+    yield f"enum {{ IS_FUSED = {int(bool(rows.kept))} }};"
     roots = [root for each in rows.loops for root in each.body.values.values()]
     yield from _scalars_and_profiles(march.stage.expressions, roots)
     for face in (*rows.before, *rows.after):

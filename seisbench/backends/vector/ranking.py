@@ -32,8 +32,8 @@ _USABLE_SHARE_OF_CACHE = 0.6
 # Added where the last-level cache is slow. These values choose about the shapes that ran best on
 # two Xeons.
 _A_LINE_FETCHED_SLOWLY = 1.5
-_A_LINE_FETCHED_AGAIN = 3.5
-_USABLE_SHARE_OF_QUICK_CACHE = 0.47  # another thread often shares the core
+_A_LINE_FETCHED_AGAIN = 2.5
+_USABLE_SHARE_OF_QUICK_CACHE = 0.45  # another thread often shares the core
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
 _THREADS_THAT_MEMORY_FEEDS = 8
 _MOST_STARVED = 5
@@ -174,9 +174,12 @@ class Prices:
         return lines * (1 + slow) + _AN_OPERATION * again + starts / lines_a_plane
 
     def _missed_share(self, part: _Part, rows: int) -> float:
-        """The share of the planes that a march reads again which have left the core's own cache."""
+        """The share of the planes that a march reads again which have left the core's own cache.
+
+        Rows beyond the block count by half here too.
+        """
         quick, (planes, beyond) = self._node.quick_cache_bytes, part.live
-        live = self._subdomain.row_bytes * (planes * rows + beyond)
+        live = self._subdomain.row_bytes * (planes * rows + beyond / 2)
         return max(1 - _USABLE_SHARE_OF_QUICK_CACHE * quick / live, 0) if quick else 0
 
 
