@@ -9,20 +9,14 @@
 
 struct span { long lo, hi; };
 
-/* The lanes from `lo` up to `hi` of one vector, and the others of another. */
-INLINE vec within(long lo, long hi, vec inner, vec outer)
-{
-  const lanes is_in = (lane_numbers() >= (int)lo) & (lane_numbers() < (int)hi);
-  return (vec)(((lanes)inner & is_in) | ((lanes)outer & ~is_in));
-}
-
-/* A statement on the rows of `jam` planes from x on. Those planes share their loads. */
+/* A statement on the rows of `jam` planes from x on. Those planes share their loads. A plane that
+   is left over from a jam is too rare to be worth compiling a form for the interior. */
 #define ROWS(name) INLINE void name(const struct run *run, const struct box b, real *rings, \
-  struct span inside, const int x, const int jam)
+  struct span inside, const int x, const int jam, const int is_left_over)
 #define EACH_PLANE _Pragma("GCC unroll 8") for (int j = 0; j < jam; j++)
 #define ON_PLANES(rows, jam, rings, inside, from, to) \
-  if (jam > 1 && (to) - (from) == jam) rows(run, b, rings, inside, from, jam); \
-  else for (int x = from; x < (to); x++) rows(run, b, rings, inside, x, 1)
+  if (jam > 1 && (to) - (from) == jam) rows(run, b, rings, inside, from, jam, 0); \
+  else for (int x = from; x < (to); x++) rows(run, b, rings, inside, x, 1, jam > 1)
 /* With only sixteen vector registers, a jam costs a loop with many pointers more than it saves. */
 #if defined(__x86_64__) && !defined(__AVX512F__)
 #define CROWDED_JAM 1

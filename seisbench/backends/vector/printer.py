@@ -129,7 +129,7 @@ def _along_a_row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
         yield from block(f"for (; z < {end}; z += W)", general)
         return
     tests = [f"{_across_rows(load)} == {value:g}" for load, value in _conditions([rows], [X, Y])]
-    yield "int crosses = inside.lo < inside.hi;"
+    yield "int crosses = !is_left_over && inside.lo < inside.hi;"
     if tests:
         yield f"EACH_PLANE crosses &= {' && '.join(tests)};"
     yield from (f"crosses &= !{_meets(face)};" for face in rows.after if face.axis != Z)
@@ -170,7 +170,7 @@ def _vector(
         if array.role == ArrayRole.KEPT:
             yield f"EACH_PLANE AT({place}) = {value};"
         elif edge == "mask":
-            yield f"EACH_PLANE store_within({place}, b.lo[2] - z, b.hi[2] - z, {value});"
+            yield f"EACH_PLANE AT({place}) = within(b.lo[2] - z, b.hi[2] - z, {value}, AT({place}));"
         else:
             cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
             store = "STREAM({}, {})" if array in rows.streamed else "AT({}) = {}"

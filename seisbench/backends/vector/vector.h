@@ -39,12 +39,12 @@ INLINE vec first_lanes(vec value, long count)
   return (vec)((lanes)value & (lane_numbers() < (int)count));
 }
 
-/* For a region that begins or ends within a row, whose other points must stay as they are. No two
-   threads share a vector, so those may be written back. */
-INLINE void store_within(real *place, long lo, long hi, vec value)
+/* The lanes from `lo` up to `hi` of one vector, and the others of another. No two threads share a
+   vector, so the points beside a region may be written back as they are. */
+INLINE vec within(long lo, long hi, vec inner, vec outer)
 {
-  const lanes within = (lane_numbers() >= (int)lo) & (lane_numbers() < (int)hi);
-  AT(place) = (vec)(((lanes)value & within) | ((lanes)AT(place) & ~within));
+  const lanes is_in = (lane_numbers() >= (int)lo) & (lane_numbers() < (int)hi);
+  return (vec)(((lanes)inner & is_in) | ((lanes)outer & ~is_in));
 }
 
 /* A store that goes past the caches need not read its line first. Parts of a line would be slower. */
