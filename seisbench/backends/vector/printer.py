@@ -170,7 +170,8 @@ def _vector(
         if array.role == ArrayRole.KEPT:
             yield f"EACH_PLANE AT({place}) = {value};"
         elif edge == "mask":
-            yield f"EACH_PLANE AT({place}) = within(b.lo[2] - z, b.hi[2] - z, {value}, AT({place}));"
+            masked = f"within(b.lo[2] - z, b.hi[2] - z, {value}, AT({place}))"
+            yield f"EACH_PLANE AT({place}) = {masked};"
         else:
             cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
             store = "STREAM({}, {})" if array in rows.streamed else "AT({}) = {}"
