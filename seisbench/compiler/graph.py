@@ -253,9 +253,7 @@ def make_stage(
         wanted = {array: reads.pop(array) for array in group if array in reads}
         for array, points in wanted.items():
             follow(group[array], points)
-        if wanted:
-            everywhere = frozenset().union(*wanted.values())
-            kept.insert(0, Statement({array: group[array] for array in wanted}, everywhere))
+        kept[:0] = _statements(expressions, group, wanted)
     for array in values:
         if reads.get(array, set()) - {HERE}:
             raise InputError(
@@ -265,6 +263,22 @@ def make_stage(
     frozen = {array: frozenset(reads[array]) for array in sorted(reads, key=str)}
     update = Statement(values, frozenset([HERE]))
     return Stage(name, expressions, tuple(kept), update, region, frozen)
+
+
+def _statements(
+    expressions: Expressions, group: Values, wanted: Mapping[GridArray, set[Offset]]
+) -> list[Statement]:
+    """A statement is computed wherever any of its values is needed.
+
+    A value that reads other kept values could not be, as those are there only where it is needed.
+    So it shares a statement only with values that are needed at the same points.
+    """
+    everywhere = frozenset().union(*wanted.values())
+    by_points: dict[frozenset[Offset], dict[GridArray, int]] = defaultdict(dict)
+    for array, points in wanted.items():
+        is_nested = any(a.role == ArrayRole.KEPT for a, _ in expressions.loads([group[array]]))
+        by_points[frozenset(points) if is_nested else everywhere][array] = group[array]
+    return [Statement(values, points) for points, values in by_points.items()]
 
 
 def components(stage: Stage) -> list[Stage]:

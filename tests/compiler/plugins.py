@@ -58,6 +58,20 @@ BODIES = {
         weight = sin(k) * cos(k) * tan(k) * exp(-k) * Abs(log(k)) / sqrt(k)
         s.update({"u": 2 * u - s.previous("u") + weight * s.coefficient("c") * u.laplace})
 """,
+    # One `keep` has values that are needed at different points, and one of them reads a kept value.
+    "nested": """
+    def fields(self):
+        return ["u"]
+
+    def reach(self):
+        return 6
+
+    def step(self, s):
+        u, c = s.field("u"), s.coefficient("c")
+        (inner,) = s.keep(s.coefficient("k") * u)
+        far, near = s.keep(c * u, s.ahead(inner, 0))
+        s.update({"u": 2 * u - s.previous("u") + 0.01 * (s.shift(far, 0, 3) + near + inner)})
+""",
     "regions": """
     def fields(self):
         return ["u", "v"]
