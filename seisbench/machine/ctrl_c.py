@@ -93,7 +93,8 @@ def stopping_kernels(speak: bool) -> Iterator[None]:
             if received[0] in (signal.SIGINT, signal.SIGTERM):
                 for rescue in _rescues.copy():
                     rescue()
-            if received[0] == signal.SIGTERM:
+            is_ours = signal.getsignal(signal.SIGTERM) in (_leave_to_watcher, signal.SIG_DFL)
+            if received[0] == signal.SIGTERM and is_ours:
                 # Python lets only the main thread give a signal its default action back.
                 ctypes.CDLL(None).signal(signal.SIGTERM, None)
                 os.kill(os.getpid(), signal.SIGTERM)
@@ -127,9 +128,13 @@ def rescuing(work: Callable[[], None]) -> Iterator[None]:
         _rescues.append(work)
         stack.callback(_rescues.remove, work)
         if _is_watching and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda *_signal: None)
+            signal.signal(signal.SIGTERM, _leave_to_watcher)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         yield
+
+
+def _leave_to_watcher(*_signal: object) -> None:
+    """Any handler in Python makes a signal wake the thread of `stopping_kernels`."""
 
 
 def _stop_if_due(*_signal: object) -> None:

@@ -14,7 +14,9 @@ from seisbench.workloads.solver import traces, tuned
 
 
 def coefficient():
-    """The outer weight along x at order 4, 1/(12 × 20²), in the default loops only.
+    """The outer weight along x at order 4, in the default loops only.
+
+    They hold it as a share of the centre's weight: (1/12)/20² over (5/2)(1/20² + 1/16²).
 
     Libraries are cached by their source, so an edited one is never taken for the real one.
     """
@@ -22,7 +24,7 @@ def coefficient():
 
     def write(plan, graph):
         code = real(plan, graph)
-        source, count = re.subn(r"0\.000208333\d*|2\.08333\d*e-0?4", "2.10416667e-4", code.source)
+        source, count = re.subn(r"1\.300813\d*e-02", "1.31382114e-2", code.source)
         assert count, "the weight is not in the kernel"
         return replace(code, source=source)
 
