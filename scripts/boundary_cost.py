@@ -12,7 +12,6 @@ import sys
 from contextlib import ExitStack
 
 from seisbench import Case
-from seisbench.compiler.arrays import WHOLE_GRID
 from seisbench.errors import UnsupportedError
 from seisbench.machine.world import World
 from seisbench.measure.prepare import prepare
@@ -22,18 +21,12 @@ from seisbench.workloads.solver.tuned import TunedWorkload
 
 STEPS, ROUNDS = 12, 11
 BOUNDARIES = {"sponge": {}, "surface": {"free_surface": True}, "cpml": {"boundary": "cpml"}}
-COLUMNS = {
-    "Free surface": ("surface", "all"),
-    "CPML, the whole grid's stages": ("cpml", "whole grid"),
-    "CPML, with the faces'": ("cpml", "all"),
-}
+COLUMNS = {"Free surface": "surface", "CPML": "cpml"}
 
 
-def seconds_a_point(workload: TunedWorkload) -> dict[str, float]:
+def seconds_a_point(workload: TunedWorkload) -> float:
     timers, stages = workload.trial(STEPS), workload.propagator.graph.stages
-    chosen = {"all": stages, "whole grid": [s for s in stages if s.region == WHOLE_GRID]}
-    points = workload.plan.points
-    return {which: sum(timers[s.name] for s in each) / points for which, each in chosen.items()}
+    return sum(timers[stage.name] for stage in stages) / workload.plan.points
 
 
 def costs(problem: str) -> list[str]:
@@ -49,14 +42,14 @@ def costs(problem: str) -> list[str]:
             workloads[name] = bench.workload
         rounds = [{n: seconds_a_point(w) for n, w in workloads.items()} for _ in range(ROUNDS)]
     return [
-        f"{statistics.median(r[name][which] / r['sponge']['all'] for r in rounds):.2f}"
+        f"{statistics.median(r[name] / r['sponge'] for r in rounds):.2f}"
         if name in workloads
         else ""
-        for name, which in COLUMNS.values()
+        for name in COLUMNS.values()
     ]
 
 
 if __name__ == "__main__":
-    print(f"| | {' | '.join(COLUMNS)} |\n|---|--:|--:|--:|")
+    print(f"| | {' | '.join(COLUMNS)} |\n|---|--:|--:|")
     for problem in sys.argv[1:] or BUILT_IN:
         print(f"| `{problem}` | {' | '.join(costs(problem))} |", flush=True)

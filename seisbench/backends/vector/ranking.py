@@ -31,7 +31,7 @@ _STARTING_A_BLOCK = 200.0
 _USABLE_SHARE_OF_CACHE = 0.6
 # Added where the last-level cache is slow. These values choose about the shapes that ran best on
 # two Xeons.
-_A_LINE_FETCHED_SLOWLY = 1.5
+_A_LINE_FETCHED_SLOWLY = 1.47
 _A_LINE_FETCHED_AGAIN = 2.5
 _USABLE_SHARE_OF_QUICK_CACHE = 0.45  # another thread often shares the core
 # A node's memory feeds about so many threads at full speed, and at worst a fifth as fast.
