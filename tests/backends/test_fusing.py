@@ -75,9 +75,13 @@ def test_a_flux_along_the_row_comes_before_the_fused_loop():
     assert set(fused(divergence_of_fluxes((X, Y, Z))).loop.values) == {FIRST, SECOND, NEW}
 
 
-def test_no_loop_is_fused_if_it_would_read_a_row_too_early():
-    """Its neighbour takes the second value a row ahead, where the first is not yet known."""
+def test_a_nested_value_is_not_taken_ahead_with_its_neighbour():
+    """The third value is needed a row ahead, where the second would not yet find the first."""
     e = Expressions()
     kept = [{FIRST: slope(e, U, X)}, {SECOND: e.load(FIRST), THIRD: e.load(B)}]
     root = e.product([e.load(SECOND), e.load(THIRD, (0, 1, 0))])
-    assert fused(make_stage("stage", e, {NEW: root}, kept)) is None
+    stage = fused(make_stage("stage", e, {NEW: root}, kept)).stage
+    assert [list(each.values) for each in stage.kept] == [[FIRST], [SECOND], [THIRD]]
+    assert {at for array, at in e.loads(stage.roots) if array in (FIRST, SECOND, THIRD)} == {
+        (0, 0, 0)
+    }

@@ -24,14 +24,13 @@ class Fused(NamedTuple):
 
 
 def fused(stage: Stage) -> Fused | None:
-    """None if the stage is better or only right as a loop for each statement."""
+    """None if the stage is better as a loop for each statement."""
     if not stage.kept or stage.region != WHOLE_GRID:
         return None
     stage = _moved(stage)
     expressions, loads = stage.expressions, stage.expressions.loads(stage.roots)
     rows = {(array, offset[:Z]) for array, offset in loads if array.axis is None}
-    is_too_early = any(array.role == ArrayRole.KEPT and max(row) > 0 for array, row in rows)
-    if is_too_early or len(rows) > _MOST_ROWS_IN_A_LOOP:
+    if len(rows) > _MOST_ROWS_IN_A_LOOP:
         return None
     values: dict[GridArray, int] = {}
     for statement in _beside_the_update(stage):
