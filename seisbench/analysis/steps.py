@@ -19,7 +19,7 @@ FEWEST_POINTS = _SHORTEST_PAST_LEVEL + SHORTEST_LEVEL
 _LONGEST_COLLAPSE = 30
 LEAST_STEP = 0.03
 _FALSE_ALARMS = 0.01
-_OUTLYING = 3.0
+_OUTLYING, _FAR_OUT = 3.0, 6.0
 _OUTLIER_ODDS = 0.005
 """The likelihood of an outlier, over that of a point which lies exactly on its level."""
 _NEARBY, _PLAUSIBLE = (1, 1.05, 1.15, 1.05, 1), 0.02
@@ -88,6 +88,12 @@ def _noise(series: Series) -> float:
 def _misfit(distance: Series, noise: float) -> Series:
     """Minus the log likelihood. It is bounded, so one wild point cannot pay for a step."""
     return -np.log(np.exp(-((distance / noise) ** 2) / 2) + _OUTLIER_ODDS)
+
+
+def _misfit_with_tails(distance: Series, noise: float) -> Series:
+    """A point that fits neither of two levels more likely strayed from the nearer."""
+    beyond = np.maximum(abs(distance) / (_FAR_OUT * noise), 1)
+    return _misfit(distance, noise) + 2 * np.log(beyond)
 
 
 def _candidates(series: Series, noise: float) -> list[int]:
@@ -160,7 +166,7 @@ def _placed(
     """Where the middle one of three edges lies: at the earliest, most likely, and at the latest."""
     start, cut, end = edges
     levels = (part.mean() for part in _parts(series, edges, noise))
-    before, after = (_misfit(series[start:end] - level, noise) for level in levels)
+    before, after = (_misfit_with_tails(series[start:end] - level, noise) for level in levels)
     places = np.arange(min(cut, start + SHORTEST_LEVEL), max(cut, end - SHORTEST_LEVEL) + 1)
     log_odds = np.cumsum(after - before)[places - start - 1] + prior[places]
     odds = np.exp(log_odds - log_odds.max())

@@ -12,6 +12,7 @@ from rich.console import Console
 
 import seisbench
 from seisbench.record import Record
+from seisbench.results.keys import rate_of
 from seisbench.results.store import Run, open_output
 from seisbench.studies.campaign.config import Goal, config_of
 from seisbench.studies.campaign.expansion import expand
@@ -88,10 +89,17 @@ def test_a_real_slowdown_is_judged_in_pairs_and_found_on_its_night():
     assert pair.pairing.rounds == 3
     assert pair.ratio.value < 0.5
 
-    slow = seisbench.Case(**case, certify=False)
-    nights = [seisbench.run(slow.replace(cflags=flags[n >= 9])) for n in range(14)]
-    (history,) = seisbench.history(nights)
-    step = min(history.steps, key=lambda each: each.ratio.value)
+    # Each night repeats a launch's record, so the machine's noise has no say in the date.
+    fastest = [
+        max((run for run in records if run.case["cflags"] == each), key=rate_of) for each in flags
+    ]
+    nights = [
+        fastest[day >= 10].model_copy(
+            update={"id": f"{day}", "created": f"2026-01-{day:02}T03:00:00+00:00", "campaign": None}
+        )
+        for day in range(1, 15)
+    ]
+    ((step,),) = (history.steps for history in seisbench.history(nights))
     assert (step.run, step.changed[0]) == (nights[9], "cflags: -DWASTED=0 -> -DWASTED=0.9")
 
 

@@ -55,6 +55,19 @@ def test_short_and_clean_series(speeds, firsts, outliers):
     assert ([step.first for step in found.steps], found.outliers) == (firsts, outliers)
 
 
+@pytest.mark.parametrize(
+    "speeds",
+    [
+        [0.56, 0.54, 1, 0.97, 1.04, 1.03, 1, 1.01, 0.92, 0.056, 0.101, 0.099, 0.052, 0.056],
+        [1.03, 0.3, 0.62, 0.65, 1.03, 1.06, 0.61, 0.3, 0.3, 0.103, 0.099, 0.099, 0.099, 0.105],
+    ],
+)
+def test_a_night_that_fits_neither_level_goes_with_the_nearer(speeds):
+    """The machine was at times shared, and from the tenth night the case is ten times slower."""
+    steps = find_steps(speeds, odds=[1] * 9 + [10] + [1] * 4).steps
+    assert [step.first for step in steps] == [9]
+
+
 def nights(count=12, slow=range(7, 99), **of_slow_nights):
     wobble = 1 + 0.01 * np.sin(np.arange(count) * 2.0)
     return [
