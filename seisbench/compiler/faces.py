@@ -4,13 +4,13 @@ A face is a region that is cut along one axis, as each side of a CPML is. As a s
 takes its points from memory again, and on a GPU it is a launch. Folded, it is a branch in the loop.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from seisbench.compiler.arrays import WHOLE_GRID, GridArray
 from seisbench.compiler.expressions import HERE
 from seisbench.compiler.graph import Item, Stage, StepGraph, Swap, make_stage
-from seisbench.planning.axes import Z
+from seisbench.planning.axes import X, Y, Z
 
 
 def with_faces_folded(graph: StepGraph, has_whole_rows: bool) -> StepGraph:
@@ -30,7 +30,8 @@ def _folded_after(body: Iterable[Item]) -> list[Item]:
         while place >= 0 and isinstance(swap := done[place], Swap):
             other_level |= {swap.array: swap.array.earlier(), swap.array.earlier(): swap.array}
             place -= 1
-        stage, face = _whole(done[place]) if place >= 0 else None, _face(item, other_level)
+        stage = _whole(done[place]) if place >= 0 else None
+        face = _face(item, other_level, (X, Y, Z)) if stage else None
         if stage and face and all(_meet_at_a_point(part, face) for part in stage.parts):
             done[place] = replace(stage, after=(*stage.after, face))
         else:
@@ -41,7 +42,8 @@ def _folded_after(body: Iterable[Item]) -> list[Item]:
 def _folded_before(body: list[Item]) -> list[Item]:
     done: list[Item] = []
     for item in reversed(body):
-        stage, face = _whole(done[-1]) if done else None, _face(item, {})
+        stage = _whole(done[-1]) if done else None
+        face = _face(item, {}, (Z,)) if stage else None
         if stage and face and all(_meet_in_a_row(face, part) for part in stage.parts):
             done[-1] = replace(stage, before=(face, *stage.before))
         else:
@@ -53,9 +55,9 @@ def _whole(item: Item) -> Stage | None:
     return item if isinstance(item, Stage) and item.region == WHOLE_GRID else None
 
 
-def _face(item: Item, renamed: Mapping[GridArray, GridArray]) -> Stage | None:
-    """A stage on a face as one statement, which computes kept values wherever it reads them."""
-    if not isinstance(item, Stage) or item.face_axis is None:
+def _face(item: Item, renamed: Mapping[GridArray, GridArray], axes: Container[int]) -> Stage | None:
+    """A face across one of these axes as one statement, with no values kept."""
+    if not isinstance(item, Stage) or item.face_axis not in axes:
         return None
     expressions, values = item.expressions, dict[GridArray, int]()
     for statement in item.statements:
@@ -79,8 +81,6 @@ def _meet_in_a_row(face: Stage, later: Stage) -> bool:
     """Kept values are computed some rows early, so they may read nothing that the face writes."""
     early = (root for statement in later.kept for root in statement.values.values())
     if any(load.array in face.update.values for load in later.expressions.loads(early)):
-        return False
-    if face.face_axis != Z:
         return False
     return all(offset[:Z] == HERE[:Z] for offset in _shared_reads(face, later))
 

@@ -76,8 +76,9 @@ def asked_for(case: Case, stages: Sequence[str], graph: StepGraph | None) -> dic
     and an image's illumination, which stored cases list after the stages of `reverse`.
     """
     parts = [part.name for stage in graph.stages for part in stage.parts] if graph else [*stages]
-    early = [name for name in parts if not name.startswith("backward")]
-    stored = [*early, "illumination", *parts[len(early) :]] if case.task == "rtm" else parts
+    stored = [*parts]
+    if case.task == "rtm" and "illumination" not in parts:
+        stored.insert(sum(not name.startswith("backward") for name in parts), "illumination")
     listed = {len(names): names for names in (stored, parts)}.get(len(case.block_shape or ()))
     asked = {**blocks_asked_for(case, listed or stages), **(case.schedule or {})}
     return {key: value for key, value in asked.items() if key in stages or key not in stored}

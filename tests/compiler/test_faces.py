@@ -8,6 +8,7 @@ from seisbench import Case
 from seisbench.backends.lowered import graph_for
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.schedule import asked_for
+from seisbench.errors import InputError
 from seisbench.planning.plan import plan_case
 
 
@@ -40,6 +41,8 @@ def test_a_stored_survey_may_give_its_illumination_a_block():
     case = Case(problem="acoustic", task="rtm", block_shape=[(n, 8) for n in range(5)[1:]])
     found = asked_for(case, ["record0", "reverse0", "backward0"], None)
     assert found == {"record0": (1, 8), "reverse0": (2, 8), "backward0": (4, 8)}
+    with pytest.raises(InputError, match="given 4 times"):
+        asked_for(case, ["record0", "reverse0", "illumination"], None)
 
 
 @pytest.mark.slow

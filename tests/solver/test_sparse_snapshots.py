@@ -4,8 +4,8 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from test_snapshots import SPARSE
 
-from seisbench import Case
 from seisbench.backends.opening import open_backend
 from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.machine.world import World
@@ -14,19 +14,7 @@ from seisbench.planning.plan import plan_case
 from seisbench.runtime.phases import Phases
 from seisbench.workloads.build import build_workload
 
-CASE = Case(
-    problem="acoustic",
-    operator="jacobian_adjoint",
-    shape=(29, 35),
-    nbl=4,
-    space_order=4,
-    dtype="float64",
-    model="random",
-    dt=1.5,
-    steps=22,
-    snapshot_every=4,
-    threads=1,
-)
+CASE = SPARSE.replace(steps=22)
 
 
 def workload_of(plan):
