@@ -9,6 +9,7 @@ import numpy as np
 
 from seisbench.backends.lowered import title
 from seisbench.backends.protocol import Code
+from seisbench.case import real_of
 from seisbench.compiler.arrays import WHOLE_AXIS, GridArray
 from seisbench.compiler.expressions import Expressions
 from seisbench.compiler.graph import StepGraph, Values
@@ -20,7 +21,20 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain
 from seisbench.text import printable
 
-C_TYPES = {"float32": "float", "float64": "double"}
+C_TYPES = {"float32": "float", "float64": "double", "mixed": "float"}
+
+
+def typedefs(dtype: str) -> str:
+    """`real` is for arithmetic. Wavefields are stored as `wave`, and coefficients as `medium`."""
+    stored = "typedef real wave, medium;"
+    if dtype == "mixed":
+        stored = "typedef unsigned short wave; /* the bits of a float16 */\ntypedef short medium;"
+    return f"#define MIXED {int(dtype == 'mixed')}\ntypedef {C_TYPES[dtype]} real;\n{stored}\n"
+
+
+def stored_as(array: GridArray, dtype: str) -> str:
+    """Which of the `typedefs` an array has. It is `real` wherever that needs no conversion."""
+    return {"float16": "wave", "int16": "medium"}.get(array.storage(dtype), "real")
 
 
 def heading(plan: Plan, author: str, interface: Sequence[object]) -> str:
@@ -35,7 +49,7 @@ def preamble(plan: Plan, author: str, graph: StepGraph, arrays: Sequence[GridArr
     return [
         heading(plan, author, (interface, names, [stage.name for stage in graph.stages])),
         "#define _POSIX_C_SOURCE 200809L",
-        f"typedef {C_TYPES[plan.case.dtype]} real;",
+        typedefs(plan.case.dtype),
         f"enum {{ {', '.join(names)} }};",
         interface,
     ]
@@ -96,7 +110,7 @@ class Arithmetic:
 
     def __post_init__(self) -> None:
         self._names = {number: f"t{place}" for place, number in enumerate(self.named)}
-        self._suffix = "f" if self.dtype == "float32" else ""
+        self._suffix = "" if self.dtype == "float64" else "f"
 
     def definition(self, number: int, c_type: str) -> str:
         return f"const {c_type} {self._names[number]} = {self._spelt_out(number)};"
@@ -118,7 +132,7 @@ class Arithmetic:
     def _spelt_out(self, number: int) -> str:
         node = self.expressions[number]
         if node.op == "number":
-            value = np.dtype(self.dtype).type(node.value)
+            value = np.dtype(real_of(self.dtype)).type(node.value)
             return np.format_float_scientific(value, trim="0") + self._suffix
         if node.op == "scalar":
             return node.name

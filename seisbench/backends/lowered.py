@@ -4,6 +4,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache as once
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 from seisbench.case import Affects, keys_affecting
 from seisbench.compiler.devito_settings import import_devito
 from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.increments import with_additions_folded
 from seisbench.errors import InputError, SeisbenchError
 from seisbench.machine import cache
 from seisbench.physics.equation import Setting, WaveEquation
@@ -24,12 +26,16 @@ _GENERATORS = ("physics", "compiler", "backends", "runtime/c")
 
 
 def graph_for(plan: Plan) -> StepGraph:
+    increments = plan.case.dtype == "mixed" and plan.equation.second_order
+
     def build(equation: WaveEquation) -> StepGraph:
         from seisbench.compiler.lowering import Lowered
 
-        return Lowered(equation, plan.case.operator).graph
+        return Lowered(equation, plan.case.operator, increments=increments).graph
 
-    return through_devito(plan, "step graph", build)
+    graph = through_devito(plan, "step graph" + " with increments" * increments, build)
+    graph = replace(graph, dtype=plan.case.dtype)
+    return with_additions_folded(graph) if increments and not plan.offers[0].tiles_time else graph
 
 
 def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) -> T:
@@ -48,7 +54,7 @@ def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) ->
             message = f"the plug-in {plan.case.problem} fails to lower: {error!r}"
             raise InputError(message) from error
     hashed = {name: getattr(plan.case, name) for name in keys_affecting(Affects.GRAPH)}
-    hashed["wets_a_solid"] = plan.setting.wets_a_solid
+    hashed |= {"dtype": plan.case.real, "wets_a_solid": plan.setting.wets_a_solid}
     key = cache.key_of(hashed, what, generator_version())
     entry = cache.get("source", key)
     if entry is None:

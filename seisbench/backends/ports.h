@@ -4,6 +4,12 @@
    in the order of their table. On a GPU, `lanes` threads share each column of nodes; it is a power
    of two. A CPU has WHOLE_ROWS, and reads a column's nodes as vectors. */
 
+#if !MIXED
+#define wave_at(p) (*(p))
+#define set_wave(p, v) (*(p) = (v))
+#endif
+#define ADD_TO_WAVE(p, more) set_wave(p, wave_at(p) + (more))
+
 FUNCTION int least_of(int a, int b) { return a < b ? a : b; }
 FUNCTION int most_of(int a, int b) { return a > b ? a : b; }
 
@@ -26,12 +32,12 @@ FUNCTION int first_at(GLOBAL const struct spread *s, GLOBAL const int *first, in
 
 /* A lane's share of what a receiver reads. `scale` is a coefficient, or null. */
 FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct point *p,
-                           GLOBAL const real *w, GLOBAL const real *grid, GLOBAL const real *scale,
+                           GLOBAL const real *w, GLOBAL const wave *grid, GLOBAL const medium *scale,
                            int lane, int lanes)
 {
   const long corner = corner_of(s, p);
   if (s->stride == 3)
-    return w[0] * w[1] * w[2] * (scale ? scale[corner] * grid[corner] : grid[corner]);
+    return w[0] * w[1] * w[2] * wave_at(grid + corner) * (scale ? scale[corner] : 1);
 #ifdef WHOLE_ROWS
   if (p->count[2] % WHOLE_ROWS == 0 && !scale)
     return sample_rows(s, p, w, grid + corner);
@@ -42,7 +48,7 @@ FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct po
       real along_y = 0;
       for (int j = 0; j < p->count[1]; j++) {
         const long at = corner + i * s->sx + j * s->sy + k;
-        along_y += w[s->y + j] * (scale ? scale[at] * grid[at] : grid[at]);
+        along_y += w[s->y + j] * wave_at(grid + at) * (scale ? scale[at] : 1);
       }
       sum += w[i] * w[s->z + k] * along_y;
     }
@@ -51,7 +57,7 @@ FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct po
 
 /* Adds a source's value to those of its nodes that lie from (x0, y0) up to (x1, y1). */
 FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct point *p,
-                           GLOBAL const real *w, GLOBAL real *grid, GLOBAL const real *scale,
+                           GLOBAL const real *w, GLOBAL wave *grid, GLOBAL const medium *scale,
                            real value, int x0, int x1, int y0, int y1, int lane, int lanes)
 {
   const long corner = corner_of(s, p);
@@ -60,21 +66,21 @@ FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct po
   if (i0 >= i1 || j0 >= j1)
     return;
   if (s->stride == 3) {
-    grid[corner] += value * w[0] * w[1] * w[2] * (scale ? scale[corner] : 1);
+    ADD_TO_WAVE(grid + corner, value * w[0] * w[1] * w[2] * (scale ? scale[corner] : 1));
     return;
   }
   for (int k = (lane - p->corner[2]) & (lanes - 1); k < p->count[2]; k += lanes)
     for (int i = i0; i < i1; i++)
       for (int j = j0; j < j1; j++) {
         const long at = corner + i * s->sx + j * s->sy + k;
-        grid[at] += value * w[i] * w[s->z + k] * w[s->y + j] * (scale ? scale[at] : 1);
+        ADD_TO_WAVE(grid + at, value * w[i] * w[s->z + k] * w[s->y + j] * (scale ? scale[at] : 1));
       }
 }
 
 /* A GPU's thread has one lane of one column of nodes. Threads beyond the last column do nothing. */
 FUNCTION void inject_column(GLOBAL const struct spread *s, GLOBAL const struct point *point,
-                            GLOBAL const int *first, GLOBAL const real *weight, GLOBAL real *grid,
-                            GLOBAL const real *scale, GLOBAL const real *trace, long thread, int lanes)
+                            GLOBAL const int *first, GLOBAL const real *weight, GLOBAL wave *grid,
+                            GLOBAL const medium *scale, GLOBAL const real *trace, long thread, int lanes)
 {
   const int ny = s->stop[1] - s->start[1], column = thread / lanes;
   const int x = s->start[0] + column / ny, y = s->start[1] + column % ny;

@@ -185,7 +185,10 @@ class Case:
         gathers=True,
     )
     dtype: str = _one_of(
-        _EQUATION, ("float32", "float64"), "Precision of fields and arithmetic.", default="float32"
+        _EQUATION,
+        ("float32", "float64", "mixed"),
+        "Precision of fields and arithmetic. mixed has grids in 16 bits, and float32 arithmetic.",
+        default="float32",
     )
     model: str | None = _one_of(
         _ANSWER,
@@ -474,6 +477,11 @@ class Case:
             if value is not None or DEFAULTS[name] is not None:
                 object.__setattr__(self, name, read_value(name, value))
 
+    @property
+    def real(self) -> str:
+        """The type of the arithmetic, and of traces, images and gradients."""
+        return real_of(self.dtype)
+
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, Any]) -> Self:
         """A case from keys in any letter case, with hyphens or underscores; None is left out."""
@@ -509,6 +517,10 @@ class Case:
 
 KEYS: dict[str, Key] = {field.name: field.metadata["key"] for field in dataclasses.fields(Case)}
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Case)}
+
+
+def real_of(dtype: str) -> str:
+    return "float32" if dtype == "mixed" else dtype
 
 
 def keys_affecting(what: Affects) -> tuple[str, ...]:

@@ -56,11 +56,13 @@ class GridArray:
     """For a window, the span in which it is 1."""
     region: Region = WHOLE_GRID
     """For a slab, where it lies. It is zero elsewhere, and has a layout of its own."""
+    increment: bool = False
+    """Whether it is a wavefield less its earlier time level."""
 
     def __str__(self) -> str:
         """Its name in generated code."""
         suffix = "_before" if self.before else "" if self.axis is None else f"_{'xyz'[self.axis]}"
-        return f"{self.role.value}_{self.name}{suffix}"
+        return f"{self.role.value}_{self.name}{'_increment' if self.increment else suffix}"
 
     @property
     def needs_exchange(self) -> bool:
@@ -77,6 +79,20 @@ class GridArray:
 
     def earlier(self) -> "GridArray":
         return replace(self, before=True)
+
+    def latest(self) -> "GridArray":
+        return replace(self, before=False) if self.before else self
+
+    def increments(self) -> "GridArray":
+        return replace(self, increment=True)
+
+    def storage(self, dtype: str) -> str:
+        """The NumPy type of its values, under a case's `--dtype`."""
+        if dtype != "mixed":
+            return dtype
+        if self.axis is not None or self.role in (ArrayRole.IMAGE, ArrayRole.KEPT):
+            return "float32"
+        return "int16" if self.role in _FILLED_FROM_THE_MODEL else "float16"
 
 
 ILLUMINATION = GridArray(ArrayRole.IMAGE, "illumination")

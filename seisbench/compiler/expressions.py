@@ -36,7 +36,7 @@ class Node(NamedTuple):
     operands: tuple[int, ...] = ()
     value: float = 0.0
     name: str = ""
-    """A scalar's name: dt or f0."""
+    """A scalar's name, such as dt or f0."""
     array: GridArray | None = None
     offset: Offset = HERE
     """Where a load reads, from the point that is updated."""

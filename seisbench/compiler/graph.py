@@ -15,6 +15,8 @@ T = TypeVar("T")
 Values = Mapping[GridArray, int]
 """For each array, the node that gives its new value."""
 Reads = Mapping[GridArray, frozenset[Offset]]
+Unit = tuple[tuple[GridArray, int], ...]
+"""A product of arrays' scales, each with its power."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,10 @@ class StepGraph:
     loops: Mapping[str, TimeLoop]
     ndim: int
     dtype: str
+    """As `--dtype` gives it."""
     halo: int
+    factors: tuple[Unit, ...] = ()
+    """What the scalars stand for that `scaling.py` has put into its stages."""
 
     @cached_property
     def stages(self) -> list[Stage]:

@@ -19,6 +19,7 @@ from seisbench.compiler.graph import (
     TimeLoop,
     make_stage,
 )
+from seisbench.compiler.increments import transposed_for_increments, with_increments
 from seisbench.compiler.transpose import transposed
 from seisbench.errors import InputError
 from seisbench.physics.equation import LinearisedEquation, Tap, WaveEquation
@@ -33,20 +34,29 @@ class Lowered:
     """One of the four operators, which are assembled here for every equation, as a step graph.
 
     Without `keeps_derivatives`, `s.keep` leaves them in place for another compiler to find.
+    With `increments`, second-order wavefields are held as 16-bit storage needs them.
     """
 
     def __init__(
-        self, equation: WaveEquation, operator: str, keeps_derivatives: bool = True, halo: int = 0
+        self,
+        equation: WaveEquation,
+        operator: str,
+        keeps_derivatives: bool = True,
+        halo: int = 0,
+        increments: bool = False,
     ) -> None:
         # Planning has refused the jacobian and the gradient unless the equation is linearised.
         self._equation = cast(LinearisedEquation, equation)
         self._keeps_derivatives = keeps_derivatives
+        self._transposed = transposed_for_increments if increments else transposed
         self._written: dict[str, Formulas] = {}
         """For each stage that the equation wrote, all that it keeps and updates."""
         setting, halo = equation.setting, max(halo, equation.reach(), 1)
         with devito_settings():
             self.symbols = Symbols(setting, halo)
             loops = self._time_loops(operator)
+        if increments:
+            loops = {name: with_increments(loop, name) for name, loop in loops.items()}
         # A derived adjoint may read a coefficient further away than the step reads anything.
         reaches = [s.reach(profiles_too=True) for loop in loops.values() for s in loop.stages]
         self.graph = StepGraph(loops, setting.ndim, setting.dtype, max([halo, *reaches]))
@@ -159,9 +169,9 @@ class Lowered:
         s = Tracer(self._equation, self.symbols, ArrayRole.PERTURBED, keeps_derivatives=True)
         scratch = self._equation.scratch_fields()
         if correlating:
-            return transposed(self._perturbed(s, "perturbed"), name, scratch)
+            return self._transposed(self._perturbed(s, "perturbed"), name, scratch)
         self._equation.step(s)
-        return transposed(self._stages(s, "perturbed"), name, scratch)
+        return self._transposed(self._stages(s, "perturbed"), name, scratch)
 
     def _images_behind(self, reverse: TimeLoop) -> Fetch:
         """An equation's `gradient` may read each image one point behind."""

@@ -39,7 +39,7 @@ def transposed(
     `scratch` names the wavefields that carry nothing from one step to the next.
     """
     names = (f"{name}{number}" for number in itertools.count())
-    if _is_leapfrog(step):
+    if is_leapfrog(step):
         stage, *swaps = step
         assert isinstance(stage, Stage)
         return [_leapfrog(stage, next(names)), *(_swap(s) for s in swaps if isinstance(s, Swap))]
@@ -71,7 +71,7 @@ def _without_clearing(step: list[Stage | Swap], scratch: Collection[str]) -> lis
     return [stage for stage in stages if stage.update.values]
 
 
-def _is_leapfrog(step: Sequence[Stage | Swap]) -> bool:
+def is_leapfrog(step: Sequence[Stage | Swap]) -> bool:
     """Whether one stage gives every wavefield that it reads a new time level."""
     stage, *rest = step
     if not (isinstance(stage, Stage) and rest and all(isinstance(item, Swap) for item in rest)):

@@ -236,7 +236,7 @@ class Bench:
         roofs, sections_s = recall_roofs(device), samples.typical.sections_s
         roofline = None
         if roofs:
-            roofline = under_roofs(roofs, plan.case.dtype, metrics, machine, sections_s)
+            roofline = under_roofs(roofs, plan.case.real, metrics, machine, sections_s)
         reason = self.certified.reason if self.certified else ""
         reason = reason or judge(samples, plan, self._feed) or compression_fault(samples.gradient)
         warnings = [

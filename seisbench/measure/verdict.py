@@ -28,7 +28,7 @@ _PLACES_LOOKED_AT = 16
 
 Norms = Mapping[str, float]
 
-ROUNDING = {"float32": 1e-4, "float64": 1e-10}
+ROUNDING = {"float32": 1e-4, "float64": 1e-10, "mixed": 1e-2}
 """How far the norms of one computation may move when only the order of its sums changes."""
 
 CHECKS = ("all values finite", "a field is not zero", "no growth beyond the source")

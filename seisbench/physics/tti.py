@@ -76,14 +76,15 @@ class TTI(SecondOrderEquation):
         """The axis is held as its stereographic projection t, which spares an array.
 
         The vector (t, ¼ − t²) lies along the axis, and has the length ¼ + t². The axis's lower end
-        is projected, so that t is at most ½.
+        is projected, so that t is at most ½. 2(ε − δ) is held in place of 1 + 2ε, so that rounding
+        cannot put ε below δ, where the system is unstable.
         """
         theta, phi = medium["theta"], medium["phi"]
         azimuth = [np.cos(phi), np.sin(phi)] if self.setting.ndim == 3 else [np.ones(1)]
         tilt = np.sin(theta) / (np.cos(theta) + np.copysign(1, np.cos(theta))) / 2
         return {
             **super().coefficients(medium),
-            "across": 1 + 2 * medium["epsilon"],
+            "anellipticity": 2 * (medium["epsilon"] - medium["delta"]),
             "coupling": np.sqrt(1 + 2 * medium["delta"]),
             **{f"tilt{axis}": tilt * part for axis, part in enumerate(azimuth)},
         }
@@ -97,17 +98,17 @@ class TTI(SecondOrderEquation):
 
     def _direct(self, s: Scheme) -> None:
         u, v = s.field("u"), s.field("v")
-        across, coupling = s.coefficient("across"), s.coefficient("coupling")
+        anellipticity, coupling = s.coefficient("anellipticity"), s.coefficient("coupling")
         axial_u, axial_v = self._along_axis(s, u, v)
         lateral = self.surface.laplacian(s, u) - axial_u
-        self.advance(
-            s, {"u": across * lateral + coupling * axial_v, "v": coupling * lateral + axial_v}
-        )
+        force = coupling * lateral + axial_v
+        self.advance(s, {"u": anellipticity * lateral + coupling * force, "v": force})
 
     def _transposed(self, s: Scheme) -> None:
         u, v = s.field("u"), s.field("v")
-        across, coupling = s.coefficient("across"), s.coefficient("coupling")
-        p, r = s.keep(across * u + coupling * v, coupling * u + v)
+        anellipticity, coupling = s.coefficient("anellipticity"), s.coefficient("coupling")
+        load = coupling * u + v
+        p, r = s.keep(anellipticity * u + coupling * load, load)
         axial_p, axial_r = self._along_axis(s, p, r)
         self.advance(s, {"u": self.surface.laplacian(s, p) - axial_p, "v": axial_r})
 

@@ -13,6 +13,11 @@ PAGE = 4096
 _SETS = PAGE // CACHE_LINE  # of a first-level cache
 
 
+def bytes_a_value(dtype: str) -> int:
+    """Of a wavefield or a coefficient."""
+    return {"mixed": 2, "float32": 4, "float64": 8}[dtype]
+
+
 @dataclass(frozen=True)
 class Layout:
     shape: tuple[int, ...]
@@ -24,6 +29,14 @@ class Layout:
 
     ghosts: tuple[tuple[int, int], ...] = ()
     """By axis, how much deeper the halo is before and after the own points, for time tiles."""
+
+    @property
+    def line(self) -> int:
+        """The values of a cache line, at which rows and vectors start.
+
+        A 16-bit array takes half lines, so that it has the same indices as one of float32.
+        """
+        return CACHE_LINE // max(self.itemsize, 4)
 
     @cached_property
     def margins(self) -> tuple[tuple[int, int], ...]:
@@ -41,12 +54,12 @@ class Layout:
         if self.ghosts and any(self.ghosts[-1]):
             # Vectors overhang at both ends, and must not reach the ghosts of the next row.
             parts = [self.margins[-1][0], row - self.margins[-1][0]]
-        lines = sum(math.ceil(part * self.itemsize / CACHE_LINE) for part in parts)
+        lines = sum(math.ceil(part / self.line) for part in parts)
         lines += (lines % 16 == 0) + self.padding
         if len(outer) == 2:
             rows = range(outer[1], outer[1] + 8)
             outer[1] = max(rows, key=lambda count: min(self._gap(count * lines), 3))
-        return (*outer, lines * CACHE_LINE // self.itemsize)
+        return (*outer, lines * self.line)
 
     @cached_property
     def strides(self) -> tuple[int, ...]:
@@ -90,7 +103,7 @@ class Layout:
         ghosts = list(self.ghosts or ((0, 0),) * len(shape))
         for axis, span in enumerate(spans):
             if span is not None:
-                unit = CACHE_LINE // self.itemsize if axis == len(shape) - 1 else 1
+                unit = self.line if axis == len(shape) - 1 else 1
                 starts[axis] = span.start // unit * unit
                 shape[axis], ghosts[axis] = max(span.stop - starts[axis], 1), (0, 0)
         return replace(self, shape=tuple(shape), ghosts=tuple(ghosts)), tuple(starts)

@@ -43,6 +43,8 @@ class Offer:
     """Whether its stages call MPI as they go, in the halo mode `full`."""
     keeps_whole_arrays: bool = False
     """Whether kept values take grid-sized arrays, which the memory estimate must count."""
+    stores_16_bits: bool = False
+    """Whether it has `--dtype mixed`."""
     uses_host_compiler: bool = True
     """Whether `--compiler` and `--opt` are about code for the host."""
     runs_c: bool = True
@@ -105,6 +107,7 @@ def offers_for(case: Case) -> tuple[Offer, ...]:
         try:
             offer.review(case)
             _check_halo_mode(offer, case)
+            _check_storage(offer, case)
             _check_choices(offer, case)
         except UnsupportedError as refusal:
             refusals.append(refusal)
@@ -134,6 +137,15 @@ def _check_halo_mode(offer: Offer, case: Case) -> None:
         raise UnsupportedError(
             f"the {case.backend or offer.names[0]} back end has no halo mode {case.mpi_mode}; "
             "use --mpi-mode " + " or ".join(offer.halo_modes)
+        )
+
+
+def _check_storage(offer: Offer, case: Case) -> None:
+    if case.dtype == "mixed" and has_own_kernels(case) and not offer.stores_16_bits:
+        *names, last = (name for each in all_offers() if each.stores_16_bits for name in each.names)
+        raise UnsupportedError(
+            f"the {case.backend or offer.names[0]} back end has no 16-bit storage",
+            f"use --dtype float32, or --backend {', '.join(names)} or {last}",
         )
 
 

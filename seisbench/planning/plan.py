@@ -5,8 +5,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from seisbench.case import Case
 from seisbench.earth.acquisition import receiver_stations, source_position
 from seisbench.earth.geometry import FixedSpread
@@ -21,7 +19,7 @@ from seisbench.planning.decomposition import (
     owned_box,
     whole_rows,
 )
-from seisbench.planning.layout import Layout
+from seisbench.planning.layout import Layout, bytes_a_value
 from seisbench.planning.memory import Budget, budget_for
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.snapshots import store_bytes
@@ -187,5 +185,5 @@ def _layout(
         (ghost_depth * (place > 0), ghost_depth * (place < ranks - 1))
         for place, ranks in zip(places, topology, strict=True)
     )
-    itemsize, padding = np.dtype(case.dtype).itemsize, case.padding or 0
+    itemsize, padding = bytes_a_value(case.dtype), case.padding or 0
     return Layout(tuple(map(len, box)), simulation.equation.reach(), itemsize, padding, ghosts)

@@ -169,7 +169,7 @@ def define(
     stable_step, interval = kind(setting).step_and_interval(extremes.peak)
     step = stable_step
     if case.dt:
-        step = interval = float(np.dtype(case.dtype).type(case.dt))
+        step = interval = float(np.dtype(case.real).type(case.dt))
     table = read_wavelet(case.wavelet) if case.wavelet else wavelet
     f0 = case.f0 or _default_f0(case, table, step)
     case, setting = case.replace(f0=f0), dataclasses.replace(setting, dt=step, f0=f0 / 1e3)
@@ -268,7 +268,7 @@ def _spacing(case: Case, ndim: int) -> tuple[float, ...]:
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
     """The setting with zeros for its layer and its time step, until those are chosen."""
     same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "nbl", "f0", "dt"}
-    given = {name: getattr(case, name) for name in same}
+    given = {name: getattr(case, name) for name in same} | {"dtype": case.real}
     f0 = (case.f0 or DEFAULT_F0) / 1e3
     return Setting(shape, spacing, nbl=0, f0=f0, dt=0.0, layer_speed=0.0, **given)
 

@@ -5,6 +5,7 @@ import numpy as np
 from seisbench.case import DEFAULTS, Case, flag
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import LinearisedEquation, WaveEquation, states
+from seisbench.planning.layout import bytes_a_value
 from seisbench.planning.variants import require_own_kernels
 
 _SNAPSHOT_KEYS = ("snapshots", "snapshot_every", "compress", "scratch")
@@ -117,7 +118,7 @@ def block_levels(sizes: tuple[int, ...]) -> list[tuple[int, ...]]:
 
 def _check_scales(case: Case) -> None:
     """Kernels hold the squares of the step and of the spacing, and their inverses."""
-    largest = float(np.finfo(case.dtype).max) ** (1 / 3)
+    largest = float(np.finfo(case.real).max) ** (1 / 3)
     given = [("--dt", "ms", case.dt), *(("--spacing", "metres", h) for h in case.spacing or ())]
     for option, unit, value in given:
         if value and not 1 / largest < value < largest:
@@ -144,7 +145,7 @@ def _check_snapshots(case: Case) -> None:
             "checkpoints must be exact, as steps are recomputed from them",
             "drop --compress, or use --snapshots memory or disk",
         )
-    if (case.compress or 0) > (width := 8 * np.dtype(case.dtype).itemsize):
+    if (case.compress or 0) > (width := 8 * bytes_a_value(case.dtype)):
         raise UnsupportedError(
             f"--compress {case.compress} is more than the {width} bits of a {case.dtype}",
             "give fewer, such as 12",

@@ -184,7 +184,7 @@ class Observed:
     def __init__(self, simulation: Simulation, gathers: Gathers | None = None) -> None:
         assert isinstance(simulation.geometry, Selection)
         self._interval_ms, self._samples = simulation.time.sample_interval, simulation.time.samples
-        self._dtype, self._max_offset = simulation.case.dtype, simulation.case.max_offset
+        self._dtype, self._max_offset = simulation.case.real, simulation.case.max_offset
         self.gathers = gathers or open_observed(simulation)
         self._path, self._chosen = self.gathers.path, simulation.geometry.shots
         self.sources, self.receivers = simulation.geometry.sources, simulation.geometry.receivers

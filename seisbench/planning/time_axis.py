@@ -126,7 +126,7 @@ def _steps_until(case: Case, interval: float, first: int) -> int:
     if case.tn / interval > (most := LARGEST_COUNTS["steps"]):
         raise InputError(f"--tn {case.tn:g} needs over {most:,} steps; shorten it")
     # In the run's precision, so that a near tie falls as it does in Devito.
-    real = np.dtype(case.dtype).type
+    real = np.dtype(case.real).type
     steps: int = math.ceil((real(case.tn) + real(interval)) / real(interval)) - 1 - first
     if steps < 1:
         raise InputError(

@@ -38,6 +38,10 @@ def _review_reference(case: Case) -> list[str]:
         raise UnsupportedError(
             "Devito's jacobian is not exact at time order 4", f"use -to 2, or {_USE_TUNED}"
         )
+    if case.dtype == "mixed":
+        raise UnsupportedError(
+            "Devito's solvers have no 16-bit storage", f"use --dtype float32, or {_USE_TUNED}"
+        )
     if case.boundary == "cpml":
         raise UnsupportedError("Devito's solvers have no CPML", _USE_TUNED)
     if case.free_surface and case.problem not in _WITH_A_FREE_SURFACE:
@@ -62,7 +66,7 @@ def _reference_bytes(
     model = 1 if in_scalars else _MODEL_ARRAYS[case.problem]
     arrays = model + fields * levels + ("jacobian" in case.operator)
     points = arrays * math.prod(size + 2 * case.space_order for size in local_shape)
-    return points * np.dtype(case.dtype).itemsize + _PROCESS_BYTES
+    return points * np.dtype(case.real).itemsize + _PROCESS_BYTES
 
 
 @cache

@@ -101,9 +101,9 @@ class Buffer:
             self._memory.share(self._bytes)
         return self._bytes[:nbytes].view(dtype).reshape(shape)
 
-    def holding(self, name: str, values: NDArray[Any]) -> int:
-        """Copy these values into the buffer, and return the address at which kernels find them."""
+    def holding(self, name: str, values: NDArray[Any]) -> NDArray[Any]:
+        """Copy these values into the buffer, where kernels find them too, and return the copy."""
         table = self.shaped(values.shape, values.dtype)
         table[:] = values
         self._memory.upload({name: table})
-        return self._memory.address(table)
+        return table

@@ -66,6 +66,7 @@ class CompiledLoops(TimeLoops):
         self._state.every = every = plan.case.snapshot_every
         run = self._state.run
         run.array, run.dt, run.f0 = self._addresses.ctypes.data, plan.dt, plan.setting.f0
+        run.factor = self._factors.ctypes.data
         storages = (domain.storage(array.region) for array in arrays)
         self._slabs = np.array(
             [(s.origin, *s.layout.kernel_strides[:2]) for s in storages], np.int64

@@ -13,6 +13,7 @@ from seisbench.compiler.arrays import (
     NO_MARGINS,
     WHOLE_AXIS,
     WHOLE_GRID,
+    GridArray,
     Margins,
     Region,
     box_of,
@@ -23,7 +24,7 @@ from seisbench.earth.model import Box
 from seisbench.machine.world import World
 from seisbench.planning.axes import Triple, X, Y, Z, in_3d, kernel_axes
 from seisbench.planning.decomposition import owned_box, thinnest
-from seisbench.planning.layout import CACHE_LINE, Layout
+from seisbench.planning.layout import Layout
 from seisbench.planning.memory import SLAB_PLANES, SLAB_POINTS
 from seisbench.planning.plan import Plan
 
@@ -52,6 +53,7 @@ class Domain:
 
     def __init__(self, plan: Plan, world: World, halo: int) -> None:
         self.world, self.shape = world, plan.setting.shape
+        self.dtype = plan.case.dtype
         self.physical, self._first_rank = plan.setting.physical, plan.first_rank
         coordinates = tuple(map(int, np.unravel_index(plan.first_rank + world.rank, plan.topology)))
         self.box = owned_box(self.shape, plan.topology, coordinates)
@@ -108,6 +110,11 @@ class Domain:
             self._storages[region] = Storage(layout, held_box, origin)
         return self._storages[region]
 
+    def layout_of(self, array: GridArray) -> Layout:
+        """For a grid or a slab, with the size of its own values."""
+        itemsize = np.dtype(array.storage(self.dtype)).itemsize
+        return dataclasses.replace(self.storage(array.region).layout, itemsize=itemsize)
+
     def own_part_of(self, region: Region, beyond: Margins = NO_MARGINS) -> Box:
         """This rank's part of a region, in the kernel's axes and counted from its first point.
 
@@ -131,7 +138,7 @@ class Domain:
         core, rims = [range(size) for size in self.extent], []
         for axis, size in enumerate(self.extent):
             # Rows are cut at whole cache lines, where vectors start.
-            unit = CACHE_LINE // self.layout.itemsize if axis == Z else 1
+            unit = self.layout.line if axis == Z else 1
             start, stop = 0, size
             if self._coordinates[axis] > 0:
                 start = min(-(-self.layout.halo // unit) * unit, size)

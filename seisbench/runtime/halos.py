@@ -16,14 +16,11 @@ from seisbench.compiler.expressions import opposite
 from seisbench.earth.model import Box
 from seisbench.errors import UnsupportedError
 from seisbench.machine.world import LARGEST_COUNT, mpi
-from seisbench.planning.axes import Triple, X, Y, in_3d
+from seisbench.planning.axes import Triple, X, Y, Z, in_3d
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain, overlap
 from seisbench.runtime.structs import CMessage, CPiece, CRound, Holder, c_array
 from seisbench.text import size
-
-_MOST_BYTES = 4 * LARGEST_COUNT
-"""A message is counted in values, which take at least four bytes each."""
 
 
 class Envelope(NamedTuple):
@@ -101,10 +98,11 @@ def name_of(messages: Round) -> str:
     return f"halo of {' and '.join(arrays)}"
 
 
-def check_countable(nbytes: int) -> None:
-    if nbytes > _MOST_BYTES:
+def check_countable(nbytes: int, itemsize: int = 4) -> None:
+    """A message is counted in values."""
+    if nbytes > (most := min(itemsize, 4) * LARGEST_COUNT):
         raise UnsupportedError(
-            f"a halo message would take {size(nbytes)}, and the limit is {size(_MOST_BYTES)}",
+            f"a halo message would take {size(nbytes)}, and the limit is {size(most)}",
             "use a --topology that splits the other axes too",
         )
 
@@ -126,9 +124,13 @@ def _parcel(
         storage = domain.storage(piece.array.region)
         strides = storage.layout.kernel_strides
         start = storage.origin + int(np.dot([span.start for span in box], strides))
-        boxes.append(PackedBox(piece.array, tuple(map(len, box)), strides[:2], start, values))
-        values += math.prod(map(len, box))
-    check_countable(values * domain.layout.itemsize)
+        # An image among 16-bit arrays travels as one whose rows are twice as long.
+        width = domain.layout_of(piece.array).itemsize // domain.layout.itemsize
+        extent = (len(box[X]), len(box[Y]), width * len(box[Z]))
+        steps = (width * strides[X], width * strides[Y])
+        boxes.append(PackedBox(piece.array, extent, steps, width * start, values))
+        values += math.prod(extent)
+    check_countable(values * domain.layout.itemsize, domain.layout.itemsize)
     tag = int(np.ravel_multi_index(tuple(np.add(message.side, 1)), (3, 3, 3)))
     return Parcel(message.side, peer, tag, boxes, values)
 
@@ -205,7 +207,7 @@ class OpenRound:
         """
         (box,), layout = parcel.boxes, self._domain.layout
         plane = box.strides[X]
-        check_countable(nbytes := box.size[X] * plane * layout.itemsize)
+        check_countable(nbytes := box.size[X] * plane * layout.itemsize, layout.itemsize)
         piece = CPiece(self._slots[box.array], start=box.start // plane * plane)
         return CMessage(
             piece=self._hold(piece),

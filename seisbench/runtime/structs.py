@@ -18,6 +18,7 @@ class CRun(Structure):
     _fields_ = (
         *_fields(c_void_p, "array", "block", "poll", "in_flight"),
         *_fields(c_double, "dt", "f0"),
+        ("factor", c_void_p),
         ("origin", c_long),
         ("slab", c_void_p),
         *_fields(c_int * 3, "grid", "first"),

@@ -31,6 +31,7 @@ class TimeLoops(ABC):
         self._addresses = np.zeros(len(arrays), np.uintp)
         self._history_addresses = np.zeros(0, np.uintp)
         self._buffers: dict[int, NDArray[Any]] = {}
+        self._factors = np.ones(len(graph.factors), np.float32)
         stages = (stage.name for stage in graph.stages)
         self._timer_names = ["sources", "receivers", *HALO_TIMERS, *stages]
         self.ports = {port: CPort() for port in graph.ports}
@@ -55,6 +56,10 @@ class TimeLoops(ABC):
 
     def memo_in_history(self, memo: GridArray, place: int) -> NDArray[Any]:
         return self._history[place * len(self._memos) + self._memos.index(memo)]
+
+    def set_factors(self, values: Sequence[float]) -> None:
+        """Give each of the graph's factors its value."""
+        self._factors[:] = values
 
     def adopt(self, schedule: Schedule) -> Schedule:
         """Take the schedule, and return the nearest one that these loops can carry out.

@@ -128,7 +128,7 @@ def _check_output(plan: Plan, results: Path, journal: str | None) -> None:
         fields = len(equation.fields()) * (2 if case.operator == "jacobian" else 1)
         if case.operator == "jacobian_adjoint":
             fields = len(equation.parameters(plan.model.read((range(1),) * plan.setting.ndim)))
-        saved += fields * math.prod(plan.model.shape) * np.dtype(case.dtype).itemsize
+        saved += fields * math.prod(plan.model.shape) * np.dtype(case.real).itemsize
     if saved:
         products.check_room([(results, saved)], "this case", "choose another -o, or save less")
 

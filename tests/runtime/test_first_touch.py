@@ -30,7 +30,7 @@ def share_touched_by_its_updater(threads):
     plan = plan_case(case)
     propagator = build_workload(plan, open_backend(plan, World()), World(), Phases()).propagator
     owned = plan.layout().owned
-    touchers = propagator.new_grid().view(np.uint32)[owned] & 0xFF
+    touchers = propagator.new_grid(propagator.graph.arrays[0]).view(np.uint32)[owned] & 0xFF
     propagator.reset()
     propagator.take_steps("forward", range(2))
     updaters = propagator.buffers(ArrayRole.FORWARD)["u"][owned].round()

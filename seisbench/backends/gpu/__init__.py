@@ -38,6 +38,7 @@ OFFER = Offer(
     preference=40,
     implementation=f"{__name__}.backend:NativeBackend",
     choices={"time_tile": (1,), "split": (0, 1)},
+    stores_16_bits=True,
     uses_host_compiler=False,
     runs_c=False,
     is_default=_is_default,

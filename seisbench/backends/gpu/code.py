@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from seisbench.backends.c_text import C_TYPES, heading
+from seisbench.backends.c_text import C_TYPES, heading, typedefs
 from seisbench.backends.gpu.kernels import Division, Footprint, Kernel, divide, footprint
 from seisbench.backends.gpu.printer import print_kernel
 from seisbench.backends.gpu.tiles import Tile
@@ -71,7 +71,7 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
 
 def hand_written(name: str, dtype: str, values: int = 1) -> str:
     """The text of one of this folder's files of kernels."""
-    source = f"typedef {C_TYPES[dtype]} real;\n" + c_source("runtime", "c/port_tables.h")
+    source = typedefs(dtype) + c_source("runtime", "c/port_tables.h")
     source += c_source("backends", "gpu/spellings.h", "ports.h", f"gpu/{name}")
     return _with_macros(source, {"VALUES": values, "THREADS": THREADS_OF_A_PRIMITIVE})
 

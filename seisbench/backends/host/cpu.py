@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seisbench.backends.c_text import C_TYPES, Libraries
+from seisbench.backends.c_text import Libraries, typedefs
 from seisbench.backends.protocol import Code, Device, Diagnosis, Draw, QuantiserKernels, RoofBench
 from seisbench.backends.quantiser import quantiser_in_c
 from seisbench.case import Case
@@ -144,9 +144,9 @@ def _port_code(dtype: str) -> Code:
     """Sources and receivers are the same for every kernel, so they compile once."""
     lines = [
         f"/* sources and receivers {dtype} */",
-        f"typedef {C_TYPES[dtype]} real;",
+        typedefs(dtype),
         c_source("runtime", "c/port_tables.h", "c/run.h"),
-        c_source("backends", "host/rows.h", "ports.h", "host/taps.h"),
+        c_source("backends", "host/narrow.h", "host/rows.h", "ports.h", "host/taps.h"),
     ]
     return Code("\n".join(lines), (), {}, {}, ())
 

@@ -11,8 +11,8 @@ void move_piece(const struct piece *p, void *array, void *message, int packing)
 #pragma omp parallel for collapse(2) schedule(static) if (nx * ny * nz > 8192)
   for (long x = 0; x < nx; x++)
     for (long y = 0; y < ny; y++) {
-      real *there = (real *)array + p->start + x * p->stride[0] + y * p->stride[1];
-      real *here = (real *)message + p->packed + (x * ny + y) * nz;
-      memcpy(packing ? here : there, packing ? there : here, nz * sizeof(real));
+      wave *there = (wave *)array + p->start + x * p->stride[0] + y * p->stride[1];
+      wave *here = (wave *)message + p->packed + (x * ny + y) * nz;
+      memcpy(packing ? here : there, packing ? there : here, nz * sizeof(wave));
     }
 }

@@ -36,13 +36,14 @@ FUNCTION void prefetch_tables(const struct port *m, struct run_of_points r)
 }
 
 /* Takes a box's points one by one, while it fetches what the next two planes will need. */
-FUNCTION void each_point(const struct port *m, real *grid, real *trace, struct box b, int injects, int on_nodes)
+FUNCTION void each_point(const struct port *m, wave *grid, real *trace, struct box b, int injects, int on_nodes)
 {
   struct spread s = m->spread;
   if (on_nodes)
     s.stride = 3;  /* as a constant, which leaves the compiler only that case */
   const struct box cells = injects ? cells_round(&s, b) : b;
-  const real *weight = m->weight, *scale = m->scale;
+  const real *weight = m->weight;
+  const medium *scale = m->scale;
   struct run_of_points now = {0, 0}, next = {0, 0};
   for (int x = most_of(cells.lo[0], s.lo[0]); x < least_of(cells.hi[0], s.hi[0]) + 2; x++) {
     const struct run_of_points later = in_plane(m, cells, x);
@@ -107,21 +108,29 @@ FUNCTION void add_to_sheet(const struct spread *s, const struct point *p, const 
       plane[x + i][y + j] += w[i] * w[s->y + j] * along_z;
 }
 
-FUNCTION void add_to_grid(const column *from, int columns, int depth, real *grid, const real *scale, long at, long sy)
+FUNCTION void add_to_grid(const column *from, int columns, int depth, wave *grid, const medium *scale, long at, long sy)
 {
   for (int y = 0; y < columns; y++, at += sy)
     if (depth < SHEET_DEPTH)
       for (int k = 0; k < depth; k++)
-        grid[at + k] += from[y][k] * (scale ? scale[at + k] : 1);
+        ADD_TO_WAVE(grid + at + k, from[y][k] * (scale ? scale[at + k] : 1));
     else
+#if MIXED
+      for (int k = 0; k < SHEET_DEPTH; k += WHOLE_ROWS) {
+        const short_row row = SHORT_ROW((const real *)&from[y] + k);
+        SET_WAVE_ROW(grid + at + k, WAVE_ROW(grid + at + k) + (scale ? row * MEDIUM_ROW(scale + at + k) : row));
+      }
+#else
       *(loose_column *)(grid + at) += scale ? from[y] * *(const loose_column *)(scale + at) : from[y];
+#endif
 }
 
-static void inject_sheet(const struct port *m, real *grid, const real *trace, struct box b, int top)
+static void inject_sheet(const struct port *m, wave *grid, const real *trace, struct box b, int top)
 {
   const struct spread s = m->spread;
   const struct box cells = cells_round(&s, b);
-  const real *weight = m->weight, *scale = m->scale;
+  const real *weight = m->weight;
+  const medium *scale = m->scale;
   const int planes = least_of(s.before[0] + 1 + s.after[0], b.hi[0] - b.lo[0]);
   const int margin = s.before[1] + s.after[1], columns = b.hi[1] - b.lo[1];
   column ring[planes][margin + columns + margin], *plane[SHEET_PLANES];
@@ -156,7 +165,7 @@ static void inject_sheet(const struct port *m, real *grid, const real *trace, st
 }
 
 /* Returns whether the points were dense enough to be worth it. */
-static int inject_by_sheets(const struct port *m, real *grid, const real *trace, struct box b)
+static int inject_by_sheets(const struct port *m, wave *grid, const real *trace, struct box b)
 {
   const struct box cells = cells_round(&m->spread, b);
   int top = m->spread.bottom, bottom = 0;
@@ -187,30 +196,30 @@ enum { MAP_PLANES = 64, MAP_COLUMNS = 128 };
 /* To vectorise or unroll the last few turns of a loop would only slow the compiler. */
 #define SHORT_LOOP(k, end) for (; k < end; k++, ({ __asm__("" : "+r"(k)); }))
 
-FUNCTION real sum_down(const real *grid, const real *scale, long at, const real *w, int count)
+FUNCTION real sum_down(const wave *grid, const medium *scale, long at, const real *w, int count)
 {
   real sum = 0;
   int k = 0;
   for (; k + WHOLE_ROWS <= count; k += WHOLE_ROWS) {
-    short_row row = SHORT_ROW(w + k) * SHORT_ROW(grid + at + k);
+    short_row row = SHORT_ROW(w + k) * WAVE_ROW(grid + at + k);
     if (scale)
-      row *= SHORT_ROW(scale + at + k);
+      row *= MEDIUM_ROW(scale + at + k);
     sum += SUM_OF(row);
   }
   SHORT_LOOP(k, count)
-    sum += w[k] * grid[at + k] * (scale ? scale[at + k] : 1);
+    sum += w[k] * wave_at(grid + at + k) * (scale ? scale[at + k] : 1);
   return sum;
 }
 
-FUNCTION void add_down(real *grid, const real *scale, long at, const real *w, int count, real value)
+FUNCTION void add_down(wave *grid, const medium *scale, long at, const real *w, int count, real value)
 {
   int k = 0;
   for (; k + WHOLE_ROWS <= count; k += WHOLE_ROWS) {
     const short_row row = value * SHORT_ROW(w + k);
-    SHORT_ROW(grid + at + k) += scale ? row * SHORT_ROW(scale + at + k) : row;
+    SET_WAVE_ROW(grid + at + k, WAVE_ROW(grid + at + k) + (scale ? row * MEDIUM_ROW(scale + at + k) : row));
   }
   SHORT_LOOP(k, count)
-    grid[at + k] += value * w[k] * (scale ? scale[at + k] : 1);
+    ADD_TO_WAVE(grid + at + k, value * w[k] * (scale ? scale[at + k] : 1));
 }
 
 /* In these two, `map` is at the point's corner. */
@@ -244,11 +253,12 @@ FUNCTION void add_to_map(const struct spread *s, const struct point *p, const re
   }
 }
 
-FUNCTION void through_map(const struct port *m, real *grid, real *trace, struct box b, int injects)
+FUNCTION void through_map(const struct port *m, wave *grid, real *trace, struct box b, int injects)
 {
   const struct spread s = m->spread;
   const struct box cells = injects ? cells_round(&s, b) : b;
-  const real *weight = m->weight, *scale = m->scale, *along_z = weights_of(&s, weight, 0) + s.z;
+  const real *weight = m->weight, *along_z = weights_of(&s, weight, 0) + s.z;
+  const medium *scale = m->scale;
   const int depth = m->point->count[2], x0 = cells.lo[0] - s.before[0], y0 = cells.lo[1] - s.before[1];
   const int width = cells.hi[0] + s.after[0] + WHOLE_ROWS - x0;
   real map[cells.hi[1] + s.after[1] - y0][width];

@@ -44,5 +44,6 @@ OFFER = Offer(
         "prefetch_rows": range(9),
     },
     polls_mpi=True,
+    stores_16_bits=True,
     review=_review,
 )

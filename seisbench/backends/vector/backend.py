@@ -14,6 +14,7 @@ from seisbench.backends.vector.splitting import split
 from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.scaling import with_scales
 from seisbench.compiler.schedule import Candidates, Schedule
 from seisbench.machine.cores import cache_bytes, halves_its_vectors, is_zen_4, quick_cache_bytes
 from seisbench.machine.toolchain import c_source
@@ -38,7 +39,13 @@ _WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
 _CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
 _USUAL_CACHE_BYTES = 2**22  # a thread's, where Linux does not say
-_HEADERS = ("host/host.h", "vector/vector.h", "vector/marching.h", "vector/blocks.h")
+_HEADERS = (
+    "host/host.h",
+    "host/narrow.h",
+    "vector/vector.h",
+    "vector/marching.h",
+    "vector/blocks.h",
+)
 
 
 class VectorBackend(CpuBackend):
@@ -48,7 +55,7 @@ class VectorBackend(CpuBackend):
 
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
-        graph = with_faces_folded(graph, has_whole_rows=plan.topology[-1] == 1)
+        graph = with_faces_folded(with_scales(graph), has_whole_rows=plan.topology[-1] == 1)
         lines = preamble(plan, "vector", graph, graph.arrays)
         lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
         expected = plateaus(graph, plan.equation)

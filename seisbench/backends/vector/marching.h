@@ -1,10 +1,10 @@
 /* What the text of a march needs besides vectors. */
 #include <limits.h>
 
-#define ORIGIN(name) ((real *)run->array[name] + run->origin)
-#define SLAB_PLANE(name, x) \
+#define ORIGIN(type, name) ((type *)run->array[name] + run->origin)
+#define SLAB_PLANE(type, name, x) \
   const long name##_sx = run->slab[ARRAY_##name].sx, name##_sy = run->slab[ARRAY_##name].sy; \
-  real *const name##_plane = (real *)run->array[ARRAY_##name] + (run->slab[ARRAY_##name].origin + (x) * name##_sx)
+  type *const name##_plane = (type *)run->array[ARRAY_##name] + (run->slab[ARRAY_##name].origin + (x) * name##_sx)
 #define PROFILE(name) ((const real *)run->array[name] + HALO + GHOSTS)
 
 struct span { long lo, hi; };
@@ -75,12 +75,12 @@ INLINE void keep_off(struct span *s, struct span face)
 }
 
 /* Or gcc works out each address once for a loop and all its faces, and keeps them all on the stack. */
-#define PIN(name) real *name##_here = name + z; __asm__ volatile("" : "+r"(name##_here))
+#define PIN(name) __typeof__(name + z) name##_here = name + z; __asm__ volatile("" : "+r"(name##_here))
 #define EACH_VECTOR_OF(face) for (long z = ROUND_DOWN(face.lo, W); z < face.hi; z += W)
-#define GRID_ROW(name) real *const name = ORIGIN(ARRAY_##name) + x*(long)SX + y*(long)SY
-#define SLAB_ROW(name, like) \
+#define GRID_ROW(type, name) type *const name = ORIGIN(type, ARRAY_##name) + x*(long)SX + y*(long)SY
+#define SLAB_ROW(type, name, like) \
   const long name##_sx = run->slab[ARRAY_##like].sx, name##_sy = run->slab[ARRAY_##like].sy; \
-  real *const name = (real *)run->array[ARRAY_##name] + (run->slab[ARRAY_##like].origin + x*name##_sx + y*name##_sy)
+  type *const name = (type *)run->array[ARRAY_##name] + (run->slab[ARRAY_##like].origin + x*name##_sx + y*name##_sy)
 /* A face that comes before a row must be done once, and for all of it. So the first block takes it all. */
 #define WHOLE_ROWS_ONLY if (b.lo[2]) return; else b.hi[2] = NZ
 

@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from seisbench.backends.c_text import Arithmetic, block, plus, strides_of
+from seisbench.backends.c_text import Arithmetic, block, plus, stored_as, strides_of
 from seisbench.backends.vector.marching import Body, Face, March, Ring, Rows, level_of
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
+from seisbench.compiler.scaling import factor_number
 from seisbench.planning.axes import X, Y, Z
+
+_LOADS = {"real": "AT", "wave": "WAVE_AT", "medium": "MEDIUM_AT"}
 
 
 def print_stage(whole: March, parts: Sequence[March], dtype: str) -> Iterator[str]:
@@ -70,8 +73,9 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     for array in dict.fromkeys(a for (a, _), v in _conditions(rows.loops, [Z]) if v is None):
         yield f"const real {level_of(array)} = {_level(array, None)};"
     for array in rows.all_arrays:
-        in_grid = f"real *const {array}_plane = ORIGIN(ARRAY_{array}) + x*(long)SX;"
-        yield f"SLAB_PLANE({array}, x);" if array.is_slab else in_grid
+        kind = stored_as(array, dtype)
+        in_grid = f"{kind} *const {array}_plane = ORIGIN({kind}, ARRAY_{array}) + x*(long)SX;"
+        yield f"SLAB_PLANE({kind}, {array}, x);" if array.is_slab else in_grid
     for ring, planes in rows.rings.items():
         name, first_row = ring.arrays[0], _ring_start(march, ring)
         if ring.cycle:
@@ -87,14 +91,17 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
 
 def _scalars_and_profiles(expressions: Expressions, roots: Collection[int]) -> Iterator[str]:
     for name in expressions.scalars(roots):
-        yield f"const real {name} = run->{name};"
+        number = factor_number(name)
+        yield f"const real {name} = run->{name if number is None else f'factor[{number}]'};"
     loads = expressions.loads(roots)
     for array in sorted({array for array, _ in loads if array.axis is not None}, key=str):
         yield f"const real *const {array} = PROFILE(ARRAY_{array});"
 
 
 def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
-    yield from (f"real *const {a} = {a}_plane + y*{strides_of(a)[Y]};" for a in rows.all_arrays)
+    for array in rows.all_arrays:
+        kind, stride = stored_as(array, dtype), strides_of(array)[Y]
+        yield f"{kind} *const {array} = {array}_plane + y*{stride};"
     if any(each.prefetches for each in rows.loops) and march.has_whole_rows:
         low, high = rows.extent(Y)
         yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
@@ -166,16 +173,12 @@ def _vector(
     for face in faces:
         yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
     for array in body.values:
-        place, value = vectors.address(Load(array, HERE)), f"new_{array}[j]"
-        if array.role == ArrayRole.KEPT:
-            yield f"EACH_PLANE AT({place}) = {value};"
-        elif edge == "mask":
-            masked = f"within(b.lo[2] - z, b.hi[2] - z, {value}, AT({place}))"
-            yield f"EACH_PLANE AT({place}) = {masked};"
-        else:
-            cleared = f"first_lanes({value}, b.hi[2] - z)" if edge == "clear" else value
-            store = "STREAM({}, {})" if array in rows.streamed else "AT({}) = {}"
-            yield f"EACH_PLANE {store.format(place, cleared)};"
+        value = f"new_{array}[j]"
+        if array.role != ArrayRole.KEPT and edge == "mask":
+            value = f"within(b.lo[2] - z, b.hi[2] - z, {value}, {vectors.at(Load(array, HERE))})"
+        elif array.role != ArrayRole.KEPT and edge == "clear":
+            value = f"first_lanes({value}, b.hi[2] - z)"
+        yield f"EACH_PLANE {vectors.store(array, value, array in rows.streamed and edge != 'mask')}"
 
 
 def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
@@ -184,8 +187,9 @@ def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
     yield from _scalars_and_profiles(expressions, values.values())
     laid_like = {array.region: array for array in face.arrays}
     for array in face.arrays:
-        in_slab = f"SLAB_ROW({array}, {laid_like[array.region]});"
-        yield in_slab if array.is_slab else f"GRID_ROW({array});"
+        kind = stored_as(array, dtype)
+        in_slab = f"SLAB_ROW({kind}, {array}, {laid_like[array.region]});"
+        yield in_slab if array.is_slab else f"GRID_ROW({kind}, {array});"
     touched = {*face.stage.reads, *values} - face.in_registers
     yield from (f"PIN({array});" for array in sorted(touched, key=str))
     rows = replace(update, shuffled=face.shuffled)
@@ -201,7 +205,7 @@ def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
             value = f"within({span}.lo - z, {span}.hi - z, {value}, {place})"
         elif array not in face.in_registers:
             value = f"first_lanes({value}, b.hi[2] - z)"
-        lines.append(f"{place} = {value};")
+        lines.append(vectors.store(array, value))
     yield from block("EACH_PLANE" + f" if (meets({span}, x + j, 1))" * (face.axis == X), lines)
 
 
@@ -280,8 +284,20 @@ class _Vectors(Arithmetic):
         if array in self.in_registers:
             return f"new_{array}[j]"
         if load in self.rows.shuffled:
-            return f"BESIDE({self.address(Load(array, (dx, dy, 0)))}, {dz})"
-        return f"AT({self.address(load)})"
+            aligned = self.address(Load(array, (dx, dy, 0)))
+            return f"BESIDE({_LOADS[stored_as(array, self.dtype)]}, {aligned}, {dz})"
+        return self.at(load)
+
+    def at(self, load: Load) -> str:
+        return f"{_LOADS[stored_as(load.array, self.dtype)]}({self.address(load)})"
+
+    def store(self, array: GridArray, value: str, is_streamed: bool = False) -> str:
+        if array in self.in_registers:
+            return f"new_{array}[j] = {value};"
+        place = self.address(Load(array, HERE))
+        if stored_as(array, self.dtype) == "wave":
+            return f"{'STREAM' if is_streamed else 'SET'}_WAVE({place}, {value});"
+        return f"STREAM({place}, {value});" if is_streamed else f"AT({place}) = {value};"
 
     def call(self, number: int) -> str:
         if self.is_scalar(number):

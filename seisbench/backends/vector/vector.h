@@ -12,6 +12,18 @@ enum { W = VECTOR_BYTES / sizeof(real), LINE = 64 / sizeof(real) };
 
 #define INLINE FULL_WIDTH static inline __attribute__((always_inline))
 #define AT(p) (*(loose_vec *)(p))
+#if MIXED
+#if VECTOR_BYTES == 64
+#define FOR_VECTORS(name) name##_16
+#elif VECTOR_BYTES == 32
+#define FOR_VECTORS(name) name##_8
+#else
+#define FOR_VECTORS(name) name##_4
+#endif
+#define WAVE_AT FOR_VECTORS(WAVES)
+#define MEDIUM_AT FOR_VECTORS(MEDIA)
+#define SET_WAVE FOR_VECTORS(SET_WAVES)
+#endif
 #define SPLAT(x) ((x) - (vec){0})
 #define EACH(f, x) ({ vec v_ = (x); for (int l_ = 0; l_ < W; l_++) v_[l_] = f(v_[l_]); v_; })
 #define ROUND_DOWN(n, power_of_two) ((n) & -(power_of_two))
@@ -50,19 +62,21 @@ INLINE vec within(long lo, long hi, vec inner, vec outer)
 /* A store that goes past the caches need not read its line first. Parts of a line would be slower. */
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
 #define STREAM(p, value) __asm__("vmovntps %1, %0" : "=m"(AT(p)) : "v"((vec)(value)))
+#define STREAM_WAVE(p, value) _mm256_stream_si256((void *)(p), _mm512_cvtps_ph(value, 0))
 #define PREFETCH_STREAMED(p) (void)ahead
 #else
 #define STREAM(p, value) AT(p) = (value)
+#define STREAM_WAVE SET_WAVE
 #define PREFETCH_STREAMED PREFETCH
 #endif
 
 /* The vector that starts `dz` points after an aligned one. Most such loads straddle two cache
    lines, so it may pay to load the whole vectors on either side, once, and shuffle them. */
 #if !SHUFFLE
-#define BESIDE(p, dz) AT((p) + (dz))
+#define BESIDE(load, p, dz) load((p) + (dz))
 #else
-#define BESIDE(p, dz) ((dz) % W ? JOINED(AT((p) + ROUND_DOWN(dz, W)), AT((p) + ROUND_DOWN(dz, W) + W), \
-  (int)((dz) & (W - 1)) * (int)(sizeof(real) / 4)) : AT((p) + (dz)))
+#define BESIDE(load, p, dz) ((dz) % W ? JOINED(load((p) + ROUND_DOWN(dz, W)), load((p) + ROUND_DOWN(dz, W) + W), \
+  (int)((dz) & (W - 1)) * (int)(sizeof(real) / 4)) : load((p) + (dz)))
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
 /* gcc would hold an index vector in a register for each distance. */
 #define JOINED(low, high, n) ({ vec v_; \

@@ -74,7 +74,8 @@ long status_bytes(void) { return sizeof(MPI_Status); }
 
 static MPI_Datatype type_of(const struct message *m)
 {
-  return m->bytes == m->values * (long)sizeof(float) ? MPI_FLOAT : MPI_DOUBLE;
+  const long size = m->bytes / m->values;
+  return size == 2 ? MPI_UINT16_T : size == 4 ? MPI_FLOAT : MPI_DOUBLE;
 }
 
 static int peer_of(const struct message *m) { return m->peer < 0 ? MPI_PROC_NULL : m->peer; }

@@ -13,6 +13,7 @@ struct run {
   int (*poll)(const struct run *);   /* if set, it moves messages, and says if all have arrived */
   void *in_flight;
   double dt, f0;
+  const float *factor;               /* in mixed precision, the ratios of scales that stages need */
   long origin;                       /* where the rank's first own point lies in an array */
   const struct slab *slab;           /* by array; only slabs differ from the rest */
   int grid[3], first[3];             /* the padded grid's size, and the rank's first own point in it */
@@ -35,7 +36,7 @@ struct port {
   struct spread spread;
 };
 
-/* A box of one array, and its place in a message. Sizes and places are counted in values. */
+/* A box of one array, and its place in a message. Sizes and places are counted in a wavefield's values. */
 struct piece { long array, size[3], stride[2], start, packed; };
 
 /* A back end's libraries have a stage_function for each stage, `sample`, `inject` and `move_piece`.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.compiler.arrays import ILLUMINATION
+from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.earth.damping import Indices
 from seisbench.machine.world import Groups, World
 from seisbench.measure.run import Bench
@@ -220,9 +220,9 @@ class Crew:
         """The group's ranks share out the tiles."""
         plan, stack, fields = self._plan, self._journal.stack, self._workload.outputs()
         if self._image:
-            arrays = next(iter(fields.values())).array, self.propagator.loops.buffer(ILLUMINATION)
-            spread = (SpreadField(self.propagator.domain, array) for array in arrays)
-            fields = dict(zip(STACKED, spread, strict=True))
+            image = SpreadField(self.propagator.domain, next(iter(fields.values())).array)
+            illumination = self.propagator.fields(ArrayRole.IMAGE)[ILLUMINATION.name]
+            fields = dict(zip(STACKED, (image, illumination), strict=True))
         if self._moves_on(shot):  # if that was foreseen, nothing is left to write
             keeper.write_behind()
             keeper.wait()

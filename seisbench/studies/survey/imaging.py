@@ -81,7 +81,7 @@ def mute_first_arrivals(traces: NDArray[Any], plan: Plan, wavelet: Array, arriva
     time, energy = plan.time, np.cumsum(wavelet**2)
     energy /= energy[-1] or 1.0
     start, end = np.searchsorted(energy, [_TAIL, 1 - _TAIL])
-    fade = np.array([0, *energy[:end], 1], plan.case.dtype)
+    fade = np.array([0, *energy[:end], 1], plan.case.real)
     steps = np.arange(time.samples) * time.sample_interval / time.step
     rows = time.lead + np.rint(steps).astype(int)
     delays = np.rint(arrivals / plan.dt).astype(int) + end - start
@@ -140,7 +140,7 @@ def finished(
         wider = overlap(grown(box, 1), tuple(map(range, plan.model.shape)))
         stack, light = (read(name, wider) for name in STACKED)
         water_level = WATER_LEVEL * mean_light or 1.0
-        fields = {"image": np.empty(tuple(map(len, box)), plan.case.dtype)}
+        fields = {"image": np.empty(tuple(map(len, box)), plan.case.real)}
         for block in blocks(box):
             around = overlap(grown(block, 1), wider)
             own = window(stack.shape, wider, around)
@@ -148,7 +148,7 @@ def finished(
             inner = image[window(image.shape, around, block)]
             fields["image"][window(fields["image"].shape, box, block)] = inner
     else:
-        fields = {name: read(name, box).astype(plan.case.dtype, copy=False) for name in names}
+        fields = {name: read(name, box).astype(plan.case.real, copy=False) for name in names}
     if plan.case.mask_water:
         # The mask comes last, as the Laplacian would turn its edge into a reflector.
         water = water_column(plan.model, box)

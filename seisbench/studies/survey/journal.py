@@ -110,7 +110,7 @@ class Journal:
     def gather(self, shot: int) -> ArrayFile:
         plan, path = self._plan, self.folder / "gathers" / str(shot)
         shape = plan.time.samples, int(self._counts[shot])
-        return ArrayFile(path, plan.kinds, shape, np.dtype(plan.case.dtype))
+        return ArrayFile(path, plan.kinds, shape, np.dtype(plan.case.real))
 
     def term(self, shot: int, firing: int) -> int:
         """Each firing of each shot is one term of the stack."""

@@ -54,7 +54,7 @@ class Loader:
     def __init__(self, plan: Plan, propagator: Propagator) -> None:
         self._plan, self._propagator, self._group = plan, propagator, propagator.world
         coefficients = propagator.buffers(ArrayRole.COEFFICIENT) if plan.windows.move else {}
-        self._spare = {name: np.zeros_like(array) for name, array in coefficients.items()}
+        self._spare = {name: np.zeros_like(a, plan.case.real) for name, a in coefficients.items()}
         self._entered: tuple[Box, float] | None = plan.windows.box(0), 0
         """The propagator's window, and by how much its model is smoothed."""
         self._unwanted = threading.Event()

@@ -62,7 +62,7 @@ def finish_stack(
 
 def _product_of(plan: Plan, stack: Stack) -> Tiles:
     names = ("image",) if plan.case.task == "rtm" else stack.names
-    folder, dtype = stack.folder.parent / "product", np.dtype(plan.case.dtype)
+    folder, dtype = stack.folder.parent / "product", np.dtype(plan.case.real)
     return Tiles(folder, names, stack.grid, stack.tile_shape, dtype)
 
 
@@ -72,7 +72,7 @@ def all_gathers(plan: Plan, journal: Journal) -> dict[str, Field]:
         plan.geometry,
         plan.kinds,
         plan.time.samples,
-        plan.case.dtype,
+        plan.case.real,
         lambda kind, shot: journal.gather(shot).open()[kind][:],
     )
 

@@ -32,7 +32,7 @@ def views(plan: Plan, propagator: Propagator, shot: int) -> Mapping[str, Field]:
     """`vp` and `wavefield` on the group's first rank, for the shot that the propagator has."""
     model, box = smoothed(plan, plan.model, plan.case.smooth), plan.windows.box(shot)
     nearest = np.rint(plan.geometry.sources[shot] / plan.setting.spacing).astype(int).tolist()
-    line, dtype = [range(n, n + 1) for n in nearest[1:-1]], np.dtype(plan.case.dtype)
+    line, dtype = [range(n, n + 1) for n in nearest[1:-1]], np.dtype(plan.case.real)
 
     def speeds(planes: range) -> NDArray[Any]:
         section = np.empty((len(planes), *map(len, line), len(box[-1])), dtype)
@@ -69,6 +69,6 @@ def _wavefield_after(propagator: Propagator, steps: int) -> SpreadField:
     with propagator.memory.unaccounted():
         propagator.reset()
         propagator.take_steps("forward", range(steps))
-        array = propagator.buffers(ArrayRole.FORWARD)[fed]
-        propagator.memory.download({fed: array})
-    return SpreadField(propagator.domain, array)
+        field = propagator.fields(ArrayRole.FORWARD)[fed]
+        propagator.memory.download({fed: field.array})
+    return field

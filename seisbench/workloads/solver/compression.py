@@ -39,7 +39,7 @@ class Quantiser:
         self._setting, layout = plan.setting, domain.layout
         self.layout = compressed_layout(layout, self.bits)
         self._run = backend.quantiser(plan, domain, memory)
-        self._sums = memory.allocate(sums_layout(layout), plan.case.dtype)
+        self._sums = memory.allocate(sums_layout(layout), plan.case.real)
         self._whole: Box = tuple(map(range, layout.shape))
         self._exact: Box = (range(0),)
 

@@ -25,10 +25,17 @@ class SpreadField:
     array: NDArray[Any]
     is_gradient: bool = False
     """A gradient also has values one point past the grid's far faces; see `gradient_box`."""
+    scale: float = 1.0
+    """What the array's values lack, in mixed precision."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of the values that it gives."""
+        return np.promote_types(self.array.dtype, np.float32)
 
     def norm(self) -> float:
         own = sum_of_squares(self.array[self.domain.layout.owned])
-        return float(np.sqrt(sum(self.domain.world.allgather(own))))
+        return self.scale * float(np.sqrt(sum(self.domain.world.allgather(own))))
 
     def sketch(self) -> NDArray[np.float64]:
         """Sums of its values with random signs, which are the same however the ranks share it.
@@ -45,7 +52,7 @@ class SpreadField:
             rows = np.array([np.einsum("...z,sz->...s", plane, weights) for plane in planes])
             np.add.at(sketch, places, rows * row_signs)
         self.domain.world.add_up(sketch)
-        return sketch
+        return self.scale * sketch
 
     def whole(self) -> NDArray[Any] | None:
         """The padded grid, on rank 0."""
@@ -61,11 +68,11 @@ class SpreadField:
 
         The rest repeats the edge of that, so a gradient's values there are added to the edge's.
         That makes it the derivative with respect to the model as the user gave it.
-        Of any other field, a lone rank gets a view.
+        Of any other field, a lone rank may get a view.
         """
         if not self.is_gradient:
             if self.domain.world.size == 1 and overlap(wanted, self.domain.box) == wanted:
-                return self.array[self.domain.local(wanted)]
+                return self._values(wanted)
             return self._gathered(wanted, to)
         box = tuple(
             range(0 if s.start == all_.start else s.start, n + 1 if s.stop == all_.stop else s.stop)
@@ -84,15 +91,22 @@ class SpreadField:
 
     def _gathered(self, box: Box, to: int = 0) -> NDArray[Any] | None:
         own = overlap(box, gradient_box(self.domain) if self.is_gradient else self.domain.box)
-        values = self.array[self.domain.local(own)] if all(own) else None
+        values = self._values(own) if all(own) else None
         parts = self.domain.world.gather((own, values), to)
         if not parts:
             return None
-        gathered = np.empty(tuple(map(len, box)), self.array.dtype)
+        gathered = np.empty(tuple(map(len, box)), self.dtype)
         for part, values in parts:
             if values is not None:
                 gathered[window(gathered.shape, box, part)] = values
         return gathered
+
+    def _values(self, box: Box) -> NDArray[Any]:
+        stored = self.array[self.domain.local(box)]
+        if self.scale == 1 and stored.dtype == self.dtype:
+            return stored
+        with np.errstate(all="ignore"):  # the verdict tells of a value that is not finite
+            return np.multiply(stored, self.scale, dtype=float).astype(self.dtype)
 
 
 def sum_of_squares(values: NDArray[Any]) -> float:
@@ -134,7 +148,7 @@ def serve(
             assert values is not None
             return values
 
-        return LazyField(tuple(map(len, field.domain.physical)), field.array.dtype, fetch)
+        return LazyField(tuple(map(len, field.domain.physical)), field.dtype, fetch)
 
     def on_root() -> None:
         try:

@@ -7,7 +7,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -56,34 +56,34 @@ class AdjointState:
         self._propagator, self._division = propagator, division
         graph, new_grid = propagator.graph, propagator.new_grid
         scratch = propagator.plan.equation.scratch_fields()
-        self._state_arrays = [
-            a for a in graph.arrays_of(ArrayRole.FORWARD) if a.name not in scratch
-        ]
+        wavefields = graph.arrays_of(ArrayRole.FORWARD)
+        # Beside an increment, an earlier level is only the room for the next.
+        spare = {replace(a, increment=False).earlier() for a in wavefields if a.increment}
+        self._state_arrays = [a for a in wavefields if a.name not in scratch and a not in spare]
         self._every = propagator.plan.case.snapshot_every
         self._stream = open_stream(propagator, division)
-        memos = len(graph.arrays_of(ArrayRole.MEMO))
-        if self._stream:
-            history = self._stream.history
-        else:
-            history = [new_grid() for _ in range(division.chunk * memos)]
+        memos = graph.arrays_of(ArrayRole.MEMO)
+        history = self._stream.history if self._stream else [*map(new_grid, memos * division.chunk)]
         propagator.loops.bind_history(history)
-        layout, dtype = propagator.domain.layout, propagator.plan.case.dtype
-        regions = [array.region for array in self._state_arrays]
+        layout, case, state = propagator.domain.layout, propagator.plan.case, self._state_arrays
+        layouts = [*map(propagator.domain.layout_of, state)]
         with propagator.team.threads():
-            layouts = [propagator.domain.storage(region).layout for region in regions]
             spilled = [
-                [propagator.memory.spill(each, dtype) for each in layouts]
+                [
+                    propagator.memory.spill(each, array.storage(case.dtype))
+                    for array, each in zip(state, layouts, strict=True)
+                ]
                 for _ in range(division.on_host)
             ]
         near = range(division.checkpoints - division.on_host)
-        self._checkpoints = {_NEAR: [[*map(new_grid, regions)] for _ in near], _FAR: spilled}
+        self._checkpoints = {_NEAR: [[*map(new_grid, state)] for _ in near], _FAR: spilled}
         self.bytes_held = len(history) * layout.nbytes
-        self.bytes_held += compressed_bytes_held(division, layout, memos)
+        self.bytes_held += compressed_bytes_held(division, layout, len(memos))
         self.bytes_held += division.checkpoints * sum(each.nbytes for each in layouts)
         # Unlike `zeros`, `full` gets its pages now, and not in the first timed repeat.
         self.gradients = {
             name: SpreadField(
-                propagator.domain, np.full(layout.allocated, 0, dtype), is_gradient=True
+                propagator.domain, np.full(layout.allocated, 0, case.real), is_gradient=True
             )
             for name in propagator.medium.parameter_names
         }
@@ -114,8 +114,8 @@ class AdjointState:
         propagator, domain = self._propagator, self._propagator.domain
         equation, medium = cast(LinearisedEquation, propagator.plan.equation), propagator.medium
         propagator.take_steps("images", range(1))
-        images = propagator.buffers(ArrayRole.IMAGE)
-        propagator.memory.download({f"image of {name}": image for name, image in images.items()})
+        images = propagator.fields(ArrayRole.IMAGE)
+        propagator.memory.download({f"image of {name}": i.array for name, i in images.items()})
         images.pop(ILLUMINATION.name, None)
         arrays = {name: field.array for name, field in self.gradients.items()}
         first, where = next(iter(arrays)), blend.box if blend else gradient_box(domain)
@@ -123,7 +123,10 @@ class AdjointState:
         def finish_block(block: Box, fields: Fields) -> None:
             box = grown(block, 1)
             local = domain.local(box)
-            sums = {name: _weighed(each[local], self._every, box) for name, each in images.items()}
+            sums = {
+                name: _weighed(image.array[local], self._every * image.scale, box)
+                for name, image in images.items()
+            }
             gradients = equation.gradient(medium.completed(fields, box), sums)
             if blend:
                 store({first: arrays[first]}, domain, block, {first: blend.of(fields, gradients)})
@@ -251,19 +254,17 @@ class AdjointState:
         """It must come before recomputation overwrites the wavefields, and is not timed."""
         propagator = self._propagator
         fed = propagator.plan.equation.fed_fields()
-        buffers = {n: b for n, b in propagator.buffers(ArrayRole.FORWARD).items() if n in fed}
+        fields = {n: each for n, each in propagator.fields(ArrayRole.FORWARD).items() if n in fed}
         with propagator.memory.unaccounted():
-            propagator.memory.download(buffers)
-        self.forward_norms = {
-            name: SpreadField(propagator.domain, buffer).norm() for name, buffer in buffers.items()
-        }
+            propagator.memory.download({name: each.array for name, each in fields.items()})
+        self.forward_norms = {name: each.norm() for name, each in fields.items()}
         propagator.world.barrier()
 
 
-def _weighed(values: NDArray[Any], weight: int, box: Box) -> Array:
+def _weighed(values: NDArray[Any], weight: float, box: Box) -> Array:
     """In float64. The margin of a box at the grid's far face may lie beyond a thin halo."""
     weighed = values.astype(float)
-    if weight > 1:
+    if weight != 1:
         weighed *= weight
     missing = [(0, len(span) - size) for span, size in zip(box, values.shape, strict=True)]
     return np.pad(weighed, missing) if any(after for _, after in missing) else weighed

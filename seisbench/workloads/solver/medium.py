@@ -2,7 +2,7 @@
 
 import contextvars
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -130,11 +130,19 @@ def fill(
 
 def store(arrays: Mapping[str, NDArray[Any]], domain: Domain, box: Box, computed: Fields) -> None:
     """`computed` also covers a margin of one point round the box."""
-    for name, array in arrays.items():
+    for name, values in within(box, computed, arrays).items():
+        arrays[name][domain.local(box)] = values
+
+
+def within(box: Box, computed: Fields, names: Iterable[str]) -> Fields:
+    """Those of these names, without their margin of one point."""
+    found = {}
+    for name in names:
         if name not in computed:
             raise InputError(f"the equation reads an array {name!r} that it never computes")
         values = np.broadcast_to(computed[name], tuple(len(span) + 2 for span in box))
-        array[domain.local(box)] = values[(slice(1, -1),) * len(box)]
+        found[name] = values[(slice(1, -1),) * len(box)]
+    return found
 
 
 def default_perturbation(plan: Plan) -> Pattern:

@@ -148,6 +148,9 @@ class PortTables:
         self._placed: dict[str, _Placed] = {}
         self._on_nodes: dict[Port, tuple[Indices, NDArray[Any]]] = {}
         """Where each point is one node: its place in an array, and its weights."""
+        self._weights: dict[Port, tuple[NDArray[Any], float]] = {}
+        """Each table of weights, with the gain that it has been multiplied by."""
+        self._strengths: dict[Port, float] = {}
 
     def place(
         self, sources: Array, receivers: Array, model: Model, firing: Firing
@@ -187,8 +190,22 @@ class PortTables:
                 nodes, weights = self._on_nodes[port]
                 scaled = weights.copy()
                 scaled[:, X] *= coefficients[port.scale.name].take(nodes)
-                self._hold(port, "weight", np.pad(scaled.ravel(), SPARE_WEIGHTS))
+                self._hold_weights(port, scaled)
                 struct.scale = None
+
+    def strength(self, port: Port) -> float:
+        """Roughly the most that its points' weights add up to at a node of this rank."""
+        return self._strengths[port] if self._ports[port].points else 0.0
+
+    def amplify(self, port: Port, gain: float) -> None:
+        """Multiply its weights by a power of two, in place of any earlier one."""
+        struct = self._ports[port]
+        if struct.points and gain != (held := self._weights[port])[1]:
+            table, earlier = held
+            weights = table[SPARE_WEIGHTS:-SPARE_WEIGHTS].reshape(struct.points, -1)
+            weights[:, : struct.spread.y] *= np.float64(gain / earlier)
+            self._memory.upload({_name(port, "weight"): table})
+            self._weights[port] = table, gain
 
     def _fill(self, port: Port, tap: Tap, points: Points) -> None:
         struct = self._ports[port]
@@ -203,7 +220,7 @@ class PortTables:
         struct.lanes = PORT_LANES if spread.stride - spread.z >= PORT_LANES else 1
 
         table = np.zeros(len(columns), POINT)
-        weights = np.zeros((len(columns), spread.stride), self._plan.case.dtype)
+        weights = np.zeros((len(columns), spread.stride), self._plan.case.real)
         table["column"] = columns
         for number, (axis, start) in enumerate(zip(axes, (0, spread.y, spread.z), strict=True)):
             table["corner"][:, number], table["count"][:, number] = axis.corner, axis.length
@@ -218,14 +235,26 @@ class PortTables:
         self._hold(port, "point", table.view(np.uint8))
         counts = np.bincount(places + 1, minlength=nx * ny + 1)
         self._hold(port, "first", counts.cumsum(dtype=np.int32))
-        self._hold(port, "weight", np.pad(weights.ravel(), SPARE_WEIGHTS))
+        self._hold_weights(port, weights)
+        if port.into_grid and self._plan.case.dtype == "mixed":
+            cells = places * (axes[Z].cell.max() - axes[Z].cell.min() + 1) + axes[Z].cell
+            crowd = np.unique(cells, return_counts=True)[1].max()
+            largest = math.prod(abs(axis.weights).max() for axis in axes)
+            self._strengths[port] = float(abs(self._factor(port, tap)) * crowd * largest)
         if port.scale and spread.stride == len(axes):
             nodes = spread.origin + table["corner"] @ np.array([spread.sx, spread.sy, 1])
             self._on_nodes[port] = nodes, weights
 
-    def _hold(self, port: Port, part: str, values: NDArray[Any]) -> None:
-        name = f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
-        setattr(self._ports[port], part, self._buffers[port, part].holding(name, values))
+    def _hold_weights(self, port: Port, weights: NDArray[Any]) -> None:
+        self._weights[port] = (
+            self._hold(port, "weight", np.pad(weights.ravel(), SPARE_WEIGHTS)),
+            1.0,
+        )
+
+    def _hold(self, port: Port, part: str, values: NDArray[Any]) -> NDArray[Any]:
+        table = self._buffers[port, part].holding(_name(port, part), values)
+        setattr(self._ports[port], part, self._memory.address(table))
+        return table
 
     def _spread(self, axes: Sequence[_Axis], box: Box) -> CSpread:
         layout, ends = self._domain.layout, np.cumsum([axis.length.max() for axis in axes])
@@ -267,6 +296,11 @@ class PortTables:
     def _factor(self, port: Port, tap: Tap) -> float:
         strength = self._plan.setting.source_strength if port.trace in AT_THE_SOURCE else 1.0
         return strength if isinstance(tap.scale, str) else strength * tap.scale
+
+
+def _name(port: Port, part: str) -> str:
+    """What the record calls the copies of a table."""
+    return f"{port.trace} at {port.array}: {part.removesuffix('_there')}s"
 
 
 def tap_of(equation: WaveEquation, port: Port) -> Tap:

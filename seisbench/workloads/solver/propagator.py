@@ -1,6 +1,8 @@
 """One operator's kernels and arrays on one rank, which any number of models and shots can use."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -8,17 +10,10 @@ from numpy.typing import NDArray
 
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.protocol import Backend, Code
-from seisbench.compiler.arrays import (
-    WAVEFIELDS,
-    WHOLE_GRID,
-    ArrayRole,
-    GridArray,
-    Region,
-    points_of,
-)
+from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule, asked_for
-from seisbench.earth.model import Box, Fields, Model
+from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.errors import InputError
 from seisbench.machine.world import World
 from seisbench.physics.equation import LinearisedEquation
@@ -26,10 +21,12 @@ from seisbench.planning.axes import kernel_axes
 from seisbench.planning.decomposition import choose_topology
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
-from seisbench.runtime.domain import Domain, slabs
+from seisbench.runtime.domain import Domain, grown, slabs
 from seisbench.runtime.phases import Phases
 from seisbench.workloads.solver.compression import Quantiser
-from seisbench.workloads.solver.medium import Change, Medium, Pattern, fill
+from seisbench.workloads.solver.fields import SpreadField
+from seisbench.workloads.solver.medium import Change, Medium, Pattern, fill, within
+from seisbench.workloads.solver.scales import Scales
 from seisbench.workloads.solver.traces import Shot, Traces
 
 Timers = dict[str, float]
@@ -57,6 +54,9 @@ class Propagator:
         self.loops = backend.time_loops(plan, self.graph, self.code, self.domain, self.memory)
         self.traces = Traces(plan, self.domain, self.loops.ports, self.memory)
         self.medium = Medium(plan.equation, plan.model)
+        self.scales = Scales(self.lowered, plan.equation, self.domain)
+        """Those with which the latest steps were taken."""
+        self._initial_sizes: dict[GridArray, float] = {}
         self._has_model = self._has_shot = False
         self.perturbation: Change | None = None
 
@@ -102,7 +102,7 @@ class Propagator:
         self._weigh_ports()
 
     def work_out(self, model: Model, coefficients: Mapping[str, NDArray[Any]]) -> None:
-        """Fill spare arrays for `set_model`. Another thread may do so while steps are taken."""
+        """Fill wide spare arrays for `set_model`. Another thread may, while steps are taken."""
         medium, domain = Medium(self.plan.equation, model), self.domain
         fill(coefficients, domain, domain.held, medium.coefficients, medium.slowest_axis)
 
@@ -135,17 +135,34 @@ class Propagator:
                 self.memory.zero(self.loops.buffer(array))
             self.traces.clear_recorded()
         if initial:
-            grids = (array for array in self.graph.arrays_of(*WAVEFIELDS) if not array.is_slab)
-            arrays = {str(array): self.loops.buffer(array) for array in grids}
-            for name, buffer in arrays.items():
-                for slab in slabs(self.domain.box):
-                    buffer[self.domain.local(slab)] = initial(name, slab)
-            self.memory.upload(arrays)
+            self._start_from(initial)
 
     def take_steps(self, loop: str, steps: range, listening: bool = True, place: int = 0) -> Timers:
         """Go on from the present state, with one of the graph's time loops."""
+        self.choose_scales()
         with self.team.threads():
             return self.loops.take_steps(loop, steps, listening, place)
+
+    def choose_scales(self) -> None:
+        """Fit the scales to the model and to what is fed, if either has changed.
+
+        New data leave the scales of the forward wavefields and their snapshots as they are.
+        """
+        traces, scales = self.traces, self.scales
+        if self.plan.case.dtype != "mixed" or not traces.has_changed:
+            return
+        feeding = [port for port in self.graph.ports if port.into_grid]
+        own = [(traces.amounts[port.trace], traces.ports.strength(port)) for port in feeding]
+        amounts, strengths = np.max(self.world.allgather(own), axis=0).reshape(-1, 2).T
+        # Until there are data, any size will do that gives the arrays their right proportions.
+        if not any(amounts[n] for n, port in enumerate(feeding) if port.trace != "src"):
+            amounts[[port.trace != "src" for port in feeding]] = 1
+        fed = dict(zip(feeding, (amounts * strengths).tolist(), strict=True))
+        scales.choose(fed, self._initial_sizes)
+        self.loops.set_factors([*map(scales.factor, self.graph.factors)])
+        for port in self.graph.ports:
+            traces.ports.amplify(port, scales.gain(port))
+        traces.has_changed = False
 
     def forward(self) -> None:
         """Run the whole shot from rest. A gradient's propagator has this operator too."""
@@ -155,11 +172,20 @@ class Propagator:
 
     def buffers(self, role: ArrayRole) -> dict[str, NDArray[Any]]:
         """The arrays of a role by the equation's names; for wavefields, the newest level."""
-        return {a.name: self.loops.buffer(a) for a in self.graph.arrays_of(role) if not a.before}
+        return {name: field.array for name, field in self.fields(role).items()}
 
-    def new_grid(self, region: Region = WHOLE_GRID) -> NDArray[Any]:
+    def fields(self, role: ArrayRole) -> dict[str, SpreadField]:
+        """Those arrays with their scales."""
+        return {
+            array.name: SpreadField(self.domain, self.loops.buffer(array), scale=self.scales[array])
+            for array in self.graph.arrays_of(role)
+            if not (array.before or array.increment)
+        }
+
+    def new_grid(self, like: GridArray) -> NDArray[Any]:
+        storage = like.storage(self.plan.case.dtype)
         with self.team.threads():
-            return self.memory.allocate(self.domain.storage(region).layout, self.plan.case.dtype)
+            return self.memory.allocate(self.domain.layout_of(like), storage)
 
     def close(self) -> None:
         self.loops.close()
@@ -176,7 +202,7 @@ class Propagator:
                 self.loops.bind(array, self._profile(array))
             # A gradient's memos are its history.
             elif not (array.role == ArrayRole.MEMO and self.plan.checkpointing):
-                self.loops.bind(array, self.new_grid(array.region))
+                self.loops.bind(array, self.new_grid(array))
 
     def _profile(self, array: GridArray) -> NDArray[Any]:
         axis = kernel_axes(self.graph.ndim).index(cast(int, array.axis))
@@ -188,8 +214,8 @@ class Propagator:
             values = (index >= inside.start) & (index < inside.stop)
         elif (values := self.plan.equation.profiles(axis, index).get(array.name)) is None:
             raise InputError(f"the equation reads a profile {array.name!r} that it never computes")
-        layout = Layout((len(own),), halo, self.domain.layout.itemsize)
-        profile = self.memory.allocate(layout, self.plan.case.dtype)
+        real = np.dtype(self.plan.case.real)
+        profile = self.memory.allocate(Layout((len(own),), halo, real.itemsize), real)
         profile[: len(index)] = values
         self.memory.upload({str(array): profile})
         return profile
@@ -200,12 +226,44 @@ class Propagator:
         compute: Callable[[Box], Fields],
         ready: Mapping[str, NDArray[Any]] = {},
     ) -> None:
-        buffers = self.buffers(role)
-        for name, values in ready.items():
-            buffers.pop(name)[:] = values
-        if buffers:
-            fill(buffers, self.domain, self.domain.held, compute, self.medium.slowest_axis)
+        buffers, domain, axis = self.buffers(role), self.domain, self.medium.slowest_axis
+
+        def in_slabs() -> Iterator[tuple[Box, Fields]]:
+            for slab in slabs(domain.held, axis=axis) if buffers else ():
+                if ready:
+                    yield slab, {name: ready[name][domain.local(slab)] for name in buffers}
+                else:
+                    yield slab, within(slab, compute(grown(slab, 1)), buffers)
+
+        if self.plan.case.dtype == "mixed":
+            self.scales.fill_integers(role, buffers, in_slabs)
+            self.traces.has_changed = True
+        elif ready:
+            for name, values in ready.items():
+                buffers[name][:] = values
+        elif buffers:
+            fill(buffers, domain, domain.held, compute, axis)
         self.memory.upload({str(a): self.loops.buffer(a) for a in self.graph.arrays_of(role)})
+
+    def _start_from(self, initial: Pattern) -> None:
+        def values(array: GridArray, slab: Box) -> Array:
+            if not array.increment:
+                return initial(str(array), slab)
+            now = replace(array, increment=False)
+            return values(now, slab) - values(now.earlier(), slab)
+
+        grids = [array for array in self.graph.arrays_of(*WAVEFIELDS) if not array.is_slab]
+        own = list(slabs(self.domain.box))
+        if self.plan.case.dtype == "mixed":
+            sizes = [max(np.abs(values(array, slab)).max() for slab in own) for array in grids]
+            largest = np.max(self.world.allgather(sizes), axis=0).tolist()
+            self._initial_sizes = dict(zip(grids, largest, strict=True))
+            self.traces.has_changed = True
+            self.choose_scales()
+        for array, slab in itertools.product(grids, own):
+            stored = values(array, slab) / self.scales[array]
+            self.loops.buffer(array)[self.domain.local(slab)] = stored
+        self.memory.upload({str(array): self.loops.buffer(array) for array in grids})
 
     def _weigh_ports(self) -> None:
         if self._has_model and self._has_shot:

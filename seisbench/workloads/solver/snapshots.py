@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from seisbench.compiler.arrays import ArrayRole
+from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.errors import SeisbenchError
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.layout import PAGE, Layout
@@ -158,7 +158,8 @@ class CompressedStream:
         self._quantiser, self._division = propagator.quantiser, division
         self._memory = memory = propagator.memory
         self._memos = memos = len(propagator.graph.arrays_of(ArrayRole.MEMO))
-        self.history = [propagator.new_grid() for _ in range(division.chunk * memos)]
+        recorded = propagator.graph.arrays_of(ArrayRole.MEMO) * division.chunk
+        self.history = [*map(propagator.new_grid, recorded)]
         layout = self._quantiser.layout
         kept = 0 if division.on_disk else division.steps * memos - division.spilled
         with propagator.team.threads():
@@ -244,8 +245,8 @@ def open_stream(propagator: Propagator, division: Checkpointing) -> Stream | Non
     if division.bits:
         return CompressedStream(propagator, division)
     if division.on_disk:
-        layout, dtype = propagator.domain.layout, propagator.plan.case.dtype
-        return DiskStream(propagator, division, layout, dtype)
+        storage = GridArray(ArrayRole.MEMO, "").storage(propagator.plan.case.dtype)
+        return DiskStream(propagator, division, propagator.domain.layout, storage)
     return None
 
 

@@ -18,6 +18,8 @@ from seisbench.runtime.domain import Domain
 from seisbench.runtime.structs import CPort
 from seisbench.workloads.solver.ports import Points, PortTables
 
+_SAMPLES_AT_ONCE = 2**16
+
 
 @dataclass(frozen=True)
 class Shot:
@@ -47,12 +49,16 @@ class Traces:
         self, plan: Plan, domain: Domain, ports: Mapping[Port, CPort], memory: Memory
     ) -> None:
         self._plan, self._memory = plan, memory
-        self._ports = PortTables(plan, domain, ports, memory)
+        self.ports = PortTables(plan, domain, ports, memory)
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._points: dict[str, Points] = {}
         self.tables: dict[str, NDArray[Any]] = {}
         """Each kind of trace, as the steps use it: (row, point near this rank)."""
         self.fed = {port.trace for port in ports if port.into_grid}
+        self.amounts = dict.fromkeys(self.fed, 0.0)
+        """In mixed precision: the most that any of this rank's fed traces adds up to over time."""
+        self.has_changed = True
+        """Whether the tables are new since the scales were chosen."""
         self._heard = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
         self.firing = plan.firings[0]
         kinds = {port.trace for port in ports} - {"src"}
@@ -66,31 +72,33 @@ class Traces:
     def place(self, shot: Shot) -> None:
         """Find this rank's sources and receivers, and fill their tables. Collective."""
         self.firing, sources = shot.firing, self._plan.source_array.placed(shot.source)
-        self._points = self._ports.place(sources, shot.receivers, shot.model, shot.firing)
+        self._points = self.ports.place(sources, shot.receivers, shot.model, shot.firing)
         for name, points in self._points.items():
             shape = (self._plan.time.rows, len(points.numbers))
-            self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.dtype)
+            self.tables[name] = self._buffers[name].shaped(shape, self._plan.case.real)
             self._memory.zero(self.tables[name])
+        self.amounts = dict.fromkeys(self.fed, 0.0)
         if "src" in self.fed:
             self.tables["src"][:] = shot.firing.table[:, self.numbers("src")]
-            self._memory.upload({"src": self.tables["src"]})
+            self._feed("src")
 
     def weigh(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
-        self._ports.weigh(self.tables, coefficients)
+        self.ports.weigh(self.tables, coefficients)
+        self.has_changed = True
 
     def set_data(self, data: Mapping[str, Array]) -> None:
         """Send back (sample, receiver) arrays in global order. One column feeds them all."""
         for name, values in data.items():
             if name in self.fed:
                 own = values if values.shape[1] == 1 else values[:, self.numbers(name)]
-                self.send_back({name: own.astype(self._plan.case.dtype, copy=False)})
+                self.send_back({name: own.astype(self._plan.case.real, copy=False)})
 
     def send_back(self, traces: Mapping[str, NDArray[Any]]) -> None:
         """Fill tables from this rank's traces, by the transpose of `own`."""
         for name, values in traces.items():
             self._to_traces[name].transposed().into(self.tables[name], values)
-            self._memory.upload({name: self.tables[name]})
+            self._feed(name)
 
     def clear_recorded(self) -> None:
         for name in self.recorded:
@@ -126,8 +134,25 @@ class Traces:
         """Which source or receiver each column of a table belongs to."""
         return self._points[name].numbers
 
+    def _feed(self, name: str) -> None:
+        table = self.tables[name]
+        self._memory.upload({name: table})
+        if self._plan.case.dtype == "mixed":
+            self.amounts[name], self.has_changed = _amount(table), True
+
     def _heard_by_the_array(self) -> NDArray[Any]:
         """An array gives one trace, which its first element holds. Collective."""
         table, plan = self.tables["srca"], self._plan
         trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
         return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
+
+
+def _amount(table: NDArray[Any]) -> float:
+    """0 for traces that are not finite, which no scale can mend."""
+    total, most = np.zeros(table.shape[1], table.dtype), np.float32(0)
+    rows = max(_SAMPLES_AT_ONCE // max(table.shape[1], 1), 1)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(table), rows):
+            sums = total + table[start : start + rows].cumsum(axis=0)
+            total, most = sums[-1], np.maximum(most, abs(sums).max(initial=0))
+    return float(most) if np.isfinite(most) else 0.0

@@ -64,8 +64,8 @@ class TunedWorkload(Workload):
         self.schedule = propagator.schedule
         self._passes = {"reverse" if plan.checkpointing else plan.case.operator: 1.0}
         """How many times the calls of each time loop go through the steps."""
-        regions = (array.region for array in propagator.code.arrays if array.axis is None)
-        self.working_set_bytes = sum(propagator.domain.storage(r).layout.nbytes for r in regions)
+        grids = (array for array in propagator.code.arrays if array.axis is None)
+        self.working_set_bytes = sum(propagator.domain.layout_of(a).nbytes for a in grids)
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
 
     def candidates(self) -> Candidates:
@@ -101,12 +101,10 @@ class TunedWorkload(Workload):
         return self.timing(timers, device_watts=draw.watts)
 
     def outputs(self) -> dict[str, SpreadField]:
-        equation, domain, fields = self.plan.equation, self.propagator.domain, {}
+        equation, fields = self.plan.equation, {}
         for role in OUTPUT_ROLES[self.plan.case.operator]:
-            buffers = self.propagator.buffers(_ARRAYS[role])
-            for name in equation.fields():
-                if name in buffers:
-                    fields[equation.label(role, name)] = SpreadField(domain, buffers[name])
+            held = self.propagator.fields(_ARRAYS[role])
+            fields |= {equation.label(role, n): held[n] for n in equation.fields() if n in held}
         return fields
 
     def trace_norms(self) -> dict[str, float]:
