@@ -17,13 +17,11 @@ from seisbench.physics.equation import Setting, Tap
 from seisbench.physics.mechanisms import AXIS_NAMES
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import StaggeredEquation, average
-from seisbench.physics.weights import staggered_bound, staggered_limit
+from seisbench.physics.weights import staggered_bound, staggered_limit, staggered_weights
 
 Pair = tuple[int, int]
 Tensor = dict[Pair, Expr]
 """The upper triangle of a symmetric tensor."""
-Difference = Callable[[Expr, int], Expr]
-"""Takes what is differenced, and the order."""
 
 
 def offset_axes(pair: Pair) -> tuple[int, ...]:
@@ -83,9 +81,7 @@ class Elastic(StaggeredEquation):
     def slope(self, s: Scheme, expr: Expr, axis: int, velocity_axis: int, is_ahead: bool) -> Expr:
         if axis == velocity_axis:
             return super().slope(s, expr, axis, velocity_axis, is_ahead)
-        if is_ahead:
-            return self.sea_floor.of_velocity(s, lambda v, order: s.ahead(v, axis, order), expr)
-        return self.sea_floor.of_stress(s, lambda tau, order: s.behind(tau, axis, order), expr)
+        return (self.sea_floor.ahead if is_ahead else self.sea_floor.behind)(s, expr, axis)
 
     def stress_mask(self, s: Scheme, pair: Pair) -> Expr:
         """The normal stress in depth also vanishes on a free surface."""
@@ -242,8 +238,10 @@ class Elastic(StaggeredEquation):
         def slope(stress: Expr, i: int, j: int) -> Expr:
             if i == j:
                 return self.surface.ahead(s, stress, j)
-            difference = partial(self.surface.shear_behind, s, j, adjoint)
-            return self.sea_floor.of_stress(s, difference, stress)
+            return self.sea_floor.behind(s, stress, j) + sum(
+                self.surface.of_shear_images(s, share * stress, j, order, adjoint)
+                for order, share in self.sea_floor.shares(s).items()
+            )
 
         axes = self.setting.axes
         return [sum(slope(tensor[pair_of(i, j)], i, j) for j in axes) for i in axes]
@@ -255,8 +253,10 @@ class Elastic(StaggeredEquation):
         """
 
         def shear(velocity: Expr, axis: int) -> Expr:
-            difference = partial(self.surface.shear_ahead, s, axis, adjoint)
-            return self.sea_floor.of_velocity(s, difference, velocity)
+            return self.sea_floor.ahead(s, velocity, axis) + sum(
+                share * self.surface.of_lateral_images(s, velocity, axis, order, adjoint)
+                for order, share in self.sea_floor.shares(s).items()
+            )
 
         return {
             (i, j): self.surface.behind(s, v[i], i) if i == j else shear(v[i], j) + shear(v[j], i)
@@ -296,7 +296,7 @@ class SeaFloor:
     """
 
     def __init__(self, setting: Setting) -> None:
-        order = setting.space_order
+        order, self._spacing = setting.space_order, setting.spacing
         self._orders = sorted({2, min(4, order), order}) if setting.wets_a_solid else [order]
         self.reach = order // 2 if setting.wets_a_solid else 1
 
@@ -313,21 +313,41 @@ class SeaFloor:
             fit[fits] = 1 if order == self._orders[-1] else -1
         return {"fit": fit} if self._orders[1:] else {}
 
-    def of_velocity(self, s: Scheme, difference: Difference, velocity: Expr) -> Expr:
-        """That of the least order, and what each higher one adds where it fits."""
-        return difference(velocity, self._orders[0]) + sum(
-            fits * (difference(velocity, order) - difference(velocity, lower))
-            for lower, order, fits in self._steps(s)
-        )
-
-    def of_stress(self, s: Scheme, difference: Difference, stress: Expr) -> Expr:
-        return difference(stress, self._orders[0]) + sum(
-            difference(fits * stress, order) - difference(fits * stress, lower)
-            for lower, order, fits in self._steps(s)
-        )
-
-    def _steps(self, s: Scheme) -> list[tuple[int, int, Expr]]:
-        """Each order and the next, with what is 1 where the next one fits, and else 0."""
+    def shares(self, s: Scheme) -> dict[int, Expr]:
+        """For each order, what is 1 where it is taken, and else 0."""
+        if len(self._orders) == 1:
+            return {self._orders[0]: 1}
         fit = s.coefficient("fit")
-        masks = [fit**2, fit * (fit + 1) / 2] if len(self._orders) > 2 else [fit]
-        return list(zip(self._orders, self._orders[1:], masks, strict=False))
+        if len(self._orders) == 2:
+            return {2: 1 - fit, 4: fit}
+        return {2: 1 - fit**2, 4: (fit**2 - fit) / 2, self._orders[-1]: (fit**2 + fit) / 2}
+
+    def ahead(self, s: Scheme, velocity: Expr, axis: int) -> Expr:
+        if len(self._orders) == 1:
+            return s.ahead(velocity, axis)
+        return sum(factor * self._ahead(s, velocity, axis, band) for factor, band in self._bands(s))
+
+    def behind(self, s: Scheme, stress: Expr, axis: int) -> Expr:
+        if len(self._orders) == 1:
+            return s.behind(stress, axis)
+        slope = sum(self._ahead(s, factor * stress, axis, band) for factor, band in self._bands(s))
+        return s.shift(slope, axis, -1)
+
+    def _bands(self, s: Scheme) -> list[tuple[Expr, dict[int, float]]]:
+        """The stencil in parts: a function of `fit`, times the weights at some distances.
+
+        Each point is then weighed once. Blending whole stencils would take twice the arithmetic.
+        """
+        fit, order = s.coefficient("fit"), self._orders[-1]
+        longest, bands = dict(enumerate(staggered_weights(order), 1)), []
+        for k, least, fourth in zip((1, 2), (1, 0), staggered_weights(4), strict=True):
+            most = longest.pop(k)
+            bend = 0 if order == 4 else (most + fourth) / 2 - least
+            bands.append((least + fit * (most - least - bend + bend * fit), {k: 1.0}))
+        return [*bands, (self.shares(s)[order], longest)]
+
+    def _ahead(self, s: Scheme, expr: Expr, axis: int, weights: Mapping[int, float]) -> Expr:
+        terms = (
+            w * (s.shift(expr, axis, k) - s.shift(expr, axis, 1 - k)) for k, w in weights.items()
+        )
+        return sum(terms) / self._spacing[axis]

@@ -56,18 +56,20 @@ class FreeSurface:
         """
         return s.behind(expr, axis, self._order) - self._of_images(s, expr, axis, "slope")
 
-    def shear_ahead(self, s: Scheme, axis: int, adjoint: bool, expr: Expr, order: int) -> Expr:
-        """The derivative of a lateral velocity.
+    def of_lateral_images(
+        self, s: Scheme, expr: Expr, axis: int, order: int, adjoint: bool
+    ) -> Expr:
+        """What the images add to the derivative of a lateral velocity.
 
         A node on the surface has only half a cell, so the adjoint has other weights.
         """
         kind = "slope" if adjoint else "slope_from_below"
-        return s.ahead(expr, axis, order) - self._of_images(s, expr, axis, kind, order)
+        return -self._of_images(s, expr, axis, kind, order)
 
-    def shear_behind(self, s: Scheme, axis: int, adjoint: bool, expr: Expr, order: int) -> Expr:
-        """The derivative of a shear stress. It lies between nodes and vanishes on the surface."""
+    def of_shear_images(self, s: Scheme, expr: Expr, axis: int, order: int, adjoint: bool) -> Expr:
+        """The same for a shear stress, which lies between nodes and vanishes on the surface."""
         kind = "slope_to_below" if adjoint else "slope"
-        return s.behind(expr, axis, order) + self._of_images(s, expr, axis, kind, order)
+        return self._of_images(s, expr, axis, kind, order)
 
     def centred(self, s: Scheme, expr: Expr, axis: int, vanishes: bool) -> Expr:
         """The derivative at the nodes, of a quantity there that vanishes on the surface or not.
