@@ -1,7 +1,7 @@
 """The arrays that a step reads and writes, and the regions on which it does so."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from seisbench.earth.model import Box
@@ -31,6 +31,8 @@ class ArrayRole(StrEnum):
     PROFILE = "p"
     WINDOW = "window"
     """A profile that is 1 in a span and 0 outside it."""
+    STRATA = "strata"
+    """A flag's value by depth, where it has only one in all that a vector there can read."""
     KEPT = "kept"
 
 
@@ -40,6 +42,7 @@ _FILLED_FROM_THE_MODEL = (
     ArrayRole.PERTURBATION,
     ArrayRole.PROFILE,
     ArrayRole.WINDOW,
+    ArrayRole.STRATA,
 )
 
 
@@ -58,6 +61,8 @@ class GridArray:
     """For a slab, where it lies. It is zero elsewhere, and has a layout of its own."""
     increment: bool = False
     """Whether it is a wavefield less its earlier time level."""
+    is_flag: bool = field(default=False, compare=False)
+    """Whether it is a coefficient among the equation's `flags`. Those have no scale."""
 
     def __str__(self) -> str:
         """Its name in generated code."""

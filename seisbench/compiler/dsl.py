@@ -191,7 +191,8 @@ class Tracer:
         return self._symbols.function(self.wavefield(name).earlier())
 
     def coefficient(self, name: str) -> Expr:
-        return self._symbols.function(GridArray(ArrayRole.COEFFICIENT, name))
+        is_flag = name in self._equation.flags
+        return self._symbols.function(GridArray(ArrayRole.COEFFICIENT, name, is_flag=is_flag))
 
     def profile(self, name: str, axis: int) -> Expr:
         along = kernel_axes(self._equation.setting.ndim)[axis]

@@ -1,6 +1,7 @@
 """Arithmetic at one grid point, as a graph in which nothing is computed twice."""
 
 import math
+import operator
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ HERE: Offset = (0, 0, 0)
 
 Term = tuple[float, int]
 """A weight and a node."""
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
 class Varies(IntEnum):
@@ -176,6 +178,8 @@ class Expressions:
                 return node.operands[0]
             case ("+", 0, _) | ("*", 1, _) | ("*", _, 0):
                 return node.operands[1]
+            case (op, float(left), float(right)) if op in _ARITHMETIC:
+                return self.number(_ARITHMETIC[op](left, right))
         return self._add(node)
 
     def _signed_sum(self, terms: list[tuple[bool, int]]) -> tuple[bool, int]:

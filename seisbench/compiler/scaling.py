@@ -120,7 +120,7 @@ class _Scaler:
 
 
 def _unit_of(array: GridArray) -> Unit:
-    return ((array.latest(), 1),) if array.axis is None else _PLAIN
+    return ((array.latest(), 1),) if array.axis is None and not array.is_flag else _PLAIN
 
 
 def _product(first: Unit, second: Unit, exponent: int) -> Unit:

@@ -48,6 +48,7 @@ class Elastic(StaggeredEquation):
     has_free_surface = True
     has_backward_waves = True
     mechanisms = ("pressure", "force", "moment")
+    flags = ("fit",)
     stress_name = "tau"
 
     @classmethod

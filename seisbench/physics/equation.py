@@ -184,6 +184,10 @@ class WaveEquation(ABC):
     """For each of `needs` that seisbench does not know: its value, or a rule that gives it from
     vp. It serves wherever no file, and no entry in `layers` or `constant`, gives the field.
     """
+    flags: ClassVar[tuple[str, ...]] = ()
+    """The coefficients that hold only small whole numbers, and mostly 1 or 0 over whole ranges of
+    depth. At such depths, a back end may take a form of the step that does not read them.
+    """
     second_order: ClassVar[bool] = True
     """Whether wavefields keep the step before; else the system is first order in time."""
     time_orders: ClassVar[tuple[int, ...]] = (2,)

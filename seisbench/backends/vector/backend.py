@@ -11,6 +11,7 @@ from seisbench.backends.vector.marching import history_written, march, plateaus
 from seisbench.backends.vector.printer import print_stage
 from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
+from seisbench.backends.vector.strata import strata_of, usual_flops
 from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
@@ -56,17 +57,18 @@ class VectorBackend(CpuBackend):
     @staticmethod
     def write(plan: Plan, graph: StepGraph) -> Code:
         graph = with_faces_folded(with_scales(graph), has_whole_rows=plan.topology[-1] == 1)
-        lines = preamble(plan, "vector", graph, graph.arrays)
+        arrays = (*graph.arrays, *(strata_of(array) for array in graph.arrays if array.is_flag))
+        lines = preamble(plan, "vector", graph, arrays)
         lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
         expected = plateaus(graph, plan.equation)
         history = frozenset().union(*map(history_written, graph.loops.values()))
         for stage in graph.stages:
             parts = [march(part, expected, history) for part in split(stage) if part is not stage]
             lines += print_stage(march(stage, expected, history), parts, graph.dtype)
-        flops = {stage.name: with_weights_folded(stage).flops for stage in graph.stages}
+        flops = {stage.name: usual_flops(with_weights_folded(stage)) for stage in graph.stages}
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])
-        return Code(source, graph.arrays, flops, streams, tuple(flops), graph=graph)
+        return Code(source, arrays, flops, streams, tuple(flops), graph=graph)
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
         blocks = dict.fromkeys(code.blocked, default_block(plan, _SIZES))

@@ -29,7 +29,9 @@ def fused(stage: Stage) -> Fused | None:
         return None
     stage = _moved(stage)
     expressions, loads = stage.expressions, stage.expressions.loads(stage.roots)
-    rows = {(array, offset[:Z]) for array, offset in loads if array.axis is None}
+    rows = {
+        (array, offset[:Z]) for array, offset in loads if array.axis is None and not array.is_flag
+    }
     if len(rows) > _MOST_ROWS_IN_A_LOOP:
         return None
     values: dict[GridArray, int] = {}

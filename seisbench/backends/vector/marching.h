@@ -6,6 +6,8 @@
   const long name##_sx = run->slab[ARRAY_##name].sx, name##_sy = run->slab[ARRAY_##name].sy; \
   type *const name##_plane = (type *)run->array[ARRAY_##name] + (run->slab[ARRAY_##name].origin + (x) * name##_sx)
 #define PROFILE(name) ((const real *)run->array[name] + HALO + GHOSTS)
+/* A flag's value, if it has only one in all that the vector at hand can read. */
+#define STRATUM(name) PROFILE(name)[GREATER(z, -HALO - GHOSTS)]
 
 struct span { long lo, hi; };
 
@@ -96,6 +98,8 @@ INLINE void keep_off(struct span *s, struct span face)
 #define PREFETCH_ACROSS(p, stride) if (PREFETCH_BYTES) __builtin_prefetch((p) + 8 * (stride))
 /* A face's own arrays are next needed in the planes that follow. */
 #define PREFETCH_PLANES(p, stride) if (PREFETCH_BYTES) __builtin_prefetch((p) + jam * (stride), 0, 2)
+/* So are the few lines of a flag that a row reads. A vector that is moved on ends in the next line. */
+#define PREFETCH_FLAG(p, dz) PREFETCH_PLANES((p) + ((dz) > 0) * (W - 1), SX)
 
 INLINE long rows_ahead(int y, int lo, int hi, int jam)
 {

@@ -6,7 +6,7 @@ own, unless `fusing.py` can make them one.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from seisbench.backends.c_text import worth_naming
 from seisbench.backends.vector.fusing import fused
 from seisbench.backends.vector.splitting import sharing_rings
+from seisbench.backends.vector.strata import USUAL_VALUES, flags_in, in_stratum
 from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
@@ -28,6 +29,7 @@ Plateaus = Mapping[GridArray, float | None]
 _LOADS_WORTH_SHUFFLES = 3
 _MOST_LOADS_TO_JAM = 64
 _REGISTERS_FOR_POINTERS = 16
+_ENDS_OF_A_STENCIL = ((X, max), (Y, min), (Y, max), (Z, min), (Z, max))
 
 Edge = Literal["spare", "clear", "mask"]
 
@@ -90,6 +92,10 @@ class Ring:
 class Body(NamedTuple):
     values: Values
     named: tuple[int, ...]
+    strata: Sequence[tuple[GridArray, float, "Body"]]
+    """Its cheaper forms, each for the depths at which a flag has some value."""
+    flag_ends: Sequence[Load]
+    """How far it reads flags. It needs only a few lines of each row, so no stream brings those."""
 
 
 @dataclass(frozen=True)
@@ -203,7 +209,7 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
             statement,
             arrays,
             rings={r: range(1 - r.planes, 1) for r in rings} if together else _held(rings, touched),
-            prefetches=tuple(prefetches),
+            prefetches=tuple(load for load in prefetches if not load.array.is_flag),
             leading_rows=tuple(x for x in _leading_rows(touched) if x not in prefetches),
             shuffled=_shuffled(touched),
             streamed=read_much_later.intersection(statement.values),
@@ -262,13 +268,19 @@ def history_written(loop: TimeLoop) -> frozenset[GridArray]:
 
 
 def _body(stage: Stage, values: Values) -> Body:
-    return Body(values, worth_naming(stage.expressions, values))
+    expressions, strata, ends = stage.expressions, [], []
+    for flag in flags_in(expressions, values):
+        for value in USUAL_VALUES:
+            strata.append((flag, value, _body(stage, in_stratum(expressions, values, flag, value))))
+        loads = [load for load in expressions.loads(values.values()) if load.array == flag]
+        ends += [end(loads, key=lambda x: x.offset[a]) for a, end in _ENDS_OF_A_STENCIL]
+    return Body(values, worth_naming(expressions, values), strata, [*dict.fromkeys(ends)])
 
 
 def _leading_rows(loads: list[Load]) -> list[Load]:
     rows: dict[tuple[GridArray, int], set[int]] = defaultdict(set)
     for array, (dx, dy, _) in loads:
-        if array.role != ArrayRole.KEPT:
+        if array.role != ArrayRole.KEPT and not array.is_flag:
             rows[array, dx].add(dy)
     stencils = ((a, dx, max(dy)) for (a, dx), dy in rows.items() if len(dy) > 2 and max(dy) > 0)
     return [Load(array, (dx, dy, 0)) for array, dx, dy in stencils]

@@ -1,10 +1,11 @@
 """A march as C, in the terms of `vector.h`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from seisbench.backends.c_text import Arithmetic, block, plus, stored_as, strides_of
 from seisbench.backends.vector.marching import Body, Face, March, Ring, Rows, level_of
+from seisbench.backends.vector.strata import strata_of
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Load
 from seisbench.compiler.scaling import factor_number
@@ -158,6 +159,14 @@ def _vector(
 ) -> Iterator[str]:
     """All the planes' loads come before any store, so that the planes share them."""
     vectors = _Vectors(march.stage.expressions, dtype, body.named, rows, is_pinned=bool(faces))
+
+    def computed(form: Body) -> Iterator[str]:
+        own = replace(vectors, named=form.named)
+        lines = [f"PREFETCH_FLAG({own.address(x)}, {x.offset[Z]});" for x in form.flag_ends]
+        lines += own.definitions()
+        lines += [f"new_{array}[j] = {own.vector(root)};" for array, root in form.values.items()]
+        return block("EACH_PLANE", lines)
+
     yield from (f"PIN({array});" for array in rows.arrays if faces)
     lines = [
         f"PREFETCH{'_STREAMED' * (load.array in rows.streamed)}({vectors.address(load)});"
@@ -166,10 +175,9 @@ def _vector(
         for load in rows.prefetches
     ]
     lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
-    lines += vectors.definitions()
-    lines += [f"new_{array}[j] = {vectors.vector(root)};" for array, root in body.values.items()]
+    yield from block("EACH_PLANE", lines) if lines else ()
     yield f"vec {', '.join(f'new_{array}[JAM]' for array in body.values)};"
-    yield from block("EACH_PLANE", lines)
+    yield from _by_stratum(body, computed)
     for face in faces:
         yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
     for array in body.values:
@@ -183,7 +191,7 @@ def _vector(
 
 def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
     """Its pointers are found only here, so that they take no registers from the other points."""
-    expressions, (values, named), span = face.stage.expressions, face.body, _span(face)
+    expressions, values, span = face.stage.expressions, face.body.values, _span(face)
     yield from _scalars_and_profiles(expressions, values.values())
     laid_like = {array.region: array for array in face.arrays}
     for array in face.arrays:
@@ -193,20 +201,32 @@ def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
     touched = {*face.stage.reads, *values} - face.in_registers
     yield from (f"PIN({array});" for array in sorted(touched, key=str))
     rows = replace(update, shuffled=face.shuffled)
-    vectors = _Vectors(expressions, dtype, named, rows, True, face.in_registers)
-    lines = [
-        f"PREFETCH_PLANES({vectors.address(load)}, {strides_of(load.array)[X]});"
-        for load in face.prefetches
-    ]
-    lines += vectors.definitions()
-    for array, root in values.items():
-        place, value = vectors.load(expressions.load(array)), vectors.vector(root)
-        if face.axis == Z:
-            value = f"within({span}.lo - z, {span}.hi - z, {value}, {place})"
-        elif array not in face.in_registers:
-            value = f"first_lanes({value}, b.hi[2] - z)"
-        lines.append(vectors.store(array, value))
-    yield from block("EACH_PLANE" + f" if (meets({span}, x + j, 1))" * (face.axis == X), lines)
+
+    def computed(form: Body) -> Iterator[str]:
+        vectors = _Vectors(expressions, dtype, form.named, rows, True, face.in_registers)
+        lines = [
+            f"PREFETCH_PLANES({vectors.address(load)}, {strides_of(load.array)[X]});"
+            for load in face.prefetches
+        ]
+        lines += vectors.definitions()
+        for array, root in form.values.items():
+            place, value = vectors.load(expressions.load(array)), vectors.vector(root)
+            if face.axis == Z:
+                value = f"within({span}.lo - z, {span}.hi - z, {value}, {place})"
+            elif array not in face.in_registers:
+                value = f"first_lanes({value}, b.hi[2] - z)"
+            lines.append(vectors.store(array, value))
+        return block("EACH_PLANE" + f" if (meets({span}, x + j, 1))" * (face.axis == X), lines)
+
+    yield from _by_stratum(face.body, computed)
+
+
+def _by_stratum(body: Body, computed: Callable[[Body], Iterator[str]]) -> Iterator[str]:
+    for flag, value, form in body.strata:
+        test = f"if (STRATUM(ARRAY_{strata_of(flag)}) == {value:g})"
+        yield from block(test, _by_stratum(form, computed))
+        yield "else"
+    yield from computed(body)
 
 
 def _span(face: Face) -> str:

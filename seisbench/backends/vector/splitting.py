@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from seisbench.backends.vector.fusing import fused
+from seisbench.backends.vector.strata import usual_flops
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.expressions import Expressions, Term
 from seisbench.compiler.graph import Stage, components, make_stage
@@ -23,7 +24,7 @@ def split(stage: Stage) -> list[Stage]:
     """The stage's components, unless they would repeat much of its work, or fill a ring twice."""
     parts = components(stage)
     kept = [array for part in parts for statement in part.kept for array in statement.values]
-    repeats_work = sum(part.flops for part in parts) > _MOST_EXTRA_WORK * stage.flops
+    repeats_work = sum(map(usual_flops, parts)) > _MOST_EXTRA_WORK * usual_flops(stage)
     if len(parts) == 1 or repeats_work or len(kept) > len(set(kept)):
         parts = [stage]
     return [_with_a_stencil_apart(part) for part in parts]

@@ -24,9 +24,13 @@ def with_weights_folded(stage: Stage) -> Stage:
         terms = {array: folder.factored(root) for array, root in statement.values.items()}
         scales |= {array: weight for array, (weight, _) in terms.items()}
         kept.append(replace(statement, values={array: node for array, (_, node) in terms.items()}))
-    folder = _Folder(stage.expressions, stage.update.values, scales)
-    values = {array: folder.whole(root) for array, root in stage.update.values.items()}
+    values = folded(stage.expressions, stage.update.values, scales)
     return replace(stage, kept=tuple(kept), update=replace(stage.update, values=values))
+
+
+def folded(expressions: Expressions, values: Values, scales: Mapping[GridArray, float]) -> Values:
+    folder = _Folder(expressions, values, scales)
+    return {array: folder.whole(root) for array, root in values.items()}
 
 
 class _Folder:

@@ -145,6 +145,18 @@ def within(box: Box, computed: Fields, names: Iterable[str]) -> Fields:
     return found
 
 
+def strata(flag: NDArray[Any], domain: Domain) -> Array:
+    """As a profile: the flag's one value in all that a vector from each depth can read, or ½."""
+    own, layout = domain.box[-1], domain.layout
+    values, across = flag[domain.local(domain.held)], tuple(range(flag.ndim - 1))
+    beyond = layout.halo + domain.ghost_depth
+    starts = np.arange(own.start - beyond, own.stop + beyond) - domain.held[-1].start
+    read = starts[:, None] + np.arange(-layout.halo, layout.line + layout.halo)
+    least = values.min(across).take(read, mode="clip").min(axis=1)
+    most = values.max(across).take(read, mode="clip").max(axis=1)
+    return np.where(least == most, least, 0.5)
+
+
 def default_perturbation(plan: Plan) -> Pattern:
     """What `benchmark.py` feeds the jacobian, placed where it really puts it so results compare."""
     pattern, order = _intended_perturbation(plan), plan.setting.space_order

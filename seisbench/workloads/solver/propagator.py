@@ -25,7 +25,7 @@ from seisbench.runtime.domain import Domain, grown, slabs
 from seisbench.runtime.phases import Phases
 from seisbench.workloads.solver.compression import Quantiser
 from seisbench.workloads.solver.fields import SpreadField
-from seisbench.workloads.solver.medium import Change, Medium, Pattern, fill, within
+from seisbench.workloads.solver.medium import Change, Medium, Pattern, fill, strata, within
 from seisbench.workloads.solver.scales import Scales
 from seisbench.workloads.solver.traces import Shot, Traces
 
@@ -97,6 +97,10 @@ class Propagator:
             raise InputError(f"the model has shape {model.shape}, not {self.plan.model.shape}")
         self.medium, self._has_model = Medium(self.plan.equation, model, shift), True
         self._fill(ArrayRole.COEFFICIENT, self.medium.coefficients, ready)
+        for array in self.code.arrays:
+            if array.role == ArrayRole.STRATA:
+                found = strata(self.buffers(ArrayRole.COEFFICIENT)[array.name], self.domain)
+                self.loops.buffer(array)[: len(found)] = found
         if self.perturbation:
             self.set_perturbation(self.perturbation)
         self._weigh_ports()
@@ -212,6 +216,8 @@ class Propagator:
         if array.role == ArrayRole.WINDOW:
             inside = points_of(array.span, self.domain.shape[axis])
             values = (index >= inside.start) & (index < inside.stop)
+        elif array.role == ArrayRole.STRATA:
+            values = 0  # until there is a model
         elif (values := self.plan.equation.profiles(axis, index).get(array.name)) is None:
             raise InputError(f"the equation reads a profile {array.name!r} that it never computes")
         real = np.dtype(self.plan.case.real)

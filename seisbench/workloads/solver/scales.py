@@ -58,7 +58,9 @@ class Scales:
             if not math.isfinite(size):
                 raise InputError(f"the array {name} is not finite in float32", "check the model")
             array = GridArray(role, name)
-            self._largest[array], self._scales[array] = size, _scale_of(size / _LARGEST_INTEGER)
+            is_flag = role == ArrayRole.COEFFICIENT and name in self._equation.flags
+            self._largest[array] = size
+            self._scales[array] = 1.0 if is_flag else _scale_of(size / _LARGEST_INTEGER)
         for slab, fields in slabs():
             shifts = dither(slab)
             for name, buffer in arrays.items():
