@@ -6,9 +6,11 @@ Cheap tests of all its points add suspects. They prove nothing, and only tell Nu
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.certificate.program import Program, Slot
 from seisbench.certificate.state import State
@@ -129,7 +131,7 @@ def row_sums(state: State) -> Array:
     slots = sorted({slot for update in state.program.updates for slot in update.written}, key=str)
 
     def of_slab(slab: Box) -> Array:
-        arrays = (state.values(slot, slab) for slot in slots)
+        arrays = (_widened(state.values(slot, slab)) for slot in slots)
         return np.array([np.einsum("...z,...z->...", values, values) for values in arrays])
 
     return np.concatenate(state.for_each_slab(state.own, of_slab), axis=1)
@@ -147,7 +149,7 @@ def odd_rows(sums: Array, other_sums: Array, own: Box, tolerance: float) -> list
 
 def _unchanged(state: State, slots: tuple[Slot, ...], box: Box) -> list[_Unchanged]:
     def likeliest(slab: Box) -> _Unchanged | None:
-        same = (state.values(slot, slab) == state.seeds.in_box(str(slot), slab) for slot in slots)
+        same = (_bits(state.values(s, slab)) == _bits(state.seeds.in_box(s, slab)) for s in slots)
         counts = np.asarray(sum(each.view(np.uint8) for each in same))
         if not (most := counts.max()):
             return None
@@ -159,3 +161,18 @@ def _unchanged(state: State, slots: tuple[Slot, ...], box: Box) -> list[_Unchang
         return _Unchanged(int(most), int(totals.max()), point)
 
     return list(filter(None, state.for_each_slab(box, likeliest)))
+
+
+def _bits(values: NDArray[Any]) -> NDArray[Any]:
+    """NumPy compares integers ten times as fast as float16."""
+    return values.view(f"u{values.itemsize}")
+
+
+def _widened(values: NDArray[Any]) -> NDArray[Any]:
+    """A table is twice as fast as NumPy's conversion of float16."""
+    return _every_float16().take(_bits(values)) if values.dtype == np.float16 else values
+
+
+@cache
+def _every_float16() -> NDArray[np.float32]:
+    return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)

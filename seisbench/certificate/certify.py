@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from seisbench.certificate.comparison import Comparison, Findings
 from seisbench.certificate.program import Program, unrolled
 from seisbench.certificate.round_trip import round_trip_fault
 from seisbench.certificate.state import Seeds, State
+from seisbench.certificate.storage import Storage
 from seisbench.certificate.truth import Truth
 from seisbench.compiler.calls import loops_of_call
 from seisbench.compiler.graph import Stage
@@ -31,9 +33,6 @@ from seisbench.record import Certificate
 from seisbench.text import counted
 from seisbench.workloads.solver.propagator import Propagator
 
-TOLERANCE = {"float32": 1e-5, "float64": 1e-10}
-"""The largest error of a value, relative to what it would be if none of its terms cancelled."""
-
 _REMEDY = "check --compiler, --cflags and any edit of the C, and run seisbench test"
 
 _FASTER_AT_REST = 2.0
@@ -42,6 +41,10 @@ _POINTS_WORTH_TIMING = 2_000_000
 
 # Rounding adds up over the steps, and here nothing says how much of a value has cancelled.
 _TIMES_THE_TOLERANCE = 100
+# Under another schedule, a 16-bit store may round the other way. That moves a row's sum of squares
+# by up to 2**-9, and such changes add up over a tile's steps, and over the points that feed a node.
+_ONE_STORE_APART = 2.0**-8
+_A_TILE_APART = 2.0**-5
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,9 @@ def certify(propagator: Propagator) -> Certified | None:
     """
     start, plan, world = time.perf_counter(), propagator.plan, propagator.world
     truth = Truth(plan, propagator.medium, propagator.perturbation, propagator.traces.firing)
-    seeds = Seeds(plan.case.dtype, plan.setting.shape[-1])
+    seeds = Seeds(Storage(propagator), plan.setting.shape[-1])
     tile, longest_calls = propagator.schedule.choices["time_tile"], propagator.longest_calls
-    tolerance, found, reasons = TOLERANCE[plan.case.dtype], list[Findings](), []
+    tolerance, found, reasons = seeds.storage.tolerance, list[Findings](), []
     alone = _steps_alone(propagator)
     for loop, count in alone.items():
         steps = range(plan.steps)[-count:]  # the last steps test the offsets into the traces too
@@ -184,7 +187,8 @@ class Trial:
 
     def _suspects(self, other_sums: Array | None, tolerance: float) -> list[Box]:
         sums, reach = row_sums(self.state), self._program.reach
-        rows = odd_rows(sums, sums if other_sums is None else other_sums, self._own, tolerance)
+        allowed = _ONE_STORE_APART if self.state.seeds.storage.is_mixed else tolerance
+        rows = odd_rows(sums, sums if other_sums is None else other_sums, self._own, allowed)
         pieces = (piece for row in rows for piece in in_pieces(row, len(row) - 1, reach))
         return [*map(box_at, unchanged_points(self.state)), *pieces]
 
@@ -242,7 +246,12 @@ def tile_fault(
     state.clear()
 
     allowed, other = _TIMES_THE_TOLERANCE * tolerance, "from those that stage after stage gives"
-    agree = np.isclose(sums, plain_sums, allowed, 0, equal_nan=True).all(axis=0)
+    floor: Any = 0
+    if seeds.storage.is_mixed:
+        # A row whose values happen to cancel still gets the rounding of its neighbours.
+        allowed, finite = _A_TILE_APART, np.nan_to_num(plain_sums, posinf=0)
+        floor = allowed * finite.mean(axis=tuple(range(1, finite.ndim)), keepdims=True)
+    agree = np.isclose(sums, plain_sums, allowed, floor, equal_nan=True).all(axis=0)
     if not agree.all():
         row = ", ".join(str(span[n]) for span, n in zip(own, np.argwhere(~agree)[0], strict=False))
         return f"the values of row ({row}, :) in a time tile differ {other}"

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class Comparison:
         self._compare_traces(replay.heard)
         if all(own := overlap(box, self._own)):
             results = {slot: replay.result(slot, own) for slot in self._program.slots}
-            defined = np.logical_and.reduce([np.isfinite(each.size) for each in results.values()])
+            defined = np.logical_and.reduce([*map(_is_defined, results.values())])
             self.findings.points += int(defined.sum())
             shape = self._truth.plan.setting.shape
             for slot in results:
@@ -97,10 +98,11 @@ class Comparison:
         self._compare_traces(heard)
 
     def _compare_array(self, slot: Slot, box: Box, expected: Sized) -> None:
-        found = self._state.values(slot, box)
-        errors = _errors(found, expected)
+        storage, stored = self._seeds.storage, self._state.values(slot, box)
+        found = storage.true(slot.array, stored)
+        errors = _errors(found, expected, storage.scale(slot.array))
         place = np.unravel_index(errors.argmax(), errors.shape)
-        is_skipped = bool(found[place] == self._seeds.in_box(str(slot), box)[place])
+        is_skipped = bool(stored[place] == self._seeds.in_box(slot, box)[place])
         point = tuple(span[index] for span, index in zip(box, place, strict=True))
         what = "was not updated" if is_skipped else _against(found[place], expected.value[place])
         name = _ROLES.get(slot.array.role, "") + slot.array.name
@@ -111,7 +113,7 @@ class Comparison:
         for (name, step), (numbers, expected) in heard.items():
             if not (owned := inside(self._truth.cells(name)[numbers], self._own)).any():
                 continue
-            numbers, expected = numbers[owned], Sized(*(part[owned] for part in expected))
+            numbers, expected = numbers[owned], expected.each(itemgetter(owned))
             held, found = self._traces.numbers(name), np.zeros(len(numbers))
             rows = np.isin(numbers, held)
             found[rows] = self._state.samples(name, step)[np.searchsorted(held, numbers[rows])]
@@ -123,7 +125,7 @@ class Comparison:
             self.findings.samples += len(numbers)
 
     def _seeded(self, slot: Slot, nodes: list[Indices]) -> Sized:
-        return Sized.exact(self._seeds.at_nodes(str(slot), nodes))
+        return Sized.exact(self._seeds.at_nodes(slot, nodes))
 
     def _spread_of_receivers(self, name: str, step: int) -> Indices:
         """Some receivers from all over this rank, and the first of those that heard nothing."""
@@ -149,11 +151,17 @@ class Comparison:
         return f", {found}," if found else ""
 
 
-def _errors(found: Any, expected: Sized) -> Array:
-    """Relative errors. They are 0 where the noise takes a plug-in's function out of its domain."""
+def _errors(found: Any, expected: Sized, scale: float = 1.0) -> Array:
+    """Relative errors, beyond any doubt of how 16-bit stores were rounded."""
     with np.errstate(all="ignore"):
-        errors = abs(found - expected.value) / (expected.size + _UNDERFLOW)
-    return np.where(np.isfinite(expected.size), np.nan_to_num(errors, nan=np.inf, posinf=np.inf), 0)
+        beyond = (abs(found - expected.value) - expected.room(0)).clip(0)
+        errors = beyond / (expected.size + _UNDERFLOW * scale)
+    return np.where(_is_defined(expected), np.nan_to_num(errors, nan=np.inf, posinf=np.inf), 0)
+
+
+def _is_defined(expected: Sized) -> Any:
+    """The noise may take a plug-in's function out of its domain, or a value beyond 16 bits."""
+    return np.isfinite(expected.room(1))
 
 
 def _against(found: float, expected: float) -> str:

@@ -58,11 +58,11 @@ class Footprints(NamedTuple):
         ndim = len(self.axes)
         shapes = (1 + np.eye(ndim, dtype=int) * [a.node.shape[1] - 1 for a in self.axes]).tolist()
         nodes = [a.node.reshape(-1, *shape) for a, shape in zip(self.axes, shapes, strict=True)]
-        value, size = values_at(nodes)
+        value, *bounds = (part for part in values_at(nodes) if part is not None)
         for along in reversed(self.axes):
             value = np.einsum("p...n,pn->p...", value, along.weight)
-            size = np.einsum("p...n,pn->p...", size, along.size)
-        return Sized(value, size)
+            bounds = [np.einsum("p...n,pn->p...", each, along.size) for each in bounds]
+        return Sized(value, *bounds)
 
     def spread(self, values: Array, box: Box) -> tuple[Box, Sized]:
         """What these values at the points add to a box, on the part of it that they may touch."""
@@ -70,15 +70,18 @@ class Footprints(NamedTuple):
             range(max(span.start, a.node.min()), min(span.stop, a.node.max() + 1))
             for a, span in zip(self.axes, box, strict=True)
         )
+        value = self._total(values, [along.weight for along in self.axes], part)
+        return part, Sized(value, self._total(abs(values), [a.size for a in self.axes], part))
 
-        def total(amounts: Array, weights: list[Array]) -> Any:
-            x, *others = map(_on_span, self.axes, weights, part)
-            across = reduce(lambda y, z: y[:, :, None] * z[:, None], others)
-            # Not by BLAS, whose threads would fight the other ranks for cores.
-            return np.einsum("px,p...->x...", x * amounts[:, None], across)
+    def touches(self, box: Box) -> Any:
+        """For each node of a box, how many of the points have a weight there."""
+        return self._total(np.ones(1), [1.0 * (along.size > 0) for along in self.axes], box)
 
-        value = total(values, [along.weight for along in self.axes])
-        return part, Sized(value, total(abs(values), [along.size for along in self.axes]))
+    def _total(self, amounts: Array, weights: list[Array], box: Box) -> Any:
+        x, *others = map(_on_span, self.axes, weights, box)
+        across = reduce(lambda y, z: y[:, :, None] * z[:, None], others)
+        # Not by BLAS, whose threads would fight the other ranks for cores.
+        return np.einsum("px,p...->x...", x * amounts[:, None], across)
 
 
 def snapped(places: Array) -> Array:

@@ -21,15 +21,36 @@ _STATE = (*WAVEFIELDS, ArrayRole.MEMO, ArrayRole.IMAGE)
 
 
 class Sized(NamedTuple):
-    """A value and the scale of its rounding error. Both are numbers, or both are arrays."""
+    """A value and the scale of its rounding error. All are numbers, or all are arrays."""
 
     value: Any
     size: Any
     """The value if no terms cancelled. In any order of the sums, rounding is a multiple of it."""
+    doubt: Any = None
+    """How far 16-bit stores that could round either way may have moved it, if there are any."""
 
     @classmethod
     def exact(cls, value: Any) -> "Sized":
         return cls(value, abs(value))
+
+    def each(self, change: Callable[[Any], Any]) -> "Sized":
+        return Sized(*(change(part) for part in self if part is not None))
+
+    def put(self, new: "Sized") -> None:
+        """Overwrite its arrays."""
+        self.value[...], self.size[...] = new.value, new.size
+        if self.doubt is not None:
+            self.doubt[...] = _doubt_of(new)
+
+    def add(self, more: "Sized") -> None:
+        self.put(_applied("+", self, more))
+
+    def times(self, other: "Sized") -> "Sized":
+        return _applied("*", self, other)
+
+    def room(self, tolerance: float) -> Any:
+        """How far from the value a kernel's may lie."""
+        return tolerance * self.size + _doubt_of(self)
 
 
 class Formula:
@@ -61,7 +82,14 @@ class Formula:
         return [known[root] for root in self._roots]
 
 
-def _applied(op: str, a: Sized, b: Sized | None = None) -> Sized:
+def _applied(op: str, *operands: Sized) -> Sized:
+    result = _without_doubt(op, *operands)
+    if all(each.doubt is None for each in operands):
+        return result
+    return result._replace(doubt=_doubt_after(op, result.value, *operands))
+
+
+def _without_doubt(op: str, a: Sized, b: Sized | None = None) -> Sized:
     if b is None:
         function = getattr(np, op)
         value = function(a.value)
@@ -76,6 +104,25 @@ def _applied(op: str, a: Sized, b: Sized | None = None) -> Sized:
         case "/":
             return Sized(a.value / b.value, a.size * b.size / (b.value * b.value))
     return Sized(np.maximum(a.value, b.value), np.maximum(a.size, b.size))
+
+
+def _doubt_after(op: str, value: Any, a: Sized, b: Sized | None = None) -> Any:
+    if b is None:
+        ends = (getattr(np, op)(a.value + way * a.doubt) for way in (-1, 1))
+        return np.maximum(*(abs(end - value) for end in ends))
+    if op == "*" and (a.doubt is None or b.doubt is None):
+        return abs(a.value) * b.doubt if a.doubt is None else a.doubt * abs(b.value)
+    of_a, of_b = _doubt_of(a), _doubt_of(b)
+    match op:
+        case "*":
+            return abs(a.value) * of_b + of_a * (abs(b.value) + of_b)
+        case "/":
+            return (of_a + abs(value) * of_b) / np.maximum(abs(b.value) - of_b, 0)
+    return of_a + of_b
+
+
+def _doubt_of(each: Sized) -> Any:
+    return 0.0 if each.doubt is None else each.doubt
 
 
 class Slot(NamedTuple):

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from seisbench.certificate.program import Slot
 from seisbench.certificate.state import Seeds
 from seisbench.compiler.arrays import ArrayRole
 from seisbench.earth.model import Array, Box
@@ -23,12 +24,14 @@ def round_trip_fault(propagator: Propagator, seeds: Seeds, tolerance: float) -> 
     if not quantiser:
         return ""
 
+    memo = propagator.graph.arrays_of(ArrayRole.MEMO)[0]
+
     def values(box: Box) -> Array:
         """A wave with lone spikes, so that some blocks are smooth and others are rough."""
         wave = reduce(np.multiply.outer, (np.cos(0.3 * np.array(span)) for span in box))
-        return np.asarray((wave + seeds.in_box("snapshot", box)) / 2)
+        return np.asarray((wave + seeds.in_box(Slot(memo), box) / seeds.spike) / 2)
 
-    grid = propagator.loops.memo_in_history(propagator.graph.arrays_of(ArrayRole.MEMO)[0], 0)
+    grid = propagator.loops.memo_in_history(memo, 0)
     for slab in slabs(domain.box):
         grid[domain.local(slab)] = values(slab)
     with propagator.team.threads(), memory.unaccounted():

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from seisbench.certificate.program import Program, Slot
+from seisbench.certificate.storage import Storage
 from seisbench.compiler.arrays import ArrayRole, box_of
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box, window
@@ -26,6 +28,8 @@ _STEP_BY_ROW = (49460, 37336)
 # Next to a lone spike on a faint background, each weight stands alone.
 _POINTS_A_SPIKE = 512
 _BACKGROUND = 2.0**-20
+# The least at which the background is a normal float16. Spikes then have room to grow 500 times.
+_SPIKE_IN_16_BITS = 2.0**7
 
 T = TypeVar("T")
 
@@ -33,28 +37,34 @@ _POINTS_IN_CACHE = 2**18
 
 
 class Seeds:
-    """Any rank can work out any of them, at once. None is zero, and each is exact in float32."""
+    """Any rank can work out any of them, at once. None is zero, and each is stored exactly."""
 
-    def __init__(self, dtype: str, longest_row: int) -> None:
+    def __init__(self, storage: Storage, longest_row: int) -> None:
+        self.storage = storage
+        self.spike = _SPIKE_IN_16_BITS if storage.is_mixed else 1.0
+        """No stored seed is larger."""
         even, chance = (noise(name, (range(_PERIOD),)) for name in ("seeds", "spikes"))
-        self._strong: Array = np.where(even < 0.5, even - 1, even).astype(np.float32).astype(float)
+        signed = np.where(even < 0.5, even - 1, even).astype("f2" if storage.is_mixed else "f4")
+        self._strong: Array = self.spike * signed.astype(float)
         self._spiky: Array = self._strong * np.where(chance < 1 / _POINTS_A_SPIKE, 1.0, _BACKGROUND)
-        self._rows = np.resize(self._spiky, _PERIOD + longest_row).astype(dtype)
+        self._rows_as = cache(np.resize(self._spiky, _PERIOD + longest_row).astype)
 
-    def in_box(self, name: str, box: Box) -> NDArray[Any]:
-        """The seeds of the named array, in the run's precision."""
+    def in_box(self, slot: Slot, box: Box) -> NDArray[Any]:
+        """A slot's seeds, as they are stored."""
         *outer, depth = box
-        starts = _places(name, [*np.ix_(*outer), np.array(depth.start)])
-        values: NDArray[Any] = sliding_window_view(self._rows, len(depth))[starts]
+        starts = _places(str(slot), [*np.ix_(*outer), np.array(depth.start)])
+        rows = self._rows_as(self.storage.type_of(slot.array))
+        values: NDArray[Any] = sliding_window_view(rows, len(depth))[starts]
         return values
 
-    def at_nodes(self, name: str, nodes: Sequence[Indices]) -> Array:
-        """The seeds of the named array. `nodes` has indices for each axis."""
-        return self._spiky.take(_places(name, nodes))
+    def at_nodes(self, slot: Slot, nodes: Sequence[Indices]) -> Array:
+        """A slot's seeds, in true units. `nodes` has indices for each axis."""
+        return self.storage.true(slot.array, self._spiky.take(_places(str(slot), nodes)))
 
     def of_trace(self, name: str, step: int, numbers: Indices) -> Array:
         """What these sources feed at one step."""
-        return self._strong.take(_places(name, [np.array(step), numbers]))
+        unit = self.storage.units_fed.get(name, 1.0)
+        return unit * self._strong.take(_places(name, [np.array(step), numbers]))
 
 
 def _places(name: str, indices: Sequence[Indices]) -> Indices:
@@ -81,7 +91,7 @@ class State:
         """Whole arrays of kept values become NaN, so that one that is not computed shows."""
         self._write(
             lambda slot, slab: (
-                np.nan if slot.array.role == ArrayRole.KEPT else self.seeds.in_box(str(slot), slab)
+                np.nan if slot.array.role == ArrayRole.KEPT else self.seeds.in_box(slot, slab)
             )
         )
 
@@ -102,7 +112,7 @@ class State:
                     buffer.fill(0)
 
     def values(self, slot: Slot, box: Box) -> NDArray[Any]:
-        """A slot's values. Where the box goes beyond a slab, they are a copy padded with zeros."""
+        """A slot's stored values. Beyond a slab there are zeros, and then they are a copy."""
         part, held = self._held(slot, box)
         if part == box:
             return held

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -94,8 +95,7 @@ class Truth:
     ) -> None:
         """Add to `sums` what these receivers hear of an array through a port."""
         for some, each in self.footprints(port, numbers):
-            for total, more in zip(sums, each.read(values_at), strict=True):
-                total[some] += more
+            sums.each(itemgetter(some)).add(each.read(values_at))
 
     @cached_property
     def _receivers(self) -> Array:
