@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""How far one shot's gather, RTM image and FWI gradient under --dtype mixed are from float64's.
+"""How far a survey's gathers, RTM image and FWI gradient under --dtype mixed are from float64's.
 
 Each problem runs at each frequency, at the default step and at a fraction of it. Both precisions
 migrate float64's gather through the same smoothed model. The exit status is 1 if a gather is off by
 more than 1% in L2, or an image or a gradient by more than 2%.
 
 Usage: python scripts/check_mixed.py 'KEYS OF A CASE, AS YAML' [options]
+The survey has one shot, unless the keys give more.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def error(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> floa
     return max(
         float(np.linalg.norm(found[name] - values) / np.linalg.norm(values))
         for name, values in expected.items()
-        if not name.endswith(("sources", "receivers", "illumination")) and values.any()
+        if name not in ("sources", "receivers", "vp", "wavefield") and values.any()
     )
 
 

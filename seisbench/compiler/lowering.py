@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from seisbench.compiler.arrays import ILLUMINATION, WAVEFIELDS, WHOLE_GRID, ArrayRole, GridArray
+from seisbench.compiler.arrays import ILLUMINATION, WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.devito_settings import devito_settings
 from seisbench.compiler.dsl import Formulas, Symbols, Tracer
 from seisbench.compiler.graph import (
@@ -82,7 +82,7 @@ class Lowered:
             recording = self._background("record", remembering=True)
             correlating = self._adjoint("reverse", correlating=True)
             if self._equation.setting.task == "rtm":
-                correlating = self._illuminating(correlating)
+                recording = self._illuminating(recording)
             loops["record"] = TimeLoop((Recall(), *listening, *recording))
             loops["reverse"] = TimeLoop((Recall(), *correlating), backwards=True)
             if self._equation.setting.snapshot_every > 1:
@@ -138,23 +138,17 @@ class Lowered:
         early, late = _by_turn(taps, hearing) if listening else ([], [])
         return (*late, *step, *early, *feeding)
 
-    def _illuminating(self, step: tuple[Item, ...]) -> tuple[Item, ...]:
-        """The stage that reads most of the illumination's memos anyway sums that too.
-
-        It is summed on the way back, since ports and faces add to a memo after it is stored.
-        """
-        symbols, term = self.symbols, self._equation.illumination(self._tracer(ArrayRole.ADJOINT))
+    def _illuminating(self, step: list[Item]) -> list[Item]:
+        """The first stage on the whole grid sums the illumination, from the waves that it finds."""
+        symbols, term = self.symbols, self._equation.illumination(self._tracer(ArrayRole.FORWARD))
         total = symbols.function(ILLUMINATION) + term
         values = {ILLUMINATION: symbols.node(total)}
-        alone = make_stage("illumination", symbols.expressions, values, ())
-        hosts = [item for item in step if isinstance(item, Stage) and item.region == WHOLE_GRID]
-        if not hosts or any(array.role in WAVEFIELDS for array in alone.reads):
-            return (*step, alone)
-        host = max(hosts, key=lambda stage: len(stage.reads.keys() & alone.reads.keys()))
-        if host.name in self._written:
-            self._written[host.name] = {**self._written[host.name], ILLUMINATION: total}
+        host = next((s for s in step if isinstance(s, Stage) and s.region == WHOLE_GRID), None)
+        if not host:
+            return [make_stage("illumination", symbols.expressions, values, ()), *step]
+        self._written[host.name] = {**self._written[host.name], ILLUMINATION: total}
         fused = host.giving({**host.update.values, **values})
-        return tuple(fused if item is host else item for item in step)
+        return [fused if item is host else item for item in step]
 
     def _stated_adjoint(self, name: str, correlating: bool) -> Step:
         s = self._tracer(ArrayRole.ADJOINT)

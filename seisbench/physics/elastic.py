@@ -210,9 +210,6 @@ class Elastic(StaggeredEquation):
         normal = {"lam": pressure * trace(strain), "mu": 2 * trace(work)}
         return {**super().correlate(s), **normal, **shear}
 
-    def illumination(self, s: Scheme) -> Expr:
-        return sum(value**2 for value in self._remembered_strain(s).values())
-
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         dt, mu = self.setting.dt, medium["mu"]
         shear = sum(

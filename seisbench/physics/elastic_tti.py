@@ -224,10 +224,6 @@ class ElasticTTI(Elastic):
             gradients |= {name: gradients[name] + total * by for name, by in slopes.items()}
         return gradients
 
-    def illumination(self, s: Scheme) -> Expr:
-        strain = _scaled(s.coefficient, "scale", self._remembered_strain(s))
-        return sum(value**2 for value in strain.values())
-
     def _deform(self, s: Scheme, axis: int, slopes: Mapping[int, Expr]) -> Changes:
         strain = {pair_of(i, axis): slope for i, slope in slopes.items()}
         return _named("e", _scaled(s.coefficient, "root", strain)), {}

@@ -400,8 +400,17 @@ class LinearisedEquation(WaveEquation):
         raise NotImplementedError
 
     def illumination(self, s: Scheme) -> Expr:
-        """What a step adds to the strength of the forward wave, by which RTM divides its image."""
-        return sum(s.memo(name) ** 2 for name in self.memos())
+        """What a step adds to the strength of the forward wave, by which RTM divides its image.
+
+        The weight gives it the size of the squared memos of a wave at f0. Those would not do
+        themselves: as derivatives, they magnify the short waves that rounding makes.
+        """
+        rate = 2 * math.pi * s.f0
+        weight = (rate * s.dt) ** 4 if self.second_order else rate**2
+        return weight * sum(s.field(name) ** 2 for name in self.illuminating_fields())
+
+    def illuminating_fields(self) -> list[str]:
+        return self.fed_fields()
 
     @abstractmethod
     def gradient(self, medium: Fields, image: Fields) -> Fields:

@@ -168,6 +168,9 @@ class StaggeredEquation(VelocityStress):
             for i, name in enumerate(self.velocities())
         }
 
+    def illuminating_fields(self) -> list[str]:
+        return self.velocities()
+
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         def of_density(axis: int) -> Array:
             at_nodes, between = self._buoyancy_slopes(medium["rho"], axis)

@@ -91,9 +91,6 @@ class Viscoacoustic(StaggeredEquation):
         *_, load = self._adjoint_respond(s)
         return {**super().correlate(s), "kappa": load * s.memo("dilation")}
 
-    def illumination(self, s: Scheme) -> Expr:
-        return s.memo("dilation") ** 2
-
     def gradient(self, medium: Fields, image: Fields) -> Fields:
         return {"kappa": self.setting.dt * image["kappa"], **super().gradient(medium, image)}
 

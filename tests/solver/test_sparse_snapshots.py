@@ -9,7 +9,6 @@ from test_snapshots import SPARSE
 from seisbench.backends.opening import open_backend
 from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.machine.world import World
-from seisbench.measure.adjoint_choice import deriving
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.phases import Phases
 from seisbench.workloads.build import build_workload
@@ -50,21 +49,26 @@ def test_a_trial_gives_snapshots_their_share_of_the_steps(tile, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("keys", "is_derived"),
+    "keys",
     [
-        ({"backend": "devito"}, False),
-        ({"problem": "elastic", "space_order": 2, "dt": 1, "schedule": {"time_tile": 3}}, True),
+        {"backend": "devito"},
+        {"problem": "elastic", "space_order": 2, "dt": 1, "schedule": {"time_tile": 3}},
     ],
 )
-def test_the_illumination_is_summed_by_a_stage_of_the_adjoint(keys, is_derived):
+def test_the_illumination_is_summed_by_a_stage_of_the_forward_step(keys):
     plan = plan_case(CASE.replace(task="rtm", **keys))
-    with workload_of(deriving(plan) if is_derived else plan) as workload:
+    with workload_of(plan) as workload:
         workload.execute()
-        graph, loops = workload.propagator.graph, workload.propagator.loops
-        own = workload.propagator.domain.layout.owned
-        memos = [memo for memo in graph.arrays_of(ArrayRole.MEMO) if "force" not in memo.name]
-        places = range(plan.snapshots)
-        squares = [loops.memo_in_history(memo, n)[own] ** 2 for memo in memos for n in places]
-        assert np.any(squares)
-        np.testing.assert_allclose(loops.buffer(ILLUMINATION)[own], sum(squares), 1e-12, 1e-200)
-        assert len(graph.loops["reverse"].stages) == len(graph.loops["backward"].stages)
+        propagator, expected = workload.propagator, 0
+        graph, own = propagator.graph, propagator.domain.layout.owned
+        found = propagator.loops.buffer(ILLUMINATION)[own].copy()
+        propagator.reset()
+        for step in range(0, plan.steps, plan.case.snapshot_every):
+            waves = propagator.buffers(ArrayRole.FORWARD)
+            expected += sum(waves[name][own] ** 2 for name in waves if name[0] in "uv")
+            propagator.take_steps("forward", range(step, plan.steps)[: plan.case.snapshot_every])
+        rate = 2 * np.pi * plan.setting.f0
+        expected *= (rate * plan.dt) ** 4 if plan.equation.second_order else rate**2
+        assert np.any(expected)
+        np.testing.assert_allclose(found, expected, 1e-10, 1e-200)
+        assert len(graph.loops["record"].stages) == len(graph.loops["forward"].stages)

@@ -105,9 +105,9 @@ def test_the_image_finds_a_scatterer_and_is_compensated_for_illumination(monkeyp
     image = run_survey(case, {"vp": VP}, observed=late).fields["image"]
     gradient = run_survey(case.replace(task="fwi"), {"vp": VP}, observed=late).fields["grad"]
     np.save("everywhere.npy", 20.0 * np.indices(SHAPE).reshape(2, -1).T)
-    longer = case.replace(task="model", receivers="everywhere.npy", steps=501)
-    waves = run_survey(longer, {"vp": VP}).traces["rec"]
-    illumination = (np.diff(waves, 2, axis=1) ** 2).sum(axis=(0, 1)).reshape(SHAPE)
+    heard = run_survey(case.replace(task="model", receivers="everywhere.npy"), {"vp": VP})
+    weight = (2 * np.pi * heard.record.case["f0"] / 1e3 * case.dt) ** 4
+    illumination = weight * (heard.traces["rec"][:, :-1] ** 2).sum(axis=(0, 1)).reshape(SHAPE)
     expected = -laplace(2 * gradient / (illumination + 1e-4 * illumination.mean())) / 20**2
     inner = np.s_[2:-2, 2:-2]  # a gradient's edge also holds the absorbing layer's
     assert distance(image[inner], expected[inner]) < 1e-6

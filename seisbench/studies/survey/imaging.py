@@ -105,9 +105,8 @@ def shot_image(plan: Plan, domain: Domain) -> Blend:
             equation.parameters({**medium, "vp": vp * factor})
             for factor in (1 - _NUDGE, 1 + _NUDGE)
         )
-        # Divided by the illumination, the image would scale as 1/vp², or as vp² where snapshots
-        # hold rates of strain.
-        balance = scale * vp**2 if equation.second_order else scale / vp**2
+        # Divided by the illumination, a second-order equation's image would scale as 1/vp².
+        balance = scale * vp**2 if equation.second_order else scale
         return reduce(np.add, (gradients[n] * ((slower[n] - faster[n]) * balance) for n in slower))
 
     own = overlap(domain.box, domain.physical)
