@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Prints the table of docs/reference/gpu-kernels.md: registers, spills and traffic, with no GPU.
 
-Every operator of every problem is compiled for each architecture, at order 8 in float32 and with
-the tile that it would get there by default. It needs seisbench[cuda,opencl], clang 19 or later, and
-Oclgrind. The exit status is 1 if a forward kernel spills, or moves over 1.5 times what it must.
+Every operator of every problem is compiled for each architecture, at order 8 and with the tile that
+it would get there by default. It needs seisbench[cuda,opencl], clang 19 or later, and Oclgrind. The
+exit status is 1 if a forward kernel spills, or moves over 1.5 times what it must.
 """
 
 import math
@@ -61,8 +61,9 @@ class Clang:
         return Binary(done.stdout.encode(), done.stderr)
 
 
-def code_of(problem: str, operator: str) -> NativeCode:
-    plan = plan_case(Case(problem=problem, operator=operator, shape=(40, 40, 40), space_order=8))
+def code_of(problem: str, operator: str, dtype: str = "float32") -> NativeCode:
+    keys = {"shape": (40, 40, 40), "space_order": 8, "backend": "cuda"}
+    plan = plan_case(Case(problem=problem, operator=operator, dtype=dtype, **keys))
     return write(plan, graph_for(plan))
 
 
@@ -77,26 +78,33 @@ def default_kernels(code: NativeCode, architecture: str) -> dict[Asked, Fit]:
     return fitter.fit(fitter.default_shapes().items())
 
 
-def traffic(problem: str, fits: Mapping[Asked, Fit]) -> float:
-    """Oclgrind's count of global bytes a point, over the compulsory bytes.
+def compulsory_bytes(code: NativeCode) -> int:
+    return code.itemsize * sum(code.streams.values())
+
+
+def counted_bytes(problem: str, dtype: str, fits: Mapping[Asked, Fit]) -> float:
+    """Oclgrind's count of a forward step's global bytes a point.
 
     Two marches that differ only in length are counted, so that their start drops out.
     """
-    code, tiles = code_of(problem, "forward"), dict(fits.keys())
+    tiles = dict(fits.keys())
     across = [
         math.lcm(*(t.rows for t in tiles.values())),
         math.lcm(*(t.width for t in tiles.values())),
     ]
     is_split = any(len(fit.kernels) > 1 for fit in fits.values())
-    short, long = (_bytes_moved(problem, tiles, is_split, (n, *across)) for n in _MARCHES)
+    short, long = (_bytes_moved(problem, dtype, tiles, is_split, (n, *across)) for n in _MARCHES)
     points = (_MARCHES[1] - _MARCHES[0]) * math.prod(across)
-    return (long - short) / points / (code.itemsize * sum(code.streams.values()))
+    return (long - short) / points
 
 
-def _bytes_moved(problem: str, tiles: Mapping[str, Tile], split: bool, shape: Sequence[int]) -> int:
+def _bytes_moved(
+    problem: str, dtype: str, tiles: Mapping[str, Tile], split: bool, shape: Sequence[int]
+) -> int:
     blocks = {stage: tile._replace(march=shape[0]).as_block(3) for stage, tile in tiles.items()}
     case = Case(
         problem=problem,
+        dtype=dtype,
         shape=tuple(size - 2 * _LAYER for size in shape),
         nbl=_LAYER,
         space_order=8,
@@ -129,21 +137,26 @@ def _registers(fits: Mapping[Asked, Fit]) -> str:
 @click.option("-P", "problems", multiple=True, type=click.Choice(list(BUILT_IN)))
 @click.option("-op", "operators", multiple=True, type=click.Choice(OPERATORS))
 @click.option("--arch", "architectures", multiple=True, help="Default: the manual's five.")
-def main(problems: Sequence[str], operators: Sequence[str], architectures: Sequence[str]) -> None:
+@click.option("--dtype", default="float32", type=click.Choice(["float32", "mixed"]))
+def main(
+    problems: Sequence[str], operators: Sequence[str], architectures: Sequence[str], dtype: str
+) -> None:
     architectures, faults = architectures or ARCHITECTURES, []
-    headings = ["Problem", "Operator", f"Tiles on {COUNTED_FOR}", *architectures, "Traffic"]
+    headings = ["Problem", "Operator", f"Tiles on {COUNTED_FOR}", *architectures]
+    headings += ["Bytes", "Traffic"]
     click.echo(f"| {' | '.join(headings)} |\n|---|---|---|{'--:|' * (len(headings) - 3)}")
     for problem in problems or BUILT_IN:
         for operator in operators or OPERATORS:
-            code = code_of(problem, operator)
+            code = code_of(problem, operator, dtype)
             fits = {each: default_kernels(code, each) for each in {COUNTED_FOR, *architectures}}
             tiles = dict.fromkeys("×".join(map(str, tile[1:])) for _, tile in fits[COUNTED_FOR])
-            cells, moved = [_registers(fits[each]) for each in architectures], ""
+            cells, moved = [_registers(fits[each]) for each in architectures], ["", ""]
             if operator == "forward":
-                ratio = traffic(problem, fits[COUNTED_FOR])
-                moved = f"{ratio:.2f}"
+                counted = counted_bytes(problem, dtype, fits[COUNTED_FOR])
+                ratio = counted / compulsory_bytes(code)
+                moved = [f"{counted:.1f}", f"{ratio:.2f}"]
                 faults += [problem] * (ratio > MOST_TRAFFIC or any("spills" in c for c in cells))
-            click.echo(f"| {' | '.join([problem, operator, ', '.join(tiles), *cells, moved])} |")
+            click.echo(f"| {' | '.join([problem, operator, ', '.join(tiles), *cells, *moved])} |")
     if faults:
         raise click.ClickException(f"{', '.join(faults)}: forward spills, or moves too much")
 

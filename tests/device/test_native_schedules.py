@@ -54,7 +54,7 @@ def test_the_back_ends_that_are_tried(keys, language, expected, monkeypatch):
     ("flags", "words"),
     [
         ("--backend cuda", "needs a real GPU; --device emulated --backend opencl"),
-        ("--backend opencl -bs 8 8 32 2 2 4", "1, 2 or 4 values along a row"),
+        ("--backend opencl -bs 8 8 32 2 2 4", "1, 2, 4 or 8 values along a row"),
         ("--backend opencl -bs 8 64 128", "over 1024 threads"),
         ("--backend opencl -bs 8 8 1 2", "need every axis"),
         ("--backend opencl -bs 8 8 32 1 1 4 --dtype float64", "end --block-shape with 2"),

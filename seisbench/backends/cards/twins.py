@@ -16,7 +16,7 @@ from seisbench.record import Way
 from seisbench.runtime.buffers import STAGING_MARGIN, Memory, Staged
 from seisbench.text import size
 
-_SEGMENT = 128  # bytes that a warp reads at once
+_SEGMENT = 64  # values of 16 bits that a warp reads at once
 _SLACK = 128  # bytes round a grid, into which a kernel's wide loads may reach
 
 
@@ -143,7 +143,8 @@ class DeviceMemory(Memory):
         self._release()
 
     def _place_zeros(self, grid: NDArray[Any], layout: Layout) -> None:
-        twin = self._place(grid, _SLACK + -layout.origin * layout.itemsize % _SEGMENT)
+        """Grids of one layout start equally many values in, so that one index serves all types."""
+        twin = self._place(grid, (_SEGMENT + -layout.origin % _SEGMENT) * layout.itemsize)
         self._heap.zero(twin.allocation, twin.allocated_bytes)
 
     def _place(self, array: NDArray[Any], lead: int) -> _Twin:

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from seisbench.backends.c_text import C_TYPES, heading, typedefs
+from seisbench.backends.c_text import heading, typedefs
 from seisbench.backends.gpu.kernels import Division, Footprint, Kernel, divide, footprint
 from seisbench.backends.gpu.printer import print_kernel
 from seisbench.backends.gpu.tiles import Tile
 from seisbench.backends.protocol import Code
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.scaling import with_scales
 from seisbench.machine.toolchain import c_source
+from seisbench.planning.layout import bytes_a_value
 from seisbench.planning.plan import Plan
 
 THREADS_OF_A_PRIMITIVE = 256
@@ -29,10 +29,11 @@ class NativeCode(Code):
 
     @property
     def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
+        """Of a wavefield's values in memory."""
+        return bytes_a_value(self.dtype)
 
     def footprint(self, kernel: Kernel, tile: Tile) -> Footprint:
-        return footprint(tile, kernel.stream, self.itemsize)
+        return footprint(tile, kernel.stream, self.dtype)
 
     def text(self, kernel: Kernel, tile: Tile) -> str:
         """The text of one kernel for one tile. Sizes are arguments, so it serves every grid."""
@@ -47,15 +48,15 @@ class NativeCode(Code):
 
 
 def write(plan: Plan, graph: StepGraph) -> NativeCode:
-    graph = with_faces_folded(graph, has_whole_rows=False)
+    graph = with_faces_folded(with_scales(graph), has_whole_rows=False)
     divisions = {stage.name: divide(stage, graph) for stage in graph.stages}
     kernels = [k for each in divisions.values() for k in (*each.whole, *each.by_component)]
     arrays = sorted({*graph.arrays, *(a for kernel in kernels for a in kernel.arrays)}, key=str)
-    headers = c_source("backends.gpu", "spellings.h", "tile.h")
-    interface = [headers, *([kernel.name, *map(str, kernel.arrays)] for kernel in kernels)]
+    headers = c_source("backends.gpu", "spellings.h", "tile.h", "packed.h")
+    interface = [headers, *([k.name, *map(str, k.arrays), *k.factors] for k in kernels)]
     position = "unsigned" if plan.layout().size < _MOST_FOR_32_BITS else "long"
     lines = [heading(plan, f"native, {position} positions", interface)]
-    lines += [f"typedef {C_TYPES[graph.dtype]} real;", f"typedef {position} position;", headers]
+    lines += [typedefs(graph.dtype), f"typedef {position} position;", headers]
     for kernel in kernels:
         lines += [*print_kernel(kernel, graph.dtype), ""]
     flops = {stage.name: stage.flops for stage in graph.stages}

@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from seisbench.backends.gpu.building import Built
 from seisbench.backends.gpu.code import NativeCode
 from seisbench.backends.gpu.kernels import SMALLEST_TILES, Footprint, Kernel, footprint
 from seisbench.backends.gpu.launching import Tiled
 from seisbench.backends.gpu.tiles import WIDEST_LOAD_BYTES, Tile
 from seisbench.planning.axes import Triple
+from seisbench.planning.layout import bytes_a_value
 
 Asked = tuple[str, Tile]
 """A stage's name, and a tile for it."""
@@ -20,6 +23,8 @@ _SPILLS = "spills registers"
 _SHAPES = {
     2: [(1, 256, 2), (1, 512, 4), (1, 128, 1), (1, 256, 1), (1, 128, 2), (1, 1024, 4), (1, 64, 1)],
     3: [
+        (16, 64, 8),
+        (32, 64, 8),
         (16, 64, 4),
         (32, 32, 4),
         (16, 64, 2),
@@ -78,7 +83,7 @@ class Fitter:
     def shapes(self, stage: str) -> list[Tile]:
         """The tiles to try for a stage, the likeliest first, without those that are too large."""
         division = self.code.divisions[stage]
-        ranked = ranked_shapes(division.update, self.code.ndim, self.code.itemsize, self.on_host)
+        ranked = ranked_shapes(division.update, self.code.ndim, self.code.dtype, self.on_host)
         ways = self._ways(stage, split=False)
         return [t for t in dict.fromkeys(ranked) if not all(self._excess(way, t) for way in ways)]
 
@@ -119,11 +124,15 @@ class Fitter:
         return fits
 
 
-def ranked_shapes(kernel: Kernel, ndim: int, itemsize: int, on_host: bool) -> Iterator[Tile]:
+def ranked_shapes(kernel: Kernel, ndim: int, dtype: str, on_host: bool) -> Iterator[Tile]:
     """Tiles whose length of march is not yet chosen, without those that are sure to spill."""
-    for tile in (Tile(1, *shape) for shape in (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]):
-        is_one_load = tile.values * itemsize <= WIDEST_LOAD_BYTES
-        if is_one_load and (on_host or _has_registers(kernel, tile, itemsize)):
+    tiles = [Tile(1, *shape) for shape in (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]]
+    if dtype == "mixed" and not on_host:
+        # A thread needs twice the values to have as many bytes on their way from memory.
+        tiles.sort(key=lambda tile: -tile.values)
+    for tile in tiles:
+        is_one_load = tile.values * bytes_a_value(dtype) <= WIDEST_LOAD_BYTES
+        if is_one_load and (on_host or _has_registers(kernel, tile, dtype)):
             yield tile
     yield SMALLEST_TILES[ndim]
 
@@ -137,10 +146,15 @@ def marches(shape: Tile, extent: Triple, processors: int) -> list[Tile]:
     return [shape._replace(march=length) for length in dict.fromkeys(lengths)]
 
 
-def _has_registers(kernel: Kernel, tile: Tile, itemsize: int) -> bool:
+def _has_registers(kernel: Kernel, tile: Tile, dtype: str) -> bool:
     """Whether a thread has enough registers for the kernel's queues."""
     queues = (*kernel.stream.loaded, *kernel.stream.kept) if kernel.stream else ()
-    cells = sum(q.planes.high - q.planes.low + 2 for q in queues if q.array.axis is None)
-    warps_a_quarter = math.ceil(footprint(tile, kernel.stream, itemsize).threads / _WARP / 4)
+    registers = sum(
+        (q.planes.high - q.planes.low + 2)
+        * math.ceil(tile.values * np.dtype(q.array.storage(dtype)).itemsize / 4)
+        for q in queues
+        if q.array.axis is None
+    )
+    warps_a_quarter = math.ceil(footprint(tile, kernel.stream, dtype).threads / _WARP / 4)
     most = min(_REGISTERS_A_QUARTER // warps_a_quarter, _MOST_REGISTERS)
-    return cells * tile.values * itemsize // 4 + _OTHER_REGISTERS <= most
+    return registers + _OTHER_REGISTERS <= most

@@ -106,4 +106,5 @@ class QueuedRound:
         values, place = buffers.parcel.values, buffers.pinned
         if place is None:
             place = mpi().buffer.fromaddress(buffers.on_card, values * self._itemsize)
-        return [place, values, mpi().FLOAT if self._itemsize == 4 else mpi().DOUBLE]
+        types = {2: mpi().UINT16_T, 4: mpi().FLOAT, 8: mpi().DOUBLE}
+        return [place, values, types[self._itemsize]]

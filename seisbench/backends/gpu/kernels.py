@@ -8,13 +8,15 @@ import numpy as np
 
 from seisbench.backends.gpu.streaming import Margin, Stream, stream
 from seisbench.backends.gpu.tiles import MOST_THREADS, Tile
+from seisbench.case import real_of
 from seisbench.compiler.arrays import GridArray, Region
 from seisbench.compiler.expressions import HERE
 from seisbench.compiler.graph import Stage, Statement, StepGraph, components
+from seisbench.compiler.scaling import factor_number
 
 SMALLEST_TILES = {2: Tile(1, rows=1, width=32, values=1), 3: Tile(1, rows=4, width=16, values=1)}
 # OpenCL promises a kernel 1024 bytes of arguments, and the geometry takes about 300 of them.
-_MOST_ARRAYS = 88
+_BYTES_FOR_ARRAYS_AND_FACTORS = 704
 
 
 class Footprint(NamedTuple):
@@ -35,7 +37,9 @@ class Footprint(NamedTuple):
 USUAL_ROOM = Footprint(MOST_THREADS, shared_bytes=48 * 1024)
 
 
-def footprint(tile: Tile, stream: Stream | None, itemsize: int) -> Footprint:
+def footprint(tile: Tile, stream: Stream | None, dtype: str) -> Footprint:
+    """Planes are shared in the arithmetic's type, so that each value is converted only once."""
+    itemsize = np.dtype(real_of(dtype)).itemsize
     helpers = _cells_round(tile, stream.threads) if stream else 0
     cells = _shared_cells(tile, stream) if stream and stream.planes else 0
     return Footprint(tile.rows * tile.cells(tile.width) + helpers, cells * tile.values * itemsize)
@@ -68,6 +72,20 @@ class Kernel:
     def arrays(self) -> list[GridArray]:
         """Its arguments, in order."""
         return sorted(self._loaded.union(self.stage.update.values, *self._on_faces), key=str)
+
+    @cached_property
+    def factors(self) -> dict[str, int]:
+        """The graph's factors that it reads, with their numbers.
+
+        They are arguments, which a card's instructions read without a register.
+        """
+        roots = [root for part in self.stage.parts for root in part.roots]
+        numbers = {name: factor_number(name) for name in self.stage.expressions.scalars(roots)}
+        return {name: number for name, number in numbers.items() if number is not None}
+
+    @property
+    def has_too_many_arguments(self) -> bool:
+        return 8 * len(self.arrays) + 4 * len(self.factors) > _BYTES_FOR_ARRAYS_AND_FACTORS
 
     @cached_property
     def slabs(self) -> dict[Region, GridArray]:
@@ -114,13 +132,13 @@ def divide(stage: Stage, graph: StepGraph) -> Division:
     parts = enumerate(components(bare))
     kernels = (*(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts), *apart)
     whole = Kernel(stage.name, stage, stream(stage))
-    if faces and len(whole.arrays) > _MOST_ARRAYS:
+    if faces and whole.has_too_many_arguments:
         return Division((Kernel(stage.name, bare, stream(bare)), *apart), kernels)
     return Division((whole,), kernels if len(kernels) > 1 else ())
 
 
 def _fits(stage: Stage, graph: StepGraph) -> bool:
-    least = footprint(SMALLEST_TILES[graph.ndim], stream(stage), np.dtype(graph.dtype).itemsize)
+    least = footprint(SMALLEST_TILES[graph.ndim], stream(stage), graph.dtype)
     return not least.excess_over(USUAL_ROOM)
 
 

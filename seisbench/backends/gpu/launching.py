@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.building import Built, blocks_for
@@ -39,14 +40,19 @@ class Launchers:
     def __init__(self, plan: Plan, domain: Domain, memory: DeviceMemory, primitives: Built) -> None:
         self._domain, self._layout = domain, domain.layout
         self._memory, self._primitives = memory, primitives
-        real = np.dtype(plan.case.dtype).type
-        self._scalars = real(plan.dt), real(plan.setting.f0)
+        self._real = np.dtype(plan.case.real)
+        self._scalars = self._real.type(plan.dt), self._real.type(plan.setting.f0)
         self._locate_grid = cache(memory.locate)  # a grid is never moved
         self._clock = np.zeros(1, np.int64)
         memory.share(self._clock)
 
     def stencil(
-        self, queue: Queue, tiled: Tiled, box: Box, address: Callable[[GridArray], int]
+        self,
+        queue: Queue,
+        tiled: Tiled,
+        box: Box,
+        address: Callable[[GridArray], int],
+        factors: NDArray[np.float32],
     ) -> Launch:
         kernel, tile, layout = tiled.kernel, tiled.tile, self._layout
         grown = zip(box, kernel.beyond, strict=True)
@@ -58,8 +64,8 @@ class Launchers:
             for n, size in zip(lengths, (tile.width, tile.rows, march), strict=True)
         ]
 
-        places = [self._in_grid(address(array)) for array in kernel.arrays]
-        # All grids start equally far into their allocations, and so do all profiles.
+        places = [self._in_grid(address(array), array) for array in kernel.arrays]
+        # All grids start equally many values into their allocations, and so do all profiles.
         every = {array: lead for array, (_, lead) in zip(kernel.arrays, places, strict=True)}
         leads = {array.axis is None: lead for array, lead in every.items() if not array.is_slab}
         sx, sy, _ = layout.kernel_strides
@@ -67,6 +73,7 @@ class Launchers:
             *(pointer for pointer, _ in places),
             *(part for slab in kernel.slabs.values() for part in self._slab(slab, every[slab])),
             *(end for face in kernel.stage.after for end in self._ends(face)),
+            *factors[[*kernel.factors.values()]],
             *map(np.int32, (x.start, x.stop, y.start, y.stop, z.start, z.stop, march)),
             np.int64(sx),
             np.int32(sy),
@@ -83,7 +90,7 @@ class Launchers:
         self, queue: Queue, port: CPort, grid: int, into_grid: bool, steps_later: int
     ) -> Launch:
         """`steps_later` counts from the step that the clock was set to."""
-        itemsize, (table, bytes_in) = self._layout.itemsize, self._memory.locate(port.trace)
+        itemsize, (table, bytes_in) = self._real.itemsize, self._memory.locate(port.trace)
         pointer, lead = self._in_grid(grid)
         scale, scale_lead = self._in_grid(port.scale) if port.scale else (pointer, -1)
         arguments: list[Any] = [
@@ -122,9 +129,13 @@ class Launchers:
         span = self._domain.own_part_of(face.region)[cast(int, face.face_axis)]
         return [np.int32(span.start), np.int32(span.stop)]
 
-    def _in_grid(self, address: int) -> tuple[Pointer, int]:
+    def _in_grid(self, address: int, array: GridArray | None = None) -> tuple[Pointer, int]:
+        """An allocation and the values into it: those of this array, or else a wavefield's."""
         start, nbytes = self._locate_grid(address)
-        return Pointer(start), nbytes // self._layout.itemsize
+        itemsize = self._layout.itemsize
+        if array:
+            itemsize = np.dtype(array.storage(self._domain.dtype)).itemsize
+        return Pointer(start), nbytes // itemsize
 
     def _primitive(
         self, queue: Queue, name: str, count: int, arguments: Sequence[Argument]

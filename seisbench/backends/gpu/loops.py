@@ -87,9 +87,11 @@ class QueuedLoops(TimeLoops):
             self._rounds.popitem()[1].close()
 
     def _take_steps(self, loop: str, steps: range, listening: bool, place: int) -> dict[str, float]:
-        if (ports := b"".join(map(bytes, self.ports.values()))) != self._planned_for:
+        # Launches hold these as their arguments.
+        given = b"".join([*map(bytes, self.ports.values()), self._factors.tobytes()])
+        if given != self._planned_for:
             self._forget_plans()
-            self._planned_for = ports
+            self._planned_for = given
         parts = list(self._parts(loop, steps))
         clocks = [self._launchers.set_clock(self._main, part.start) for _, part in parts]
         batches = [
@@ -205,7 +207,7 @@ class QueuedLoops(TimeLoops):
 
     def _stencils(self, action: Compute, queue: Queue) -> list[Launch]:
         return [
-            self._launchers.stencil(queue, tiled, box, self._address)
+            self._launchers.stencil(queue, tiled, box, self._address, self._factors)
             for tiled in self._kernels[action.stage.name]
             for box in self._domain.boxes(tiled.kernel.stage.region, action.part)
         ]

@@ -11,8 +11,8 @@ KERNEL set_clock(GLOBAL long *clock, long first_step)
 
 #define PORT \
   GLOBAL const struct spread *s, GLOBAL const struct point *point, GLOBAL const int *first, \
-  GLOBAL const real *weight, long points, int lanes, GLOBAL real *grid, long grid_start, \
-  GLOBAL const real *scale, long scale_start, GLOBAL real *trace, long trace_start, long a_step, \
+  GLOBAL const real *weight, long points, int lanes, GLOBAL wave *grid, long grid_start, \
+  GLOBAL const medium *scale, long scale_start, GLOBAL real *trace, long trace_start, long a_step, \
   GLOBAL const long *clock, long steps_later
 #define SCALE (scale_start < 0 ? 0 : scale + scale_start)
 #define SAMPLES (trace + trace_start + (*clock + steps_later) * a_step)
@@ -39,7 +39,7 @@ KERNEL inject(PORT)
   inject_column(s, point, first, weight, grid + grid_start, SCALE, SAMPLES, OWN_NUMBER, lanes);
 }
 
-KERNEL move_box(GLOBAL real *grid, long grid_start, GLOBAL real *parcel, long parcel_start,
+KERNEL move_box(GLOBAL wave *grid, long grid_start, GLOBAL wave *parcel, long parcel_start,
                 long nx, long ny, long nz, long sx, long sy, int packing)
 {
   const long n = OWN_NUMBER, row = n / nz, x = row / ny;

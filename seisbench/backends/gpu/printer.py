@@ -1,11 +1,11 @@
-"""A kernel as text, in the terms of `spellings.h` and `tile.h`. It decides nothing."""
+"""A kernel as text, in the terms of `spellings.h`, `tile.h` and `packed.h`. It decides nothing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
-from seisbench.backends.c_text import Arithmetic, block, plus, strides_of, worth_naming
+from seisbench.backends.c_text import Arithmetic, block, plus, stored_as, strides_of, worth_naming
 from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.streaming import NO_MARGIN, Computation, Margin, Plane, Queue, Stream
 from seisbench.compiler.arrays import GridArray
@@ -22,9 +22,11 @@ def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
     yield f"#define THREAD_MARGIN {_margin(stream.threads if stream else NO_MARGIN)}"
     yield f"KERNEL {kernel.name}("
     for array in kernel.arrays:
-        yield f"  GLOBAL {'real' if array in written else 'const real'} *__restrict {array},"
+        kind = stored_as(array, dtype)
+        yield f"  GLOBAL {kind if array in written else f'const {kind}'} *__restrict {array},"
     yield from (f"  SLAB({array})," for array in kernel.slabs.values())
     yield from (f"  FACE({face.name})," for face in kernel.stage.after)
+    yield from (f"  real {factor}," for factor in kernel.factors)
     body = ["FIND_TILE;", "const place me = column_of(THREAD, THREAD_MARGIN);"]
     others = (a for a in kernel.arrays if a.is_slab and a not in kernel.slabs.values())
     body += (f"SLAB_LIKE({array}, {kernel.slabs[array.region]});" for array in others)
@@ -36,13 +38,13 @@ def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
 def _marching(stream: Stream, dtype: str) -> Iterator[str]:
     """The loop starts a step early, since each step loads what the next one uses."""
     first = -stream.run_up - 1
-    yield from _declare_planes(stream)
+    yield from _declare_planes(stream, dtype)
     yield from _load_steady_profiles(stream)
     yield f"position i = corner + (x0{plus(first)}) * sx + me.y * sy + me.z;"
     for queue in stream.kept:
-        yield f"QUEUE(q_{queue.array}, {_length(queue)});"
+        yield f"QUEUE(cell, q_{queue.array}, {_length(queue)});"
     for queue in stream.loaded:
-        yield from _start_queue(queue, first)
+        yield from _start_queue(queue, first, dtype)
     yield from block(
         f"NOT_UNROLLED for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype)
     )
@@ -53,19 +55,21 @@ def _step(stream: Stream, dtype: str) -> Iterator[str]:
     queues = {queue.array: queue for queue in (*stream.kept, *stream.loaded)}
     for plane in stream.planes:
         name, entry = _name(plane), plane.dx - queues[plane.array].planes.low
-        yield f"if ({_near(plane.margin)}) SHARE({name}, spot, q_{plane.array}[{entry}]);"
+        own = _unpacked(plane.array, f"q_{plane.array}[{entry}]", dtype)
+        yield f"if ({_near(plane.margin)}) SHARE({name}, spot, {own});"
         if plane.has_fringe:
-            yield f"EACH_CELL_OF(f_{name}) SHARE({name}, f_{name}_spot[n], f_{name}[n]);"
+            beyond = _unpacked(plane.array, f"f_{name}[n]", dtype)
+            yield f"EACH_CELL_OF(f_{name}) SHARE({name}, f_{name}_spot[n], {beyond});"
     if stream.planes:
         yield "BARRIER();"
-    yield from _fetch(stream, queues)
+    yield from _fetch(stream, queues, dtype)
     for computation in stream.computations:
         yield from _compute(stream, computation, queues, dtype)
     if stream.planes:
         yield "BARRIER();"
 
 
-def _declare_planes(stream: Stream) -> Iterator[str]:
+def _declare_planes(stream: Stream, dtype: str) -> Iterator[str]:
     rows = 0
     for number, plane in enumerate(stream.planes):
         yield f"enum {{ {_name(plane)} = {number} * TILE_Y + {rows + plane.margin.rows_before} }};"
@@ -76,7 +80,8 @@ def _declare_planes(stream: Stream) -> Iterator[str]:
         yield "const int spot = SPOT(me);"
     for plane in stream.planes:
         if plane.has_fringe:
-            yield f"FRINGE(f_{_name(plane)}, {_strides(plane.array)[Y]}, {_margin(plane.margin)})"
+            cell, stride = _cell_type(plane.array, dtype), _strides(plane.array)[Y]
+            yield f"FRINGE({cell}, f_{_name(plane)}, {stride}, {_margin(plane.margin)})"
 
 
 def _load_steady_profiles(stream: Stream) -> Iterator[str]:
@@ -90,35 +95,35 @@ def _load_steady_profiles(stream: Stream) -> Iterator[str]:
         if load.array.axis == Y:
             yield f"const real {name} = {near} ? {_in_profile(load)} : 0;"
         else:
-            yield f"cell {name} = zeros();"
+            yield f"cell {name} = zero_cell();"
             yield f"if ({near}) EACH_LANE {name}[lane] = {_in_profile(load)};"
 
 
-def _start_queue(queue: Queue, first: int) -> Iterator[str]:
+def _start_queue(queue: Queue, first: int, dtype: str) -> Iterator[str]:
     """Declare a queue, and load what the first step would find had the march started earlier."""
     name, (low, high) = f"q_{queue.array}", queue.planes
     if queue.array.axis == X:
         yield f"real {name}[{_length(queue) + 1}] = {{0}};"
     else:
-        yield f"QUEUE({name}, {_length(queue) + 1});"
+        yield f"QUEUE({_cell_type(queue.array, dtype)}, {name}, {_length(queue) + 1});"
     for dx in range(low, high + 1):
         if first + dx >= queue.needed.low:
-            value = _value(queue, f"x0{plus(first)}", dx)
+            value = _value(queue, f"x0{plus(first)}", dx, dtype)
             yield f"if ({_near(queue.margin)}) {name}[{dx - low + 1}] = {value};"
 
 
-def _fetch(stream: Stream, queues: dict[GridArray, Queue]) -> Iterator[str]:
+def _fetch(stream: Stream, queues: dict[GridArray, Queue], dtype: str) -> Iterator[str]:
     """All of a step's loads are on their way before anything waits for one."""
     loads: dict[str, list[str]] = defaultdict(list)
     for queue in stream.loaded:
         dx = queue.planes.high + 1
-        value = _value(queue, "x", dx)
+        value = _value(queue, "x", dx, dtype)
         condition = f"{_is_needed(queue, dx)} && {_near(queue.margin)}"
         loads[condition].append(f"NEWEST(q_{queue.array}) = {value};")
     for plane in stream.planes:
         if plane.has_fringe:
             fringe, dx = f"f_{_name(plane)}", plane.dx + 1
-            cell = f"CELL_AT({plane.array}, {_index(plane.array, dx)} + {fringe}_offset[n])"
+            cell = _cell_at(plane.array, f"{_index(plane.array, dx)} + {fringe}_offset[n]", dtype)
             loads[_is_needed(queues[plane.array], dx)].append(
                 f"EACH_CELL_OF({fringe}) {fringe}[n] = LOAD({cell});"
             )
@@ -148,7 +153,7 @@ def _update(point: Arithmetic, values: Values, faces: Iterable[str] = ()) -> Ite
     lines += [f"new_{array}[lane] = {point.text(root)};" for array, root in values.items()]
     yield from block("EACH_LANE", lines)
     yield from faces
-    yield from (f"store({a} + {_index(a)}, new_{a}, me, inside);" for a in values)
+    yield from (_store(array, "inside", point.dtype) for array in values)
 
 
 def _face(face: Stage, stream: Stream, update: "_Streamed") -> Iterator[str]:
@@ -164,7 +169,7 @@ def _face(face: Stage, stream: Stream, update: "_Streamed") -> Iterator[str]:
         only_there = "" if array in own else "if (IS_LANE_OF(on_face)) "
         lanes.append(f"{only_there}new_{array}[lane] = {point.text(root)};")
     lines = [*(f"cell new_{array};" for array in own), *block("EACH_LANE", lanes)]
-    lines += (f"store({a} + {_index(a)}, new_{a}, me, on_face);" for a in own)
+    lines += (_store(array, "on_face", update.dtype) for array in own)
     yield from block(f"ON_FACE_{'XYZ'[cast(int, face.face_axis)]}({face.name})", lines)
 
 
@@ -208,6 +213,8 @@ class _Streamed(_OnADevice):
         if dy or dz:
             return f"BESIDE({_name_at(array, self.lead + dx)}, {dy}, {dz})"
         entry = self.lead + dx - self.queues[array].planes.low
+        if (kind := stored_as(array, self.dtype)) != "real":
+            return f"{kind}_in(q_{array}[{entry}], lane)"
         return f"q_{array}[{entry}]" + ("[lane]" if array.axis is None else "")
 
 
@@ -216,7 +223,10 @@ class _InMemory(_OnADevice):
         array, (dx, dy, dz) = load
         if array.axis is not None:
             return _in_profile(load)
-        return f"{array}[{_index(array, dx)} + lane{plus(dy, _strides(array)[Y])}{plus(dz)}]"
+        plane, rows = _index(array, dx), plus(dy, _strides(array)[Y])
+        if (kind := stored_as(array, self.dtype)) != "real":
+            return f"IN_MEMORY({kind}, {array}, {plane}{rows}, lane{plus(dz)})"
+        return f"{array}[{plane} + lane{rows}{plus(dz)}]"
 
 
 @dataclass
@@ -242,12 +252,28 @@ def _index(array: GridArray, dx: int = 0, x: str = "x") -> str:
     return (f"IN_SLAB({array}, {x})" if array.is_slab else "i") + plus(dx, _strides(array)[X])
 
 
-def _value(queue: Queue, x: str, dx: int) -> str:
+def _value(queue: Queue, x: str, dx: int, dtype: str) -> str:
     if queue.array.axis == X:
         return f"{queue.array}[profile_origin + {x}{plus(dx)}]"
-    index = _index(queue.array, dx, x)
     load = "LOAD_ONCE" if queue.is_read_once else "LOAD"
-    return f"{load}(CELL_AT({queue.array}, {index}))"
+    return f"{load}({_cell_at(queue.array, _index(queue.array, dx, x), dtype)})"
+
+
+def _cell_type(array: GridArray, dtype: str) -> str:
+    return "cell" if stored_as(array, dtype) == "real" else "packed"
+
+
+def _cell_at(array: GridArray, index: str, dtype: str) -> str:
+    return f"CELL_AT({_cell_type(array, dtype)}, {array}, {index})"
+
+
+def _unpacked(array: GridArray, cell: str, dtype: str) -> str:
+    kind = stored_as(array, dtype)
+    return cell if kind == "real" else f"unpack_{kind}({cell})"
+
+
+def _store(array: GridArray, part: str, dtype: str) -> str:
+    return f"store_{stored_as(array, dtype)}({array} + {_index(array)}, new_{array}, me, {part});"
 
 
 def _in_profile(load: Load) -> str:

@@ -1,5 +1,6 @@
 /* All that differs between CUDA, HIP and OpenCL. A cell is the VALUES neighbours along z that one
-   thread has. ONCE hints that no cache need keep what is loaded or stored. */
+   thread has. ONCE hints that no cache need keep what is loaded or stored. A half is the bits of a
+   float16. It is rounded to the nearest, keeps its subnormals, and overflows to infinity. */
 #if defined(__OPENCL_VERSION__)
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -13,11 +14,24 @@
 #define THREAD ((int)get_local_id(0))
 #define BLOCK(letter, number) ((int)get_group_id(number))
 #define RECIPROCAL(x) (1 / (x))
-typedef real cell __attribute__((ext_vector_type(VALUES)));
+#define VECTOR(name, type, count) typedef type name __attribute__((ext_vector_type(count)))
 #define LOAD_ONCE(address) (*(address))
 /* Oclgrind stores, and counts, a cell twice over if it has just been put together from lanes. */
 #define STORE_ONCE(address, value) \
-  if (VALUES == 1) *(GLOBAL real *)(address) = (value)[0]; else *(address) = (value) + 0
+  if (sizeof(value) == sizeof((value)[0])) *(GLOBAL __typeof__(+(value)[0]) *)(address) = (value)[0]; \
+  else *(address) = (value) + (char)0
+/* PoCL uses the hardware's conversions only for vectors. The compiler drops the other three lanes. */
+FUNCTION float from_half(unsigned short bits)
+{
+  const ushort4 copies = bits;
+  return vload_half4(0, (const half *)&copies).x;
+}
+FUNCTION unsigned short to_half(float value)
+{
+  ushort4 bits;
+  vstore_half4_rte((float4)value, 0, (half *)&bits);
+  return bits.x;
+}
 
 #elif defined(__HIP__)
 #define KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(THREADS, THREADS))) void
@@ -30,9 +44,11 @@ typedef real cell __attribute__((ext_vector_type(VALUES)));
 #define THREAD ((int)__builtin_amdgcn_workitem_id_x())
 #define BLOCK(letter, number) ((int)__builtin_amdgcn_workgroup_id_##letter())
 #define RECIPROCAL(x) (1 / (x))
-typedef real cell __attribute__((ext_vector_type(VALUES)));
+#define VECTOR(name, type, count) typedef type name __attribute__((ext_vector_type(count)))
 #define LOAD_ONCE(address) __builtin_nontemporal_load(address)
 #define STORE_ONCE(address, value) __builtin_nontemporal_store(value, address)
+FUNCTION float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+FUNCTION unsigned short to_half(float value) { return __builtin_bit_cast(unsigned short, (_Float16)value); }
 
 #else
 #define KERNEL extern "C" __global__ __launch_bounds__(THREADS, 1) void
@@ -52,17 +68,64 @@ FUNCTION float RECIPROCAL(float x)
   return error == error ? fmaf(near, error, near) : near;
 }
 FUNCTION double RECIPROCAL(double x) { return 1 / x; }
-template <int bytes> struct words;
+template <int bytes> struct words { typedef int4 type; };
+template <> struct words<2> { typedef short type; };
 template <> struct words<4> { typedef int type; };
 template <> struct words<8> { typedef int2 type; };
-template <> struct words<16> { typedef int4 type; };
-typedef words<VALUES * sizeof(real)>::type cell_words;
-union cell {
-  cell_words whole;
-  real lane[VALUES];
-  __device__ real &operator[](int n) { return lane[n]; }
-  __device__ real operator[](int n) const { return lane[n]; }
+template <class T, int count> union vector {
+  enum { LOADS = (count * sizeof(T) + 15) / 16 };
+  typename words<count * sizeof(T)>::type whole[LOADS];
+  T lane[count];
+  __device__ T &operator[](int n) { return lane[n]; }
+  __device__ T operator[](int n) const { return lane[n]; }
 };
-#define LOAD_ONCE(address) cell{__ldcs(&(address)->whole)}
-#define STORE_ONCE(address, value) __stcs(&(address)->whole, (value).whole)
+#define VECTOR(name, type, count) typedef vector<type, count> name
+#if MIXED
+#define LOAD_ONCE(address) (*(address))  /* with the hint, a move waits for the load at once */
+#else
+#define LOAD_ONCE(address) cell{__ldcs((address)->whole)}
+#endif
+template <class V> FUNCTION void STORE_ONCE(V *address, V value)
+{
+  for (int n = 0; n < V::LOADS; n++)
+    __stcs(address->whole + n, value.whole[n]);
+}
+FUNCTION float from_half(unsigned short bits)
+{
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+FUNCTION unsigned short to_half(float value)
+{
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+
+VECTOR(cell, real, VALUES);
+
+/* Two 16-bit values share a word. NVIDIA's cards need no shift for the second, if they are told so. */
+#if __CUDA_ARCH__ >= 800
+FUNCTION unsigned short bits_in(unsigned word, int which)
+{
+  unsigned short bits[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(bits[0]), "=h"(bits[1]) : "r"(word));
+  return bits[which];
+}
+FUNCTION unsigned to_halves(float first, float second)
+{
+  unsigned word;
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+  return word;
+}
+#else
+FUNCTION unsigned short bits_in(unsigned word, int which) { return word >> 16 * which; }
+FUNCTION unsigned to_halves(float first, float second) { return to_half(first) | (unsigned)to_half(second) << 16; }
+#endif
+
+#if MIXED
+#define wave_at(p) from_half(*(p))
+#define set_wave(p, v) (*(p) = to_half(v))
 #endif

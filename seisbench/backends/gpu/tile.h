@@ -86,40 +86,54 @@ FUNCTION bool is_near(place p, part t, MARGIN)
   GREATER(me.z, on_face.first) < LESSER(me.z + VALUES, on_face.end))
 #define IS_LANE_OF(t) (me.z + lane >= t.first && me.z + lane < t.end)
 
-FUNCTION cell zeros(void)
+FUNCTION cell zero_cell(void)
 {
   cell c;
   EACH_LANE c[lane] = 0;
   return c;
 }
 
-#define CELL_AT(array, i) ((GLOBAL cell *)(array + (position)(i)))
+/* A cell's `type` is `cell`, or `packed` if its values have 16 bits. */
+#define CELL_AT(type, array, i) ((GLOBAL type *)(array + (position)(i)))
+#define CELL_WITH(z) (((z) - ((z) & (VALUES - 1))) / VALUES)
 #define LOAD(address) (*(address))
 
 /* A queue's last entry is the newest. */
-#define QUEUE(name, length) cell name[length]; EACH(n, length) name[n] = zeros()
+#define QUEUE(type, name, length) type name[length]; EACH(n, length) name[n] = zero_##type()
 #define ADVANCE(queue) EACH(n, COUNT(queue) - 1) queue[n] = queue[n + 1]
 #define NEWEST(queue) queue[COUNT(queue) - 1]
+
+/* A cell that is too wide for one load is shared in pieces. These lie apart, so that neighbouring
+   threads still use neighbouring banks. */
+enum { IN_A_PIECE = LESSER(VALUES, 4), PIECES = VALUES / IN_A_PIECE };
+VECTOR(piece, real, IN_A_PIECE);
 
 /* Planes lie one after another in `planes`, and `row` is where the tile starts in one of them.
    Lanes that are not needed may read past the end of a row, so there is a spare row at each end. */
 #define PLANES(rows, before, after) \
-  enum { LEFT = CELLS(before), PITCH = LEFT + CELLS(TILE_Z) + CELLS(after) }; \
-  SHARED cell planes[((rows) + 2) * PITCH]
+  enum { LEFT = CELLS(before), PITCH = LEFT + CELLS(TILE_Z) + CELLS(after), APART = ((rows) + 2) * PITCH }; \
+  SHARED piece planes[PIECES * APART]
 #define SPOT(p) ((p.y + 1) * PITCH + p.z / VALUES + LEFT)
-#define SHARE(row, spot, value) planes[(row) * PITCH + (spot)] = value
-#define BESIDE(row, dy, dz) beside(planes + (row + dy) * PITCH + spot, lane + dz)
+#define SHARE(row, spot, value) EACH(k, PIECES) planes[k * APART + (row) * PITCH + (spot)] = piece_of(value, k)
+#define BESIDE(row, dy, dz) beside(planes + (row + dy) * PITCH + spot, APART, lane + dz)
 
-FUNCTION real beside(IN_SHARED const cell *own, int z)
+FUNCTION piece piece_of(cell c, int n)
 {
-  const cell c = own[(z - (z & (VALUES - 1))) / VALUES];
-  return c[z & (VALUES - 1)];
+  piece p;
+  EACH(lane, IN_A_PIECE) p[lane] = c[n * IN_A_PIECE + lane];
+  return p;
+}
+
+FUNCTION real beside(IN_SHARED const piece *own, int apart, int z)
+{
+  const piece p = own[(z & (VALUES - 1)) / IN_A_PIECE * apart + CELL_WITH(z)];
+  return p[z & (IN_A_PIECE - 1)];
 }
 
 /* The cells of a plane that lie beyond every thread's column. The threads load them between them. */
-#define FRINGE(name, sy, ...) \
+#define FRINGE(type, name, sy, ...) \
   enum { name##_turns = (CELLS_ROUND(__VA_ARGS__) + THREADS - 1) / THREADS }; \
-  QUEUE(name, name##_turns); \
+  QUEUE(type, name, name##_turns); \
   int name##_spot[name##_turns], name##_offset[name##_turns]; \
   EACH(n, name##_turns) { \
     const part whole = {TILE_Y, 0, TILE_Z}; \
@@ -132,10 +146,10 @@ FUNCTION real beside(IN_SHARED const cell *own, int z)
 #define NOWHERE (-1000000)
 #define EACH_CELL_OF(fringe) EACH(n, fringe##_turns) if (fringe##_spot[n] != NOWHERE)
 
-FUNCTION void store(GLOBAL real *to, cell value, place p, part t)
+FUNCTION void store_real(GLOBAL real *to, cell value, place p, part t)
 {
   if (p.z >= t.first && p.z + VALUES <= t.end) {
-    STORE_ONCE(CELL_AT(to, 0), value);
+    STORE_ONCE(CELL_AT(cell, to, 0), value);
   } else {
     EACH_LANE if (p.z + lane >= t.first && p.z + lane < t.end) to[lane] = value[lane];
   }

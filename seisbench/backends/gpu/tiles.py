@@ -8,7 +8,7 @@ from seisbench.planning.support import block_levels
 
 WIDEST_LOAD_BYTES = 16
 MOST_THREADS = 1024
-_VALUES = (1, 2, 4)
+_VALUES = (1, 2, 4, 8)
 _USUAL_THREADS = 256
 _USUAL_WIDTH = 64
 _SPELLING = "give planes, rows and width, and perhaps values a thread, as in 64 16 64 1 1 4"
@@ -38,7 +38,8 @@ def check_block(sizes: tuple[int, ...]) -> None:
     outer, *inner = block_levels(sizes)
     if inner and (set(inner[0][:-1]) != {1} or inner[0][-1] not in _VALUES):
         raise UnsupportedError(
-            "on a GPU the inner level of --block-shape is 1, 2 or 4 values along a row", _SPELLING
+            "on a GPU the inner level of --block-shape is 1, 2, 4 or 8 values along a row",
+            _SPELLING,
         )
     if math.prod(outer[1:]) > MOST_THREADS * (inner[0][-1] if inner else _VALUES[-1]):
         raise UnsupportedError(
