@@ -15,8 +15,11 @@ Verdict = Literal["passed", "failed", "skipped"]
 Way = Literal["to_device", "to_host"]
 Origin = Literal["measured", "remembered", "given", "assumed"]
 
-TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6}
-"""How far two programs for the same discrete problem may differ, in a trace or a norm."""
+TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6, "mixed": 2e-2}
+"""How far two programs for the same discrete problem may differ, in a trace or a norm.
+
+In mixed it holds for a whole gather, as each of the two may be 1% from float32's.
+"""
 BEFORE_IT_WAS_A_KEY = {
     "scheme": "devito",
     "boundary": "sponge",
@@ -210,13 +213,26 @@ class Survey(Part):
 class Certificate(Part):
     """The timed kernel against NumPy in float64, after a few steps from noise."""
 
-    error: float | None = Field(description="The worst value's; None where not finite")
+    error: float | None = Field(
+        description="The worst value's, beyond what 16-bit stores explain; None where not finite"
+    )
     tolerance: float
     seconds: float
     loops: list[str] = Field([], description="The time loops that were checked")
     steps: int | None = Field(None, description="Of each loop")
     points: int | None = Field(None, description="Grid points that were worked out again")
     samples: int | None = Field(None, description="Samples of traces that were worked out again")
+
+
+class Precision(Part):
+    """The L2 errors of `--dtype mixed` against float32. None where not finite."""
+
+    error: float | None = Field(description="The worst of them")
+    traces: dict[str, float | None] = Field(description="Of the gather, by kind of trace")
+    images: dict[str, float | None] = Field({}, description="Of the image, or of each gradient")
+    shots: int = Field(1, description="Those that ran in both precisions")
+    shape: list[int] = Field(description="The part of the model in which they ran")
+    stand_in: str = Field("", description="What took the place of an input, and why")
 
 
 class Calibration(Part):
@@ -328,6 +344,7 @@ class Record(Part):
     gradient: Gradient | None = None
     survey: Survey | None = None
     certificate: Certificate | None = None
+    precision: Precision | None = None
     calibration: Calibration | None = None
     accuracy: Accuracy | None = None
     transfers: Transfers | None = None
@@ -338,6 +355,17 @@ class Record(Part):
     def sample_interval_ms(self) -> float | None:
         """That of the run's traces."""
         return self.case.get("sample_interval") or self.metrics.dt_ms
+
+    @property
+    def judged_norms(self) -> dict[str, float | None]:
+        """Those that another run of the same simulation must give too.
+
+        In 16 bits a final wavefield may be mostly rounding, and so may what no wave has reached.
+        """
+        if not (precision := self.precision):
+            return self.norms
+        names = () if precision.stand_in else (*precision.traces, *precision.images)
+        return {name: norm for name, norm in self.norms.items() if name in names}
 
     @property
     def totals_s(self) -> list[float]:

@@ -30,6 +30,11 @@ def percent(share: float | None, decimals: int = 0) -> str:
     return "" if share is None else f"{share:.{decimals}%}"
 
 
+def error_percent(share: float | None) -> str:
+    """Such as 0.31%, with the digits that tell it from a limit."""
+    return "not finite" if share is None else f"{figure(100 * share, 2 + (share >= 0.01))}%"
+
+
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}×"
 

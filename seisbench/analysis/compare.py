@@ -84,6 +84,12 @@ class Pair:
         return explains and self.verdict in ("faster", "slower")
 
     @property
+    def error(self) -> float | None:
+        """The greatest of its mixed runs' errors against float32."""
+        measured = (record.precision for record in (*self.base, *self.new))
+        return max((each.error or 0 for each in measured if each), default=None)
+
+    @property
     def is_lone(self) -> bool:
         return len(self.base) == len(self.new) == 1
 
@@ -159,6 +165,8 @@ def compare(
     result = Comparison([], [], [], uncounted(base), uncounted(new), rule=rule or Rule())
     fixed = [key for key in ALWAYS_MATCHED if key not in ignore]
     free = keys.settings_but([*ALWAYS_MATCHED, *ignore], [*base, *new])
+    if "dtype" in ignore and (keys.mixes_precisions(base) or keys.mixes_precisions(new)):
+        free.append("dtype")
     for sides in _matched(_valid(base), _valid(new), fixed):
         varied = [key for side in sides for key in keys.telling_keys(side, free, always=())]
         groups = list(_matched(*sides, varied))
@@ -203,6 +211,8 @@ def compare_by(
         name = keys.name_of(key)
         raise InputError(f"--by {name} needs runs with two or more values of {name}")
     result = Comparison(uncounted_new=uncounted(records), by=key, rule=rule or Rule())
+    if keys.mixes_precisions(valid):
+        ignore = [other for other in ignore if other != "dtype"]
     others = keys.settings_but([key, *ignore], valid)
     brought = [other for other in _BROUGHT_BY.get(key, ()) if other in others]
     others = [other for other in others if other not in brought] + brought
@@ -247,12 +257,12 @@ def _held_equal(key: str) -> Sequence[str]:
     return (*keys.SIMULATION, "variant") if key in _PLACES else ALWAYS_MATCHED
 
 
-def _precedence(record: Record, key: str) -> tuple[bool, list[float], str]:
-    """The reference first, then the smallest number, then the oldest."""
+def _precedence(record: Record, key: str) -> tuple[bool, bool, list[float], str]:
+    """The reference first and mixed last, then the smallest number, then the oldest."""
     value = keys.value_of(record, key)
     members = value if isinstance(value, list) else [value]
     numbers = [member for member in members if isinstance(member, int | float)]
-    return value != "reference", numbers, record.created
+    return value != "reference", (key, value) == ("dtype", "mixed"), numbers, record.created
 
 
 def _valid(records: Sequence[Record]) -> list[Record]:

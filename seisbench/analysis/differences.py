@@ -72,7 +72,7 @@ def moved_norms(base: Sequence[Record], new: Sequence[Record]) -> list[str]:
 
 
 def _moved_norms(base: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:
-    for name in base[0].norms:
+    for name in base[0].judged_norms:
         old, fresh = (
             [norm for record in side if (norm := record.norms.get(name)) is not None]
             for side in (base, new)

@@ -264,6 +264,8 @@ def histories(
     by, ignore = (keys.key_names(each, stored or records) for each in (by, ignore))
     oldest_first = sorted(records, key=lambda record: record.created)
     valid = [record for record in oldest_first if keys.rate_of(record)]
+    if keys.mixes_precisions(valid):
+        ignore = [key for key in ignore if key != "dtype"]
     fixed = keys.with_tags([*(key for key in ALWAYS_MATCHED if key not in ignore), *by], valid)
     free = keys.settings_but([*fixed, *ignore], valid)
     cases = keys.by_settings(valid, fixed).values()

@@ -65,9 +65,10 @@ def standard_suite(name: str) -> StandardSuite | None:
 
 def wrong_norm(record: Record, expected: Mapping[str, float]) -> str:
     """The first norm that is not the expected one, in words. It is empty if all are right."""
+    tolerance = keys.tolerance_of(record) if keys.is_mixed(record) else TOLERANCE
     for name, norm in expected.items():
         found = record.norms.get(name)
-        if found is None or abs(found - norm) > TOLERANCE * norm:
+        if found is None or (name in record.judged_norms and abs(found - norm) > tolerance * norm):
             shown = "missing" if found is None else f"{found:.7g}"
             return f"the norm of {name} is {shown}, and the suite expects {norm:.7g}"
     return ""

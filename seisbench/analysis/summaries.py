@@ -128,7 +128,8 @@ def _set_up(record: Record) -> tuple[str, ...]:
         *("padding", "backend", "schedule", "gpu", *keys.VERSIONS, "tag"),
     )
     opt, mode = keys.settings_of(record, ("opt", "mpi_mode"))
-    return (*keys.settings_of(record, where), opt or "advanced", mode or "basic")
+    storage = "16 bits" if keys.is_mixed(record) else ""
+    return (*keys.settings_of(record, where), opt or "advanced", mode or "basic", storage)
 
 
 def _suite(record: Record) -> str:

@@ -15,6 +15,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from seisbench.compiler.arrays import NO_MARGINS, WHOLE_GRID, ArrayRole, GridArray, Margins
 from seisbench.compiler.calls import loops_of_call
 from seisbench.compiler.expressions import HERE, Offset, added
@@ -29,6 +31,7 @@ from seisbench.compiler.graph import (
     make_stage,
 )
 from seisbench.planning.axes import X, Y
+from seisbench.planning.layout import bytes_a_value
 
 
 class Slot(NamedTuple):
@@ -63,7 +66,10 @@ class SlotUse(NamedTuple):
     spread: tuple[int, int]
     """How much larger than the block that is, along x and y."""
     streams: int
-    """Its trips through memory: one if it is read from there, plus one if it is written there."""
+    """Its trips through memory: one if it is read from there, plus one if it is written there.
+
+    Each counts by the array's `width_of`.
+    """
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,12 @@ class _Unrolled(NamedTuple):
     slots: dict[GridArray, Slot]
 
 
-def time_tile(loops: Sequence[TimeLoop]) -> TimeTile:
+def width_of(array: GridArray, dtype: str) -> int:
+    """Its bytes a value, over a wavefield's. In mixed, an image is twice as wide."""
+    return np.dtype(array.storage(dtype)).itemsize // bytes_a_value(dtype)
+
+
+def time_tile(loops: Sequence[TimeLoop], dtype: str = "float32") -> TimeTile:
     """The tile that takes a step of each of these loops, in turn."""
     unrolled = list(_unroll(loops))
     accesses = [list(_accesses(each)) for each in unrolled]
@@ -112,7 +123,8 @@ def time_tile(loops: Sequence[TimeLoop]) -> TimeTile:
     )
     fetches = _corners({slot: each for slot, each in needed.items() if slot.in_history is None})
     recalled = _corners({slot: e for slot, e in needed.items() if slot.in_history is not None})
-    return TimeTile(len(loops), phases, fetches, recalled, tuple(_footprints(phases, accesses)))
+    footprints = tuple(_footprints(phases, accesses, dtype))
+    return TimeTile(len(loops), phases, fetches, recalled, footprints)
 
 
 class Tiles:
@@ -123,12 +135,12 @@ class Tiles:
 
     def __init__(self, graph: StepGraph, every: int = 1) -> None:
         self.loops = {name: loop for name, loop in graph.loops.items() if loop.stages}
-        self._every = every
+        self._every, self._dtype = every, graph.dtype
         self._known: dict[tuple[str, ...], TimeTile] = {}
 
     def of(self, names: tuple[str, ...]) -> TimeTile:
         if names not in self._known:
-            self._known[names] = time_tile([self.loops[name] for name in names])
+            self._known[names] = time_tile([self.loops[name] for name in names], self._dtype)
         return self._known[names]
 
     def of_call(self, loop: str, steps: int, length: int) -> list[tuple[str, ...]]:
@@ -278,7 +290,9 @@ def _widest(margins: Iterable[Margins]) -> Margins:
     return tuple((max(a for a, _ in each), max(b for _, b in each)) for each in by_axis)
 
 
-def _footprints(phases: Iterable[Phase], accesses: list[list[_Access]]) -> Iterator[SlotUse]:
+def _footprints(
+    phases: Iterable[Phase], accesses: list[list[_Access]], dtype: str
+) -> Iterator[SlotUse]:
     """Regions and slabs are left out, so that the memory traffic is never overestimated."""
     uses: dict[Hashable, list[tuple[Phase, _Access]]] = defaultdict(list)
     for phase, each in zip(phases, accesses, strict=True):
@@ -286,11 +300,12 @@ def _footprints(phases: Iterable[Phase], accesses: list[list[_Access]]) -> Itera
             for access in each:
                 if not cast(Slot, access.slot).array.is_slab:
                     uses[access.slot].append((phase, access))
-    for used in uses.values():
+    for slot, used in uses.items():
         x, y = (
             max(p.lag[axis] + a.reach[axis][0] for p, a in used)
             - min(p.lag[axis] - a.reach[axis][1] for p, a in used)
             for axis in (X, Y)
         )
         writes = [access.writes for _, access in used]
-        yield SlotUse((x, y), (not writes[0]) + any(writes))
+        trips = (not writes[0]) + any(writes)
+        yield SlotUse((x, y), trips * width_of(cast(Slot, slot).array, dtype))

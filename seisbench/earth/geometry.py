@@ -51,6 +51,9 @@ class Geometry(ABC):
     def most_receivers(self) -> int:
         return int(self.receiver_counts().max())
 
+    def central_shot(self) -> int:
+        return int(np.linalg.norm(self.sources - self.sources.mean(axis=0), axis=1).argmin())
+
     def receiver_counts(self) -> Indices:
         return self.outline.counts
 

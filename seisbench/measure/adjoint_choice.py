@@ -60,6 +60,7 @@ class Miniature:
             nbl=min(setting.nbl, _MOST_NBL),
             f0=1e3 * RANDOM_RANGES["vp"][0] / wavelength,
             threads=1,
+            dtype=plan.case.real,  # The rounding of 16 bits would hide a wrong term.
         )
         found = plan.extremes.ranges
         # A plug-in's own field may switch a term on, and so may a fluid.

@@ -12,6 +12,7 @@ import numpy as np
 from seisbench.case import Case
 from seisbench.errors import CannotRunError
 from seisbench.machine.world import World
+from seisbench.measure.precision import relative_errors
 from seisbench.measure.prepare import Prepared, prepare
 from seisbench.measure.room import check_memory
 from seisbench.measure.run import Bench, Measurement, Wanted, measure, open_bench
@@ -136,18 +137,18 @@ def against(
     record = new.record
     if record.status != "ok" or base.record.status != "ok":
         return record, None
-    of_traces = world.from_root(lambda: worst_trace(new.traces, base.traces))
+    of_traces = world.from_root(lambda: _of_traces(new, base))
     field, of_field = _worst_field(new, base)
     figures: dict[str, Any] = {
         name: error if error is None or math.isfinite(error) else None
         for name, error in (("trace_error", of_traces), ("field_error", of_field))
     }
-    error, what = max((of_traces or 0.0, "a trace"), (of_field, field))
+    error, what = max((of_traces or 0.0, "a trace"), (of_field or 0.0, field))
     allowed = TRACE_TOLERANCE[record.case["dtype"]]
     if error > allowed:
         return _changed(record, figures), Disagreement(what, error)
-    if each_norm:
-        name, change = furthest_norm(cast(Norms, record.norms), cast(Norms, base.record.norms))
+    if each_norm and (norms := base.record.judged_norms):
+        name, change = furthest_norm(cast(Norms, record.norms), cast(Norms, norms))
         if change > allowed * _fading(base):
             return _changed(record, figures), Disagreement(f"the norm of {name}", change)
     pairs = zip(base.record.totals_s, record.totals_s, strict=True)
@@ -158,12 +159,21 @@ def against(
     return _changed(record, figures), None
 
 
-def _worst_field(new: Measurement, base: Measurement) -> tuple[str, float]:
+def _of_traces(new: Measurement, base: Measurement) -> float | None:
+    """In 16 bits a faint trace is mostly rounding, so the gather is judged as a whole."""
+    if not (precision := base.record.precision):
+        return worst_trace(new.traces, base.traces)
+    errors = {} if precision.stand_in else relative_errors(new.traces, base.traces)
+    return max(errors.values(), default=None)
+
+
+def _worst_field(new: Measurement, base: Measurement) -> tuple[str, float | None]:
     """The field that differs most, and its relative error.
 
     That is its L2 error, over the larger of its norm and a thousandth of the largest field's.
     """
-    names = sorted(base.sketches)
+    if not (names := sorted(base.sketches.keys() & base.record.judged_norms.keys())):
+        return "", None
     differences = np.array([np.linalg.norm(new.sketches[n] - base.sketches[n]) for n in names])
     norms = np.array([base.record.norms[name] for name in names]) * _fading(base)
     errors = differences / np.maximum(norms, QUIET * norms.max())

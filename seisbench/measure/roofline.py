@@ -8,7 +8,6 @@ import psutil
 from pydantic import BaseModel
 
 from seisbench.analysis.doubts import fits_in_cache
-from seisbench.backends.c_text import C_TYPES
 from seisbench.backends.protocol import Device
 from seisbench.machine import cache
 from seisbench.machine.cores import cpu_identity
@@ -62,7 +61,7 @@ class Roofs(BaseModel):
 
 def measure_roofs(device: Device, repeats: int) -> Roofs:
     world = device.team.job
-    libraries = {dtype: roof_kernels.load_kernels(device, dtype) for dtype in C_TYPES}
+    libraries = {real: roof_kernels.load_kernels(device, real) for real in ("float32", "float64")}
     nbytes = roof_kernels.buffer_bytes(device)
     with (
         device.team.threads(),

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -20,6 +21,13 @@ from seisbench.measure.autotune import autotune, changed_choices, settled
 from seisbench.measure.baton import wait_for_turn
 from seisbench.measure.calibration import calibrate
 from seisbench.measure.meters import LoadMeter, MemoryMeter, resident_bytes
+from seisbench.measure.precision import (
+    Shoot,
+    measure_precision,
+    precision_advice,
+    precision_fault,
+    shoot_operator,
+)
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.provenance import describe_ranks
 from seisbench.measure.remembered import Winner, remember, remember_speed
@@ -40,6 +48,7 @@ from seisbench.workloads.solver.fields import SpreadField, serve
 from seisbench.workloads.workload import Inputs
 
 _WARM_UP_STEPS = 3
+_MEASURING_THE_ERROR = "measuring the error"
 
 
 @dataclass(frozen=True)
@@ -106,15 +115,18 @@ def open_bench(
     inputs: Inputs = NO_INPUTS,
     beside: "Bench | None" = None,
     job: World | None = None,
+    shoot: Shoot | None = None,
 ) -> Iterator["Bench"]:
     """`beside` is a bench that is open already, and whose memory is not this one's.
 
     Where `world` is one group of a survey, `job` is all of them, and each opens its own bench.
+    `shoot` then does the survey's task, to measure the error of `--dtype mixed`.
     """
     gc.collect()  # the case before may still hold its arrays
     check_memory(prepared.plan, job or world)
     at_start = beside.bytes_at_start if beside else resident_bytes()
-    bench = Bench(prepared, world, job or world, announce, inputs, at_start)
+    shoot = shoot or partial(shoot_operator, inputs=inputs)
+    bench = Bench(prepared, world, job or world, announce, inputs, at_start, shoot)
     with closing(bench.workload):
         yield bench
 
@@ -130,6 +142,7 @@ class Bench:
         announce: Announce,
         inputs: Inputs,
         at_start: int,
+        shoot: Shoot,
     ) -> None:
         self._prepared, self._world, self._job, self._announce = prepared, world, job, announce
         self.bytes_at_start, self.memory_meter = at_start, MemoryMeter(at_start)
@@ -137,7 +150,12 @@ class Bench:
         self.phases = phases
         # A file may be replaced during a long run, so its identity is taken as it is read.
         self._files = job.from_root(lambda: input_files(plan))
-        # Before the arrays are made, so that its buffers add nothing to the run's memory.
+        # These come before the arrays are made, so that they add nothing to the run's memory.
+        self.precision = None
+        if plan.case.dtype == "mixed":
+            with phases(_MEASURING_THE_ERROR):
+                self.precision = measure_precision(plan, world, job, prepared.placement, shoot)
+            self.memory_meter.wall_s += phases.seconds[_MEASURING_THE_ERROR]
         on_host = not needs_gpus(plan.case)
         self._rates = calibrate(job, prepared.placement) if on_host else Calibration()
         self.load_meter = LoadMeter(job, prepared.placement)
@@ -216,6 +234,8 @@ class Bench:
             checked.append("repeats agree")
         if certified:
             checked.append("certificate")
+        if self.precision:
+            checked.append("error against float32")
         return [*checked, *self._prepared.checked]
 
     def calibration(self) -> Calibration:
@@ -227,6 +247,7 @@ class Bench:
         """The warnings that need no timing."""
         tile = shortened_tile(self._prepared.plan, self.workload.schedule)
         own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
+        own += precision_advice(self.precision)
         return list(filter(None, [*own, beside_the_job(os.environ)]))
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:
@@ -239,6 +260,7 @@ class Bench:
             roofline = under_roofs(roofs, plan.case.real, metrics, machine, sections_s)
         reason = self.certified.reason if self.certified else ""
         reason = reason or judge(samples, plan, self._feed) or compression_fault(samples.gradient)
+        reason = reason or precision_fault(self.precision)
         warnings = [
             *self.warnings(),
             *advice(plan, metrics, machine, samples),
@@ -264,6 +286,7 @@ class Bench:
             inputs=self._files,
             gradient=samples.gradient,
             certificate=self.certified.certificate if self.certified else None,
+            precision=self.precision,
             calibration=self.calibration(),
             transfers=device.transfers(want_each_transfer),
             roofline=roofline,

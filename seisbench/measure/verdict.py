@@ -28,8 +28,11 @@ _PLACES_LOOKED_AT = 16
 
 Norms = Mapping[str, float]
 
-ROUNDING = {"float32": 1e-4, "float64": 1e-10, "mixed": 1e-2}
-"""How far the norms of one computation may move when only the order of its sums changes."""
+ROUNDING = {"float32": 1e-4, "float64": 1e-10, "mixed": 4e-3}
+"""How far the norms of one computation may move when only the order of its sums changes.
+
+In mixed, that is four units of float16. It holds for the same kernel, or for a few steps.
+"""
 
 CHECKS = ("all values finite", "a field is not zero", "no growth beyond the source")
 QUIET = 1e-3
@@ -126,6 +129,11 @@ def judge(samples: Samples, plan: Plan, feed: Feed) -> str:
     fields = samples.field_norms
     repeats = [{**a, **b} for a, b in zip(fields, samples.trace_norms, strict=True)]
     broken = [name for norms in repeats for name in norms if not math.isfinite(norms[name])]
+    if broken and plan.case.dtype == "mixed":
+        return (
+            f"{broken[0]} is not finite, so the run is unstable or has overflowed its 16 bits; "
+            f"try --dtype float32, and if that grows too, {plan.growth_remedy}"
+        )
     if broken:
         return f"{broken[0]} is not finite, so the run is unstable; {plan.growth_remedy}"
     if not any(fields[0].values()):

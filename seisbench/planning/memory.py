@@ -17,7 +17,8 @@ from seisbench.physics.equation import LinearisedEquation, WaveEquation
 from seisbench.physics.taps import reach_of
 from seisbench.planning.checkpoints import Checkpointing, divide, divide_frugally, divide_with_host
 from seisbench.planning.decomposition import Shape, buffer_bytes
-from seisbench.planning.layout import CACHE_LINE, Layout
+from seisbench.planning.layout import CACHE_LINE, Layout, bytes_a_value
+from seisbench.planning.offers import Offer
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.snapshots import compressed_bytes_held, stream
 from seisbench.planning.variants import has_own_kernels, variant_of
@@ -46,7 +47,7 @@ _CGROUP_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
 
 @dataclass(frozen=True)
 class ArrayCounts:
-    """Grid-sized arrays of the tuned variant."""
+    """Grid-sized arrays of the tuned variant. In mixed, one of float32 counts as two."""
 
     state: int
     """The wavefields that a checkpoint copies."""
@@ -55,22 +56,30 @@ class ArrayCounts:
     """All but a gradient's checkpoints and history."""
 
 
-def count_arrays(equation: WaveEquation, case: Case, keeps_whole_arrays: bool) -> ArrayCounts:
+def count_arrays(equation: WaveEquation, case: Case, offer: Offer | None) -> ArrayCounts:
+    """With an `offer`, it counts what that back end adds."""
     medium, parameters = _one_point(equation)
     levels = 2 if equation.second_order else 1
     wavefields = levels * len(equation.fields()) + math.ceil(_slabs_in_arrays(equation, case))
     state = wavefields - levels * len(equation.scratch_fields())
+    if offer and case.dtype == "mixed" and equation.second_order and not offer.tiles_time:
+        wavefields += len(equation.fields())  # the room for the next level, beside the increment
     fixed = wavefields + len(equation.coefficients(medium))
-    if keeps_whole_arrays:
+    if offer and offer.keeps_whole_arrays:
         fixed += len(equation.fields()) + equation.setting.ndim  # an allowance for what is kept
     if not isinstance(equation, LinearisedEquation) or "jacobian" not in case.operator:
         return ArrayCounts(state, 0, fixed)
     memos = len(equation.memos())
-    fixed += wavefields + len(equation.perturb(medium, parameters))
-    fixed += memos if case.operator == "jacobian" else len(parameters)
-    if case.task == "rtm":
-        fixed += 1  # the illumination
-    return ArrayCounts(state, memos, fixed)
+    perturbations = len(equation.perturb(medium, parameters))
+    if case.operator == "jacobian":
+        return ArrayCounts(state, memos, fixed + wavefields + perturbations + memos)
+    # There is an image for each perturbation, a gradient for each parameter, and any illumination.
+    sums = perturbations + len(parameters) + (case.task == "rtm")
+    return ArrayCounts(state, memos, fixed + wavefields + _width_of_a_real(case) * sums)
+
+
+def _width_of_a_real(case: Case) -> int:
+    return bytes_a_value(case.real) // bytes_a_value(case.dtype)
 
 
 def _one_point(equation: WaveEquation) -> tuple[Fields, Fields]:
@@ -101,10 +110,11 @@ def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     """What a survey's rank holds of a shot's model and image, and gets ready for the next."""
     case, equation, model = simulation.case, simulation.equation, simulation.model
     moves, total = is_windowed(simulation), 0
+    wide_bytes = _width_of_a_real(case) * layout.nbytes
     if moves:
-        total += len(equation.coefficients(_one_point(equation)[0])) * layout.nbytes
+        total += len(equation.coefficients(_one_point(equation)[0])) * wide_bytes
     if case.smooth or holds_window(simulation):
-        total += (1 + moves) * len(equation.needs) * layout.nbytes
+        total += (1 + moves) * len(equation.needs) * wide_bytes
     if case.smooth and not isinstance(model, LayeredModel):
         # One slab and its margins are held in float64, with a few arrays for the blur.
         margins = SmoothedModel(model, case.smooth, simulation.setting.spacing).radii
@@ -149,8 +159,9 @@ def certificate_bytes(equation: WaveEquation, case: Case) -> int:
     side = round(CERTIFIED_POINTS ** (1 / equation.setting.ndim))
     side += 2 * CERTIFIED_STEPS * equation.reach_of_a_step()
     points = math.prod(min(side, size) for size in equation.setting.shape)
-    counts = count_arrays(equation, case, keeps_whole_arrays=False)
-    return 2 * 8 * points * counts.fixed  # each value has its size beside it, in float64
+    counts = count_arrays(equation, case, None)
+    # Each value has its size beside it, and in mixed its doubt too, in float64.
+    return (2 + (case.dtype == "mixed")) * 8 * points * counts.fixed
 
 
 def check_processes_fit(ranks_a_node: int, free: int) -> None:
@@ -241,7 +252,7 @@ def budget_for(
         arrays = bytes_per_rank(case, equation, layout.shape, simulation.time.samples)
         return Budget(case, layout, arrays + traces, host), None
 
-    counts = count_arrays(equation, case, simulation.offers[0].keeps_whole_arrays)
+    counts = count_arrays(equation, case, simulation.offers[0])
     arrays, host = counts.fixed * layout.nbytes + traces, host + PROCESS_BYTES
     if ghost_depth:
         arrays += buffer_bytes(layout, topology, ghost_depth)

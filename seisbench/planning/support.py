@@ -147,7 +147,7 @@ def _check_snapshots(case: Case) -> None:
         )
     if (case.compress or 0) > (width := 8 * bytes_a_value(case.dtype)):
         raise UnsupportedError(
-            f"--compress {case.compress} is more than the {width} bits of a {case.dtype}",
+            f"--compress {case.compress} is more than the {width} bits of a {case.dtype} value",
             "give fewer, such as 12",
         )
 

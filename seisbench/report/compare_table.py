@@ -10,9 +10,9 @@ from seisbench.analysis.compare import ALWAYS_MATCHED, Comparison, Pair, Rule
 from seisbench.analysis.overall import Overall, interval_text, weight_of
 from seisbench.record import Record
 from seisbench.report.console import Block, Column, Lines
-from seisbench.report.tables import OF_A_GRADIENT
+from seisbench.report.tables import OF_A_GRADIENT, OF_THE_ERROR
 from seisbench.results import keys
-from seisbench.text import counted, figure, times
+from seisbench.text import counted, error_percent, figure, times
 
 _OF_ACCURACY = ("space_order", "time_order", "spacing")
 _UNEQUAL_ACCURACY = (
@@ -57,6 +57,7 @@ def comparison_json(comparison: Comparison) -> str:
             "ratio": pair.ratio.value if pair.has_speedup else None,
             "interval": [pair.ratio.low, pair.ratio.high] if pair.has_speedup else None,
             "verdict": pair.verdict,
+            "error": pair.error,
             "min_effect": rule.min_effect if pair.is_lone else None,
             "weight": weight_of(pair.new[0], rule.weights),
             "paired_launches": len(pair.pairing.pairs) if pair.pairing else None,
@@ -108,6 +109,7 @@ def _columns(comparison: Comparison) -> list[Column]:
     intervals = [
         f"{figure(p.ratio.low)} to {figure(p.ratio.high)}" if p.has_speedup else "" for p in pairs
     ]
+    errors = ["" if pair.error is None else error_percent(pair.error) for pair in pairs]
     return [
         *columns,
         Column("launches", [f"{len(pair.base)}, {len(pair.new)}" for pair in pairs], True),
@@ -115,6 +117,7 @@ def _columns(comparison: Comparison) -> list[Column]:
         Column("new", [figure(ratio.new) for ratio in ratios], True),
         Column("ratio", [times(p.ratio.value) if p.has_speedup else "" for p in pairs], True),
         Column(f"{100 * rule.confidence:g}% interval", intervals, True),
+        *([Column("error", errors, True)] if any(errors) else []),
         Column("verdict", [_verdict(p.verdict, p.machine_may_explain) for p in pairs]),
     ]
 
@@ -154,6 +157,8 @@ def _method(pairs: Sequence[Pair], rule: Rule) -> list[str]:
     lines = [f"base and new are in {unit}; a ratio above 1 means that new is faster"]
     if any(keys.is_gradient(pair.base[0]) for pair in pairs):
         lines.append(OF_A_GRADIENT)
+    if any(pair.error is not None for pair in pairs):
+        lines.append(OF_THE_ERROR)
     if pairings := [pair.pairing for pair in pairs if pair.pairing]:
         line = "launches that took turns are judged in pairs"
         rounds = sum(each.rounds for each in pairings)

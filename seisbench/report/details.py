@@ -7,13 +7,14 @@ from typing import Any
 from rich.console import Console
 
 from seisbench.analysis.bottleneck import bottleneck
-from seisbench.record import Certificate, Gradient, Record, Snapshots, Survey
+from seisbench.record import Certificate, Gradient, Precision, Record, Snapshots, Survey
 from seisbench.report.console import print_lines
 from seisbench.report.tables import projection
 from seisbench.results.keys import group_by, speed_of
 from seisbench.text import (
     amount,
     counted,
+    error_percent,
     figure,
     percent,
     printable,
@@ -79,6 +80,8 @@ def _facts(record: Record) -> Iterator[Fact]:
     yield "checked", record.checked
     if record.certificate:
         yield "certificate", _certificate(record.certificate)
+    if record.precision:
+        yield "error", _precision(record.precision)
     for name, file in record.inputs.items():
         given = f"{name}={file.path or 'an array'}"
         yield "input", [given, file.read_as, f"sha256 {file.sha256[:12]}"]
@@ -226,6 +229,16 @@ def _certificate(certificate: Certificate) -> list[str]:
         f"{counted(certificate.points or 0, 'point')} and "
         f"{counted(certificate.samples or 0, 'trace sample')} against NumPy",
         f"{figure(certificate.seconds)} s",
+    ]
+
+
+def _precision(precision: Precision) -> list[str]:
+    errors = (precision.traces | precision.images).items()
+    where = f"{counted(precision.shots, 'shot')} on {value_text(precision.shape)} points"
+    return [
+        *(f"{name} {error_percent(error)}" for name, error in errors),
+        f"against float32 in {where}",
+        _if("with {}", precision.stand_in),
     ]
 
 

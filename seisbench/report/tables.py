@@ -13,9 +13,10 @@ from seisbench.analysis.scaling import scalings
 from seisbench.record import CheckResult, Record, Survey, spread
 from seisbench.report.console import GAP, Column, print_columns, print_lines
 from seisbench.results import keys
-from seisbench.text import amount, counted, figure, percent, small, times, value_text
+from seisbench.text import amount, counted, error_percent, figure, percent, small, times, value_text
 
 OF_A_GRADIENT = "a gradient's figures cover all its work, the forward pass included"
+OF_THE_ERROR = "error is the L2 error of 16-bit storage against float32, on a shot that ran in both"
 WIDTH = 100
 _DROPPED_FIRST = ("OI", "GFLOP/s", "back s", "started", "field diff", "time s", "misfit")
 _MOST_IDS_A_NOTE = 4
@@ -76,6 +77,8 @@ def score_lines(records: Sequence[Record]) -> list[str]:
             lines.append(f"no score for {name}: {score.why_not}")
         else:
             marks = ", emulated" if keys.is_emulated(score.records[0]) else ""
+            if keys.is_mixed(score.records[0]):
+                marks += ", mixed"
             if not score.is_certified:
                 marks += ", uncertified"
             lines.append(f"score of {name}: {figure(score.value)} GPts/s (geometric mean{marks})")
@@ -146,6 +149,7 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
         column("OI", lambda r: figure(r.metrics.oi)),
         column("speed-up", lambda r: times(r.metrics.speedup)),
         column("range", lambda r: "-".join(f"{x:.2f}" for x in r.metrics.speedup_range or ())),
+        Column("error", [*map(error_text, records)], True),
         Column("rec diff", [small(record.metrics.trace_error) for record in records], True),
         Column("field diff", [small(record.metrics.field_error) for record in records], True),
         column(
@@ -157,6 +161,10 @@ def _speed_columns(records: Sequence[Record]) -> list[Column]:
         column("roofline", lambda r: percent(r.roofline.share) if r.roofline else ""),
         column("bound", _bound, numeric=False),
     ]
+
+
+def error_text(record: Record) -> str:
+    return error_percent(record.precision.error) if record.precision else ""
 
 
 def _spread(record: Record) -> float | None:
@@ -178,6 +186,8 @@ def _about_figures(records: Sequence[Record]) -> list[str]:
         lines.append(f"the figures include {counted(resumed, 'shot')} from an earlier launch")
     if any(keys.is_gradient(record) and record.status == "ok" for record in records):
         lines.append(OF_A_GRADIENT)
+    if any(record.precision for record in records):
+        lines.append(OF_THE_ERROR)
     return lines
 
 

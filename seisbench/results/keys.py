@@ -121,6 +121,15 @@ def is_emulated(record: Record) -> bool:
     return text_of(record, "device") == "emulated"
 
 
+def is_mixed(record: Record) -> bool:
+    return text_of(record, "dtype") == "mixed"
+
+
+def mixes_precisions(records: Iterable[Record]) -> bool:
+    """Whether only some are in 16 bits. Those are never pooled, even under `--ignore dtype`."""
+    return len(set(map(is_mixed, records))) > 1
+
+
 def speed_of(record: Record) -> float | None:
     """GPts/s over all of the run's work, if its answer was right."""
     speed, time_s = record.metrics.gpts_per_s, record.metrics.time_s

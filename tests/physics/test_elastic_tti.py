@@ -91,7 +91,7 @@ def test_anisotropy_that_is_given_to_a_fluid_is_ignored_with_a_warning():
 
 def test_a_checkpoint_is_no_larger_than_one_of_elastic():
     plans = (plan_case(CASE.replace(problem=p, shape=SMALL)) for p in ("elastic", "elastic_tti"))
-    plain, tilted = (count_arrays(plan.equation, plan.case, False).state for plan in plans)
+    plain, tilted = (count_arrays(plan.equation, plan.case, None).state for plan in plans)
     assert tilted == plain
 
 

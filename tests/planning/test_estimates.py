@@ -24,7 +24,7 @@ def test_halos_ghosts_and_arrays_suffice_for_the_graph(problem, operator):
     assert plan.layout().halo == graph.halo
     assert Tiles(graph).longest(TILE, [0], plan.ghost_depth) == TILE
 
-    counts = count_arrays(plan.equation, plan.case, keeps_whole_arrays=False)
+    counts = count_arrays(plan.equation, plan.case, plan.offers[0])
     lowered = sum(array.is_grid_sized for array in graph.arrays)
     if operator == "jacobian_adjoint":  # its memos are the history, and each gradient is an array
         lowered += PARAMETERS.get(problem, 1) - len(graph.arrays_of(ArrayRole.MEMO))

@@ -20,7 +20,7 @@ from seisbench.report.html import style
 from seisbench.report.html.scaling import bottlenecks, curves, prediction_sentences
 from seisbench.report.tables import projection, score_lines
 from seisbench.results import keys
-from seisbench.text import amount, counted, figure, percent, span, times
+from seisbench.text import amount, counted, error_percent, figure, percent, span, times
 
 _MOST_STEPS = 3
 _MOST_CAUSES = 4
@@ -170,6 +170,10 @@ def _validity(records: Sequence[Record]) -> Iterator[str]:
         yield f"Every run gave a valid answer ({counted(len(records), 'run')})."
     if certified := sum(bool(r.certificate and r.status == "ok") for r in records):
         yield f"The timed kernel passed its certificate in {counted(certified, 'run')}."
+    if errors := [r.precision.error or 0 for r in records if r.precision and r.status == "ok"]:
+        reach = span(error_percent(min(errors)), error_percent(max(errors)))
+        runs = counted(len(errors), "run")
+        yield f"With grids in 16 bits, the error against float32 is {reach} in {runs}."
     if emulated := sum(map(keys.is_emulated, records)):
         yield f"The GPU is emulated in {counted(emulated, 'run')}: those speeds are the host's."
 

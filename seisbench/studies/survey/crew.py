@@ -7,7 +7,6 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
@@ -22,7 +21,7 @@ from seisbench.planning.windows import moved
 from seisbench.runtime.domain import overlap
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
-from seisbench.studies.survey.imaging import STACKED, fade, mute, shot_image
+from seisbench.studies.survey.imaging import STACKED, fade, leave_residual, mute, shot_image
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
 from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
@@ -174,8 +173,8 @@ class Crew:
 
         def residual(own: Gather) -> None:
             """It is made in each rank's own traces, so that none needs the whole gather."""
-            _leave_residual(own, observed, self._plan.time.recorded, self._data.first_recorded)
-            norms.update(mute(own, self.propagator, aimed, self._direct_speed(aimed)))
+            leave_residual(own, observed, self._plan.time.recorded, self._data.first_recorded)
+            norms.update(mute(own, self.propagator, aimed))
 
         timing = workload.execute(residual, self._image)
         assert timing.gradient
@@ -187,12 +186,6 @@ class Crew:
         }
         add_to(phases.seconds, passes)
         return timing, norms
-
-    def _direct_speed(self, aimed: Shot) -> float:
-        """That at the true source. A node may lie in the rock of the sea floor."""
-        source = aimed.receivers[0] if self._plan.geometry.is_reciprocal else aimed.source
-        nearest = np.rint(source / self._plan.setting.spacing).astype(int)
-        return float(aimed.model.read(tuple(range(n, n + 1) for n in nearest))["vp"].item())
 
     def _fault(self, shot: int, aimed: Shot, trace_norms: dict[str, float]) -> str:
         """Why this shot cannot be right. Its gradient may be zero, as its residual may."""
@@ -248,18 +241,3 @@ def _own_columns(gather: dict[str, NDArray[Any]], traces: Traces, group: World) 
         return whole[kind] if len(own) == whole[kind].shape[1] else whole[kind].take(own, axis=1)
 
     return group.scatter([{kind: columns(kind, own[kind]) for kind in whole} for own in numbers])
-
-
-def _leave_residual(
-    modelled: Gather, observed: Gather, recorded: range, first_recorded: int
-) -> None:
-    """Take the observed data from the modelled ones, which the adjoint then sends back.
-
-    A kind of trace or a sample that was not observed has no residual. Neither have the samples
-    outside `recorded`, which no step gives.
-    """
-    for kind, traces in modelled.items():
-        values = observed.get(kind, traces[:0])
-        first, end = recorded.start, min(len(values), recorded.stop)
-        traces[first:end] -= values[first:end]
-        traces[:first_recorded] = traces[end:] = 0

@@ -31,15 +31,31 @@ Residual = Mapping[str, NDArray[Any]]
 """By kind of trace, (sample, receiver near this rank)."""
 
 
-def mute(residual: Residual, propagator: Propagator, shot: Shot, speed: float) -> dict[str, float]:
+def leave_residual(
+    modelled: Residual, observed: Residual, recorded: range, first_recorded: int
+) -> None:
+    """Take the observed data from the modelled ones, which the adjoint then sends back.
+
+    A kind of trace or a sample that was not observed has no residual. Neither have the samples
+    outside `recorded`, which no step gives.
+    """
+    for kind, traces in modelled.items():
+        values = observed.get(kind, traces[:0])
+        first, end = recorded.start, min(len(values), recorded.stop)
+        traces[first:end] -= values[first:end]
+        traces[:first_recorded] = traces[end:] = 0
+
+
+def mute(residual: Residual, propagator: Propagator, shot: Shot) -> dict[str, float]:
     """Turn the residual into what is sent back, in place. Collective over the group.
 
-    Returns the norms whose squares add up to twice the misfit. `speed` is the direct wave's.
+    Returns the norms whose squares add up to twice the misfit.
     """
     case, traces = propagator.plan.case, propagator.traces
     if not case.mute:
         norms = traces.norms(residual)
         if case.task == "rtm":
+            speed = _direct_speed(propagator.plan, shot)
             for kind, own in residual.items():
                 apart = np.linalg.norm(shot.receivers[traces.numbers(kind)] - shot.source, axis=1)
                 mute_first_arrivals(own, propagator.plan, shot.wavelet, apart / speed)
@@ -49,6 +65,13 @@ def mute(residual: Residual, propagator: Propagator, shot: Shot, speed: float) -
     norms = traces.norms(residual)
     _weigh(residual, propagator, shot)
     return norms
+
+
+def _direct_speed(plan: Plan, shot: Shot) -> float:
+    """That at the true source. A node may lie in the rock of the sea floor."""
+    source = shot.receivers[0] if plan.setting.is_reciprocal else shot.source
+    nearest = np.rint(source / plan.setting.spacing).astype(int)
+    return float(shot.model.read(tuple(range(n, n + 1) for n in nearest))["vp"].item())
 
 
 def mute_times(line: str, offsets: Array) -> Array:

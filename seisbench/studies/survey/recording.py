@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from seisbench.certificate.certify import Certified
 from seisbench.measure.advice import cache_advice
+from seisbench.measure.precision import precision_fault
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Bench
 from seisbench.measure.verdict import compression_fault
@@ -70,6 +71,7 @@ def survey_record(
         if not math.isfinite(norm)
     ]
     faults += [compression_fault(tally.gradient) for tally in tallies]
+    faults.append(precision_fault(bench.precision))
     reason = next(filter(None, faults), "")
     gradient = next((tally.gradient for tally in reversed(tallies) if tally.gradient), None)
     warnings = [
@@ -96,6 +98,7 @@ def survey_record(
         gradient=gradient and gradient.model_copy(update={"totals_s": [survey.wall_s]}),
         survey=survey.model_copy(update={"gathers_sha256": gathers_sha256}),
         certificate=worst.certificate if worst else None,
+        precision=bench.precision,
         calibration=bench.calibration(),
     )
     return job.broadcast(record)

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from seisbench.measure.energy import metered, total_watts
 from seisbench.measure.prepare import Prepared
 from seisbench.measure.run import Bench, open_bench
 from seisbench.planning.inputs import planned_record
+from seisbench.planning.plan import Plan
 from seisbench.planning.survey import Observed
 from seisbench.record import InputFile, Record, new_id
 from seisbench.report.progress import Announce, silent
@@ -28,13 +30,26 @@ from seisbench.studies.survey.crew import Crew, OwnData
 from seisbench.studies.survey.dealing import Deck
 from seisbench.studies.survey.journal import Home, Journal, Launch, Tally, own_folder, survey_key
 from seisbench.studies.survey.keeping import Keeper
-from seisbench.studies.survey.loading import ShotData
+from seisbench.studies.survey.loading import Gather, ShotData
 from seisbench.studies.survey.recording import Ending, finished_shots, survey_record, trace_squares
-from seisbench.studies.survey.views import central_shot, views
+from seisbench.studies.survey.strip_shot import shoot_task
+from seisbench.studies.survey.views import views
 from seisbench.text import counted, ranks_of_threads
 
 GivenData = Mapping[str, NDArray[Any]]
 """By kind of trace, (shot, sample, receiver) on the case's own geometry and sample interval."""
+
+
+class _Given:
+    """A caller's arrays, as `ShotData`."""
+
+    first_recorded = 0
+
+    def __init__(self, arrays: GivenData, plan: Plan) -> None:
+        self._arrays, self._counts = arrays, plan.geometry.receiver_counts()
+
+    def read(self, shot: int) -> Gather:
+        return {kind: each[shot][:, : self._counts[shot]] for kind, each in self._arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,8 @@ class OpenSurvey:
         home: Home,
     ) -> None:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
-        self._journal, self._inputs, self._given, self._home = journal, inputs, given, home
+        self._journal, self._inputs, self._home = journal, inputs, home
+        self._given = _Given(given, prepared.plan) if given else None
         self._data, self._shots = data, range(prepared.plan.shots)
         self._earlier, self._stacked = job.from_root(journal.recover)
         self._keeper: Keeper | None = None
@@ -81,9 +97,11 @@ class OpenSurvey:
         plan, job, began = self._plan, self._job, time.perf_counter()
         if resumed := len(self._shots) - len(self._left):
             announce(f"going on from {counted(resumed, 'finished shot')}")
+        recorded = self._data if plan.case.observed else self._given
+        shoot = partial(shoot_task, plan, recorded)
         with (
             job.in_groups_of(plan.ranks) as groups,
-            open_bench(self._prepared, groups.own, announce, job=job) as bench,
+            open_bench(self._prepared, groups.own, announce, job=job, shoot=shoot) as bench,
         ):
             with bench.memory_meter.counting():
                 crew = Crew(plan, bench, groups, self._journal, self._data)
@@ -125,8 +143,7 @@ class OpenSurvey:
             if not given:
                 return False
             for shot in self._ungathered:
-                file = journal.gather(shot)
-                file.write({kind: each[shot][:, : file.shape[1]] for kind, each in given.items()})
+                journal.gather(shot).write(given.read(shot))
             return True
 
         if self._ungathered and not self._job.from_root(copy):
@@ -140,7 +157,7 @@ class OpenSurvey:
 
     def _enter_model(self, crew: Crew, groups: Groups, bench: Bench) -> Mapping[str, Field]:
         """Gives the pictures of the model that the task runs in."""
-        shot = central_shot(self._plan.geometry.sources)
+        shot = self._plan.geometry.central_shot()
         with bench.phases("setup"):
             crew.go_to(shot)
             return views(self._plan, crew.propagator, shot) if groups.number == 0 else {}

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ArrayRole
-from seisbench.earth.model import Array
 from seisbench.planning.plan import Plan
 from seisbench.planning.windows import moved
 from seisbench.results.layout import Field
@@ -22,10 +21,6 @@ from seisbench.workloads.solver.propagator import Propagator
 
 _SHARE_OF_THE_DEPTH = 0.6
 _POINTS_A_SLAB = 2**14  # in 3-D, smoothing reads many lines for this one
-
-
-def central_shot(sources: Array) -> int:
-    return int(np.linalg.norm(sources - sources.mean(axis=0), axis=1).argmin())
 
 
 def views(plan: Plan, propagator: Propagator, shot: int) -> Mapping[str, Field]:

@@ -13,6 +13,7 @@ from seisbench.compiler.arrays import ArrayRole, share_of_grid
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage
 from seisbench.compiler.schedule import Candidates, Schedule
+from seisbench.compiler.time_tiles import width_of
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
 from seisbench.runtime.phases import Phases, add_to
@@ -143,6 +144,9 @@ class TunedWorkload(Workload):
         code, shape = self.propagator.code, self.plan.setting.shape
         share = share_of_grid(stage.region, shape)
         flops, streams = share * code.flops[stage.name], share * code.streams[stage.name]
+        # A back end counts each array once, however wide it is.
+        arrays, dtype = (*stage.reads, *stage.update.values), self.plan.case.dtype
+        streams += share * sum(width_of(array, dtype) - 1 for array in arrays)
         for face in stage.faces:
             share = share_of_grid(face.region, shape)
             flops += share * face.flops
