@@ -1,4 +1,5 @@
 /* Snapshots at BITS bits a value, for every back end. The compiler is given BITS, NDIM and REAL_BYTES.
+   A grid holds values of the type `wave`, and all arithmetic is in `real`.
 
    A block is 8 by 8 values: along x and y in 3-D, and along x and z in 2-D. It goes through a cosine
    transform, and all its coefficients are rounded to multiples of one step. A wavefield is smooth, so
@@ -9,6 +10,11 @@
    is the blocks along z, whose words are interleaved. So a CPU takes LANES of them at once, as the
    vectors of host/lanes.h, and a GPU's thread takes one. */
 
+#if !MIXED
+#define wave_at(p) (*(p))
+#define set_wave(p, v) (*(p) = (v))
+#endif
+
 #ifndef LANES
 #define LANES 1
 typedef real reals;
@@ -18,6 +24,8 @@ typedef long long_integers;
 #define CONVERTED(type, vector) ((type)(vector))
 #define LOADED(type, place) (*(place))
 #define STORE(place, count, vector) (*(place) = (vector))
+#define LOADED_WAVES(place) wave_at(place)
+#define STORE_WAVES(place, count, vector) set_wave(place, vector)
 #define FETCH(place) (void)0
 #define EACH_LANE(l) for (int l = 0; l < 1; l++)
 FUNCTION integers greater(integers a, integers b) { return a > b ? a : b; }
@@ -224,6 +232,22 @@ FUNCTION void decode(const unsigneds *word, reals *v)
   EACH_OF(i, 8) transform_back(v + 8 * i, 1);
 }
 
+/* The error of compression must not take a value beyond float16. A block that was not finite is NaN
+   throughout, and stays so. */
+FUNCTION void keep_in_range(reals *v)
+{
+#if MIXED
+  enum { LARGEST = 0x477fe000 };  /* 65504 */
+  const integers limit = (((int)INFINITE - size_of(v[0])) >> 31 & 0x7fffffff) | (int)LARGEST;
+  EACH_OF(n, 64) {
+    union number each;
+    each.value = v[n];
+    each.bits = (each.bits & SIGN) | lesser(size_of(v[n]), limit);
+    v[n] = each.value;
+  }
+#endif
+}
+
 FUNCTION long blocks_along(long points) { return (points + 7) / 8; }
 FUNCTION long strips_of(struct extent e) { return blocks_along(e.nx) * (NDIM == 3 ? blocks_along(e.ny) : 1); }
 FUNCTION long blocks_a_strip(struct extent e) { return NDIM == 3 ? e.nz : blocks_along(e.ny); }
@@ -256,11 +280,11 @@ FUNCTION struct side side_of(long block, long points, long stride)
   packed += strip * WORDS * length + first
 
 /* In 2-D, neighbouring blocks lie one after another along a row. They are copied, and then dealt to the lanes. */
-#define LANE_OF(n, lane) ((real *)v)[(n) * LANES + (lane)]
+#define ROWS_AND_LANES wave rows[8][8 * LANES], lanes[64][LANES]
 
 /* Each kernel calls its function for all the strips, and for every LANES-th block of each. */
 #define KERNELS(define) define(compress) define(decompress) define(take_out) define(put_back)
-#define BLOCKS GLOBAL real *grid, GLOBAL unsigned *packed, GLOBAL real *sums, struct extent e, long strip, long first
+#define BLOCKS GLOBAL wave *grid, GLOBAL unsigned *packed, GLOBAL real *sums, struct extent e, long strip, long first
 
 /* For each block, `sums` holds the largest step so far, and the squares of `encode` in units of that
    step, so that no amplitude can overflow them. */
@@ -269,9 +293,9 @@ FUNCTION void compress_blocks(BLOCKS)
   FIND_BLOCKS;
 #if NDIM == 3
   const struct side y = side_of(strip % across, e.ny, e.sy);
-  EACH_OF(n, 64) FETCH_VALUES(n), v[n] = LOADED(reals, grid + x.place[n / 8] + y.place[n % 8] + first);
+  EACH_OF(n, 64) FETCH_VALUES(n), v[n] = LOADED_WAVES(grid + x.place[n / 8] + y.place[n % 8] + first);
 #else
-  real rows[8][8 * LANES];
+  ROWS_AND_LANES;
   for (int l = 0; l < LANES; l++) {
     const struct side y = side_of(first + l, e.ny, 1);
     if (e.ny >= 8)  /* or a compiler would gather them, which is several times as slow */
@@ -281,7 +305,8 @@ FUNCTION void compress_blocks(BLOCKS)
   }
   for (int i = 0; i < 8; i++)
     EACH_LANE(l)
-      EACH_OF(j, 8) LANE_OF(8 * i + j, l) = rows[i][8 * l + j];
+      EACH_OF(j, 8) lanes[8 * i + j][l] = rows[i][8 * l + j];
+  EACH_OF(n, 64) v[n] = LOADED_WAVES(lanes[n]);
 #endif
   reals squares[2];
   const reals step = encode(v, word, squares);
@@ -305,18 +330,20 @@ FUNCTION void decompress_blocks(BLOCKS)
   FIND_BLOCKS;
   EACH_OF(n, WORDS) FETCH_WORDS(n), word[n] = LOADED(unsigneds, packed + n * length);
   decode(word, v);
+  keep_in_range(v);
 #if NDIM == 3
   const struct side y = side_of(strip % across, e.ny, e.sy);
   EACH_OF(n, 64) {
     FETCH_VALUES(n);
     if (n / 8 >= x.first_own && n % 8 >= y.first_own)
-      STORE(grid + x.place[n / 8] + y.place[n % 8] + first, count, v[n]);
+      STORE_WAVES(grid + x.place[n / 8] + y.place[n % 8] + first, count, v[n]);
   }
 #else
-  real rows[8][8 * LANES];
+  ROWS_AND_LANES;
+  EACH_OF(n, 64) STORE_WAVES(lanes[n], LANES, v[n]);
   for (int i = 0; i < 8; i++)
     EACH_LANE(l)
-      EACH_OF(j, 8) rows[i][8 * l + j] = LANE_OF(8 * i + j, l);
+      EACH_OF(j, 8) rows[i][8 * l + j] = lanes[8 * i + j][l];
   for (int l = 0; l < count; l++) {
     const struct side y = side_of(first + l, e.ny, 1);
     if (!x.first_own && !y.first_own)
@@ -332,11 +359,11 @@ FUNCTION void decompress_blocks(BLOCKS)
 /* A small box is kept exactly. Its values are shared out 64 to a block, and leave zeros behind. */
 FUNCTION void move_blocks(BLOCKS, int taking_out)
 {
-  GLOBAL real *exact = (GLOBAL real *)packed;
+  GLOBAL wave *exact = (GLOBAL wave *)packed;
   const int length = blocks_a_strip(e), ny = e.ny, nz = e.nz, points = e.nx * ny * nz;
   const int end = 64 * (strip * length + (first + LANES < length ? first + LANES : length));
   for (int n = 64 * (strip * length + first); n < end && n < points; n++) {
-    GLOBAL real *value = grid + n / nz / ny * e.sx + n / nz % ny * e.sy + n % nz;
+    GLOBAL wave *value = grid + n / nz / ny * e.sx + n / nz % ny * e.sy + n % nz;
     if (taking_out)
       exact[n] = *value;
     *value = taking_out ? 0 : exact[n];

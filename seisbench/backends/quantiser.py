@@ -6,17 +6,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.c_text import typedefs
 from seisbench.backends.protocol import QuantiserKernels
 from seisbench.machine.toolchain import Toolchain, c_source, load_library
 from seisbench.planning.layout import Layout
 from seisbench.planning.plan import Plan
+from seisbench.planning.snapshots import sums_layout
 from seisbench.runtime.buffers import Memory
 from seisbench.runtime.domain import Domain
 
 
 def quantiser_macros(bits: int, layout: Layout) -> dict[str, int]:
-    return {"BITS": bits, "NDIM": len(layout.shape), "REAL_BYTES": layout.itemsize}
+    return {"BITS": bits, "NDIM": len(layout.shape), "REAL_BYTES": sums_layout(layout).itemsize}
 
 
 def quantiser_in_c(
@@ -25,7 +26,7 @@ def quantiser_in_c(
     """`before` is the C that `quantiser.h` needs, and `after` defines the kernels. Collective."""
     case, layout = plan.case, domain.layout
     assert case.compress
-    lines = [f"typedef {C_TYPES[case.dtype]} real;", before, c_source("backends", "quantiser.h")]
+    lines = [typedefs(case.dtype), before, c_source("backends", "host/narrow.h", "quantiser.h")]
     macros, title = quantiser_macros(case.compress, layout), f"{case.compress} bits {case.dtype}"
     source = "\n".join([*lines, after])
     library = load_library(domain.world, toolchain, source, macros, f"compression to {title}")

@@ -13,13 +13,13 @@ from seisbench.certificate.program import Sized
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.graph import Port
 from seisbench.earth.model import Array, Box
+from seisbench.workloads.solver.compression import HALF_A_UNIT
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.scales import as_integers, dither
 
 TOLERANCE = {"float32": 1e-5, "float64": 1e-10}
 """The arithmetic's largest error, relative to what a value would be if no terms cancelled."""
 
-_HALF_A_UNIT = 2.0**-11
 _LEAST_NORMAL = 2.0**-14
 
 
@@ -67,7 +67,7 @@ class Storage:
         if not self.rounds(array):
             return values
         largest = values.size + values.doubt + _LEAST_NORMAL * self.scale(array)
-        return values._replace(doubt=values.doubt + largest * np.expm1(_HALF_A_UNIT * roundings))
+        return values._replace(doubt=values.doubt + largest * np.expm1(HALF_A_UNIT * roundings))
 
     def _units_fed(self, propagator: Propagator) -> dict[str, float]:
         def gain(port: Port) -> float:

@@ -55,13 +55,15 @@ def words_of_blocks(layout: Layout, bits: int) -> int:
 
 def compressed_layout(layout: Layout, bits: int) -> Layout:
     """The blocks' words, and then the values of the exact box."""
-    exact = math.prod(map(min, _EXACT_SHAPE, layout.shape)) * layout.itemsize // _WORD_BYTES
+    exact = math.ceil(
+        math.prod(map(min, _EXACT_SHAPE, layout.shape)) * layout.itemsize / _WORD_BYTES
+    )
     return Layout((words_of_blocks(layout, bits) + exact,), 0, _WORD_BYTES)
 
 
 def sums_layout(layout: Layout) -> Layout:
-    """Three numbers a block, in which the quantiser adds up its error."""
-    return Layout((3 * count_blocks(layout.shape),), 0, layout.itemsize)
+    """Three numbers a block, in which the quantiser adds up its error. They are never 16-bit."""
+    return Layout((3 * count_blocks(layout.shape),), 0, max(layout.itemsize, 4))
 
 
 def bytes_on_disk(layout: Layout) -> int:

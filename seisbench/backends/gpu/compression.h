@@ -1,7 +1,7 @@
 /* The quantiser's kernels on a card, with a thread for each block. This follows quantiser.h. */
 
 #define ON_EACH_BLOCK(name) \
-  KERNEL name##_grid(GLOBAL real *grid, long grid_start, GLOBAL unsigned *packed, long packed_start, \
+  KERNEL name##_grid(GLOBAL wave *grid, long grid_start, GLOBAL unsigned *packed, long packed_start, \
                      GLOBAL real *sums, long sums_start, EXTENT) \
   { \
     const struct extent e = {nx, ny, nz, sx, sy}; \

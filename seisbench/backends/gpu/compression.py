@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.backends.c_text import C_TYPES
+from seisbench.backends.c_text import typedefs
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.building import blocks_for
 from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
@@ -25,7 +25,7 @@ def quantiser_text(dtype: str, bits: int, layout: Layout) -> str:
     macros = quantiser_macros(bits, layout) | {"VALUES": 1, "THREADS": THREADS_OF_A_PRIMITIVE}
     lines = [f"#define {name} {value}" for name, value in macros.items()]
     source = c_source("backends", "gpu/spellings.h", "quantiser.h", "gpu/compression.h")
-    return "\n".join([*lines, f"typedef {C_TYPES[dtype]} real;", source])
+    return "\n".join([*lines, typedefs(dtype), source])
 
 
 def quantiser_on(

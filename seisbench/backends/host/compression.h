@@ -1,7 +1,7 @@
 /* The quantiser's kernels on the CPU. This follows quantiser.h. */
 
 #define ON_EACH_BLOCK(name) \
-  FULL_WIDTH void name##_grid(real *grid, unsigned *packed, real *sums, EXTENT) \
+  FULL_WIDTH void name##_grid(wave *grid, unsigned *packed, real *sums, EXTENT) \
   { \
     const struct extent e = {nx, ny, nz, sx, sy}; \
     const long strips = strips_of(e), length = blocks_a_strip(e); \

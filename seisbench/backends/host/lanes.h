@@ -1,4 +1,5 @@
-/* What quantiser.h needs on a CPU: neighbouring blocks as vectors. This follows vector_width.h. */
+/* What quantiser.h needs on a CPU: neighbouring blocks as vectors. This follows vector_width.h.
+   In mixed precision, it uses the conversions of narrow.h. */
 #define GLOBAL
 #define FUNCTION FULL_WIDTH static inline __attribute__((always_inline))
 
@@ -22,6 +23,22 @@ typedef long long_integers VECTOR_OF(long);
 #define STORE(place, count, vector) do { const __typeof__(vector) v_ = (vector); \
   if (count == LANES) __builtin_memcpy(place, &v_, sizeof v_); \
   else __builtin_memcpy(place, &v_, count * sizeof v_[0]); } while (0)
+#if !MIXED
+#define LOADED_WAVES(place) LOADED(reals, place)
+#define STORE_WAVES STORE
+#else
+#if LANES == 16
+#define FOR_LANES(name) name##_16
+#elif LANES == 8
+#define FOR_LANES(name) name##_8
+#else
+#define FOR_LANES(name) name##_4
+#endif
+#define LOADED_WAVES(place) FOR_LANES(WAVES)(place)
+#define STORE_WAVES(place, count, vector) do { wave w_[LANES]; \
+  if (count == LANES) FOR_LANES(SET_WAVES)(place, vector); \
+  else { FOR_LANES(SET_WAVES)(w_, vector); __builtin_memcpy(place, w_, count * sizeof(wave)); } } while (0)
+#endif
 #define EACH_LANE(l) _Pragma("omp simd") for (int l = 0; l < LANES; l++)
 #define FETCH(place) __builtin_prefetch(place, 0, 2)
 

@@ -20,6 +20,8 @@ from seisbench.runtime.domain import Domain
 
 WORD = np.uint32
 """What a compressed grid is an array of."""
+HALF_A_UNIT = 2.0**-11
+"""The most that rounding to float16 changes a value by, relative to it."""
 
 
 class Norms(NamedTuple):
@@ -40,6 +42,7 @@ class Quantiser:
         self.layout = compressed_layout(layout, self.bits)
         self._run = backend.quantiser(plan, domain, memory)
         self._sums = memory.allocate(sums_layout(layout), plan.case.real)
+        self._rounding = HALF_A_UNIT if plan.case.dtype == "mixed" else 0.0
         self._whole: Box = tuple(map(range, layout.shape))
         self._exact: Box = (range(0),)
 
@@ -63,7 +66,10 @@ class Quantiser:
         self._memory.zero(self._sums)
 
     def norms(self) -> Norms:
-        """Of all that went into blocks. The transform's own rounding is left out."""
+        """Of all that went into blocks. The transform's own rounding is left out.
+
+        A value that comes back to 16 bits is rounded too, though never by more than its error.
+        """
         self._memory.download({"errors of compression": self._sums})
         with np.errstate(all="ignore"):
             sums = (
@@ -73,7 +79,8 @@ class Quantiser:
             )
             steps, squares = sums[0], sums[1:]
             largest = steps.max() or 1.0
-            return Norms(*(largest * np.sqrt(squares @ (steps / largest) ** 2)).tolist())
+            values, errors = (largest * np.sqrt(squares @ (steps / largest) ** 2)).tolist()
+        return Norms(values, errors + min(errors, self._rounding * (values + errors)))
 
     def _on_exact_box(self, kernel: str, grid: NDArray[Any], packed: NDArray[WORD]) -> None:
         if all(self._exact):
