@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 
 from seisbench.case import Case
@@ -14,6 +15,8 @@ from seisbench.checks.verify.difference import (
     largest_difference,
 )
 from seisbench.checks.verify.solver import Solver, small_plan, solve_plainly
+from seisbench.compiler.arrays import ArrayRole
+from seisbench.earth.model import Array, Box
 from seisbench.errors import UnsupportedError
 from seisbench.measure import seeded
 from seisbench.planning.plan import plan_case
@@ -28,7 +31,7 @@ def check_invariance(case: Case, solver: Solver) -> Iterator[Finding]:
         wavelet=seeded.random_wavelet(plan),
         data=seeded.random_data(plan),
         perturbation=seeded.random_change(plan),
-        initial=seeded.centred_noise if has_own_kernels(case) else None,
+        initial=partial(_noise, case) if has_own_kernels(case) else None,
     )
     found = solver.solve(plan, inputs)
     # Where the case is itself the baseline, the other code generator is what is independent.
@@ -41,7 +44,14 @@ def check_invariance(case: Case, solver: Solver) -> Iterator[Finding]:
     silent = [name for name, traces in found.traces.items() if traces.size and not traces.any()]
     if silent and inputs.initial:
         difference = math.inf, f"every trace of {silent[0]} is zero"
-    yield judged(f"serial {opt} run", difference, between_codes(case.dtype, plan.steps))
+    yield judged(f"serial {opt} run", difference, between_codes(case.dtype, plan.steps), case.dtype)
+
+
+def _noise(case: Case, name: str, box: Box) -> Array:
+    """In mixed precision, a gradient's adjoint gets its scales only with its data, so it rests."""
+    is_unscaled = (case.dtype, case.operator) == ("mixed", "jacobian_adjoint")
+    rests = is_unscaled and name.startswith(f"{ArrayRole.ADJOINT}_")
+    return seeded.centred_noise(name, box) * (not rests)
 
 
 def check_reference(case: Case, solver: Solver) -> Iterator[Finding]:
@@ -56,12 +66,12 @@ def check_reference(case: Case, solver: Solver) -> Iterator[Finding]:
         return largest_difference(plan, found, expected)
 
     allowed = between_codes(case.dtype, plan.steps) + ROUNDED_WEIGHTS
-    yield judged("Devito's solver", solver.world.from_root(difference), allowed)
+    yield judged("Devito's solver", solver.world.from_root(difference), allowed, case.dtype)
 
 
 def _require_a_solver(case: Case) -> None:
     try:
-        plan_case(case.replace(variant="reference", topology=None))
+        plan_case(case.replace(variant="reference", dtype=case.real, topology=None))
     except UnsupportedError as error:
         raise UnsupportedError(error.cause) from None
     if reason := why_the_reference_differs():

@@ -9,7 +9,14 @@ from seisbench.case import Case
 from seisbench.checks.verify.check import Finding
 from seisbench.checks.verify.christoffel import check_speeds
 from seisbench.checks.verify.solver import Solver
-from seisbench.checks.verify.uniform import DISPERSION_MARGIN, MEDIUM, UniformShot, solved_as
+from seisbench.checks.verify.uniform import (
+    DISPERSION_MARGIN,
+    MEDIUM,
+    USUAL_SHOT,
+    UniformShot,
+    drowned_traces,
+    solved_as,
+)
 from seisbench.earth.model import Array
 from seisbench.measure import seeded
 from seisbench.physics.registry import find_equation
@@ -39,16 +46,23 @@ _HIGHEST_RATE = 4  # beyond it, the error in time takes over
 
 
 def check_analytic(case: Case, solver: Solver) -> Iterator[Finding]:
-    problem, ndim = solved_as(case.problem), solver.plan(case).setting.ndim
+    problem, plan = solved_as(case.problem), solver.plan(case.replace(**USUAL_SHOT))
+    ndim = plan.setting.ndim
     points, steps = _POINTS[ndim][min(case.space_order // 2, 3) - 1], _STEPS[ndim]
     subject = _SUBJECTS.get(problem, "Green's function")
     shot = UniformShot(case, ndim, points, steps)
     yield _worst(subject, shot, solver)
+    for name in drowned_traces(plan):
+        yield Finding(f"{subject}, in {name}", detail="a difference amplifies 16-bit rounding")
     if problem == "tti" and case.scheme == "physical":
         yield _worst("Green's function at ε = δ > 0", shot, solver, _ELLIPTIC)
     if problem == "tti":
         yield from _thomsen_speeds(shot, solver)
-    if problem == "elastic_tti":
+    if problem == "elastic_tti" and case.dtype == "mixed":
+        yield Finding(
+            "Christoffel's speeds", detail="16 bits are too coarse to time so short a wave"
+        )
+    elif problem == "elastic_tti":
         yield from check_speeds(shot, solver)
     if "elastic" in problem:  # their own source sends out no shear wave
         subject += ", of a force"
@@ -61,7 +75,9 @@ def check_analytic(case: Case, solver: Solver) -> Iterator[Finding]:
 def _worst(
     subject: str, shot: UniformShot, solver: Solver, medium: Mapping[str, float] = MEDIUM
 ) -> Finding:
-    return Finding(subject, *max(shot.misfits(solver, medium), key=lambda m: m.error / m.tolerance))
+    if not (misfits := shot.misfits(solver, medium)):
+        return Finding(subject, detail="no trace is left to compare")
+    return Finding(subject, *max(misfits, key=lambda each: each.error / each.tolerance))
 
 
 def _thomsen_speeds(shot: UniformShot, solver: Solver) -> Iterator[Finding]:

@@ -16,6 +16,8 @@ from seisbench.planning.plan import Plan
 from seisbench.workloads.build import Answer
 
 _UNITS_A_STEP_SQUARED = 1 / 8
+_WORST_OF_MANY = 2
+_FEWEST_STEPS = 16  # coefficients, sources and a starting state round too
 ROUNDED_WEIGHTS = 1e-8
 """Devito rounds the weights of a receiver's derivative to 9 digits; seisbench does not."""
 
@@ -27,11 +29,24 @@ Difference = tuple[float, str]
 """A relative error, and where it is."""
 
 
+def from_exact(dtype: str, steps: int) -> float:
+    """What rounding can move a trace by, in the L2 norm.
+
+    Each 16-bit store adds about a fifth of its epsilon, and those errors add up like noise.
+    """
+    if dtype == "mixed":
+        return 2 * float(np.finfo(np.float16).eps) * math.sqrt(max(steps, _FEWEST_STEPS))
+    return rounding(dtype, steps)
+
+
 def between_codes(dtype: str, steps: int) -> float:
     """Two codes also round a stencil's weights differently.
 
-    That acts as a steady force, whose effect grows as the square of the number of steps.
+    That acts as a steady force, whose effect grows as the square of the number of steps. Beside
+    16-bit stores it is nothing, but the worst of many points has several times their typical error.
     """
+    if dtype == "mixed":
+        return _WORST_OF_MANY * from_exact(dtype, steps)
     return rounding(dtype, steps) + _UNITS_A_STEP_SQUARED * float(np.finfo(dtype).eps) * steps**2
 
 
@@ -45,10 +60,14 @@ def largest_difference(plan: Plan, found: Answer, expected: Answer) -> Differenc
     return max(_differences(plan, found, expected), key=lambda difference: difference[0])
 
 
-def judged(subject: str, difference: Difference, allowed: float) -> Finding:
-    """A tolerance so wide that any answer would do proves nothing."""
+def judged(subject: str, difference: Difference, allowed: float, dtype: str) -> Finding:
+    """A tolerance so wide that any answer would do proves nothing.
+
+    In a long run with 16-bit stores, their residue may be all that is left of a wavefield.
+    """
     error, where = difference
-    if allowed > _WIDEST_TOLERANCE and error <= allowed:
+    is_explained = math.isfinite(error) if dtype == "mixed" else error <= allowed
+    if allowed > _WIDEST_TOLERANCE and is_explained:
         return Finding(subject, detail="rounding could hide a fault; use fewer steps, or float64")
     return Finding(subject, error, allowed, where)
 

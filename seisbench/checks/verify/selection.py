@@ -79,6 +79,8 @@ _QUICK = (
     _Part(("convergence",), _DEVITO, dtype=("float64",)),
     _Part(("boundary",), _PHYSICAL, space_order=(8,)),
 )
+# A dot test's products cancel too much for 16 bits, so each operator is compared with float64.
+_MIXED = _Part(("invariance",), _PHYSICAL, operator=OPERATORS, dtype=("mixed",))
 _FULL = (
     *(replace(part, scheme=_BOTH) for part in _QUICK),
     _Part(("invariance", *_LINEAR), operator=OPERATORS, dtype=("float64",), every_rank_count=True),
@@ -93,13 +95,16 @@ _FULL = (
     _Part(("boundary",), ndim=3),
     _Part(("invariance",), ndim=3, operator=OPERATORS, boundaries=True, every_rank_count=True),
     _Part(("invariance",), varied=True, boundaries=True, every_rank_count=True),
+    _MIXED,
+    replace(_MIXED, operator=("forward",), boundaries=True, every_rank_count=True),
     _Part(CHECKS, time_order=(4,), operator=OPERATORS, dtype=("float64",)),
 )
 
 
 def checks_by_ranks(selection: Selection, rank_counts: Sequence[int]) -> dict[int, list[Check]]:
     """The first rank count gets every check; the others, those that look for MPI's faults."""
-    parts = _FULL if selection.full else _QUICK
+    quick = (*_QUICK, _MIXED) if "mixed" in selection.flags.get("dtype", ()) else _QUICK
+    parts = _FULL if selection.full else quick
     parallel = [part for part in parts if part.every_rank_count]
     _refuse_the_impossible(_checks(selection, parts, rank_counts[0]), rank_counts)
     return {
@@ -145,7 +150,9 @@ def _flags(
     if kind != "invariance":
         axes.pop("autotune", None)
     if kind in ("gradient", "convergence", "boundary"):
-        axes["dtype"] = ["float64"]  # float32's rounding would hide the trend
+        axes["dtype"] = ["float64"]  # coarser rounding would hide the trend
+    if kind == "adjoint":
+        axes["dtype"] = ["float64" if dtype == "mixed" else dtype for dtype in axes["dtype"]]
     if kind in _LISTED_AS:
         axes["operator"] = list(filter(None, map(_LISTED_AS[kind].get, axes["operator"])))
 

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.case import Case
-from seisbench.checks.verify.difference import receiver_place
+from seisbench.checks.verify.difference import from_exact, receiver_place
 from seisbench.checks.verify.green import Green, Spectrum
 from seisbench.checks.verify.solver import Solver, uneven_spacing
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Box, Fields
 from seisbench.earth.presets import LayeredModel, known_fields
 from seisbench.errors import InputError, UnsupportedError
-from seisbench.measure.verdict import rounding
 from seisbench.physics.equation import states
 from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.plan import Plan
@@ -90,6 +89,12 @@ def recorded(plan: Plan, traces: Fields) -> Fields:
     return {name: values[: plan.time.recorded.stop] for name, values in traces.items()}
 
 
+def drowned_traces(plan: Plan) -> list[str]:
+    """A difference on so fine a grid makes the rounding of 16-bit stores ten times as loud."""
+    kinds = plan.equation.receivers() if plan.case.dtype == "mixed" else {}
+    return [name for name, taps in kinds.items() if any(tap.behind is not None for tap in taps)]
+
+
 class UniformShot:
     """It has `points` a wavelength and `steps` a period of the P wave, or of a force's S wave."""
 
@@ -154,11 +159,13 @@ class UniformShot:
         """How far each trace lies from the exact one."""
         offsets = self._receivers()
         plan, traces = self.record(solver, offsets, medium)
-        floor = rounding(self.case.dtype, plan.steps)
+        floor = from_exact(self.case.dtype, plan.steps)
         if not self._on_nodes:  # along each axis, at the source and at the receiver
             floor += 2 * len(self.spacing) * _SINC_ERROR
         misfits = []
         for name, exact, dispersion in self._exact(plan, offsets, medium):
+            if name in drowned_traces(plan):
+                continue
             errors = np.linalg.norm(traces[name] - exact, axis=0) / np.linalg.norm(exact, axis=0)
             allowed = DISPERSION_MARGIN * dispersion + floor
             for number, error in enumerate(np.where(np.isnan(errors), math.inf, errors).tolist()):
