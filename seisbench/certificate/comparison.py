@@ -106,6 +106,7 @@ class Comparison:
         point = tuple(span[index] for span, index in zip(box, place, strict=True))
         what = "was not updated" if is_skipped else _against(found[place], expected.value[place])
         name = _ROLES.get(slot.array.role, "") + slot.array.name
+        name += "'s increment" if slot.array.increment else ""
         where = f"{name} at point {point}{self._surroundings(point)} {what}"
         self.findings.note(Difference(is_skipped, float(errors[place]), where))
 

@@ -27,8 +27,8 @@ EDITS = {
         "    static int calls; calls += n == 0;\n"
         '    if (n == planted("SKIP_EVERY_OTHER_STEP") && calls % 4 == 1) continue;\n'
         # The first stage leaves a block alone while a wavefield is zero at one of its points.
-        '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(QUIET)[b.lo[0] * (long)SX'
-        " + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
+        '    if (planted("SKIP_QUIET") > 0 && update == first && ORIGIN(wave, QUIET)['
+        "b.lo[0] * (long)SX + b.lo[1] * SY + NZ / 2] == 0) continue;\n"
     ),
     # In a time tile, the phase of this number leaves out the last plane of one block.
     "    update_inner_blocks(run, update, box);\n": (
@@ -47,11 +47,11 @@ PORT_EDITS = {
     # In a time tile, receivers are read one point further down.
     "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n": (
         "void sample_box(const struct port *m, void *grid, void *trace, struct box b)\n{\n"
-        '  grid = (real *)grid + (planted("MOVE_TILED_RECEIVERS") > 0 && m->points > 8);\n'
+        '  grid = (wave *)grid + (planted("MOVE_TILED_RECEIVERS") > 0 && m->points > 8);\n'
     ),
     # What the source feeds, or what receivers read, is one point further down.
     "#pragma omp parallel if (m->points": (
-        '  grid = (real *)grid + (planted(m->points > 8 ? "MOVE_RECEIVERS" : "MOVE_SOURCE") > 0);\n'
+        '  grid = (wave *)grid + (planted(m->points > 8 ? "MOVE_RECEIVERS" : "MOVE_SOURCE") > 0);\n'
         "#pragma omp parallel if (m->points"
     ),
 }

@@ -127,6 +127,19 @@ def test_a_fault_in_any_step_of_a_time_tile(compiler):
     assert all(re.search("after 6 forward steps .* in a time tile", each) for each in found[2:-1])
 
 
+def test_faults_among_the_roundings_of_16_bit_stores(compiler):
+    """A step has five phases. The second gives the increment, and the third adds it."""
+    faults = {
+        "after 2 forward steps .* at point": {"SKIP_PHASE": 2},
+        "on rank 0": {"DROP_FACE": 1, "FAULTY_RANK": 0},
+        "u.* at point .* and should be": {"WEIGHT": 0},
+        "after 6 forward steps .* row": {"SKIP_PHASE": 21},
+    }
+    keys = {"problem": "acoustic", "dtype": "mixed", "schedule": {"time_tile": 5}}
+    for words, reason in zip(faults, reasons(compiler, faults.values(), 2, **keys), strict=True):
+        assert re.search(words, reason), reason
+
+
 def test_a_fault_in_a_later_snapshot_of_a_time_tile(compiler):
     """A step with a snapshot has six phases, of which the third is its stage. Others have four."""
     keys = {"operator": "jacobian_adjoint", "snapshot_every": 2, "schedule": {"time_tile": 4}}

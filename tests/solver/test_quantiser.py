@@ -38,7 +38,7 @@ def round_trips(shape, dtype, bits, backend="vector", source=None):
     with opened.device.team.threads():
         quantiser = Quantiser(plan, opened, domain, memory)
         grid, packed = (
-            memory.allocate(domain.layout, dtype),
+            memory.allocate(domain.layout, "float16" if dtype == "mixed" else dtype),
             memory.allocate(quantiser.layout, WORD),
         )
 
@@ -132,3 +132,22 @@ def test_a_block_that_is_not_finite_comes_back_as_nan(wrong, in_float32):
     back, _ = round_trip(blown_up)
     assert (np.isnan(back) == block).all()
     assert np.isnan(round_trip(blown_up, values)[1].errors)
+
+
+@SLOW
+@pytest.mark.parametrize(("shape", "backend"), [((19, 11, 21), "vector"), ((37, 43), "opencl")])
+def test_16_bit_values_come_back_in_range_and_within_the_stated_error(shape, backend):
+    if backend == "opencl":
+        require_pocl()
+    values, largest = wave(shape, "float16"), np.finfo(np.float16).max
+    with round_trips(shape, "mixed", 12, backend) as round_trip:
+        back, stated = round_trip(values)
+        error = np.linalg.norm(back.astype(float) - values)
+        unrounded, (_, before_rounding) = quantised(values.astype(np.float32), 12)
+        expected = unrounded.astype(np.float16).astype(float)
+        assert error == pytest.approx(np.linalg.norm(expected - values), rel=0.05)
+        assert error < stated.errors < 2.1 * before_rounding
+        values = largest * np.sign(values)
+        np.testing.assert_allclose(round_trip(values)[0].astype(float), values, 0.04)
+        values[(2,) * len(shape)] = np.inf
+        assert np.isnan(round_trip(values)[0]).sum() == 64
