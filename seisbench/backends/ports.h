@@ -58,7 +58,7 @@ FUNCTION real sample_point(GLOBAL const struct spread *s, GLOBAL const struct po
 /* Adds a source's value to those of its nodes that lie from (x0, y0) up to (x1, y1). */
 FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct point *p,
                            GLOBAL const real *w, GLOBAL wave *grid, GLOBAL const medium *scale,
-                           real value, int x0, int x1, int y0, int y1, int lane, int lanes)
+                           real value, int x0, int x1, int y0, int y1)
 {
   const long corner = corner_of(s, p);
   const int i0 = most_of(x0 - p->corner[0], 0), i1 = least_of(x1 - p->corner[0], p->count[0]);
@@ -69,7 +69,7 @@ FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct po
     ADD_TO_WAVE(grid + corner, value * w[0] * w[1] * w[2] * (scale ? scale[corner] : 1));
     return;
   }
-  for (int k = (lane - p->corner[2]) & (lanes - 1); k < p->count[2]; k += lanes)
+  for (int k = 0; k < p->count[2]; k++)
     for (int i = i0; i < i1; i++)
       for (int j = j0; j < j1; j++) {
         const long at = corner + i * s->sx + j * s->sy + k;
@@ -77,7 +77,18 @@ FUNCTION void inject_point(GLOBAL const struct spread *s, GLOBAL const struct po
       }
 }
 
-/* A GPU's thread has one lane of one column of nodes. Threads beyond the last column do nothing. */
+/* What points have given a node, and is not yet stored. */
+struct pending { long at; real sum; };
+
+FUNCTION void settle(struct pending node, GLOBAL wave *grid, GLOBAL const medium *scale)
+{
+  if (node.at >= 0)
+    ADD_TO_WAVE(grid + node.at, node.sum * (scale ? scale[node.at] : 1));
+}
+
+/* A GPU's thread has one lane of one column of nodes. Threads beyond the last column do nothing.
+   It holds the sums of the two nodes that it met last. So where points lie at one depth, each node
+   is stored and rounded once, however many feed it. */
 FUNCTION void inject_column(GLOBAL const struct spread *s, GLOBAL const struct point *point,
                             GLOBAL const int *first, GLOBAL const real *weight, GLOBAL wave *grid,
                             GLOBAL const medium *scale, GLOBAL const real *trace, long thread, int lanes)
@@ -85,10 +96,30 @@ FUNCTION void inject_column(GLOBAL const struct spread *s, GLOBAL const struct p
   const int ny = s->stop[1] - s->start[1], column = thread / lanes;
   const int x = s->start[0] + column / ny, y = s->start[1] + column % ny;
   const int end = least_of(x + s->before[0] + 1, s->hi[0]);
+  struct pending latest = {-1, 0}, other = {-1, 0};
   for (int cell = most_of(x - s->after[0], s->lo[0]); cell < end; cell++) {
     const int last = first_at(s, first, cell, y + s->before[1] + 1);
-    for (int n = first_at(s, first, cell, y - s->after[1]); n < last; n++)
-      inject_point(s, point + n, weights_of(s, weight, n), grid, scale, trace[point[n].column],
-                   x, x + 1, y, y + 1, thread % lanes, lanes);
+    for (int n = first_at(s, first, cell, y - s->after[1]); n < last; n++) {
+      GLOBAL const struct point *p = point + n;
+      GLOBAL const real *w = weights_of(s, weight, n);
+      const int i = x - p->corner[0], j = y - p->corner[1];
+      if (i < 0 || i >= p->count[0] || j < 0 || j >= p->count[1])
+        continue;
+      const long top = corner_of(s, p) + i * s->sx + j * s->sy;
+      const real value = trace[p->column] * w[i] * w[s->y + j];
+      for (int k = (thread - p->corner[2]) & (lanes - 1); k < p->count[2]; k += lanes) {
+        if (latest.at != top + k) {
+          struct pending next = {top + k, 0};
+          if (other.at == next.at)
+            next = other;
+          else
+            settle(other, grid, scale);
+          other = latest, latest = next;
+        }
+        latest.sum += value * w[s->z + k];
+      }
+    }
   }
+  settle(other, grid, scale);
+  settle(latest, grid, scale);
 }

@@ -23,8 +23,6 @@ _SPILLS = "spills registers"
 _SHAPES = {
     2: [(1, 256, 2), (1, 512, 4), (1, 128, 1), (1, 256, 1), (1, 128, 2), (1, 1024, 4), (1, 64, 1)],
     3: [
-        (16, 64, 8),
-        (32, 64, 8),
         (16, 64, 4),
         (32, 32, 4),
         (16, 64, 2),
@@ -37,6 +35,11 @@ _SHAPES = {
         (8, 32, 1),
         (8, 16, 1),
     ],
+}
+# With 16 bits, a thread needs twice the values to have as many bytes on their way from memory.
+_FIRST_SHAPES_IF_MIXED = {
+    2: [(1, 512, 4), (1, 1024, 8)],
+    3: [(16, 64, 8), (32, 64, 8), (16, 64, 4), (32, 32, 4), (16, 32, 4)],
 }
 # A CPU runs a block's threads in turn, and is ten times as fast if all their state is in its cache.
 _SHAPES_ON_A_HOST = {
@@ -126,11 +129,10 @@ class Fitter:
 
 def ranked_shapes(kernel: Kernel, ndim: int, dtype: str, on_host: bool) -> Iterator[Tile]:
     """Tiles whose length of march is not yet chosen, without those that are sure to spill."""
-    tiles = [Tile(1, *shape) for shape in (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]]
+    shapes = (_SHAPES_ON_A_HOST if on_host else _SHAPES)[ndim]
     if dtype == "mixed" and not on_host:
-        # A thread needs twice the values to have as many bytes on their way from memory.
-        tiles.sort(key=lambda tile: -tile.values)
-    for tile in tiles:
+        shapes = _FIRST_SHAPES_IF_MIXED[ndim] + shapes
+    for tile in (Tile(1, *shape) for shape in shapes):
         is_one_load = tile.values * bytes_a_value(dtype) <= WIDEST_LOAD_BYTES
         if is_one_load and (on_host or _has_registers(kernel, tile, dtype)):
             yield tile

@@ -34,12 +34,14 @@ UNPACKER(medium)
 
 FUNCTION void store_wave(GLOBAL wave *to, cell value, place p, part t)
 {
-  if (VALUES > 1 && p.z >= t.first && p.z + VALUES <= t.end) {
+#if VALUES > 1
+  if (p.z >= t.first && p.z + VALUES <= t.end) {
     packed c;
-    EACH(n, VALUES / 2) c[n] = to_halves(value[2 * n], value[2 * n + 1]);
+    TO_HALVES(c, value);
     STORE_ONCE(CELL_AT(packed, to, 0), c);
-  } else {
-    EACH_LANE if (p.z + lane >= t.first && p.z + lane < t.end) set_wave(to + lane, value[lane]);
+    return;
   }
+#endif
+  EACH_LANE if (p.z + lane >= t.first && p.z + lane < t.end) set_wave(to + lane, value[lane]);
 }
 #endif

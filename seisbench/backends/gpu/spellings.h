@@ -19,7 +19,7 @@
 /* Oclgrind stores, and counts, a cell twice over if it has just been put together from lanes. */
 #define STORE_ONCE(address, value) \
   if (sizeof(value) == sizeof((value)[0])) *(GLOBAL __typeof__(+(value)[0]) *)(address) = (value)[0]; \
-  else *(address) = (value) + (char)0
+  else *(address) = (value) + 0
 /* PoCL uses the hardware's conversions only for vectors. The compiler drops the other three lanes. */
 FUNCTION float from_half(unsigned short bits)
 {
@@ -107,22 +107,28 @@ FUNCTION unsigned short to_half(float value)
 VECTOR(cell, real, VALUES);
 
 /* Two 16-bit values share a word. NVIDIA's cards need no shift for the second, if they are told so. */
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__
 FUNCTION unsigned short bits_in(unsigned word, int which)
 {
   unsigned short bits[2];
   asm("mov.b32 {%0, %1}, %2;" : "=h"(bits[0]), "=h"(bits[1]) : "r"(word));
   return bits[which];
 }
-FUNCTION unsigned to_halves(float first, float second)
-{
-  unsigned word;
-  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
-  return word;
-}
 #else
 FUNCTION unsigned short bits_in(unsigned word, int which) { return word >> 16 * which; }
-FUNCTION unsigned to_halves(float first, float second) { return to_half(first) | (unsigned)to_half(second) << 16; }
+#endif
+
+/* Rounds a cell of two values or more to halves. */
+#if defined(__OPENCL_VERSION__)
+#define VSTORE_HALF_(count) vstore_half##count##_rte
+#define VSTORE_HALF(count) VSTORE_HALF_(count)
+#define TO_HALVES(words, values) VSTORE_HALF(VALUES)(values, 0, (half *)&words)
+#elif __CUDA_ARCH__ >= 800
+#define TO_HALVES(words, values) EACH(n, VALUES / 2) \
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(words[n]) : "f"(values[2 * n]), "f"(values[2 * n + 1]))
+#else
+#define TO_HALVES(words, values) EACH(n, VALUES / 2) \
+  words[n] = to_half(values[2 * n]) | (unsigned)to_half(values[2 * n + 1]) << 16
 #endif
 
 #if MIXED

@@ -62,7 +62,7 @@ FUNCTION void each_point(const struct port *m, wave *grid, real *trace, struct b
       const struct point *p = m->point + n;
       const real *w = weights_of(&s, weight, n);
       if (injects)
-        inject_point(&s, p, w, grid, scale, trace[p->column], b.lo[0], b.hi[0], b.lo[1], b.hi[1], 0, 1);
+        inject_point(&s, p, w, grid, scale, trace[p->column], b.lo[0], b.hi[0], b.lo[1], b.hi[1]);
       else
         trace[p->column] += sample_point(&s, p, w, grid, scale, 0, 1);
     }
