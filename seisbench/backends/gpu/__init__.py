@@ -5,6 +5,7 @@ import os
 from seisbench.backends.gpu.tiles import check_block
 from seisbench.case import Case
 from seisbench.errors import UnsupportedError
+from seisbench.planning.layout import bytes_a_value
 from seisbench.planning.offers import Offer, device_for
 from seisbench.planning.support import fixed_blocks
 
@@ -23,7 +24,7 @@ def _review(case: Case) -> list[str]:
             "--device emulated --backend opencl runs the same kernels without one",
         )
     for sizes in fixed_blocks(case):
-        check_block(sizes)
+        check_block(sizes, bytes_a_value(case.dtype))
     unused = {"--opt": case.opt not in (None, "advanced"), "--compiler": case.compiler}
     return [
         f"{flag} changes nothing in the kernels of --backend {case.backend}"

@@ -15,8 +15,8 @@ from seisbench.compiler.graph import Stage, Statement, StepGraph, components
 from seisbench.compiler.scaling import factor_number
 
 SMALLEST_TILES = {2: Tile(1, rows=1, width=32, values=1), 3: Tile(1, rows=4, width=16, values=1)}
-# OpenCL promises a kernel 1024 bytes of arguments, and the geometry takes about 300 of them.
-_BYTES_FOR_ARRAYS_AND_FACTORS = 704
+_MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
+_GEOMETRY_BYTES = 84
 
 
 class Footprint(NamedTuple):
@@ -85,7 +85,8 @@ class Kernel:
 
     @property
     def has_too_many_arguments(self) -> bool:
-        return 8 * len(self.arrays) + 4 * len(self.factors) > _BYTES_FOR_ARRAYS_AND_FACTORS
+        words = len(self.arrays) + 3 * len(self.slabs) + len(self.stage.after)
+        return 8 * words + 4 * len(self.factors) + _GEOMETRY_BYTES > _MOST_ARGUMENT_BYTES
 
     @cached_property
     def slabs(self) -> dict[Region, GridArray]:
@@ -131,10 +132,11 @@ def divide(stage: Stage, graph: StepGraph) -> Division:
         return Division((*_by_statement(bare, graph), *apart), ())
     parts = enumerate(components(bare))
     kernels = (*(Kernel(f"{stage.name}_part{n}", part, stream(part)) for n, part in parts), *apart)
-    whole = Kernel(stage.name, stage, stream(stage))
-    if faces and whole.has_too_many_arguments:
-        return Division((Kernel(stage.name, bare, stream(bare)), *apart), kernels)
-    return Division((whole,), kernels if len(kernels) > 1 else ())
+    for first, rest in ((stage, []), (bare, apart)):
+        whole = Kernel(stage.name, first, stream(first))
+        if not whole.has_too_many_arguments:
+            return Division((whole, *rest), kernels if len(kernels) > 1 else ())
+    return Division(kernels, ())
 
 
 def _fits(stage: Stage, graph: StepGraph) -> bool:

@@ -33,7 +33,7 @@ class Tile(NamedTuple):
         return self.march, self.rows, self.width, 1, 1, self.values
 
 
-def check_block(sizes: tuple[int, ...]) -> None:
+def check_block(sizes: tuple[int, ...], itemsize: int) -> None:
     """Refuse a block shape that no grid or card could take."""
     outer, *inner = block_levels(sizes)
     if inner and (set(inner[0][:-1]) != {1} or inner[0][-1] not in _VALUES):
@@ -41,7 +41,9 @@ def check_block(sizes: tuple[int, ...]) -> None:
             "on a GPU the inner level of --block-shape is 1, 2, 4 or 8 values along a row",
             _SPELLING,
         )
-    if math.prod(outer[1:]) > MOST_THREADS * (inner[0][-1] if inner else _VALUES[-1]):
+    if math.prod(outer[1:]) > MOST_THREADS * (
+        inner[0][-1] if inner else WIDEST_LOAD_BYTES // itemsize
+    ):
         raise UnsupportedError(
             f"--block-shape asks for a thread block of over {MOST_THREADS} threads",
             "try 64 16 64, or 32 256 on a 2-D grid",
