@@ -39,6 +39,7 @@ def test_no_race_and_no_stray_access(problem):
         f"-P tti -op jacobian_adjoint {UNEVEN}",
         f"-P elastic -op adjoint {UNEVEN} --schedule split=1",
         "-P acoustic_sa -op jacobian -d 9 37 -n 2 -so 8 --steps 2 -bs 5 16 1 4",
+        f"-P acoustic -op jacobian_adjoint {changed(UNEVEN, '-bs 5 8 8 1 1 8')} --dtype mixed",
     ],
 )
 def test_nor_in_other_operators(flags):
@@ -70,9 +71,19 @@ def test_a_planted_fault_is_caught(line, edited, complaint):
     assert complaint in complaints("run-jit-backdoor", flags)
 
 
+def bytes_a_point(problem, dtype):
+    """Of a forward step with the tiles of sm_90. They are little more than it must move."""
+    require(shutil.which("oclgrind"), "Oclgrind")
+    code = TABLE["code_of"](problem, "forward", dtype)
+    fits = TABLE["default_kernels"](code, "sm_90")
+    assert [fit.objection for fit in fits.values()] == [None] * len(fits)
+    counted = TABLE["counted_bytes"](problem, dtype, fits)
+    assert 1 < counted / TABLE["compulsory_bytes"](code) <= 1.5
+    return counted
+
+
 @pytest.mark.parametrize("problem", BUILT_IN)
 def test_a_forward_step_moves_little_more_than_it_must(problem):
-    require(shutil.which("oclgrind"), "Oclgrind")
-    fits = TABLE["default_kernels"](TABLE["code_of"](problem, "forward"), "sm_90")
-    assert [fit.objection for fit in fits.values()] == [None] * len(fits)
-    assert 1 < TABLE["traffic"](problem, fits) <= 1.5
+    wide = bytes_a_point(problem, "float32")
+    if problem in ("acoustic", "viscoacoustic"):  # one of second order in time, and one of first
+        assert bytes_a_point(problem, "mixed") <= 0.65 * wide

@@ -3,7 +3,6 @@
 import runpy
 import sys
 
-import numpy as np
 import pytest
 from helpers import ROOT, cli, require_pocl, run_json
 from offloading import clang, native
@@ -18,8 +17,9 @@ from seisbench.backends.gpu.drivers.cuda import nvrtc_for
 from seisbench.backends.gpu.fitting import Fitter
 from seisbench.backends.gpu.kernels import USUAL_ROOM
 from seisbench.backends.gpu.tiles import Tile, tile_of
+from seisbench.case import real_of
 from seisbench.errors import CannotRunError
-from seisbench.planning.layout import Layout
+from seisbench.planning.layout import Layout, bytes_a_value
 from seisbench.planning.offers import offers_for
 from seisbench.planning.plan import plan_case
 
@@ -85,6 +85,7 @@ def test_a_missing_library_names_its_extra(monkeypatch):
     [
         ((64, 16, 64), 3, 4, Tile(64, 16, 64, 4)),
         ((64, 16, 64), 3, 8, Tile(64, 16, 64, 2)),
+        ((64, 32, 64), 3, 2, Tile(64, 32, 64, 8)),
         ((2, 4, 32), 3, 4, Tile(2, 4, 32, 1)),
         ((7, 5), 3, 4, Tile(7, 5, 64, 2)),
         ((7, 19), 2, 4, Tile(7, 1, 19, 1)),
@@ -136,29 +137,31 @@ def test_the_reference_runs_beside_native_kernels():
 
 
 @pytest.mark.parametrize(
-    ("problem", "operator", "architecture"),
+    ("problem", "operator", "architecture", "dtype"),
     [
-        ("acoustic", "jacobian_adjoint", "sm_80"),
-        ("viscoacoustic", "adjoint", "sm_100"),
-        ("tti", "forward", "gfx90a"),
-        ("elastic", "forward", "gfx942"),
+        ("acoustic", "jacobian_adjoint", "sm_80", "float32"),
+        ("viscoacoustic", "adjoint", "sm_100", "float32"),
+        ("tti", "forward", "gfx90a", "float32"),
+        ("elastic", "forward", "gfx942", "float32"),
+        ("acoustic", "jacobian_adjoint", "gfx942", "mixed"),
+        ("acoustic", "forward", "sm_75", "mixed"),
     ],
 )
-def test_compiles_for_other_cards(problem, operator, architecture):
+def test_compiles_for_other_cards(problem, operator, architecture, dtype):
     """`scripts/kernel_table.py` does every operator for every one of them."""
     clang()
-    fits = TABLE["default_kernels"](TABLE["code_of"](problem, operator), architecture)
+    fits = TABLE["default_kernels"](TABLE["code_of"](problem, operator, dtype), architecture)
     for fit in fits.values():
         (tiled,) = fit.kernels
         assert not fit.objection
         assert 16 < tiled.built.resources[tiled.kernel.name]["registers"] <= 256
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "mixed"])
 def test_the_hand_written_kernels_compile_for_both_vendors(dtype):
     clang()
-    texts = [hand_written("primitives.h", dtype), hand_written("roofs.h", dtype, 2)]
-    texts.append(quantiser_text(dtype, 12, Layout((9, 9, 9), 1, np.dtype(dtype).itemsize)))
+    texts = [hand_written("primitives.h", dtype), hand_written("roofs.h", real_of(dtype), 2)]
+    texts.append(quantiser_text(dtype, 12, Layout((9, 9, 9), 1, bytes_a_value(dtype))))
     for compiler in (nvrtc_for("sm_90"), TABLE["Clang"]("gfx942")):
         primitives, roofs, quantiser = compile_all(compiler, texts, "")
         assert "decompress_grid" in quantiser.messages
