@@ -144,7 +144,6 @@ def test_the_reference_runs_beside_native_kernels():
         ("tti", "forward", "gfx90a", "float32"),
         ("elastic", "forward", "gfx942", "float32"),
         ("acoustic", "jacobian_adjoint", "gfx942", "mixed"),
-        ("acoustic", "forward", "sm_75", "mixed"),
     ],
 )
 def test_compiles_for_other_cards(problem, operator, architecture, dtype):

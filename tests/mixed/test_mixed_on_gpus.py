@@ -9,14 +9,15 @@ from seisbench.backends.c_text import typedefs
 from seisbench.backends.gpu.code import write
 from seisbench.backends.gpu.drivers.protocol import Pointer
 from seisbench.backends.lowered import graph_for
+from seisbench.earth.model import ArrayModel
 from seisbench.errors import UnsupportedError
 from seisbench.machine.toolchain import c_source
 from seisbench.machine.world import World, current_world
 from seisbench.planning.plan import plan_case
 from seisbench.workloads.build import open_workload, solve
 
-SMALL = {"problem": "acoustic", "shape": (31, 37), "nbl": 4, "space_order": 4, "steps": 70}
-SMALL |= {"model": "random", "source": (290, 330), "threads": 1, "autotune": "off"}
+SMALL = {"problem": "acoustic", "shape": (21, 23), "nbl": 4, "space_order": 4, "steps": 71}
+SMALL |= {"model": "random", "source": (190, 130), "threads": 1, "autotune": "off"}
 ON_POCL = {"dtype": "mixed", "device": "emulated", "backend": "opencl"}
 
 # Each thread rounds eight floats, in a whole cell or lane by lane, and then reads them back.
@@ -102,18 +103,16 @@ def test_a_gradient_on_two_ranks_is_near_that_of_float64():
 
 @pytest.mark.slow
 def test_planned_launches_follow_a_change_of_scales():
-    """A much slower model leaves the ports' tables where they are, and changes the factors."""
+    """A slower model leaves the ports' tables where they are, and changes the factors."""
     require_pocl()
     plan = plan_case(Case(**SMALL, **ON_POCL))
-
-    def slower(_name, box):
-        return np.full([*map(len, box)], 2.0)
+    slower = ArrayModel(SMALL["shape"], {"vp": np.full(SMALL["shape"], 1.5)})
 
     def traces(runs_before):
         with open_workload(plan, World()) as workload:
             for _ in range(runs_before):
                 workload.execute()
-            workload.propagator.set_model(plan.model, slower)
+            workload.propagator.set_model(slower)
             workload.execute()
             return workload.traces()["rec"].copy()
 
