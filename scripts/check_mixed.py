@@ -17,7 +17,7 @@ import numpy as np
 import yaml
 
 import seisbench
-from seisbench.physics.registry import BUILT_IN
+from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.plan import plan_case
 
 LIMITS = {"model": 0.01, "rtm": 0.02, "fwi": 0.02}
@@ -66,6 +66,9 @@ def main() -> int:
     print("| Problem | Hz | Step, ms | Wavelet |", " | ".join(asked.tasks), "|")
     for problem in asked.problems:
         case = seisbench.Case.from_mapping({**UNCHECKED, **asked.case, "problem": problem})
+        if case.field:
+            needs = find_equation(problem).needs
+            case = case.replace(field={n: path for n, path in case.field.items() if n in needs})
         usual = plan_case(case.replace(task="model")).dt
         for f0, divisor, strength in itertools.product(asked.f0, asked.divide_step, asked.strength):
             own = case.replace(f0=f0, dt=usual / divisor)
