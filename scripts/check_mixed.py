@@ -29,7 +29,7 @@ def error(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> floa
     return max(
         float(np.linalg.norm(found[name] - values) / np.linalg.norm(values))
         for name, values in expected.items()
-        if name not in ("sources", "receivers", "vp", "wavefield") and values.any()
+        if not name.endswith("positions") and name not in ("vp", "wavefield") and values.any()
     )
 
 

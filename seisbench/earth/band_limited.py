@@ -21,6 +21,8 @@ COARSENING_RADIUS = 26
 SHIFTING_RADIUS = 4
 """It serves where the interval stays, as a wave's period is many steps long."""
 
+_CUTOFF = (1 + FLAT_BAND) / 2
+_LOST_ENERGY = 1e-6
 _REFINING_RADIUS = 13
 _KAISER_BETA = 10.0  # ripples of 1e-5
 _DEGREE = 5
@@ -89,7 +91,30 @@ class Banded:
         return type(self)(blocks, self.length, self.count)
 
 
-TimeMap = Cut | Banded
+@dataclass(frozen=True)
+class Chain:
+    first: "TimeMap"
+    second: "TimeMap"
+
+    def __call__(self, traces: NDArray[Any]) -> NDArray[Any]:
+        return self.second(self.first(traces))
+
+    def into(self, result: NDArray[Any], traces: NDArray[Any]) -> None:
+        self.second.into(result, self.first(traces))
+
+    def transposed(self) -> Self:
+        return type(self)(self.second.transposed(), self.first.transposed())
+
+
+TimeMap = Cut | Banded | Chain
+
+
+def coarsest_interval(wavelet: Array) -> float:
+    """In its own samples. Resampled so, its derivative loses about 0.1% of its norm at the most."""
+    energy = abs(np.fft.rfft(np.diff(wavelet, prepend=0, append=0), 4 * len(wavelet))) ** 2
+    above = energy[::-1].cumsum()[::-1]
+    share_of_band = np.mean(above >= _LOST_ENERGY * above[0])
+    return max(_CUTOFF / float(share_of_band), 1.0) if share_of_band else 1.0
 
 
 def resampling(
@@ -99,19 +124,20 @@ def resampling(
     length: int,
     known: tuple[float, float] = (-math.inf, math.inf),
     skipped: int = 0,
+    coarsest: float = 1.0,
 ) -> TimeMap:
     """From `length` samples to `count`, of which number k lies at `start + k · ratio` of them.
 
     It is a sinc in a Kaiser window. The window shrinks so as to stay between the first and the last
     `known` sample. Those that are known but lie beyond the array are zero. It reaches into none of
-    the first `skipped` results.
+    the first `skipped` results. It passes no more than samples could hold that lie `coarsest` apart.
     """
-    is_shift = abs(ratio - 1) < SAME_INTERVAL
+    is_shift, apart = abs(ratio - 1) < SAME_INTERVAL and coarsest == 1, max(ratio, coarsest)
     if is_shift and abs(start - round(start)) < SAME_INTERVAL:
         return Cut(round(start), count, length)
     cutoff, radius = 1.0, float(SHIFTING_RADIUS if is_shift else _REFINING_RADIUS)
-    if ratio > 1 and not is_shift:
-        cutoff, radius = (1 + FLAT_BAND) / 2 / ratio, COARSENING_RADIUS * ratio
+    if apart > 1 and not is_shift:
+        cutoff, radius = _CUTOFF / apart, COARSENING_RADIUS * apart
     low, high = known
     rows = int(np.clip(_BLOCK_RADIUS / radius, 1, _MOST_ROWS_A_BLOCK))
     first = max(skipped, math.floor((-radius - start) / ratio))
@@ -126,7 +152,11 @@ def resampling(
         left = math.floor((centres - radii).min()) + 1
         windows = np.round([places - left, centres - left, radii], 9)
         if (key := windows.tobytes()) not in alike:  # At a whole ratio, most blocks are alike.
-            alike[key] = _weights(windows, cutoff, int(2 * margin))
+            cutoffs = np.full(len(places), cutoff)
+            if coarsest > max(ratio, 1):
+                # A short window has a gentle slope, which must not begin within the flat band.
+                cutoffs = np.minimum((FLAT_BAND + (_CUTOFF - FLAT_BAND) * radius / radii) / apart, 1)
+            alike[key] = _weights(windows, cutoffs[:, None], int(2 * margin))
         read = slice(max(left, 0), min(left + alike[key].shape[1], length))
         if read.start < read.stop:
             weights = alike[key][:, read.start - left : read.stop - left]
@@ -134,7 +164,7 @@ def resampling(
     return Banded(blocks, count, length)
 
 
-def _weights(windows: Array, cutoff: float, degree: int) -> Array:
+def _weights(windows: Array, cutoff: Array, degree: int) -> Array:
     """A row for each place. It is corrected so that it reproduces polynomials, however short."""
     places, centres, radii = windows[:, :, None]
     samples = np.arange(math.ceil((centres + radii).max()))

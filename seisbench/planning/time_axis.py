@@ -9,7 +9,7 @@ import numpy as np
 
 from seisbench.case import DEFAULT_F0, Case
 from seisbench.earth.acquisition import ricker
-from seisbench.earth.band_limited import SAME_INTERVAL, SHIFTING_RADIUS, TimeMap, resampling
+from seisbench.earth.band_limited import SAME_INTERVAL, SHIFTING_RADIUS, Chain, TimeMap, resampling
 from seisbench.earth.model import Array
 from seisbench.earth.wavelet import SILENT, Wavelet
 from seisbench.errors import InputError
@@ -18,6 +18,7 @@ from seisbench.planning.support import LARGEST_COUNTS
 from seisbench.planning.variants import require_own_kernels
 
 _ARRAYS_FOR_A_WAVELET, _WEIGHTS_A_SAMPLE = 5, 90
+_SPARE_SAMPLES = 3  # with fewer, the end of a filtered trace is interpolated badly
 _RICKERS_LEAD = 0.228  # periods before time 0, where it passes `SILENT`
 _MATTERS = 2e-3  # of the peak: twice what Devito cuts off its Ricker
 
@@ -67,13 +68,23 @@ class TimeAxis:
             values += _WEIGHTS_A_SAMPLE * max(self.rows, self.samples)
         return 8 * values
 
-    def to_traces(self, kind: str) -> TimeMap:
-        """From a kind's table to its traces. Its transpose takes data back to the table."""
+    def to_traces(self, kind: str, coarsest: float = 1.0) -> TimeMap:
+        """From a kind's table to its traces. Its transpose takes data back to the table.
+
+        They keep only the frequencies that samples can hold which lie `coarsest` steps apart.
+        """
         if kind == "srca":
             return self.to_source().transposed()
         start, ratio = self.lead + self.lags.get(kind, 0.0), self.sample_interval / self.step
         # The wavefields are at rest before the first row, and no step writes the last.
-        return resampling(start, ratio, self.samples, self.rows, (-math.inf, self.rows - 2))
+        known = (-math.inf, self.rows - 2)
+        if (apart := int(coarsest / _SPARE_SAMPLES)) <= max(ratio, 1):
+            return resampling(start, ratio, self.samples, self.rows, known, coarsest=coarsest)
+        # A long filter is cheaper by way of fewer samples.
+        last, first = divmod(self.rows - 2, apart)
+        coarse = resampling(first, apart, last + 1, self.rows, known, coarsest=coarsest)
+        start, ratio = (start - first) / apart, ratio / apart
+        return Chain(coarse, resampling(start, ratio, self.samples, last + 1, (-math.inf, last)))
 
     def to_source(self) -> TimeMap:
         """From one value a trace sample to the source's table. A longer lead-in only adds zeros."""

@@ -264,7 +264,7 @@ class Propagator:
             sizes = [max(np.abs(values(array, slab)).max() for slab in own) for array in grids]
             largest = np.max(self.world.allgather(sizes), axis=0).tolist()
             self._initial_sizes = dict(zip(grids, largest, strict=True))
-            self.traces.has_changed = True
+            self.traces.has_changed, self.traces.steps_apart = True, 1.0
             self.choose_scales()
         for array, slab in itertools.product(grids, own):
             stored = values(array, slab) / self.scales[array]

@@ -3,14 +3,17 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
+from seisbench.earth.band_limited import coarsest_interval
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Model
+from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
@@ -61,8 +64,9 @@ class Traces:
         """Whether the tables are new since the scales were chosen."""
         self._heard = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
         self.firing = plan.firings[0]
-        kinds = {port.trace for port in ports} - {"src"}
-        self._to_traces = {name: plan.time.to_traces(name) for name in kinds}
+        self._time_map = cache(plan.time.to_traces)
+        self.steps_apart = 1.0
+        """Traces keep the frequencies that samples can hold which lie so many steps apart."""
 
     @property
     def recorded(self) -> list[str]:
@@ -81,6 +85,7 @@ class Traces:
         if "src" in self.fed:
             self.tables["src"][:] = shot.firing.table[:, self.numbers("src")]
             self._feed("src")
+            self.steps_apart = _steps_apart(self._plan, shot.wavelet)
 
     def weigh(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
@@ -97,7 +102,7 @@ class Traces:
     def send_back(self, traces: Mapping[str, NDArray[Any]]) -> None:
         """Fill tables from this rank's traces, by the transpose of `own`."""
         for name, values in traces.items():
-            self._to_traces[name].transposed().into(self.tables[name], values)
+            self._time_map(name, self.steps_apart).transposed().into(self.tables[name], values)
             self._feed(name)
 
     def clear_recorded(self) -> None:
@@ -115,7 +120,7 @@ class Traces:
         tables = dict(self.tables)
         if "srca" in self._heard and self._plan.case.source_array:
             tables["srca"] = self._heard_by_the_array()
-        return {name: self._to_traces[name](tables[name]) for name in self.recorded}
+        return {n: self._time_map(n, self.steps_apart)(tables[n]) for n in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
         """Of the recorded traces, or of what was made of `own`."""
@@ -145,6 +150,16 @@ class Traces:
         table, plan = self.tables["srca"], self._plan
         trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
         return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
+
+
+def _steps_apart(plan: Plan, wavelet: Array) -> float:
+    """Above its wavelet's band, a linear equation's trace holds only what 16 bits have added.
+
+    A plug-in may not be linear, and Devito's scheme leaves the ends of a trace zero.
+    """
+    case = plan.case
+    is_filtered = case.dtype == "mixed" and case.problem in BUILT_IN and plan.setting.is_physical
+    return coarsest_interval(wavelet) if is_filtered else 1.0
 
 
 def _amount(table: NDArray[Any]) -> float:
