@@ -130,7 +130,7 @@ def resampling(
 
     It is a sinc in a Kaiser window. The window shrinks so as to stay between the first and the last
     `known` sample. Those that are known but lie beyond the array are zero. It reaches into none of
-    the first `skipped` results. It passes no more than samples could hold that lie `coarsest` apart.
+    the first `skipped` results. It passes only what samples could hold that lie `coarsest` apart.
     """
     is_shift, apart = abs(ratio - 1) < SAME_INTERVAL and coarsest == 1, max(ratio, coarsest)
     if is_shift and abs(start - round(start)) < SAME_INTERVAL:
@@ -155,7 +155,9 @@ def resampling(
             cutoffs = np.full(len(places), cutoff)
             if coarsest > max(ratio, 1):
                 # A short window has a gentle slope, which must not begin within the flat band.
-                cutoffs = np.minimum((FLAT_BAND + (_CUTOFF - FLAT_BAND) * radius / radii) / apart, 1)
+                cutoffs = np.minimum(
+                    (FLAT_BAND + (_CUTOFF - FLAT_BAND) * radius / radii) / apart, 1
+                )
             alike[key] = _weights(windows, cutoffs[:, None], int(2 * margin))
         read = slice(max(left, 0), min(left + alike[key].shape[1], length))
         if read.start < read.stop:

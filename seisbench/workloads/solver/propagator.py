@@ -261,6 +261,8 @@ class Propagator:
         grids = [array for array in self.graph.arrays_of(*WAVEFIELDS) if not array.is_slab]
         own = list(slabs(self.domain.box))
         if self.plan.case.dtype == "mixed":
+            if self.plan.checkpointing:  # the adjoint's scales will change with the data
+                grids = [array for array in grids if array.role != ArrayRole.ADJOINT]
             sizes = [max(np.abs(values(array, slab)).max() for slab in own) for array in grids]
             largest = np.max(self.world.allgather(sizes), axis=0).tolist()
             self._initial_sizes = dict(zip(grids, largest, strict=True))
