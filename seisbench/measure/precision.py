@@ -84,20 +84,23 @@ def measure_precision(
 ) -> Precision:
     """Collective over the job. Only ranks of its first group work, and the others sleep."""
 
-    def with_shots(count: int) -> Precision:
-        strip, outcomes = job.from_root(lambda: strip_of(plan, count)), []
-        plans = job.from_root(strip.in_mixed), strip.plan
-        takes_part = world.broadcast(job.is_root) and world.rank < strip.plan.ranks
-        with job.those_with(takes_part) as ranks:
-            for each in plans if takes_part else ():
-                outcomes.append(outcome_of(each, strip, ranks if ranks.size > 1 else World()))
-                gc.collect()  # or its arrays would stay beside the next ones
-            return job.from_root(lambda: _compared(strip, *outcomes))
+    def planned(shots: int) -> tuple[Strip, Plan]:
+        strip = strip_of(plan, shots)
+        return strip, strip.in_mixed()
 
     def outcome_of(each: Plan, strip: Strip, ranks: World) -> Outcome:
-        with open_workload(each, ranks, placement=placement) as workload:
-            assert isinstance(workload, TunedWorkload)
-            return shoot(workload, strip)
+        with open_workload(each, ranks if ranks.size > 1 else World(), placement=placement) as own:
+            assert isinstance(own, TunedWorkload)
+            return shoot(own, strip)
+
+    def with_shots(count: int) -> Precision:
+        (strip, mixed), outcomes = job.from_root(lambda: planned(count)), []
+        takes_part = world.broadcast(job.is_root) and world.rank < mixed.ranks
+        with job.those_with(takes_part) as ranks:
+            for each in (mixed, strip.plan) if takes_part else ():
+                outcomes.append(outcome_of(each, strip, ranks))
+                gc.collect()  # or its arrays would stay beside the next ones
+            return job.from_root(lambda: _compared(strip, *outcomes))
 
     precision = with_shots(1)
     # One shot's image has shadows that hold only rounding, and a stack fills them.
@@ -113,8 +116,8 @@ def precision_fault(precision: Precision | None) -> str:
         for name, error in errors.items():
             if error is None or error > _MOSTLY_ROUNDING:
                 return (
-                    f"{name} is lost in 16-bit storage, with an error that is "
-                    f"{error_percent(error)}; use --dtype float32, or a --tn in which echoes return"
+                    f"in 16 bits, {name} is mostly rounding (its error is {error_percent(error)}); "
+                    "use --dtype float32, or a --tn in which echoes return"
                 )
             if error > limit:
                 return (
@@ -133,8 +136,9 @@ def precision_advice(precision: Precision | None) -> Iterator[str]:
 
 
 def relative_errors(found: Fields, expected: Fields) -> dict[str, float]:
-    """Each array's L2 error. A velocity's is over the norm of all the components, as one of them
-    may vanish by symmetry.
+    """Each array's L2 error, over its norm.
+
+    A velocity's is over the norm of all the components, as one of them may vanish by symmetry.
     """
     squares = {name: sum_of_squares(values) for name, values in expected.items()}
     velocity = sum(squares.get(name, 0.0) for name in _VELOCITIES)

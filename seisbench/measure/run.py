@@ -247,7 +247,7 @@ class Bench:
         """The warnings that need no timing."""
         tile = shortened_tile(self._prepared.plan, self.workload.schedule)
         own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
-        own += precision_advice(self.precision)
+        own += precision_advice(self.precision) if self._prepared.plan.receiver_count else ()
         return list(filter(None, [*own, beside_the_job(os.environ)]))
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:

@@ -100,7 +100,8 @@ def test_points_round_the_source_stand_in_for_receivers_that_hear_nothing():
     for receivers in ("none", "far.npy"):
         found = run(SMALL.replace(receivers=receivers, steps=40))
         assert found.status == "ok" and 0 < found.precision.error < 0.01
-        assert any("points round the source" in warning for warning in found.warnings)
+        assert "points round the source" in found.precision.stand_in
+        assert any("mostly rounding" in each for each in found.warnings) == (receivers != "none")
 
 
 @pytest.mark.slow
