@@ -116,6 +116,9 @@ class Expressions:
         return self._fold("max", operands)
 
     def product(self, factors: list[int], weight: float = 1.0) -> int:
+        """A weight joins a scalar that a lone factor already has, so that the two cost one."""
+        if weight != 1 and len(factors) == 1 and (node := self[factors[0]]).op == "*":
+            factors = [*node.operands] if self[node.operands[0]].op == "scalar" else factors
         if weight != 1 or not factors:
             factors = [self.number(weight), *factors]
         return self._fold("*", factors)

@@ -59,6 +59,15 @@ class Phase:
     beyond: Margins = NO_MARGINS
     """How far into its halos a rank computes, so that later phases need no exchange."""
 
+    @property
+    def trails(self) -> bool:
+        """Whether it follows the phase before it a few planes behind, and not a whole block.
+
+        A stage without a stencil does little but wait for its arrays, unless they were just used.
+        """
+        stage = self.item
+        return isinstance(stage, Stage) and stage.region == WHOLE_GRID and not stage.reach()
+
 
 class SlotUse(NamedTuple):
     """What all the phases of one block touch of one slot."""

@@ -182,7 +182,7 @@ class CompiledLoops(TimeLoops):
             action = Compute(phase.item, "whole") if isinstance(phase.item, Stage) else phase.item
             for row in self._rows(action, box) if all(box) else ():
                 arrays = self._hold((ctypes.c_void_p * self._state.arrays)())
-                phases.append(CPhase(row, phase.step, phase.lag, phase.lead, arrays))
+                phases.append(CPhase(row, phase.step, phase.trails, phase.lag, phase.lead, arrays))
         first_phase = self._hold(c_array(CPhase, phases))
         table = CTile(exchange, first_phase, len(phases), tile.steps, loops[0].backwards)
         for axis in (X, Y):

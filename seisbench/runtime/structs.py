@@ -124,6 +124,7 @@ class CPhase(Structure):
     _fields_ = (
         ("action", CAction),
         ("step", c_int),
+        ("trails", c_int),
         *_fields(c_int * 2, "lag", "lead"),
         ("array", c_void_p),
     )

@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import cast
 
+import numpy as np
+
 from seisbench.backends.c_text import layout_macros, preamble
 from seisbench.backends.host.blocks import Sizes, candidate_blocks, default_block
 from seisbench.backends.host.cpu import CpuBackend, HostMemory
@@ -13,6 +15,7 @@ from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
 from seisbench.backends.vector.strata import strata_of, usual_flops
 from seisbench.backends.vector.weights import with_weights_folded
+from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.scaling import with_scales
@@ -61,7 +64,9 @@ class VectorBackend(CpuBackend):
         lines = preamble(plan, "vector", graph, arrays)
         lines += [c_source("runtime", "c/vector_width.h"), c_source("backends", *_HEADERS)]
         expected = plateaus(graph, plan.equation)
-        history = frozenset().union(*map(history_written, graph.loops.values()))
+        # A vector of 16-bit values is half a line, which is very slow to write past the caches.
+        streaming = graph.loops.values() if graph.dtype != "mixed" else ()
+        history = frozenset[GridArray]().union(*map(history_written, streaming))
         for stage in graph.stages:
             parts = [march(part, expected, history) for part in split(stage) if part is not stage]
             lines += print_stage(march(stage, expected, history), parts, graph.dtype)
@@ -78,7 +83,7 @@ class VectorBackend(CpuBackend):
             "fuse": 0,
             "vector_bytes": self.team.library.vector_bytes(),
             **_usual_macros(world),
-            **(_streaming_macros(world) if ways and len(plan.topology) == 3 else {}),
+            **(self._streaming_macros(code, world) if ways else {}),
         }
         return Schedule(blocks, choices).changed(next(iter(ways), {}))
 
@@ -114,13 +119,30 @@ class VectorBackend(CpuBackend):
         node, fixed = min(world.allgather(self._node)), plan.case.schedule or {}
         grids = sum(array.is_grid_sized for array in code.arrays)
         room = _CACHES_WORTH_TILING * node.cache_bytes * (plan.case.threads or 1)
-        is_cached = grids * plan.layout().nbytes <= room
+        # Narrow arrays are tiled where wide ones would be, as only a tile fuses an addition.
+        is_cached = grids * plan.layout().size * np.dtype(plan.case.real).itemsize <= room
         if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):
             return []
-        jam = fixed.get("jam", _usual_macros(world)["jam"])
+        jam = {**_usual_macros(world), **self._streaming_macros(code, world), **fixed}["jam"]
         if not self._ranked or self._ranked[0] is not plan:
             self._ranked = plan, ranked_ways(plan, code.graph, node, cast(int, jam))
         return self._ranked[1]
+
+    def _streaming_macros(self, code: Code, world: World) -> dict[str, int]:
+        """What differs for a large 3-D grid.
+
+        Of the CPUs timed, only Zen 4 gains by prefetching rows. A lone 16-bit stencil is bound by
+        converting its loads, and with 32 registers more planes can share them.
+        """
+        assert code.graph
+        if code.graph.ndim < 3:
+            return {}
+        macros = {"prefetch_rows": 1} if all(world.allgather(is_zen_4())) else {}
+        has_room = min(world.allgather(self.team.library.vector_bytes())) == _AVX512_BYTES
+        is_lone = not any(stage.kept or stage.faces for stage in code.graph.stages)
+        if has_room and is_lone and any(array.increment for array in code.arrays):
+            macros["jam"] = 4
+        return macros
 
     @cached_property
     def _node(self) -> Cores:
@@ -134,8 +156,3 @@ class VectorBackend(CpuBackend):
 def _usual_macros(world: World) -> dict[str, int]:
     usual = {key: values[0] for key, values in _COMPILED.items()}
     return usual | _FOR_HALVED_VECTORS if any(world.allgather(halves_its_vectors())) else usual
-
-
-def _streaming_macros(world: World) -> dict[str, int]:
-    """The macros for rows that come from memory. Of the CPUs timed, only Zen 4 gains by them."""
-    return {"prefetch_rows": 1} if all(world.allgather(is_zen_4())) else {}

@@ -316,7 +316,7 @@ class _Vectors(Arithmetic):
             return f"new_{array}[j] = {value};"
         place = self.address(Load(array, HERE))
         if stored_as(array, self.dtype) == "wave":
-            return f"{'STREAM' if is_streamed else 'SET'}_WAVE({place}, {value});"
+            return f"SET_WAVE({place}, {value});"
         return f"STREAM({place}, {value});" if is_streamed else f"AT({place}) = {value};"
 
     def call(self, number: int) -> str:

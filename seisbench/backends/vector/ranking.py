@@ -7,11 +7,14 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, cast
+
+import numpy as np
 
 from seisbench.backends.vector.marching import takes_single_planes, touches
 from seisbench.backends.vector.splitting import split
-from seisbench.compiler.arrays import WHOLE_GRID, GridArray
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage, StepGraph, TimeLoop
 from seisbench.compiler.patches import corner_excess, patch_counts
@@ -71,6 +74,8 @@ class Subdomain(NamedTuple):
     row_bytes: int
     borders: Sequence[int]
     """The number of borders between threads or ranks, along x and y."""
+    width: int = 1
+    """How many times as wide as the grids' values those are that a stage computes and keeps."""
 
 
 class _Part(NamedTuple):
@@ -99,9 +104,9 @@ class Prices:
         self.shares = {name: n / len(loops) for name, n in Counter(s.name for s in taken).items()}
         """The share of the steps that each stage has a part in."""
         everywhere = {stage.name: stage for stage in taken if stage.region == WHOLE_GRID}
+        part = partial(_part, jam=jam, width=subdomain.width)
         self._stages = {
-            name: (_part(stage, jam), [_part(each, jam) for each in split(stage)])
-            for name, stage in everywhere.items()
+            name: (part(stage), [*map(part, split(stage))]) for name, stage in everywhere.items()
         }
         starvation = min(max(node.threads / _THREADS_THAT_MEMORY_FEEDS, 1), _MOST_STARVED)
         self._a_line_from_memory = _A_LINE_FROM_MEMORY * starvation
@@ -134,7 +139,7 @@ class Prices:
         )
         if not all(self._stays_in_cache(t.footprints, block, t.steps * rings) for t, _ in tiles):
             return math.inf
-        extent, _, borders = self._subdomain
+        extent, borders = self._subdomain.extent, self._subdomain.borders
         streamed = sum(
             (share * each.streams / tile.steps)
             * (1 + each.spread[X] * borders[X] / extent[X])
@@ -183,22 +188,27 @@ class Prices:
         return max(1 - _USABLE_SHARE_OF_QUICK_CACHE * quick / live, 0) if quick else 0
 
 
-def _part(stage: Stage, jam: int) -> _Part:
+def _part(stage: Stage, jam: int, width: int) -> _Part:
+    """Kept values and their operations count `width` times, as a price is for a line of a grid."""
     kept = []
     for each in stage.kept:
         x, y = (high - low for low, high in map(each.extent, (X, Y)))
-        kept.append((len(each.values), stage.expressions.flops(each.values.values()), (x, y)))
+        flops = stage.expressions.flops(each.values.values())
+        kept.append((width * len(each.values), width * flops, (x, y)))
     depth = 1 if takes_single_planes(stage) else jam
-    return _Part(time_tile([TimeLoop((stage,))]).footprints, kept, depth, _live(stage, depth))
+    return _Part(
+        time_tile([TimeLoop((stage,))]).footprints, kept, depth, _live(stage, depth, width)
+    )
 
 
-def _live(stage: Stage, depth: int) -> tuple[int, int]:
+def _live(stage: Stage, depth: int, width: int) -> tuple[int, int]:
     rows: dict[GridArray, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for each in stage.statements:
         for array, (dx, dy, _) in touches(stage, each):
             rows[array][each.extent(X)[1] + dx] += [end + dy for end in each.extent(Y)]
-    planes = sum(max(by_plane) - min(by_plane) + depth for by_plane in rows.values())
-    return planes, sum(max(y) - min(y) for by_plane in rows.values() for y in by_plane.values())
+    each_array = [(width if a.role == ArrayRole.KEPT else 1, held) for a, held in rows.items()]
+    planes = sum(n * (max(held) - min(held) + depth) for n, held in each_array)
+    return planes, sum(n * (max(y) - min(y)) for n, held in each_array for y in held.values())
 
 
 def _growth(spread: Sequence[int], block: Across) -> float:
@@ -212,7 +222,8 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
     extent, ranks = in_3d(layout.shape, 1), in_3d(plan.topology, 1)
     patches = patch_counts(extent, threads)
     borders = [patches[axis] - 1 + min(ranks[axis] - 1, 2) for axis in (X, Y)]
-    subdomain = Subdomain(extent, layout.allocated[-1] * layout.itemsize, borders)
+    width = np.dtype(plan.case.real).itemsize // layout.itemsize
+    subdomain = Subdomain(extent, layout.allocated[-1] * layout.itemsize, borders, width)
     calls = {
         name: [tiles.loops[each] for each in loops_of_call(name, every, every)]
         for name in (BETWEEN_SNAPSHOTS if every > 1 else tiles.loops)

@@ -62,11 +62,9 @@ INLINE vec within(long lo, long hi, vec inner, vec outer)
 /* A store that goes past the caches need not read its line first. Parts of a line would be slower. */
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
 #define STREAM(p, value) __asm__("vmovntps %1, %0" : "=m"(AT(p)) : "v"((vec)(value)))
-#define STREAM_WAVE(p, value) _mm256_stream_si256((void *)(p), _mm512_cvtps_ph(value, 0))
 #define PREFETCH_STREAMED(p) (void)ahead
 #else
 #define STREAM(p, value) AT(p) = (value)
-#define STREAM_WAVE SET_WAVE
 #define PREFETCH_STREAMED PREFETCH
 #endif
 

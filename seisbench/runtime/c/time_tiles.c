@@ -9,7 +9,7 @@
 
 struct phase {
   struct action action;
-  int step, lag[2], lead[2];
+  int step, trails, lag[2], lead[2];
   void **array;  /* the arrays as they stand when it comes */
 };
 
@@ -32,7 +32,7 @@ struct pass {
   struct progress { _Alignas(128) atomic_long block; } *progress;
 };
 
-enum { SPINS_BEFORE_YIELDING = 2000 };
+enum { SPINS_BEFORE_YIELDING = 2000, PLANES_A_SLICE = 4 };
 
 static int lesser(int a, int b) { return a < b ? a : b; }
 static int greater(int a, int b) { return a > b ? a : b; }
@@ -54,12 +54,12 @@ static int tap(const struct pass *pass, const struct phase *p, struct box b)
 
 /* Cuts a box down to a phase's part of a block in a patch. Returns whether anything is left. */
 static int narrow(struct box *b, const struct pass *pass, const struct phase *p, const int patch[2],
-                  const int block[2])
+                  struct box block)
 {
   for (int d = 0; d < 2; d++) {
     const int *edge = pass->tile->cuts[d].edge, *first = pass->tile->cuts[d].first;
-    b->lo[d] = greater(b->lo[d], edge[block[d]] - p->lag[d]);
-    b->hi[d] = lesser(b->hi[d], edge[block[d] + 1] - p->lag[d]);
+    b->lo[d] = greater(b->lo[d], block.lo[d] - p->lag[d]);
+    b->hi[d] = lesser(b->hi[d], block.hi[d] - p->lag[d]);
     if (patch[d] > 0)
       b->lo[d] = greater(b->lo[d], edge[first[patch[d]]] + p->lead[d]);
     if (patch[d] + 1 < pass->state->run.patches[d])
@@ -68,26 +68,40 @@ static int narrow(struct box *b, const struct pass *pass, const struct phase *p,
   return b->lo[0] < b->hi[0] && b->lo[1] < b->hi[1];
 }
 
-static void take_block(const struct pass *pass, const int patch[2], const int block[2], double *busy)
+/* Returns the timer of what it has done, or -1 if there was nothing to do. */
+static int take_phase(const struct pass *pass, const struct phase *p, const int patch[2], struct box block)
 {
+  const struct action *a = &p->action;
+  const int is_port = a->kind == INJECT || (a->kind == SAMPLE && pass->listening);
+  struct box b = a->box;
+  if (!(a->kind == COMPUTE || is_port) || !narrow(&b, pass, p, patch, block))
+    return -1;
+  if (is_port)
+    return !tap(pass, p, b) ? -1 : a->kind == INJECT ? SOURCES : RECEIVERS;
   struct run run = pass->state->run;
   run.pass = pass->number, run.poll = 0;
+  run.array = p->array, run.phase = p - pass->tile->phase, run.block = a->stage->block;
+  a->stage->update(&run, b);
+  return a->stage->timer;
+}
+
+/* A phase that trails takes turns with the one before it, on slices of the block. */
+static void take_block(const struct pass *pass, const int patch[2], const int block[2], double *busy)
+{
+  const int *x = pass->tile->cuts[0].edge + block[0], *y = pass->tile->cuts[1].edge + block[1];
+  const struct phase *const end = pass->tile->phase + pass->tile->phases;
   double lap = now();
-  for (const struct phase *p = pass->tile->phase; p < pass->tile->phase + pass->tile->phases; p++) {
-    const struct action *a = &p->action;
-    const int is_port = a->kind == INJECT || (a->kind == SAMPLE && pass->listening);
-    struct box b = a->box;
-    if (!(a->kind == COMPUTE || is_port) || !narrow(&b, pass, p, patch, block))
-      continue;
-    if (a->kind == COMPUTE) {
-      run.array = p->array, run.phase = p - pass->tile->phase, run.block = a->stage->block;
-      a->stage->update(&run, b);
-    } else if (!tap(pass, p, b)) {
-      continue;
-    }
-    const double t = now();
-    busy[a->kind == COMPUTE ? a->stage->timer : a->kind == INJECT ? SOURCES : RECEIVERS] += t - lap;
-    lap = t;
+  for (const struct phase *p = pass->tile->phase, *next; p < end; p = next) {
+    next = p + 1 + (p + 1 < end && p[1].trails);
+    const int planes = next > p + 1 ? PLANES_A_SLICE : x[1] - x[0];
+    for (int from = x[0]; from < x[1]; from += planes)
+      for (const struct phase *q = p; q < next; q++) {
+        const int timer = take_phase(pass, q, patch, (struct box){{from, y[0]}, {lesser(from + planes, x[1]), y[1]}});
+        if (timer < 0)
+          continue;
+        const double t = now();
+        busy[timer] += t - lap, lap = t;
+      }
   }
 }
 
