@@ -232,6 +232,7 @@ class Precision(Part):
     images: dict[str, float | None] = Field({}, description="Of the image, or of each gradient")
     shots: int = Field(1, description="Those that ran in both precisions")
     shape: list[int] = Field(description="The part of the model in which they ran")
+    strong_fields: list[str] = Field([], description="Final wavefields that have not yet faded")
     stand_in: str = Field("", description="What took the place of an input, and why")
 
 
@@ -360,11 +361,12 @@ class Record(Part):
     def judged_norms(self) -> dict[str, float | None]:
         """Those that another run of the same simulation must give too.
 
-        In 16 bits a final wavefield may be mostly rounding, and so may what no wave has reached.
+        In 16 bits a faded wavefield may be mostly rounding, and so may what no wave has reached.
         """
         if not (precision := self.precision):
             return self.norms
         names = () if precision.stand_in else (*precision.traces, *precision.images)
+        names += tuple(precision.strong_fields)
         return {name: norm for name, norm in self.norms.items() if name in names}
 
     @property

@@ -93,7 +93,7 @@ def _misfit(distance: Series, noise: float) -> Series:
 def _misfit_with_tails(distance: Series, noise: float) -> Series:
     """A point that fits neither of two levels more likely strayed from the nearer."""
     beyond = np.maximum(abs(distance) / (_FAR_OUT * noise), 1)
-    return _misfit(distance, noise) + 2 * np.log(beyond)
+    return np.asarray(_misfit(distance, noise) + 2 * np.log(beyond))
 
 
 def _candidates(series: Series, noise: float) -> list[int]:

@@ -172,7 +172,10 @@ def _worst_field(new: Measurement, base: Measurement) -> tuple[str, float | None
 
     That is its L2 error, over the larger of its norm and a thousandth of the largest field's.
     """
-    if not (names := sorted(base.sketches.keys() & base.record.judged_norms.keys())):
+    names = sorted(base.sketches.keys() & base.record.judged_norms.keys())
+    if precision := base.record.precision:  # Its final wavefields are judged by their norms alone.
+        names = [name for name in names if name in precision.images]
+    if not names:
         return "", None
     differences = np.array([np.linalg.norm(new.sketches[n] - base.sketches[n]) for n in names])
     norms = np.array([base.record.norms[name] for name in names]) * _fading(base)

@@ -266,6 +266,7 @@ class Bench:
             *advice(plan, metrics, machine, samples),
             *roofline_advice(roofline),
         ]
+        strong = {"strong_fields": self._feed.still_strong(samples.field_norms[-1])}
         record = Record(
             status="invalid" if reason else "ok",
             reason=reason,
@@ -286,7 +287,7 @@ class Bench:
             inputs=self._files,
             gradient=samples.gradient,
             certificate=self.certified.certificate if self.certified else None,
-            precision=self.precision,
+            precision=self.precision and self.precision.model_copy(update=strong),
             calibration=self.calibration(),
             transfers=device.transfers(want_each_transfer),
             roofline=roofline,

@@ -38,6 +38,7 @@ CHECKS = ("all values finite", "a field is not zero", "no growth beyond the sour
 QUIET = 1e-3
 """A trace or a field under this share of the largest is judged by that share, not by itself."""
 _LOSSY = 0.01
+_STRONG = 0.01  # of the feed; a wave that has gone leaves about a tenth of this
 _UNITS_A_STEP = 16
 _FEWEST_STEPS = 16  # setting up, sources and receivers round too
 _COLUMNS_AT_ONCE = 4096
@@ -62,6 +63,10 @@ class Feed:
         if fed and self.norm and all(norm > ALLOWANCE * self.norm for _, norm in fed):
             return max(fed, key=lambda pair: pair[1])
         return None
+
+    def still_strong(self, norms: Mapping[str, float]) -> list[str]:
+        """The fed fields that are far above what the rounding of 16 bits leaves behind."""
+        return [name for name in self.fields if norms.get(name, 0.0) > _STRONG * self.norm]
 
     def share_left(self, norms: Mapping[str, float]) -> float:
         """How much of the feed is still in the grid."""

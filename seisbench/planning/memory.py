@@ -273,7 +273,8 @@ def budget_for(
 def _trace_bytes(simulation: Simulation, ranks: int) -> int:
     """A rank's share of the receivers' tables and traces."""
     equation, receivers, time = simulation.equation, simulation.receiver_count, simulation.time
-    gathers = int(time.is_resampled)
+    is_filtered = simulation.case.dtype == "mixed" and simulation.setting.is_physical
+    gathers = int(time.is_resampled or is_filtered)
     if simulation.case.task:
         # A shot's gather is held whole and in the ranks' parts, which are then sent and received.
         gathers += 2 if ranks == 1 else 4

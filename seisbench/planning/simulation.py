@@ -268,7 +268,8 @@ def _spacing(case: Case, ndim: int) -> tuple[float, ...]:
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
     """The setting with zeros for its layer and its time step, until those are chosen."""
     same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "nbl", "f0", "dt"}
-    given = {name: getattr(case, name) for name in same} | {"dtype": case.real}
+    given = {name: getattr(case, name) for name in same}
+    given["dtype"] = case.real
     f0 = (case.f0 or DEFAULT_F0) / 1e3
     return Setting(shape, spacing, nbl=0, f0=f0, dt=0.0, layer_speed=0.0, **given)
 

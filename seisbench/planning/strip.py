@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.earth.acquisition import are_inside, extent_of
+from seisbench.earth.acquisition import are_inside
 from seisbench.earth.damping import Indices
 from seisbench.earth.geometry import FixedSpread
 from seisbench.earth.model import Array, Box, Model
@@ -115,7 +115,8 @@ def _shots_along(plan: Plan, box: Box, central: int, count: int) -> list[int]:
 def _moved(plan: Plan, box: Box, shot: int, central: int) -> StripShot:
     """A shot beside the box is moved onto the line of the central one."""
     spacing, sources = np.array(plan.setting.spacing), plan.geometry.sources
-    corner, extent = [span.start for span in box] * spacing, extent_of([*map(len, box)], spacing)
+    corner = spacing * [span.start for span in box]
+    extent = spacing * [len(span) - 1 for span in box]
     is_beside = (sources[shot] < corner) | (sources[shot] > corner + extent)
     source = (np.where(is_beside, sources[central], sources[shot]) - corner).clip(0, extent)
     receivers = _turned_into(extent, source, plan.geometry.receivers(shot) - sources[shot] + source)

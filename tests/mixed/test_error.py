@@ -84,6 +84,7 @@ def test_only_norms_that_are_not_mostly_rounding_can_move():
 @pytest.mark.slow
 def test_a_2d_run_has_its_own_error_and_is_invalid_beyond_the_limit():
     mixed, wide = in_both(simulate, SMALL)
+    assert [*run(SMALL.replace(steps=1500)).judged_norms] == ["rec"]  # The waves have left.
     assert mixed.record.status == "ok" and wide.record.precision is None
     error = l2(mixed.traces["rec"], wide.traces["rec"])
     assert mixed.record.precision.traces == {"rec": pytest.approx(error, rel=1e-3)}
@@ -100,6 +101,7 @@ def test_points_round_the_source_stand_in_for_receivers_that_hear_nothing():
     for receivers in ("none", "far.npy"):
         found = run(SMALL.replace(receivers=receivers, steps=40))
         assert found.status == "ok" and 0 < found.precision.error < 0.01
+        assert [*found.judged_norms] == ["u"]
         assert "points round the source" in found.precision.stand_in
         assert any("mostly rounding" in each for each in found.warnings) == (receivers != "none")
 

@@ -102,7 +102,7 @@ class TunedWorkload(Workload):
         return self.timing(timers, device_watts=draw.watts)
 
     def outputs(self) -> dict[str, SpreadField]:
-        equation, fields = self.plan.equation, {}
+        equation, fields = self.plan.equation, dict[str, SpreadField]()
         for role in OUTPUT_ROLES[self.plan.case.operator]:
             held = self.propagator.fields(_ARRAYS[role])
             fields |= {equation.label(role, n): held[n] for n in equation.fields() if n in held}
