@@ -38,6 +38,6 @@ def test_increments_give_the_answer_of_two_levels(monkeypatch, problem, keys, is
         assert not any("_add" in stage.name for stage in graph.loops["forward"].stages)
     monkeypatch.setattr("seisbench.workloads.solver.propagator.graph_for", lambda _plan: graph)
     found = solve(plan, World())
-    for new, old in zip(found, expected, strict=True):
+    for new, old in ((found.traces, expected.traces), (found.fields, expected.fields)):
         for name, values in old.items():
             assert np.abs(new[name] - values).max() <= 1e-10 * np.abs(values).max(), name

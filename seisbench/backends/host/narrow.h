@@ -7,10 +7,8 @@ typedef VECTOR_OF_(float, 4) floats_4;
 typedef VECTOR_OF_(float, 8) floats_8;
 typedef VECTOR_OF_(float, 16) floats_16;
 #define COPY_OF(type, n, p) ({ VECTOR_OF_(type, n) c_; memcpy(&c_, p, sizeof c_); c_; })
-#define IN_HALVES(n, half) union { floats_##n whole; floats_##half part[2]; }
-#define JOIN(n, half, p) ((IN_HALVES(n, half)){.part = {WAVES_##half(p), WAVES_##half((p) + half)}}).whole
-#define SET_HALVES(n, half, p, v) do { const IN_HALVES(n, half) u##n##_ = {v}; \
-  SET_WAVES_##half(p, u##n##_.part[0]); SET_WAVES_##half((p) + half, u##n##_.part[1]); } while (0)
+typedef union { floats_4 half[2]; floats_8 whole; } halves_8;
+typedef union { floats_8 half[2]; floats_16 whole; } halves_16;
 #define ANY_MEDIA(n, p) __builtin_convertvector(COPY_OF(short, n, p), floats_##n)
 
 #if defined(__F16C__)
@@ -35,8 +33,9 @@ typedef VECTOR_OF_(float, 16) floats_16;
 #define SET_WAVES_4(p, v) do { const floats_4 f_ = v; for (int l_ = 0; l_ < 4; l_++) set_wave((p) + l_, f_[l_]); } while (0)
 #define MEDIA_4(p) ANY_MEDIA(4, p)
 #endif
-#define WAVES_8(p) JOIN(8, 4, p)
-#define SET_WAVES_8(p, v) SET_HALVES(8, 4, p, v)
+#define WAVES_8(p) ((halves_8){{WAVES_4(p), WAVES_4((p) + 4)}}).whole
+#define SET_WAVES_8(p, v) do { const halves_8 h8_ = {.whole = v}; \
+  SET_WAVES_4(p, h8_.half[0]); SET_WAVES_4((p) + 4, h8_.half[1]); } while (0)
 #endif
 
 #if defined(__AVX2__) && defined(__F16C__)
@@ -50,8 +49,9 @@ typedef VECTOR_OF_(float, 16) floats_16;
 #define SET_WAVES_16(p, v) _mm256_storeu_si256((void *)(p), _mm512_cvtps_ph(v, 0))
 #define MEDIA_16(p) (floats_16)_mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const void *)(p))))
 #else
-#define WAVES_16(p) JOIN(16, 8, p)
-#define SET_WAVES_16(p, v) SET_HALVES(16, 8, p, v)
+#define WAVES_16(p) ((halves_16){{WAVES_8(p), WAVES_8((p) + 8)}}).whole
+#define SET_WAVES_16(p, v) do { const halves_16 h16_ = {.whole = v}; \
+  SET_WAVES_8(p, h16_.half[0]); SET_WAVES_8((p) + 8, h16_.half[1]); } while (0)
 #define MEDIA_16(p) ANY_MEDIA(16, p)
 #endif
 #endif
