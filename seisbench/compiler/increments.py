@@ -123,7 +123,7 @@ class _Rewriter:
         expressions, held = stage.expressions, {a for each in meanings.values() for _, a in each}
         for number in expressions.needed(stage.roots):
             node = expressions[number]
-            if node.array in meanings or node.array in held:
+            if node.array and (node.array in meanings or node.array in held):
                 parts = meanings.get(node.array, [(1.0, node.array)])
                 terms = [(weight, expressions.load(a, node.offset)) for weight, a in parts]
                 self._new[number] = self._sum(terms)

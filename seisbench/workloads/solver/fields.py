@@ -106,7 +106,7 @@ class SpreadField:
         if self.scale == 1 and stored.dtype == self.dtype:
             return stored
         with np.errstate(all="ignore"):  # the verdict tells of a value that is not finite
-            return np.multiply(stored, self.scale, dtype=float).astype(self.dtype)
+            return np.asarray(np.multiply(stored, self.scale, dtype=float), self.dtype)
 
 
 def sum_of_squares(values: NDArray[Any]) -> float:
