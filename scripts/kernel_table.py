@@ -7,12 +7,11 @@ exit status is 1 if a forward kernel spills, or moves over 1.5 times what it mus
 """
 
 import math
+import pickle
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import click
 
@@ -37,6 +36,15 @@ OCLGRIND = ("oclgrind", "--local-mem-size", str(USUAL_ROOM.shared_bytes))
 
 _LAYER = 2
 _MARCHES = (8, 12)
+# `seisbench run` would take further steps, to measure the error of mixed precision.
+_SOLVE = """
+import pickle, sys
+from seisbench.machine.world import World
+from seisbench.planning.plan import plan_case
+from seisbench.workloads.build import solve
+
+solve(plan_case(pickle.loads(bytes.fromhex(sys.argv[1]))), World())
+"""
 
 
 class Clang:
@@ -109,18 +117,13 @@ def _bytes_moved(
         nbl=_LAYER,
         space_order=8,
         steps=1,
-        repeats=1,
-        warmup=False,
-        certify=False,
         autotune="off",
         device="emulated",
         backend="opencl",
         schedule={**blocks, "split": int(split)},
     )
-    with tempfile.TemporaryDirectory() as folder:
-        run = [sys.executable, "-m", "seisbench", "run", "-o", str(Path(folder, "run.h5"))]
-        words = [*OCLGRIND, "--inst-counts", *run, *case.to_arguments()]
-        done = subprocess.run(words, capture_output=True, text=True)
+    words = [*OCLGRIND, "--inst-counts", sys.executable, "-c", _SOLVE, pickle.dumps(case).hex()]
+    done = subprocess.run(words, capture_output=True, text=True)
     counts = re.findall(r"for kernel 'forward\w+':\n(.*?)\n\n", done.stdout, re.DOTALL)
     if not counts:
         raise click.ClickException(f"Oclgrind counted nothing: {done.stderr}")
