@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from devito import Eq, Operator
+from devito.types import Symbol
 
 from seisbench.backends.c_text import block, plus
 from seisbench.backends.protocol import Code
@@ -123,7 +124,8 @@ class _Part:
 def _ordered_equations(lowered: Lowered, stage: Stage, statement: Statement) -> list[Any]:
     """A statement's equations, in which each that reads an old value precedes its update.
 
-    Devito assigns them one after another, while a statement's values are all new at once.
+    Devito assigns them one after another, while a statement's values are all new at once. Where
+    no such order exists, all the values go through scalars.
     """
     reads = {
         array: {load.array for load in stage.expressions.loads([root])}
@@ -134,7 +136,5 @@ def _ordered_equations(lowered: Lowered, stage: Stage, statement: Statement) -> 
     try:
         return [Eq(function(a), formulas[a]) for a in TopologicalSorter(readers).static_order()]
     except CycleError:
-        raise InputError(
-            "Devito's loops cannot update two wavefields from each other at once",
-            "split the update, or use the default --opt",
-        ) from None
+        new = {a: Symbol(name=f"new_{a}", dtype=function(a).dtype) for a in reads}
+        return [*(Eq(new[a], formulas[a]) for a in new), *(Eq(function(a), new[a]) for a in new)]
