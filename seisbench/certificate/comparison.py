@@ -20,6 +20,7 @@ from seisbench.earth.model import Array, Box
 from seisbench.runtime.domain import grown, overlap
 
 _UNDERFLOW = 1e-25  # kernels flush what is far below this to zero
+_A_FEW_UNITS = 2.0**-7  # of float16
 _RECEIVERS_HEARD_FIRST = 4096
 _ROLES = {
     ArrayRole.PERTURBED: "the perturbed ",
@@ -103,6 +104,8 @@ class Comparison:
         errors = _errors(found, expected, storage.scale(slot.array))
         place = np.unravel_index(errors.argmax(), errors.shape)
         is_skipped = bool(stored[place] == self._seeds.in_box(slot, box)[place])
+        if storage.rounds(slot.array) and errors[place] < _A_FEW_UNITS:
+            is_skipped = False  # a slightly wrong value may well round to its seed
         point = tuple(span[index] for span, index in zip(box, place, strict=True))
         what = "was not updated" if is_skipped else _against(found[place], expected.value[place])
         name = _ROLES.get(slot.array.role, "") + slot.array.name

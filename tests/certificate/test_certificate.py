@@ -77,6 +77,23 @@ def test_noise_outside_a_plugins_domain_is_no_alarm(radicand, is_certified):
 
 
 @pytest.mark.slow
+def test_devitos_loops_update_two_wavefields_from_each_other_at_once():
+    Path("mine.py").write_text(
+        "from seisbench.physics import Tap, acoustic\n"
+        "class Mine(acoustic.Acoustic):\n"
+        "    def source(self):\n"
+        "        return [Tap('u')]\n"
+        "    def fields(self):\n"
+        "        return ['u', 'v']\n"
+        "    def step(self, s):\n"
+        "        u, v = s.field('u'), s.field('v')\n"
+        "        s.update({'u': 0.6 * u + 0.7 * v, 'v': 0.6 * v - 0.7 * u})\n"
+    )
+    record = seisbench.run(Case(problem="mine.py", **SMALL, opt="noop"))
+    assert record.certificate.error < record.certificate.tolerance
+
+
+@pytest.mark.slow
 def test_it_holds_no_second_copy_of_a_wavefield():
     case = Case(problem="acoustic", shape=(300, 260, 200), space_order=8, steps=2, autotune="off")
     prepared = prepare(case.replace(warmup=False), World())
