@@ -75,7 +75,7 @@ class Footprints(NamedTuple):
 
     def touches(self, box: Box) -> Any:
         """For each node of a box, how many of the points have a weight there."""
-        return self._total(np.ones(1), [1.0 * (along.size > 0) for along in self.axes], box)
+        return self._total(np.ones(1), [np.sign(along.size) for along in self.axes], box)
 
     def _total(self, amounts: Array, weights: list[Array], box: Box) -> Any:
         x, *others = map(_on_span, self.axes, weights, box)
