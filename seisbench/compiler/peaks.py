@@ -47,12 +47,17 @@ def _peaks_of(loop: TimeLoop, known: Sizes, scalars: Mapping[str, float], fed: S
     written = {array for stage in loop.stages for array in stage.written}
     read = {a for stage in loop.stages for a in stage.reads if a.role != ArrayRole.MEMO}
     state = sorted(written | {array for array in read if array.needs_exchange}, key=str)
-    if not state:
+    if not written:
         return {}
-    gains = _gains(loop, state, known, scalars)
-    gains /= abs(np.linalg.eigvals(gains)).max()
-    squares = most = np.array([*(fed.get(array, 0.0) for array in state), 1.0]) ** 2
+    gains, stores = _gains(loop, state, known, scalars)
+    growth = abs(np.linalg.eigvals(gains)).max()
+    gains /= growth
+    # An array that a step writes twice must also hold what it gets first, which may be far larger.
+    places, on_the_way = [state.index(a) for a, _ in stores], np.array([row for _, row in stores])
+    squares = np.array([*(fed.get(array, 0.0) for array in state), 1.0]) ** 2
+    most = squares.copy()
     for _ in range(_STEPS_TO_SETTLE):
+        np.maximum.at(most, places, on_the_way @ squares / growth)
         squares = gains @ squares
         most = np.maximum(most, squares)
     # An array that stays zero still needs a size, with which noise in it would swamp no other.
@@ -65,8 +70,12 @@ def _peaks_of(loop: TimeLoop, known: Sizes, scalars: Mapping[str, float], fed: S
 
 def _gains(
     loop: TimeLoop, state: list[GridArray], known: Sizes, scalars: Mapping[str, float]
-) -> Array:
-    """A step as a matrix on the squared sizes of the state, and on a 1 for what is fixed."""
+) -> tuple[Array, list[tuple[GridArray, Array]]]:
+    """A step as a matrix on the squared sizes of the state, and on a 1 for what is fixed.
+
+    Also gives such a row for each of its stores.
+    """
+    stores = []
     *units, one = np.eye(len(state) + 1)
     sizes = {array: _Size(size, 0 * one) for array, size in known.items()}
     sizes |= {array: _Size(0.0, unit) for array, unit in zip(state, units, strict=True)}
@@ -89,7 +98,8 @@ def _gains(
                 fixed, gains = sizes[array] = nodes[root]
                 if array.role != ArrayRole.KEPT:
                     sizes[array] = _Size(0.0, gains + fixed**2 * one)
-    return np.array([*(sizes[array].gains for array in state), one])
+                    stores.append((array, sizes[array].gains))
+    return np.array([*(sizes[array].gains for array in state), one]), stores
 
 
 def _applied(node: Node, a: _Size, b: _Size | None = None) -> _Size:

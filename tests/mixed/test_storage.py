@@ -11,12 +11,16 @@ from helpers import call_in, require
 
 from seisbench import Case, run_survey
 from seisbench.backends.c_text import typedefs
+from seisbench.compiler.arrays import ArrayRole, GridArray
+from seisbench.compiler.expressions import Expressions
+from seisbench.compiler.graph import StepGraph, TimeLoop, make_stage
+from seisbench.compiler.peaks import peaks
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.band_limited import coarsest_interval
 from seisbench.machine.toolchain import c_source
 from seisbench.machine.world import World, current_world
 from seisbench.planning.plan import plan_case
-from seisbench.workloads.build import solve
+from seisbench.workloads.build import NO_INPUTS, solve
 from seisbench.workloads.solver.scales import as_integers, dither
 from seisbench.workloads.workload import Inputs
 
@@ -29,7 +33,7 @@ def distance(found, expected):
     return np.linalg.norm(found.astype(float) - expected) / np.linalg.norm(expected.astype(float))
 
 
-def both(case, inputs=Inputs()):  # noqa: B008
+def both(case, inputs=NO_INPUTS):
     plans = (plan_case(case.replace(dtype=dtype)) for dtype in ("mixed", "float64"))
     return [solve(plan, World(), inputs) for plan in plans]
 
@@ -96,6 +100,16 @@ def test_rounding_does_not_make_an_elliptical_rock_unstable():
     case = case.replace(dtype="mixed", certify=False, shape=None)
     (gather,) = run_survey(case, model).traces["rec"]
     assert abs(gather[-500:]).max() < abs(gather).max()
+
+
+def test_an_array_that_a_step_writes_twice_has_room_for_the_larger_value():
+    expressions, (u, scratch) = Expressions(), (GridArray(ArrayRole.FORWARD, n) for n in "us")
+    stages = (
+        make_stage("", expressions, {scratch: expressions.product([expressions.load(a)], w)}, ())
+        for a, w in ((u, 1e3), (scratch, 1e-9))
+    )
+    graph = StepGraph({"forward": TimeLoop(tuple(stages))}, 2, "mixed", 1)
+    assert peaks(graph, {}, {}, {u: 2.0}) == pytest.approx({u: 2, scratch: 2e3})
 
 
 @pytest.mark.parametrize(("f0", "dt"), [(4, 0.7), (20, 2.0)])
