@@ -6,8 +6,9 @@
   const long name##_sx = run->slab[ARRAY_##name].sx, name##_sy = run->slab[ARRAY_##name].sy; \
   type *const name##_plane = (type *)run->array[ARRAY_##name] + (run->slab[ARRAY_##name].origin + (x) * name##_sx)
 #define PROFILE(name) ((const real *)run->array[name] + HALO + GHOSTS)
-/* A flag's value, if it has only one in all that the vector at hand can read. */
-#define STRATUM(name) PROFILE(name)[GREATER(z, -HALO - GHOSTS)]
+/* A flag's value, if it has only one in all that the vector at hand can read, and else a half.
+   In short rows and in planes that are left over, further forms would mostly cost time to compile. */
+#define STRATUM(name) (NZ < 64 || is_left_over ? (real)0.5 : PROFILE(name)[GREATER(z, -HALO - GHOSTS)])
 
 struct span { long lo, hi; };
 
