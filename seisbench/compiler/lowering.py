@@ -143,6 +143,8 @@ class Lowered:
         symbols, term = self.symbols, self._equation.illumination(self._tracer(ArrayRole.FORWARD))
         total = symbols.function(ILLUMINATION) + term
         values = {ILLUMINATION: symbols.node(total)}
+        if any(a.role == ArrayRole.MEMO for a, _ in symbols.expressions.loads(values.values())):
+            raise InputError("`illumination` cannot read a memo", "use the wavefields")
         host = next((s for s in step if isinstance(s, Stage) and s.region == WHOLE_GRID), None)
         if not host:
             return [make_stage("illumination", symbols.expressions, values, ()), *step]

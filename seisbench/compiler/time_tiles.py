@@ -4,7 +4,8 @@ A tile is the steps' stages and ports in their usual order, as phases. A block o
 the phases before the next block takes any. Each phase does so on the block moved back a little
 along x and y: by its lag. All that it reads has then been written, and all that it overwrites has
 been read, so the arrays are still updated in place. The steps need not be of one time loop, so a
-gradient's tiles run across its snapshots.
+gradient's tiles run across its snapshots. A phase that `trails` takes turns with the one before it,
+on slices of the block.
 """
 
 import itertools

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.errors import SeisbenchError
 from seisbench.machine.cores import Placement
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
@@ -96,11 +97,19 @@ def measure_precision(
     def with_shots(count: int) -> Precision:
         (strip, mixed), outcomes = job.from_root(lambda: planned(count)), []
         takes_part = world.broadcast(job.is_root) and world.rank < mixed.ranks
+        failure = None
         with job.those_with(takes_part) as ranks:
-            for each in (mixed, strip.plan) if takes_part else ():
-                outcomes.append(outcome_of(each, strip, ranks))
-                gc.collect()  # or its arrays would stay beside the next ones
-            return job.from_root(lambda: _compared(strip, *outcomes))
+            try:
+                for each in (mixed, strip.plan) if takes_part else ():
+                    outcomes.append(outcome_of(each, strip, ranks))
+                    gc.collect()  # or its arrays would stay beside the next ones
+            except SeisbenchError as error:
+                if ranks.size > 1:  # others may still wait for this rank, so only an abort is safe
+                    raise
+                failure = error
+        job.sleeping_barrier()
+        job.raise_first(failure)
+        return job.from_root(lambda: _compared(strip, *outcomes))
 
     precision = with_shots(1)
     # One shot's image has shadows that hold only rounding, and a stack fills them.

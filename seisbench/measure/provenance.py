@@ -6,6 +6,7 @@ import platform
 import socket
 import time
 from importlib import metadata
+from typing import Any
 
 import numpy as np
 import psutil
@@ -99,11 +100,11 @@ def _replay(envelopes: RoundEnvelopes, world: World) -> float:
         world.barrier()
         start = time.perf_counter()
         requests = [
-            comm.Irecv(_as_floats(buffer), each.peer, each.tag)
+            comm.Irecv(_as_values(buffer), each.peer, each.tag)
             for each, buffer in zip(envelopes.receives, incoming, strict=True)
         ]
         requests += [
-            comm.Isend(_as_floats(outgoing[: each.nbytes]), each.peer, each.tag)
+            comm.Isend(_as_values(outgoing[: each.nbytes]), each.peer, each.tag)
             for each in envelopes.sends
         ]
         mpi().Request.Waitall(requests)
@@ -112,6 +113,6 @@ def _replay(envelopes: RoundEnvelopes, world: World) -> float:
     return samples[int(np.max(world.allgather(samples), axis=0).argmin())]
 
 
-def _as_floats(buffer: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Before MPI 4, a message's count must fit in an int."""
-    return buffer.view(np.float32)
+def _as_values(buffer: NDArray[np.uint8]) -> NDArray[Any]:
+    """Before MPI 4, a message's count must fit in an int. One of 16-bit values may be odd."""
+    return buffer.view(np.uint16 if buffer.nbytes % 4 else np.float32)

@@ -402,7 +402,7 @@ class LinearisedEquation(WaveEquation):
     def illumination(self, s: Scheme) -> Expr:
         """What a step adds to the strength of the forward wave, by which RTM divides its image.
 
-        The weight gives it the size of the squared memos of a wave at f0. Those would not do
+        The weight gives it the size of the squared memos of a wave at f0. It may not read those
         themselves: as derivatives, they magnify the short waves that rounding makes.
         """
         rate = 2 * math.pi * s.f0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import call_in, require
+from helpers import call_in, require, run_json
 
 from seisbench import Case, run_survey
 from seisbench.backends.c_text import typedefs
@@ -145,3 +145,9 @@ def test_two_ranks_give_the_gradient_of_float64_in_moving_windows():
     gradient_in_windows("float64")
     mixed, wide = np.load("mixed.npz"), np.load("float64.npz")
     assert len(wide) == 2 and all(distance(mixed[name], wide[name]) < 0.02 for name in wide)
+
+
+@pytest.mark.slow
+def test_a_halo_may_have_an_odd_number_of_values():
+    (record,) = run_json("-P acoustic -d 41 41 -t 100 --dtype mixed -a off --topology 1 2", ranks=2)
+    assert record["status"] == "ok" and all(rank["messages_s"] for rank in record["ranks"])

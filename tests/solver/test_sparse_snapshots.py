@@ -8,7 +8,10 @@ from test_snapshots import SPARSE
 
 from seisbench.backends.opening import open_backend
 from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
+from seisbench.compiler.lowering import Lowered
+from seisbench.errors import InputError
 from seisbench.machine.world import World
+from seisbench.physics.acoustic import Acoustic
 from seisbench.planning.plan import plan_case
 from seisbench.runtime.phases import Phases
 from seisbench.workloads.build import build_workload
@@ -72,3 +75,12 @@ def test_the_illumination_is_summed_by_a_stage_of_the_forward_step(keys):
         assert np.any(expected)
         np.testing.assert_allclose(found, expected, 1e-10, 1e-200)
         assert len(graph.loops["record"].stages) == len(graph.loops["forward"].stages)
+
+
+def test_an_illumination_that_reads_a_memo_is_refused():
+    class Lit(Acoustic):
+        def illumination(self, s):
+            return s.memo("u_tt") ** 2
+
+    with pytest.raises(InputError, match="cannot read a memo"):
+        Lowered(Lit(plan_case(CASE.replace(task="rtm")).setting), "jacobian_adjoint")

@@ -9,7 +9,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.earth.damping import Indices
 from seisbench.machine.world import Groups, World
 from seisbench.measure.run import Bench
@@ -21,12 +20,17 @@ from seisbench.planning.windows import moved
 from seisbench.runtime.domain import overlap
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
-from seisbench.studies.survey.imaging import STACKED, fade, leave_residual, mute, shot_image
+from seisbench.studies.survey.imaging import (
+    fade,
+    leave_residual,
+    mute,
+    shot_image,
+    to_stack,
+)
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
 from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
 from seisbench.studies.survey.stack import Tile
-from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.traces import Shot, Traces
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload
 from seisbench.workloads.workload import Inputs, Timing
@@ -211,11 +215,7 @@ class Crew:
 
     def _add_to_stack(self, shot: int, firing: int, keeper: Keeper) -> None:
         """The group's ranks share out the tiles."""
-        plan, stack, fields = self._plan, self._journal.stack, self._workload.outputs()
-        if self._image:
-            image = SpreadField(self.propagator.domain, next(iter(fields.values())).array)
-            illumination = self.propagator.fields(ArrayRole.IMAGE)[ILLUMINATION.name]
-            fields = dict(zip(STACKED, (image, illumination), strict=True))
+        plan, stack, fields = self._plan, self._journal.stack, to_stack(self._workload)
         if self._moves_on(shot):  # if that was foreseen, nothing is left to write
             keeper.write_behind()
             keeper.wait()

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.case.values import mute_points
+from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.earth.model import Array, Box, Fields, window
 from seisbench.earth.water import water_column
 from seisbench.planning.plan import Plan
 from seisbench.planning.windows import Windows
 from seisbench.runtime.domain import Domain, blocks, grown, overlap
+from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.medium import Blend
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.traces import Shot
+from seisbench.workloads.solver.tuned import TunedWorkload
 
 ILLUMINATION_SUM = "illumination"
 STACKED = ("image", ILLUMINATION_SUM)
@@ -135,6 +138,16 @@ def shot_image(plan: Plan, domain: Domain) -> Blend:
     own = overlap(domain.box, domain.physical)
     # Round a window, the layer at the sides holds the model too.
     return Blend((*domain.box[:-1], own[-1]) if plan.windows.move else own, image)
+
+
+def to_stack(workload: TunedWorkload) -> Mapping[str, SpreadField]:
+    """What a shot adds to the sum: its gradients, or else its image and its illumination."""
+    fields, propagator = workload.outputs(), workload.propagator
+    if workload.plan.case.task != "rtm":
+        return fields
+    image = SpreadField(propagator.domain, next(iter(fields.values())).array)
+    light = propagator.fields(ArrayRole.IMAGE)[ILLUMINATION.name]
+    return dict(zip(STACKED, (image, light), strict=True))
 
 
 def fade(windows: Windows, shot: int, box: Box) -> Array:

@@ -4,18 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from seisbench.compiler.arrays import ILLUMINATION, ArrayRole
 from seisbench.earth.model import Fields
 from seisbench.measure.precision import Outcome, in_the_model
 from seisbench.planning.plan import Plan
 from seisbench.planning.strip import Strip, StripShot
 from seisbench.studies.survey.imaging import (
     ILLUMINATION_SUM,
-    STACKED,
     finished,
     leave_residual,
     mute,
     shot_image,
+    to_stack,
 )
 from seisbench.studies.survey.loading import Gather, ShotData, smoothed
 from seisbench.workloads.solver.propagator import Propagator
@@ -61,11 +60,7 @@ def shoot_task(
         for shot in _firings(plan, each):
             propagator.set_shot(shot)
             workload.execute(partial(_residual, propagator, shot, gather, first_recorded), image)
-            fields = workload.outputs()
-            if image:
-                light = propagator.fields(ArrayRole.IMAGE)[ILLUMINATION.name]
-                fields = dict(zip(STACKED, (next(iter(fields.values())), light), strict=True))
-            for name, values in in_the_model(fields).items():
+            for name, values in in_the_model(to_stack(workload)).items():
                 sums[name] = sums.get(name, 0.0) + values.astype(float)
     if world.is_root:
         whole = tuple(map(range, plan.model.shape))

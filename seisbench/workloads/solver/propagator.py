@@ -138,8 +138,11 @@ class Propagator:
             for array in self.graph.arrays_of(*WAVEFIELDS, ArrayRole.IMAGE):
                 self.memory.zero(self.loops.buffer(array))
             self.traces.clear_recorded()
+        self.traces.starts_at_rest = not initial
         if initial:
             self._start_from(initial)
+        elif self._initial_sizes:
+            self._initial_sizes, self.traces.has_changed = {}, True
 
     def take_steps(self, loop: str, steps: range, listening: bool = True, place: int = 0) -> Timers:
         """Go on from the present state, with one of the graph's time loops."""
@@ -266,7 +269,7 @@ class Propagator:
             sizes = [max(np.abs(values(array, slab)).max() for slab in own) for array in grids]
             largest = np.max(self.world.allgather(sizes), axis=0).tolist()
             self._initial_sizes = dict(zip(grids, largest, strict=True))
-            self.traces.has_changed, self.traces.steps_apart = True, 1.0
+            self.traces.has_changed = True
             self.choose_scales()
         for array, slab in itertools.product(grids, own):
             stored = values(array, slab) / self.scales[array]

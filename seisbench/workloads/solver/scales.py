@@ -54,17 +54,19 @@ class Scales:
         for _, fields in slabs():
             own = np.maximum(own, [np.float32(abs(fields[name]).max()) for name in arrays])
         largest = np.max(self._domain.world.allgather(own), axis=0).tolist()
+        flags = self._equation.flags if role == ArrayRole.COEFFICIENT else ()
         for name, size in zip(arrays, largest, strict=True):
             if not math.isfinite(size):
                 raise InputError(f"the array {name} is not finite in float32", "check the model")
             array = GridArray(role, name)
-            is_flag = role == ArrayRole.COEFFICIENT and name in self._equation.flags
             self._largest[array] = size
-            self._scales[array] = 1.0 if is_flag else _scale_of(size / _LARGEST_INTEGER)
+            self._scales[array] = 1.0 if name in flags else _scale_of(size / _LARGEST_INTEGER)
         for slab, fields in slabs():
             shifts = dither(slab)
             for name, buffer in arrays.items():
                 stored = as_integers(fields[name], self[GridArray(role, name)], shifts)
+                if name in flags and (stored != fields[name]).any():
+                    raise InputError(f"{name} is no small whole number", "take it out of `flags`")
                 buffer[self._domain.local(slab)] = stored
 
     def choose(self, amounts: Mapping[Port, float], initial: Mapping[GridArray, float]) -> None:

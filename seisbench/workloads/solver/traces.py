@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
-from seisbench.earth.band_limited import coarsest_interval
+from seisbench.earth.band_limited import TimeMap, coarsest_interval
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Model
 from seisbench.physics.registry import BUILT_IN
@@ -64,9 +64,10 @@ class Traces:
         """Whether the tables are new since the scales were chosen."""
         self._heard = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
         self.firing = plan.firings[0]
-        self._time_map = cache(plan.time.to_traces)
-        self.steps_apart = 1.0
-        """Traces keep the frequencies that samples can hold which lie so many steps apart."""
+        self._time_maps = cache(plan.time.to_traces)
+        self._steps_apart = 1.0
+        """The source has only frequencies that samples can hold which lie so many steps apart."""
+        self.starts_at_rest = True
 
     @property
     def recorded(self) -> list[str]:
@@ -85,7 +86,7 @@ class Traces:
         if "src" in self.fed:
             self.tables["src"][:] = shot.firing.table[:, self.numbers("src")]
             self._feed("src")
-            self.steps_apart = _steps_apart(self._plan, shot.wavelet)
+            self._steps_apart = _steps_apart(self._plan, shot.wavelet)
 
     def weigh(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
@@ -102,7 +103,7 @@ class Traces:
     def send_back(self, traces: Mapping[str, NDArray[Any]]) -> None:
         """Fill tables from this rank's traces, by the transpose of `own`."""
         for name, values in traces.items():
-            self._time_map(name, self.steps_apart).transposed().into(self.tables[name], values)
+            self._to_traces(name).transposed().into(self.tables[name], values)
             self._feed(name)
 
     def clear_recorded(self) -> None:
@@ -120,7 +121,7 @@ class Traces:
         tables = dict(self.tables)
         if "srca" in self._heard and self._plan.case.source_array:
             tables["srca"] = self._heard_by_the_array()
-        return {n: self._time_map(n, self.steps_apart)(tables[n]) for n in self.recorded}
+        return {name: self._to_traces(name)(tables[name]) for name in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
         """Of the recorded traces, or of what was made of `own`."""
@@ -138,6 +139,9 @@ class Traces:
     def numbers(self, name: str) -> Indices:
         """Which source or receiver each column of a table belongs to."""
         return self._points[name].numbers
+
+    def _to_traces(self, name: str) -> TimeMap:
+        return self._time_maps(name, self._steps_apart if self.starts_at_rest else 1.0)
 
     def _feed(self, name: str) -> None:
         table = self.tables[name]
