@@ -31,6 +31,7 @@ from seisbench.machine.world import current_world
 from seisbench.measure.prepare import prepare
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import define_survey
+from seisbench.studies.survey import imaging
 from seisbench.studies.survey.imaging import STACKED, finished, mute_first_arrivals
 from seisbench.studies.survey.loading import smoothed
 from seisbench.workloads.reference.jit import DevitoJit
@@ -81,12 +82,10 @@ class Migration:
         forward += [
             Eq(s, u.forward - 2 * u + u.backward) for s, u in zip(saved, waves, strict=True)
         ]
+        forward += [Inc(self._light, sum(u * u for u in waves), implicit_dims=(seldom,))]
         backward = stencil(adjoints, False)
         backward += receivers.inject(field=[v.backward for v in adjoints], expr=receivers * scale)
-        backward += [
-            Inc(self._image, sum(s * v for s, v in zip(saved, adjoints, strict=True))),
-            Inc(self._light, sum(s * s for s in saved)),
-        ]
+        backward += [Inc(self._image, sum(s * v for s, v in zip(saved, adjoints, strict=True)))]
         options = {"subs": model.spacing_map, "opt": ("advanced", jit.target.options())}
         self._forward = Operator(forward, name="Forward", **options, **jit.target.keywords)
         self._backward = Operator(backward, name="Imaging", **options, **jit.target.keywords)
@@ -141,6 +140,7 @@ class Migration:
         plan = self._plan
         inner = tuple(slice(span.start, span.stop) for span in plan.setting.physical)
         image, light = (np.asarray(each.data)[inner] for each in (self._image, self._light))
+        light = light * (2 * np.pi * plan.setting.f0 * plan.dt) ** 4
         sums = dict(zip(STACKED, (image * (-2 / plan.dt**2), light), strict=True))
         whole, mean = tuple(map(range, plan.model.shape)), float(light.mean(dtype=float))
         return finished(plan, STACKED, lambda name, _box: sums[name], whole, mean)["image"]
@@ -176,6 +176,8 @@ def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
     world = current_world()
     prepared = prepare(Case.from_mapping(keys), world, define_survey)
     check(plan := prepared.plan)
+    if (folder / "unlit").exists():
+        imaging.WATER_LEVEL = 1e9
     jit = DevitoJit(plan, open_backend(plan, world, prepared.placement).device, world)
     start = dataclasses.replace(plan, model=smoothed(plan, plan.model, plan.case.smooth))
     with jit.session():

@@ -61,6 +61,8 @@ def seconds_a_shot(tallies: list[Any], ending: Any) -> dict[str, Any]:
 def main(keys: dict[str, Any], folder: Path, rounds: int) -> None:
     survey, case = survey_class(), case_of(keys)
     timed = survey._timed
+    if (folder / "unlit").exists():
+        import_module(survey.__module__.removesuffix("run") + "imaging").WATER_LEVEL = 1e9
 
     def in_turns(self: Any, *arguments: Any) -> Any:
         def say_and_wait(line: str) -> None:

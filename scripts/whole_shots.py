@@ -67,7 +67,7 @@ def save_echo(keys: dict[str, Any], folder: Path) -> None:
     geometry, f0 = survey.geometry, survey.case.f0 or DEFAULT_F0
     times = survey.time.sample_interval * np.arange(survey.time.samples)
     apex = max(0.75 * times[-1] - 1e3 / f0, 0)
-    echo = np.zeros((survey.shots, len(times), survey.receiver_count), survey.case.dtype)
+    echo = np.zeros((survey.shots, len(times), survey.receiver_count), survey.case.real)
     for shot, gather in enumerate(echo):
         offsets = np.linalg.norm(geometry.receivers(shot) - geometry.sources[shot], axis=1)
         delays = np.hypot(apex, offsets / WATER_VP)
@@ -90,10 +90,14 @@ def sides_of(
 
 def table(sides: Sequence[Side], ranks: int, rounds: int) -> Iterator[str]:
     """In seconds a shot, as medians over the rounds."""
+    # Commits differ in their illumination. A water level that drowns it leaves only a constant.
+    is_unlit = sides[0].keys["task"] == "rtm" and any(side.tree != CHECKOUT for side in sides)
     with ExitStack() as stack:
         folders = [stack.enter_context(TemporaryDirectory(prefix="seisbench-")) for _ in sides]
         for side, folder in zip(sides, folders, strict=True):
             save_echo(side.keys, Path(folder))  # it refuses a mistake before any side starts
+            if is_unlit:
+                Path(folder, "unlit").touch()
         processes = []
         for side, folder in zip(sides, folders, strict=True):
             words = [side.script, json.dumps(side.keys), folder, str(rounds)]
@@ -104,6 +108,8 @@ def table(sides: Sequence[Side], ranks: int, rounds: int) -> Iterator[str]:
             if reason := json.loads(verdict):
                 raise click.ClickException(f"{side.name} has no fair ratio: {reason}")
         fields = [dict(np.load(Path(folder, "fields.npz"))) for folder in folders]
+    for each in fields if is_unlit else ():
+        each["image"] = each["image"] / (np.linalg.norm(each["image"].astype(float)) or 1)
     yield _HEADING
     for side, own, its_fields in zip(sides, times, fields, strict=True):
         yield _row(side, own, times[0], _distance(its_fields, fields[0]))

@@ -126,7 +126,8 @@ def precision_fault(precision: Precision | None) -> str:
             if error is None or error > _MOSTLY_ROUNDING:
                 return (
                     f"in 16 bits, {name} is mostly rounding (its error is {error_percent(error)}); "
-                    "use --dtype float32, or a --tn in which echoes return"
+                    "use --dtype float32, or see that echoes return by --tn and that the model "
+                    "does not already fit the data"
                 )
             if error > limit:
                 return (

@@ -142,10 +142,11 @@ def _check_halo_mode(offer: Offer, case: Case) -> None:
 
 def _check_storage(offer: Offer, case: Case) -> None:
     if case.dtype == "mixed" and has_own_kernels(case) and not offer.stores_16_bits:
-        *names, last = (name for each in all_offers() if each.stores_16_bits for name in each.names)
+        able = (o for o in all_offers() if o.stores_16_bits and device_for(case) in o.devices)
+        names = " or ".join(name for each in able for name in each.names)
         raise UnsupportedError(
             f"the {case.backend or offer.names[0]} back end has no 16-bit storage",
-            f"use --dtype float32, or --backend {', '.join(names)} or {last}",
+            f"use --dtype float32, or --backend {names}",
         )
 
 

@@ -132,6 +132,7 @@ def _strip(plan: Plan, box: Box, shots: list[StripShot]) -> Strip:
     shape, corners = tuple(map(len, box)), np.array([[span.start for span in box]])
     windows, first = Windows(plan.model.shape, shape, corners, plan.setting.nbl), shots[0]
     lone = FixedSpread(first.source[None], Scattered(first.receivers))
+    recomputes = plan.checkpointing and plan.checkpointing.checkpoints
     part = dataclasses.replace(
         plan.changed(
             **dict.fromkeys(_NO_SAY_IN_THE_ERROR),
@@ -140,7 +141,8 @@ def _strip(plan: Plan, box: Box, shots: list[StripShot]) -> Strip:
             source=first.source.tolist(),
             receivers=len(first.receivers),
             topology=plan.topology if shape == plan.windows.shape else _topology(plan, shape),
-            snapshots="checkpoints" if plan.checkpointing else None,
+            # Steps that are taken again round differently, which adds to the error.
+            snapshots="checkpoints" if recomputes else None,
             certify=False,
         ),
         model=windows.view(0, plan.model),

@@ -21,7 +21,7 @@ def _check_compiling(case: Case) -> None:
     if case.opt not in (None, "advanced"):
         raise UnsupportedError(
             "--opt is for Devito's compiler, which the vector back end does not use",
-            "drop one of them, or use --backend devito",
+            "drop --opt" if case.dtype == "mixed" else "drop one of them, or use --backend devito",
         )
     for key in OFFER.choices:
         if re.search(rf"-D\s*{key.upper()}\b", case.cflags or ""):
