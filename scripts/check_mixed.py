@@ -17,10 +17,11 @@ import numpy as np
 import yaml
 
 import seisbench
+from seisbench.measure.precision import IMAGE_LIMIT, TRACE_LIMIT
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.plan import plan_case
 
-LIMITS = {"model": 0.01, "rtm": 0.02, "fwi": 0.02}
+LIMITS = {"model": TRACE_LIMIT, "rtm": IMAGE_LIMIT, "fwi": IMAGE_LIMIT}
 UNCHECKED = {"shots": 1, "autotune": "off", "certify": False, "scheme": "physical"}
 
 

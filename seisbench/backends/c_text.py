@@ -1,7 +1,6 @@
 """Printing C and loading it: what the back ends that write it have in common."""
 
 import ctypes
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -94,9 +93,7 @@ def worth_naming(expressions: Expressions, values: Values) -> tuple[int, ...]:
     stored.
     """
     roots = list(values.values())
-    needed, uses = expressions.needed(roots), Counter([*roots, *roots])
-    for number in needed:
-        uses.update(expressions[number].operands)
+    needed, uses = expressions.needed(roots), expressions.uses([*roots, *roots])
     return tuple(n for n in needed if uses[n] > 1 and expressions[n].op not in ("number", "scalar"))
 
 

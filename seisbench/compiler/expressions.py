@@ -3,8 +3,8 @@
 import math
 import operator
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from functools import reduce
 from typing import NamedTuple
@@ -86,6 +86,11 @@ class Expressions:
 
         visit(roots)
         return list(found)
+
+    def uses(self, roots: Collection[int]) -> Counter[int]:
+        """How often each node is a root, or an operand of what the roots need."""
+        operands = (each for number in self.needed(roots) for each in self[number].operands)
+        return Counter([*roots, *operands])
 
     def loads(self, roots: Iterable[int]) -> list[Load]:
         nodes = (self[number] for number in self.needed(roots))

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray
+from seisbench.compiler.arrays import WHOLE_GRID, GridArray
 from seisbench.compiler.expressions import HERE, Expressions, Term
 from seisbench.compiler.graph import Item, Port, Stage, StepGraph, Swap, TimeLoop, make_stage
-from seisbench.compiler.transpose import is_leapfrog, transposed
+from seisbench.compiler.transpose import adjoint_of, is_leapfrog, transposed
 
 Meanings = Mapping[GridArray, Sequence[tuple[float, GridArray]]]
 """Each array that is no longer held, as a weighted sum of those that are."""
@@ -37,7 +37,7 @@ def transposed_for_increments(
     Unless it is a leapfrog again, its two levels would be nearly opposite. So the increments come
     first. The adjoint of an increment is then the wavefield, and that of u the small change.
     """
-    fields = [_adjoint(item.array) for item in step if isinstance(item, Swap)]
+    fields = [adjoint_of(item.array) for item in step if isinstance(item, Swap)]
     if not fields or is_leapfrog(step):
         return transposed(step, name, scratch)
     *updates, last = (item for item in _on_increments(step, name) if isinstance(item, Stage))
@@ -48,7 +48,7 @@ def transposed_for_increments(
         rewriter = _Rewriter(stage, {array: [(1.0, new)] for array, new in other.items()})
         values = {other.get(a, a): rewriter.node(root) for a, root in stage.update.values.items()}
         stages.append(rewriter.giving(values))
-    return [*stages, _adding(last.name, last.expressions, map(_adjoint, last.written))]
+    return [*stages, _adding(last.name, last.expressions, map(adjoint_of, last.written))]
 
 
 def with_additions_folded(graph: StepGraph) -> StepGraph:
@@ -197,7 +197,3 @@ def _folded(body: list[Item], adding: Stage) -> list[Item] | None:
         else:
             return None
     return [*body, *map(Swap, adding.written)]
-
-
-def _adjoint(array: GridArray) -> GridArray:
-    return replace(array, role=ArrayRole.ADJOINT)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.compiler.arrays import ArrayRole, GridArray
-from seisbench.compiler.expressions import Node
-from seisbench.compiler.graph import Stage, StepGraph, Swap, TimeLoop
+from seisbench.compiler.expressions import Expressions, Node
+from seisbench.compiler.graph import Stage, StepGraph, Swap, TimeLoop, Values
 from seisbench.earth.model import Array
 
 Sizes = Mapping[GridArray, float]
@@ -83,23 +83,35 @@ def _gains(
         if isinstance(item, Swap):
             now, before = item.array, item.array.earlier()
             sizes[now], sizes[before] = sizes[before], sizes[now]
-        for statement in item.statements if isinstance(item, Stage) else ():
-            assert isinstance(item, Stage)
-            nodes: dict[int, _Size] = {}
-            for number in item.expressions.needed(statement.values.values()):
-                node = item.expressions[number]
-                if node.operands:
-                    nodes[number] = _applied(node, *(nodes[each] for each in node.operands))
-                elif node.array:
-                    nodes[number] = sizes.get(node.array, _Size(0.0, 0 * one))
-                else:
-                    nodes[number] = _Size(abs(scalars.get(node.name, node.value)), 0 * one)
+        if not isinstance(item, Stage):
+            continue
+        for statement in item.statements:
+            nodes = _node_sizes(item.expressions, statement.values, sizes, scalars, 0 * one)
             for array, root in statement.values.items():
                 fixed, gains = sizes[array] = nodes[root]
                 if array.role != ArrayRole.KEPT:
                     sizes[array] = _Size(0.0, gains + fixed**2 * one)
                     stores.append((array, sizes[array].gains))
     return np.array([*(sizes[array].gains for array in state), one]), stores
+
+
+def _node_sizes(
+    expressions: Expressions,
+    values: Values,
+    sizes: Mapping[GridArray, _Size],
+    scalars: Mapping[str, float],
+    no_gains: Array,
+) -> dict[int, _Size]:
+    nodes: dict[int, _Size] = {}
+    for number in expressions.needed(values.values()):
+        node = expressions[number]
+        if node.operands:
+            nodes[number] = _applied(node, *(nodes[each] for each in node.operands))
+        elif node.array:
+            nodes[number] = sizes.get(node.array, _Size(0.0, no_gains))
+        else:
+            nodes[number] = _Size(abs(scalars.get(node.name, node.value)), no_gains)
+    return nodes
 
 
 def _applied(node: Node, a: _Size, b: _Size | None = None) -> _Size:

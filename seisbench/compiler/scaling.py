@@ -62,9 +62,8 @@ class _Scaler:
         self._stored = {_unit_of(array) for array in values}
         self._parts: dict[int, dict[Unit, list[Term]]] = {}
         """Each node as a sum, with its terms sorted by their units."""
-        needed, uses = expressions.needed(values.values()), Counter(values.values())
-        uses.update(operand for number in needed for operand in expressions[number].operands)
-        for number in needed:
+        uses = expressions.uses(values.values())
+        for number in expressions.needed(values.values()):
             self._parts[number] = self._parts_of(number)
             if uses[number] > 1:
                 unit, node = self.whole(number)

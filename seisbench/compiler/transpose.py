@@ -84,12 +84,12 @@ def _leapfrog(stage: Stage, name: str) -> Stage:
     pullback, load = _Pullback(stage), stage.expressions.load
     written = stage.update.values
     of_now = pullback.of({a: load(GridArray(ArrayRole.ADJOINT, a.name)) for a in written})
-    of_before = pullback.of({a: load(_adjoint(a)) for a in written})
+    of_before = pullback.of({a: load(adjoint_of(a)) for a in written})
     values = {}
     for earlier in written:
         now = GridArray(earlier.role, earlier.name)
         terms = [*of_now.get(now, []), *of_before.get(earlier, [])]
-        values[_adjoint(earlier)] = stage.expressions.weighted_sum(terms)
+        values[adjoint_of(earlier)] = stage.expressions.weighted_sum(terms)
     images = {a: terms for a, terms in of_now.items() if a.role == ArrayRole.PERTURBATION}
     values |= _added_to(stage.expressions, images)
     return make_stage(name, stage.expressions, values, pullback.keepable)
@@ -106,10 +106,10 @@ def _in_place(stage: Stage, names: Iterator[str]) -> list[Stage]:
     cuts = [(axis, span) for axis, span in enumerate(stage.region) if span != WHOLE_AXIS]
     inside = [expressions.load(window(*cut)) for cut in cuts if spreads]
     terms = pullback.of(
-        {a: expressions.product([expressions.load(_adjoint(a)), *inside]) for a in written}
+        {a: expressions.product([expressions.load(adjoint_of(a)), *inside]) for a in written}
     )
     gathered = _added_to(expressions, {a: t for a, t in terms.items() if a not in written})
-    replaced = {_adjoint(a): expressions.weighted_sum(terms.get(a, [])) for a in written}
+    replaced = {adjoint_of(a): expressions.weighted_sum(terms.get(a, [])) for a in written}
     replaced = {a: node for a, node in replaced.items() if node != expressions.load(a)}
 
     parts: list[tuple[Values, Region]] = [(gathered | replaced, stage.region)]
@@ -127,18 +127,20 @@ def _added_to(
     expressions: Expressions, terms: Mapping[GridArray, list[Term]]
 ) -> dict[GridArray, int]:
     return {
-        _adjoint(array): expressions.weighted_sum([(1.0, expressions.load(_adjoint(array))), *more])
+        adjoint_of(array): expressions.weighted_sum(
+            [(1.0, expressions.load(adjoint_of(array))), *more]
+        )
         for array, more in terms.items()
     }
 
 
-def _adjoint(array: GridArray) -> GridArray:
+def adjoint_of(array: GridArray) -> GridArray:
     role = ArrayRole.IMAGE if array.role == ArrayRole.PERTURBATION else ArrayRole.ADJOINT
     return replace(array, role=role)
 
 
 def _swap(swap: Swap) -> Swap:
-    return Swap(_adjoint(swap.array))
+    return Swap(adjoint_of(swap.array))
 
 
 class _Share(NamedTuple):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.exchanges import Message, Piece, Round, Side
 from seisbench.compiler.expressions import opposite
+from seisbench.compiler.time_tiles import width_of
 from seisbench.earth.model import Box
 from seisbench.errors import UnsupportedError
 from seisbench.machine.world import LARGEST_COUNT, mpi
@@ -125,7 +126,7 @@ def _parcel(
         strides = storage.layout.kernel_strides
         start = storage.origin + int(np.dot([span.start for span in box], strides))
         # An image among 16-bit arrays travels as one whose rows are twice as long.
-        width = domain.layout_of(piece.array).itemsize // domain.layout.itemsize
+        width = width_of(piece.array, domain.dtype)
         extent = (len(box[X]), len(box[Y]), width * len(box[Z]))
         steps = (width * strides[X], width * strides[Y])
         boxes.append(PackedBox(piece.array, extent, steps, width * start, values))

@@ -73,7 +73,7 @@ def test_the_illumination_is_summed_by_a_stage_of_the_forward_step(keys):
         rate = 2 * np.pi * plan.setting.f0
         expected *= (rate * plan.dt) ** 4 if plan.equation.second_order else rate**2
         assert np.any(expected)
-        np.testing.assert_allclose(found, expected, 1e-10, 1e-200)
+        np.testing.assert_allclose(found, expected, 1e-12, 1e-200)
         assert len(graph.loops["record"].stages) == len(graph.loops["forward"].stages)
 
 

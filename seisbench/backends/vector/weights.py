@@ -4,7 +4,6 @@ A derivative w₁(a − b) + w₂(c − d) is w₁((a − b) + r(c − d)). The 
 of its own, and w₁ moves outwards, through products and kept values, until it joins another weight.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -40,9 +39,7 @@ class _Folder:
         self, expressions: Expressions, values: Values, scales: Mapping[GridArray, float]
     ) -> None:
         self._expressions, self._scales = expressions, scales
-        self._uses = Counter(values.values())
-        for number in expressions.needed(values.values()):
-            self._uses.update(expressions[number].operands)
+        self._uses = expressions.uses(values.values())
         self._whole: dict[int, int] = {}
 
     def whole(self, number: int) -> int:
