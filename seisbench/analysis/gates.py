@@ -1,4 +1,4 @@
-"""What `--fail-below` makes of a comparison or of histories.
+"""The exit status of a comparison or of histories, above all under `--fail-below`.
 
 A gate passes only if every case still runs, gives its old answer and is fast enough.
 """
@@ -19,6 +19,14 @@ from seisbench.text import counted, printable
 class Failure(NamedTuple):
     why: str
     exit_status: int
+
+
+def failure_without_a_gate(comparison: Comparison) -> Failure | None:
+    """A comparison must not succeed if wrong answers have left it nothing to judge."""
+    uncounted = (*comparison.uncounted_base, *comparison.uncounted_new)
+    if comparison.pairs or all(record.status != "invalid" for record in uncounted):
+        return None
+    return Failure("wrong answer: a run is invalid, and no others match", EXIT_WRONG_ANSWER)
 
 
 def comparison_failure(comparison: Comparison, least: float) -> Failure | None:

@@ -63,7 +63,7 @@ def command(
     It ends with one ratio over all the cases.
     """
     from seisbench.analysis.compare import Rule, compare_as_asked
-    from seisbench.analysis.gates import comparison_failure
+    from seisbench.analysis.gates import comparison_failure, failure_without_a_gate
     from seisbench.analysis.overall import read_weights
     from seisbench.report.compare_table import comparison_blocks, comparison_json
     from seisbench.results.finding import deeper_hint, joined
@@ -89,5 +89,5 @@ def command(
     else:
         reading.print_judged(comparison_blocks(comparison), as_markdown)
     if not fail_below:
-        return 0
+        return reading.exit_status(failure_without_a_gate(comparison), as_markdown)
     return reading.exit_status(comparison_failure(comparison, fail_below), as_markdown)

@@ -82,8 +82,11 @@ def in_the_model(fields: Mapping[str, SpreadField]) -> Fields:
 
 def measure_precision(
     plan: Plan, world: World, job: World, placement: Placement, shoot: Shoot
-) -> Precision:
-    """Collective over the job. Only ranks of its first group work, and the others sleep."""
+) -> Precision | None:
+    """Collective over the job. Only ranks of its first group work, and the others sleep.
+
+    None if the shot gave only zeros, and so has no error to measure.
+    """
 
     def planned(shots: int) -> tuple[Strip, Plan]:
         strip = strip_of(plan, shots)
@@ -94,7 +97,7 @@ def measure_precision(
             assert isinstance(own, TunedWorkload)
             return shoot(own, strip)
 
-    def with_shots(count: int) -> Precision:
+    def with_shots(count: int) -> Precision | None:
         (strip, mixed), outcomes = job.from_root(lambda: planned(count)), []
         takes_part = world.broadcast(job.is_root) and world.rank < mixed.ranks
         failure = None
@@ -111,7 +114,8 @@ def measure_precision(
         job.raise_first(failure)
         return job.from_root(lambda: _compared(strip, *outcomes))
 
-    precision = with_shots(1)
+    if not (precision := with_shots(1)):
+        return None
     # One shot's image has shadows that hold only rounding, and a stack fills them.
     is_noisy = any((error or 0) > IMAGE_LIMIT for error in precision.images.values())
     return with_shots(_MOST_SHOTS) if is_noisy and plan.shots > 1 else precision
@@ -138,7 +142,9 @@ def precision_fault(precision: Precision | None) -> str:
 
 
 def precision_advice(precision: Precision | None) -> Iterator[str]:
-    if precision and precision.stand_in:
+    if not precision:
+        yield "the error of 16-bit storage was not measured, as no trace moved; run for longer"
+    elif precision.stand_in:
         yield (
             f"the error of 16-bit storage was measured with {precision.stand_in}; whatever the "
             "run's own receivers heard may be mostly rounding"
@@ -161,10 +167,13 @@ def relative_errors(found: Fields, expected: Fields) -> dict[str, float]:
     return errors
 
 
-def _compared(strip: Strip, mixed: Outcome, wide: Outcome) -> Precision:
+def _compared(strip: Strip, mixed: Outcome, wide: Outcome) -> Precision | None:
     def stored(errors: Iterable[tuple[str, float]]) -> dict[str, float | None]:
         return {name: error if math.isfinite(error) else None for name, error in errors}
 
+    answers = (each for outcome in (mixed, wide) for each in (outcome.traces, outcome.images))
+    if not any(values.any() for each in answers for values in each.values()):
+        return None
     traces = relative_errors(mixed.traces, wide.traces)
     images = relative_errors(mixed.images, wide.images)
     worst = max([*traces.values(), *images.values()])

@@ -245,9 +245,11 @@ class Bench:
 
     def warnings(self) -> list[str]:
         """The warnings that need no timing."""
-        tile = shortened_tile(self._prepared.plan, self.workload.schedule)
+        plan = self._prepared.plan
+        tile = shortened_tile(plan, self.workload.schedule)
         own = [*self.workload.plan.warnings, *self.device.warnings, cache.trouble(), tile]
-        own += precision_advice(self.precision) if self._prepared.plan.receiver_count else ()
+        if plan.case.dtype == "mixed" and plan.receiver_count:
+            own += precision_advice(self.precision)
         return list(filter(None, [*own, beside_the_job(os.environ)]))
 
     def record(self, samples: Samples, want_each_transfer: bool = False) -> Record:

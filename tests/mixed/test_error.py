@@ -73,6 +73,14 @@ def test_compare_gives_the_gain_beside_the_error_and_never_pools():
     assert "rec 0.40%" in cli(f"show both.h5 --details --id {runs[2].id}").stdout
 
 
+def test_compare_fails_if_the_only_mixed_run_is_invalid():
+    wrong = mixed_record(3.0, error=0.02, status="invalid", reason="over 1%")
+    stored("wrong.h5", record(2.0), wrong)
+    stored("right.h5", mixed_record(3.0))
+    assert "a run is invalid" in cli("compare wrong.h5 --by dtype", status=1).stderr
+    assert "not counted, invalid" in cli("compare wrong.h5 right.h5 --by dtype").stdout
+
+
 def test_only_norms_that_are_not_mostly_rounding_can_move():
     def moved(rec, u, stand_in=""):
         norms = ({"rec": 1.0, "u": 1.0}, {"rec": rec, "u": u})
@@ -104,6 +112,13 @@ def test_points_round_the_source_stand_in_for_receivers_that_hear_nothing():
         assert [*found.judged_norms] == ["u"]
         assert "points round the source" in found.precision.stand_in
         assert any("mostly rounding" in each for each in found.warnings) == (receivers != "none")
+
+
+@pytest.mark.slow
+def test_a_run_whose_traces_are_all_zero_claims_no_error():
+    found = run(SMALL.replace(steps=1))
+    assert found.status == "ok" and found.precision is None
+    assert any("was not measured" in each for each in found.warnings)
 
 
 @pytest.mark.slow
