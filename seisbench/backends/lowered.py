@@ -27,13 +27,15 @@ _GENERATORS = ("physics", "compiler", "backends", "runtime/c")
 
 def graph_for(plan: Plan) -> StepGraph:
     increments = plan.case.dtype == "mixed" and plan.equation.second_order
+    by_parts = plan.images_by_parts
 
     def build(equation: WaveEquation) -> StepGraph:
         from seisbench.compiler.lowering import Lowered
 
-        return Lowered(equation, plan.case.operator, increments=increments).graph
+        return Lowered(equation, plan.case.operator, increments=increments, by_parts=by_parts).graph
 
-    graph = through_devito(plan, "step graph" + " with increments" * increments, build)
+    what = "step graph" + " with increments" * increments + ", by parts" * by_parts
+    graph = through_devito(plan, what, build)
     graph = replace(graph, dtype=plan.case.dtype)
     return with_additions_folded(graph) if increments and not plan.offers[0].tiles_time else graph
 

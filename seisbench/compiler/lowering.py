@@ -35,6 +35,7 @@ class Lowered:
 
     Without `keeps_derivatives`, `s.keep` leaves them in place for another compiler to find.
     With `increments`, second-order wavefields are held as 16-bit storage needs them.
+    With `by_parts`, each memo holds the wavefield of which it would be the second difference.
     """
 
     def __init__(
@@ -44,10 +45,11 @@ class Lowered:
         keeps_derivatives: bool = True,
         halo: int = 0,
         increments: bool = False,
+        by_parts: bool = False,
     ) -> None:
         # Planning has refused the jacobian and the gradient unless the equation is linearised.
         self._equation = cast(LinearisedEquation, equation)
-        self._keeps_derivatives = keeps_derivatives
+        self._keeps_derivatives, self._by_parts = keeps_derivatives, by_parts
         self._transposed = transposed_for_increments if increments else transposed
         self._written: dict[str, Formulas] = {}
         """For each stage that the equation wrote, all that it keeps and updates."""
@@ -107,6 +109,11 @@ class Lowered:
         )
         if not remembering:
             return [*early, *self._stages(s, name), *late]
+        if self._by_parts:
+            field_of, names = self._equation.second_differences, self._equation.memos()
+            waves = {GridArray(ArrayRole.MEMO, memo): s.field(field_of[memo]) for memo in names}
+            first = next(n for n, update in enumerate(s.updates) if update.region == WHOLE_GRID)
+            return [*early, *self._stages(s, name, besides={first: waves}), *late]
         on_memos = [tap for tap in taps if tap.field not in fields]
         late += self._ports("src", ArrayRole.MEMO, "source", on_memos)
         return [*early, *self._stages(s, name, besides=dict(enumerate(memos))), *late]

@@ -26,6 +26,9 @@ _LOST_ENERGY = 1e-6
 _REFINING_RADIUS = 13
 _KAISER_BETA = 10.0  # ripples of 1e-5
 _DEGREE = 5
+_DIFFERENCE_RADIUS = 6  # in coarsest intervals: about a period of the wavelet
+_MOST_SAMPLES_ASIDE = 256  # the weights cost the cube of this
+_ROUNDING_POWER = 2.0**-22 / 12  # what one 16-bit store adds, as a share of a value's square
 _MOST_ROWS_A_BLOCK, _BLOCK_RADIUS = 32, 1024  # A block has fewer rows as its windows widen.
 # OpenBLAS starts no threads for so small a product. They would fight the other ranks for cores.
 _PRODUCTS_AT_ONCE = 2**18
@@ -75,7 +78,7 @@ class Banded:
 
     def into(self, result: NDArray[Any], traces: NDArray[Any]) -> None:
         """Overwrite `result`. A single trace goes to all of its columns."""
-        if traces.shape[1] != result.shape[1]:
+        if traces.shape[1] != result.shape[1] or np.may_share_memory(result, traces):
             result[:] = self(traces)
             return
         result[:] = 0
@@ -115,6 +118,32 @@ def coarsest_interval(wavelet: Array) -> float:
     above = energy[::-1].cumsum()[::-1]
     share_of_band = np.mean(above >= _LOST_ENERGY * above[0])
     return max(_CUTOFF / float(share_of_band), 1.0) if share_of_band else 1.0
+
+
+def second_difference(wavelet: Array, length: int) -> Banded:
+    """x⁺ − 2x + x⁻, for traces with the wavelet's spectrum and the rounding of `length` steps.
+
+    Each row is the least-squares estimate from the samples round it, so it passes little else.
+    A trace is zero before its first sample, and its last is not known.
+    """
+    radius = math.ceil(_DIFFERENCE_RADIUS * coarsest_interval(wavelet))
+    half = min(radius, _MOST_SAMPLES_ASIDE, (length - 2) // 2)
+    size, known, rows = 2 * half + 1, length - 1, _MOST_ROWS_A_BLOCK
+    power = abs(np.fft.rfft(wavelet, 2 * (len(wavelet) + size))) ** 2
+    correlation = np.fft.irfft(power / (power.max() or 1))
+    lags = np.subtract.outer(np.arange(size), np.arange(size))
+    wanted = correlation[lags + 1] - 2 * correlation[lags] + correlation[lags - 1]
+    noise = length * _ROUNDING_POWER * np.eye(size)
+    # The last window gives the rows from its middle on. Earlier rows repeat the middle one.
+    last = np.linalg.solve(correlation[lags] + noise, wanted[:, half:]).T
+    band = np.array([np.pad(last[0], (row, rows - 1 - row)) for row in range(rows)])
+    end = known - len(last)
+    blocks = [_Block(slice(end, known), slice(known - size, known), last)]
+    for row in range(0, end, rows):
+        stop, before = min(row + rows, end), max(half - row, 0)
+        weights = band[: stop - row, before : stop - row + 2 * half]
+        blocks.append(_Block(slice(row, stop), slice(row - half + before, stop + half), weights))
+    return Banded(blocks, length, length)
 
 
 def resampling(

@@ -69,8 +69,7 @@ def _source(plan: Plan) -> str:
 
 def _own_copy(measurement: Measurement) -> Measurement:
     """With copies of its fields, which the next repeat would overwrite."""
-    fields = measurement.fields.items()
-    copies = {name: dataclasses.replace(each, array=each.array.copy()) for name, each in fields}
+    copies = {name: each.copy() for name, each in measurement.fields.items()}
     return dataclasses.replace(measurement, fields=copies)
 
 

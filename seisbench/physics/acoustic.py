@@ -24,6 +24,8 @@ class Acoustic(SecondOrderEquation):
     time_orders = (2, 4)
     has_free_surface = True
     displaced_perturbation = True
+    # `scaled_laplacian` is u_tt but for terms in dt⁴, and enters only a correction.
+    second_differences: ClassVar[Mapping[str, str]] = {"u_tt": "u", "scaled_laplacian": "u"}
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
         "adjoint": {"u": "v"},
         "perturbed": {"u": "U"},

@@ -35,6 +35,8 @@ class SelfAdjointAcoustic(LinearisedEquation):
     least_space_order = 8
     has_free_surface = True
     default_model = "constant"
+    # The force is u_tt but for the loss, which is 1/Q of it, or 0.1% at 10 Hz.
+    second_differences: ClassVar[Mapping[str, str]] = {"force": "u"}
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
         "adjoint": {"u": "v"},
         "background": {"u": "u0"},

@@ -366,6 +366,10 @@ class WaveEquation(ABC):
         """1-D arrays that `step` reads, at these indices of the padded grid."""
         return {}
 
+    def shown(self, field: str, is_adjoint: bool = False) -> Mapping[str, float]:
+        """What results give in place of a wavefield, as the weights of those that it sums."""
+        return {field: 1.0}
+
     def label(self, role: Role, name: str) -> str:
         """What results call a wavefield, or a parameter's gradient."""
         prefix = {"perturbed": "d", "gradient": "grad_"}.get(role, "")
@@ -377,6 +381,13 @@ class LinearisedEquation(WaveEquation):
 
     The jacobian is `step` on perturbed wavefields plus `scatter`. The gradient is `adjoint_step`
     plus `correlate`, the transpose of `scatter`; and then `gradient`, the transpose of `perturb`.
+    """
+
+    second_differences: ClassVar[Mapping[str, str]] = {}
+    """If every memo is a wavefield's u⁺ − 2u + u⁻, outside the absorbing layer: that wavefield.
+
+    An RTM in mixed precision then stores the wavefields, and differentiates the residual. That
+    holds only if it is declared in or below the class that defines `step`.
     """
 
     @abstractmethod
@@ -407,7 +418,8 @@ class LinearisedEquation(WaveEquation):
         """
         rate = 2 * math.pi * s.f0
         weight = (rate * s.dt) ** 4 if self.second_order else rate**2
-        return weight * sum(s.field(name) ** 2 for name in self.illuminating_fields())
+        waves = (self.shown(name).items() for name in self.illuminating_fields())
+        return weight * sum(sum(share * s.field(n) for n, share in each) ** 2 for each in waves)
 
     def illuminating_fields(self) -> list[str]:
         return self.fed_fields()

@@ -4,6 +4,10 @@
     m v_tt + d v_t = √(1 + 2δ) Gh u + Gz v + q
 
 Gz is the second derivative along the symmetry axis n, and Gh = ∇² − Gz the rest of the Laplacian.
+
+Where ε is near δ, nothing pulls u − √(1 + 2δ) v back, so rounding u and v apart sets it drifting.
+The wavefields "u" and "w" therefore hold u and u − v, which is small, as is its rounding. In the
+transposed system u − v does drift, and they hold (u + v)/2 and v, so that the first is free of it.
 """
 
 import math
@@ -15,11 +19,17 @@ import numpy as np
 
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Fields
-from seisbench.physics.equation import Role
+from seisbench.physics.equation import Role, Tap
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.second_order import SecondOrderEquation
 from seisbench.physics.weights import second_order_bound, second_order_limit
+
+# The u and v of each system, as sums of what it holds.
+_DIRECT = {"u": {"u": 1.0}, "w": {"u": 1.0, "w": -1.0}}
+_TRANSPOSED = {"u": {"u": 2.0, "w": -1.0}, "w": {"w": 1.0}}
+_PRODUCT = {"u": 2, "w": -1}
+"""The weights that give the dot product of the two systems' (u, v), from what they hold."""
 
 
 class TTI(SecondOrderEquation):
@@ -33,9 +43,12 @@ class TTI(SecondOrderEquation):
         "theta": 0.7,
         "phi": 0.35,
     }
+    second_differences: ClassVar[Mapping[str, str]] = {"u_tt": "u", "w_tt": "w"}
     labels: ClassVar[Mapping[Role, Mapping[str, str]]] = {
-        "adjoint": {"u": "p", "v": "r"},
-        "background": {"u": "u0", "v": "v0"},
+        "forward": {"w": "v"},
+        "adjoint": {"u": "p", "w": "r"},
+        "background": {"u": "u0", "w": "v0"},
+        "perturbed": {"w": "dv"},
         "gradient": {"m": "dm"},
     }
 
@@ -51,7 +64,7 @@ class TTI(SecondOrderEquation):
         )
 
     def fields(self) -> list[str]:
-        return ["u", "v"]
+        return ["u", "w"]
 
     def reach(self) -> int:
         return super().reach() * (2 if self.setting.is_physical else 1)
@@ -96,24 +109,59 @@ class TTI(SecondOrderEquation):
     def adjoint_step(self, s: Scheme) -> None:
         (self._direct if self.setting.is_reciprocal else self._transposed)(s)
 
+    def source(self) -> list[Tap]:
+        fed = self._fed(self.setting.is_reciprocal)
+        return [*fed, *(Tap(f"{tap.field}_tt", "c") for tap in fed)]
+
+    def receivers(self) -> dict[str, list[Tap]]:
+        return {self.setting.scalar_trace: self._heard(self.setting.is_reciprocal)}
+
+    def adjoint_sources(self) -> dict[str, list[Tap]]:
+        return {self.setting.scalar_trace: self._fed(not self.setting.is_reciprocal)}
+
+    def adjoint_receiver(self) -> list[Tap]:
+        return self._heard(not self.setting.is_reciprocal)
+
+    def correlate(self, s: Scheme) -> dict[str, Expr]:
+        terms = (weight * s.field(n) * s.memo(f"{n}_tt") for n, weight in _PRODUCT.items())
+        return {"contrast": sum(terms)}
+
+    def shown(self, field: str, is_adjoint: bool = False) -> Mapping[str, float]:
+        weights = (_DIRECT if is_adjoint == self.setting.is_reciprocal else _TRANSPOSED)[field]
+        if is_adjoint and not self.uses_written_adjoint:
+            return {name: weight / _PRODUCT[name] for name, weight in weights.items()}
+        return weights
+
+    def illuminating_fields(self) -> list[str]:
+        return self.fields()
+
+    def _fed(self, transposed: bool) -> list[Tap]:
+        """These add the same to u and v."""
+        return [Tap("u", "c"), Tap("w", "c")] if transposed else [Tap("u", "c")]
+
+    def _heard(self, transposed: bool) -> list[Tap]:
+        """These read u + v."""
+        return [Tap("u", 2.0)] if transposed else [Tap("u", 2.0), Tap("w", -1.0)]
+
     def _direct(self, s: Scheme) -> None:
-        u, v = s.field("u"), s.field("v")
+        u, w = s.field("u"), s.field("w")
         anellipticity, coupling = s.coefficient("anellipticity"), s.coefficient("coupling")
-        axial_u, axial_v = self._along_axis(s, u, v)
+        axial_u, axial_v = self._along_axis(s, u, w)
         lateral = self.surface.laplacian(s, u) - axial_u
-        force = coupling * lateral + axial_v
-        self.advance(s, {"u": anellipticity * lateral + coupling * force, "v": force})
+        force, excess = coupling * lateral + axial_v, anellipticity * lateral
+        self.advance(s, {"u": excess + coupling * force, "w": excess + (coupling - 1) * force})
 
     def _transposed(self, s: Scheme) -> None:
-        u, v = s.field("u"), s.field("v")
         anellipticity, coupling = s.coefficient("anellipticity"), s.coefficient("coupling")
-        load = coupling * u + v
-        p, r = s.keep(anellipticity * u + coupling * load, load)
-        axial_p, axial_r = self._along_axis(s, p, r)
-        self.advance(s, {"u": self.surface.laplacian(s, p) - axial_p, "v": axial_r})
+        half_v = s.field("w") / 2
+        half_u = s.field("u") - half_v
+        load = coupling * half_u + half_v
+        p, r = s.keep(anellipticity * half_u + coupling * load, load)
+        axial_r, axial_gap = self._along_axis(s, r, p)
+        self.advance(s, {"u": self.surface.laplacian(s, p) + axial_gap, "w": 2 * axial_r})
 
-    def _along_axis(self, s: Scheme, *fields: Expr) -> list[Expr]:
-        """Gz of each field: a first derivative and its transpose, so that it is symmetric.
+    def _along_axis(self, s: Scheme, first: Expr, second: Expr) -> list[Expr]:
+        """Gz of `first`, and of `first − second`. A derivative and its transpose make it symmetric.
 
         Devito's example takes staggered ones of half the order. Those along two axes then lie at
         different points, so under a tilt its Gz is of second order.
@@ -126,5 +174,6 @@ class TTI(SecondOrderEquation):
         tilts = [s.coefficient(f"tilt{axis}") for axis in grid.axes[:-1]]
         squared = sum(tilt**2 for tilt in tilts)
         n, length = dict(enumerate([*tilts, 0.25 - squared])), 0.25 + squared
-        slopes = s.keep(*(cell / length**2 * sum(n[i] * slope(s, f, i) for i in n) for f in fields))
+        a, b = (cell / length**2 * sum(n[i] * slope(s, f, i) for i in n) for f in (first, second))
+        slopes = s.keep(a, a - b)
         return [sum(divergence(s, n[i] * each, i) for i in n) for each in slopes]

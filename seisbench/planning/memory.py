@@ -273,12 +273,11 @@ def budget_for(
 def _trace_bytes(simulation: Simulation, ranks: int) -> int:
     """A rank's share of the receivers' tables and traces."""
     equation, receivers, time = simulation.equation, simulation.receiver_count, simulation.time
-    is_filtered = simulation.case.dtype == "mixed" and simulation.setting.is_physical
-    gathers = int(time.is_resampled or is_filtered)
+    gathers = int(time.is_resampled or simulation.filters_traces)
     if simulation.case.task:
         # A shot's gather is held whole and in the ranks' parts, which are then sent and received.
         gathers += 2 if ranks == 1 else 4
-    shared = gather_bytes(equation, receivers, time.rows)
+    shared = (1 + simulation.images_by_parts) * gather_bytes(equation, receivers, time.rows)
     shared += gathers * gather_bytes(equation, receivers, time.samples)
     # The ports' tables are largest if all receivers lie between the nodes.
     taps = (tap for kind in equation.receivers().values() for tap in kind)

@@ -22,7 +22,7 @@ from seisbench.earth.source_array import SourceArray, read_source_array
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.io.input_file import absolute
 from seisbench.physics.equation import Setting, WaveEquation
-from seisbench.physics.registry import find_equation, own_rules
+from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.environment import for_its_grid
 from seisbench.planning.firing import Firing, check_firing, check_reciprocity, firings_of
@@ -35,7 +35,7 @@ from seisbench.planning.scheme import (
     with_layer,
     with_scheme,
 )
-from seisbench.planning.support import check_axes, check_supported
+from seisbench.planning.support import check_axes, check_supported, images_by_parts
 from seisbench.planning.time_axis import TimeAxis, time_axis
 from seisbench.planning.variants import variant_of
 
@@ -106,6 +106,19 @@ class Simulation:
     @property
     def dt(self) -> float:
         return self.setting.dt
+
+    @property
+    def filters_traces(self) -> bool:
+        """Above its wavelet's band, a linear equation's trace holds only what 16 bits have added.
+
+        A plug-in may not be linear, and Devito's scheme leaves the ends of a trace zero.
+        """
+        case = self.case
+        return case.dtype == "mixed" and case.problem in BUILT_IN and self.setting.is_physical
+
+    @property
+    def images_by_parts(self) -> bool:
+        return images_by_parts(self.case, self.equation)
 
     @property
     def points(self) -> int:

@@ -78,6 +78,17 @@ def why_no_cpml(equation: type[WaveEquation], time_order: int) -> str | None:
     return stater.why_no_cpml(time_order)
 
 
+def images_by_parts(case: Case, equation: WaveEquation) -> bool:
+    """Whether snapshots hold u in place of u_tt, and the residual takes the two derivatives.
+
+    In 16 bits, u_tt raises rounding's short, fast waves, which sparse snapshots then alias.
+    """
+    if (case.dtype, case.task) != ("mixed", "rtm") or not isinstance(equation, LinearisedEquation):
+        return False
+    has_all = equation.second_differences.keys() >= {*equation.memos()}
+    return has_all and not is_outdated(type(equation), "second_differences")
+
+
 def is_outdated(equation: type[WaveEquation], name: str, by: str = "step") -> bool:
     """A plug-in that rewrites its parent's method must itself say what that supports."""
     return not issubclass(_owner(equation, name), _owner(equation, by))

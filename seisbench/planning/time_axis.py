@@ -14,12 +14,13 @@ from seisbench.earth.model import Array
 from seisbench.earth.wavelet import SILENT, Wavelet
 from seisbench.errors import InputError
 from seisbench.physics.equation import Tap, WaveEquation
-from seisbench.planning.support import LARGEST_COUNTS
+from seisbench.planning.support import LARGEST_COUNTS, images_by_parts
 from seisbench.planning.variants import require_own_kernels
 
 _ARRAYS_FOR_A_WAVELET, _WEIGHTS_A_SAMPLE = 5, 90
 _SPARE_SAMPLES = 3  # with fewer, the end of a filtered trace is interpolated badly
 _RICKERS_LEAD = 0.228  # periods before time 0, where it passes `SILENT`
+_PERIODS_BEYOND = 1 / 8  # past the last sample, so that its derivatives can read ahead
 _MATTERS = 2e-3  # of the peak: twice what Devito cuts off its Ricker
 
 
@@ -123,6 +124,9 @@ def time_axis(
         axis = _with_interval(axis, case, case.sample_interval)
     if equation.setting.is_physical or axis.is_resampled:
         axis = _recorded_to_the_end(axis)
+    if images_by_parts(case, equation):
+        beyond = math.ceil(_PERIODS_BEYOND * 1e3 / (case.f0 or DEFAULT_F0) / step)
+        axis = dataclasses.replace(axis, steps=axis.steps + beyond)
     lead = _lead(axis, case, wavelet, equation.setting.is_physical)
     if axis.is_resampled:
         require_own_kernels(case, "record at their step", "drop --sample-interval")

@@ -115,6 +115,11 @@ def test_neon_and_sve_give_the_plain_loops_answer(problem, dtype, sve_bits):
         for array, values in zip(arrays, after, strict=True)
         if array.role == ArrayRole.FORWARD and array.before == plan.equation.second_order
     }
+    equation = plan.equation
+    newest = {
+        equation.label("forward", name): sum(w * newest[n] for n, w in equation.shown(name).items())
+        for name in newest
+    }
     assert newest.keys() == expected.keys()
     tolerance = 1e-5 if dtype == "float32" else 1e-12
     for name, values in expected.items():

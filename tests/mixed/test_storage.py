@@ -16,7 +16,7 @@ from seisbench.compiler.expressions import Expressions
 from seisbench.compiler.graph import StepGraph, TimeLoop, make_stage
 from seisbench.compiler.peaks import peaks
 from seisbench.earth.acquisition import ricker
-from seisbench.earth.band_limited import coarsest_interval
+from seisbench.earth.band_limited import coarsest_interval, second_difference
 from seisbench.machine.toolchain import c_source
 from seisbench.machine.world import World, current_world
 from seisbench.planning.plan import plan_case
@@ -102,6 +102,36 @@ def test_rounding_does_not_make_an_elliptical_rock_unstable():
     assert abs(gather[-500:]).max() < abs(gather).max()
 
 
+def sea_over_rock(speed, **fields):
+    """Water lies over a rock of this speed, and that over a faster one."""
+    depth = np.broadcast_to(np.arange(SMALL.shape[-1]), SMALL.shape)
+    vp = np.select([depth < 5, depth < 22], [1.5, speed], 2.5)
+    return {"vp": vp, **{name: value * (depth >= 5) for name, value in fields.items()}}
+
+
+@pytest.mark.slow
+def test_rounding_does_not_set_a_weakly_elliptical_rock_drifting():
+    model = sea_over_rock(1.6, epsilon=0.01, delta=0.01, theta=0.5)
+    case = SMALL.replace(problem="tti", task="model", shots=1, steps=1500, shape=None)
+    mixed, wide = (
+        run_survey(case.replace(dtype=dtype, certify=False), model).traces["rec"]
+        for dtype in ("mixed", "float64")
+    )
+    assert distance(mixed, wide) < 0.01
+
+
+@pytest.mark.slow
+def test_sparse_snapshots_do_not_alias_rounding_into_an_image():
+    """Under Devito's scheme the residual lies in the very table that it is sent back from."""
+    case = SMALL.replace(task="rtm", shots=1, steps=400, shape=None, smooth=60, snapshot_every=4)
+    mixed, wide = (
+        run_survey(case.replace(dtype=dtype, scheme="devito"), sea_over_rock(2.0))
+        for dtype in ("mixed", "float64")
+    )
+    assert mixed.record.status == "ok", mixed.record.reason
+    assert distance(mixed.fields["image"], wide.fields["image"]) < 0.02
+
+
 def test_an_array_that_a_step_writes_twice_has_room_for_the_larger_value():
     expressions, (u, scratch) = Expressions(), (GridArray(ArrayRole.FORWARD, n) for n in "us")
     stages = (
@@ -125,6 +155,18 @@ def test_the_filter_keeps_a_wave_to_the_last_sample_and_has_an_exact_transpose(f
     table, data = (np.random.default_rng(n).normal(size=(n, 2)) for n in (time.rows, time.samples))
     back = filtered.transposed()(data)
     assert np.sum(filtered(table) * data) == pytest.approx(np.sum(table * back), rel=1e-10)
+
+
+@pytest.mark.parametrize(("f0", "dt"), [(4, 0.7), (20, 2.0)])
+def test_the_second_difference_keeps_a_wave_up_to_an_eighth_of_a_period_from_the_end(f0, dt):
+    times = dt * np.arange(2000)
+    difference = second_difference(ricker(times - 500 / f0, f0), len(times))
+    waves = ricker(times[:, None] - times[-1] + np.linspace(0, 4e3 / f0, 30), f0)
+    expected = np.diff(waves, 2, axis=0)[: -round(1e3 / f0 / 8 / dt)]
+    errors = np.linalg.norm(difference(waves)[1 : len(expected) + 1] - expected, axis=0)
+    assert errors.max() < 0.02 * np.linalg.norm(expected[:, -1])
+    ringing = np.sin(2 * np.pi * 8e-3 * f0 * times)[:, None]
+    assert abs(difference(ringing)[700:1000]).max() < (2e-3 * np.pi * f0 * dt) ** 2
 
 
 def gradient_in_windows(dtype):

@@ -60,10 +60,11 @@ def views(plan: Plan, propagator: Propagator, shot: int) -> Mapping[str, Field]:
 
 
 def _wavefield_after(propagator: Propagator, steps: int) -> SpreadField:
-    fed = propagator.plan.equation.fed_fields()[0]
+    equation = propagator.plan.equation
+    fed = equation.fed_fields()[0]
     with propagator.memory.unaccounted():
         propagator.reset()
         propagator.take_steps("forward", range(steps))
-        field = propagator.fields(ArrayRole.FORWARD)[fed]
-        propagator.memory.download({fed: field.array})
-    return field
+        held = propagator.buffers(ArrayRole.FORWARD)
+        propagator.memory.download({name: held[name] for name in equation.shown(fed)})
+    return propagator.shown(ArrayRole.FORWARD)[fed]

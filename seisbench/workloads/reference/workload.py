@@ -206,7 +206,10 @@ class ReferenceGradient(ReferenceWorkload):
         equation = self.plan.equation
         self._forward = self.build("forward", save=True)
         given = self._forward.functions
-        self._history = {equation.label("background", f): given[f] for f in equation.fields()}
+        self._history = {
+            equation.label("background", name): given[equation.label("forward", name)]
+            for name in equation.fields()
+        }
         self.functions.update(self._history, rec=given["rec"])
         with self._phases("setup"):
             self.arrays.set_traces(given["src"], self.wavelet())
@@ -233,7 +236,7 @@ class ReferenceGradient(ReferenceWorkload):
 
     def forward_norms(self) -> dict[str, float]:
         last, equation = self.plan.time.samples - 1, self.plan.equation
-        histories = {name: self._forward.functions[name] for name in equation.fields()}
+        histories = {n: self._history[equation.label("background", n)] for n in equation.fields()}
         return {name: self.arrays.field(f, last, False).norm() for name, f in histories.items()}
 
     def output_functions(self) -> dict[str, Any]:

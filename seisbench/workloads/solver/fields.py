@@ -1,7 +1,7 @@
 """Wavefields and gradients that are spread over the ranks, and gathering them a slab at a time."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from seisbench.earth.model import Box, window
 from seisbench.earth.noise import noise
 from seisbench.machine.world import World
 from seisbench.results.layout import Field, runs_of_planes
-from seisbench.runtime.domain import Domain, overlap
+from seisbench.runtime.domain import Domain, overlap, slabs
 
 _SUMS_A_ROW = 8
 _PLACES_FOR_ROWS = 4096
@@ -26,7 +26,12 @@ class SpreadField:
     is_gradient: bool = False
     """A gradient also has values one point past the grid's far faces; see `gradient_box`."""
     scale: float = 1.0
-    """What the array's values lack, in mixed precision."""
+    """What the array's values lack: in mixed precision, or as a term of a sum."""
+    plus: "SpreadField | None" = None
+    """The further terms, if the field is a sum of several arrays."""
+
+    def copy(self) -> "SpreadField":
+        return replace(self, array=self.array.copy(), plus=self.plus and self.plus.copy())
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -34,8 +39,11 @@ class SpreadField:
         return np.promote_types(self.array.dtype, np.float32)
 
     def norm(self) -> float:
-        own = sum_of_squares(self.array[self.domain.layout.owned])
-        return self.scale * float(np.sqrt(sum(self.domain.world.allgather(own))))
+        if self.plus:
+            own = sum(sum_of_squares(self._values(slab)) for slab in slabs(self.domain.box))
+        else:
+            own = self.scale**2 * sum_of_squares(self.array[self.domain.layout.owned])
+        return float(np.sqrt(sum(self.domain.world.allgather(own))))
 
     def sketch(self) -> NDArray[np.float64]:
         """Sums of its values with random signs, which are the same however the ranks share it.
@@ -52,7 +60,7 @@ class SpreadField:
             rows = np.array([np.einsum("...z,sz->...s", plane, weights) for plane in planes])
             np.add.at(sketch, places, rows * row_signs)
         self.domain.world.add_up(sketch)
-        return self.scale * sketch
+        return self.scale * sketch + (self.plus.sketch() if self.plus else 0)
 
     def whole(self) -> NDArray[Any] | None:
         """The padded grid, on rank 0."""
@@ -103,10 +111,11 @@ class SpreadField:
 
     def _values(self, box: Box) -> NDArray[Any]:
         stored = self.array[self.domain.local(box)]
-        if self.scale == 1 and stored.dtype == self.dtype:
+        if self.scale == 1 and stored.dtype == self.dtype and not self.plus:
             return stored
         with np.errstate(all="ignore"):  # the verdict tells of a value that is not finite
-            return np.asarray(np.multiply(stored, self.scale, dtype=float), self.dtype)
+            values = np.multiply(stored, self.scale, dtype=float)
+            return np.asarray(values + self.plus._values(box) if self.plus else values, self.dtype)
 
 
 def sum_of_squares(values: NDArray[Any]) -> float:

@@ -189,6 +189,19 @@ class Propagator:
             if not (array.before or array.increment)
         }
 
+    def shown(self, role: ArrayRole) -> dict[str, SpreadField]:
+        """The wavefields of a role, as results give them."""
+        equation, held = self.plan.equation, self.fields(role)
+
+        def summed(name: str) -> SpreadField:
+            total = None
+            for term, weight in equation.shown(name, role == ArrayRole.ADJOINT).items():
+                total = replace(held[term], scale=weight * held[term].scale, plus=total)
+            assert total
+            return total
+
+        return {name: summed(name) for name in equation.fields() if name in held}
+
     def new_grid(self, like: GridArray) -> NDArray[Any]:
         storage = like.storage(self.plan.case.dtype)
         with self.team.threads():

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
-from seisbench.earth.band_limited import TimeMap, coarsest_interval
+from seisbench.earth.band_limited import Chain, TimeMap, coarsest_interval, second_difference
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Model
-from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
@@ -86,7 +85,8 @@ class Traces:
         if "src" in self.fed:
             self.tables["src"][:] = shot.firing.table[:, self.numbers("src")]
             self._feed("src")
-            self._steps_apart = _steps_apart(self._plan, shot.wavelet)
+            if self._plan.filters_traces:
+                self._steps_apart = coarsest_interval(shot.wavelet)
 
     def weigh(self, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Join the tables to the grid. A step's row of each is counted from `time.first`."""
@@ -103,7 +103,11 @@ class Traces:
     def send_back(self, traces: Mapping[str, NDArray[Any]]) -> None:
         """Fill tables from this rank's traces, by the transpose of `own`."""
         for name, values in traces.items():
-            self._to_traces(name).transposed().into(self.tables[name], values)
+            to_traces = self._to_traces(name)
+            if self._plan.images_by_parts:
+                difference = second_difference(self.firing.wavelet, self._plan.time.rows)
+                to_traces = Chain(difference, self._time_maps(name, 1.0))
+            to_traces.transposed().into(self.tables[name], values)
             self._feed(name)
 
     def clear_recorded(self) -> None:
@@ -154,16 +158,6 @@ class Traces:
         table, plan = self.tables["srca"], self._plan
         trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
         return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
-
-
-def _steps_apart(plan: Plan, wavelet: Array) -> float:
-    """Above its wavelet's band, a linear equation's trace holds only what 16 bits have added.
-
-    A plug-in may not be linear, and Devito's scheme leaves the ends of a trace zero.
-    """
-    case = plan.case
-    is_filtered = case.dtype == "mixed" and case.problem in BUILT_IN and plan.setting.is_physical
-    return coarsest_interval(wavelet) if is_filtered else 1.0
 
 
 def _amount(table: NDArray[Any]) -> float:

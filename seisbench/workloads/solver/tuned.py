@@ -98,14 +98,17 @@ class TunedWorkload(Workload):
                 timers = propagator.take_steps(self.plan.case.operator, range(self.plan.steps))
         self.traffic = propagator.loops.traffic.copy()
         propagator.traces.complete()
-        propagator.memory.download({name: field.array for name, field in self.outputs().items()})
+        for role in OUTPUT_ROLES[self.plan.case.operator]:
+            held, label = propagator.buffers(_ARRAYS[role]), self.plan.equation.label
+            names = (name for name in self.plan.equation.fields() if name in held)
+            propagator.memory.download({label(role, name): held[name] for name in names})
         return self.timing(timers, device_watts=draw.watts)
 
     def outputs(self) -> dict[str, SpreadField]:
         equation, fields = self.plan.equation, dict[str, SpreadField]()
         for role in OUTPUT_ROLES[self.plan.case.operator]:
-            held = self.propagator.fields(_ARRAYS[role])
-            fields |= {equation.label(role, n): held[n] for n in equation.fields() if n in held}
+            shown = self.propagator.shown(_ARRAYS[role])
+            fields |= {equation.label(role, name): field for name, field in shown.items()}
         return fields
 
     def trace_norms(self) -> dict[str, float]:
