@@ -14,7 +14,6 @@ from seisbench.backends.vector.printer import print_stage
 from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
 from seisbench.backends.vector.strata import strata_of, usual_flops
-from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
@@ -67,10 +66,12 @@ class VectorBackend(CpuBackend):
         # A vector of 16-bit values is half a line, which is very slow to write past the caches.
         streaming = graph.loops.values() if graph.dtype != "mixed" else ()
         history = frozenset[GridArray]().union(*map(history_written, streaming))
+        flops = {}
         for stage in graph.stages:
+            whole = march(stage, expected, history)
             parts = [march(part, expected, history) for part in split(stage) if part is not stage]
-            lines += print_stage(march(stage, expected, history), parts, graph.dtype)
-        flops = {stage.name: usual_flops(with_weights_folded(stage)) for stage in graph.stages}
+            lines += print_stage(whole, parts, graph.dtype)
+            flops[stage.name] = usual_flops(whole.stage)
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])
         return Code(source, arrays, flops, streams, tuple(flops), graph=graph)

@@ -111,8 +111,14 @@ INLINE long rows_ahead(int y, int lo, int hi, int jam)
    odd number of lines, so that the rows of a stencil fall in different cache sets. */
 enum {
   MARGIN = ROUND_UP(HALO, LINE) + ROUND_UP(ROW_GHOSTS, LINE),
-  PITCH = (ROUND_UP(NZ + MARGIN, LINE) + MARGIN) | LINE
+  DRIFT = ROUND_UP(HALO, LINE),
+  PITCH = (ROUND_UP(NZ + MARGIN, LINE) + MARGIN + DRIFT) | LINE
 };
+/* A ring that drifts starts that much earlier with each plane. So a new vector overwrites an old one
+   that has just been read for the last time, and whose line is still in the first-level cache. */
+#define PLANES_BEYOND (2 * (HALO + GHOSTS))
+#define DRIFTED ((run->grid[0] + PLANES_BEYOND - x) * (long)DRIFT)
+#define ROWS_TO_DRIFT ((run->grid[0] + 2L * PLANES_BEYOND) * DRIFT / PITCH + 1)
 #define RING_ROW(row) (rings + MARGIN + PITCH * (long)(row))
 /* An odd number of rows keeps a ring's planes out of one another's cache sets. */
 #define RING_ROWS(values, planes, above, below) \
@@ -121,11 +127,16 @@ enum {
   real *name[count + JAM - 1]; \
   _Pragma("GCC unroll 64") for (int n = 0; n < count + jam - 1; n++) \
     name[n] = RING_ROW((start) - (values) * (b.lo[1] + (above)) + \
-      RING_ROWS(values, (x + (first) + n + (planes) * 2 * (HALO + GHOSTS)) % (planes), above, below))
+      RING_ROWS(values, (x + (first) + n + (planes) * PLANES_BEYOND) % (planes), above, below))
 
 /* The vectors of a kept value's row that the update leaves, as it takes only its own, if any. */
 #define EACH_VECTOR_LEFT(updates, before, after) \
   for (long z = ROUND_DOWN(b.lo[2] + (before), W); (z = past(b, updates, z)) < b.hi[2] + (after); z += W)
+
+INLINE int takes_vector(struct box b, long z, int before, int after)
+{
+  return z + W > b.lo[2] + before && z < b.hi[2] + after;
+}
 
 INLINE long past(struct box b, int updates, long z)
 {

@@ -13,12 +13,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from seisbench.backends.c_text import worth_naming
-from seisbench.backends.vector.fusing import fused
+from seisbench.backends.vector.fusing import fused, one_loop
 from seisbench.backends.vector.splitting import sharing_rings
 from seisbench.backends.vector.strata import USUAL_VALUES, flags_in, in_stratum
 from seisbench.backends.vector.weights import with_weights_folded
 from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray
-from seisbench.compiler.expressions import HERE, Expressions, Load
+from seisbench.compiler.expressions import HERE, Expressions, Load, Offset, added
 from seisbench.compiler.graph import Stage, Statement, StepGraph, TimeLoop, Values
 from seisbench.physics.equation import WaveEquation
 from seisbench.planning.axes import X, Y, Z, kernel_axes
@@ -82,11 +82,13 @@ class Ring:
     arrays: tuple[GridArray, ...]
     """Their rows alternate, so that they share a pointer."""
     planes: int
-    """Its planes from the newest that is computed to the oldest that is read, with a jam of 1."""
+    """How many it holds, with a jam of 1. In a fused loop, the newest may overwrite the oldest."""
     rows: tuple[int, int]
     """How far its planes go beyond the block, before and after it in y."""
     cycle: int | None
     """If it need hold only its last few rows, how many. That is a power of two."""
+    drifts: bool
+    """Whether each new plane is stored a little earlier along z than the one that it overwrites."""
 
 
 class Body(NamedTuple):
@@ -189,9 +191,10 @@ class _Touch(NamedTuple):
 def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
     depth = "1" if takes_single_planes(stage) else "JAM"
     stage = with_weights_folded(stage)
-    together = fused(stage)
-    stage = together.stage if together else stage
-    rings = _rings(stage, is_fused=bool(together))
+    moved = fused(stage)
+    stage = with_weights_folded(moved) if moved else stage
+    together = one_loop(stage) if moved else None
+    rings = _rings(stage, together)
     # A region has few points, so further forms of its loops would mostly cost time to compile.
     everywhere = stage.region == WHOLE_GRID
     on_grid: Edge = "clear" if stage.region[Z] == WHOLE_AXIS else "mask"
@@ -225,7 +228,7 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     lead = max(high - low for low, high in (each.extent(X) for each in stage.statements))
     if together:
         kept = tuple(rows(each, None, _first_touches(stage, [each])) for each in stage.kept)
-        update = rows(together.loop, stage, _first_touches(stage, [together.loop]))
+        update = rows(together, stage, _first_touches(stage, [together]))
         return March(stage, lead, depth, rings, (replace(update, kept=kept),))
     loops: list[tuple[Statement, Stage | None]] = [(each, None) for each in stage.kept]
     loops += [(part.update, part) for part in sharing_rings(stage)]
@@ -298,21 +301,39 @@ def touches(stage: Stage, statement: Statement) -> list[Load]:
     return [load for load in (*loads, *stores) if load.array.axis is None]
 
 
-def _rings(stage: Stage, is_fused: bool) -> tuple[Ring, ...]:
-    oldest: dict[GridArray, list[int]] = defaultdict(list)
+def _rings(stage: Stage, together: Statement | None) -> tuple[Ring, ...]:
+    """`together` is a fused stage's one loop. A value that it uses only at once needs no ring."""
+    reads: dict[GridArray, list[Offset]] = defaultdict(list)
     for reader in stage.statements:
         for array, offset in stage.expressions.loads(reader.values.values()):
-            oldest[array].append(reader.extent(X)[1] + offset[X])
-    rings = []
+            reads[array].append(added(offset, (reader.extent(X)[1], 0, 0)))
+    rings: list[Ring] = []
     for maker in stage.kept:
-        by_planes: dict[int, list[GridArray]] = defaultdict(list)
+        alike: dict[Ring, list[GridArray]] = defaultdict(list)
         for array in maker.values:
-            by_planes[maker.extent(X)[1] - min(oldest[array]) + 1].append(array)
-        low, high = maker.extent(Y)
-        for planes, arrays in by_planes.items():
-            cycle = 2 ** (high - low).bit_length() if is_fused and planes == 1 else None
-            rings.append(Ring(tuple(arrays), planes, (low, high), cycle))
+            planes = maker.extent(X)[1] - min(reads[array])[X] + 1
+            ring = Ring((), planes, maker.extent(Y), cycle=None, drifts=False)
+            is_beside = together is not None and array in together.values
+            if not is_beside or set(reads[array]) != {HERE}:
+                alike[_shrunk(ring, reads[array], is_beside) if together else ring].append(array)
+        rings += (replace(ring, arrays=tuple(arrays)) for ring, arrays in alike.items())
     return tuple(rings)
+
+
+def _shrunk(ring: Ring, reads: list[Offset], is_beside: bool) -> Ring:
+    """A fused loop's ring. Each row that it need not touch is one less to fetch into the cache.
+
+    `is_beside` says that its values are computed vector by vector beside the update.
+    """
+    oldest, first_row, _ = min(reads)
+    if ring.planes == 1:
+        return replace(ring, cycle=2 ** (-first_row).bit_length())
+    if not is_beside or first_row < 0:
+        return ring
+    drifts = any(at[:Z] == (oldest, 0) and at[Z] for at in reads)
+    if drifts and ring.planes > 2:
+        return ring
+    return replace(ring, planes=ring.planes - 1, drifts=drifts)
 
 
 def _held(rings: Iterable[Ring], loads: list[Load]) -> dict[Ring, range]:

@@ -1,7 +1,7 @@
 """A march as C, in the terms of `vector.h`."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from seisbench.backends.c_text import Arithmetic, block, plus, stored_as, strides_of
 from seisbench.backends.vector.marching import Body, Face, March, Ring, Rows, level_of
@@ -84,6 +84,8 @@ def _rows(march: March, rows: Rows, dtype: str) -> Iterator[str]:
         else:
             place = f"{planes.start}, {len(planes)}, {first_row}, {_ring_shape(march, ring)}"
             yield f"RING_PLANES({name}_planes, {place});"
+            if ring.drifts:
+                yield f"{name}_planes[0] += DRIFTED;"
     low, high = rows.extent(Y)
     yield from block(
         f"for (int y = b.lo[1]{plus(low)}; y < b.hi[1]{plus(high)}; y++)", _row(march, rows, dtype)
@@ -107,31 +109,50 @@ def _row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
         low, high = rows.extent(Y)
         yield f"const long ahead = rows_ahead(y, b.lo[1]{plus(low)}, b.hi[1]{plus(high)}, jam);"
     if rows.kept:
-        yield "const int updates = x >= b.lo[0] && y >= b.lo[1];"
-        for kept in rows.kept:
-            x, y = (plus(kept.extent(axis)[0]) for axis in (X, Y))
-            loop = _kept_row(march, kept, rows, dtype)
-            yield from block(f"if (x >= b.lo[0]{x} && y >= b.lo[1]{y})", loop)
-        yield "if (!updates) continue;"
+        yield f"const int updates = {_takes_row(rows)};"
+    beside = [each for each in rows.kept if each.body.values.keys() <= rows.body.values.keys()]
+    for kept in (each for each in rows.kept if each not in beside):
+        yield from block(f"if ({_takes_row(kept)})", _along_a_row(march, kept, dtype))
+    lines: list[str] = []
     for face in rows.before:
-        yield from block(f"EACH_VECTOR_OF({_span(face)})", _face(face, rows, dtype))
-    yield from _along_a_row(march, rows, dtype)
+        lines += block(f"EACH_VECTOR_OF({_span(face)})", _face(face, rows, dtype))
+    lines += _along_a_row(march, rows, dtype)
+    yield from block("if (updates)", lines) if rows.kept else lines
+    if beside:
+        yield from _vectors_left(march, beside, dtype)
 
 
-def _kept_row(march: March, kept: Rows, update: Rows, dtype: str) -> Iterator[str]:
-    """All of a row that the update needs first, or the edges of one that it computes itself."""
-    if kept.body.values.keys().isdisjoint(update.body.values):
-        yield from _along_a_row(march, kept, dtype)
-    else:
+def _takes_row(rows: Rows) -> str:
+    (first, _), (low, high) = map(rows.statement.extent, (X, Y))
+    return f"x >= b.lo[0]{plus(first)} && y >= b.lo[1]{plus(low)} && y < b.hi[1]{plus(high)}"
+
+
+def _vectors_left(march: March, beside: Sequence[Rows], dtype: str) -> Iterator[str]:
+    """The kept values of a row that a fused loop has left, as the update is not needed there.
+
+    As in that loop, all loads come before any store, since a ring's newest plane may be its oldest.
+    """
+    lines: list[str] = []
+    stores: list[str] = []
+    newest = frozenset[GridArray]()
+    for kept in beside:
         low, high = kept.statement.extent(Z)
-        vector = _vector(march, kept, kept.body, dtype, kept.edge)
-        yield from block(f"EACH_VECTOR_LEFT(updates, {low}, {high})", vector)
+        vectors = _Vectors(march.stage.expressions, dtype, kept.body.named, kept, False, newest)
+        test = f"if ({_takes_row(kept)} && takes_vector(b, z, {low}, {high}))"
+        lines += [_new_values(kept.body), *block(test, _computed(march, vectors, kept.body))]
+        stores += block(test, _stored(vectors, kept.body, kept.edge))
+        newest |= kept.body.values.keys()
+    ends = [end for kept in beside for end in kept.statement.extent(Z)]
+    yield from block(f"EACH_VECTOR_LEFT(updates, {min(ends)}, {max(ends)})", [*lines, *stores])
 
 
 def _along_a_row(march: March, rows: Rows, dtype: str) -> Iterator[str]:
     low, high = rows.statement.extent(Z)
     yield f"long z = ROUND_DOWN(b.lo[2]{plus(low)}, W);"
     end = f"b.hi[2]{plus(high)}"
+    vectors = _Vectors(march.stage.expressions, dtype, (), rows)
+    for load, name in _carried(rows, dtype).items():
+        yield f"START_CARRYING({name}, {vectors.loader(load)}, {vectors.address(load)});"
     general = [*_vector(march, rows, rows.body, dtype, rows.edge, rows.after)]
     if not rows.inner_body:
         yield from block(f"for (; z < {end}; z += W)", general)
@@ -158,16 +179,38 @@ def _vector(
     march: March, rows: Rows, body: Body, dtype: str, edge: str, faces: Sequence[Face] = ()
 ) -> Iterator[str]:
     """All the planes' loads come before any store, so that the planes share them."""
-    vectors = _Vectors(march.stage.expressions, dtype, body.named, rows, is_pinned=bool(faces))
+    carried = _carried(rows, dtype)
+    vectors = _Vectors(march.stage.expressions, dtype, (), rows, bool(faces), carried=carried)
+    yield from (f"PIN({array});" for array in rows.arrays if faces)
+    for load, name in carried.items():
+        yield f"CARRY({name}, {vectors.loader(load)}, {vectors.address(load)});"
+    yield _new_values(body)
+    yield from _computed(march, vectors, body)
+    for face in faces:
+        yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
+    yield from _stored(vectors, body, edge)
 
-    def computed(form: Body) -> Iterator[str]:
+
+def _carried(rows: Rows, dtype: str) -> dict[Load, str]:
+    """The rows of 16-bit values that are shuffled, with the names of their converted vectors."""
+    shuffled = {Load(array, (dx, dy, 0)) for array, (dx, dy, _) in rows.shuffled}
+    narrow = (load for load in shuffled if stored_as(load.array, dtype) != "real")
+    return {load: f"carried{n}" for n, load in enumerate(sorted(narrow, key=str))}
+
+
+def _new_values(body: Body) -> str:
+    return f"vec {', '.join(f'new_{array}[JAM]' for array in body.values)};"
+
+
+def _computed(march: March, vectors: "_Vectors", body: Body) -> Iterator[str]:
+    def in_form(form: Body) -> Iterator[str]:
         own = replace(vectors, named=form.named)
         lines = [f"PREFETCH_FLAG({own.address(x)}, {x.offset[Z]});" for x in form.flag_ends]
         lines += own.definitions()
         lines += [f"new_{array}[j] = {own.vector(root)};" for array, root in form.values.items()]
         return block("EACH_PLANE", lines)
 
-    yield from (f"PIN({array});" for array in rows.arrays if faces)
+    rows = vectors.rows
     lines = [
         f"PREFETCH{'_STREAMED' * (load.array in rows.streamed)}({vectors.address(load)});"
         if march.has_whole_rows
@@ -176,17 +219,19 @@ def _vector(
     ]
     lines += [f"PREFETCH_NEAR({vectors.address(load)});" for load in rows.leading_rows]
     yield from block("EACH_PLANE", lines) if lines else ()
-    yield f"vec {', '.join(f'new_{array}[JAM]' for array in body.values)};"
-    yield from _by_stratum(body, computed)
-    for face in faces:
-        yield from block(f"if ({_meets(face)})", _face(face, rows, dtype))
-    for array in body.values:
+    yield from _by_stratum(body, in_form)
+
+
+def _stored(vectors: "_Vectors", body: Body, edge: str) -> Iterator[str]:
+    in_rings = {array for ring in vectors.rows.rings for array in ring.arrays}
+    for array in (a for a in body.values if a.role != ArrayRole.KEPT or a in in_rings):
         value = f"new_{array}[j]"
         if array.role != ArrayRole.KEPT and edge == "mask":
             value = f"within(b.lo[2] - z, b.hi[2] - z, {value}, {vectors.at(Load(array, HERE))})"
         elif array.role != ArrayRole.KEPT and edge == "clear":
             value = f"first_lanes({value}, b.hi[2] - z)"
-        yield f"EACH_PLANE {vectors.store(array, value, array in rows.streamed and edge != 'mask')}"
+        is_streamed = array in vectors.rows.streamed and edge != "mask"
+        yield f"EACH_PLANE {vectors.store(array, value, is_streamed)}"
 
 
 def _face(face: Face, update: Rows, dtype: str) -> Iterator[str]:
@@ -251,7 +296,9 @@ def _ring_start(march: March, ring: Ring | None) -> str:
     """The row at which a ring starts. For None, the row at which the last ring ends."""
     earlier = march.rings[: march.rings.index(ring)] if ring else march.rings
     sizes = (
-        f"{len(r.arrays) * r.cycle}" if r.cycle else f"RING_ROWS({_ring_shape(march, r)})"
+        f"{len(r.arrays) * r.cycle}"
+        if r.cycle
+        else f"RING_ROWS({_ring_shape(march, r)})" + " + ROWS_TO_DRIFT" * r.drifts
         for r in earlier
     )
     return " + ".join(sizes) or "0"
@@ -269,6 +316,7 @@ class _Vectors(Arithmetic):
     rows: Rows
     is_pinned: bool = False
     in_registers: frozenset[GridArray] = frozenset()
+    carried: Mapping[Load, str] = field(default_factory=dict)
 
     def definitions(self) -> list[str]:
         return [self.definition(n, "real" if self.is_scalar(n) else "vec") for n in self.named]
@@ -292,7 +340,9 @@ class _Vectors(Arithmetic):
         if ring.cycle:
             start, row = f"{first}_rows", f"({row} & {ring.cycle - 1})"
         else:
-            start = f"{first}_planes[j{plus(dx - self.rows.rings[ring].start)}]"
+            held = self.rows.rings[ring]
+            start = f"{first}_planes[j{plus((dx - held.start) % len(held))}]"
+            start += plus(-dx * ring.drifts, "DRIFT")
         within_row = plus(ring.arrays.index(array), "PITCH") + plus(dz)
         return f"{start} + z + {row}*{len(ring.arrays)}L*PITCH{within_row}"
 
@@ -301,15 +351,21 @@ class _Vectors(Arithmetic):
         array, (dx, dy, dz) = load
         if array.axis in (X, Y):
             return _across_rows(load)
-        if array in self.in_registers:
+        if array in self.in_registers and load.offset == HERE:
             return f"new_{array}[j]"
+        text = self.at(load)
         if load in self.rows.shuffled:
-            aligned = self.address(Load(array, (dx, dy, 0)))
-            return f"BESIDE({_LOADS[stored_as(array, self.dtype)]}, {aligned}, {dz})"
-        return self.at(load)
+            text = f"BESIDE({self.loader(load)}, {self.address(Load(array, (dx, dy, 0)))}, {dz})"
+        for (other, (plane, row, _)), name in self.carried.items():
+            if (other, row) == (array, dy) and (plane == dx or self.rows.jams):
+                text = f"CARRIED({name}, j{plus(dx - plane)}, {dz}, {text})"
+        return text
+
+    def loader(self, load: Load) -> str:
+        return _LOADS[stored_as(load.array, self.dtype)]
 
     def at(self, load: Load) -> str:
-        return f"{_LOADS[stored_as(load.array, self.dtype)]}({self.address(load)})"
+        return f"{self.loader(load)}({self.address(load)})"
 
     def store(self, array: GridArray, value: str, is_streamed: bool = False) -> str:
         if array in self.in_registers:

@@ -93,3 +93,16 @@ typedef int words __attribute__((vector_size(VECTOR_BYTES)));
 #endif
 #endif
 #endif
+
+/* With 32 registers, a row's converted vectors are carried along it, so that each is converted once.
+   They are those before, at and after z, in each plane of the jam. */
+#if SHUFFLE && defined(__AVX512F__) && VECTOR_BYTES == 64
+#define START_CARRYING(name, load, p) vec name[JAM][3]; EACH_PLANE name[j][1] = load((p) - W), name[j][2] = load(p)
+#define CARRY(name, load, p) EACH_PLANE name[j][0] = name[j][1], name[j][1] = name[j][2], name[j][2] = load((p) + W)
+#define CARRIED(name, j, dz, otherwise) ((j) < 0 || (j) >= jam || (dz) <= -W || (dz) >= W ? otherwise : \
+  (dz) ? JOINED(name[j][(dz) > 0], name[j][1 + ((dz) > 0)], (dz) & (W - 1)) : name[j][1])
+#else
+#define START_CARRYING(name, load, p)
+#define CARRY(name, load, p)
+#define CARRIED(name, j, dz, otherwise) otherwise
+#endif

@@ -4,6 +4,7 @@ A derivative w₁(a − b) + w₂(c − d) is w₁((a − b) + r(c − d)). The 
 of its own, and w₁ moves outwards, through products and kept values, until it joins another weight.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -76,8 +77,18 @@ class _Folder:
         for factor, other in (node.operands, node.operands[::-1]):
             if expressions[factor].op == "number":
                 return [(expressions[factor].value * w, n) for w, n in self._operand(other)]
-        (left_weight, left), (right_weight, right) = map(self.factored, node.operands)
-        return [(left_weight * right_weight, expressions.product([left, right]))]
+        weights, factors = zip(*map(self.factored, self._factors(number)), strict=True)
+        return [(math.prod(weights), expressions.product([*factors]))]
+
+    def _factors(self, number: int) -> list[int]:
+        """A product's, however nested. A scalar then joins a coefficient, and can be shared."""
+        found = []
+        for each in self._expressions[number].operands:
+            node = self._expressions[each]
+            has_a_number = any(self._expressions[n].op == "number" for n in node.operands)
+            is_nested = node.op == "*" and self._uses[each] == 1 and not has_a_number
+            found += self._factors(each) if is_nested else [each]
+        return found
 
     def _sum(self, terms: list[Term], unit: float) -> int:
         """Weights that only rounding tells apart are made the same, and so share a product."""
