@@ -34,14 +34,14 @@ def error(found: dict[str, np.ndarray], expected: dict[str, np.ndarray]) -> floa
     )
 
 
-def errors(case: seisbench.Case, tasks: list[str], smooth: float, strength: float) -> list[float]:
-    """The Ricker wavelet is multiplied by `strength`."""
+def errors(case: seisbench.Case, tasks: list[str], imaging: dict, strength: float) -> list[float]:
+    """`imaging` has the keys that modelling lacks. `strength` multiplies the Ricker wavelet."""
     times = case.dt * np.arange(round(4e3 / case.f0 / case.dt))
     phase = (np.pi * (case.f0 / 1e3 * times - 1.5)) ** 2
     wavelet = np.c_[times, strength * (1 - 2 * phase) * np.exp(-phase)]
 
     def solved(dtype: str, task: str, observed: dict | None) -> dict[str, np.ndarray]:
-        own = case.replace(dtype=dtype, task=task, smooth=smooth if observed else None)
+        own = case.replace(dtype=dtype, task=task, **(imaging if observed else {}))
         result = seisbench.run_survey(own, wavelet=wavelet, observed=observed)
         return result.fields if observed else result.traces
 
@@ -62,7 +62,12 @@ def main() -> int:
     parser.add_argument("--divide-step", nargs="+", type=int, default=[1, 3])
     parser.add_argument("--strength", nargs="+", type=float, default=[1])
     parser.add_argument("--tasks", nargs="+", choices=LIMITS, default=list(LIMITS))
-    parser.add_argument("--smooth", type=float, default=100)
+    parser.add_argument(
+        "--imaging",
+        type=yaml.safe_load,
+        default={},
+        help="keys for rtm and fwi, such as '{snapshot_every: 4}'; smooth is 100 by default",
+    )
     asked, holds = parser.parse_args(), True
     print("| Problem | Hz | Step, ms | Wavelet |", " | ".join(asked.tasks), "|")
     for problem in asked.problems:
@@ -73,7 +78,7 @@ def main() -> int:
         usual = plan_case(case.replace(task="model")).dt
         for f0, divisor, strength in itertools.product(asked.f0, asked.divide_step, asked.strength):
             own = case.replace(f0=f0, dt=usual / divisor)
-            found = errors(own, asked.tasks, asked.smooth, strength)
+            found = errors(own, asked.tasks, {"smooth": 100, **asked.imaging}, strength)
             cells = " | ".join(f"{each:.2%}" for each in found)
             print(f"| {problem} | {f0:g} | {own.dt:.3g} | {strength:g} | {cells} |", flush=True)
             holds &= all(each <= LIMITS[t] for each, t in zip(found, asked.tasks, strict=True))
