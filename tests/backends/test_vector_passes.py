@@ -2,11 +2,14 @@
 
 import math
 
+import pytest
+
 from seisbench import Case
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.vector.marching import history_written
 from seisbench.backends.vector.ranking import Cores, Prices, Subdomain, ranked_ways
 from seisbench.backends.vector.splitting import split
+from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.time_tiles import time_tile
 from seisbench.planning.plan import plan_case
 
@@ -52,6 +55,18 @@ def test_a_tile_must_have_room_in_the_cache_for_its_rings():
         return Prices([loop], node, subdomain, jam=2).in_tiles([(tile, 1.0)], (planes, rows))
 
     assert price(2 * arrays) < price(1.01 * arrays) == math.inf
+
+
+def test_outside_a_tile_a_face_costs_its_share_of_the_points():
+    case = Case(problem="acoustic", shape=(9, 9, 9), space_order=8, boundary="cpml")
+    loop = with_faces_folded(graph_for(plan_case(case)), has_whole_rows=True).loops["forward"]
+
+    def price(size):
+        subdomain = Subdomain((size, size, 99), 1000, (0, 0))
+        return Prices([loop], Cores(2**24, 1), subdomain, jam=2).stage_by_stage((32, 32))
+
+    # Four faces of 11 points each read u, and read and write ψ, at 2.5 for a line.
+    assert price(110) - price(220) == pytest.approx(4 * 3 * 2.5 * (11 / 110 - 11 / 220))
 
 
 def test_the_tuner_meets_narrow_blocks_without_tiles_straight_after_the_default():

@@ -14,7 +14,7 @@ import numpy as np
 
 from seisbench.backends.vector.marching import takes_single_planes, touches
 from seisbench.backends.vector.splitting import split
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Region
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage, StepGraph, TimeLoop
 from seisbench.compiler.patches import corner_excess, patch_counts
@@ -91,8 +91,9 @@ class _Part(NamedTuple):
 
 
 class Prices:
-    """The prices of a call's mean step on one rank. Stages on regions are too thin to count.
+    """The prices of a call's mean step on one rank.
 
+    A stage on a region counts only outside a tile, where it takes its points from memory again.
     `loops` has the loop that takes each step, from one snapshot to the next.
     """
 
@@ -104,6 +105,11 @@ class Prices:
         self.shares = {name: n / len(loops) for name, n in Counter(s.name for s in taken).items()}
         """The share of the steps that each stage has a part in."""
         everywhere = {stage.name: stage for stage in taken if stage.region == WHOLE_GRID}
+        self._streams_of_regions = sum(
+            stage.streams * _share_of(stage.region, subdomain.extent) / len(loops)
+            for stage in taken
+            if stage.region != WHOLE_GRID
+        )
         part = partial(_part, jam=jam, width=subdomain.width)
         self._stages = {
             name: (part(stage), [*map(part, split(stage))]) for name, stage in everywhere.items()
@@ -119,7 +125,7 @@ class Prices:
         return len(parts) == 1 or self._stays_in_cache(whole.footprints, block)
 
     def stage_by_stage(self, block: Across) -> float:
-        price = 0.0
+        price = self._a_line_from_memory * self._streams_of_regions
         for name, (whole, parts) in self._stages.items():
             streamed = sum(each.streams * _growth(each.spread, block) for each in whole.footprints)
             own = self._a_line_from_memory * streamed
@@ -209,6 +215,11 @@ def _live(stage: Stage, depth: int, width: int) -> tuple[int, int]:
     each_array = [(width if a.role == ArrayRole.KEPT else 1, held) for a, held in rows.items()]
     planes = sum(n * (max(held) - min(held) + depth) for n, held in each_array)
     return planes, sum(n * (max(y) - min(y)) for n, held in each_array for y in held.values())
+
+
+def _share_of(region: Region, extent: Triple) -> float:
+    spans = zip(region, extent, strict=True)
+    return math.prod(len(range(size)[slice(*span)]) / size for span, size in spans)
 
 
 def _growth(spread: Sequence[int], block: Across) -> float:
