@@ -103,6 +103,12 @@ def test_plug_ins(name):
     call_in(__file__, f"check(2, {keys}, [2], 2)", ranks=2)
 
 
+def test_a_plug_ins_fluxes():
+    from compiler.plugins import LOPSIDED_FLUXES, plugin
+
+    check(3, [{"problem": plugin("fluxes", LOPSIDED_FLUXES)}], [3], 8)
+
+
 def test_a_gradient_recomputes_in_tiles():
     case = Case(problem="tti", operator="jacobian_adjoint", shape=(40, 31), steps=47, threads=2)
     case = case.replace(dtype="float64", space_order=4)

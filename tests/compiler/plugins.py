@@ -109,9 +109,25 @@ BODIES = {
 """,
 }
 
+# Its fluxes are read off the axes, and one slope is read by itself too.
+LOPSIDED_FLUXES = """
+    def fields(self):
+        return ["u"]
 
-def plugin(name):
-    Path(f"{name}.py").write_text(_HEAD + BODIES[name])
+    def reach(self):
+        return 2 * super().reach()
+
+    def step(self, s):
+        u, c, k = s.field("u"), s.coefficient("c"), s.coefficient("k")
+        a, b = s.keep(s.ahead(u, 0) + s.behind(u, -1), s.shift(u, 0, 1) / 20)
+        force = u.laplace + sum(s.behind(k * a, axis) for axis in self.setting.axes)
+        force += s.profile("ramp", 0) * s.shift(s.ahead(k * b, -1), 0, -1) + s.shift(b, -1, 1) / 20
+        s.update({"u": 2 * u - s.previous("u") + c * (force + s.shift(k * a, 0, 2) / 20)})
+"""
+
+
+def plugin(name, body=None):
+    Path(f"{name}.py").write_text(_HEAD + (body or BODIES[name]))
     return f"{name}.py"
 
 
