@@ -39,3 +39,30 @@ def test_only_whole_lines_go_past_the_caches(dtype, is_streamed):
     assert (
         "PREFETCH_STREAMED(memo" in VectorBackend.write(plan, graph_for(plan)).source
     ) == is_streamed
+
+
+MANY_COEFFICIENTS = """
+    def coefficients(self, medium):
+        near_one = {f"k{n}": medium["vp"] ** (0.01 * n) for n in range(12)}
+        return {"c": (self.setting.dt * medium["vp"]) ** 2, **near_one}
+
+    def fields(self):
+        return ["u"]
+
+    def step(self, s):
+        u, weight = s.field("u"), s.coefficient("c")
+        for n in range(12):
+            weight *= s.coefficient(f"k{n}")
+        s.update({"u": 2 * u - s.previous("u") + weight * u.laplace})
+"""
+
+
+def test_the_scales_of_many_coefficients_do_not_underflow():
+    from compiler.plugins import plugin
+
+    case = Case(problem=plugin("many", MANY_COEFFICIENTS), shape=(30, 30), steps=30)
+    mixed, wide = (
+        solve(plan_case(case.replace(dtype=dtype)), World()).fields["u"]
+        for dtype in ("mixed", "float32")
+    )
+    assert np.linalg.norm(mixed - wide) < 0.01 * np.linalg.norm(wide)

@@ -82,13 +82,15 @@ class _Folder:
 
     def _factors(self, number: int) -> list[int]:
         """A product's, however nested. A scalar then joins a coefficient, and can be shared."""
-        found = []
-        for each in self._expressions[number].operands:
-            node = self._expressions[each]
-            has_a_number = any(self._expressions[n].op == "number" for n in node.operands)
+        expressions, found = self._expressions, []
+        for each in expressions[number].operands:
+            node = expressions[each]
+            has_a_number = any(expressions[n].op == "number" for n in node.operands)
             is_nested = node.op == "*" and self._uses[each] == 1 and not has_a_number
             found += self._factors(each) if is_nested else [each]
-        return found
+        # The scalars that stand for scales are tiny, and their product could underflow.
+        scalars = sum(expressions[each].op == "scalar" for each in found)
+        return found if scalars <= 1 else [*expressions[number].operands]
 
     def _sum(self, terms: list[Term], unit: float) -> int:
         """Weights that only rounding tells apart are made the same, and so share a product."""
