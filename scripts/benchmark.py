@@ -168,7 +168,11 @@ def comparison(
 
 
 def table(given: SimpleNamespace, earlier: Path | None, world: World) -> Iterator[str]:
-    problems = given.problems or (BUILT_IN if earlier or given.untuned else REFERENCE_PROBLEMS)
+    problems = given.problems or (BUILT_IN if given.untuned else REFERENCE_PROBLEMS)
+    if earlier and not given.problems:
+        problems = [
+            name for name in BUILT_IN if (earlier / f"seisbench/physics/{name}.py").exists()
+        ]
     if given.yask:
         problems = ["acoustic"]
     heading, compare = comparison(given, earlier, world)
