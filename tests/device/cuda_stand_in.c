@@ -38,7 +38,7 @@ CALL(cuDeviceTotalMem)(size_t *bytes, int device) { *bytes = 8ul << 30; return 0
 CALL(cuDeviceGetAttribute)(int *value, int which, int device)
 {
   /* Threads and shared memory of a block, multiprocessors, and the major compute capability. */
-  *value = which == 1 ? 1024 : which == 8 ? 49152 : which == 16 ? 132 : which == 75 ? 9 : 0;
+  *value = which == 1 ? 1024 : which == 97 ? 232448 : which == 16 ? 132 : which == 75 ? 9 : 0;
   return 0;
 }
 CALL(cuDevicePrimaryCtxRetain)(void **own, int device) { *own = &launches; return 0; }
@@ -62,6 +62,7 @@ CALL(cuModuleGetFunction)(handle **h, handle *module, char *name)
   (*h)->sets_clock = !strcmp(name, "set_clock");
   return 0;
 }
+CALL(cuFuncSetAttribute)(handle *function, int which, int value) { ALIVE(function, FUNCTION) return 0; }
 CALL(cuLaunchKernel)(handle *function, unsigned x, unsigned y, unsigned z, unsigned threads, unsigned ty,
                      unsigned tz, unsigned shared, handle *stream, long **arguments, void **extra)
 {

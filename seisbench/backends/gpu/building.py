@@ -22,9 +22,9 @@ class Built:
         """Whether it spills registers on any rank's card, so that all ranks choose the same tiles.
         """
 
-    def function(self, name: str) -> Function:
+    def function(self, name: str, shared_bytes: int = 0) -> Function:
         if name not in self._functions:
-            self._functions[name] = self._driver.load(self._binary, name)
+            self._functions[name] = self._driver.load(self._binary, name, shared_bytes)
         return self._functions[name]
 
 

@@ -7,13 +7,17 @@ from cuda.bindings import driver as cuda
 from cuda.bindings import nvrtc
 
 from seisbench.backends.cards.finding import Card, nvidia_cards, visible_cards, why_no_card
-from seisbench.backends.gpu.drivers.protocol import Compiler, Limits
-from seisbench.backends.gpu.drivers.streams import Library, RuntimeCompiler, StreamDriver
+from seisbench.backends.gpu.drivers.protocol import Binary, Compiler, Function, Limits
+from seisbench.backends.gpu.drivers.streams import Library, Loaded, RuntimeCompiler, StreamDriver
 from seisbench.errors import CannotRunError
 from seisbench.machine.toolchain import Toolchain
 
 _OTHER_VENDOR = "CUDA needs one of NVIDIA's GPUs; drop --backend, or choose hip or opencl"
 _TOO_NEW = (cuda.CUresult.CUDA_ERROR_INVALID_IMAGE, cuda.CUresult.CUDA_ERROR_NO_BINARY_FOR_GPU)
+_LIMITS = ("MAX_THREADS_PER_BLOCK", "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN", "MULTIPROCESSOR_COUNT")
+_MOST_DYNAMIC_SHARED_BYTES = (
+    cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+)
 # Denormals are flushed, as on a CPU. Division and square roots stay exact.
 _FLAGS = ("--ftz=true", "--ptxas-options=-v")
 
@@ -38,9 +42,14 @@ class CudaDriver(StreamDriver):
         self.compiler = nvrtc_for(self.card.architecture, flags)
         device = _CUDA.call("DeviceGet", number)
         _CUDA.call("CtxSetCurrent", _CUDA.call("DevicePrimaryCtxRetain", device))
-        names = ("MAX_THREADS_PER_BLOCK", "MAX_SHARED_MEMORY_PER_BLOCK", "MULTIPROCESSOR_COUNT")
-        asked = (getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}") for name in names)
+        asked = (getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{n}") for n in _LIMITS)
         self.limits = Limits(*(_CUDA.call("DeviceGetAttribute", each, device) for each in asked))
+
+    def load(self, binary: Binary, name: str, shared_bytes: int = 0) -> Function:
+        """A kernel gets more than 48 KB only if it asks, and only as dynamic shared memory."""
+        handle = super().load(binary, name).handle
+        _CUDA.call("FuncSetAttribute", handle, _MOST_DYNAMIC_SHARED_BYTES, shared_bytes)
+        return Loaded(handle, shared_bytes)
 
     @staticmethod
     def cards(emulated: bool) -> Sequence[Card]:

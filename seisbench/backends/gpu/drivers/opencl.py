@@ -61,7 +61,7 @@ class OpenClDriver:
     def free_bytes(self) -> None:
         return None
 
-    def load(self, binary: Binary, name: str) -> Function:
+    def load(self, binary: Binary, name: str, shared_bytes: int = 0) -> Function:
         with _reporting():
             program = cl.Program(self.context, self.context.devices, [binary.image])
             return cl.Kernel(_built(program, self.compiler.toolchain.flags), name)

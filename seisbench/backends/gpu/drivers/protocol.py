@@ -32,7 +32,7 @@ class Limits:
     threads: int
     """The most threads of one thread block."""
     shared_bytes: int
-    """The most shared memory that one thread block may declare."""
+    """The most shared memory that one thread block may have."""
     processors: int
     """NVIDIA's multiprocessors, or compute units."""
 
@@ -103,7 +103,8 @@ class Driver(Heap, Protocol):
     def free_bytes(self) -> int | None:
         """The card's free memory, if the library can tell."""
 
-    def load(self, binary: Binary, name: str) -> Function: ...
+    def load(self, binary: Binary, name: str, shared_bytes: int = 0) -> Function:
+        """`shared_bytes` is the size of its `SHARED_ARRAY`s, which CUDA allots at each launch."""
 
     def queue(self, urgent: bool = False) -> Queue:
         """A new queue. The kernels of an urgent one go ahead of the waiting blocks of others."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,6 +94,13 @@ class RuntimeCompiler:
         return getattr(self.bindings, self.toolchain.command + name)
 
 
+class Loaded(NamedTuple):
+    """A `Function`."""
+
+    handle: Any
+    dynamic_shared_bytes: int
+
+
 class StreamDriver:
     """The part of a `Driver` that CUDA and HIP share."""
 
@@ -107,11 +114,11 @@ class StreamDriver:
         free, _ = self._library.call("MemGetInfo")
         return int(free)
 
-    def load(self, binary: Binary, name: str) -> Function:
+    def load(self, binary: Binary, name: str, shared_bytes: int = 0) -> Function:
         self._images.append(binary.image)  # HIP may read it again, for as long as the module lasts
         address = np.frombuffer(binary.image, np.uint8).ctypes.data
         module = self._library.call("ModuleLoadData", address)
-        return self._library.call("ModuleGetFunction", module, name.encode())
+        return Loaded(self._library.call("ModuleGetFunction", module, name.encode()), 0)
 
     def queue(self, urgent: bool = False) -> "Stream":
         return Stream(self._library, urgent)
@@ -170,7 +177,8 @@ class Stream:
     def launcher(
         self, function: Function, blocks: Sequence[int], threads: int, arguments: Sequence[Argument]
     ) -> Launch:
-        return partial(self._launch, (function, *blocks, threads, 1, 1, 0), _packed(arguments))
+        shape = (function.handle, *blocks, threads, 1, 1, function.dynamic_shared_bytes)
+        return partial(self._launch, shape, _packed(arguments))
 
     def upload(self, address: int, pinned: NDArray[Any]) -> None:
         self._call("MemcpyHtoDAsync", address, pinned.ctypes.data, pinned.nbytes, self._stream)
