@@ -27,7 +27,7 @@ from pkgutil import walk_packages
 # Neither the dynamic loader nor an import reads these. A change to any other needs a real launch.
 READ_LATER = (
     *("SEISBENCH_", "SLURM", "SBATCH_", "PYTEST_", "COLUMNS"),
-    *("OMP_WAIT_POLICY", "CUDA_CACHE_DISABLE"),
+    *("OMP_WAIT_POLICY", "CUDA_CACHE_DISABLE", "ROCM_PATH", "STAND_IN_"),
 )
 # Commands import these once they are under way, and ranks that call into a test file the last.
 LIBRARIES = ("scipy.interpolate", "scipy.ndimage", "scipy.optimize", "scipy.special", "pytest")
