@@ -31,12 +31,12 @@ def cli_on(backend, command, patch="", **options):
     return python_on(backend, program, *command.split(), **options)
 
 
-def call_on(backend, test_file, code, **options):
-    """Run `code` among the names of a test file."""
-    file = Path(test_file)
-    folders = [str(file.parent), str(file.parent.parent)]
-    imports = f"import sys; sys.path[:0] = {folders}; from {file.stem} import *"
-    return python_on(backend, f"{imports}; {code}", **options)
+def check_on(backend, check, *arguments, **options):
+    """Call a test file's function with a `Probe` and these arguments."""
+    folders = [str(folder) for folder in Path(__file__).parents[:2]]
+    code = f"import sys; sys.path[:0] = {folders}; import probing, {check.__module__} as tests\n"
+    code += f"tests.{check.__name__}(probing.Probe({backend!r}), *{arguments})"
+    return python_on(backend, code, **options)
 
 
 def counts(done):

@@ -6,6 +6,20 @@ import pytest
 from on_stand_in import BACKENDS, cli_on, counts
 
 SMALL = "-P acoustic -d 21 23 -so 4 -a off --no-warmup --device gpu --json"
+OVERLAPPED = "--check invariance -d 35 49 -so 4 --steps 60 --mpi-mode full"
+
+NO_WAIT_BETWEEN_STREAMS = """
+from seisbench.backends.gpu.drivers.streams import Stream
+Stream.follow = lambda *_: None
+Stream.seconds = lambda *_: 1e-3  # The driver would refuse to time what nothing has waited for.
+"""
+NO_WAIT_FOR_A_HALO = """
+from unittest.mock import patch
+from seisbench.backends.gpu.drivers.streams import Stream
+from seisbench.backends.gpu.halos import QueuedRound
+QueuedRound.travel = patch.object(Stream, "wait", lambda *_: None)(QueuedRound.travel)
+Stream.seconds = lambda *_: 1e-3
+"""
 
 
 def test_doctor_runs_a_kernel():
@@ -20,6 +34,49 @@ def test_a_gpu_gets_cuda_and_replays_one_graph():
     assert record["machine"]["gpu"]["kernels"]["forward0"]["registers"] > 16
     # Each of 6 batches sets the clock, and launches its last step: receivers, stencil and sources.
     assert f"{6 * 4} launched, {63 * 3} captured, 1 graphs, 6 replays, 0 refused" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "mixed"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_run_through_graphs_is_certified(backend, dtype):
+    """No tile divides the grid, and there are two or more along each axis."""
+    flags = "-P acoustic -d 9 15 63 -n 3 -so 8 --model random --steps 20 --repeats 1 -a off --json"
+    done = cli_on(backend, f"run {flags} --device gpu --backend {backend} --dtype {dtype}")
+    (record,), (asked,) = json.loads(done.stdout), counts(done)
+    assert (record["status"], record["machine"]["backend"]) == ("ok", backend)
+    assert record["certificate"]["error"] < record["certificate"]["tolerance"]
+    assert asked["captured"] > asked["launched"] and not asked["refused"]
+
+
+def sweep(backend, flags, **options):
+    """The verdicts of a part of `seisbench test`."""
+    command = f"test -P acoustic --scheme devito {flags} --device gpu --backend {backend} --json"
+    done = cli_on(backend, command, **options)
+    assert all(asked["launched"] and not asked["refused"] for asked in counts(done))
+    assert len(counts(done)) == options.get("ranks", 1)
+    return {row["verdict"] for row in json.loads(done.stdout)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_sweep_passes_a_gradient(backend):
+    assert sweep(backend, "--check gradient -op jacobian_adjoint --ranks 1") == {"passed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("aware", ["0", "1"], ids=["staged", "aware"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_sweep_passes_on_two_ranks(backend, aware):
+    assert sweep(backend, OVERLAPPED, ranks=2, env={"SEISBENCH_GPU_AWARE_MPI": aware}) == {"passed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "patch", [NO_WAIT_BETWEEN_STREAMS, NO_WAIT_FOR_A_HALO], ids=["event", "copy"]
+)
+def test_a_removed_wait_of_the_time_loop_is_caught(patch):
+    assert sweep("cuda", OVERLAPPED, ranks=2, patch=patch, status=1) == {"failed"}
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

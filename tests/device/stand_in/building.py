@@ -11,8 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 DRIVER, COMPILER = "libcuda.so.1", "libnvrtc.so.13"
-# The fortified longjmp refuses to change stacks.
-FLAGS = ("-std=c++17", "-Og", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-Wl,-Bsymbolic")
+FLAGS = ("-std=c++17", "-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic")
 
 
 @cache

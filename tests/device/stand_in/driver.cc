@@ -33,14 +33,14 @@ enum {
 
 long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
 
-/* Few processors make for long marches, which spend the least time on filling their queues. */
-constexpr int MOST_THREADS = 1024, PROCESSORS = 2, UNASKED_SHARED_BYTES = 48 << 10;
+/* One processor makes for long marches, which spend the least time on filling their queues. */
+constexpr int MOST_THREADS = 1024, PROCESSORS = 1, UNASKED_SHARED_BYTES = 48 << 10;
 constexpr size_t CARD_BYTES = 8ul << 30;
 int cards() { return setting("STAND_IN_CARDS", 1); }
 int capability() { return setting("STAND_IN_SM", 90); }
 
 bool is_cuda;  /* HIP has no contexts, and its kernels need not ask for shared memory. */
-thread_local bool has_context;
+thread_local long context;  /* The number of this thread's card, counted from 1. */
 int most_shared_bytes() { return is_cuda && capability() >= 80 ? 232448 : 64 << 10; }
 
 std::mutex lock;
@@ -59,7 +59,7 @@ template <class Body> int answer(const char *call, bool needs_context, Body body
 {
   const std::lock_guard<std::mutex> held(lock);
   try {
-    require(has_context || !is_cuda || !needs_context, INVALID_CONTEXT, "this thread has no context");
+    require(context || !is_cuda || !needs_context, INVALID_CONTEXT, "this thread has no context");
     if (!fault)
       body();
     return fault;
@@ -93,6 +93,7 @@ typedef std::vector<Work> Graph;
 struct Stream {
   std::deque<Work> queue;
   long done = 0, last_given = 0;
+  int priority = 0;  /* It is only a hint, so it changes nothing here. */
   bool is_capturing = false, capture_is_spoilt = false;
   Graph capture;
 
@@ -332,14 +333,15 @@ ANYWHERE(cuDeviceGetAttribute, (int *value, int attribute, int), {
   require(known.count(attribute), NOT_SUPPORTED, "the stand-in lacks that attribute");
   *value = known.at(attribute);
 })
-int cuDevicePrimaryCtxRetain(void **context, int) { return *context = &lock, 0; }
-int cuCtxSetCurrent(void *context) { return has_context = context == &lock, 0; }
+int cuDevicePrimaryCtxRetain(long *primary, int card) { return *primary = card + 1, 0; }
+int cuCtxSetCurrent(long chosen) { return context = chosen, 0; }
+BOTH(cuCtxGetDevice, hipGetDevice, (int *card), { *card = context ? context - 1 : 0; })
 
 /* The cards, as HIP describes them */
 
 int hipRuntimeGetVersion(int *version) { return *version = 60300000 + SOURCES_DIGEST, 0; }
 int hipGetDeviceCount(int *count) { return *count = cards(), cards() ? 0 : NO_DEVICE; }
-int hipSetDevice(int card) { return card < cards() ? 0 : INVALID_DEVICE; }
+int hipSetDevice(int card) { return card < cards() ? cuCtxSetCurrent(card + 1) : INVALID_DEVICE; }
 int hipDeviceGetPCIBusId(char *id, int room, int card) { return cuDeviceGetPCIBusId(id, room, card); }
 /* These are the offsets of hipDeviceProp_t's fields since ROCm 6. */
 int hipGetDevicePropertiesR0600(char *facts, int)
@@ -411,10 +413,12 @@ BOTH(cuCtxSynchronize, hipDeviceSynchronize, (), {
   run_every_stream();
 })
 BOTH(cuCtxGetStreamPriorityRange, hipDeviceGetStreamPriorityRange, (int *least, int *most), { *least = 0, *most = -1; })
-BOTH(cuStreamCreateWithPriority, hipStreamCreateWithPriority, (Handle *stream, unsigned flags, int), {
+BOTH(cuStreamCreateWithPriority, hipStreamCreateWithPriority, (Handle *stream, unsigned flags, int priority), {
   require(flags == 1, NOT_SUPPORTED, "the stand-in has no streams that wait for the default one");
   *stream = streams.add(&every_stream.emplace_back());
+  every_stream.back().priority = priority;
 })
+BOTH(cuStreamGetPriority, hipStreamGetPriority, (Handle stream, int *priority), { *priority = stream_of(stream).priority; })
 BOTH(cuStreamDestroy, hipStreamDestroy, (Handle stream), { streams.destroy(stream); })
 BOTH(cuStreamSynchronize, hipStreamSynchronize, (Handle stream), { wait_for(stream_of(stream)); })
 BOTH(cuStreamWaitEvent, hipStreamWaitEvent, (Handle stream, Handle event, unsigned), {

@@ -2,7 +2,6 @@
    the others as any card would let it get. An asynchronous copy lands only when it is awaited. */
 #include "threads.h"
 
-#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,10 +15,15 @@ namespace {
 constexpr size_t FENCE = 1 << 20, STACK_BYTES = 1 << 18, MOST_POOL_BYTES = 1 << 18;
 constexpr unsigned MOST_THREADS = 1024;
 
+/* GCC's own jumps change stacks in a few instructions, where swapcontext makes a system call. They
+   may not start and end in one function. */
+typedef void *Place[5];
+[[noreturn, gnu::noinline]] void go_to(Place place) { __builtin_longjmp(place, 1); }
+
 struct Copy { char *to; const void *from; unsigned bytes, group; };
 
 struct Thread {
-  jmp_buf at_barrier;
+  Place at_barrier;
   unsigned groups;  /* of copies, that it has committed */
   std::vector<Copy> copies;
 };
@@ -32,8 +36,7 @@ Block block;
 Fault fault;
 
 Thread threads[MOST_THREADS];
-/* _longjmp switches stacks without the system call that swapcontext makes. */
-jmp_buf host, fibre_starts[MOST_THREADS];
+Place host, fibre_starts[MOST_THREADS];
 unsigned fibres_made, fibres_used, threads_started;
 /* The threads that have passed the last barrier, and those that wait at the next. */
 std::vector<unsigned> released, waiting;
@@ -44,30 +47,30 @@ bool backwards;
 [[noreturn]] void fail(int code, const char *cause)
 {
   fault = {code, cause};
-  _longjmp(host, 1);
+  go_to(host);
 }
 
 /* Leaves this fibre for the next thread that can run, or for the host once all have ended. */
 [[noreturn]] void pass_on()
 {
   if (threads_started < shape.threads)
-    _longjmp(fibre_starts[fibres_used++], 1);
+    go_to(fibre_starts[fibres_used++]);
   if (resumed == released.size()) {
     released.swap(waiting);
     waiting.clear();
     resumed = 0;
   }
   if (released.empty())
-    _longjmp(host, 1);
+    go_to(host);
   block.thread.x = released[resumed++];
-  _longjmp(threads[block.thread.x].at_barrier, 1);
+  go_to(threads[block.thread.x].at_barrier);
 }
 
 /* A thread that ends without a barrier leaves its stack to the next. */
 void fibre()
 {
-  if (!_setjmp(fibre_starts[fibres_made]))
-    _longjmp(host, 1);
+  if (!__builtin_setjmp(fibre_starts[fibres_made]))
+    go_to(host);
   while (threads_started < shape.threads) {
     block.thread.x = backwards ? shape.threads - 1 - threads_started : threads_started;
     threads_started++;
@@ -87,7 +90,7 @@ void make_fibre()
   /* Stacks of one size would all fall in the same few sets of the cache. */
   context.uc_stack.ss_size = STACK_BYTES - fibres_made % 128 * 576;
   makecontext(&context, fibre, 0);
-  if (!_setjmp(host))
+  if (!__builtin_setjmp(host))
     setcontext(&context);
   fibres_made++;
 }
@@ -98,7 +101,7 @@ void barrier(int line)
     fail(LAUNCH_FAILED, "a block's threads wait at different barriers");
   barrier_line = line;
   waiting.push_back(block.thread.x);
-  if (!_setjmp(threads[block.thread.x].at_barrier))
+  if (!__builtin_setjmp(threads[block.thread.x].at_barrier))
     pass_on();
 }
 
@@ -146,7 +149,7 @@ void run_block()
   waiting.clear();
   fibres_used = threads_started = resumed = 0;
   backwards = !backwards;  /* A race may show in only one order. */
-  if (!_setjmp(host))
+  if (!__builtin_setjmp(host))
     pass_on();
 }
 
