@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import cli, launch
+from helpers import cli, launch, patched_run
 from offloading import clang, shared_library
 
 from seisbench.backends.cards.finding import Card
@@ -102,6 +102,14 @@ def test_a_failing_call_of_the_driver_is_named(nvidia):
 def test_a_driver_that_does_not_start_is_not_taken_for_no_gpu(nvidia):
     line = refusal("--device gpu", env={**nvidia, "MISMATCH": "1"})
     assert "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH" in line and "no GPU" not in line
+
+
+def test_nor_for_a_machine_of_another_vendor(nvidia):
+    """A workstation may have Intel's graphics beside NVIDIA's card."""
+    patch = "from seisbench.backends.cards import finding\n"
+    patch += "finding._intel = lambda: [finding.Card('intel', 'Intel GPU', 'spir64', '')]"
+    flags, env = "-P acoustic -d 21 23 --backend cuda", {**nvidia, "MISMATCH": "1"}
+    assert "SYSTEM_DRIVER_MISMATCH" in patched_run(patch, flags, env=env, status=3).stderr
 
 
 def test_a_driver_without_its_bindings_is_explained(nvidia):

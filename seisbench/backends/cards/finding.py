@@ -44,13 +44,20 @@ def visible_cards() -> tuple[Card, ...]:
     return tuple(nvidia_cards() or _amd() or _intel())
 
 
-def why_no_card() -> str:
-    """Says why no GPU is visible, and what to do about it."""
+def why_nvidia_fails() -> str | None:
+    """Says why NVIDIA's driver does not start, unless it is absent or only finds no card."""
     if (failure := _nvidia_start()) and failure.name != "CUDA_ERROR_NO_DEVICE":
         return (
             f"NVIDIA's driver does not start ({failure.name}); check nvidia-smi, and restart the "
             "node if its driver was updated"
         )
+    return None
+
+
+def why_no_card() -> str:
+    """Says why no GPU is visible, and what to do about it."""
+    if failure := why_nvidia_fails():
+        return failure
     hiding = [f"{name}={os.environ[name]}" for name in VISIBILITY if name in os.environ]
     if hiding:
         return f"{hiding[0]} leaves no GPU that a driver knows; mend or unset it"

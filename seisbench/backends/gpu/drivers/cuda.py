@@ -6,7 +6,13 @@ from typing import Any
 from cuda.bindings import driver as cuda
 from cuda.bindings import nvrtc
 
-from seisbench.backends.cards.finding import Card, nvidia_cards, visible_cards, why_no_card
+from seisbench.backends.cards.finding import (
+    Card,
+    nvidia_cards,
+    visible_cards,
+    why_no_card,
+    why_nvidia_fails,
+)
 from seisbench.backends.gpu.drivers.protocol import Binary, Compiler, Function, Limits
 from seisbench.backends.gpu.drivers.streams import Library, Loaded, RuntimeCompiler, StreamDriver
 from seisbench.errors import CannotRunError
@@ -54,7 +60,8 @@ class CudaDriver(StreamDriver):
     @staticmethod
     def cards(emulated: bool) -> Sequence[Card]:
         if not nvidia_cards():
-            raise CannotRunError(why_no_card() if not visible_cards() else _OTHER_VENDOR)
+            is_other_vendor = visible_cards() and not why_nvidia_fails()
+            raise CannotRunError(_OTHER_VENDOR if is_other_vendor else why_no_card())
         return nvidia_cards()
 
 
