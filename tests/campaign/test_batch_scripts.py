@@ -1,5 +1,6 @@
 """Site files, placing ranks on nodes, and the text of batch scripts. No Slurm is needed."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -94,6 +95,14 @@ def test_every_value_is_quoted():
     assert words[words.index("--output") + 1] == str(Path(odd).absolute())
     assert f"--mpi={odd}" in shlex.split(words[-1])
     assert not Path("made").exists()
+
+
+def test_no_script_hides_the_other_gpus_of_a_node_from_a_rank():
+    """Cray MPICH opens the memory of them all, so they are asked for by the node, and not bound."""
+    site = Site(cores_per_node=64, gpus_per_node=4)
+    [job] = group_jobs([place(one_launch(ranks=8, device="gpu"), site)])
+    for script in (batch_script(job, site, Path(), None), (ROOT / "jobs/gpu.sbatch").read_text()):
+        assert re.findall(r"--(?:gres|gpu|tres)\S*", script) == ["--gres=gpu:4"]
 
 
 def test_a_dry_run_prints_one_clean_script_for_each_allocation():
