@@ -21,6 +21,7 @@ from seisbench.machine.world import World
 _MOST_THREADS = 4096
 _FIRST_ZEN_2 = (23, 48)  # its family and model
 _ZEN_3_AND_4 = 25  # their family
+_ZEN_5 = 26
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,11 @@ def is_zen_4() -> bool:
     facts = _cpu_facts()
     is_amd = facts.get("vendor_id") == "AuthenticAMD"
     return is_amd and int(facts["cpu family"]) == _ZEN_3_AND_4 and "avx512f" in cpu_features()
+
+
+def is_zen_5() -> bool:
+    facts = _cpu_facts()
+    return facts.get("vendor_id") == "AuthenticAMD" and int(facts["cpu family"]) == _ZEN_5
 
 
 def cache_bytes(cpus: tuple[int, ...]) -> int | None:

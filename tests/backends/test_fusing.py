@@ -83,7 +83,7 @@ def test_flux_form_is_the_same_divergence_with_each_coefficient_read_once(offset
 
 def test_the_rings_of_fluxes_are_overwritten_in_place():
     """The sum reads the flux along x two planes back, and the update reads the others one back."""
-    rings = march(along_an_axis((-2, -1, 0, 1)), {}, frozenset()).rings
+    rings = march(along_an_axis((-2, -1, 0, 1)), {}, frozenset(), in_one_loop=True).rings
     assert sorted((r.planes, r.rows, r.drifts) for r in rings) == [
         (1, (-2, 1), False),
         (1, (0, 0), False),

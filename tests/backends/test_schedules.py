@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import call_in, changed, run_json
 
-from seisbench import Case
+from seisbench import Case, run
 from seisbench.backends.opening import open_backend
 from seisbench.case import MPI_MODES
 from seisbench.earth.noise import noise
@@ -58,6 +58,7 @@ def random_schedules(rng, case, ranks, count):
         "jam": rng.randint(1, 4),
         "shuffle": rng.randint(0, 1),
         "split": rng.randint(0, 1),
+        "one_loop": 1,  # the other form has its own test, and is that of most stages
         "vector_bytes": rng.choice([16, 32, 64]),
         "prefetch_rows": rng.randint(0, 2),
     }
@@ -107,6 +108,17 @@ def test_a_plug_ins_fluxes():
     from compiler.plugins import LOPSIDED_FLUXES, plugin
 
     check(3, [{"problem": plugin("fluxes", LOPSIDED_FLUXES)}], [3], 8)
+
+
+@pytest.mark.parametrize("one_loop", [0, 1])
+@pytest.mark.parametrize(("problem", "dtype"), [("tti", "mixed"), ("acoustic_sa", "float64")])
+def test_both_forms_of_a_stage_with_fluxes_are_certified(problem, dtype, one_loop):
+    """Each CPU has only one of them by default."""
+    keys = {"shape": (12, 14, 37), "space_order": 8, "nbl": LAYER, "steps": 6, "autotune": "off"}
+    schedule = {"one_loop": one_loop, "time_tile": 2}
+    record = run(Case(problem=problem, dtype=dtype, schedule=schedule, repeats=1, **keys))
+    assert record.status == "ok" and record.certificate.points
+    assert record.tuning.schedule["one_loop"] == one_loop
 
 
 def test_a_gradient_recomputes_in_tiles():

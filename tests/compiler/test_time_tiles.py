@@ -8,7 +8,7 @@ import pytest
 from seisbench import Case
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.vector.marching import interior, plateaus
-from seisbench.backends.vector.ranking import Cores, ranked_ways
+from seisbench.backends.vector.ranking import Cores, Form, ranked_ways
 from seisbench.compiler.graph import Stage
 from seisbench.compiler.patches import cuts, patch_counts
 from seisbench.compiler.time_tiles import time_tile
@@ -95,7 +95,7 @@ def finishing_times(tile, extent, threads, block):
 def test_the_threads_stay_balanced(problem, size, threads):
     """With the schedule that a large cache gives, whose tiles are the longest."""
     plan, graph = planned(problem, shape=(size,) * 3, threads=threads, steps=100)
-    way = ranked_ways(plan, graph, Cores(2**24, threads), jam=2)[0]
+    way = ranked_ways(plan, graph, Cores(2**24, threads), Form(2, True))[0]
     assert way["fuse"]
     tile = time_tile([graph.loops["forward"]] * way["time_tile"])
     work, end = finishing_times(tile, plan.setting.shape, threads, way["forward0"])

@@ -40,6 +40,7 @@ OFFER = Offer(
         "jam": range(1, 5),
         "shuffle": (0, 1),
         "split": (0, 1),
+        "one_loop": (0, 1),
         "prefetch_bytes": range(2**16 + 1),
         "prefetch_rows": range(9),
     },

@@ -9,17 +9,23 @@ from seisbench.backends.c_text import layout_macros, preamble
 from seisbench.backends.host.blocks import Sizes, candidate_blocks, default_block
 from seisbench.backends.host.cpu import CpuBackend, HostMemory
 from seisbench.backends.protocol import Code
-from seisbench.backends.vector.marching import history_written, march, plateaus
+from seisbench.backends.vector.marching import March, history_written, march, plateaus
 from seisbench.backends.vector.printer import print_stage
-from seisbench.backends.vector.ranking import Cores, Way, ranked_ways
+from seisbench.backends.vector.ranking import Cores, Form, Way, ranked_ways
 from seisbench.backends.vector.splitting import split
 from seisbench.backends.vector.strata import strata_of, usual_flops
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.faces import with_faces_folded
-from seisbench.compiler.graph import StepGraph
+from seisbench.compiler.graph import Stage, StepGraph
 from seisbench.compiler.scaling import with_scales
 from seisbench.compiler.schedule import Candidates, Schedule
-from seisbench.machine.cores import cache_bytes, halves_its_vectors, is_zen_4, quick_cache_bytes
+from seisbench.machine.cores import (
+    cache_bytes,
+    halves_its_vectors,
+    is_zen_4,
+    is_zen_5,
+    quick_cache_bytes,
+)
 from seisbench.machine.toolchain import c_source
 from seisbench.machine.world import World
 from seisbench.planning.axes import Z
@@ -33,11 +39,13 @@ _COMPILED = {
     "jam": (2, 1, 4),
     "shuffle": (1, 0),
     "split": (1, 0),
+    "one_loop": (1, 0),
     "prefetch_bytes": (384, 0, 1024),
     "prefetch_rows": (0, 1),
 }
 # A core that runs a vector as two halves is slow to shuffle, and gains nothing by sharing loads.
 _FOR_HALVED_VECTORS = {"jam": 1, "shuffle": 0}
+_IF_ONE_LOOP = "#if ONE_LOOP"
 _WAYS_TO_TRY = {"off": 1, "basic": 6, "aggressive": 10, "max": 24}
 _AVX512_BYTES = 64
 _CACHES_WORTH_TILING = 1.5  # of smaller arrays, much stays in cache from step to step
@@ -66,12 +74,22 @@ class VectorBackend(CpuBackend):
         # A vector of 16-bit values is half a line, which is very slow to write past the caches.
         streaming = graph.loops.values() if graph.dtype != "mixed" else ()
         history = frozenset[GridArray]().union(*map(history_written, streaming))
+
+        def marches(stage: Stage, in_one_loop: bool) -> list[March]:
+            parts = (part for part in split(stage, in_one_loop) if part is not stage)
+            return [march(each, expected, history, in_one_loop) for each in (stage, *parts)]
+
         flops = {}
         for stage in graph.stages:
-            whole = march(stage, expected, history)
-            parts = [march(part, expected, history) for part in split(stage) if part is not stage]
-            lines += print_stage(whole, parts, graph.dtype)
+            whole, *parts = marches(stage, in_one_loop=True)
             flops[stage.name] = usual_flops(whole.stage)
+            text = print_stage(whole, parts, graph.dtype)
+            if any(each.is_fused for each in (whole, *parts)):
+                whole, *parts = marches(stage, in_one_loop=False)
+                lines += _IF_ONE_LOOP, *text, "#else"
+                lines += *print_stage(whole, parts, graph.dtype), "#endif"
+            else:
+                lines += text
         streams = {stage.name: stage.streams for stage in graph.stages}
         source = "\n".join([*lines, ""])
         return Code(source, arrays, flops, streams, tuple(flops), graph=graph)
@@ -89,7 +107,7 @@ class VectorBackend(CpuBackend):
         return Schedule(blocks, choices).changed(next(iter(ways), {}))
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
-        """Each choice costs a compilation, so only the longest search tries them."""
+        """Each choice costs a compilation, so only the longest search tries them all."""
         assert code.graph
         ways = self._ways(plan, code, world)[: _WAYS_TO_TRY[plan.case.autotune]]
         choices: dict[str, tuple[int, ...]] = {}
@@ -97,8 +115,12 @@ class VectorBackend(CpuBackend):
             choices |= _COMPILED
             if self.team.library.vector_bytes() == _AVX512_BYTES:
                 choices["vector_bytes"] = (_AVX512_BYTES, _AVX512_BYTES // 2)
-            if ways or all(split(stage)[0] is stage for stage in code.graph.stages):
+            if ways or all(split(stage, False)[0] is stage for stage in code.graph.stages):
                 del choices["split"]
+        if _IF_ONE_LOOP not in code.source:
+            choices.pop("one_loop", None)
+        elif ways and plan.case.autotune == "aggressive":
+            choices["one_loop"] = _COMPILED["one_loop"]  # CPUs differ most over this one
         return Candidates(candidate_blocks(plan, _SIZES), choices, together=ways)
 
     def memory(self) -> HostMemory:
@@ -124,9 +146,10 @@ class VectorBackend(CpuBackend):
         is_cached = grids * plan.layout().size * np.dtype(plan.case.real).itemsize <= room
         if is_cached and fixed.get("time_tile", 1) == 1 and not fixed.get("fuse"):
             return []
-        jam = {**_usual_macros(world), **self._streaming_macros(code, world), **fixed}["jam"]
+        macros = {**_usual_macros(world), **self._streaming_macros(code, world), **fixed}
+        form = Form(cast(int, macros["jam"]), bool(macros["one_loop"]))
         if not self._ranked or self._ranked[0] is not plan:
-            self._ranked = plan, ranked_ways(plan, code.graph, node, cast(int, jam))
+            self._ranked = plan, ranked_ways(plan, code.graph, node, form)
         return self._ranked[1]
 
     def _streaming_macros(self, code: Code, world: World) -> dict[str, int]:
@@ -156,4 +179,6 @@ class VectorBackend(CpuBackend):
 
 def _usual_macros(world: World) -> dict[str, int]:
     usual = {key: values[0] for key, values in _COMPILED.items()}
+    if all(world.allgather(is_zen_5())):
+        usual["one_loop"] = 0  # Its arithmetic is so quick that only sharing loads in a jam pays.
     return usual | _FOR_HALVED_VECTORS if any(world.allgather(halves_its_vectors())) else usual

@@ -175,6 +175,10 @@ class March:
     rows: tuple[Rows, ...]
 
     @property
+    def is_fused(self) -> bool:
+        return any(each.kept for each in self.rows)
+
+    @property
     def has_whole_rows(self) -> bool:
         return self.stage.region[Z] == WHOLE_AXIS
 
@@ -188,10 +192,12 @@ class _Touch(NamedTuple):
     dy: int
 
 
-def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray]) -> March:
-    depth = "1" if takes_single_planes(stage) else "JAM"
+def march(
+    stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray], in_one_loop: bool
+) -> March:
+    depth = "1" if takes_single_planes(stage, in_one_loop) else "JAM"
     stage = with_weights_folded(stage)
-    moved = fused(stage)
+    moved = fused(stage) if in_one_loop else None
     stage = with_weights_folded(moved) if moved else stage
     together = one_loop(stage) if moved else None
     rings = _rings(stage, together)
@@ -240,12 +246,12 @@ def march(stage: Stage, plateaus: Plateaus, read_much_later: frozenset[GridArray
     return March(stage, lead, depth, rings, tuple(each_loop))
 
 
-def takes_single_planes(stage: Stage) -> bool:
+def takes_single_planes(stage: Stage, in_one_loop: bool) -> bool:
     """Where the update is too wide to jam, more planes at a time would only deepen the rings."""
     if not stage.kept:
         return False
     widths = (len(set(touches(stage, part.update))) for part in sharing_rings(stage))
-    return bool(fused(stage)) or min(widths) > _MOST_LOADS_TO_JAM
+    return bool(in_one_loop and fused(stage)) or min(widths) > _MOST_LOADS_TO_JAM
 
 
 def _face(stage: Stage, at_hand: Collection[GridArray], in_registers: Iterable[GridArray]) -> Face:

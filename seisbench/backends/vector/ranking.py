@@ -69,6 +69,13 @@ class Cores(NamedTuple):
     """A core's second-level cache where the last level is slow, and otherwise 0."""
 
 
+class Form(NamedTuple):
+    """The compiled choices that bear on a price."""
+
+    jam: int
+    in_one_loop: bool
+
+
 class Subdomain(NamedTuple):
     extent: Triple
     row_bytes: int
@@ -98,7 +105,7 @@ class Prices:
     """
 
     def __init__(
-        self, loops: Sequence[TimeLoop], node: Cores, subdomain: Subdomain, jam: int
+        self, loops: Sequence[TimeLoop], node: Cores, subdomain: Subdomain, form: Form
     ) -> None:
         self._node, self._subdomain = node, subdomain
         taken = [stage for loop in loops for stage in loop.stages]
@@ -110,9 +117,10 @@ class Prices:
             for stage in taken
             if stage.region != WHOLE_GRID
         )
-        part = partial(_part, jam=jam, width=subdomain.width)
+        part = partial(_part, form=form, width=subdomain.width)
         self._stages = {
-            name: (part(stage), [*map(part, split(stage))]) for name, stage in everywhere.items()
+            name: (part(stage), [*map(part, split(stage, form.in_one_loop))])
+            for name, stage in everywhere.items()
         }
         starvation = min(max(node.threads / _THREADS_THAT_MEMORY_FEEDS, 1), _MOST_STARVED)
         self._a_line_from_memory = _A_LINE_FROM_MEMORY * starvation
@@ -194,14 +202,14 @@ class Prices:
         return max(1 - _USABLE_SHARE_OF_QUICK_CACHE * quick / live, 0) if quick else 0
 
 
-def _part(stage: Stage, jam: int, width: int) -> _Part:
+def _part(stage: Stage, form: Form, width: int) -> _Part:
     """Kept values and their operations count `width` times, as a price is for a line of a grid."""
     kept = []
     for each in stage.kept:
         x, y = (high - low for low, high in map(each.extent, (X, Y)))
         flops = stage.expressions.flops(each.values.values())
         kept.append((width * len(each.values), width * flops, (x, y)))
-    depth = 1 if takes_single_planes(stage) else jam
+    depth = 1 if takes_single_planes(stage, form.in_one_loop) else form.jam
     return _Part(
         time_tile([TimeLoop((stage,))]).footprints, kept, depth, _live(stage, depth, width)
     )
@@ -226,7 +234,7 @@ def _growth(spread: Sequence[int], block: Across) -> float:
     return (1 + spread[X] / block[X]) * (1 + spread[Y] / block[Y])
 
 
-def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way]:
+def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, form: Form) -> list[Way]:
     """Schedules in order of their price. All have the time tile and blocks that the case fixes."""
     layout, threads, every = plan.layout(), plan.case.threads or 1, plan.case.snapshot_every
     tiles = Tiles(graph, every)
@@ -239,7 +247,7 @@ def ranked_ways(plan: Plan, graph: StepGraph, node: Cores, jam: int) -> list[Way
         name: [tiles.loops[each] for each in loops_of_call(name, every, every)]
         for name in (BETWEEN_SNAPSHOTS if every > 1 else tiles.loops)
     }
-    prices = {name: Prices(loops, node, subdomain, jam) for name, loops in calls.items()}
+    prices = {name: Prices(loops, node, subdomain, form) for name, loops in calls.items()}
     shapes = list(dict.fromkeys(itertools.product(_PLANES, (min(n, extent[Y]) for n in _ROWS))))
     small = [
         s for s in shapes if _BLOCKS_A_THREAD * threads * math.prod(s) <= math.prod(extent[:2])

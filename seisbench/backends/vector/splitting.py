@@ -20,14 +20,14 @@ _LOADS_WORTH_A_LOOP = 12
 _LOADS_THAT_CROWD = 32
 
 
-def split(stage: Stage) -> list[Stage]:
+def split(stage: Stage, in_one_loop: bool) -> list[Stage]:
     """The stage's components, unless they would repeat much of its work, or fill a ring twice."""
     parts = components(stage)
     kept = [array for part in parts for statement in part.kept for array in statement.values]
     repeats_work = sum(map(usual_flops, parts)) > _MOST_EXTRA_WORK * usual_flops(stage)
     if len(parts) == 1 or repeats_work or len(kept) > len(set(kept)):
         parts = [stage]
-    return [_with_a_stencil_apart(part) for part in parts]
+    return [part if in_one_loop and fused(part) else _with_a_stencil_apart(part) for part in parts]
 
 
 def sharing_rings(stage: Stage) -> list[Stage]:
@@ -45,7 +45,7 @@ def _with_a_stencil_apart(stage: Stage) -> Stage:
         return len(expressions.loads(node for _, node in terms))
 
     found = list(_sums_over_one_array(expressions, [*values.values()]))
-    if not found or fused(stage):
+    if not found:
         return stage
     number, own, others = max(found, key=lambda each: width(each[1]))
     rest = sum(load.array.axis is None for load in expressions.loads(values.values())) - width(own)

@@ -2,7 +2,7 @@
 
    The compiler is given the rank's NZ, its strides SX and SY, its HALO, and the GHOSTS that time
    tiles add to that, which are ROW_GHOSTS along z. It also has the schedule's VECTOR_BYTES, JAM,
-   SHUFFLE, SPLIT, PREFETCH_BYTES and PREFETCH_ROWS. */
+   SHUFFLE, SPLIT, ONE_LOOP, PREFETCH_BYTES and PREFETCH_ROWS. */
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real loose_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
