@@ -22,6 +22,7 @@ _SUBJECTS = {
         "predict": "Estimate a case's time on more nodes, from one.",
         "tune": "Search every tunable for a case and remember the best.",
         "run-jit-backdoor": "Write a kernel's C to a file, then time and check your edit.",
+        "kernels": "Compile a case's GPU kernels without a card, and print their figures.",
     },
     "Run a campaign": {
         "sweep": "Run it here, one launch a case.",

@@ -266,21 +266,26 @@ def details_option(
     return click.option("--details", is_flag=True, help=text)
 
 
+CONFIG_OPTIONS = (
+    click.option(
+        "--config",
+        metavar="FILE",
+        shell_complete=_complete_path,
+        help="Take the case from YAML, or replay it from FILE.h5 or FILE.h5:ID. Flags win.",
+    ),
+    click.option(
+        "--allow-plugins",
+        is_flag=True,
+        help="Let --config name plug-ins, compilers and flags that can run code.",
+    ),
+)
+
+
 def in_and_out_options(*own: Callable[[Any], Any]) -> Callable[[F], F]:
     """Where a case comes from and its results go, with a command's own flags of that kind."""
     return cloup.option_group(
         "Input and output",
-        click.option(
-            "--config",
-            metavar="FILE",
-            shell_complete=_complete_path,
-            help="Take the case from YAML, or replay it from FILE.h5 or FILE.h5:ID. Flags win.",
-        ),
-        click.option(
-            "--allow-plugins",
-            is_flag=True,
-            help="Let --config name plug-ins, compilers and flags that can run code.",
-        ),
+        *CONFIG_OPTIONS,
         output_option,
         json_option("Print the results as one JSON array, and all else on stderr."),
         *own,

@@ -11,7 +11,7 @@ from offloading import answer, assert_same, native, small
 from seisbench import Case, run
 from seisbench.backends.gpu import code, kernels
 from seisbench.backends.gpu.drivers.opencl import OpenClQueue
-from seisbench.backends.gpu.kernels import Footprint
+from seisbench.backends.gpu.footprints import Footprint
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_device
 from seisbench.machine.world import World
@@ -36,11 +36,14 @@ def assert_matches_the_cpu(problem, **changes):
     [
         ("acoustic", {"steps": 150}),  # three batches, of which the second is the first again
         ("acoustic", {"operator": "jacobian_adjoint", "steps": 71}),
-        ("acoustic", {**CUBE, "block_shape": [(3, 5, 7)]}),
+        ("acoustic", {**CUBE, "block_shape": [(3, 5, 7)], "schedule": {"in_flight": 32}}),
         ("acoustic_sa", {"operator": "jacobian", "space_order": 8}),
         ("tti", {**CUBE, "shape": (9, 15, 31), "block_shape": [(8, 16, 32, 1, 1, 2)]}),
         ("viscoacoustic", {"operator": "adjoint", "steps": 70}),
-        ("elastic", {"block_shape": [(3, 5, 1, 1), (8, 12, 1, 2)], "schedule": {"split": 1}}),
+        (
+            "elastic",
+            {"block_shape": [(3, 5, 1, 1), (8, 12, 1, 2)], "schedule": {"split": 1, "barriers": 2}},
+        ),
     ],
 )
 def test_matches_the_cpu(problem, changes):

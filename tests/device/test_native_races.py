@@ -12,17 +12,18 @@ from seisbench.physics.registry import BUILT_IN
 
 pytestmark = pytest.mark.slow
 
-TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
+TRAFFIC = runpy.run_path(str(ROOT / "scripts/count_traffic.py"))
 
 # No tile divides the 9 × 11 × 13 padded points, and there are two tiles or more along each axis.
 UNEVEN = "-d 5 7 9 -n 2 -so 4 --model random --receivers 2 --steps 1 -bs 5 8 8 1 1 2"
+RING = "--schedule in_flight=32 --schedule prefetch_planes=2"
 ONCE = "-a off --repeats 1 --no-warmup --no-certify --device emulated --backend opencl"
 
 
 def complaints(command, flags):
     require(shutil.which("oclgrind"), "Oclgrind")
     checks = ("--data-races", "--uniform-writes", "--log", "oclgrind.log")
-    words = [*TABLE["OCLGRIND"], *checks, BIN / "seisbench", command, *f"{flags} {ONCE}".split()]
+    words = [*TRAFFIC["OCLGRIND"], *checks, BIN / "seisbench", command, *f"{flags} {ONCE}".split()]
     done = launch([*words, "--json", "--details"], status=None)
     assert "Oclgrind" in done.stdout and "repeat 1" in done.stderr, done.stderr
     return Path("oclgrind.log").read_text()
@@ -30,14 +31,15 @@ def complaints(command, flags):
 
 @pytest.mark.parametrize("problem", BUILT_IN)
 def test_no_race_and_no_stray_access(problem):
-    assert complaints("run", f"-P {problem} {UNEVEN}") == ""
+    """With a ring and prefetches. The other tests have neither."""
+    assert complaints("run", f"-P {problem} {UNEVEN} {RING}") == ""
 
 
 @pytest.mark.parametrize(
     "flags",
     [
         f"-P tti -op jacobian_adjoint {UNEVEN}",
-        f"-P elastic -op adjoint {UNEVEN} --schedule split=1",
+        f"-P elastic -op adjoint {UNEVEN} --schedule split=1 --schedule barriers=2",
         "-P acoustic_sa -op jacobian -d 9 37 -n 2 -so 8 --steps 2 -bs 5 16 1 4",
         f"-P acoustic -op jacobian_adjoint {changed(UNEVEN, '-bs 5 8 8 1 1 8')} --dtype mixed",
     ],
@@ -56,17 +58,17 @@ def test_nor_where_receivers_between_the_nodes_share_them(operator):
 @pytest.mark.parametrize(
     ("line", "edited", "complaint"),
     [
-        ("BARRIER();\n    if", "if", "data race at local memory"),
-        ("BARRIER();\n  }", "}", "data race at local memory"),
-        (" && x + 3 < x1 + 2 && ", " && ", "Invalid read"),
+        ("    BARRIER();\n", "", "data race at local memory"),
+        ("    LEAVE_PLANES;\n", "", "data race at local memory"),
+        (" && x + AHEAD + 2 < x1 + 2 && ", " && ", "Invalid read"),
     ],
-    ids=["first barrier", "second barrier", "end of the march"],
+    ids=["barrier", "change of sides", "end of the march"],
 )
 def test_a_planted_fault_is_caught(line, edited, complaint):
     flags = f"-P acoustic {UNEVEN} --file edit.c"
     launch([BIN / "seisbench", "run-jit-backdoor", *f"{flags} {ONCE}".split()])
     text = Path("edit.c").read_text()
-    assert text.count(line) == 1
+    assert line in text
     Path("edit.c").write_text(text.replace(line, edited))
     assert complaint in complaints("run-jit-backdoor", flags)
 
@@ -74,11 +76,8 @@ def test_a_planted_fault_is_caught(line, edited, complaint):
 def bytes_a_point(problem, dtype):
     """Of a forward step with the tiles of sm_90. They are little more than it must move."""
     require(shutil.which("oclgrind"), "Oclgrind")
-    code = TABLE["code_of"](problem, "forward", dtype)
-    fits = TABLE["default_kernels"](code, "sm_90")
-    assert [fit.objection for fit in fits.values()] == [None] * len(fits)
-    counted = TABLE["counted_bytes"](problem, dtype, fits)
-    assert 1 < counted / TABLE["compulsory_bytes"](code) <= 1.5
+    counted, compulsory = TRAFFIC["counted_and_compulsory_bytes"](problem, dtype)
+    assert 1 < counted / compulsory <= 1.5
     return counted
 
 

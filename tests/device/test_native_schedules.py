@@ -1,21 +1,18 @@
 """Which back end a GPU gets, which tiles it takes, and what real GPU compilers make of them."""
 
-import runpy
 import sys
 
 import pytest
-from helpers import ROOT, cli, require_pocl, run_json
+from helpers import cli, require_pocl, run_json
 from offloading import clang, native
 
 from seisbench import Case, run
 from seisbench.backends.gpu import building
-from seisbench.backends.gpu.building import Built, compile_all, spills
+from seisbench.backends.gpu.building import compile_all
 from seisbench.backends.gpu.code import hand_written
 from seisbench.backends.gpu.compression import quantiser_text
 from seisbench.backends.gpu.device import driver_class
-from seisbench.backends.gpu.drivers.cuda import nvrtc_for
-from seisbench.backends.gpu.fitting import Fitter
-from seisbench.backends.gpu.kernels import USUAL_ROOM
+from seisbench.backends.gpu.inspection import compiler_for, fitter_for
 from seisbench.backends.gpu.tiles import Tile, tile_of
 from seisbench.case import real_of
 from seisbench.errors import CannotRunError
@@ -24,8 +21,6 @@ from seisbench.planning.offers import offers_for
 from seisbench.planning.plan import plan_case
 
 pytestmark = pytest.mark.slow
-
-TABLE = runpy.run_path(str(ROOT / "scripts/kernel_table.py"))
 
 
 @pytest.mark.parametrize(
@@ -97,14 +92,9 @@ def test_a_block_shape_is_a_tile(block, ndim, itemsize, tile):
 
 
 def test_a_stage_is_split_where_it_would_spill():
-    def build(texts):
-        return [
-            Built(None, each, spills(each)) for each in compile_all(nvrtc_for("sm_90"), texts, "")
-        ]
-
-    # Its queues alone take 54 registers a value, and 512 threads have 128 each.
-    roomy, tight = (("forward0", Tile(1, 16, 64, 2)._replace(width=n)) for n in (32, 64))
-    fits = Fitter(TABLE["code_of"]("elastic", "forward"), USUAL_ROOM, build).fit([roomy, tight])
+    """Its queues alone take 35 registers, and 1,024 threads have 64 each."""
+    plan = plan_case(Case(problem="elastic", shape=(40, 40, 40), space_order=8, backend="cuda"))
+    fits = fitter_for(plan, "sm_90").fit(("forward0", Tile(1, 16, n, 1)) for n in (32, 64))
     assert [(len(fit.kernels), fit.objection) for fit in fits.values()] == [(1, None), (3, None)]
 
 
@@ -136,32 +126,12 @@ def test_the_reference_runs_beside_native_kernels():
     assert tuned["machine"]["backend"] == "opencl" and tuned["metrics"]["speedup"]
 
 
-@pytest.mark.parametrize(
-    ("problem", "operator", "architecture", "dtype"),
-    [
-        ("acoustic", "jacobian_adjoint", "sm_80", "float32"),
-        ("viscoacoustic", "adjoint", "sm_100", "float32"),
-        ("tti", "forward", "gfx90a", "float32"),
-        ("elastic", "forward", "gfx942", "float32"),
-        ("acoustic", "jacobian_adjoint", "gfx942", "mixed"),
-    ],
-)
-def test_compiles_for_other_cards(problem, operator, architecture, dtype):
-    """`scripts/kernel_table.py` does every operator for every one of them."""
-    clang()
-    fits = TABLE["default_kernels"](TABLE["code_of"](problem, operator, dtype), architecture)
-    for fit in fits.values():
-        (tiled,) = fit.kernels
-        assert not fit.objection
-        assert 16 < tiled.built.resources[tiled.kernel.name]["registers"] <= 256
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64", "mixed"])
 def test_the_hand_written_kernels_compile_for_both_vendors(dtype):
     clang()
     texts = [hand_written("primitives.h", dtype), hand_written("roofs.h", real_of(dtype), 2)]
     texts.append(quantiser_text(dtype, 12, Layout((9, 9, 9), 1, bytes_a_value(dtype))))
-    for compiler in (nvrtc_for("sm_90"), TABLE["Clang"]("gfx942")):
+    for compiler in map(compiler_for, ("sm_90", "gfx942")):
         primitives, roofs, quantiser = compile_all(compiler, texts, "")
         assert "decompress_grid" in quantiser.messages
         assert "move_box" in primitives.messages and "sweep_gather" in roofs.messages

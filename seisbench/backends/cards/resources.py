@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from collections.abc import Mapping
 from functools import cache
 
 from seisbench.machine.toolchain import compiler_messages
@@ -13,7 +14,13 @@ _FIGURES = {
     "spill_store_bytes": r"(\d+) bytes spill stores",
     "spill_load_bytes": r"(\d+) bytes spill loads",
     "spilled_registers": r"VGPRs Spill: (\d+)",
+    "accumulation_registers": r"\bAGPRs: (\d+)",
 }
+
+
+def spills(resources: Mapping[str, int]) -> bool:
+    """AMD's compiler first spills into the matrix units' registers, and does not call that so."""
+    return any(size for figure, size in resources.items() if figure != "registers")
 
 
 @cache

@@ -1,22 +1,22 @@
 """The native back end's schedules, and how they reach the time loops."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
-from seisbench.backends.cards.finding import EMULATED, visible_cards
+from seisbench.backends.cards.finding import visible_cards
 from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.code import NativeCode, write
 from seisbench.backends.gpu.compression import quantiser_on
 from seisbench.backends.gpu.device import NativeDevice
 from seisbench.backends.gpu.examination import examine
-from seisbench.backends.gpu.fitting import Fitter, marches
+from seisbench.backends.gpu.fitting import Fitter
 from seisbench.backends.gpu.loops import QueuedLoops
-from seisbench.backends.gpu.tiles import Tile, tile_of
+from seisbench.backends.gpu.ranking import choices_in, marches, usual_choices
+from seisbench.backends.gpu.tiles import Tile
 from seisbench.backends.protocol import Code, Device, Diagnosis, QuantiserKernels
 from seisbench.case import Case
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Block, Candidates, Schedule
-from seisbench.errors import InputError
 from seisbench.machine.cores import Placement
 from seisbench.machine.world import World
 from seisbench.planning.axes import in_3d
@@ -48,27 +48,26 @@ class NativeBackend:
         return write(plan, graph)
 
     def default_schedule(self, plan: Plan, code: Code, world: World) -> Schedule:
-        shapes = self._fitter(code, world).default_shapes()
+        usual = usual_choices(self._device.processor)
+        shapes = self._fitter(code, world, plan.case.schedule or {}).default_shapes()
         blocks = {stage: self._blocks(plan, shape)[0] for stage, shape in shapes.items()}
-        return Schedule(blocks, {"time_tile": 1, "split": 0})
+        return Schedule(blocks, {"time_tile": 1, **usual._asdict()})
 
     def candidates(self, plan: Plan, code: Code, world: World) -> Candidates:
-        fitter, level = self._fitter(code, world), plan.case.autotune
+        fitter, level = self._fitter(code, world, plan.case.schedule or {}), plan.case.autotune
 
         def by_stage() -> dict[str, dict[Block, str | None]]:
             shapes = {
                 stage: fitter.shapes(stage)[: _SHAPES_TO_TRY[level]] for stage in code.blocked
             }
-            split = bool((plan.case.schedule or {}).get("split"))
-            fits = fitter.fit(((s, shape) for s, each in shapes.items() for shape in each), split)
+            fits = fitter.fit((stage, shape) for stage, each in shapes.items() for shape in each)
             found: dict[str, dict[Block, str | None]] = {stage: {} for stage in shapes}
             for (stage, shape), (_, objection) in fits.items():
                 blocks = self._blocks(plan, shape)
                 found[stage] |= dict.fromkeys(blocks[:1] if objection else blocks, objection)
             return found
 
-        can_split = any(each.by_component for each in fitter.code.divisions.values())
-        choices = {"split": (0, 1)} if can_split and level in ("aggressive", "max") else {}
+        choices = _choices_to_try(fitter) if level in ("aggressive", "max") else {}
         return Candidates((), choices, blocks_are_compiled=True, by_stage=by_stage)
 
     def memory(self) -> DeviceMemory:
@@ -84,30 +83,34 @@ class NativeBackend:
         self, graph: StepGraph, code: Code, schedule: Schedule, domain: Domain, loops: TimeLoops
     ) -> None:
         assert isinstance(loops, QueuedLoops)
-        fitter = self._fitter(code, domain.world)
-        tiles = {
-            s: tile_of(b, graph.ndim, fitter.code.itemsize) for s, b in schedule.blocks.items()
-        }
-        fits = fitter.fit(tiles.items(), split=bool(schedule.choices["split"]))
-        for (stage, _), fit in fits.items():
-            if not fit.kernels:
-                raise InputError(
-                    f"with this block shape, {stage} {fit.objection}",
-                    "try fewer rows or a smaller width, or drop -bs",
-                )
-        loops.bind_kernels({stage: fit.kernels for (stage, _), fit in fits.items()})
-        built = (tiled.built for fit in fits.values() for tiled in fit.kernels)
+        fitter = self._fitter(code, domain.world, schedule.choices)
+        kernels = fitter.kernels(fitter.code.tiles(schedule.blocks))
+        loops.bind_kernels(kernels)
+        built = (tiled.built for each in kernels.values() for tiled in each)
         self._device.kernels = {name: r for each in built for name, r in each.resources.items()}
 
     def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
         assert isinstance(memory, DeviceMemory)
         return quantiser_on(self._device, plan, domain, memory)
 
-    def _fitter(self, code: Code, world: World) -> Fitter:
+    def _fitter(self, code: Code, world: World, entries: Mapping[str, object]) -> Fitter:
         assert isinstance(code, NativeCode)
         build = partial(self._device.builder.build, world=world, description=code.heading)
-        return Fitter(code, self._device.block_room, build, self._device.card is EMULATED)
+        processor = self._device.processor
+        return Fitter(code, processor, choices_in(entries, processor), build)
 
     def _blocks(self, plan: Plan, shape: Tile) -> list[Block]:
         tiles = marches(shape, in_3d(plan.layout().shape, 1), self._device.processors)
         return [tile.as_block(plan.setting.ndim) for tile in tiles]
+
+
+def _choices_to_try(fitter: Fitter) -> dict[str, tuple[int, ...]]:
+    """A CPU has no waits for these to hide."""
+    choices: dict[str, tuple[int, ...]] = {}
+    if fitter.processor.copies_asynchronously:
+        choices |= {"in_flight": (32, 48, 64, 0), "prefetch_planes": (0, 2)}
+    if not fitter.processor.is_a_cpu:
+        choices["barriers"] = (1, 2)
+    if any(each.by_component for each in fitter.code.divisions.values()):
+        choices["split"] = (0, 1)
+    return choices

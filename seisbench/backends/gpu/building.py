@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from seisbench.backends.cards.resources import kernel_resources
+from seisbench.backends.cards.resources import kernel_resources, spills
 from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
 from seisbench.backends.gpu.drivers.protocol import Binary, Compiler, Driver, Function
 from seisbench.machine import cache
@@ -14,17 +14,20 @@ from seisbench.machine.world import World
 
 
 class Built:
-    def __init__(self, driver: Driver, binary: Binary, spills: bool) -> None:
-        self._driver, self._binary = driver, binary
+    """A binary, with the worst figures of any rank's compiler, so that all ranks choose alike."""
+
+    def __init__(self, binary: Binary, driver: Driver | None, on_ranks: Sequence[str] = ()) -> None:
+        self.binary, self._driver = binary, driver
         self._functions: dict[str, Function] = {}
         self.resources = kernel_resources(binary.messages)
-        self.spills = spills
-        """Whether it spills registers on any rank's card, so that all ranks choose the same tiles.
-        """
+        every = [r for m in {binary.messages, *on_ranks} for r in kernel_resources(m).values()]
+        self.spills = any(map(spills, every))
+        self.registers = max((each.get("registers", 0) for each in every), default=0) or None
 
     def function(self, name: str, shared_bytes: int = 0) -> Function:
+        assert self._driver
         if name not in self._functions:
-            self._functions[name] = self._driver.load(self._binary, name, shared_bytes)
+            self._functions[name] = self._driver.load(self.binary, name, shared_bytes)
         return self._functions[name]
 
 
@@ -41,9 +44,9 @@ class Builder:
         if missing := [t for t in dict.fromkeys(texts) if (world, t) not in self._built]:
             with world.those_with(compiler.toolchain) as alike:
                 binaries = alike.from_root(lambda: compile_all(compiler, missing, description))
-            by_rank = world.allgather([spills(binary) for binary in binaries])
+            by_rank = world.allgather([binary.messages for binary in binaries])
             for text, binary, *on_each in zip(missing, binaries, *by_rank, strict=True):
-                self._built[world, text] = Built(self.driver, binary, any(on_each))
+                self._built[world, text] = Built(binary, self.driver, on_each)
         return [self._built[world, text] for text in texts]
 
 
@@ -62,11 +65,6 @@ def compile_all(compiler: Compiler, texts: Sequence[str], description: str) -> l
         return list(pool.map(compiled, texts))
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def spills(binary: Binary) -> bool:
-    kernels = kernel_resources(binary.messages).values()
-    return any(size for each in kernels for figure, size in each.items() if "spill" in figure)
 
 
 def blocks_for(count: int) -> tuple[int, int, int]:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from seisbench.backends.c_text import heading, typedefs
-from seisbench.backends.gpu.kernels import Division, Footprint, Kernel, divide, footprint
+from seisbench.backends.gpu.footprints import Footprint, footprint
+from seisbench.backends.gpu.kernels import Division, Kernel, divide
 from seisbench.backends.gpu.printer import print_kernel
-from seisbench.backends.gpu.tiles import Tile
+from seisbench.backends.gpu.tiles import Lookahead, Tile, tile_of
 from seisbench.backends.protocol import Code
 from seisbench.compiler.faces import with_faces_folded
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.scaling import with_scales
+from seisbench.compiler.schedule import Block
 from seisbench.machine.toolchain import c_source
 from seisbench.planning.layout import bytes_a_value
 from seisbench.planning.plan import Plan
@@ -32,17 +34,23 @@ class NativeCode(Code):
         """Of a wavefield's values in memory."""
         return bytes_a_value(self.dtype)
 
-    def footprint(self, kernel: Kernel, tile: Tile) -> Footprint:
-        return footprint(tile, kernel.stream, self.dtype)
+    def tiles(self, blocks: Mapping[str, Block]) -> dict[str, Tile]:
+        return {stage: tile_of(block, self.ndim, self.itemsize) for stage, block in blocks.items()}
 
-    def text(self, kernel: Kernel, tile: Tile) -> str:
+    def footprint(self, kernel: Kernel, tile: Tile, lookahead: Lookahead) -> Footprint:
+        return footprint(kernel.stream, tile, lookahead, self.dtype)
+
+    def text(self, kernel: Kernel, tile: Tile, lookahead: Lookahead) -> str:
         """The text of one kernel for one tile. Sizes are arguments, so it serves every grid."""
+        threads, shared_bytes = self.footprint(kernel, tile, lookahead)
         macros = {
             f"WITH_{kernel.name}": 1,
             "TILE_Y": tile.rows,
             "TILE_Z": tile.width,
             "VALUES": tile.values,
-            "THREADS": self.footprint(kernel, tile).threads,
+            "THREADS": threads,
+            "SHARED_BYTES": shared_bytes,
+            **{key.upper(): value for key, value in lookahead._asdict().items()},
         }
         return _with_macros(self.source, macros)
 
@@ -52,7 +60,7 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
     divisions = {stage.name: divide(stage, graph) for stage in graph.stages}
     kernels = [k for each in divisions.values() for k in (*each.whole, *each.by_component)]
     arrays = sorted({*graph.arrays, *(a for kernel in kernels for a in kernel.arrays)}, key=str)
-    headers = c_source("backends.gpu", "spellings.h", "tile.h", "packed.h")
+    headers = c_source("backends.gpu", "spellings.h", "tile.h", "lookahead.h", "packed.h")
     interface = [headers, *([k.name, *map(str, k.arrays), *k.factors] for k in kernels)]
     position = "unsigned" if plan.layout().size < _MOST_FOR_32_BITS else "long"
     lines = [heading(plan, f"native, {position} positions", interface)]
@@ -62,7 +70,7 @@ def write(plan: Plan, graph: StepGraph) -> NativeCode:
     flops = {stage.name: stage.flops for stage in graph.stages}
     streams = {
         stage.name: sum(
-            k.streams for k in divisions[stage.name].whole if k.stage not in stage.after
+            len(k.moved) for k in divisions[stage.name].whole if k.stage not in stage.after
         )
         for stage in graph.stages
     }

@@ -10,7 +10,8 @@ from seisbench.backends.cards.finding import EMULATED, visible_cards, why_no_gpu
 from seisbench.backends.gpu.building import Builder, Built
 from seisbench.backends.gpu.code import hand_written
 from seisbench.backends.gpu.drivers.protocol import Driver
-from seisbench.backends.gpu.kernels import USUAL_ROOM, Footprint
+from seisbench.backends.gpu.footprints import Footprint
+from seisbench.backends.gpu.processors import Processor, processor_of
 from seisbench.backends.gpu.roofs import NativeRoofKernels
 from seisbench.backends.protocol import RoofBench, second_choice
 from seisbench.case import Case
@@ -23,6 +24,7 @@ from seisbench.planning.plan import Plan
 from seisbench.runtime.team import Team
 
 _ROOF_TASKS_A_PROCESSOR = 2**15
+_LARGEST_ROOM = processor_of("sm_90").room  # An emulated card gets no more than a real one.
 _DRIVERS = {"cuda": "CudaDriver", "hip": "HipDriver", "opencl": "OpenClDriver"}
 _OF_VENDOR = {"nvidia": "cuda", "amd": "hip"}
 
@@ -48,11 +50,11 @@ class NativeDevice(CardDevice):
         self.warnings += [second_choice(self.language, failure) for failure in failures]
         limits = job.allgather(self.driver.limits)
         self.processors = min(each.processors for each in limits)
-        self.block_room = Footprint(
-            min(USUAL_ROOM.threads, *(each.threads for each in limits)),
-            min(USUAL_ROOM.shared_bytes, *(each.shared_bytes for each in limits)),
+        room = Footprint(
+            min(_LARGEST_ROOM.threads, *(each.threads for each in limits)),
+            min(_LARGEST_ROOM.shared_bytes, *(each.shared_bytes for each in limits)),
         )
-        """The most that a thread block may take. An emulated card gets no more than a real one."""
+        self.processor = Processor(job.broadcast(self.card.architecture), self.language, room)
 
     def primitives(self, dtype: str, world: World) -> Built:
         text = hand_written("primitives.h", dtype)

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-import numpy as np
-
-from seisbench.backends.gpu.streaming import Margin, Stream, stream
-from seisbench.backends.gpu.tiles import MOST_THREADS, Tile
-from seisbench.case import real_of
+from seisbench.backends.gpu.footprints import USUAL_ROOM, footprint
+from seisbench.backends.gpu.streaming import Stream, stream
+from seisbench.backends.gpu.tiles import LEAST_LOOKAHEAD, Tile
 from seisbench.compiler.arrays import GridArray, Region
 from seisbench.compiler.expressions import HERE
 from seisbench.compiler.graph import Stage, Statement, StepGraph, components
@@ -17,45 +14,6 @@ from seisbench.compiler.scaling import factor_number
 SMALLEST_TILES = {2: Tile(1, rows=1, width=32, values=1), 3: Tile(1, rows=4, width=16, values=1)}
 _MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
 _GEOMETRY_BYTES = 84
-
-
-class Footprint(NamedTuple):
-    """What one thread block takes."""
-
-    threads: int
-    shared_bytes: int
-
-    def excess_over(self, most: "Footprint") -> str | None:
-        if self.threads > most.threads:
-            return f"needs {self.threads} threads a block, where {most.threads} are allowed"
-        if self.shared_bytes > most.shared_bytes:
-            return f"needs {self.shared_bytes} bytes of shared memory, of {most.shared_bytes}"
-        return None
-
-
-# What CUDA, HIP and NVIDIA's OpenCL give any thread block.
-USUAL_ROOM = Footprint(MOST_THREADS, shared_bytes=48 * 1024)
-
-
-def footprint(tile: Tile, stream: Stream | None, dtype: str) -> Footprint:
-    """Planes are shared in the arithmetic's type, so that each value is converted only once."""
-    itemsize = np.dtype(real_of(dtype)).itemsize
-    helpers = _cells_round(tile, stream.threads) if stream else 0
-    cells = _shared_cells(tile, stream) if stream and stream.planes else 0
-    return Footprint(tile.rows * tile.cells(tile.width) + helpers, cells * tile.values * itemsize)
-
-
-def _cells_round(tile: Tile, margin: Margin) -> int:
-    sides = tile.cells(margin.before) + tile.cells(margin.after)
-    row = tile.cells(tile.width) + sides * margin.corners
-    return (margin.rows_before + margin.rows_after) * row + tile.rows * sides
-
-
-def _shared_cells(tile: Tile, stream: Stream) -> int:
-    """The cells of shared memory, as `tile.h` lays the planes out, with a spare row at each end."""
-    pitch = sum(map(tile.cells, (stream.widest.before, tile.width, stream.widest.after)))
-    rows = sum(tile.rows + p.margin.rows_before + p.margin.rows_after for p in stream.planes)
-    return (rows + 2) * pitch
 
 
 @dataclass(frozen=True)
@@ -94,9 +52,9 @@ class Kernel:
         return {array.region: array for array in self.arrays if array.is_slab}
 
     @property
-    def streams(self) -> int:
-        """The grid-sized arrays that it reads from memory, plus those that it writes there."""
-        return sum(array.axis is None for array in self._loaded) + len(self.stage.update.values)
+    def moved(self) -> list[GridArray]:
+        """The grid-sized arrays that it reads from memory, and then those that it writes there."""
+        return [*(array for array in self._loaded if array.axis is None), *self.stage.update.values]
 
     @property
     def _loaded(self) -> set[GridArray]:
@@ -140,7 +98,7 @@ def divide(stage: Stage, graph: StepGraph) -> Division:
 
 
 def _fits(stage: Stage, graph: StepGraph) -> bool:
-    least = footprint(SMALLEST_TILES[graph.ndim], stream(stage), graph.dtype)
+    least = footprint(stream(stage), SMALLEST_TILES[graph.ndim], LEAST_LOOKAHEAD, graph.dtype)
     return not least.excess_over(USUAL_ROOM)
 
 

@@ -12,8 +12,9 @@ from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.building import Built, blocks_for
 from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
 from seisbench.backends.gpu.drivers.protocol import Argument, Launch, Pointer, Queue
+from seisbench.backends.gpu.footprints import Footprint
 from seisbench.backends.gpu.kernels import Kernel
-from seisbench.backends.gpu.tiles import Tile
+from seisbench.backends.gpu.tiles import Lookahead, Tile
 from seisbench.compiler.arrays import GridArray
 from seisbench.compiler.graph import Stage
 from seisbench.earth.model import Box
@@ -30,7 +31,8 @@ class Tiled(NamedTuple):
 
     kernel: Kernel
     tile: Tile
-    threads: int
+    lookahead: Lookahead
+    footprint: Footprint
     built: Built
 
 
@@ -81,7 +83,8 @@ class Launchers:
             np.int32(leads.get(False, 0) + layout.halo),
             *self._scalars,
         ]
-        return queue.launcher(tiled.built.function(kernel.name), blocks, tiled.threads, arguments)
+        function = tiled.built.function(kernel.name, tiled.footprint.shared_bytes)
+        return queue.launcher(function, blocks, tiled.footprint.threads, arguments)
 
     def set_clock(self, queue: Queue, step: int) -> Launch:
         return self._primitive(queue, "set_clock", 1, [self._clock_pointer, np.int64(step)])

@@ -1,4 +1,4 @@
-"""A kernel as text, in the terms of `spellings.h`, `tile.h` and `packed.h`. It decides nothing."""
+"""A kernel as text, in the terms of this folder's headers. It decides nothing."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -36,40 +36,61 @@ def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
 
 
 def _marching(stream: Stream, dtype: str) -> Iterator[str]:
-    """The loop starts a step early, since each step loads what the next one uses."""
-    first = -stream.run_up - 1
-    yield from _declare_planes(stream, dtype)
-    yield from _load_steady_profiles(stream)
-    yield f"position i = corner + (x0{plus(first)}) * sx + me.y * sy + me.z;"
-    for queue in stream.kept:
-        yield f"QUEUE(cell, q_{queue.array}, {_length(queue)});"
-    for queue in stream.loaded:
-        yield from _start_queue(queue, first, dtype)
+    """The first loop only starts the loads that the first steps will wait for."""
+    first, queues = (
+        f"x0{plus(-stream.run_up)}",
+        {q.array: q for q in (*stream.kept, *stream.loaded)},
+    )
+    yield from _declare_landings(stream, dtype)
+    yield from _declare_planes(stream)
+    yield f"position i = corner + ({first} - AHEAD) * sx + me.y * sy + me.z;"
     yield from block(
-        f"NOT_UNROLLED for (int x = x0{plus(first)}; x < x1; x++, i += sx)", _step(stream, dtype)
+        f"NOT_UNROLLED for (int x = {first} - AHEAD; x < {first}; x++, i += sx)",
+        _fetch(stream, queues, dtype),
+    )
+    yield from _load_steady_profiles(stream)
+    for queue in stream.kept:
+        yield f"QUEUE(cell, q_{queue.array}, {queue.length});"
+    for queue in stream.loaded:
+        yield from _start_queue(queue, -stream.run_up, dtype)
+    yield from block(
+        f"NOT_UNROLLED for (int x = {first}; x < x1; x++, i += sx)", _step(stream, queues, dtype)
     )
 
 
-def _step(stream: Stream, dtype: str) -> Iterator[str]:
-    yield from (f"ADVANCE(q_{queue.array});" for queue in (*stream.kept, *stream.loaded))
-    queues = {queue.array: queue for queue in (*stream.kept, *stream.loaded)}
+def _step(stream: Stream, queues: dict[GridArray, Queue], dtype: str) -> Iterator[str]:
+    yield from (f"ADVANCE(q_{array});" for array in queues)
+    yield "AWAIT_LOADS;"
+    yield from (f"NEWEST(q_{q.array}) = LANDED(q_{q.array}, 0);" for q in stream.loaded)
     for plane in stream.planes:
         name, entry = _name(plane), plane.dx - queues[plane.array].planes.low
         own = _unpacked(plane.array, f"q_{plane.array}[{entry}]", dtype)
         yield f"if ({_near(plane.margin)}) SHARE({name}, spot, {own});"
         if plane.has_fringe:
-            beyond = _unpacked(plane.array, f"f_{name}[n]", dtype)
+            beyond = _unpacked(plane.array, f"LANDED(f_{name}, n)", dtype)
             yield f"EACH_CELL_OF(f_{name}) SHARE({name}, f_{name}_spot[n], {beyond});"
+    yield from _fetch(stream, queues, dtype)
     if stream.planes:
         yield "BARRIER();"
-    yield from _fetch(stream, queues, dtype)
     for computation in stream.computations:
         yield from _compute(stream, computation, queues, dtype)
     if stream.planes:
-        yield "BARRIER();"
+        yield "LEAVE_PLANES;"
 
 
-def _declare_planes(stream: Stream, dtype: str) -> Iterator[str]:
+def _declare_landings(stream: Stream, dtype: str) -> Iterator[str]:
+    rooms = [(q.array, f"q_{q.array}", "THREADS") for q in stream.loaded]
+    rooms += (
+        (p.array, f"f_{_name(p)}", f"CELLS_ROUND({_margin(p.margin)})") for p in stream.fringes
+    )
+    if rooms:
+        yield "typedef struct {"
+        yield from (f"  ROOM_FOR({_cell_type(a, dtype)}, {name}, {n});" for a, name, n in rooms)
+        yield "} landing;"
+    yield "LANDINGS;" if rooms else "NO_LANDINGS;"
+
+
+def _declare_planes(stream: Stream) -> Iterator[str]:
     rows = 0
     for number, plane in enumerate(stream.planes):
         yield f"enum {{ {_name(plane)} = {number} * TILE_Y + {rows + plane.margin.rows_before} }};"
@@ -78,10 +99,8 @@ def _declare_planes(stream: Stream, dtype: str) -> Iterator[str]:
         widest = stream.widest
         yield f"PLANES({len(stream.planes)} * TILE_Y + {rows}, {widest.before}, {widest.after});"
         yield "const int spot = SPOT(me);"
-    for plane in stream.planes:
-        if plane.has_fringe:
-            cell, stride = _cell_type(plane.array, dtype), _strides(plane.array)[Y]
-            yield f"FRINGE({cell}, f_{_name(plane)}, {stride}, {_margin(plane.margin)})"
+    for plane in stream.fringes:
+        yield f"FRINGE(f_{_name(plane)}, {_strides(plane.array)[Y]}, {_margin(plane.margin)})"
 
 
 def _load_steady_profiles(stream: Stream) -> Iterator[str]:
@@ -103,32 +122,40 @@ def _start_queue(queue: Queue, first: int, dtype: str) -> Iterator[str]:
     """Declare a queue, and load what the first step would find had the march started earlier."""
     name, (low, high) = f"q_{queue.array}", queue.planes
     if queue.array.axis == X:
-        yield f"real {name}[{_length(queue) + 1}] = {{0}};"
+        yield f"real {name}[{queue.length}] = {{0}};"
     else:
-        yield f"QUEUE({_cell_type(queue.array, dtype)}, {name}, {_length(queue) + 1});"
-    for dx in range(low, high + 1):
+        yield f"QUEUE({_cell_type(queue.array, dtype)}, {name}, {queue.length});"
+    for dx in range(low, high):
         if first + dx >= queue.needed.low:
-            value = _value(queue, f"x0{plus(first)}", dx, dtype)
-            yield f"if ({_near(queue.margin)}) {name}[{dx - low + 1}] = {value};"
+            address = _address(queue.array, dx, dtype, x=f"x0{plus(first)}")
+            yield f"if ({_near(queue.margin)}) {name}[{dx - low + 1}] = LOAD({address});"
 
 
 def _fetch(stream: Stream, queues: dict[GridArray, Queue], dtype: str) -> Iterator[str]:
-    """All of a step's loads are on their way before anything waits for one."""
+    """All of a plane's loads are on their way before anything waits for one."""
     loads: dict[str, list[str]] = defaultdict(list)
     for queue in stream.loaded:
-        dx = queue.planes.high + 1
-        value = _value(queue, "x", dx, dtype)
-        condition = f"{_is_needed(queue, dx)} && {_near(queue.margin)}"
-        loads[condition].append(f"NEWEST(q_{queue.array}) = {value};")
-    for plane in stream.planes:
-        if plane.has_fringe:
-            fringe, dx = f"f_{_name(plane)}", plane.dx + 1
-            cell = _cell_at(plane.array, f"{_index(plane.array, dx)} + {fringe}_offset[n]", dtype)
-            loads[_is_needed(queues[plane.array], dx)].append(
-                f"EACH_CELL_OF({fringe}) {fringe}[n] = LOAD({cell});"
+        array, dx = queue.array, queue.planes.high
+        load = "LOAD_ONCE" if queue.is_read_once else "LOAD"
+        loads[f"{_is_needed(queue, dx, 'AHEAD')} && {_near(queue.margin)}"].append(
+            f"FETCH(q_{array}, 0, {load}, {_address(array, dx, dtype, 'AHEAD')});"
+        )
+    for plane in stream.fringes:
+        fringe = f"f_{_name(plane)}"
+        address = _address(plane.array, plane.dx, dtype, "AHEAD", f" + {fringe}_offset[n]")
+        loads[_is_needed(queues[plane.array], plane.dx, "AHEAD")].append(
+            f"EACH_CELL_OF({fringe}) FETCH({fringe}, n, LOAD, {address});"
+        )
+    for queue in stream.loaded:
+        if queue.array.axis is None:
+            is_needed = _is_needed(queue, queue.planes.high, "EARLY")
+            loads[f"PREFETCH && {is_needed} && {_near(NO_MARGIN)}"].append(
+                f"PREFETCH_ROW({_address(queue.array, queue.planes.high, dtype, 'EARLY')});"
             )
     for condition, lines in loads.items():
         yield from block(f"if ({condition})", lines)
+    if stream.loaded:
+        yield "SEND_LOADS;"
 
 
 def _compute(
@@ -168,16 +195,26 @@ def _face(face: Stage, stream: Stream, update: "_Streamed") -> Iterator[str]:
     for array, root in values.items():
         only_there = "" if array in own else "if (IS_LANE_OF(on_face)) "
         lanes.append(f"{only_there}new_{array}[lane] = {point.text(root)};")
-    lines = [*(f"cell new_{array};" for array in own), *block("EACH_LANE", lanes)]
+    lines = [*(f"cell new_{array};" for array in own), *_prefetch_slabs(face, update.dtype)]
+    lines += block("EACH_LANE", lanes)
     lines += (_store(array, "on_face", update.dtype) for array in own)
     yield from block(f"ON_FACE_{'XYZ'[cast(int, face.face_axis)]}({face.name})", lines)
+
+
+def _prefetch_slabs(face: Stage, dtype: str) -> Iterator[str]:
+    """A face's own arrays have no landings, so they are at least brought into the cache."""
+    end = f"{face.name}_hi" if face.face_axis == X else "x1"
+    slabs = sorted((array for array in face.arrays if array.is_slab), key=str)
+    lines = [f"PREFETCH_LINE({_address(array, 0, dtype, 'EARLY')});" for array in slabs]
+    if lines:
+        yield from block(f"if (x + EARLY < {end})", lines)
 
 
 def _plain(kernel: Kernel, dtype: str) -> Iterator[str]:
     expressions, values = kernel.stage.expressions, kernel.stage.update.values
     named = worth_naming(expressions, values)
     update = _update(_InMemory(expressions, dtype, named), values)
-    yield "long i = corner + x0 * sx + me.y * sy + me.z;"
+    yield "long i = corner + x0 * plane + me.y * sy + me.z;"
     yield from block(f"if ({_near(NO_MARGIN)}) for (int x = x0; x < x1; x++, i += sx)", update)
 
 
@@ -252,19 +289,20 @@ def _index(array: GridArray, dx: int = 0, x: str = "x") -> str:
     return (f"IN_SLAB({array}, {x})" if array.is_slab else "i") + plus(dx, _strides(array)[X])
 
 
-def _value(queue: Queue, x: str, dx: int, dtype: str) -> str:
-    if queue.array.axis == X:
-        return f"{queue.array}[profile_origin + {x}{plus(dx)}]"
-    load = "LOAD_ONCE" if queue.is_read_once else "LOAD"
-    return f"{load}({_cell_at(queue.array, _index(queue.array, dx, x), dtype)})"
+def _address(
+    array: GridArray, dx: int, dtype: str, ahead: str = "", aside: str = "", x: str = "x"
+) -> str:
+    """Of the thread's cell. `ahead` names a macro of further planes, and `aside` adds an offset."""
+    if array.axis == X:
+        return f"{array} + profile_origin + {x}{plus(dx)}{ahead and f' + {ahead}'}"
+    index = _index(array, dx, x) + (ahead and f" + {ahead} * {_strides(array)[X]}") + aside
+    return f"CELL_AT({_cell_type(array, dtype)}, {array}, {index})"
 
 
 def _cell_type(array: GridArray, dtype: str) -> str:
+    if array.axis == X:
+        return "real"
     return "cell" if stored_as(array, dtype) == "real" else "packed"
-
-
-def _cell_at(array: GridArray, index: str, dtype: str) -> str:
-    return f"CELL_AT({_cell_type(array, dtype)}, {array}, {index})"
 
 
 def _unpacked(array: GridArray, cell: str, dtype: str) -> str:
@@ -283,14 +321,10 @@ def _in_profile(load: Load) -> str:
     return f"{load.array}[profile_origin + {index}{plus(load.offset[axis])}]"
 
 
-def _is_needed(queue: Queue, dx: int) -> str:
+def _is_needed(queue: Queue, dx: int, ahead: str) -> str:
     """Nothing is read beyond the planes that the stage needs, which is as deep as the halo."""
-    plane, (low, high) = f"x{plus(dx)}", queue.needed
+    plane, (low, high) = f"x + {ahead}{plus(dx)}", queue.needed
     return f"{plane} >= x0{plus(low)} && {plane} < x1{plus(high)}"
-
-
-def _length(queue: Queue) -> int:
-    return queue.planes.high - queue.planes.low + 1
 
 
 def _near(margin: Margin) -> str:

@@ -1,6 +1,7 @@
 /* All that differs between CUDA, HIP and OpenCL. A cell is the VALUES neighbours along z that one
    thread has. ONCE hints that no cache need keep what is loaded or stored. A half is the bits of a
-   float16. It is rounded to the nearest, keeps its subnormals, and overflows to infinity. */
+   float16. It is rounded to the nearest, keeps its subnormals, and overflows to infinity.
+   A SHARED_ARRAY starts so many bytes into the SHARED_BYTES of its block. */
 #if defined(__OPENCL_VERSION__)
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -9,12 +10,14 @@
 #define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define SHARED __local
+#define SHARED_ARRAY(type, name, count, start) SHARED type name[count]
 #define IN_SHARED __local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define THREAD ((int)get_local_id(0))
 #define BLOCK(letter, number) ((int)get_group_id(number))
 #define RECIPROCAL(x) (1 / (x))
 #define VECTOR(name, type, count) typedef type name __attribute__((ext_vector_type(count)))
+#define PREFETCH_LINE(address) prefetch((GLOBAL const char *)(address), 1)
 #define LOAD_ONCE(address) (*(address))
 /* Oclgrind stores, and counts, a cell twice over if it has just been put together from lanes. */
 #define STORE_ONCE(address, value) \
@@ -38,6 +41,7 @@ FUNCTION unsigned short to_half(float value)
 #define FUNCTION static inline __attribute__((device, always_inline))
 #define GLOBAL
 #define SHARED __attribute__((shared))
+#define SHARED_ARRAY(type, name, count, start) SHARED type name[count]
 #define IN_SHARED
 #define BARRIER() (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"), \
   __builtin_amdgcn_s_barrier(), __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup"))
@@ -45,6 +49,7 @@ FUNCTION unsigned short to_half(float value)
 #define BLOCK(letter, number) ((int)__builtin_amdgcn_workgroup_id_##letter())
 #define RECIPROCAL(x) (1 / (x))
 #define VECTOR(name, type, count) typedef type name __attribute__((ext_vector_type(count)))
+#define PREFETCH_LINE(address) __builtin_prefetch(address)
 #define LOAD_ONCE(address) __builtin_nontemporal_load(address)
 #define STORE_ONCE(address, value) __builtin_nontemporal_store(value, address)
 FUNCTION float from_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
@@ -55,6 +60,10 @@ FUNCTION unsigned short to_half(float value) { return __builtin_bit_cast(unsigne
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define SHARED __shared__
+extern __shared__ int4 shared_pool[];
+#define SHARED_ARRAY(type, name, count, start) \
+  static_assert((start) + (count) * sizeof(type) <= SHARED_BYTES, "too little shared memory"); \
+  type *const name = (type *)(shared_pool + (start) / sizeof(int4))
 #define IN_SHARED
 #define BARRIER() __syncthreads()
 #define THREAD ((int)threadIdx.x)
@@ -80,11 +89,8 @@ template <class T, int count> union vector {
   __device__ T operator[](int n) const { return lane[n]; }
 };
 #define VECTOR(name, type, count) typedef vector<type, count> name
-#if MIXED
-#define LOAD_ONCE(address) (*(address))  /* with the hint, a move waits for the load at once */
-#else
-#define LOAD_ONCE(address) cell{__ldcs((address)->whole)}
-#endif
+#define PREFETCH_LINE(address) asm volatile("prefetch.global.L2 [%0];" :: "l"(address))
+#define LOAD_ONCE(address) (*(address))  /* With __ldcs, a move waits for the load at once. */
 template <class V> FUNCTION void STORE_ONCE(V *address, V value)
 {
   for (int n = 0; n < V::LOADS; n++)
@@ -105,6 +111,28 @@ FUNCTION unsigned short to_half(float value)
 #endif
 
 VECTOR(cell, real, VALUES);
+
+/* A copy from global to shared memory. The thread may read it once it has closed the copy's group,
+   and awaited all groups but some later ones. Without such an instruction, it is done at once. */
+#if __CUDA_ARCH__ >= 800
+template <class T> FUNCTION void START_COPY(T *to, const T *from)
+{
+  const unsigned there = (unsigned)__cvta_generic_to_shared(to);
+  if constexpr (sizeof(T) < 4)
+    *to = *from;
+  else if constexpr (sizeof(T) < 16)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"(there), "l"(from), "n"(sizeof(T)) : "memory");
+  else
+    for (int n = 0; n < sizeof(T); n += 16)
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" :: "r"(there + n), "l"((const char *)from + n) : "memory");
+}
+#define CLOSE_GROUP() asm volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_GROUPS(but) asm volatile("cp.async.wait_group %0;" :: "n"(but) : "memory")
+#else
+#define START_COPY(to, from) (*(to) = *(from))
+#define CLOSE_GROUP()
+#define AWAIT_GROUPS(but)
+#endif
 
 /* Two 16-bit values share a word. NVIDIA's cards need no shift for the second, if they are told so. */
 #if __CUDA_ARCH__

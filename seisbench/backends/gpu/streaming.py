@@ -72,6 +72,10 @@ class Queue:
     is_read_once: bool
     """Whether no other thread, and no other step of the march, needs its values."""
 
+    @property
+    def length(self) -> int:
+        return self.planes.high - self.planes.low + 1
+
 
 @dataclass(frozen=True)
 class Plane:
@@ -103,6 +107,10 @@ class Stream:
     """The columns round the tile that have a thread."""
     run_up: int
     """The steps that kept values need before the first update."""
+
+    @property
+    def fringes(self) -> list[Plane]:
+        return [plane for plane in self.planes if plane.has_fringe]
 
     @property
     def widest(self) -> Margin:

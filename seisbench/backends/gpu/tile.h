@@ -14,7 +14,7 @@
 /* The box to update; the planes of one march; the strides; and where the rank's first point lies
    in the allocation of a grid and of a profile. */
 #define GEOMETRY int x_lo, int x_hi, int y_lo, int y_hi, int z_lo, int z_hi, int march, \
-  long sx, int sy, long origin, int profile_origin, real dt, real f0
+  long plane, int sy, long origin, int profile_origin, real dt, real f0
 
 /* An array that is held only in a thin region has a layout of its own. */
 #define SLAB(name) long name##_origin, long name##_sx, int name##_sy
@@ -30,6 +30,7 @@ typedef struct { int rows, first, end; } part;  /* of the tile, that lies in the
   const int x0 = x_lo + BLOCK(z, 2) * march, x1 = LESSER(x0 + march, x_hi); \
   const int y0 = y_lo + BLOCK(y, 1) * TILE_Y, z0 = (z_lo & -VALUES) + BLOCK(x, 0) * TILE_Z; \
   const part inside = {LESSER(y_hi - y0, TILE_Y), GREATER(z_lo - z0, 0), LESSER(z_hi - z0, TILE_Z)}; \
+  const position sx = plane; \
   const long corner = origin + (long)y0 * sy + z0
 
 #define CELLS_ROUND(...) CELLS_ROUND_(__VA_ARGS__)
@@ -96,7 +97,6 @@ FUNCTION cell zero_cell(void)
 /* A cell's `type` is `cell`, or `packed` if its values have 16 bits. */
 #define CELL_AT(type, array, i) ((GLOBAL type *)(array + (position)(i)))
 #define CELL_WITH(z) (((z) - ((z) & (VALUES - 1))) / VALUES)
-#define LOAD(address) (*(address))
 
 /* A queue's last entry is the newest. */
 #define QUEUE(type, name, length) type name[length]; EACH(n, length) name[n] = zero_##type()
@@ -108,14 +108,21 @@ FUNCTION cell zero_cell(void)
 enum { IN_A_PIECE = LESSER(VALUES, 4), PIECES = VALUES / IN_A_PIECE };
 VECTOR(piece, real, IN_A_PIECE);
 
-/* Planes lie one after another in `planes`, and `row` is where the tile starts in one of them.
-   Lanes that are not needed may read past the end of a row, so there is a spare row at each end. */
+/* Planes lie one after another, and `row` is where the tile starts in one of them.
+   Lanes that are not needed may read past the end of a row, so there is a spare row at each end.
+   With one barrier a step there are two sides, so that one is filled while the other is still read. */
 #define PLANES(rows, before, after) \
   enum { LEFT = CELLS(before), PITCH = LEFT + CELLS(TILE_Z) + CELLS(after), APART = ((rows) + 2) * PITCH }; \
-  SHARED piece planes[PIECES * APART]
+  SHARED_ARRAY(piece, sides, (3 - BARRIERS) * PIECES * APART, RING_BYTES); \
+  int side = 0
+#if BARRIERS == 1
+#define LEAVE_PLANES side = PIECES * APART - side
+#else
+#define LEAVE_PLANES BARRIER()
+#endif
 #define SPOT(p) ((p.y + 1) * PITCH + p.z / VALUES + LEFT)
-#define SHARE(row, spot, value) EACH(k, PIECES) planes[k * APART + (row) * PITCH + (spot)] = piece_of(value, k)
-#define BESIDE(row, dy, dz) beside(planes + (row + dy) * PITCH + spot, APART, lane + dz)
+#define SHARE(row, spot, value) EACH(k, PIECES) sides[side + k * APART + (row) * PITCH + (spot)] = piece_of(value, k)
+#define BESIDE(row, dy, dz) beside(sides + side + (row + dy) * PITCH + spot, APART, lane + dz)
 
 FUNCTION piece piece_of(cell c, int n)
 {
@@ -131,9 +138,8 @@ FUNCTION real beside(IN_SHARED const piece *own, int apart, int z)
 }
 
 /* The cells of a plane that lie beyond every thread's column. The threads load them between them. */
-#define FRINGE(type, name, sy, ...) \
-  enum { name##_turns = (CELLS_ROUND(__VA_ARGS__) + THREADS - 1) / THREADS }; \
-  QUEUE(type, name, name##_turns); \
+#define FRINGE(name, sy, ...) \
+  enum { name##_turns = TURNS(CELLS_ROUND(__VA_ARGS__)) }; \
   int name##_spot[name##_turns], name##_offset[name##_turns]; \
   EACH(n, name##_turns) { \
     const part whole = {TILE_Y, 0, TILE_Z}; \
@@ -143,6 +149,7 @@ FUNCTION real beside(IN_SHARED const piece *own, int apart, int z)
     name##_spot[n] = is_mine ? SPOT(p) : NOWHERE; \
     name##_offset[n] = (p.y - me.y) * sy + p.z - me.z; \
   }
+#define TURNS(cells) (((cells) + THREADS - 1) / THREADS)
 #define NOWHERE (-1000000)
 #define EACH_CELL_OF(fringe) EACH(n, fringe##_turns) if (fringe##_spot[n] != NOWHERE)
 

@@ -33,6 +33,29 @@ class Tile(NamedTuple):
         return self.march, self.rows, self.width, 1, 1, self.values
 
 
+class Lookahead(NamedTuple):
+    """How a march hides its waits. Each field is a macro of `lookahead.h` or `tile.h`."""
+
+    ring: int
+    """The planes that are on their way into shared memory. With 0, one is, into registers."""
+    prefetch: int
+    """The further planes that the second-level cache is asked for."""
+    barriers: int
+    """A step has 1 or 2. With 1, the planes in shared memory are held twice."""
+
+    @property
+    def planes(self) -> int:
+        return max(self.ring, 1)
+
+    def and_smaller(self) -> list["Lookahead"]:
+        """For a kernel that has too little shared memory. A second barrier costs least."""
+        rings = range(self.ring, -1, -1)
+        return [self._replace(ring=n, barriers=b) for n in rings for b in range(self.barriers, 3)]
+
+
+LEAST_LOOKAHEAD = Lookahead(ring=0, prefetch=0, barriers=2)
+
+
 def check_block(sizes: tuple[int, ...], itemsize: int) -> None:
     """Refuse a block shape that no grid or card could take."""
     outer, *inner = block_levels(sizes)

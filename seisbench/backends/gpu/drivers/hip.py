@@ -8,6 +8,7 @@ from rocm.bindings import hip, hiprtc
 
 from seisbench.backends.cards import kfd
 from seisbench.backends.cards.finding import Card
+from seisbench.backends.gpu.drivers.clang import AMD_FLAGS
 from seisbench.backends.gpu.drivers.protocol import Compiler, Limits
 from seisbench.backends.gpu.drivers.streams import Library, RuntimeCompiler, StreamDriver
 from seisbench.errors import CannotRunError
@@ -29,13 +30,6 @@ _HIP = Library(
     },
     hip.hipStreamCaptureMode.hipStreamCaptureModeRelaxed,
     lambda _status: "check rocminfo, and any edit of the kernels",
-)
-# Denormals are flushed, as on a CPU. The remarks give each kernel's registers and spills.
-_FLAGS = (
-    "-O3",
-    "-ffp-contract=fast",
-    "-fgpu-flush-denormals-to-zero",
-    "-Rpass-analysis=kernel-resource-usage",
 )
 _VISIBILITY = (
     "HIP_VISIBLE_DEVICES",
@@ -81,7 +75,7 @@ def hiprtc_for(architecture: str, flags: Sequence[str] = ()) -> Compiler:
     except RuntimeError as error:
         raise _without_rocm(error) from None
     version = f"hipRTC of HIP {number // 10**7}.{number // 10**5 % 100}.{number % 10**5}"
-    toolchain = Toolchain("hiprtc", version, (f"--offload-arch={architecture}", *_FLAGS, *flags))
+    toolchain = Toolchain("hiprtc", version, (f"--offload-arch={architecture}", *AMD_FLAGS, *flags))
     return RuntimeCompiler(
         "hipRTC", toolchain, hiprtc, "Code", lambda p: hiprtc.hiprtcDestroyProgram(p.createRef())
     )
