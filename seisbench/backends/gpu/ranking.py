@@ -108,36 +108,34 @@ class Ranker:
         """The shortest ring that has the chosen bytes in flight, or else the nearest to that."""
         in_flight, prefetch, barriers, _ = self.choices
 
+        def fits(lookahead: Lookahead) -> bool:
+            return not self._footprint(kernel, tile, lookahead).excess_over(self.processor.room)
+
         def within_room(ring: int) -> Lookahead:
             options = Lookahead(ring, prefetch, barriers).and_smaller()
-            excesses = (self.footprint(kernel, tile, each).excess_over(room) for each in options)
-            return next((o for o, e in zip(options, excesses, strict=True) if not e), options[-1])
+            return next(filter(fits, options), options[-1])
 
         def reached(lookahead: Lookahead) -> int:
             occupancy = self.occupancy(kernel, tile, lookahead, registers)
             return min(occupancy.bytes_in_flight, in_flight * KB)
 
-        room = self.processor.room
         return max(map(within_room, _RINGS if in_flight else [0]), key=reached)
-
-    def footprint(self, kernel: Kernel, tile: Tile, lookahead: Lookahead) -> Footprint:
-        return footprint(kernel.stream, tile, lookahead, self.dtype)
 
     def occupancy(
         self, kernel: Kernel, tile: Tile, lookahead: Lookahead, registers: int | None = None
     ) -> Occupancy:
-        block = self.footprint(kernel, tile, lookahead)
+        block = self._footprint(kernel, tile, lookahead)
         likely = self._least_registers(kernel, tile, lookahead) + _REGISTERS_IF_ROOMY
         registers = registers or min(likely, self.processor.most_registers(block.threads))
         blocks = self.processor.resident_blocks(block, registers)
-        grids = (
-            [q.array for q in kernel.stream.loaded if q.array.axis is None] if kernel.stream else []
-        )
-        a_plane = (
-            tile.rows * tile.cells(tile.width) * sum(cell_bytes(a, tile, self.dtype) for a in grids)
-        )
+        loaded = (queue.array for queue in kernel.stream.loaded) if kernel.stream else ()
+        a_cell = sum(cell_bytes(array, tile, self.dtype) for array in loaded if array.axis is None)
+        a_plane = tile.rows * tile.cells(tile.width) * a_cell
         warps = blocks * self.processor.warps(block.threads)
         return Occupancy(blocks, warps, blocks * lookahead.planes * a_plane)
+
+    def _footprint(self, kernel: Kernel, tile: Tile, lookahead: Lookahead) -> Footprint:
+        return footprint(kernel.stream, tile, lookahead, self.dtype)
 
     def _busy_share(self, kernel: Kernel, tile: Tile) -> float:
         """How near a processor comes to having enough warps and enough bytes in flight."""
@@ -146,7 +144,7 @@ class Ranker:
         return min(warps / enough_warps, 1) * min(in_flight / self.processor.enough_in_flight, 1)
 
     def _has_registers(self, kernel: Kernel, tile: Tile) -> bool:
-        threads = self.footprint(kernel, tile, LEAST_LOOKAHEAD).threads
+        threads = self._footprint(kernel, tile, LEAST_LOOKAHEAD).threads
         if threads > self.processor.room.threads:
             return False
         least = self._least_registers(kernel, tile, self.lookahead(kernel, tile))
