@@ -10,7 +10,8 @@ from offloading import clang
 from stand_in.building import driver, environment
 
 # hip-python has wheels only for x86-64. The stand-in needs clang for HIP, and only g++ for CUDA.
-HIP = [pytest.param("hip", marks=pytest.mark.slow)] if platform.machine() == "x86_64" else []
+NAMES = ("cuda", "hip") if platform.machine() == "x86_64" else ("cuda",)
+HIP = [pytest.param(name, marks=pytest.mark.slow) for name in NAMES[1:]]
 BACKENDS = ["cuda", *HIP]
 
 

@@ -1,11 +1,14 @@
 """Whole commands under `--backend cuda` and `hip`, through the real bindings, on the stand-in."""
 
 import json
+from pathlib import Path
 
 import pytest
-from on_stand_in import BACKENDS, cli_on, counts
+from on_stand_in import BACKENDS, NAMES, cli_on, counts
 
 SMALL = "-P acoustic -d 21 23 -so 4 -a off --no-warmup --device gpu --json"
+# No tile divides the padded grid, and there are two or more along each axis.
+UNEVEN = "-P acoustic -d 9 15 63 -n 3 -so 8 --model random --steps 20 --repeats 1 -a off --json"
 OVERLAPPED = "--check invariance -d 35 49 -so 4 --steps 60 --mpi-mode full"
 
 NO_WAIT_BETWEEN_STREAMS = """
@@ -36,17 +39,47 @@ def test_a_gpu_gets_cuda_and_replays_one_graph():
     assert f"{6 * 4} launched, {63 * 3} captured, 1 graphs, 6 replays, 0 refused" in done.stderr
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "mixed"])
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_run_through_graphs_is_certified(backend, dtype):
-    """No tile divides the grid, and there are two or more along each axis."""
-    flags = "-P acoustic -d 9 15 63 -n 3 -so 8 --model random --steps 20 --repeats 1 -a off --json"
-    done = cli_on(backend, f"run {flags} --device gpu --backend {backend} --dtype {dtype}")
+def assert_certified(backend, flags):
+    done = cli_on(backend, f"run {UNEVEN} --backend {backend} {flags}")
     (record,), (asked,) = json.loads(done.stdout), counts(done)
     assert (record["status"], record["machine"]["backend"]) == ("ok", backend)
     assert record["certificate"]["error"] < record["certificate"]["tolerance"]
     assert asked["captured"] > asked["launched"] and not asked["refused"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "mixed"])
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_run_through_graphs_is_certified(backend, dtype):
+    assert_certified(backend, f"--dtype {dtype}")
+
+
+@pytest.mark.slow
+def test_so_is_one_that_loads_into_registers():
+    choices = ("in_flight=0", "prefetch_planes=2", "barriers=2")
+    assert_certified("cuda", " ".join(f"--schedule {choice}" for choice in choices))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("backend", "line", "edited"),
+    [
+        pytest.param("cuda", "    AWAIT_LOADS;\n", "", id="wait for a copy"),
+        pytest.param("cuda", "AWAIT_GROUPS(RING - 1)", "AWAIT_GROUPS(RING)", id="one group short"),
+        pytest.param("cuda", "    LEAVE_PLANES;\n", "", id="change of sides"),
+        *(pytest.param(each, "    BARRIER();\n", "", id=f"{each} barrier") for each in NAMES),
+    ],
+)
+def test_a_removed_wait_of_a_kernel_is_caught(backend, line, edited):
+    command = f"run-jit-backdoor --file edit.c {UNEVEN} --backend {backend}"
+    cli_on(backend, command)
+    text = Path("edit.c").read_text()
+    assert line in text
+    Path("edit.c").write_text(text.replace(line, edited))
+    done = cli_on(backend, command, status=1)
+    as_generated, as_edited = json.loads(done.stdout)
+    assert (as_generated["status"], as_edited["status"]) == ("ok", "invalid")
+    assert "certificate failed" in as_edited["reason"]
 
 
 def sweep(backend, flags, **options):
