@@ -31,8 +31,8 @@ Failed means that the runs asked about cannot work.
 
 
 QuantiserKernels = Callable[[str, Sequence[tuple[NDArray[Any], int]], Sequence[int]], None]
-"""Runs a kernel of `quantiser.h` to its end. It takes the kernel's name, its three arrays with the
-index at which it starts in each, and the members of its `struct extent`."""
+"""Runs a kernel of `quantiser.h`, in its turn among the steps. It takes the kernel's name, its
+three arrays with the index at which it starts in each, and the members of its `struct extent`."""
 
 
 @dataclass(frozen=True)

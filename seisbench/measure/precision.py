@@ -15,9 +15,10 @@ from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
 from seisbench.planning.strip import Strip, strip_of
 from seisbench.record import Precision
+from seisbench.runtime.buffers import sum_of_squares
 from seisbench.text import error_percent
 from seisbench.workloads.build import open_workload
-from seisbench.workloads.solver.fields import SpreadField, sum_of_squares
+from seisbench.workloads.solver.fields import SpreadField
 from seisbench.workloads.solver.medium import on_padded_grid
 from seisbench.workloads.solver.traces import Shot
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload

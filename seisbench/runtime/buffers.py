@@ -1,7 +1,7 @@
 """What the runtime and the solver need of a back end's memory."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
 
 STAGING_MARGIN = 2 * PAGE
+
+Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]
+"""Places on the host, each with its grid. A place is a spilled grid, or a staged one itself."""
 
 
 class Staged(NamedTuple):
@@ -41,15 +44,21 @@ class Memory:
         raise NotImplementedError
 
     def spill(self, layout: Layout, dtype: DTypeLike, name: str = "checkpoints") -> NDArray[Any]:
-        """A grid that takes no room on a device. Only `copy` may use it, with an allocated one."""
+        """A grid that takes no room on a device. Only a ferry may use it."""
         return self.allocate(layout, dtype)
 
     def allocate_staged(self, layout: Layout, dtype: DTypeLike) -> Staged:
         """As `allocate`, for a grid that goes to the host and comes back again and again."""
         raise NotImplementedError
 
-    def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
-        """Download or upload a grid of `allocate_staged`. Its copies are recorded as one total."""
+    def ferry(self, name: str) -> "Ferry":
+        """The record gives the copies of all ferries of one name as one total."""
+        return Ferry(self, name)
+
+    def stage(self, name: str, way: Way, place: NDArray[Any], grid: NDArray[Any]) -> None:
+        """Make one copy for a ferry."""
+        if place is not grid:
+            self.copy(*((place, grid) if way == "to_host" else (grid, place)))
 
     def share(self, array: NDArray[Any]) -> None:
         """Make room, where kernels run, for a contiguous array that was not allocated here."""
@@ -73,8 +82,10 @@ class Memory:
     def download(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Let Python see what kernels wrote."""
 
-    def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
-        """Record the copies of halos that the time loop sent through the host."""
+    def count_staged(
+        self, name: str, way: Way, nbytes: int, seconds: float, in_time_loop: bool = True
+    ) -> None:
+        """Record copies that recur, such as those of halos that go through the host."""
 
     def unaccounted(self) -> AbstractContextManager[None]:
         """Leave the copies made inside out of the record, as they belong to a check."""
@@ -82,6 +93,38 @@ class Memory:
 
     def close(self) -> None:
         """Free the memory that the garbage collector does not know of."""
+
+
+class Ferry:
+    """Carries the values of some grids to the host and back, again and again.
+
+    A device may do that beside the steps. With the methods that are given here, it does not.
+    """
+
+    lags = False
+    """Whether a copy may go on after its call has returned."""
+
+    def __init__(self, memory: Memory, name: str) -> None:
+        self._memory, self._name = memory, name
+
+    def send(self, pairs: Pairs) -> None:
+        """Copy what the work so far leaves in the grids. Nothing may write them until `claim`."""
+        for pair in pairs:
+            self._memory.stage(self._name, "to_host", *pair)
+
+    def fetch(self, pairs: Pairs) -> None:
+        """Fill the grids for the work that follows."""
+        for pair in pairs:
+            self._memory.stage(self._name, "to_device", *pair)
+
+    def claim(self) -> None:
+        """Let the work that follows write the grids."""
+
+    def release(self) -> None:
+        """No more work will use the grids before `fetch` or `claim`, so a fetch may start now."""
+
+    def wait(self) -> None:
+        """Let the host use its places. Only then are the copies in the record."""
 
 
 class Buffer:
@@ -107,3 +150,10 @@ class Buffer:
         table[:] = values
         self._memory.upload({name: table})
         return table
+
+
+def sum_of_squares(values: NDArray[Any]) -> float:
+    """In float64, a plane at a time."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        planes = np.atleast_3d(values.T).T
+        return sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Schedule
-from seisbench.runtime.buffers import Memory
+from seisbench.runtime.buffers import Memory, sum_of_squares
+from seisbench.runtime.clock import Clock
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.halos import NetworkModel, Traffic
-from seisbench.runtime.phases import mark
+from seisbench.runtime.phases import add_to, mark
 from seisbench.runtime.structs import CPort
 
 HALO_TIMERS = ("pack", "wait", "unpack")
@@ -34,6 +35,8 @@ class TimeLoops(ABC):
         self._factors = np.ones(len(graph.factors), np.float32)
         stages = (stage.name for stage in graph.stages)
         self._timer_names = ["sources", "receivers", *HALO_TIMERS, *stages]
+        self.clock = Clock()
+        """It times what comes between the calls of `queue_steps`."""
         self.ports = {port: CPort() for port in graph.ports}
         """Where each port's tables are. The solver fills them in."""
         self.traffic = Traffic()
@@ -49,6 +52,9 @@ class TimeLoops(ABC):
         """As the last step left it: a wavefield's two levels change places every step."""
         return self._buffers[int(self._addresses[self._slots[array]])]
 
+    def rewind(self) -> None:  # noqa: B027
+        """The wavefields' values are no longer needed, so their levels may change places."""
+
     def bind_history(self, memos: Sequence[NDArray[Any]]) -> None:
         """Give the loops the arrays for the memos, snapshot after snapshot."""
         self._history = memos
@@ -56,6 +62,11 @@ class TimeLoops(ABC):
 
     def memo_in_history(self, memo: GridArray, place: int) -> NDArray[Any]:
         return self._history[place * len(self._memos) + self._memos.index(memo)]
+
+    def sum_of_squares(self, wavefield: NDArray[Any]) -> float:
+        """Of the values that kernels have stored at the rank's own points."""
+        self._memory.download({"wavefield": wavefield})
+        return sum_of_squares(wavefield[self._domain.layout.owned])
 
     def set_factors(self, values: Sequence[float]) -> None:
         """Give each of the graph's factors its value."""
@@ -87,6 +98,15 @@ class TimeLoops(ABC):
             cover_s = self._domain.core_share * sum(map(timers.__getitem__, self._hiding_stages()))
             timers["network"] = self.network(latest, cover_s)
         return timers
+
+    def queue_steps(
+        self, totals: dict[str, float], loop: str, steps: range, listening: bool, place: int
+    ) -> None:
+        """As `take_steps`, but a device may still be at work on return.
+
+        The seconds are in `totals` once the clock has been settled.
+        """
+        add_to(totals, self.take_steps(loop, steps, listening, place))
 
     @abstractmethod
     def close(self) -> None: ...

@@ -12,6 +12,7 @@ from seisbench import Case, run
 from seisbench.backends.gpu import code, kernels
 from seisbench.backends.gpu.drivers.opencl import OpenClQueue
 from seisbench.backends.gpu.footprints import Footprint
+from seisbench.backends.gpu.loops import QueuedLoops
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_device
 from seisbench.machine.world import World
@@ -93,11 +94,18 @@ def test_the_host_never_waits_for_the_newest_work(monkeypatch):
         leads.append((len(marks), len(marks) - 1 - [*map(id, marks)].index(id(event))))
         wait(queue, event)
 
-    monkeypatch.setattr(OpenClQueue, "mark", marking)
-    monkeypatch.setattr(OpenClQueue, "wait", waiting)
+    def watched(*arguments):
+        with monkeypatch.context() as patches:
+            patches.setattr(OpenClQueue, "mark", marking)
+            patches.setattr(OpenClQueue, "wait", waiting)
+            return take_steps(*arguments)
+
+    take_steps = QueuedLoops.take_steps
+    monkeypatch.setattr(QueuedLoops, "take_steps", watched)
     answer(native(steps=640))
-    assert len(marks) == 1 + 10 * 4  # 63 steps as one, and then receivers, stencil and sources
-    early = [behind for made, behind in leads if made < len(marks)]
+    # Two ports get their sizes first. A batch is 63 steps, and then receivers, stencil and sources.
+    assert len(marks) == 2 * 2 + 1 + 10 * 4
+    early = [behind for made, behind in leads[2:] if made < len(marks)]
     assert early and min(early) >= 4
 
 

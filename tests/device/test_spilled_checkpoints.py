@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from checkpoint_schedules import Copy, Forward, Move, MultistageCheckpointSchedule, StorageType
+from checkpoint_schedules import Copy, Forward, Move, MultistageCheckpointSchedule
 from helpers import cli
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,11 +26,12 @@ seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def scheduled_copies(division):
-    near = division.checkpoints - division.on_host
-    copies = 0
-    for action in MultistageCheckpointSchedule(division.chunks, near, division.on_host):
-        copies += isinstance(action, Forward) and action.storage == StorageType.DISK
-        copies += isinstance(action, Copy | Move) and action.from_storage == StorageType.DISK
+    """The host has the bottom of the schedule's stack."""
+    copies = depth = 0
+    for action in MultistageCheckpointSchedule(division.chunks, division.checkpoints, 0):
+        depth += (saves := isinstance(action, Forward) and action.write_ics)
+        copies += (saves or isinstance(action, Copy | Move)) and depth <= division.on_host
+        depth -= isinstance(action, Move)
     return copies
 
 

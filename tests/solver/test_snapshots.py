@@ -248,18 +248,18 @@ def test_the_steps_go_on_while_a_snapshot_travels(owner, method, loop, changes, 
         overlapped.append(True)
         return real(*arguments)
 
-    def noting(name, *arguments, **keywords):
+    def noting(totals, name, *arguments, **keywords):
         calls.append(name)
         # By then the second has been sent off, or asked for.
         if calls.count(loop) == (3 if loop == "record" else 1):
             stepped.set()
-        return take_steps(name, *arguments, **keywords)
+        return queue_steps(totals, name, *arguments, **keywords)
 
     with workload_of(SPARSE.replace(**changes)) as workload:
         chunks = workload.plan.checkpointing.chunks
-        take_steps = workload.propagator.take_steps
+        queue_steps = workload.propagator.queue_steps
         monkeypatch.setattr(owner, method, held_up)
-        monkeypatch.setattr(workload.propagator, "take_steps", noting)
+        monkeypatch.setattr(workload.propagator, "queue_steps", noting)
         workload.execute()
     assert len(overlapped) == chunks + 1
     assert all(overlapped)

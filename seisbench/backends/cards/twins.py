@@ -34,8 +34,7 @@ class DeviceMemory(Memory):
         self.reachable_by_mpi = not device.stages_halos
         self._twins: dict[int, _Twin] = {}
         """The arrays that are on the device, by their address on the host."""
-        self._spilled: dict[int, tuple[str, NDArray[Any]]] = {}
-        """The grids that are only on the host, with their names, by their address there."""
+        self._spilled_bytes = 0
         self._release = weakref.finalize(self, _free, device.heap, self._twins)
         self._release.atexit = False  # the device's runtime may have gone by then
 
@@ -64,11 +63,11 @@ class DeviceMemory(Memory):
         try:
             grid = self._heap.pinned(layout.nbytes).view(dtype).reshape(layout.allocated)
         except MemoryError:
-            pinned = size(sum(each.nbytes for _, each in self._spilled.values()))
             raise CannotRunError(
-                f"the host could pin only {pinned} for {name}", "give a lower --memory"
+                f"the host could pin only {size(self._spilled_bytes)} for {name}",
+                "give a lower --memory",
             ) from None
-        self._spilled[grid.ctypes.data] = name, grid
+        self._spilled_bytes += grid.nbytes
         return grid
 
     def share(self, array: NDArray[Any]) -> None:
@@ -104,14 +103,7 @@ class DeviceMemory(Memory):
             self._heap.zero(self.address(array), array.nbytes)
 
     def copy(self, to: NDArray[Any], source: NDArray[Any]) -> None:
-        if spilled := self._spilled.get(to.ctypes.data):
-            with self._ledger.copying(spilled[0], "to_host", to.nbytes, recurs=True):
-                self._heap.download(to, self.address(source))
-        elif spilled := self._spilled.get(source.ctypes.data):
-            with self._ledger.copying(spilled[0], "to_device", to.nbytes, recurs=True):
-                self._heap.upload(self.address(to), source)
-        else:
-            self._heap.copy(self.address(to), self.address(source), to.nbytes)
+        self._heap.copy(self.address(to), self.address(source), to.nbytes)
 
     def upload(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         for name, array in arrays.items():
@@ -125,21 +117,22 @@ class DeviceMemory(Memory):
                 with self._ledger.copying(name, "to_host", array.nbytes):
                     self._heap.download(array, self.address(array))
 
-    def stage(self, name: str, way: Way, grid: NDArray[Any]) -> None:
+    def stage(self, name: str, way: Way, place: NDArray[Any], grid: NDArray[Any]) -> None:
         with self._ledger.copying(name, way, grid.nbytes, recurs=True):
             if way == "to_host":
-                self._heap.download(grid, self.address(grid))
+                self._heap.download(place, self.address(grid))
             else:
-                self._heap.upload(self.address(grid), grid)
+                self._heap.upload(self.address(grid), place)
 
-    def count_staged(self, name: str, way: Way, nbytes: int, seconds: float) -> None:
-        self._ledger.count_staged(name, way, nbytes, seconds)
+    def count_staged(
+        self, name: str, way: Way, nbytes: int, seconds: float, in_time_loop: bool = True
+    ) -> None:
+        self._ledger.count_staged(name, way, nbytes, seconds, in_time_loop)
 
     def unaccounted(self) -> AbstractContextManager[None]:
         return self._ledger.unaccounted()
 
     def close(self) -> None:
-        self._spilled.clear()
         self._release()
 
     def _place_zeros(self, grid: NDArray[Any], layout: Layout) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from seisbench.backends.cards.finding import visible_cards
-from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.code import NativeCode, write
 from seisbench.backends.gpu.compression import quantiser_on
 from seisbench.backends.gpu.device import NativeDevice
 from seisbench.backends.gpu.examination import examine
 from seisbench.backends.gpu.fitting import Fitter
 from seisbench.backends.gpu.loops import QueuedLoops
+from seisbench.backends.gpu.memory import QueuedMemory
 from seisbench.backends.gpu.ranking import choices_in, marches, usual_choices
 from seisbench.backends.gpu.tiles import Tile
 from seisbench.backends.protocol import Code, Device, Diagnosis, QuantiserKernels
@@ -70,13 +70,13 @@ class NativeBackend:
         choices = _choices_to_try(fitter) if level in ("aggressive", "max") else {}
         return Candidates((), choices, blocks_are_compiled=True, by_stage=by_stage)
 
-    def memory(self) -> DeviceMemory:
-        return DeviceMemory(self._device)
+    def memory(self) -> QueuedMemory:
+        return QueuedMemory(self._device)
 
     def time_loops(
         self, plan: Plan, graph: StepGraph, code: Code, domain: Domain, memory: Memory
     ) -> TimeLoops:
-        assert isinstance(memory, DeviceMemory)
+        assert isinstance(memory, QueuedMemory)
         return QueuedLoops(plan, graph, code.arrays, domain, memory, self._device)
 
     def install(
@@ -90,7 +90,7 @@ class NativeBackend:
         self._device.kernels = {name: r for each in built for name, r in each.resources.items()}
 
     def quantiser(self, plan: Plan, domain: Domain, memory: Memory) -> QuantiserKernels:
-        assert isinstance(memory, DeviceMemory)
+        assert isinstance(memory, QueuedMemory)
         return quantiser_on(self._device, plan, domain, memory)
 
     def _fitter(self, code: Code, world: World, entries: Mapping[str, object]) -> Fitter:

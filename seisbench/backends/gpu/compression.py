@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.backends.c_text import typedefs
-from seisbench.backends.cards.twins import DeviceMemory
 from seisbench.backends.gpu.building import blocks_for
 from seisbench.backends.gpu.code import THREADS_OF_A_PRIMITIVE
 from seisbench.backends.gpu.device import NativeDevice
 from seisbench.backends.gpu.drivers.protocol import Argument, Pointer
+from seisbench.backends.gpu.memory import QueuedMemory
 from seisbench.backends.protocol import QuantiserKernels
 from seisbench.backends.quantiser import quantiser_macros
 from seisbench.machine.toolchain import c_source
@@ -29,13 +29,13 @@ def quantiser_text(dtype: str, bits: int, layout: Layout) -> str:
 
 
 def quantiser_on(
-    device: NativeDevice, plan: Plan, domain: Domain, memory: DeviceMemory
+    device: NativeDevice, plan: Plan, domain: Domain, memory: QueuedMemory
 ) -> QuantiserKernels:
     case, layout = plan.case, domain.layout
     assert case.compress
     text = quantiser_text(case.dtype, case.compress, layout)
     title = f"compression to {case.compress} bits {case.dtype}"
-    (built,), queue = device.builder.build([text], domain.world, title), device.driver.queue()
+    (built,), queue = device.builder.build([text], domain.world, title), memory.main
 
     def run(name: str, arrays: Sequence[tuple[NDArray[Any], int]], extent: Sequence[int]) -> None:
         arguments: list[Argument] = []
@@ -45,6 +45,5 @@ def quantiser_on(
         arguments += map(np.int64, extent)
         blocks = blocks_for(count_blocks(extent[:3]))
         queue.launcher(built.function(name), blocks, THREADS_OF_A_PRIMITIVE, arguments)()
-        queue.wait(queue.mark())
 
     return run

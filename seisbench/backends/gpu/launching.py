@@ -1,6 +1,7 @@
 """Kernels with their arguments, ready to be put on a queue."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, cast
@@ -16,14 +17,16 @@ from seisbench.backends.gpu.footprints import Footprint
 from seisbench.backends.gpu.kernels import Kernel
 from seisbench.backends.gpu.tiles import Lookahead, Tile
 from seisbench.compiler.arrays import GridArray
-from seisbench.compiler.graph import Stage
+from seisbench.compiler.graph import Port, Stage
 from seisbench.earth.model import Box
 from seisbench.planning.plan import Plan
+from seisbench.runtime.buffers import Buffer
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.halos import PackedBox
 from seisbench.runtime.structs import CPort
 
 _MOST_BLOCKS = 65535  # along the two slower axes of a launch
+_BLOCKS_OF_A_SUM = 1024
 
 
 class Tiled(NamedTuple):
@@ -34,6 +37,15 @@ class Tiled(NamedTuple):
     lookahead: Lookahead
     footprint: Footprint
     built: Built
+
+
+class PortShape(NamedTuple):
+    """All that a port's launches hold of its tables. It seldom changes from shot to shot."""
+
+    tables: tuple[Pointer, ...]
+    scale: int | None
+    trace: Pointer
+    threads: int
 
 
 class Launchers:
@@ -47,6 +59,10 @@ class Launchers:
         self._locate_grid = cache(memory.locate)  # a grid is never moved
         self._clock = np.zeros(1, np.int64)
         memory.share(self._clock)
+        self._sums = np.zeros((_BLOCKS_OF_A_SUM, 2), self._real)
+        memory.share(self._sums)
+        self._sizes: dict[Port, Buffer] = defaultdict(lambda: Buffer(memory))
+        self._most_threads: dict[Port, int] = defaultdict(int)
 
     def stencil(
         self,
@@ -89,24 +105,46 @@ class Launchers:
     def set_clock(self, queue: Queue, step: int) -> Launch:
         return self._primitive(queue, "set_clock", 1, [self._clock_pointer, np.int64(step)])
 
+    def shape_of(self, port: Port, tables: CPort) -> PortShape:
+        """It also gives the card the rest, which is the `struct sizes` of `primitives.h`."""
+        trace, bytes_in = self._memory.locate(tables.trace)
+        in_trace = (n // self._real.itemsize for n in (bytes_in, tables.step_bytes))
+        sizes = np.array([tables.points, tables.lanes, *in_trace], np.int64)
+        sizes = self._sizes[port].holding(f"{port.trace} at {port.array}: sizes", sizes)
+        addresses = tables.spread_there, tables.point, tables.first, tables.weight
+        pointers = tuple(map(Pointer, (*addresses, self._memory.address(sizes))))
+        needed = (tables.columns if port.into_grid else tables.points) * tables.lanes
+        if needed > self._most_threads[port]:
+            self._most_threads[port] = needed + needed // 4
+        return PortShape(pointers, tables.scale, Pointer(trace), self._most_threads[port])
+
     def port(
-        self, queue: Queue, port: CPort, grid: int, into_grid: bool, steps_later: int
+        self, queue: Queue, shape: PortShape, grid: int, into_grid: bool, steps_later: int
     ) -> Launch:
         """`steps_later` counts from the step that the clock was set to."""
-        itemsize, (table, bytes_in) = self._real.itemsize, self._memory.locate(port.trace)
         pointer, lead = self._in_grid(grid)
-        scale, scale_lead = self._in_grid(port.scale) if port.scale else (pointer, -1)
+        scale, scale_lead = self._in_grid(shape.scale) if shape.scale else (pointer, -1)
         arguments: list[Any] = [
-            *map(Pointer, (port.spread_there, port.point, port.first, port.weight)),
-            *(np.int64(port.points), np.int32(port.lanes)),
+            *shape.tables,
             *(pointer, np.int64(lead), scale, np.int64(scale_lead)),
-            Pointer(table),
-            *(np.int64(n // itemsize) for n in (bytes_in, port.step_bytes)),
-            self._clock_pointer,
-            np.int64(steps_later),
+            *(shape.trace, self._clock_pointer, np.int64(steps_later)),
         ]
-        name, count = ("inject", port.columns) if into_grid else ("sample", port.points)
-        return self._primitive(queue, name, count * port.lanes, arguments)
+        return self._primitive(queue, "inject" if into_grid else "sample", shape.threads, arguments)
+
+    def sum_of_squares(self, queue: Queue, grid: int) -> float:
+        """Of a wavefield's own points. It waits for the answer."""
+        (pointer, lead), extent = self._in_grid(grid), self._domain.extent
+        sums = self._sums[: extent[0] * extent[1]]
+        arguments: list[Any] = [
+            *(pointer, np.int64(lead + self._layout.origin)),
+            *(Pointer(self._memory.address(sums)), np.int32(len(sums))),
+            *map(np.int64, (*extent, *self._layout.kernel_strides[:2])),
+        ]
+        self._primitive(queue, "add_squares", len(sums) * THREADS_OF_A_PRIMITIVE, arguments)()
+        self._memory.download({"squares": sums})
+        largest, squares = sums.T.astype(float)
+        with np.errstate(all="ignore"):  # the verdict tells of a sum that is not finite
+            return float((largest**2 * squares).sum())
 
     def move(self, queue: Queue, box: PackedBox, grid: int, parcel: int, packing: bool) -> Launch:
         pointer, lead = self._in_grid(grid)

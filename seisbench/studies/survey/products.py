@@ -14,13 +14,13 @@ from seisbench.planning.memory import STACK_WRITERS, gather_bytes
 from seisbench.planning.plan import Plan
 from seisbench.results.keys import group_by
 from seisbench.results.layout import Field
+from seisbench.runtime.buffers import sum_of_squares
 from seisbench.runtime.phases import add_to
 from seisbench.runtime.team import Team
 from seisbench.studies.survey.imaging import ILLUMINATION_SUM, finished
 from seisbench.studies.survey.journal import Journal
 from seisbench.studies.survey.stack import Stack, Sums, Tile, Tiles, stack_of
 from seisbench.text import size
-from seisbench.workloads.solver.fields import sum_of_squares
 
 
 def finish_stack(

@@ -11,6 +11,7 @@ from seisbench.earth.model import Box, window
 from seisbench.earth.noise import noise
 from seisbench.machine.world import World
 from seisbench.results.layout import Field, runs_of_planes
+from seisbench.runtime.buffers import sum_of_squares
 from seisbench.runtime.domain import Domain, overlap, slabs
 
 _SUMS_A_ROW = 8
@@ -116,13 +117,6 @@ class SpreadField:
         with np.errstate(all="ignore"):  # the verdict tells of a value that is not finite
             values = np.multiply(stored, self.scale, dtype=float)
             return np.asarray(values + self.plus._values(box) if self.plus else values, self.dtype)
-
-
-def sum_of_squares(values: NDArray[Any]) -> float:
-    """In float64, a plane at a time."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        planes = np.atleast_3d(values.T).T
-        return sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
 
 
 def gradient_box(domain: Domain) -> Box:

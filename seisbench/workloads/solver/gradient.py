@@ -4,10 +4,11 @@ A snapshot in the history is only what the gradient needs of its step: for acous
 """
 
 import itertools
+import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -22,14 +23,11 @@ from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.snapshots import compressed_bytes_held
 from seisbench.record import Gradient
 from seisbench.runtime.domain import grown
-from seisbench.runtime.phases import add_to
+from seisbench.workloads.solver.checkpoints import Checkpoints
 from seisbench.workloads.solver.fields import SpreadField, gradient_box
 from seisbench.workloads.solver.medium import Blend, store
 from seisbench.workloads.solver.propagator import Propagator, Timers
 from seisbench.workloads.solver.snapshots import Traffic, open_stream, summarise_snapshots
-
-# The schedule knows two kinds of storage, and gives the slower the places that it uses least.
-_NEAR, _FAR = StorageType.RAM, StorageType.DISK
 
 Data = Mapping[str, Array] | Callable[[Mapping[str, NDArray[Any]]], None]
 """The traces that the adjoint sends back, or a function that turns a rank's own into them."""
@@ -55,31 +53,16 @@ class AdjointState:
     def __init__(self, propagator: Propagator, division: Checkpointing) -> None:
         self._propagator, self._division = propagator, division
         graph, new_grid = propagator.graph, propagator.new_grid
-        scratch = propagator.plan.equation.scratch_fields()
-        wavefields = graph.arrays_of(ArrayRole.FORWARD)
-        # Beside an increment, an earlier level is only the room for the next.
-        spare = {replace(a, increment=False).earlier() for a in wavefields if a.increment}
-        self._state_arrays = [a for a in wavefields if a.name not in scratch and a not in spare]
         self._every = propagator.plan.case.snapshot_every
         self._stream = open_stream(propagator, division)
         memos = graph.arrays_of(ArrayRole.MEMO)
         history = self._stream.history if self._stream else [*map(new_grid, memos * division.chunk)]
         propagator.loops.bind_history(history)
-        layout, case, state = propagator.domain.layout, propagator.plan.case, self._state_arrays
-        layouts = [*map(propagator.domain.layout_of, state)]
-        with propagator.team.threads():
-            spilled = [
-                [
-                    propagator.memory.spill(each, array.storage(case.dtype))
-                    for array, each in zip(state, layouts, strict=True)
-                ]
-                for _ in range(division.on_host)
-            ]
-        near = range(division.checkpoints - division.on_host)
-        self._checkpoints = {_NEAR: [[*map(new_grid, state)] for _ in near], _FAR: spilled}
+        layout, case = propagator.domain.layout, propagator.plan.case
+        self._checkpoints = Checkpoints(propagator, division)
         self.bytes_held = len(history) * layout.nbytes
         self.bytes_held += compressed_bytes_held(division, layout, len(memos))
-        self.bytes_held += division.checkpoints * sum(each.nbytes for each in layouts)
+        self.bytes_held += self._checkpoints.nbytes
         # Unlike `zeros`, `full` gets its pages now, and not in the first timed repeat.
         self.gradients = {
             name: SpreadField(
@@ -99,11 +82,14 @@ class AdjointState:
         """
         passes = Passes({}, {}, {}, {}, Counter())
         with self._propagator.team.threads():
+            self._settle()  # in case the gradient before was cut short
             if self._stream:
                 self._stream.start()
-            for totals, timers in self._follow_schedule(passes, data or {}):
-                add_to(totals, timers)
-        passes.traffic.update(self._stream.traffic() if self._stream else {})
+            self._follow_schedule(passes, data or {})
+            self._settle()
+        if self._stream:
+            passes.backward["snapshots"] = self._stream.held_up_s() - passes.forward["snapshots"]
+            passes.traffic.update(self._stream.traffic())
         return passes
 
     def finish(self, blend: Blend | None = None) -> None:
@@ -165,41 +151,45 @@ class AdjointState:
         """The traces of the forward pass, on rank 0."""
         return self._propagator.traces.whole(self._modelled)
 
-    def _follow_schedule(self, passes: Passes, data: Data) -> Iterator[tuple[Timers, Timers]]:
-        """Do each action, and give the totals that its timers belong to."""
-        free = {storage: list(places) for storage, places in self._checkpoints.items()}
-        saved: dict[int, list[NDArray[Any]]] = {}
-        totals, first_time = passes.forward, True
+    def _follow_schedule(self, passes: Passes, data: Data) -> None:
+        """A device gets its work ahead of time. The host waits for it only to turn round."""
+        clock, totals, first_time = self._propagator.loops.clock, passes.forward, True
         for action in self._actions():
             if isinstance(action, Forward):
                 if action.write_ics:
-                    saved[action.n0] = free[action.storage].pop()
-                    yield totals, self._copy(saved[action.n0], self._state())
-                for timers in self._forward(action, first_time, passes.recomputed_steps):
-                    yield totals, timers
+                    with clock.timing(totals, "checkpoints"):
+                        self._checkpoints.push()
+                self._forward(action, totals, first_time, passes.recomputed_steps)
             elif isinstance(action, EndForward):
                 if self._stream:
-                    yield totals, self._stream.flush()
-                yield passes.turning, self._turn_round(data)
+                    self._stream.flush()
+                clock.settle()
+                if self._stream:
+                    totals["snapshots"] = self._stream.held_up_s()
+                passes.turning.update(self._turn_round(data))
                 self._note_forward_norms()
                 totals, first_time = passes.recompute, False
             elif isinstance(action, Copy | Move):
-                yield totals, self._copy(self._state(), saved[action.n])
-                if isinstance(action, Move):
-                    free[action.from_storage].append(saved.pop(action.n))
+                with clock.timing(totals, "checkpoints"):
+                    self._checkpoints.restore(pop=isinstance(action, Move))
             elif isinstance(action, Reverse):
-                yield from ((passes.backward, timers) for timers in self._reverse(action.n0))
+                self._reverse(action.n0, passes.backward)
+
+    def _settle(self) -> None:
+        self._propagator.loops.clock.settle()
+        self._checkpoints.clear()
 
     def _actions(self) -> Any:
         if self._division.checkpoints:
-            near, far = (len(self._checkpoints[storage]) for storage in (_NEAR, _FAR))
-            return BinomialSchedule(self._division.chunks, near, far)
+            return BinomialSchedule(self._division.chunks, self._division.checkpoints, 0)
         chunks = range(self._division.chunks)
         forward = (Forward(n, n + 1, False, True, StorageType.WORK) for n in chunks)
         back = (Reverse(n + 1, n, True) for n in reversed(chunks))
         return itertools.chain(forward, [EndForward()], back)
 
-    def _forward(self, action: Forward, first_time: bool, again: Counter[str]) -> Iterator[Timers]:
+    def _forward(
+        self, action: Forward, totals: Timers, first_time: bool, again: Counter[str]
+    ) -> None:
         """Take a forward action's steps. An action that stores snapshots covers a single chunk.
 
         `again` counts the steps that are taken a second time.
@@ -209,31 +199,22 @@ class AdjointState:
         steps = self._steps(chunk, action.n1)
         if stream:
             place = stream.place(chunk)
-            yield stream.make_room(chunk)
-        yield self._propagator.take_steps(loop, steps, first_time, place)
+            stream.make_room(chunk)
+        self._propagator.queue_steps(totals, loop, steps, first_time, place)
         again[loop] += 0 if first_time else len(steps)
         if stream:
-            yield stream.put(chunk)
+            stream.put(chunk)
 
-    def _reverse(self, chunk: int) -> Iterator[Timers]:
+    def _reverse(self, chunk: int, totals: Timers) -> None:
         stream, place = self._stream, 0
         if stream:
             place = stream.place(chunk)
-            yield stream.get(chunk)
-        yield self._propagator.take_steps("reverse", self._steps(chunk, chunk + 1), place=place)
+            stream.get(chunk)
+        self._propagator.queue_steps(totals, "reverse", self._steps(chunk, chunk + 1), place=place)
 
     def _steps(self, first_chunk: int, end_chunk: int) -> range:
         length = self._division.chunk * self._every
         return range(self._propagator.plan.steps)[first_chunk * length : end_chunk * length]
-
-    def _state(self) -> list[NDArray[Any]]:
-        return [self._propagator.loops.buffer(array) for array in self._state_arrays]
-
-    def _copy(self, to: list[NDArray[Any]], source: list[NDArray[Any]]) -> Timers:
-        start = time.perf_counter()
-        for pair in zip(to, source, strict=True):
-            self._propagator.memory.copy(*pair)
-        return {"checkpoints": time.perf_counter() - start}
 
     def _turn_round(self, data: Data) -> Timers:
         """The tables that the receivers filled now feed the adjoint."""
@@ -253,11 +234,12 @@ class AdjointState:
     def _note_forward_norms(self) -> None:
         """It must come before recomputation overwrites the wavefields, and is not timed."""
         propagator = self._propagator
-        fed = propagator.plan.equation.fed_fields()
-        fields = {n: each for n, each in propagator.fields(ArrayRole.FORWARD).items() if n in fed}
-        with propagator.memory.unaccounted():
-            propagator.memory.download({name: each.array for name, each in fields.items()})
-        self.forward_norms = {name: each.norm() for name, each in fields.items()}
+        fed, self.forward_norms = propagator.plan.equation.fed_fields(), {}
+        for name, each in propagator.fields(ArrayRole.FORWARD).items():
+            if name in fed:
+                with propagator.memory.unaccounted():
+                    own = each.scale**2 * propagator.loops.sum_of_squares(each.array)
+                self.forward_norms[name] = math.sqrt(sum(propagator.world.allgather(own)))
         propagator.world.barrier()
 
 

@@ -134,6 +134,7 @@ class Propagator:
         `initial` is asked for each array by its name in generated code. Slabs always start at rest.
         """
         assert self._has_model and self._has_shot, "a propagator needs a model and a shot"
+        self.loops.rewind()
         with self.team.threads():
             for array in self.graph.arrays_of(*WAVEFIELDS, ArrayRole.IMAGE):
                 self.memory.zero(self.loops.buffer(array))
@@ -149,6 +150,14 @@ class Propagator:
         self.choose_scales()
         with self.team.threads():
             return self.loops.take_steps(loop, steps, listening, place)
+
+    def queue_steps(
+        self, totals: Timers, loop: str, steps: range, listening: bool = True, place: int = 0
+    ) -> None:
+        """The same, without waiting for a device. `loops.clock.settle` completes the totals."""
+        self.choose_scales()
+        with self.team.threads():
+            self.loops.queue_steps(totals, loop, steps, listening, place)
 
     def choose_scales(self) -> None:
         """Fit the scales to the model and to what is fed, if either has changed.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,17 +19,18 @@ from seisbench.planning.snapshots import (
     find_scratch,
     store_bytes,
 )
-from seisbench.record import Snapshots, Way
-from seisbench.runtime.buffers import Staged
+from seisbench.record import Snapshots
+from seisbench.runtime.buffers import Ferry, Pairs, Staged
 from seisbench.runtime.phases import add_to
 from seisbench.runtime.scratch_file import ScratchFile
 from seisbench.workloads.solver.compression import WORD, Norms
-from seisbench.workloads.solver.propagator import Propagator, Timers
+from seisbench.workloads.solver.propagator import Propagator
 
 Traffic = dict[str, float]
 """One rank's seconds, by their names in the record, and the norms behind compression's error."""
 
 _TIMERS = ("write_s", "read_s", "compress_s", "decompress_s", "wait_s")
+_BETWEEN_STEPS = ("compress_s", "decompress_s", "wait_s", "copy_s")
 
 
 class DiskStream:
@@ -44,6 +45,7 @@ class DiskStream:
     ) -> None:
         """Collective."""
         self._memory, self._division, self._layout = propagator.memory, division, layout
+        self._clock = propagator.loops.clock
         self._memos = len(propagator.graph.arrays_of(ArrayRole.MEMO))
         with propagator.team.threads():
             self._staged = [
@@ -55,6 +57,9 @@ class DiskStream:
         self.file = _open_together(propagator, division.steps * self._memos * self._grid_bytes)
         self._disk = propagator.team.pool(1, "snapshots")
         self._jobs: list[list[Future[Traffic]]] = [[] for _ in range(division.buffers)]
+        self._ferries = [self._memory.ferry("snapshots") for _ in range(division.buffers)]
+        self._leaving: int | None = None
+        """A chunk that is on its way to the host, and that the disk has not yet been given."""
         self._fetched_from = division.chunks
         self._traffic: Traffic = {}
 
@@ -63,39 +68,54 @@ class DiskStream:
         for jobs in self._jobs:
             wait(jobs)
             jobs.clear()
-        self._fetched_from, self._traffic = self._division.chunks, {}
+        self._leaving, self._fetched_from, self._traffic = None, self._division.chunks, {}
 
     def place(self, chunk: int) -> int:
         """Where a chunk's first snapshot lies in the history."""
         return chunk % self._division.buffers * self._division.chunk
 
-    def make_room(self, chunk: int) -> Timers:
+    def make_room(self, chunk: int) -> None:
         """Wait until the chunk's buffer is free to be recorded into."""
-        return self._wait_for([chunk])
-
-    def put(self, chunk: int) -> Timers:
-        """Send off a chunk that has been recorded."""
-        start = time.perf_counter()
-        self._stage(chunk, "to_host")
-        self._transfer(chunk, "write_s", self.file.write)
-        return {"snapshots": time.perf_counter() - start}
-
-    def flush(self) -> Timers:
-        """Wait for the last writes, so that they do not overlap work that is not timed."""
-        return self._wait_for(range(self._division.buffers))
-
-    def get(self, chunk: int) -> Timers:
-        """Wait for a chunk, and start to fetch earlier ones into the buffers of later ones."""
-        start = time.perf_counter()
-        while self._fetched_from > max(chunk - self._division.buffers + 1, 0):
-            self._fetched_from -= 1
-            self._transfer(self._fetched_from, "read_s", self.file.read)
         self._wait_for([chunk])
-        self._stage(chunk, "to_device")
-        return {"snapshots": time.perf_counter() - start}
+
+    def put(self, chunk: int) -> None:
+        """Send off a chunk that has been recorded.
+
+        Where its copy lags, the disk gets it one chunk later, so that the device has steps in hand.
+        """
+        with self._clock.timing(self._traffic, "copy_s"):
+            self._ferry_of(chunk).send(self._pairs(chunk))
+            self._write_leaving()
+            self._leaving = chunk
+            if not self._ferry_of(chunk).lags:
+                self._write_leaving()
+
+    def flush(self) -> None:
+        """Wait for the last writes, so that they do not overlap work that is not timed."""
+        with self._clock.timing(self._traffic, "copy_s"):
+            self._write_leaving()
+        self._wait_for(range(self._division.buffers))
+
+    def get(self, chunk: int) -> None:
+        """Wait for a chunk, and start to fetch earlier ones into the buffers of later ones."""
+        with self._clock.timing(self._traffic, "copy_s"):
+            self._ferry_of(chunk + 1).release()
+            while self._fetched_from > max(chunk - self._division.buffers + 1, 0):
+                self._fetched_from -= 1
+                self._ferry_of(self._fetched_from).wait()
+                self._transfer(self._fetched_from, "read_s", self.file.read)
+        self._wait_for([chunk])
+        with self._clock.timing(self._traffic, "copy_s"):
+            self._ferry_of(chunk).fetch(self._pairs(chunk))
+
+    def held_up_s(self) -> float:
+        """For how long it has held up this gradient's steps. The clock must have been settled."""
+        return sum(self._traffic.get(timer, 0.0) for timer in _BETWEEN_STEPS)
 
     def traffic(self) -> Traffic:
         """Call it once a gradient, when every chunk has come back."""
+        for ferry in self._ferries:
+            ferry.wait()
         return self._traffic
 
     def close(self) -> None:
@@ -118,19 +138,24 @@ class DiskStream:
 
         self._jobs_of(chunk).append(self._disk.submit(timed))
 
-    def _wait_for(self, chunks: Iterable[int]) -> Timers:
-        start = time.perf_counter()
-        for jobs in map(self._jobs_of, chunks):
-            for job in jobs:
-                add_to(self._traffic, job.result())
-            jobs.clear()
-        seconds = time.perf_counter() - start
-        add_to(self._traffic, {"wait_s": seconds})
-        return {"snapshots": seconds}
+    def _write_leaving(self) -> None:
+        chunk, self._leaving = self._leaving, None
+        if chunk is not None:
+            self._ferry_of(chunk).wait()
+            self._transfer(chunk, "write_s", self.file.write)
 
-    def _stage(self, chunk: int, way: Way) -> None:
-        for each in self.buffer(chunk):
-            self._memory.stage("snapshots", way, each.grid)
+    def _wait_for(self, chunks: Iterable[int]) -> None:
+        with self._clock.timing(self._traffic, "wait_s"):
+            for jobs in map(self._jobs_of, chunks):
+                for job in jobs:
+                    add_to(self._traffic, job.result())
+                jobs.clear()
+
+    def _pairs(self, chunk: int) -> Pairs:
+        return [(each.grid, each.grid) for each in self.buffer(chunk)]
+
+    def _ferry_of(self, chunk: int) -> Ferry:
+        return self._ferries[chunk % self._division.buffers]
 
     def _jobs_of(self, chunk: int) -> list[Future[Traffic]]:
         return self._jobs[chunk % self._division.buffers]
@@ -145,11 +170,22 @@ class DiskStream:
         return staged.room[start : start + self._grid_bytes]
 
 
+class _Route(NamedTuple):
+    """Where one grid of a chunk goes."""
+
+    grid: NDArray[Any]
+    packed: NDArray[Any]
+    ferry: Ferry | None = None
+    """That of `packed`, if any grid passes through there."""
+    trip: Pairs = ()
+    """Empty for a grid that stays."""
+
+
 class CompressedStream:
     """The history is one chunk, which is compressed once it has been recorded.
 
     Compressed grids go to the disk, or stay where the kernels run. The earliest ones, for which a
-    device may have no room, pass through the place of the first that stays, on to the host.
+    device may have no room, go on to the host, through the places of the first few that stay.
     """
 
     def __init__(self, propagator: Propagator, division: Checkpointing) -> None:
@@ -157,6 +193,7 @@ class CompressedStream:
         assert propagator.quantiser
         self._quantiser, self._division = propagator.quantiser, division
         self._memory = memory = propagator.memory
+        self._clock = propagator.loops.clock
         self._memos = memos = len(propagator.graph.arrays_of(ArrayRole.MEMO))
         recorded = propagator.graph.arrays_of(ArrayRole.MEMO) * division.chunk
         self.history = [*map(propagator.new_grid, recorded)]
@@ -167,6 +204,9 @@ class CompressedStream:
             self._spilled = [
                 memory.spill(layout, WORD, "snapshots") for _ in range(division.spilled)
             ]
+        # With places for two chunks, one travels while the other is compressed.
+        passed_through = min(2 * len(recorded), kept, division.spilled)
+        self._ferries = [memory.ferry("snapshots") for _ in range(passed_through)]
         self._disk = DiskStream(propagator, division, layout, WORD) if division.on_disk else None
         self.file = self._disk.file if self._disk else None
         self._traffic: Traffic = {}
@@ -182,36 +222,46 @@ class CompressedStream:
     def place(self, chunk: int) -> int:
         return 0
 
-    def make_room(self, chunk: int) -> Timers:
+    def make_room(self, chunk: int) -> None:
         """The disk has until the chunk is put."""
-        return {}
 
-    def put(self, chunk: int) -> Timers:
-        start = time.perf_counter()
+    def put(self, chunk: int) -> None:
         if self._disk:
             self._disk.make_room(chunk)
-        for grid, packed, spilled in self._places(chunk):
-            self._timed("compress_s", self._quantiser.compress, grid, packed)
-            if spilled is not None:
-                self._memory.copy(spilled, packed)
+        for grid, packed, ferry, trip in self._routes(chunk):
+            if ferry:
+                with self._clock.timing(self._traffic, "copy_s"):
+                    ferry.claim()
+            with self._clock.timing(self._traffic, "compress_s"):
+                self._quantiser.compress(grid, packed)
+            if ferry and trip:
+                with self._clock.timing(self._traffic, "copy_s"):
+                    ferry.send(trip)
         if self._disk:
             self._disk.put(chunk)
-        return {"snapshots": time.perf_counter() - start}
 
-    def flush(self) -> Timers:
-        return self._disk.flush() if self._disk else {}
+    def flush(self) -> None:
+        if self._disk:
+            self._disk.flush()
 
-    def get(self, chunk: int) -> Timers:
-        start = time.perf_counter()
+    def get(self, chunk: int) -> None:
         if self._disk:
             self._disk.get(chunk)
-        for grid, packed, spilled in reversed(self._places(chunk)):
-            if spilled is not None:
-                self._memory.copy(packed, spilled)
-            self._timed("decompress_s", self._quantiser.decompress, grid, packed)
-        return {"snapshots": time.perf_counter() - start}
+        for grid, packed, ferry, trip in reversed(self._routes(chunk)):
+            if ferry and trip:
+                with self._clock.timing(self._traffic, "copy_s"):
+                    ferry.fetch(trip)
+            with self._clock.timing(self._traffic, "decompress_s"):
+                self._quantiser.decompress(grid, packed)
+            if ferry:
+                ferry.release()
+
+    def held_up_s(self) -> float:
+        return sum(self._traffic.values()) + (self._disk.held_up_s() if self._disk else 0)
 
     def traffic(self) -> Traffic:
+        for ferry in self._ferries:
+            ferry.wait()
         on_disk = self._disk.traffic() if self._disk else {}
         return self._traffic | on_disk | self._quantiser.norms()._asdict()
 
@@ -219,22 +269,20 @@ class CompressedStream:
         if self._disk:
             self._disk.close()
 
-    def _places(self, chunk: int) -> list[tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]]:
-        """Each grid of a chunk, with its compressed form, and any place of that on the host."""
+    def _routes(self, chunk: int) -> list[_Route]:
         if self._disk:
             pairs = zip(self.history, self._disk.buffer(chunk), strict=False)
-            return [(grid, staged.grid, None) for grid, staged in pairs]
-        snapshots, spilled = self._division.snapshots_of(chunk), self._division.spilled
+            return [_Route(grid, staged.grid) for grid, staged in pairs]
+        snapshots = self._division.snapshots_of(chunk)
         numbers = range(snapshots.start * self._memos, snapshots.stop * self._memos)
-        return [
-            (grid, self._kept[max(n - spilled, 0)], self._spilled[n] if n < spilled else None)
-            for grid, n in zip(self.history, numbers, strict=False)
-        ]
+        return [*map(self._route, self.history, numbers)]
 
-    def _timed(self, timer: str, work: Callable[..., None], *arrays: NDArray[Any]) -> None:
-        start = time.perf_counter()
-        work(*arrays)
-        add_to(self._traffic, {timer: time.perf_counter() - start})
+    def _route(self, grid: NDArray[Any], number: int) -> _Route:
+        place, ferries = number - len(self._spilled), self._ferries
+        if place >= len(ferries):
+            return _Route(grid, self._kept[place])
+        packed, ferry = self._kept[place % len(ferries)], ferries[place % len(ferries)]
+        return _Route(grid, packed, ferry, [(self._spilled[number], packed)] if place < 0 else ())
 
 
 Stream = DiskStream | CompressedStream

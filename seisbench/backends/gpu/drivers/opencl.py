@@ -102,16 +102,12 @@ class OpenClDriver:
             self._own.download(array, address)
 
     def copy(self, to: int, source: int, nbytes: int) -> None:
-        (target, dst), (origin, src) = self.locate(to), self.locate(source)
         with self._alone():
-            cl.enqueue_copy(
-                self._own.queue, target, origin, byte_count=nbytes, src_offset=src, dst_offset=dst
-            )
+            self._own.copy(to, source, nbytes)
 
     def zero(self, address: int, nbytes: int) -> None:
-        buffer, offset = self.locate(address)
         with self._alone():
-            cl.enqueue_fill_buffer(self._own.queue, buffer, np.uint8(0), offset, nbytes)
+            self._own.zero(address, nbytes)
 
     def locate(self, address: int) -> tuple[Any, int]:
         return self._buffers[address - address % _APART], address % _APART
@@ -133,7 +129,7 @@ class OpenClQueue:
         timed = cl.command_queue_properties.PROFILING_ENABLE
         self.queue = cl.CommandQueue(driver.context, properties=timed)
         self._unmarked: Event = None
-        """The last kernel, if nothing has come since. Some drivers time a marker on its arrival."""
+        """The last work, if nothing has come since. Some drivers time a marker on its arrival."""
         self._copies: list[Any] = []
         """The events of copies in flight.
 
@@ -155,13 +151,25 @@ class OpenClQueue:
 
         return launch
 
-    def upload(self, address: int, pinned: NDArray[Any]) -> None:
+    def upload(self, address: int, array: NDArray[Any]) -> None:
         buffer, offset = self._driver.locate(address)
-        self._copy(buffer, pinned, dst_offset=offset)
+        self._copy(buffer, array, dst_offset=offset)
 
-    def download(self, pinned: NDArray[Any], address: int) -> None:
+    def download(self, array: NDArray[Any], address: int) -> None:
         buffer, offset = self._driver.locate(address)
-        self._copy(pinned, buffer, src_offset=offset)
+        self._copy(array, buffer, src_offset=offset)
+
+    def copy(self, to: int, source: int, nbytes: int) -> None:
+        (target, dst), (origin, src) = map(self._driver.locate, (to, source))
+        with _reporting():
+            self._unmarked = cl.enqueue_copy(
+                self.queue, target, origin, byte_count=nbytes, src_offset=src, dst_offset=dst
+            )
+
+    def zero(self, address: int, nbytes: int) -> None:
+        buffer, offset = self._driver.locate(address)
+        with _reporting():
+            self._unmarked = cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), offset, nbytes)
 
     def mark(self) -> Event:
         with _reporting():
@@ -194,7 +202,7 @@ class OpenClQueue:
         with _reporting():
             event = cl.enqueue_copy(self.queue, to, source, is_blocking=False, **offset)
         self._copies.append(event)
-        self._unmarked = None
+        self._unmarked = event
 
 
 class _Builder:

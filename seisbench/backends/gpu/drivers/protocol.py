@@ -62,9 +62,14 @@ class Queue(Protocol):
     ) -> Launch:
         """`blocks` has three sizes, the fastest first. The result may be called many times."""
 
-    def upload(self, address: int, pinned: NDArray[Any]) -> None: ...
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        """The array is in use until a later event. Unless it is pinned, the host may be held up."""
 
-    def download(self, pinned: NDArray[Any], address: int) -> None: ...
+    def download(self, array: NDArray[Any], address: int) -> None: ...
+
+    def copy(self, to: int, source: int, nbytes: int) -> None: ...
+
+    def zero(self, address: int, nbytes: int) -> None: ...
 
     def mark(self) -> Event:
         """An event that happens once all the work now on this queue has ended."""

@@ -180,11 +180,17 @@ class Stream:
         shape = (function.handle, *blocks, threads, 1, 1, function.dynamic_shared_bytes)
         return partial(self._launch, shape, _packed(arguments))
 
-    def upload(self, address: int, pinned: NDArray[Any]) -> None:
-        self._call("MemcpyHtoDAsync", address, pinned.ctypes.data, pinned.nbytes, self._stream)
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        self._call("MemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self._stream)
 
-    def download(self, pinned: NDArray[Any], address: int) -> None:
-        self._call("MemcpyDtoHAsync", pinned.ctypes.data, address, pinned.nbytes, self._stream)
+    def download(self, array: NDArray[Any], address: int) -> None:
+        self._call("MemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self._stream)
+
+    def copy(self, to: int, source: int, nbytes: int) -> None:
+        self._call("MemcpyDtoDAsync", to, source, nbytes, self._stream)
+
+    def zero(self, address: int, nbytes: int) -> None:
+        self._call("MemsetD8Async", address, 0, nbytes, self._stream)
 
     def mark(self) -> Event:
         """Both libraries let work that uses an event end after the event is destroyed."""
