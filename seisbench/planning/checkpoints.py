@@ -115,13 +115,28 @@ def _least_recomputation(steps: int, spare: int, state: int, memos: int) -> Chec
 
 
 def divide_with_host(
-    steps: int, spare: int, on_device: int, state: int, memos: int, every: int = 1
+    steps: int,
+    spare: int,
+    on_device: int,
+    state: int,
+    memos: int,
+    every: int = 1,
+    hides_copies: bool = False,
 ) -> Checkpointing:
     """As `divide`, where only `on_device` of the arrays fit on the device: at least one step.
 
     Checkpoints go to the host where a step would be recomputed twice, and the copies cost less.
-    `every` is the time steps that each of `steps` stands for.
+    `every` is the time steps that each of `steps` stands for. With `hides_copies`, a chunk's steps
+    go on while a checkpoint travels, if the device has a place for it to pass through.
     """
+
+    def cost(option: Checkpointing) -> float:
+        passes_through = hides_copies and option.on_host < option.checkpoints
+        hidden = min(option.chunk * every, _STEPS_A_COPY - 1) * passes_through
+        # Recomputing takes `every` times as long as `cost` counts, and copying does not.
+        recomputing = (every - 1) * option.recompute_factor
+        return option.cost + recomputing - hidden * option.host_copies / steps
+
     on_device = min(on_device, spare)
     options = []
     if on_device >= min(state + memos, steps * memos):
@@ -129,8 +144,7 @@ def divide_with_host(
         if options[0].sweeps <= 1:
             return options[0]
     options += _spilling(steps, spare, on_device, state, memos)
-    # Recomputing takes `every` times as long as `cost` counts, and copying does not.
-    return min(options, key=lambda option: option.cost + (every - 1) * option.recompute_factor)
+    return min(options, key=cost)
 
 
 def _spilling(

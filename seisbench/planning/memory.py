@@ -204,6 +204,7 @@ class Budget:
     """The arrays of one snapshot."""
     spare: int = 0
     """How many arrays the checkpoints and the history may take."""
+    hides_copies: bool = False
 
     def peak_bytes(self, division: Checkpointing | None) -> int:
         held = self.array_bytes + self.host_bytes
@@ -227,7 +228,8 @@ class Budget:
         if on_device is None or case.snapshots == "memory":
             way = divide_frugally if case.snapshots == "checkpoints" else divide
             return way(snapshots, self.spare, *sizes)
-        return divide_with_host(snapshots, self.spare, on_device, *sizes, case.snapshot_every)
+        every = case.snapshot_every
+        return divide_with_host(snapshots, self.spare, on_device, *sizes, every, self.hides_copies)
 
     def on_device(self, room: int, division: Checkpointing) -> Checkpointing:
         """The division itself if it fits into `room` bytes of a device, and else another."""
@@ -263,7 +265,8 @@ def budget_for(
     if not case.memory:
         allowed = min(allowed, process_limit or allowed) - _loading_bytes(simulation, layout, ranks)
     spare = max((allowed - arrays) // layout.nbytes, _fewest_arrays(simulation, counts))
-    budget = Budget(case, layout, arrays, host, counts.state, counts.memos, spare)
+    hides_copies = simulation.offers[0].hides_copies
+    budget = Budget(case, layout, arrays, host, counts.state, counts.memos, spare, hides_copies)
     division = budget.divide(simulation.snapshots)
     if case.memory and (need := budget.peak_bytes(division) - host) > allowed:
         raise _too_little(case, (need + 1) * ranks_a_node)

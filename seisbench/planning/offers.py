@@ -45,6 +45,8 @@ class Offer:
     """Whether kept values take grid-sized arrays, which the memory estimate must count."""
     stores_16_bits: bool = False
     """Whether it has `--dtype mixed`."""
+    hides_copies: bool = False
+    """Whether checkpoints go to the host and back while the steps go on."""
     uses_host_compiler: bool = True
     """Whether `--compiler` and `--opt` are about code for the host."""
     runs_c: bool = True

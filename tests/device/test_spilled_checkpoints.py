@@ -80,6 +80,14 @@ def test_checkpoints_spill_only_where_the_copies_pay():
     assert (short.sweeps, short.on_host) == (2, 0)
 
 
+def test_a_device_that_hides_its_copies_keeps_a_place_for_them_to_pass_through():
+    """60 arrays hold 6 snapshots of 9, or else 5 and one state of 10."""
+    sizes = {"steps": 1000, "spare": 3000, "on_device": 60, "state": 10, "memos": 9, "every": 4}
+    plain, hiding = divide_with_host(**sizes), divide_with_host(**sizes, hides_copies=True)
+    assert (plain.chunk, plain.checkpoints - plain.on_host) == (6, 0)
+    assert (hiding.chunk, hiding.checkpoints - hiding.on_host) == (5, 1)
+
+
 @pytest.mark.parametrize("arrays", [2, 9])
 def test_the_gradient_is_the_same_and_its_copies_are_added_up(monkeypatch, arrays):
     case = gradient()

@@ -46,6 +46,7 @@ OFFER = Offer(
         "split": (0, 1),
     },
     stores_16_bits=True,
+    hides_copies=True,
     uses_host_compiler=False,
     runs_c=False,
     is_default=_is_default,
