@@ -5,6 +5,7 @@ So one library serves every fault and every place. FAULTY_RANK is the rank that 
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -66,8 +67,11 @@ def replaced(source, edits):
 
 def edited(source):
     source = replaced(source, EDITS)
-    # Each weight in turn, numbered from the smallest, is 0.1% too large.
-    weights = sorted({*re.findall(r"\d\.\d+e-\d\df", source)}, key=lambda text: float(text[:-1]))
+    # Each weight in turn, numbered from the smallest, is 0.1% too large. Forms of a stage that the
+    # macros leave out have other weights, which no run would meet.
+    macros = [word for word in sys.argv if word.startswith(("-D", "-m"))]
+    live = subprocess.check_output(["gcc", "-E", *macros, "kernel.c"], text=True)
+    weights = sorted({*re.findall(r"\d\.\d+e-\d\df", live)}, key=lambda text: float(text[:-1]))
     for number, text in enumerate(weights):
         source = source.replace(text, f"(wrong == {number} ? 1.001f * {text} : {text})")
     # The damping of the bottom face is 1% too large.

@@ -87,7 +87,7 @@ def test_a_small_block_of_either_stage_where_water_leaves_stresses_unchanged(com
 
 
 @pytest.mark.parametrize(
-    ("problem", "order", "weights"), [("acoustic", 16, 9), ("tti", 8, 7), ("elastic", 8, 4)]
+    ("problem", "order", "weights"), [("acoustic", 16, 9), ("tti", 8, 9), ("elastic", 8, 4)]
 )
 def test_every_weight_every_face_and_the_rest(compiler, problem, order, weights):
     faults = [{"WEIGHT": number} for number in range(weights)]

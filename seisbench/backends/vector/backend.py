@@ -86,8 +86,8 @@ class VectorBackend(CpuBackend):
             text = print_stage(whole, parts, graph.dtype)
             if any(each.is_fused for each in (whole, *parts)):
                 whole, *parts = marches(stage, in_one_loop=False)
-                lines += _IF_ONE_LOOP, *text, "#else"
-                lines += *print_stage(whole, parts, graph.dtype), "#endif"
+                lines += _IF_ONE_LOOP, *text, "#else /* ONE_LOOP */"
+                lines += *print_stage(whole, parts, graph.dtype), "#endif /* ONE_LOOP */"
             else:
                 lines += text
         streams = {stage.name: stage.streams for stage in graph.stages}
