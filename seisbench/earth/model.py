@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from seisbench.io import Array as Array
 from seisbench.io import Box as Box
 
 Fields = dict[str, Array]
+Each = Callable[[Callable[[Box], Any], Iterable[Box]], list[Any]]
+"""As `map`, though it may work on several boxes at once."""
 
 _BLUR_REACH = 4.0  # standard deviations
 
@@ -132,20 +134,28 @@ class HeldBox(Model):
     `slabs` make up the box, and are cut across the model's slowest axis.
     """
 
-    def __init__(self, model: Model, box: Box, slabs: Iterable[Box], dtype: str) -> None:
+    def __init__(
+        self, model: Model, box: Box, slabs: Iterable[Box], dtype: str, each: Each
+    ) -> None:
         self.shape, self._model, self._box = model.shape, model, box
         shape, axis = tuple(map(len, box)), model.slowest_axis
         self._fields: dict[str, NDArray[Any]] = {}
-        for slab in slabs:
-            fields = model.read(slab)
+        is_flat = False
+
+        def hold(slab: Box) -> None:
+            nonlocal is_flat
+            fields = {} if is_flat else model.read(slab)
             if all(values.shape[axis] < len(slab[axis]) for values in fields.values()):
-                # Flat layers are only one column, however large the box.
-                self._fields = {name: v.astype(dtype) for name, v in model.read(box).items()}
-                break
+                is_flat = True
+                return
             for name, values in fields.items():
-                if name not in self._fields:
-                    self._fields[name] = np.empty(shape, dtype)
+                if name not in self._fields:  # of two threads that get here, the first counts
+                    self._fields.setdefault(name, np.empty(shape, dtype))
                 self._fields[name][window(shape, box, slab)] = values
+
+        each(hold, slabs)
+        if is_flat:  # Flat layers are only one column, however large the box.
+            self._fields = {name: v.astype(dtype) for name, v in model.read(box).items()}
 
     def read(self, box: Box) -> Fields:
         pairs = zip(box, self._box, strict=True)

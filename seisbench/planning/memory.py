@@ -90,14 +90,20 @@ def _one_point(equation: WaveEquation) -> tuple[Fields, Fields]:
     return {**point, **parameters}, parameters
 
 
-def reading_bytes(equation: WaveEquation, layout: Layout, model: Model) -> int:
-    """What a rank holds in float64 while it turns one slab of a model into coefficients."""
+def loading_threads(simulation: Simulation) -> int:
+    """The most slabs of a shot's window that a rank works on at once."""
+    most = simulation.offers[0].loading_threads if simulation.case.task else 1
+    return min(simulation.case.threads or most, most)
+
+
+def reading_bytes(equation: WaveEquation, layout: Layout, model: Model, slabs: int = 1) -> int:
+    """What a rank holds in float64 while it turns so many slabs of a model into coefficients."""
     sizes = [len(span) + 2 for span in layout.held]
     planes = sizes.pop(model.slowest_axis)
-    thickness = min(planes, 2 + max(SLAB_PLANES, SLAB_POINTS // math.prod(sizes)))
+    thickness = min(planes, slabs * (2 + max(SLAB_PLANES, SLAB_POINTS // math.prod(sizes))))
     # Fields are held as read and as padded, and coefficients for this slab and the one before.
     arrays = 2 * (len(equation.needs) + len(equation.coefficients(_one_point(equation)[0])) + 1)
-    buffers = model.buffer_bytes if isinstance(model, FileModel) else 0
+    buffers = slabs * model.buffer_bytes if isinstance(model, FileModel) else 0
     return 8 * arrays * thickness * math.prod(sizes) + buffers
 
 
@@ -116,14 +122,14 @@ def _loading_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     if case.smooth or holds_window(simulation):
         total += (1 + moves) * len(equation.needs) * wide_bytes
     if case.smooth and not isinstance(model, LayeredModel):
-        # One slab and its margins are held in float64, with a few arrays for the blur.
+        # Each slab and its margins are held in float64, with a few arrays for the blur.
         margins = SmoothedModel(model, case.smooth, simulation.setting.spacing).radii
         sizes = [len(span) for span in layout.held]
-        sizes[model.slowest_axis] = min(
-            sizes[model.slowest_axis], 2 * margins[model.slowest_axis] + SLAB_PLANES
-        )
+        planes = sizes[axis := model.slowest_axis]
+        sizes[axis] = min(planes, 2 * margins[axis] + SLAB_PLANES)
+        slabs = min(loading_threads(simulation), math.ceil(planes / sizes[axis]))
         points = math.prod(np.minimum(np.add(sizes, 2 * np.array(margins)), model.shape).tolist())
-        total += 8 * (len(equation.needs) + 3) * points
+        total += slabs * 8 * (len(equation.needs) + 3) * points
     if case.task in ("rtm", "fwi"):
         samples = simulation.time.samples
         total += gather_bytes(equation, simulation.receiver_count, samples) // ranks
@@ -299,7 +305,7 @@ def _numpy_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
         total += 3 * 8 * time.rows * len(simulation.source_array.weights)
     total += _loading_bytes(simulation, layout, ranks)
     if isinstance(simulation.model, FileModel) or is_windowed(simulation):
-        total += reading_bytes(equation, layout, simulation.model)
+        total += reading_bytes(equation, layout, simulation.model, loading_threads(simulation))
     if case.save_traces and not case.task:
         # Rank 0 puts the traces in order, from the parts that any other ranks send it.
         gather = gather_bytes(equation, simulation.receiver_count, time.samples)

@@ -47,6 +47,8 @@ class Offer:
     """Whether it has `--dtype mixed`."""
     hides_copies: bool = False
     """Whether checkpoints go to the host and back while the steps go on."""
+    loading_threads: int = 1
+    """The most threads that get a shot's window ready. More suit kernels that leave cores free."""
     uses_host_compiler: bool = True
     """Whether `--compiler` and `--opt` are about code for the host."""
     runs_c: bool = True

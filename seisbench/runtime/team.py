@@ -1,18 +1,21 @@
 """One rank's share of the node's cores, and the threads and compiler that run C on the host."""
 
+import contextvars
 import ctypes
 import os
 import re
 import resource
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache as once
 from functools import partial
 from itertools import accumulate, chain
+from typing import TypeVar
 
+from seisbench.earth.model import Box
 from seisbench.errors import CannotRunError, InputError
 from seisbench.machine import cache
 from seisbench.machine.affinity import whole_affinity
@@ -29,6 +32,8 @@ from seisbench.machine.toolchain import (
 )
 from seisbench.machine.world import World
 from seisbench.runtime.structs import c_array
+
+T = TypeVar("T")
 
 _RUNTIME_FILES = (
     "vector_width.h",
@@ -64,6 +69,15 @@ class Team:
         """Python threads on all the rank's cores, though their starter may be bound to one."""
         unpin = partial(os.sched_setaffinity, 0, self.placement.rank_cpus)
         return ThreadPoolExecutor(count, name, unpin)
+
+    def each(self, work: Callable[[Box], T], boxes: Iterable[Box], most: int) -> list[T]:
+        """Do NumPy's work on each box, on up to so many of the rank's threads."""
+        if (count := min(most, self.placement.threads)) == 1:
+            return [*map(work, boxes)]
+        # A context carries NumPy's handling of errors to another thread.
+        context = contextvars.copy_context()
+        with self.pool(count, "boxes") as pool:
+            return [*pool.map(lambda box: context.copy().run(work, box), boxes)]
 
 
 class OpenMpTeam(Team):

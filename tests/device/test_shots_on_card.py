@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
@@ -22,7 +22,9 @@ from seisbench.machine.world import World
 from seisbench.planning.checkpoints import Checkpointing
 from seisbench.planning.plan import make_plan
 from seisbench.planning.survey import define_survey
+from seisbench.runtime.domain import slabs
 from seisbench.runtime.phases import Phases
+from seisbench.studies.survey.loading import Loader
 from seisbench.workloads.build import build_workload
 from seisbench.workloads.solver.propagator import Propagator
 
@@ -202,6 +204,31 @@ def in_one_process(_probe):
 @pytest.mark.slow
 def test_shots():
     assert " 0 refused" in check_on("cuda", in_one_process).stderr
+
+
+@pytest.mark.slow
+def test_threads_get_a_window_ready_as_one_would(monkeypatch):
+    """No kernel is needed, so the CPU's arrays serve, with the threads that a card would allow."""
+    case = SURVEY.replace(shape=(90, 20), model="marine", dtype="mixed", device="cpu", backend=None)
+    plan = make_plan(define_survey(case))
+    for module in (
+        "studies.survey.loading",
+        "workloads.solver.medium",
+        "workloads.solver.propagator",
+    ):
+        monkeypatch.setattr(f"seisbench.{module}.slabs", partial(slabs, points=1))
+
+    def coefficients(threads):
+        monkeypatch.setattr(
+            "seisbench.workloads.solver.propagator.loading_threads", lambda _: threads
+        )
+        opened = open_backend(plan.changed(threads=3), World())
+        with closing(Propagator(plan.one_window(), opened, World())) as propagator:
+            (_,) = Loader(plan, propagator).each([(1, None)], 30, None, Phases())
+            return propagator.buffers(ArrayRole.COEFFICIENT)["c"]
+
+    np.testing.assert_array_equal(coefficients(3), wanted := coefficients(1))
+    assert len(np.unique(wanted, axis=0)) > 10
 
 
 class Timeline:

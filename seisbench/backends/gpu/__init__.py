@@ -47,6 +47,7 @@ OFFER = Offer(
     },
     stores_16_bits=True,
     hides_copies=True,
+    loading_threads=8,
     uses_host_compiler=False,
     runs_c=False,
     is_default=_is_default,

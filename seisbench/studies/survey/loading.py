@@ -137,7 +137,7 @@ class Loader:
             # Smoothing reads a margin round each slab, which would outweigh a thin one.
             planes = max(SLAB_PLANES, 2 * model.margin)
             pieces = slabs(own, least_planes=planes, axis=model.slowest_axis)
-            model = HeldBox(model, own, pieces, plan.setting.dtype)
+            model = HeldBox(model, own, pieces, plan.setting.dtype, self._propagator.each_slab)
         return plan.windows.view(shot, model)
 
     def _own_box(self, shot: int) -> Box:

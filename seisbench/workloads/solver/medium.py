@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seisbench.earth.model import Array, Box, Fields, Model, window
+from seisbench.earth.model import Array, Box, Each, Fields, Model, window
 from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import BUILT_IN
@@ -119,13 +119,13 @@ def fill(
     where: Box,
     compute: Callable[[Box], Fields],
     axis: int = 0,
+    each: Each = lambda work, boxes: [*map(work, boxes)],
 ) -> None:
     """Fill `where`. `compute` gets each slab with a margin of one point, which is not stored.
 
     Slabs are cut across `axis`. Across any but a model's slowest, each would read all of its file.
     """
-    for slab in slabs(where, axis=axis):
-        store(arrays, domain, slab, compute(grown(slab, 1)))
+    each(lambda slab: store(arrays, domain, slab, compute(grown(slab, 1))), slabs(where, axis=axis))
 
 
 def store(arrays: Mapping[str, NDArray[Any]], domain: Domain, box: Box, computed: Fields) -> None:

@@ -1,8 +1,9 @@
 """One operator's kernels and arrays on one rank, which any number of models and shots can use."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -13,13 +14,14 @@ from seisbench.backends.protocol import Backend, Code
 from seisbench.compiler.arrays import WAVEFIELDS, ArrayRole, GridArray, points_of
 from seisbench.compiler.graph import StepGraph
 from seisbench.compiler.schedule import Candidates, Schedule, asked_for
-from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.earth.model import Array, Box, Each, Fields, Model
 from seisbench.errors import InputError
 from seisbench.machine.world import World
 from seisbench.physics.equation import LinearisedEquation
 from seisbench.planning.axes import kernel_axes
 from seisbench.planning.decomposition import choose_topology
 from seisbench.planning.layout import Layout
+from seisbench.planning.memory import loading_threads
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain, grown, slabs
 from seisbench.runtime.phases import Phases
@@ -48,6 +50,7 @@ class Propagator:
         self.team, phases = backend.device.team, phases or Phases()
         with phases("lowering"):
             self.lowered, self.code = world.from_root(self._lower)
+        self.each_slab: Each = partial(self.team.each, most=loading_threads(plan))
         self.graph = self.code.graph or self.lowered
         self.domain = Domain(plan, world, self.graph.halo)
         self.memory = backend.memory()
@@ -108,7 +111,8 @@ class Propagator:
     def work_out(self, model: Model, coefficients: Mapping[str, NDArray[Any]]) -> None:
         """Fill wide spare arrays for `set_model`. Another thread may, while steps are taken."""
         medium, domain = Medium(self.plan.equation, model), self.domain
-        fill(coefficients, domain, domain.held, medium.coefficients, medium.slowest_axis)
+        axis = medium.slowest_axis
+        fill(coefficients, domain, domain.held, medium.coefficients, axis, self.each_slab)
 
     def set_perturbation(self, change: Change) -> None:
         """Set the change of the model that the jacobian is applied to."""
@@ -259,21 +263,20 @@ class Propagator:
     ) -> None:
         buffers, domain, axis = self.buffers(role), self.domain, self.medium.slowest_axis
 
-        def in_slabs() -> Iterator[tuple[Box, Fields]]:
-            for slab in slabs(domain.held, axis=axis) if buffers else ():
-                if ready:
-                    yield slab, {name: ready[name][domain.local(slab)] for name in buffers}
-                else:
-                    yield slab, within(slab, compute(grown(slab, 1)), buffers)
+        def values(slab: Box) -> Fields:
+            if ready:
+                return {name: ready[name][domain.local(slab)] for name in buffers}
+            return within(slab, compute(grown(slab, 1)), buffers)
 
         if self.plan.case.dtype == "mixed":
-            self.scales.fill_integers(role, buffers, in_slabs)
+            cut = [*slabs(domain.held, axis=axis)] if buffers else []
+            self.scales.fill_integers(role, buffers, values, cut, self.each_slab)
             self.traces.has_changed = True
         elif ready:
-            for name, values in ready.items():
-                buffers[name][:] = values
+            for name, whole in ready.items():
+                buffers[name][:] = whole
         elif buffers:
-            fill(buffers, domain, domain.held, compute, axis)
+            fill(buffers, domain, domain.held, compute, axis, self.each_slab)
         self.memory.upload({str(a): self.loops.buffer(a) for a in self.graph.arrays_of(role)})
 
     def _start_from(self, initial: Pattern) -> None:

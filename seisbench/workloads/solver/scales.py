@@ -4,7 +4,7 @@ Each is a power of two, and the same on every rank. In the other precisions, all
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from seisbench.compiler.arrays import ArrayRole, GridArray
 from seisbench.compiler.graph import Port, StepGraph, Unit
 from seisbench.compiler.peaks import peaks
-from seisbench.earth.model import Array, Box, Fields
+from seisbench.earth.model import Array, Box, Each, Fields
 from seisbench.errors import InputError
 from seisbench.physics.equation import WaveEquation
 from seisbench.planning.axes import kernel_axes
@@ -47,12 +47,17 @@ class Scales:
         self,
         role: ArrayRole,
         arrays: Mapping[str, NDArray[Any]],
-        slabs: Callable[[], Iterable[tuple[Box, Fields]]],
+        values: Callable[[Box], Fields],
+        slabs: Sequence[Box],
+        each: Each,
     ) -> None:
         """It goes through the slabs twice, to hold no wide copy of them. Collective."""
-        own = np.zeros(len(arrays))
-        for _, fields in slabs():
-            own = np.maximum(own, [np.float32(abs(fields[name]).max()) for name in arrays])
+
+        def sizes(slab: Box) -> list[np.float32]:
+            fields = values(slab)
+            return [np.float32(abs(fields[name]).max()) for name in arrays]
+
+        own = np.max([np.zeros(len(arrays)), *each(sizes, slabs)], axis=0)
         largest = np.max(self._domain.world.allgather(own), axis=0).tolist()
         flags = self._equation.flags if role == ArrayRole.COEFFICIENT else ()
         for name, size in zip(arrays, largest, strict=True):
@@ -61,13 +66,16 @@ class Scales:
             array = GridArray(role, name)
             self._largest[array] = size
             self._scales[array] = 1.0 if name in flags else _scale_of(size / _LARGEST_INTEGER)
-        for slab, fields in slabs():
-            shifts = dither(slab)
+
+        def fill(slab: Box) -> None:
+            fields, shifts = values(slab), dither(slab)
             for name, buffer in arrays.items():
                 stored = as_integers(fields[name], self[GridArray(role, name)], shifts)
                 if name in flags and (stored != fields[name]).any():
                     raise InputError(f"{name} is no small whole number", "take it out of `flags`")
                 buffer[self._domain.local(slab)] = stored
+
+        each(fill, slabs)
 
     def choose(self, amounts: Mapping[Port, float], initial: Mapping[GridArray, float]) -> None:
         """Scale all that stages write, for what each port adds up to at a point, and any start."""
