@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from seisbench.backends.protocol import Backend, Device, second_choice
 from seisbench.case import Case
@@ -11,6 +12,9 @@ from seisbench.machine.cores import Placement, place
 from seisbench.machine.world import World
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.plan import Plan
+
+if TYPE_CHECKING:
+    from seisbench.backends.gpu.inspection import Inspection
 
 
 def backend_class(offer: Offer) -> type[Backend]:
@@ -29,6 +33,13 @@ def open_backend(plan: Plan, job: World, placement: Placement | None = None) -> 
 def open_device(case: Case, job: World) -> Device:
     """The device that a case would run on, for a caller that runs no simulation."""
     return _first_working(offers_for(case), case.replace(device=device_for(case)), job).device
+
+
+def inspect_for(case: Case, target: str) -> "Inspection":
+    """What the compiler for a GPU's architecture makes of a case. No back end is started."""
+    from seisbench.backends.gpu.inspection import inspect
+
+    return inspect(case, target)
 
 
 def _first_working(

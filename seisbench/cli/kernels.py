@@ -1,6 +1,7 @@
 """seisbench kernels: what a GPU's compiler makes of a case, without a card."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 import cloup
 
-from seisbench.case import SHOT_KEYS, Case
+from seisbench.case import SHOT_KEYS
 from seisbench.cli import options
-from seisbench.errors import InputError, suggestion
+from seisbench.errors import InputError
 from seisbench.text import figure, value_text
 
 if TYPE_CHECKING:
@@ -69,41 +70,27 @@ def command(world: "World", /, targets: Sequence[str], **parameters: Any) -> int
 
 
 def _inspect_all(targets: Sequence[str], parameters: dict[str, Any]) -> None:
-    from seisbench.backends.gpu.processors import TARGETS
+    from seisbench.backends.opening import inspect_for
     from seisbench.report.console import make_console, print_lines
 
-    for target in targets:
-        if target not in TARGETS:
-            raise InputError(f"--target cannot be {target!r:.60}; {suggestion(target, TARGETS)}")
-    rows, folder, as_json = [], parameters["output"], parameters["as_json"]
-    for case in options.cases_from(parameters, _REPEATABLE):
-        for target in dict.fromkeys(targets):
-            rows += (own := _inspect(case, target, folder))
-            if not as_json:
-                _print(own, TARGETS[target].card)
+    rows, folder, as_json = list[Row](), parameters["output"], parameters["as_json"]
+    cases = options.cases_from(parameters, _REPEATABLE)
+    for case, target in itertools.product(cases, dict.fromkeys(targets)):
+        inspection = inspect_for(case, target)
+        keys = {name: getattr(case, name) for name in _REPEATABLE} | {"target": target}
+        rows += (own := [keys | dataclasses.asdict(each.figures) for each in inspection.kernels])
+        if not as_json:
+            _print(own, inspection.card)
+        stem = "-".join(Path(value).stem for value in keys.values())
+        for each in inspection.kernels if folder else ():
+            for suffix, content in each.files.items():
+                _write(folder / f"{stem}-{each.figures.kernel}.{suffix}", content)
     if as_json:
         click.echo(json.dumps(rows, indent=2))
     notes = ["the speeds are estimates from the makers' figures, and were not measured"]
     if folder:
         notes.append(f"the sources and binaries are in {folder}")
     print_lines(notes, make_console(stderr=as_json))
-
-
-def _inspect(case: Case, target: str, folder: Path | None) -> list[Row]:
-    from seisbench.backends.gpu.inspection import inspect
-    from seisbench.backends.gpu.processors import processor_of
-    from seisbench.planning.survey import plan_any
-
-    backend = processor_of(target).language
-    plan = plan_any(case.replace(device="gpu", backend=backend, variant="tuned", compiler=None))
-    keys = {name: getattr(plan.case, name) for name in _REPEATABLE} | {"target": target}
-    rows = []
-    for each in inspect(plan, target):
-        rows.append(keys | dataclasses.asdict(each.figures))
-        stem = "-".join([*(Path(value).stem for value in keys.values()), each.figures.kernel])
-        for suffix, content in each.files.items() if folder else ():
-            _write(Path(folder or "", f"{stem}.{suffix}"), content)
-    return rows
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -14,7 +14,6 @@ from seisbench.backends.gpu.footprints import Footprint
 from seisbench.backends.gpu.inspection import inspect
 from seisbench.backends.gpu.processors import processor_of
 from seisbench.physics.registry import BUILT_IN
-from seisbench.planning.plan import plan_case
 
 slow = pytest.mark.slow
 
@@ -22,9 +21,12 @@ KB = 1024
 LEAST_LEAD = 0.5  # of a plane's instructions; a wait that comes sooner is early
 
 
+def kernels(problem, target, **keys):
+    return inspect(Case(problem=problem, shape=(40,) * 3, space_order=8, **keys), target).kernels
+
+
 def figures(problem, target, **keys):
-    case = Case(problem=problem, shape=(40, 40, 40), space_order=8, backend="cuda", **keys)
-    return [each.figures for each in inspect(plan_case(case), target)]
+    return [each.figures for each in kernels(problem, target, **keys)]
 
 
 def replacing(monkeypatch, old, new):
@@ -68,17 +70,14 @@ def test_a_ring_that_is_awaited_at_once_is_seen(monkeypatch):
 @pytest.mark.parametrize("problem", BUILT_IN)
 def test_no_default_forward_kernel_uses_the_matrix_registers_of_gfx942(problem):
     clang()
-    plan = plan_case(Case(problem=problem, shape=(40, 40, 40), space_order=8, backend="hip"))
-    for kernel in inspect(plan, "gfx942"):
+    for kernel in kernels(problem, "gfx942"):
         assert not kernel.figures.spills and b"v_accvgpr" not in kernel.files["s"]
 
 
 @slow
 def test_matrix_registers_count_as_a_spill():
     clang()
-    keys = {"shape": (40, 40, 40), "space_order": 8, "block_shape": [(64, 8, 64, 1, 1, 4)]}
-    plan = plan_case(Case(problem="tti", backend="hip", **keys))
-    (kernel,) = inspect(plan, "gfx942")
+    (kernel,) = kernels("tti", "gfx942", block_shape=[(64, 8, 64, 1, 1, 4)])
     assert b"v_accvgpr" in kernel.files["s"] and b"scratch_store" not in kernel.files["s"]
     assert kernel.figures.spills
 

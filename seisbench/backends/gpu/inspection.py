@@ -1,7 +1,7 @@
 """The kernels that a case would get on a card, and their figures. It needs no card."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +18,13 @@ from seisbench.backends.gpu.machine_code import march_in_amd_assembly, march_in_
 from seisbench.backends.gpu.processors import TARGETS, processor_of
 from seisbench.backends.gpu.ranking import choices_in
 from seisbench.backends.lowered import graph_for
+from seisbench.case import Case
 from seisbench.compiler.schedule import Schedule, asked_for
+from seisbench.errors import InputError, suggestion
 from seisbench.machine.toolchain import split_flags
 from seisbench.planning.axes import in_3d
 from seisbench.planning.plan import Plan
+from seisbench.planning.survey import plan_any
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,26 @@ class Inspected:
     """Its source and what the compiler made of it, by their suffixes."""
 
 
-def inspect(plan: Plan, target: str) -> Iterator[Inspected]:
+@dataclass(frozen=True)
+class Inspection:
+    card: str
+    """The one whose speed is estimated."""
+    kernels: list[Inspected]
+
+
+def inspect(case: Case, target: str) -> Inspection:
     """With the schedule that the case would start from, before any tuning."""
+    if target not in TARGETS:
+        raise InputError(f"--target cannot be {target!r:.60}; {suggestion(target, TARGETS)}")
+    backend = processor_of(target).language
+    plan = plan_any(case.replace(device="gpu", backend=backend, variant="tuned", compiler=None))
     fitter = fitter_for(plan, target)
     code, asked = fitter.code, asked_for(plan.case, fitter.code.blocked, fitter.code.graph)
     given = {stage: block for stage, block in asked.items() if isinstance(block, tuple)}
     Schedule(dict.fromkeys(code.blocked, ())).changed(given)  # It refuses an unknown stage.
-    for kernels in fitter.kernels(fitter.default_shapes() | code.tiles(given)).values():
-        yield from (_inspected(tiled, fitter, plan) for tiled in kernels)
+    stages = fitter.kernels(fitter.default_shapes() | code.tiles(given)).values()
+    kernels = [_inspected(tiled, fitter, plan) for each in stages for tiled in each]
+    return Inspection(TARGETS[target].card, kernels)
 
 
 def fitter_for(plan: Plan, target: str) -> Fitter:
