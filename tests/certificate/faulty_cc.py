@@ -80,7 +80,7 @@ def edited(source):
     source = source.replace("QUIET)[", re.search(r"ARRAY_a?w_\w+", source)[0] + ")[")
     # The kept values of the block that starts here along both x and y are not computed.
     is_kept = "if (b.lo[0] != unkept || b.lo[1] != unkept) "
-    source = re.sub(r"EACH_PLANE AT\(kept_0_planes", is_kept + r"\g<0>", source)
+    source = re.sub(r"EACH_PLANE AT\(kept_(0|flux\d)_planes", is_kept + r"\g<0>", source)
     switches = 'wrong = planted("WEIGHT"), damped = planted("DAMPING") > 0'
     source = re.sub(
         r"\nROWS\(\w+\) \{", rf'\g<0> const long {switches}, unkept = planted("SKIP_KEPT");', source

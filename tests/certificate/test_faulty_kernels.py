@@ -108,15 +108,16 @@ def test_each_loop_of_the_other_operators(compiler, operator):
 
 
 @pytest.mark.parametrize(
-    ("problem", "faults"),
+    ("problem", "one_loop", "faults"),
     [
-        ("tti", [{"SKIP_KEPT": start} for start in (16, 32, 48)]),
-        ("elastic", [{"SKIP_EVERY_OTHER_STEP": block} for block in (7, 21, 26)]),
+        ("tti", 0, [{"SKIP_KEPT": start} for start in (16, 32, 48)]),
+        ("tti", 1, [{"SKIP_KEPT": start} for start in (16, 32, 48)]),
+        ("elastic", 1, [{"SKIP_EVERY_OTHER_STEP": block} for block in (7, 21, 26)]),
     ],
 )
-def test_a_skip_that_leaves_no_seed_behind(compiler, problem, faults):
+def test_a_skip_that_leaves_no_seed_behind(compiler, problem, one_loop, faults):
     keys = {"problem": problem, "space_order": 4, "block_shape": [(16, 16)], "model": "random"}
-    assert all(reasons(compiler, faults, ranks=1, **keys))
+    assert all(reasons(compiler, faults, ranks=1, schedule={"one_loop": one_loop}, **keys))
 
 
 def test_a_fault_in_any_step_of_a_time_tile(compiler):
