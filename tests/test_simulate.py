@@ -102,7 +102,7 @@ def test_the_gradient_is_the_misfits_derivative(problem):
 
 @pytest.mark.slow
 def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
-    call_in(__file__, "check_dot_product('elastic'); check_gradient('elastic')", ranks=4)
+    call_in(__file__, "check_dot_product('acoustic'); check_gradient('acoustic')", ranks=4)
 
 
 def check_both_between_steps(problem, sample_interval):

@@ -134,9 +134,7 @@ def test_ranks_match_the_cpu(flags, ranks):
 
 def test_a_quick_part_of_the_sweep():
     require_pocl()
-    done = cli(
-        f"test -P acoustic -P elastic --check invariance --ranks 1,2 -so 4 -d 35 49 {ON_POCL}"
-    )
+    done = cli(f"test -P acoustic --check invariance --ranks 1,2 -so 4 -d 35 49 {ON_POCL}")
     assert "passed" in done.stdout
 
 

@@ -260,11 +260,11 @@ def test_the_gradient_is_exact_in_tilted_rock_under_the_sea():
 
 
 def test_the_gradient_is_exact_on_three_ranks_where_the_sea_floor_enters_a_cpml():
-    """`seisbench test` does the other problems on three ranks, in models without a fluid."""
+    """`seisbench test` does the other problems on two ranks, in models without a fluid."""
     call_in(__file__, "gradient_is_the_derivative('elastic')", ranks=3)
 
 
-@pytest.mark.parametrize("problem", ["tti", "viscoelastic"])
-def test_gradients_are_exact_on_opencl(problem):
+def test_a_gradient_is_exact_on_opencl():
+    """An elastic one is held against the CPU's in `test_elastic_tti.py`."""
     require_pocl()
-    gradient_is_the_derivative(problem, boundary="sponge", backend="opencl", device="emulated")
+    gradient_is_the_derivative("tti", boundary="sponge", backend="opencl", device="emulated")

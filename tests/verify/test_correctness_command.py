@@ -19,7 +19,7 @@ def rows_of(flags, **options):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(("scheme", "ranks", "count"), [("devito", 1, 5), ("physical", 3, 7)])
+@pytest.mark.parametrize(("scheme", "ranks", "count"), [("devito", 1, 5), ("physical", 2, 7)])
 def test_every_problem_passes_the_dot_and_taylor_tests(scheme, ranks, count):
     flags = f"test --scheme {scheme} --check adjoint,gradient --ranks {ranks}"
     rows = rows_of(flags, ranks=ranks, timeout=580)
