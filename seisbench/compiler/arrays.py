@@ -103,6 +103,12 @@ class GridArray:
 ILLUMINATION = GridArray(ArrayRole.IMAGE, "illumination")
 
 
+def share_of(region: Region, extent: tuple[int, int, int]) -> float:
+    """Of the points of a grid of that extent."""
+    spans = zip(region, extent, strict=True)
+    return math.prod(len(range(size)[slice(*span)]) / size for span, size in spans)
+
+
 def window(axis: int, span: Span) -> GridArray:
     name = "_to_".join("end" if bound is None else str(bound).replace("-", "m") for bound in span)
     return GridArray(ArrayRole.WINDOW, name, axis=axis, span=span)

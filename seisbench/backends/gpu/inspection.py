@@ -1,6 +1,5 @@
 """The kernels that a case would get on a card, and their figures. It needs no card."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ from seisbench.backends.gpu.processors import TARGETS, processor_of
 from seisbench.backends.gpu.ranking import choices_in
 from seisbench.backends.lowered import graph_for
 from seisbench.case import Case
+from seisbench.compiler.arrays import share_of
 from seisbench.compiler.schedule import Schedule, asked_for
 from seisbench.errors import InputError, suggestion
 from seisbench.machine.toolchain import split_flags
@@ -109,6 +109,7 @@ def _inspected(tiled: Tiled, fitter: Fitter, plan: Plan) -> Inspected:
     busy = min(occupancy.bytes_in_flight / fitter.processor.enough_in_flight, 1) or 1
     by_memory = busy * card.gbytes_per_s / _bytes_a_point(kernel, fitter.code.dtype)
     by_issue = card.processors * card.lanes * card.clock_ghz / instructions
+    share = share_of(kernel.stage.region, in_3d(plan.setting.shape, 1))
     figures = Figures(
         kernel.name,
         (tile.rows, tile.width, tile.values),
@@ -120,15 +121,10 @@ def _inspected(tiled: Tiled, fitter: Fitter, plan: Plan) -> Inspected:
         *occupancy,
         march.lead,
         instructions,
-        min(by_memory, by_issue) / _share_of_the_grid(kernel, plan),
+        min(by_memory, by_issue) / max(share, 1 / plan.points),
     )
     return Inspected(figures, files)
 
 
 def _bytes_a_point(kernel: Kernel, dtype: str) -> int:
     return sum(np.dtype(array.storage(dtype)).itemsize for array in kernel.moved)
-
-
-def _share_of_the_grid(kernel: Kernel, plan: Plan) -> float:
-    spans = zip(kernel.stage.region, in_3d(plan.setting.shape, 1), strict=True)
-    return math.prod(max(len(range(size)[slice(*span)]), 1) / size for span, size in spans)

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import metadata
 from typing import NamedTuple
 
@@ -99,6 +100,7 @@ def _of_amd(text: str) -> Instruction:
     return Instruction(text, text.startswith("global_load"), counter, awaits)
 
 
+@cache
 def _nvdisasm() -> str:
     """That of NVIDIA's wheel, or else of the toolkit."""
     wheels = metadata.distributions(name="nvidia-cuda-nvdisasm")

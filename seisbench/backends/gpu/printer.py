@@ -37,10 +37,8 @@ def print_kernel(kernel: Kernel, dtype: str) -> Iterator[str]:
 
 def _marching(stream: Stream, dtype: str) -> Iterator[str]:
     """The first loop only starts the loads that the first steps will wait for."""
-    first, queues = (
-        f"x0{plus(-stream.run_up)}",
-        {q.array: q for q in (*stream.kept, *stream.loaded)},
-    )
+    first = f"x0{plus(-stream.run_up)}"
+    queues = {queue.array: queue for queue in (*stream.kept, *stream.loaded)}
     yield from _declare_landings(stream, dtype)
     yield from _declare_planes(stream)
     yield f"position i = corner + ({first} - AHEAD) * sx + me.y * sy + me.z;"

@@ -14,7 +14,7 @@ import numpy as np
 
 from seisbench.backends.vector.marching import takes_single_planes, touches
 from seisbench.backends.vector.splitting import split
-from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, Region
+from seisbench.compiler.arrays import WHOLE_GRID, ArrayRole, GridArray, share_of
 from seisbench.compiler.calls import BETWEEN_SNAPSHOTS, loops_of_call
 from seisbench.compiler.graph import Stage, StepGraph, TimeLoop
 from seisbench.compiler.patches import corner_excess, patch_counts
@@ -113,7 +113,7 @@ class Prices:
         """The share of the steps that each stage has a part in."""
         everywhere = {stage.name: stage for stage in taken if stage.region == WHOLE_GRID}
         self._streams_of_regions = sum(
-            stage.streams * _share_of(stage.region, subdomain.extent) / len(loops)
+            stage.streams * share_of(stage.region, subdomain.extent) / len(loops)
             for stage in taken
             if stage.region != WHOLE_GRID
         )
@@ -223,11 +223,6 @@ def _live(stage: Stage, depth: int, width: int) -> tuple[int, int]:
     each_array = [(width if a.role == ArrayRole.KEPT else 1, held) for a, held in rows.items()]
     planes = sum(n * (max(held) - min(held) + depth) for n, held in each_array)
     return planes, sum(n * (max(y) - min(y)) for n, held in each_array for y in held.values())
-
-
-def _share_of(region: Region, extent: Triple) -> float:
-    spans = zip(region, extent, strict=True)
-    return math.prod(len(range(size)[slice(*span)]) / size for span, size in spans)
 
 
 def _growth(spread: Sequence[int], block: Across) -> float:
