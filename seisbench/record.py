@@ -25,6 +25,8 @@ BEFORE_IT_WAS_A_KEY = {
     "boundary": "sponge",
     "free_surface": False,
     "snapshot_every": 1,
+    "weights": "taylor",
+    "time_correction": False,
 }
 
 
@@ -246,12 +248,23 @@ class Calibration(Part):
     seconds: float = Field(0.0, description="What the two rates took to measure")
 
 
+class FittedWeights(Part):
+    """Those of `--weights fitted` on a unit grid, for k = 1, 2, ... A problem uses only some."""
+
+    second: list[float] = Field(description="Of f(x + k) − 2 f(x) + f(x − k)")
+    staggered: list[float] = Field(description="Of f(x + k − ½) − f(x − k + ½)")
+    centred: list[float] = Field(description="Of f(x + k) − f(x − k)")
+    midpoint: list[float] = Field(description="Of f(x + k − ½) + f(x − k + ½)")
+
+
 class Accuracy(Part):
     """The error on the coarsest grid that `seisbench accuracy` found for one space order."""
 
     error: float = Field(description="The worst trace's, against the converged answer")
     allowed: float
     study: str = Field(description="Shared by the orders that were searched together")
+    shot_s: float | None = Field(None, description="A shot's share of the job, with its traces")
+    flags: list[str] = Field([], description="Those of `run` or `survey` that give this set-up")
 
 
 class Rank(Part):
@@ -346,6 +359,7 @@ class Record(Part):
     survey: Survey | None = None
     certificate: Certificate | None = None
     precision: Precision | None = None
+    fitted_weights: FittedWeights | None = None
     calibration: Calibration | None = None
     accuracy: Accuracy | None = None
     transfers: Transfers | None = None

@@ -13,6 +13,7 @@ _PHRASES = {
     "scheme": "{} scheme",
     "space_order": "order {}",
     "time_order": "time order {}",
+    "weights": "{} weights",
     "ranks": "{} ranks",
     "threads": "{} threads",
     "nodes": "{} nodes",
@@ -25,6 +26,8 @@ _PHRASES = {
 _WHOLE_PHRASES = {
     ("free_surface", "on"): "free surface",
     ("free_surface", "off"): "no free surface",
+    ("time_correction", "on"): "time correction",
+    ("time_correction", "off"): "no time correction",
     ("snapshots", "memory"): "snapshots in memory",
     ("snapshots", "checkpoints"): "checkpoints",
     ("snapshots", "disk"): "snapshots on disk",

@@ -83,6 +83,21 @@ class Case:
         metavar="DX [DY] DZ",
         spaced=True,
     )
+    model_spacing: tuple[float, ...] | None = _key(
+        _ANSWER,
+        values.per_axis(values.positive, or_one=True),
+        "The model's own spacing, from which it is averaged onto a grid of --spacing. Sources "
+        "and receivers stay where they are on the model's own grid.",
+        metavar="DX [DY] DZ",
+        spaced=True,
+    )
+    model_shape: tuple[int, ...] | None = _key(
+        _ANSWER,
+        values.per_axis(values.integer(3)),
+        "With --model-spacing, the model's own points. It takes the place of --shape.",
+        metavar="NX [NY] NZ",
+        spaced=True,
+    )
     nbl: int | None = _key(
         _EQUATION,
         values.integer(0),
@@ -115,6 +130,26 @@ class Case:
         default=2,
         short="-to",
         metavar="N",
+    )
+    weights: str = _one_of(
+        _EQUATION,
+        ("taylor", "fitted"),
+        "Of the finite differences. Fitted to the wavelet, the grid and the model's speeds, they "
+        "allow a coarser grid.",
+        default="taylor",
+    )
+    fit_wavelength: float | None = _key(
+        _ANSWER | Affects.GRAPH,
+        values.positive,
+        "Hold fitted weights fixed, as those for a pulse of this peak wavelength. "
+        "Default: the best for the wavelet and the model.",
+        metavar="METRES",
+    )
+    time_correction: bool = _key(
+        _ANSWER,
+        values.switch,
+        "Take the time step's dispersion out of the traces, so that the stable step will do.",
+        default=False,
     )
     tn: float = _key(
         _ANSWER, values.positive, "End time in ms.", default=250.0, short="-t", metavar="MS"

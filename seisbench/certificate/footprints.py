@@ -17,7 +17,6 @@ from seisbench.earth.interpolation import KAISER_SHAPE, SINC_RADIUS, Surrounding
 from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Setting, Tap, WaveEquation
 from seisbench.physics.taps import on_the_surface
-from seisbench.physics.weights import staggered_weights
 
 _ON_NODE = 1e-9  # spacings
 _LEAST_SIZE = 1e-3  # a weight near a zero of the sinc is rounded as a larger one would be
@@ -179,7 +178,7 @@ def _terms(
             return of_quantity(n)
         return [
             sign * weight / setting.spacing[axis] * term
-            for further, weight in enumerate(staggered_weights(setting.space_order))
+            for further, weight in enumerate(setting.stencils.staggered)
             for sign, at in ((1, n - further), (-1, n + 1 + further))
             for term in of_quantity(at)
         ]

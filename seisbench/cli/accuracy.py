@@ -1,13 +1,11 @@
-"""seisbench accuracy: the cheapest order and spacing for a given error."""
+"""seisbench accuracy: the cheapest way to compute a shot or a survey to a given error."""
 
-import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 import cloup
 
-from seisbench.case import SHOT_KEYS, read_value, values
+from seisbench.case import KEYS, read_value, values
 from seisbench.cli import options
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
@@ -29,28 +27,34 @@ _LEAST_ERROR = 0.001
         help="How far a trace may lie from the converged one, such as 0.05 or 5%.",
     ),
 )
-@options.case_options(["space_order"], only={*SHOT_KEYS} - {"dt"})
+@options.case_options(["space_order"], only={*KEYS} - {"dt", "fit_wavelength"})
 @options.in_and_out_options(options.details_option("Also print each trial of the search."))
 def command(world: "World", /, error: str, **parameters: Any) -> int:
-    """Find each space order's coarsest grid for an error, time them, and name the cheapest.
+    """Find each space order's cheapest set-up for an error, time them, and print the best's flags.
 
-    The flags give the earth and the shot. Without -so, the orders are 2, 4, 8, 12 and 16.
+    The flags give the earth, and a shot or a survey. Without -so, the orders are 2, 4, 8, 12 and
+    16. --weights, --time-correction and --dtype are searched too, unless they are given.
     """
     from seisbench.cli.running import progress
+    from seisbench.cli.survey import run_or_survey
     from seisbench.report.accuracy import print_study, study_json
     from seisbench.report.console import make_console, print_lines
     from seisbench.results.store import open_output
     from seisbench.studies.accuracy.run import AccuracyStudy
+    from seisbench.studies.survey.journal import beside
 
     as_json, log = parameters["as_json"], make_console(stderr=True)
     allowed = _allowed(error)
     orders = [read_value("space_order", order) for order in parameters["space_order"]]
-    (case,) = world.from_root(lambda: options.cases_from({**parameters, "space_order": ()}))
+    case = world.from_root(lambda: run_or_survey({**parameters, "space_order": ()}))
+    fixed = world.from_root(
+        lambda: options.config_keys(parameters) | options.typed_flags(parameters)
+    )
     output = world.from_root(lambda: open_output(parameters["output"]))
     records = []
     with progress(world, parameters["details"]) as announce:
-        study = AccuracyStudy(case, orders, allowed, world, announce)
-        for measured in study.measurements(shlex.join(["seisbench", *sys.argv[1:]])):
+        study = AccuracyStudy(case, orders, fixed, allowed, world, announce)
+        for measured in study.measurements(beside(parameters["output"])):
             measured.store(world, output if world.is_root else None)
             records.append(measured.record)
     if world.is_root:

@@ -34,9 +34,13 @@ _OF_THE_GEOMETRY = ("geometry", "spread", "max_offset", *_OF_A_SPREAD, "map_orig
 # Each key of a case needs a place here, or it gets no flag.
 _SUBJECTS = {
     "Problem": ("problem", "operator", "variant", "scheme", "space_order", "time_order", "dtype"),
+    "Dispersion": ("weights", "fit_wavelength", "time_correction"),
     "Survey": tuple(key for key in SURVEY_KEYS if key not in _OF_THE_GEOMETRY),
     "Geometry of a survey": _OF_THE_GEOMETRY,
-    "Model and grid": ("model", "field", "shape", "spacing", "nbl", "boundary", "free_surface"),
+    "Model and grid": (
+        *("model", "field", "shape", "spacing", "model_spacing", "model_shape"),
+        *("nbl", "boundary", "free_surface"),
+    ),
     "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet"),
     "Source and receivers": (
         "source",
@@ -312,6 +316,8 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
     is_physical = typed.get("scheme", base.get("scheme")) == "physical"
     if is_physical and "wavelet" in typed and "wavelet" not in base:
         overruled.add("f0")  # it was the Ricker's
+    if typed.get("weights", "fitted") != "fitted":
+        overruled.add("fit_wavelength")
     restated = typed.keys() & set(keys_affecting(Affects.GRAPH))
     has_other_stages = any(
         typed[name] not in (base.get(name), (base.get(name),)) for name in restated

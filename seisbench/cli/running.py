@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seisbench.earth.file_model import FileModel
 from seisbench.errors import EXIT_WRONG_ANSWER, SeisbenchError
 from seisbench.machine import ctrl_c
 from seisbench.machine.world import World
@@ -52,8 +51,7 @@ class Reporter:
     def progress(self, *plans: Plan) -> Iterator[Announce]:
         """The plans are variants of one case."""
         if self._world.is_root:
-            model = plans[0].model
-            notes = model.notes if isinstance(model, FileModel) else []
+            notes = plans[0].files.notes if plans[0].files else []
             print_lines([_title(plans), *notes], self._log)
         with progress(self._world, self._details) as announce:
             yield announce

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import cloup
 
-from seisbench.case import Affects, keys_affecting, read_value, values
+from seisbench.case import SHOT_KEYS, Affects, keys_affecting, read_value, values
 from seisbench.cli import options
 from seisbench.errors import InputError
 from seisbench.machine import ctrl_c
@@ -49,7 +49,11 @@ REPEATABLE = (
     click.option("--junit", metavar="FILE", help="Also write the rows as JUnit XML."),
     click.option("--dry-run", is_flag=True, help="Print the command of each check; run nothing."),
 )
-@options.case_options(REPEATABLE, unused=keys_affecting(Affects.TIMING | Affects.RECORD))
+@options.case_options(
+    REPEATABLE,
+    only={*SHOT_KEYS} - {"model_spacing", "model_shape"},  # The checks choose their own grids.
+    unused=keys_affecting(Affects.TIMING | Affects.RECORD),
+)
 @options.in_and_out_options()
 def command(world: "World", /, **parameters: Any) -> int:
     """Check that this machine gets the right answers.

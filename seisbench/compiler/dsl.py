@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
-from devito import Constant, Derivative, Function, Grid, Max
+from devito import Constant, Derivative, Function, Grid, Max, centered
 
 from seisbench.compiler.arrays import WHOLE_AXIS, WHOLE_GRID, ArrayRole, GridArray, Region, Span
 from seisbench.compiler.expressions import Expressions, Node, Term
 from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.scheme import Expr
+from seisbench.physics.stencils import Stencils
 from seisbench.planning.axes import in_3d, kernel_axes
 
 _ANY_SIZE = 64  # no generated code depends on it
@@ -40,7 +41,7 @@ class Symbols:
         self.arrays: dict[str, GridArray] = {}
         """The array behind each Function's name."""
         self.expressions = Expressions()
-        self._order = (setting.space_order, halo, halo)
+        self._order, self._stencils = (setting.space_order, halo, halo), setting.stencils
         self._functions: dict[GridArray, Expr] = {}
         self._nodes: dict[Expr, int] = {}
 
@@ -79,13 +80,13 @@ class Symbols:
     def _convert(self, expr: Expr) -> int:
         expressions = self.expressions
         if isinstance(expr, Derivative):
-            return self.node(expr.evaluate)
+            return self.node(self._written_out(expr))
         if isinstance(expr, Function) and expr.name in self.arrays:
             return self._load(expr)
         if isinstance(expr, Constant) and expr.name in self.scalars:
             return expressions.scalar(expr.name)
         if expr.is_Add:
-            return expressions.weighted_sum(map(self._term, _open_laplacians(expr.args)))
+            return expressions.weighted_sum(map(self._term, self._open_laplacians(expr.args)))
         weight, factors = self._split(expr)
         if expr.is_Mul or not factors:
             return expressions.product([*map(self.node, factors)], weight)
@@ -96,6 +97,27 @@ class Symbols:
         if type(expr).__name__ in _C_FUNCTIONS:
             return expressions.function(_C_FUNCTIONS[type(expr).__name__], self.node(expr.args[0]))
         raise InputError(f"an update cannot use {expr!s:.60}", "compute it in `coefficients`")
+
+    def _open_laplacians(self, terms: Iterable[Expr]) -> Iterator[Expr]:
+        """Derivatives of one expression, written out so that their stencils can share weights."""
+        subjects = [term.expr for term in terms if isinstance(term, Derivative)]
+        for term in terms:
+            shares = isinstance(term, Derivative) and subjects.count(term.expr) > 1
+            yield from sympy.Add.make_args(self._written_out(term)) if shares else [term]
+
+    def _written_out(self, derivative: Expr) -> Expr:
+        stencils = self._stencils.points and [
+            _fitted(self._stencils, derivative, axis) for axis in range(len(derivative.dims))
+        ]
+        if not (stencils and all(stencils)):
+            return derivative.evaluate
+        total = derivative.expr
+        for d, power, stencil in zip(
+            derivative.dims, derivative.deriv_order, stencils, strict=True
+        ):
+            moved = {n: total.subs(d, d + n * d.spacing) for n in stencil}
+            total = sum(weight / d.spacing**power * moved[n] for n, weight in stencil.items())
+        return total
 
     def _load(self, function: Expr) -> int:
         offset = dict.fromkeys(self.grid.dimensions, 0)
@@ -147,12 +169,26 @@ class Symbols:
         return _SYMPY_FUNCTIONS[node.op](*operands)
 
 
-def _open_laplacians(terms: Iterable[Expr]) -> Iterator[Expr]:
-    """Derivatives of one expression, written out so that their stencils can share weights."""
-    subjects = [term.expr for term in terms if isinstance(term, Derivative)]
-    for term in terms:
-        shares = isinstance(term, Derivative) and subjects.count(term.expr) > 1
-        yield from sympy.Add.make_args(term.evaluate) if shares else [term]
+def _fitted(stencils: Stencils, derivative: Expr, axis: int) -> dict[int, float]:
+    """By offset, a derivative's weights along one of its axes. Empty if none are fitted for it."""
+    dimension, power = derivative.dims[axis], derivative.deriv_order[axis]
+    if derivative.fd_order[axis] != stencils.order or derivative.side not in (None, centered):
+        return {}
+    ahead = float((derivative.x0.get(dimension, dimension) - dimension) / dimension.spacing)
+    if derivative.x0.keys() - {*derivative.dims} or derivative.weights:
+        return {}
+    if (power, ahead) == (2, 0):
+        side = dict(enumerate(stencils.second, 1))
+        weights = {0: -2 * math.fsum(side.values()), **side, **{-k: w for k, w in side.items()}}
+    elif (power, abs(ahead)) == (1, 0.5) or (
+        (power, ahead) == (1, 0) and (stencils.order > 2 or derivative.side == centered)
+    ):
+        side = dict(enumerate(stencils.staggered if ahead else stencils.centred, 1))
+        weights = {k - (ahead < 0): w for k, w in side.items()}
+        weights |= {(ahead > 0) - k: -w for k, w in side.items()}
+    else:
+        return {}
+    return {derivative.transpose.val * offset: weight for offset, weight in weights.items()}
 
 
 class Update(NamedTuple):

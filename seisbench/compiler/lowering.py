@@ -49,7 +49,8 @@ class Lowered:
     ) -> None:
         # Planning has refused the jacobian and the gradient unless the equation is linearised.
         self._equation = cast(LinearisedEquation, equation)
-        self._keeps_derivatives, self._by_parts = keeps_derivatives, by_parts
+        self._is_fitted = bool(equation.setting.fit_wavelength)
+        self._keeps_derivatives, self._by_parts = keeps_derivatives or self._is_fitted, by_parts
         self._transposed = transposed_for_increments if increments else transposed
         self._written: dict[str, Formulas] = {}
         """For each stage that the equation wrote, all that it keeps and updates."""
@@ -64,8 +65,11 @@ class Lowered:
         self.graph = StepGraph(loops, setting.ndim, setting.dtype, max([halo, *reaches]))
 
     def formulas(self, stage: Stage, statement: Statement) -> Formulas:
-        """A statement in Devito's language: as the equation wrote it, unless it was derived."""
-        if stage.name in self._written:
+        """A statement in Devito's language: as the equation wrote it, unless it was derived.
+
+        Devito would give derivatives Taylor's weights, so fitted ones are written out.
+        """
+        if stage.name in self._written and not self._is_fitted:
             return {array: self._written[stage.name][array] for array in statement.values}
         return {array: self.symbols.expr(root) for array, root in statement.values.items()}
 

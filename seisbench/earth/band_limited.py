@@ -5,12 +5,15 @@ They act on arrays that are shaped (sample, trace).
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from seisbench.earth.model import Array
+from seisbench.earth.time_dispersion import Warp
 
 SAME_INTERVAL = 1e-6
 """Two intervals are one within this share, as a step is rounded to float32."""
@@ -30,8 +33,8 @@ _DIFFERENCE_RADIUS = 6  # in coarsest intervals: about a period of the wavelet
 _MOST_SAMPLES_ASIDE = 256  # the weights cost the cube of this
 _ROUNDING_POWER = 2.0**-22 / 12  # what one 16-bit store adds, as a share of a value's square
 _MOST_ROWS_A_BLOCK, _BLOCK_RADIUS = 32, 1024  # A block has fewer rows as its windows widen.
-# OpenBLAS starts no threads for so small a product. They would fight the other ranks for cores.
-_PRODUCTS_AT_ONCE = 2**18
+_JOINED_ROWS, _TRACES_AT_ONCE = 64, 512
+_libraries = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class Cut:
 class _Block(NamedTuple):
     written: slice
     read: slice
-    weights: Array
+    weights: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -82,11 +85,11 @@ class Banded:
             result[:] = self(traces)
             return
         result[:] = 0
-        with np.errstate(all="ignore"):  # The verdict reports a run that blew up.
-            for written, read, weights in self.blocks:
-                width = max(1, _PRODUCTS_AT_ONCE // weights.size)
-                for first in range(0, traces.shape[1], width):
-                    some = slice(first, first + width)
+        # The verdict reports a run that blew up, and threads would fight other ranks for cores.
+        with np.errstate(all="ignore"), _libraries().limit(limits=1, user_api="blas"):
+            for first in range(0, traces.shape[1], _TRACES_AT_ONCE):
+                some = slice(first, first + _TRACES_AT_ONCE)
+                for written, read, weights in self.blocks:
                     result[written, some] += weights @ traces[read, some]
 
     def transposed(self) -> Self:
@@ -109,7 +112,23 @@ class Chain:
         return type(self)(self.second.transposed(), self.first.transposed())
 
 
-TimeMap = Cut | Banded | Chain
+TimeMap = Cut | Banded | Chain | Warp
+
+
+def joined(time_map: TimeMap, count: int, dtype: str) -> Banded:
+    """A map to `count` samples as one matrix, without the weights that this type would round away.
+
+    It costs as much to make as that many traces, and each trace is then a few times as quick.
+    """
+    transposed, blocks, length = time_map.transposed(), [], 0
+    for row in range(0, count, _JOINED_ROWS):
+        rows = min(_JOINED_ROWS, count - row)
+        weights = transposed(np.eye(count, rows, -row)).T
+        sizes, length = abs(weights).max(axis=0), weights.shape[1]
+        first, last = np.flatnonzero(sizes >= np.finfo(dtype).eps * sizes.max())[[0, -1]]
+        read = slice(first, last + 1)
+        blocks.append(_Block(slice(row, row + rows), read, weights[:, read].astype(dtype, "C")))
+    return Banded(blocks, count, length)
 
 
 def coarsest_interval(wavelet: Array) -> float:

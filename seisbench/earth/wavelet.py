@@ -203,9 +203,18 @@ class Wavelet:
 
         The peak of a spectrum would wander in a flat band. What the step cannot hold is left out.
         """
+        if not (spectrum := self.spectrum(step_ms, sample_interval)):
+            return None
+        frequencies, power = spectrum
+        below = np.cumsum(power) - (power + power[0]) / 2
+        median = 1e3 * np.interp(below[-1] / 2, below, frequencies)
+        return float(f"{median / _RICKERS_MEDIAN:.3g}")
+
+    def spectrum(self, step_ms: float, sample_interval: float) -> tuple[NDArray[Any], ...] | None:
+        """The frequencies in kHz that the step holds, and the power at each. None if silent."""
         if self.times is None:
             times = sample_interval * np.arange(len(self.values), dtype=float)
-            return Wavelet(self.name, times, self.values).frequency(step_ms, sample_interval)
+            return Wavelet(self.name, times, self.values).spectrum(step_ms, sample_interval)
         first = math.floor(self.curve.span[0] / step_ms) - COARSENING_RADIUS
         count = min(math.ceil(self.curve.span[1] / step_ms) + COARSENING_RADIUS - first, _LONGEST)
         values = self.curve.sampled(first * step_ms, step_ms, count, band_limited=True)
@@ -213,9 +222,7 @@ class Wavelet:
             return None
         length = max(2**16, 8 * len(values))
         power = abs(np.fft.rfft(values / abs(values).max(), length)) ** 2
-        below = np.cumsum(power) - (power + power[0]) / 2
-        median = np.interp(below[-1] / 2, below, np.fft.rfftfreq(length, step_ms / 1e3))
-        return float(f"{median / _RICKERS_MEDIAN:.3g}")
+        return np.fft.rfftfreq(length, step_ms), power
 
 
 def _within_float32(name: str, values: NDArray[Any]) -> Array:

@@ -147,7 +147,7 @@ def _has_gathers(record: Record, file: Path) -> bool:
 def _geometry_of_one_shot(record: Record) -> tuple[Array, Array]:
     """A run stores no positions, but its case gives them."""
     case = record.case
-    grid = case.get("shape"), case.get("spacing")
+    grid = [case.get(f"model_{key}") or case.get(key) for key in ("shape", "spacing")]
     if not (grid[0] and grid[1] and len(grid[0]) == len(grid[1])):
         raise InputError(f"run {record.id} does not say what its grid was", "repeat the run")
     receivers = receiver_positions(case.get("receivers"), grid[0], grid[1])

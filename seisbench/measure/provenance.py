@@ -16,7 +16,8 @@ from seisbench.backends.protocol import Device
 from seisbench.machine import cores
 from seisbench.machine.world import World, mpi, mpi_library
 from seisbench.planning.decomposition import halo_points
-from seisbench.record import Machine, Rank
+from seisbench.planning.plan import Plan
+from seisbench.record import FittedWeights, Machine, Rank
 from seisbench.runtime.halos import RoundEnvelopes, Traffic, sent
 from seisbench.version import __version__
 from seisbench.workloads.workload import Timing, Workload
@@ -24,6 +25,12 @@ from seisbench.workloads.workload import Timing, Workload
 _PACKAGES = ("devito", "numpy", "mpi4py", "sympy")
 
 _REPLAYS = 3
+
+
+def fitted_weights(plan: Plan) -> FittedWeights | None:
+    if not (stencils := plan.setting.stencils).points:
+        return None
+    return FittedWeights(**{name: getattr(stencils, name) for name in FittedWeights.model_fields})
 
 
 def machine(device: Device, workload: Workload) -> Machine:

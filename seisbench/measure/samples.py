@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from dataclasses import dataclass, field
 
 from seisbench.machine.world import World
@@ -19,6 +20,8 @@ class Samples:
     trace_norms: list[dict[str, float]] = field(default_factory=list)
     forward_norms: dict[str, float] = field(default_factory=dict)
     """For a gradient, the norms at the end of the last repeat's forward pass."""
+    traces_s: list[float] = field(default_factory=list)
+    """What the slowest rank took to resample and correct its traces, by repeat."""
     watts: list[float | None] = field(default_factory=list)
     """What the processors drew, by repeat."""
 
@@ -27,7 +30,10 @@ class Samples:
             self.timings.append(world.allgather(workload.execute()))
         self.watts.append(power.watts)
         self.field_norms.append(workload.field_norms())
+        start = time.perf_counter()
         self.trace_norms.append(workload.trace_norms())
+        if workload.plan.time.is_resampled:
+            self.traces_s.append(max(world.allgather(time.perf_counter() - start)))
         self.forward_norms = workload.forward_norms()
 
     @property
@@ -58,6 +64,12 @@ class Samples:
     def typical(self) -> Timing:
         """The median repeat's slowest rank."""
         return max(self.middle, key=lambda rank: rank.seconds)
+
+    @property
+    def once_s(self) -> dict[str, float]:
+        """A repeat's work outside its time loop. The first also prepares the traces' maps."""
+        traces = {"traces": statistics.median_low(self.traces_s)} if self.traces_s else {}
+        return self.typical.once_s | traces
 
     @property
     def norms(self) -> dict[str, float | None]:

@@ -14,7 +14,6 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array
 from seisbench.measure.samples import Samples
 from seisbench.physics.equation import Tap
-from seisbench.physics.weights import staggered_weights
 from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.record import Gradient
@@ -117,7 +116,7 @@ def _amounts(traces: Array, second_order: bool) -> Array:
 def _strength(taps: Sequence[Tap], truth: Truth, cells: Indices) -> float:
     """The most that the taps multiply a sample by, at a few of their places."""
     setting, strongest = truth.plan.setting, 0.0
-    difference = 2 * sum(map(abs, staggered_weights(setting.space_order))) / min(setting.spacing)
+    difference = 2 * sum(map(abs, setting.stencils.staggered)) / min(setting.spacing)
     named = any(isinstance(tap.scale, str) for tap in taps)
     for cell in cells[:: -(-len(cells) // (_PLACES_LOOKED_AT if named else 1))]:
         box = tuple(range(index, index + 2) for index in cell)

@@ -23,6 +23,7 @@ _FOURTH_ORDER_GAIN = 1.73  # just under √3
 class Acoustic(SecondOrderEquation):
     time_orders = (2, 4)
     has_free_surface = True
+    is_leapfrog = True
     displaced_perturbation = True
     # `scaled_laplacian` is u_tt but for terms in dt⁴, and enters only a correction.
     second_differences: ClassVar[Mapping[str, str]] = {"u_tt": "u", "scaled_laplacian": "u"}

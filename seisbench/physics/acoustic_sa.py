@@ -28,12 +28,14 @@ from seisbench.physics.weights import (
 _OMEGA = 2 * math.pi * 0.01  # Q is stated at 10 Hz, whatever the source
 # A point is stable while w / 2 + (dt / limit)² is at most 1. The physical scheme keeps to these.
 _MOST_LOSS, _SHARE_OF_THE_LIMIT = 0.5, 0.85
+_ROUNDED_DOWN = 0.999
 
 
 class SelfAdjointAcoustic(LinearisedEquation):
     needs = ("vp", "rho")
     least_space_order = 8
     has_free_surface = True
+    is_leapfrog = True
     default_model = "constant"
     # The force is u_tt but for the loss, which is 1/Q of it, or 0.1% at 10 Hz.
     second_differences: ClassVar[Mapping[str, str]] = {"force": "u"}
@@ -65,6 +67,8 @@ class SelfAdjointAcoustic(LinearisedEquation):
         return self.setting.space_order - 1
 
     def stable_step(self, peak: Mapping[str, float]) -> float:
+        if self.setting.time_correction:  # Half the step would then be no more accurate.
+            return _ROUNDED_DOWN * self.step_limit(peak)
         return min(0.5 * second_order_bound(self.setting, peak["vp"]), self.step_limit(peak))
 
     def step_limit(self, peak: Mapping[str, float]) -> float:

@@ -17,7 +17,7 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Setting
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import second_derivative_weights
+from seisbench.physics.stencils import Stencils
 
 _POWER = 2
 # The share of the layer's greatest damping, and the power of the depth.
@@ -214,8 +214,9 @@ class ScalarCpml(_Cpml):
             )
 
     def between(self, face: Face) -> float:
-        weights = _square_root(self._setting.space_order)
-        return face.outward * sum(k * k * w for k, w in enumerate(weights)) / 2
+        weights = _square_root(self._setting.stencils)
+        k = np.arange(len(weights))
+        return float(face.outward * (k**2 @ weights) / (k @ weights) / 2)
 
     def flux(self, s: Scheme, expr: Expr, face: Face) -> Expr:
         """b G."""
@@ -230,7 +231,7 @@ class ScalarCpml(_Cpml):
         return s.curvature(expr, face.axis)
 
     def _difference(self, s: Scheme, expr: Expr, face: Face, way: int) -> Expr:
-        weights, spacing = _square_root(self._setting.space_order), self._setting.spacing[face.axis]
+        weights, spacing = _square_root(self._setting.stencils), self._setting.spacing[face.axis]
         return sum(w / spacing * s.shift(expr, face.axis, way * k) for k, w in enumerate(weights))
 
 
@@ -261,13 +262,14 @@ def _memories(face: Face) -> tuple[str, str]:
 
 
 @cache
-def _square_root(order: int) -> list[float]:
+def _square_root(stencils: Stencils) -> list[float]:
     """The weights of G at 0, 1, ..., order/2 points on, with most of their size at the start."""
-    side = second_derivative_weights(order)
+    side = stencils.second
     symbol = np.array([*side[::-1], -2 * sum(side), *side])
     roots = np.roots(np.polydiv(symbol, [1.0, -2.0, 1.0])[0])
     smoothing = np.atleast_1d(np.poly(roots[abs(roots) < 1]).real)
-    return [*map(float, np.convolve([-1, 1], smoothing / smoothing.sum()))]
+    slope = math.sqrt(sum(k * k * w for k, w in enumerate(side, 1)))  # of the longest waves
+    return [*map(float, np.convolve([-1, 1], slope * smoothing / smoothing.sum()))]
 
 
 class Traction(NamedTuple):

@@ -17,7 +17,8 @@ from seisbench.physics.equation import Setting, Tap
 from seisbench.physics.mechanisms import AXIS_NAMES
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import StaggeredEquation, average
-from seisbench.physics.weights import staggered_bound, staggered_limit, staggered_weights
+from seisbench.physics.stencils import staggered_weights
+from seisbench.physics.weights import staggered_bound, staggered_limit
 
 Pair = tuple[int, int]
 Tensor = dict[Pair, Expr]
@@ -46,6 +47,7 @@ class Elastic(StaggeredEquation):
     needs: ClassVar[tuple[str, ...]] = ("vp", "vs", "rho")
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "vs": 0.75, "rho": 1.0}
     has_free_surface = True
+    is_leapfrog = True
     has_backward_waves = True
     mechanisms = ("pressure", "force", "moment")
     flags = ("fit",)
@@ -294,7 +296,11 @@ class SeaFloor:
     """
 
     def __init__(self, setting: Setting) -> None:
-        order, self._spacing = setting.space_order, setting.spacing
+        order, self._spacing, self._stencils = (
+            setting.space_order,
+            setting.spacing,
+            setting.stencils,
+        )
         self._orders = sorted({2, min(4, order), order}) if setting.wets_a_solid else [order]
         self.reach = order // 2 if setting.wets_a_solid else 1
 
@@ -337,7 +343,7 @@ class SeaFloor:
         Each point is then weighed once. Blending whole stencils would take twice the arithmetic.
         """
         fit, order = s.coefficient("fit"), self._orders[-1]
-        longest, bands = dict(enumerate(staggered_weights(order), 1)), []
+        longest, bands = dict(enumerate(self._stencils.staggered, 1)), []
         for k, least, fourth in zip((1, 2), (1, 0), staggered_weights(4), strict=True):
             most = longest.pop(k)
             bend = 0 if order == 4 else (most + fourth) / 2 - least

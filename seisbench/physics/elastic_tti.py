@@ -39,7 +39,7 @@ from seisbench.physics.elastic import (
 from seisbench.physics.equation import LayerRisk, LinearisedEquation, Setting, WaveEquation
 from seisbench.physics.scheme import Expr, Scheme
 from seisbench.physics.staggered import StaggeredEquation, average
-from seisbench.physics.weights import midpoint_weights, staggered_limit
+from seisbench.physics.weights import staggered_limit
 
 Arrays = Callable[[str], Expr]
 """Gives the array of a name, as `Scheme.field` and `Scheme.coefficient` do."""
@@ -60,6 +60,7 @@ class ElasticTTI(Elastic):
         "phi": 0.35,
     }
     has_free_surface = True
+    is_leapfrog = True
     adjoint_step = WaveEquation.adjoint_step
     correlate = LinearisedEquation.correlate
 
@@ -251,7 +252,7 @@ class ElasticTTI(Elastic):
 
     def _interpolated(self, s: Scheme, tensor: Tensor, way: int) -> Tensor:
         """With each shear component moved half a point along both its axes, by J or by Jᵀ."""
-        weights = midpoint_weights(self.setting.space_order)
+        weights = self.setting.stencils.midpoint
 
         def along(value: Expr, axis: int) -> Expr:
             return sum(

@@ -13,6 +13,7 @@ from seisbench.earth.damping import Indices, decay_rate, sponge
 from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Array, Box, Fields, Model
 from seisbench.physics.scheme import Expr, Scheme
+from seisbench.physics.stencils import Stencils
 
 Role = Literal["forward", "adjoint", "background", "perturbed", "gradient"]
 
@@ -40,6 +41,9 @@ class Setting:
     task: str | None = None
     """The survey's task, if this is a shot of a survey."""
     scheme: str = "devito"
+    fit_wavelength: float | None = None
+    """The peak wavelength for which the weights of differences are fitted. None for Taylor's."""
+    time_correction: bool = False
     source_type: str | None = None
     moment: tuple[float, ...] | None = None
     record: tuple[str, ...] | None = None
@@ -61,6 +65,12 @@ class Setting:
     @property
     def is_physical(self) -> bool:
         return self.scheme == "physical"
+
+    @property
+    def stencils(self) -> Stencils:
+        """All axes share them, so they are fitted for the coarsest."""
+        points = self.fit_wavelength and self.fit_wavelength / max(self.spacing)
+        return Stencils(self.space_order, points)
 
     @property
     def mechanism(self) -> str:
@@ -202,6 +212,8 @@ class WaveEquation(ABC):
     """For a plug-in: the built-in problem whose exact solutions `seisbench test` holds it to."""
     has_free_surface: ClassVar[bool] = False
     """Whether `step` has a free surface where the setting asks for one."""
+    is_leapfrog: ClassVar[bool] = False
+    """Whether `step` is linear, and its only error in time is that of centred differences."""
     mechanisms: ClassVar[tuple[str, ...]] = ("pressure",)
     """Each `setting.mechanism` that `source` gives."""
     displaced_perturbation: ClassVar[bool] = False

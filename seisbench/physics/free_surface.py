@@ -14,7 +14,7 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.equation import Setting
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import centred_weights, second_derivative_weights, staggered_weights
+from seisbench.physics.stencils import Stencils
 
 
 class FreeSurface:
@@ -31,7 +31,7 @@ class FreeSurface:
     def profiles(self, axis: int, index: Indices) -> Fields:
         if axis != self._depth:
             return {}
-        return dict(_profiles(self._setting.space_order, self._setting.spacing[-1], tuple(index)))
+        return dict(_profiles(self._setting.stencils, self._setting.spacing[-1], tuple(index)))
 
     def below(self, s: Scheme) -> Expr:
         """1 under the surface, and 0 on it and above."""
@@ -76,7 +76,7 @@ class FreeSurface:
 
         Each is minus the transpose of the other.
         """
-        weights = enumerate(centred_weights(self._order), 1)
+        weights = enumerate(self._setting.stencils.of_order(self._order).centred, 1)
         plain = sum(w * (s.shift(expr, axis, k) - s.shift(expr, axis, -k)) for k, w in weights)
         images = self._of_images(s, expr, axis, "centred")
         return plain / self._setting.spacing[axis] + (images if vanishes else -images)
@@ -86,16 +86,16 @@ class FreeSurface:
             return 0
         # Devito takes the stencil of the next even order for an odd one.
         order = order or self._order + self._order % 2
-        offsets = _images(order, self._setting.spacing[-1])[kind]
+        offsets = _images(self._setting.stencils.of_order(order), self._setting.spacing[-1])[kind]
         return sum(s.profile(_name(kind, order, n), axis) * s.shift(expr, axis, n) for n in offsets)
 
 
 @lru_cache(maxsize=8)  # callers ask for all the profiles once for each that they need
-def _profiles(space_order: int, spacing: float, depths: tuple[int, ...]) -> Fields:
+def _profiles(stencils: Stencils, spacing: float, depths: tuple[int, ...]) -> Fields:
     index = np.array(depths, np.int64)
     found = {"below": np.where(index > 0, 1.0, 0), "on_or_below": np.where(index >= 0, 1.0, 0)}
-    for order in range(2, space_order + 1, 2):
-        for kind, diagonals in _images(order, spacing).items():
+    for order in range(2, stencils.order + 1, 2):
+        for kind, diagonals in _images(stencils.of_order(order), spacing).items():
             for offset, weights in diagonals.items():
                 near = (index >= 0) & (index < len(weights))
                 found[_name(kind, order, offset)] = near * weights.take(index, mode="clip")
@@ -103,24 +103,24 @@ def _profiles(space_order: int, spacing: float, depths: tuple[int, ...]) -> Fiel
 
 
 @cache
-def _images(order: int, spacing: float) -> dict[str, dict[int, Array]]:
+def _images(stencils: Stencils, spacing: float) -> dict[str, dict[int, Array]]:
     """By kind of difference and by offset, the weight at each of the first depths.
 
     Depth j sees the image of depth m at a distance of j + m, so each matrix is a Hankel matrix.
     """
-    size = order // 2 + 1
+    size = stencils.order // 2 + 1
     j, m = np.indices((size, size))
 
     def hankel(weights: list[float]) -> Array:
         return np.asarray(np.pad(weights, (0, 2 * size))[j + m])
 
-    slope = hankel(staggered_weights(order)) / spacing
-    curvature = hankel([0.0, *second_derivative_weights(order)]) / spacing**2
+    slope = hankel(stencils.staggered) / spacing
+    curvature = hankel([0.0, *stencils.second]) / spacing**2
     matrices = {
         "slope": slope,
         "slope_from_below": slope * (m > 0),
         "slope_to_below": slope * (j > 0),
-        "centred": hankel([0.0, *centred_weights(order)]) / spacing,
+        "centred": hankel([0.0, *stencils.centred]) / spacing,
         "curvature": curvature * (j > 0) * (m > 0),
     }
     return {

@@ -17,7 +17,7 @@ from seisbench.earth.interpolation import (
 )
 from seisbench.earth.model import Array, Model
 from seisbench.physics.equation import Setting, Tap, WaveEquation
-from seisbench.physics.weights import staggered_weights
+from seisbench.physics.stencils import Stencils
 
 _Image = Callable[[int], dict[int, float]]
 
@@ -112,21 +112,22 @@ def vanishes(equation: WaveEquation, tap: Tap) -> bool:
 
 
 @cache
-def on_the_surface(order: int) -> dict[int, float]:
+def on_the_surface(stencils: Stencils) -> dict[int, float]:
     """By depth, the shares of nodes in the true lateral velocity on a solid's surface.
 
     That velocity slopes there, so its mirror image makes a kink, which a long stencil rounds off.
     The rounding is that of the even function whose differences are all 1, and is taken back out.
     """
-    if order == 2:
+    if (order := stencils.order) == 2:
         return {0: 1.0}
     depths = np.arange(4 * order)
     differences = np.zeros((len(depths), len(depths) + order))
-    for k, weight in enumerate(staggered_weights(order), 1):
+    for k, weight in enumerate(stencils.staggered, 1):
         np.add.at(differences, (depths, depths + k), weight)
         np.add.at(differences, (depths, abs(depths + 1 - k)), -weight)
     ramp = np.arange(differences.shape[1])
-    rounding = np.linalg.solve(differences[:, depths], 1 - differences @ ramp)
+    rises = differences @ ramp  # Far from the surface they are 1, or all but 1 if fitted.
+    rounding = np.linalg.solve(differences[:, depths], rises[-1] - rises)
     slope = np.array([-1.5, 2, -0.5])
     shares = np.eye(3)[0] - rounding[0] * slope / (1 + slope @ rounding[:3])
     return dict(enumerate(shares.tolist()))
@@ -147,13 +148,13 @@ def _under_the_surface(
     if not (axes and tap.one_sided):
         own = weights.folded(_odd_about_its_value)
     else:  # The surface has a value of its own, and none was taken from above it.
-        shares = on_the_surface(setting.space_order if setting.is_physical else 2)
+        shares = on_the_surface(setting.stencils if setting.is_physical else Stencils(2))
         own = weights.folded(lambda _: shares | {0: shares[0] * (1 + tap.is_source)})
     return own.unless(around.in_fluid, weights.folded(_odd)) if around else own
 
 
 def _differenced(weights: Weights, setting: Setting, axis: int) -> Weights:
-    ahead = [each / setting.spacing[axis] for each in staggered_weights(setting.space_order)]
+    ahead = [each / setting.spacing[axis] for each in setting.stencils.staggered]
     return weights.convolved([*(-each for each in reversed(ahead)), *ahead], -len(ahead))
 
 

@@ -35,6 +35,7 @@ _PRODUCT = {"u": 2, "w": -1}
 class TTI(SecondOrderEquation):
     needs = ("vp", "epsilon", "delta", "theta", "phi")
     has_free_surface = True
+    is_leapfrog = True
     displaced_perturbation = True
     constant: ClassVar[Mapping[str, float]] = {
         "vp": 1.5,

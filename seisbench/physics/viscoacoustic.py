@@ -23,6 +23,7 @@ class Viscoacoustic(StaggeredEquation):
     needs = ("vp", "rho", "qp")
     constant: ClassVar[Mapping[str, float]] = {"vp": 1.5, "rho": 2.0, "qp": 100.0}
     has_free_surface = True
+    is_leapfrog = True
 
     @classmethod
     def why_no_cpml(cls, time_order: int) -> str | None:

@@ -1,4 +1,4 @@
-"""Finite-difference weights, and the stability of the schemes that use them.
+"""The longest steps that the weights of finite differences leave stable.
 
 Devito's absorbing layers blow up where they damp too hard for an explicit step. Their growth is
 what the worst mode is multiplied by in a step, in a uniform medium. `courants` is speed × dt /
@@ -7,66 +7,44 @@ spacing for each axis.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from math import factorial, hypot, prod, sqrt
+from math import hypot, sqrt
 
 import numpy as np
 
 from seisbench.earth.model import Array
 from seisbench.earth.noise import noise
 from seisbench.physics.equation import Setting
+from seisbench.physics.stencils import second_derivative_weights, staggered_weights
 
 OUTER_POINTS = 10
 """The modes that grow live this near the grid's edge."""
 _STEPS, _LAST_STEPS = 600, 100  # a mode that barely grows takes long to stand out
+_SHARE_OF_THE_LIMIT = 0.95
 
 Profile = tuple[float, ...]
-
-
-def centred_weights(order: int) -> list[float]:
-    """The first derivative's weights of f(x + k) − f(x − k), k ≥ 1, on a unit grid."""
-    n = order // 2
-    return [
-        (-1) ** (k + 1) * factorial(n) ** 2 / (k * factorial(n - k) * factorial(n + k))
-        for k in range(1, n + 1)
-    ]
-
-
-def second_derivative_weights(order: int) -> list[float]:
-    """The second derivative's weights of f(x + k) − 2 f(x) + f(x − k), k ≥ 1, on a unit grid."""
-    return [2 * w / k for k, w in enumerate(centred_weights(order), 1)]
-
-
-def staggered_weights(order: int) -> list[float]:
-    """The first derivative's weights of f(x + k − ½) − f(x − k + ½), k ≥ 1, on a unit grid."""
-    odd = range(1, order, 2)
-    return [prod(j * j / (j * j - k * k) for j in odd if j != k) / k for k in odd]
-
-
-def midpoint_weights(order: int) -> list[float]:
-    """Lagrange's weights of f(x + k − ½) + f(x − k + ½), k ≥ 1, for f(x). They amplify no wave."""
-    return [weight * (k - 0.5) for k, weight in enumerate(staggered_weights(order), 1)]
 
 
 def second_order_bound(setting: Setting, speed: float) -> float:
     """A stable step for u_tt = speed² ∇²u.
 
-    Devito's examples take the weights of twice the space order, which errs on the safe side.
+    Devito's examples take Taylor's weights of twice the space order, which errs on the safe side.
     """
     weights = second_derivative_weights(2 * setting.space_order)
     total = 2 * sum(map(abs, weights)) + 2 * abs(sum(weights))
+    if setting.fit_wavelength:
+        total = (setting.stencils.fastest / _SHARE_OF_THE_LIMIT) ** 2
     return sqrt(4 / (setting.ndim * total)) * min(setting.spacing) / speed
 
 
 def staggered_bound(setting: Setting, speed: float) -> float:
-    """95% of the largest stable step of a staggered leapfrog scheme."""
+    """A stable step for a staggered leapfrog scheme."""
     total = _staggered_gain(setting)
-    return 0.95 * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
+    return _SHARE_OF_THE_LIMIT * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
 
 
 def second_order_limit(setting: Setting, speed: float) -> float:
     """The step above which u_tt = speed² ∇²u is unstable, by von Neumann's analysis."""
-    at_nyquist = sum(second_derivative_weights(setting.space_order)[::2])
-    return 1 / (speed * sqrt(at_nyquist) * hypot(*(1 / h for h in setting.spacing)))
+    return 2 / (speed * setting.stencils.fastest * hypot(*(1 / h for h in setting.spacing)))
 
 
 def staggered_limit(setting: Setting, speed: float) -> float:
@@ -81,7 +59,7 @@ def _staggered_gain(setting: Setting) -> float:
     The mean density between two nodes keeps the nearest pair in bounds. The other weights can join
     the stiffest rock to the lightest fluid.
     """
-    nearest, *further = map(abs, staggered_weights(setting.space_order))
+    nearest, *further = map(abs, setting.stencils.staggered)
     return sum([nearest, *(weight * sqrt(setting.density_contrast) for weight in further)])
 
 

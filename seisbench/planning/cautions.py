@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache
 
 import numpy as np
 
@@ -14,16 +13,16 @@ from seisbench.earth.model import Array
 from seisbench.earth.water import water_column
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import WaveEquation
+from seisbench.physics.stencils import WAVENUMBERS
 from seisbench.physics.taps import vanishes
-from seisbench.physics.weights import centred_weights
 from seisbench.planning.checkpoints import Checkpointing
+from seisbench.planning.dispersion import EDGE_OF_THE_BAND
 from seisbench.planning.simulation import Simulation
 from seisbench.text import counted
 
 _WORST_SPEED_ERROR = 0.05
 _ABSURD_RECOMPUTATION = 10
-_EDGE_OF_THE_BAND = 0.01  # of the spectrum's peak
-_RICKERS_EDGE = 2.764  # where its spectrum has fallen to that, in peak frequencies
+_RICKERS_EDGE = 2.764  # of its band, in peak frequencies
 # The largest cards run about 270,000 threads at once and have 50 MB of cache or more.
 _POINTS_TO_FILL_A_GPU = 160**3
 _OFF_THE_SURFACE = "give a depth of more than 0, or drop --free-surface"
@@ -99,13 +98,15 @@ def _mute_in_seconds(simulation: Simulation) -> Iterator[str]:
 
 
 def _dispersion(simulation: Simulation) -> Iterator[str]:
-    order, frequency = simulation.setting.space_order, _peak_frequency_khz(simulation)
+    stencils, frequency = simulation.setting.stencils, _peak_frequency_khz(simulation)
     wavelength = simulation.extremes.slowest / frequency if frequency else math.inf
-    needed = _points_a_wavelength(order)
+    # With fewer, a wave along an axis is too slow by over that share.
+    needed = 2 * np.pi / WAVENUMBERS[stencils.speeds() >= 1 - _WORST_SPEED_ERROR][-1]
+    order = f"order {stencils.order}" + (" with its fitted weights" if stencils.points else "")
     if (points := wavelength / max(simulation.setting.spacing)) < needed:
         yield (
             f"the slowest wave has {points:.2g} points a wavelength at {1e3 * frequency:.3g} Hz, "
-            f"and order {order} needs {needed:.2g}, so the grid distorts it; for true traces give "
+            f"and {order} needs {needed:.2g}, so the grid distorts it; for true traces give "
             f"-s {wavelength / needed:.2g} or less, a higher -so or a lower frequency"
         )
 
@@ -145,7 +146,7 @@ def _highest_frequency_khz(simulation: Simulation) -> float:
     if simulation.given_wavelet is None:
         return _RICKERS_EDGE * _peak_frequency_khz(simulation)
     spectrum = abs(np.fft.rfft(simulation.given_wavelet))
-    band = np.flatnonzero(spectrum > _EDGE_OF_THE_BAND * spectrum.max())
+    band = np.flatnonzero(spectrum > EDGE_OF_THE_BAND * spectrum.max())
     return int(band.max(initial=0)) / (len(simulation.given_wavelet) * simulation.dt)
 
 
@@ -154,15 +155,6 @@ def _peak_frequency_khz(simulation: Simulation) -> float:
         return simulation.setting.f0 * simulation.time.interval / simulation.dt
     spectrum = abs(np.fft.rfft(simulation.given_wavelet))
     return int(spectrum.argmax()) / (len(simulation.given_wavelet) * simulation.dt)
-
-
-@cache
-def _points_a_wavelength(order: int) -> float:
-    """With fewer, a wave along an axis is too slow by over `_WORST_SPEED_ERROR`."""
-    phase = np.linspace(0.1, np.pi, 1000)
-    weights = enumerate(centred_weights(order), 1)
-    speed = np.sqrt(sum(4 * w / k * (1 - np.cos(k * phase)) for k, w in weights)) / phase
-    return float(2 * np.pi / phase[speed >= 1 - _WORST_SPEED_ERROR][-1])
 
 
 def check_sources(simulation: Simulation, sources: Array, origin: str) -> None:

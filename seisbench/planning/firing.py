@@ -9,6 +9,7 @@ from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import Setting, Tap, WaveEquation
 from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.support import is_outdated
+from seisbench.planning.time_axis import TimeAxis
 from seisbench.planning.variants import require_own_kernels
 from seisbench.text import counted
 
@@ -32,11 +33,14 @@ class Firing:
         return tap.dual_of is None or tap.dual_of in self.kinds
 
 
-def firings_of(equation: WaveEquation, array: SourceArray, wavelet: Array) -> list[Firing]:
-    kinds = tuple(equation.receivers())
+def firings_of(
+    equation: WaveEquation, array: SourceArray, time: TimeAxis, wavelet: Array
+) -> list[Firing]:
+    kinds, table = tuple(equation.receivers()), array.fired(wavelet, equation.setting.dt)
+    table = time.to_injected(wavelet)(table)
     if not equation.setting.is_reciprocal:
-        return [Firing(kinds, wavelet, array.fired(wavelet, equation.setting.dt))]
-    return [Firing((k,), wavelet, equation.dual_wavelet(k, wavelet)[:, None]) for k in kinds]
+        return [Firing(kinds, wavelet, table)]
+    return [Firing((k,), wavelet, equation.dual_wavelet(k, table[:, 0])[:, None]) for k in kinds]
 
 
 def check_firing(case: Case, equation: WaveEquation) -> None:

@@ -36,7 +36,7 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
     """With the survey's shots, and with a case that gives the same ones again."""
     files = [key for key in ("shots", "receivers", "geometry") if _names_file(shot.case, key)]
     shot = shot.changed(**{key: str(absolute(getattr(shot.case, key))) for key in files})
-    case, extent = shot.case, extent_of(shot.model.shape, shot.setting.spacing)
+    case, extent = shot.case, extent_of(*shot.own_grid)
     if observed:
         found, origin = _recorded(shot, observed), observed.path
     elif case.geometry:
@@ -137,7 +137,7 @@ def _choose(whole: Geometry, shot: Simulation, origin: str) -> Indices:
     shots = shot.case.shots
     if isinstance(shots, str):
         frame = MapFrame.of(vars(shot.case))
-        positions = shot_positions(shots, shot.model.shape, shot.setting.spacing, frame)
+        positions = shot_positions(shots, *shot.own_grid, frame)
         return _shots_at(whole, positions, origin, shots)
     count = shots or len(whole)
     if count > len(whole):
@@ -197,7 +197,7 @@ def _check_asked_receivers(shot: Simulation, geometry: Geometry, observed: Gathe
         return
     if case.spread and not _names_file(case, "receivers"):
         return  # Where that many lay depended on other keys.
-    grid = shot.model.shape, shot.setting.spacing
+    grid = shot.own_grid
     stations = receiver_stations(case.receivers, *grid, MapFrame.of(vars(case)))
     asked = FixedSpread(geometry.sources, stations, offset=case.max_offset)
     for number in range(len(geometry)):

@@ -7,7 +7,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from seisbench.earth.acquisition import receiver_stations, shot_positions
-from seisbench.earth.file_model import FileModel
 from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
 from seisbench.earth.wavelet import read_wavelet
@@ -24,8 +23,8 @@ from seisbench.record import InputFile, Record
 
 def input_files(simulation: Simulation) -> dict[str, InputFile]:
     """All but a survey's observed data."""
-    case, grid = simulation.case, (simulation.model.shape, simulation.setting.spacing)
-    inputs = dict(simulation.model.files) if isinstance(simulation.model, FileModel) else {}
+    case, grid = simulation.case, simulation.own_grid
+    inputs = dict(simulation.files.files) if simulation.files else {}
     if case.problem not in BUILT_IN:
         inputs["problem"] = _plug_in(find_equation(case.problem))
     frame = MapFrame.of(vars(case))

@@ -11,6 +11,7 @@ from seisbench.case import Case
 from seisbench.earth.file_model import FileModel
 from seisbench.earth.model import Fields, Model, SmoothedModel
 from seisbench.earth.presets import LayeredModel
+from seisbench.earth.resampled_model import POINTS_AT_ONCE, original_of
 from seisbench.errors import CannotRunError, InputError
 from seisbench.machine.limits import control_groups
 from seisbench.physics.equation import LinearisedEquation, WaveEquation
@@ -103,7 +104,10 @@ def reading_bytes(equation: WaveEquation, layout: Layout, model: Model, slabs: i
     thickness = min(planes, slabs * (2 + max(SLAB_PLANES, SLAB_POINTS // math.prod(sizes))))
     # Fields are held as read and as padded, and coefficients for this slab and the one before.
     arrays = 2 * (len(equation.needs) + len(equation.coefficients(_one_point(equation)[0])) + 1)
-    buffers = slabs * model.buffer_bytes if isinstance(model, FileModel) else 0
+    own = original_of(model)
+    buffers = slabs * own.buffer_bytes if isinstance(own, FileModel) else 0
+    if own is not model:
+        buffers += slabs * 8 * (len(equation.needs) + 3) * POINTS_AT_ONCE
     return 8 * arrays * thickness * math.prod(sizes) + buffers
 
 
@@ -304,7 +308,9 @@ def _numpy_bytes(simulation: Simulation, layout: Layout, ranks: int) -> int:
     if case.source_array:  # Each element's wavelet is delayed, gathered and weighed.
         total += 3 * 8 * time.rows * len(simulation.source_array.weights)
     total += _loading_bytes(simulation, layout, ranks)
-    if isinstance(simulation.model, FileModel) or is_windowed(simulation):
+    if simulation.joins_time_maps:
+        total += gather_bytes(equation, time.samples, time.rows)
+    if simulation.files or case.model_spacing or is_windowed(simulation):
         total += reading_bytes(equation, layout, simulation.model, loading_threads(simulation))
     if case.save_traces and not case.task:
         # Rank 0 puts the traces in order, from the parts that any other ranks send it.

@@ -78,6 +78,7 @@ def with_scheme(case: Case, gives_data: bool) -> Case:
     if case.scheme == "physical":
         require_own_kernels(case, "have only their own scheme", "use --scheme devito")
     is_own = gives_data or bool(case.field or case.wavelet or case.task or case.model == "marine")
+    is_own |= case.weights == "fitted" or case.time_correction
     default = "physical" if is_own and has_own_kernels(case) else "devito"
     return case.replace(scheme=case.scheme or default)
 

@@ -11,19 +11,33 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from seisbench.case import DEFAULT_F0, DEFAULT_SHAPE, KEYS, Case
-from seisbench.earth.acquisition import receiver_positions, receiver_stations, source_position
+from seisbench.earth.acquisition import (
+    extent_of,
+    receiver_positions,
+    receiver_stations,
+    source_position,
+)
 from seisbench.earth.file_axes import DEFAULT_SPACING
 from seisbench.earth.file_model import FileModel, open_model
 from seisbench.earth.geometry import FixedSpread, Geometry
 from seisbench.earth.marine import MarineModel
 from seisbench.earth.model import Array, Model
 from seisbench.earth.presets import LayeredModel, RandomModel
+from seisbench.earth.resampled_model import ResampledModel, covering_shape, original_of
 from seisbench.earth.source_array import SourceArray, read_source_array
 from seisbench.earth.wavelet import Wavelet, read_wavelet
+from seisbench.errors import InputError
 from seisbench.io.input_file import absolute
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
 from seisbench.planning.decomposition import Shape
+from seisbench.planning.dispersion import (
+    Band,
+    best_fit,
+    check_cures,
+    corrected_step,
+    steps_of,
+)
 from seisbench.planning.environment import for_its_grid
 from seisbench.planning.firing import Firing, check_firing, check_reciprocity, firings_of
 from seisbench.planning.offers import Offer, device_for, offers_for
@@ -38,6 +52,9 @@ from seisbench.planning.scheme import (
 from seisbench.planning.support import check_axes, check_supported, images_by_parts
 from seisbench.planning.time_axis import TimeAxis, time_axis
 from seisbench.planning.variants import variant_of
+from seisbench.text import value_text
+
+_MOST_JOINED_WEIGHTS = 2**25
 
 
 @dataclass(frozen=True)
@@ -76,8 +93,21 @@ class Simulation:
         return {name: value for name, value in vars(self).items() if name != "equation"}
 
     @property
+    def files(self) -> FileModel | None:
+        """The model as the user's files or arrays give it, unless it is a preset."""
+        own = original_of(self.model)
+        return own if isinstance(own, FileModel) else None
+
+    @property
+    def own_grid(self) -> tuple[Shape, tuple[float, ...]]:
+        """The shape and the spacing on which sources and receivers are laid out."""
+        if self.case.model_spacing and isinstance(self.model, ResampledModel):
+            return self.model.original.shape, self.case.model_spacing
+        return self.model.shape, self.setting.spacing
+
+    @property
     def wavelet(self) -> Array:
-        """What the steps inject: one value for each of `time.rows`."""
+        """The true source's value for each of `time.rows`."""
         given = self.given_wavelet
         return self.time.ricker(self.case.f0 or DEFAULT_F0) if given is None else given
 
@@ -92,7 +122,7 @@ class Simulation:
         return self.firings_of(self.wavelet)
 
     def firings_of(self, wavelet: Array) -> list[Firing]:
-        return firings_of(self.equation, self.source_array, wavelet)
+        return firings_of(self.equation, self.source_array, self.time, wavelet)
 
     @property
     def steps(self) -> int:
@@ -117,6 +147,13 @@ class Simulation:
         return case.dtype == "mixed" and case.problem in BUILT_IN and self.setting.is_physical
 
     @property
+    def joins_time_maps(self) -> bool:
+        """Whether so many traces are corrected that it pays to make their map one matrix."""
+        time, traces = self.time, self.shots * self.receiver_count
+        is_small = time.samples * time.rows <= _MOST_JOINED_WEIGHTS
+        return time.is_corrected and time.samples <= (traces if is_small else self.receiver_count)
+
+    @property
     def images_by_parts(self) -> bool:
         return images_by_parts(self.case, self.equation)
 
@@ -128,7 +165,7 @@ class Simulation:
         """A row for each of the case's own receivers; in a survey, those of its largest shot."""
         if self.case.task and not self.case.observed:
             return self.geometry.receivers(int(self.geometry.receiver_counts().argmax()))
-        return receiver_positions(self.case.receivers, self.model.shape, self.setting.spacing)
+        return receiver_positions(self.case.receivers, *self.own_grid)
 
     def changed(self, **keys: Any) -> Self:
         """With other values of keys that have no say in the grid or the time axis."""
@@ -154,6 +191,7 @@ def define(
     kind = find_equation(case.problem)
     case = with_boundary(with_scheme(case, gives_data=bool(arrays or wavelet or model)), kind)
     check_supported(case, kind)
+    check_cures(case, kind)
     warnings = variant_of(case).review(case)
     offers = offers_for(case)
     warnings += offers[0].review(case)
@@ -163,27 +201,40 @@ def define(
         case = case.replace(space_order=least)
 
     find_extremes = _extremes_of_files if case.field and not (model or arrays) else _extremes
-    model = model or _model(case, kind, arrays)
+    if model:
+        case = case.replace(model_spacing=None, model_shape=None)
+    own = model = model or _model(case, kind, arrays)
     case, of_environment = for_its_grid(case, len(model.shape))
     warnings += of_environment
     check_axes(case, len(model.shape))
-    spacing = _spacing(case, len(model.shape))
-    if isinstance(model, FileModel) and not case.spacing:
-        spacing = model.spacing()
+    own_spacing = spacing = _per_axis(case.model_spacing or case.spacing, len(model.shape))
+    if case.model_spacing:
+        case = case.replace(model_shape=own.shape, model_spacing=own_spacing)
+        model = _resampled(own, own_spacing, case)
+        spacing = tuple(model.spacing)
+    elif isinstance(model, FileModel) and not case.spacing:
+        own_spacing = spacing = model.spacing()
     setting = _setting(case, model.shape, spacing)
     check_firing(case, kind(setting))
     array = SourceArray.point(setting.ndim)
     if case.source_array:
         array = read_source_array(case.source_array, setting.ndim)
-    extremes = find_extremes(kind, setting, model)
+    extremes = find_extremes(kind, setting, own)
     setting = for_its_model(kind(setting), model, extremes)
     check_reciprocity(case, setting)
 
-    stable_step, interval = kind(setting).step_and_interval(extremes.peak)
+    table = read_wavelet(case.wavelet) if case.wavelet else wavelet
+    band = _band(case, kind(setting), extremes, table)
+    if band and case.weights == "fitted" and not case.fit_wavelength:
+        length = best_fit(band, extremes, max(spacing), case.space_order)
+        case = case.replace(fit_wavelength=length)
+        setting = dataclasses.replace(setting, fit_wavelength=length)
+    stable_step, interval = steps_of(case, kind(setting), extremes.peak)
     step = stable_step
     if case.dt:
         step = interval = float(np.dtype(case.real).type(case.dt))
-    table = read_wavelet(case.wavelet) if case.wavelet else wavelet
+    if band and case.time_correction:
+        step = interval = corrected_step(case, band, step)
     f0 = case.f0 or _default_f0(case, table, step)
     case, setting = case.replace(f0=f0), dataclasses.replace(setting, dt=step, f0=f0 / 1e3)
     time = time_axis(case, kind(setting), interval, table)
@@ -195,7 +246,7 @@ def define(
         shape=model.shape,
         spacing=spacing,
         nbl=setting.nbl,
-        source=source_position(case.source, model.shape, spacing).tolist(),
+        source=source_position(case.source, own.shape, own_spacing).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
         wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
@@ -210,7 +261,7 @@ def define(
         kind(setting), model, extremes.peak, stable_step, time.steps
     )
     warnings += of_stability + kind(setting).cautions(extremes.peak, time.steps)
-    stations = receiver_stations(case.receivers, model.shape, spacing)
+    stations = receiver_stations(case.receivers, own.shape, own_spacing)
     geometry = FixedSpread(np.array([case.source]), stations)
     return Simulation(
         case=case,
@@ -245,11 +296,19 @@ def shortened(simulation: Simulation, steps: int) -> Simulation:
 
 
 def keys_at_their_default(simulation: Simulation) -> set[str]:
-    """Those of `f0`, `boundary` and `nbl` that would be chosen as they are, if left open."""
+    """Those that depend on other keys, and would be chosen as they are if they were left open."""
     case, step = simulation.case, simulation.dt
     table = read_wavelet(case.wavelet) if case.wavelet else None
     layer = with_layer(simulation.setting, simulation.model.shape, None, simulation.steps * step)
-    defaults = {"f0": _default_f0(case, table, step), "nbl": layer.nbl}
+    defaults: dict[str, Any] = {"f0": _default_f0(case, table, step), "nbl": layer.nbl}
+    if case.model_spacing:
+        defaults["shape"] = case.shape
+    asked = case.replace(f0=None) if case.f0 == defaults["f0"] else case
+    if case.fit_wavelength and (
+        band := _band(asked, simulation.equation, simulation.extremes, table)
+    ):
+        coarsest = max(simulation.setting.spacing)
+        defaults["fit_wavelength"] = best_fit(band, simulation.extremes, coarsest, case.space_order)
     found = {name for name, default in defaults.items() if getattr(case, name) == default}
     # The boundary's default depends on the layer's width, which may itself be left open.
     left_open = (case.replace(boundary=None, nbl=nbl) for nbl in (None, case.nbl))
@@ -257,6 +316,18 @@ def keys_at_their_default(simulation: Simulation) -> set[str]:
     if all(with_boundary(each, kind).boundary == case.boundary for each in left_open):
         found.add("boundary")
     return found
+
+
+def _band(
+    case: Case, equation: WaveEquation, extremes: Extremes, table: Wavelet | None
+) -> Band | None:
+    """None if nothing depends on it. The step is not yet known, so Taylor's stands in."""
+    if case.weights != "fitted" and not case.time_correction:
+        return None
+    taylors = type(equation)(dataclasses.replace(equation.setting, fit_wavelength=None))
+    step, _ = taylors.step_and_interval(extremes.peak)
+    is_by_step = table and table.times is None and not case.sample_interval
+    return Band.of(case, table, (is_by_step and case.dt) or step)
 
 
 def _default_f0(case: Case, table: Wavelet | None, step: float) -> float:
@@ -273,9 +344,19 @@ def _extremes(kind: type[WaveEquation], setting: Setting, model: Model) -> Extre
 _extremes_of_files = lru_cache(maxsize=32)(_extremes)
 
 
-def _spacing(case: Case, ndim: int) -> tuple[float, ...]:
-    """One for each axis."""
-    return ((case.spacing or (DEFAULT_SPACING,)) * 3)[:ndim]
+def _per_axis(spacing: tuple[float, ...] | None, ndim: int) -> tuple[float, ...]:
+    return ((spacing or (DEFAULT_SPACING,)) * 3)[:ndim]
+
+
+def _resampled(own: Model, own_spacing: tuple[float, ...], case: Case) -> ResampledModel:
+    spacing = _per_axis(case.spacing or own_spacing, len(own.shape))
+    shape = covering_shape(extent_of(own.shape, own_spacing), spacing)
+    if case.shape not in (None, shape):
+        raise InputError(
+            f"under --model-spacing, the model and --spacing make {value_text(shape)} points",
+            "drop -d, and give the model's own points as --model-shape",
+        )
+    return ResampledModel(own, own_spacing, (0.0,) * len(shape), spacing, shape)
 
 
 def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
@@ -288,15 +369,25 @@ def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
 
 
 def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:
-    own = own_rules(case.problem)
+    """On its own grid."""
+    own, shape = own_rules(case.problem), case.shape
+    if case.model_spacing:
+        shape = case.model_shape
+    elif case.model_shape:
+        raise InputError("--model-shape is for a model on another grid", "give --model-spacing too")
+    if case.model_spacing and case.shape and not shape:
+        raise InputError(
+            "with --model-spacing, -d does not describe the model", "give --model-shape"
+        )
     if arrays:
-        return FileModel(case.field or {}, kind.needs, case.shape, own, arrays)
+        return FileModel(case.field or {}, kind.needs, shape, own, arrays)
     if case.field:
-        return open_model(case.field, kind.needs, case.shape, own)
-    shape = case.shape or DEFAULT_SHAPE
+        return open_model(case.field, kind.needs, shape, own)
+    shape = shape or DEFAULT_SHAPE
     preset = case.model or kind.default_model
     if preset == "marine":
-        return MarineModel(shape, _spacing(case, len(shape)), kind.needs, own)
+        spacing = _per_axis(case.model_spacing or case.spacing, len(shape))
+        return MarineModel(shape, spacing, kind.needs, own)
     if preset == "random":
         return RandomModel(shape, kind.needs, own)
     layers = kind.layers if preset == "layered" else [kind.constant]

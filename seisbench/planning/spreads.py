@@ -13,6 +13,7 @@ from seisbench.earth.geometry import FixedSpread, Geometry, TowedSpread
 from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.marine_spreads import CABLE_DEPTH, GUN_DEPTH, Streamer
 from seisbench.earth.model import Array
+from seisbench.earth.resampled_model import original_of
 from seisbench.earth.stations import Stations
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.planning.simulation import Simulation
@@ -45,7 +46,7 @@ def lay_out(shot: Simulation) -> LaidOut:
     for key in given(case, (key for key in LAYOUT_KEYS if key not in _KEYS_OF[spread])):
         owners = " or ".join(name for name, keys in _KEYS_OF.items() if key in keys)
         raise UnsupportedError(f"{flag(key)} is for --spread {owners}", "give that, or drop it")
-    bottom = extent_of(shot.model.shape, shot.setting.spacing)[-1]
+    bottom = extent_of(*shot.own_grid)[-1]
     for key in given(case, _DEPTHS):
         if getattr(case, key) > bottom:
             raise InputError(f"{flag(key)} lies under the model, which is {bottom:g} m deep")
@@ -65,8 +66,8 @@ def _fixed(shot: Simulation) -> LaidOut:
 
 
 def _streamer(shot: Simulation) -> LaidOut:
-    case, spacing = shot.case, shot.setting.spacing
-    extent = extent_of(shot.model.shape, spacing)
+    case, (shape, spacing) = shot.case, shot.own_grid
+    extent = extent_of(shape, spacing)
     if isinstance(case.receivers, str):
         raise UnsupportedError(
             "a streamer's receivers move, so --receivers takes only their number",
@@ -96,8 +97,8 @@ def _streamer(shot: Simulation) -> LaidOut:
 
 def _nodes(shot: Simulation) -> LaidOut:
     """By reciprocity, `--shots` places the nodes and `--receivers` the true sources."""
-    case, spacing = shot.case, shot.setting.spacing
-    extent = extent_of(shot.model.shape, spacing)
+    case, (shape, spacing) = shot.case, shot.own_grid
+    extent = extent_of(shape, spacing)
     _refuse_beside_a_file(case, "shots", "receiver_depth", "node_spacing")
     _refuse_beside_a_file(case, "receivers", "source_depth")
     if case.receivers and case.shot_spacing:
@@ -129,9 +130,9 @@ def _nodes(shot: Simulation) -> LaidOut:
 
 def _sea_floor(shot: Simulation, nodes: Array) -> tuple[Array, tuple[str, ...]]:
     """Midway between water and rock, a node has the one's pressure and the other's motion."""
-    step = shot.setting.spacing[-1]
-    wet = marine_spreads.water_depths(shot.model, shot.setting.spacing, nodes)
-    has_floor = (wet > 0) & (wet < shot.model.shape[-1])
+    shape, spacing = shot.own_grid
+    step, wet = spacing[-1], marine_spreads.water_depths(original_of(shot.model), spacing, nodes)
+    has_floor = (wet > 0) & (wet < shape[-1])
     depths = step * np.where(has_floor, wet - 0.5, 2)
     if has_floor.all():
         return depths, ()
@@ -147,12 +148,12 @@ def _depth(asked: float | None, usual: float, most: float) -> float:
 
 def _shots(shot: Simulation, shots: int | str, depth: float | None) -> Array:
     frame = MapFrame.of(vars(shot.case))
-    return shot_positions(shots, shot.model.shape, shot.setting.spacing, frame, depth)
+    return shot_positions(shots, *shot.own_grid, frame, depth)
 
 
 def _stations(shot: Simulation, depth: float | None) -> Stations:
     case, frame = shot.case, MapFrame.of(vars(shot.case))
-    return receiver_stations(case.receivers, shot.model.shape, shot.setting.spacing, frame, depth)
+    return receiver_stations(case.receivers, *shot.own_grid, frame, depth)
 
 
 def _refuse_beside_a_file(case: Case, name: str, *keys: str) -> None:

@@ -99,9 +99,9 @@ def _owner(equation: type[WaveEquation], name: str) -> type:
 
 
 def check_axes(case: Case, ndim: int) -> None:
-    for name in ("spacing", "source", "topology"):
+    for name in ("spacing", "model_spacing", "source", "topology"):
         count = len(getattr(case, name) or ())
-        if count not in (0, ndim) and (name, count) != ("spacing", 1):
+        if count not in (0, ndim) and not (name.endswith("spacing") and count == 1):
             raise InputError(f"{flag(name)} has {count} values but the grid has {ndim} axes")
     for sizes in fixed_blocks(case):
         given = "--block-shape" if sizes in (case.block_shape or ()) else "a block in --schedule"

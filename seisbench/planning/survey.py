@@ -107,7 +107,7 @@ def define_survey(
     _check_geometry(case, shot)
 
     if models_data and case.smooth is None:
-        shot = shot.changed(smooth=DEFAULT_SMOOTHING * max(shot.setting.spacing))
+        shot = shot.changed(smooth=DEFAULT_SMOOTHING * max(shot.own_grid[1]))
     if case.repeats not in (1, DEFAULTS["repeats"]):
         unused = (
             "a survey runs once, so --repeats was not used; for a steadier figure, raise --shots"
@@ -145,7 +145,7 @@ def _check_task(case: Case) -> None:
 
 
 def _check_geometry(case: Case, shot: Simulation) -> None:
-    shape, spacing = shot.model.shape, shot.setting.spacing
+    shape, spacing = shot.own_grid
     if case.source and not np.allclose(case.source, source_position(None, shape, spacing)):
         raise UnsupportedError(
             "a survey takes its sources from --shots", "put --source's position in a file for it"

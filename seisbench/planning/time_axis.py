@@ -8,8 +8,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seisbench.case import DEFAULT_F0, Case
+from seisbench.earth import time_dispersion
 from seisbench.earth.acquisition import ricker
-from seisbench.earth.band_limited import SAME_INTERVAL, SHIFTING_RADIUS, Chain, TimeMap, resampling
+from seisbench.earth.band_limited import (
+    SAME_INTERVAL,
+    SHIFTING_RADIUS,
+    Chain,
+    Cut,
+    TimeMap,
+    resampling,
+)
 from seisbench.earth.model import Array
 from seisbench.earth.wavelet import SILENT, Wavelet
 from seisbench.errors import InputError
@@ -17,7 +25,7 @@ from seisbench.physics.equation import Tap, WaveEquation
 from seisbench.planning.support import LARGEST_COUNTS, images_by_parts
 from seisbench.planning.variants import require_own_kernels
 
-_ARRAYS_FOR_A_WAVELET, _WEIGHTS_A_SAMPLE = 5, 90
+_ARRAYS_FOR_A_WAVELET, _WEIGHTS_A_SAMPLE, _WEIGHTS_OF_A_CORRECTION = 5, 90, 250
 _SPARE_SAMPLES = 3  # with fewer, the end of a filtered trace is interpolated badly
 _RICKERS_LEAD = 0.228  # periods before time 0, where it passes `SILENT`
 _PERIODS_BEYOND = 1 / 8  # past the last sample, so that its derivatives can read ahead
@@ -51,6 +59,10 @@ class TimeAxis:
     """How many of the source's first rows are zero, whatever the wavelet."""
     lags: Mapping[str, float] = field(default_factory=dict)
     """By how many steps each kind of trace is read before its row's time."""
+    is_corrected: bool = False
+    """Whether the step's dispersion is taken out of the traces."""
+    beyond: int = 0
+    """The last steps, which only that correction reads."""
 
     @property
     def rows(self) -> int:
@@ -59,7 +71,7 @@ class TimeAxis:
     @property
     def is_resampled(self) -> bool:
         """Whether any trace is more than a slice of its table."""
-        return self.sample_interval != self.step or any(self.lags.values())
+        return self.sample_interval != self.step or any(self.lags.values()) or self.is_corrected
 
     @property
     def wavelet_bytes(self) -> int:
@@ -67,6 +79,8 @@ class TimeAxis:
         values = _ARRAYS_FOR_A_WAVELET * self.rows
         if self.sample_interval != self.step:
             values += _WEIGHTS_A_SAMPLE * max(self.rows, self.samples)
+        if self.is_corrected:
+            values += _WEIGHTS_OF_A_CORRECTION * self.rows
         return 8 * values
 
     def to_traces(self, kind: str, coarsest: float = 1.0) -> TimeMap:
@@ -76,13 +90,20 @@ class TimeAxis:
         """
         if kind == "srca":
             return self.to_source().transposed()
-        start, ratio = self.lead + self.lags.get(kind, 0.0), self.sample_interval / self.step
+        start = self.lead + self.lags.get(kind, 0.0)
+        if not self.is_corrected or kind == "src":
+            return self._to_samples(start, coarsest)
+        correction = time_dispersion.from_the_steps(self.rows, start, self.lead)
+        return Chain(correction, self._to_samples(self.lead, coarsest))
+
+    def _to_samples(self, start: float, coarsest: float) -> TimeMap:
+        ratio, end = self.sample_interval / self.step, self.rows - 2 - self.beyond
         # The wavefields are at rest before the first row, and no step writes the last.
-        known = (-math.inf, self.rows - 2)
+        known = (-math.inf, end)
         if (apart := int(coarsest / _SPARE_SAMPLES)) <= max(ratio, 1):
             return resampling(start, ratio, self.samples, self.rows, known, coarsest=coarsest)
         # A long filter is cheaper by way of fewer samples.
-        last, first = divmod(self.rows - 2, apart)
+        last, first = divmod(end, apart)
         coarse = resampling(first, apart, last + 1, self.rows, known, coarsest=coarsest)
         start, ratio = (start - first) / apart, ratio / apart
         return Chain(coarse, resampling(start, ratio, self.samples, last + 1, (-math.inf, last)))
@@ -91,8 +112,22 @@ class TimeAxis:
         """From one value a trace sample to the source's table. A longer lead-in only adds zeros."""
         ratio = self.step / self.sample_interval
         start = (self.source_delay - self.lead) * ratio
-        skipped = self.lead - self.least_lead + self.first + self.silent_rows
-        return resampling(start, ratio, self.rows, self.samples, skipped=skipped)
+        return resampling(start, ratio, self.rows, self.samples, skipped=self._skipped)
+
+    def to_injected(self, wavelet: Array | None = None) -> TimeMap:
+        """From a true source's table to what the steps must inject, which time correction changes.
+
+        It keeps to the rows that `to_source` fills, unless `wavelet` begins earlier.
+        """
+        if not self.is_corrected:
+            return Cut(0, self.rows, self.rows)
+        is_early = wavelet is not None and wavelet[: self._skipped].any()
+        silent = self.first + self.silent_rows if is_early else self._skipped
+        return time_dispersion.for_the_steps(self.rows, self.lead - self.source_delay, silent)
+
+    @property
+    def _skipped(self) -> int:
+        return self.lead - self.least_lead + self.first + self.silent_rows
 
     def ricker(self, f0_hz: float) -> Array:
         rows = np.arange(self.rows, dtype=np.float64) + (self.source_delay - self.lead)
@@ -128,6 +163,11 @@ def time_axis(
         beyond = math.ceil(_PERIODS_BEYOND * 1e3 / (case.f0 or DEFAULT_F0) / step)
         axis = dataclasses.replace(axis, steps=axis.steps + beyond)
     lead = _lead(axis, case, wavelet, equation.setting.is_physical)
+    if case.time_correction:
+        beyond = time_dispersion.steps_beyond(axis.steps)
+        axis = dataclasses.replace(
+            axis, steps=axis.steps + beyond, is_corrected=True, beyond=beyond
+        )
     if axis.is_resampled:
         require_own_kernels(case, "record at their step", "drop --sample-interval")
     if lead:

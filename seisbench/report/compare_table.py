@@ -14,7 +14,7 @@ from seisbench.report.tables import OF_A_GRADIENT, OF_THE_ERROR
 from seisbench.results import keys
 from seisbench.text import counted, error_percent, figure, times
 
-_OF_ACCURACY = ("space_order", "time_order", "spacing")
+_OF_ACCURACY = ("space_order", "time_order", "spacing", "weights", "time_correction")
 _UNEQUAL_ACCURACY = (
     "these runs are not equally accurate; seisbench accuracy gives each order's cost at one error"
 )

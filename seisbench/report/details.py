@@ -82,6 +82,8 @@ def _facts(record: Record) -> Iterator[Fact]:
         yield "certificate", _certificate(record.certificate)
     if record.precision:
         yield "error", _precision(record.precision)
+    if record.fitted_weights:
+        yield "weights", [f"fitted for a peak wavelength of {record.case['fit_wavelength']:g} m"]
     for name, file in record.inputs.items():
         given = f"{name}={file.path or 'an array'}"
         yield "input", [given, file.read_as, f"sha256 {file.sha256[:12]}"]

@@ -11,7 +11,6 @@ import click
 import numpy as np
 
 from seisbench.earth.acquisition import extent_of
-from seisbench.earth.file_model import FileModel
 from seisbench.errors import CannotRunError
 from seisbench.machine.world import World
 from seisbench.measure.remembered import RoughTime, rough_time
@@ -166,8 +165,8 @@ def _facts(forecast: Forecast) -> Iterator[tuple[str, str]]:
         yield "journal", f"about {size(products.journal_bytes(plan, _gathers(plan)))} on disk"
     if division := plan.checkpointing:
         yield from _gradient_facts(plan, division)
-    if isinstance(plan.model, FileModel):
-        yield from (("note", note) for note in plan.model.notes)
+    if plan.files:
+        yield from (("note", note) for note in plan.files.notes)
     yield from (("warning", warning) for warning in plan.warnings)
     yield from (("does not fit", why) for why in forecast.shortages)
 

@@ -4,25 +4,19 @@ import dataclasses
 import math
 import os
 import statistics
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 from seisbench.case import Case
-from seisbench.earth.geometry import Selection
 from seisbench.errors import InputError, SeisbenchError
 from seisbench.machine.world import World
-from seisbench.measure.prepare import prepare
 from seisbench.planning.environment import with_environment
 from seisbench.planning.simulation import Simulation
 from seisbench.planning.survey import define_survey
-from seisbench.planning.windows import fair_sample, in_windows
+from seisbench.planning.windows import in_windows
 from seisbench.record import Predicted, PredictedSurvey, Prediction
 from seisbench.report.progress import Announce
 from seisbench.studies.predict import Cluster, count_ranks_a_node, one_node_of, predict
-from seisbench.studies.survey.array_files import explained
-from seisbench.studies.survey.journal import Home
-from seisbench.studies.survey.run import open_survey
+from seisbench.studies.survey.sample import run_sample
 from seisbench.text import counted
 
 _HOUR_S = 3600.0
@@ -65,21 +59,7 @@ def _time_shots(
     case: Case, whole: Simulation, count: int, job: World, announce: Announce, folder: Path
 ) -> tuple[Prediction, float, float | None]:
     """Runs a fair sample as a survey. Gives a shot's seconds, and the watts of a node if known."""
-    assert isinstance(whole.geometry, Selection)
-    geometry = whole.geometry.part(fair_sample(whole.geometry, count, case))
-    few = dataclasses.replace(whole, geometry=geometry, shots=count)
-    prepared = prepare(case, job, lambda _: few)
-
-    def own_folder() -> Path:
-        """The sample has its survey's case, and must not be taken for a launch of it."""
-        with explained(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            return Path(stack.enter_context(tempfile.TemporaryDirectory("", ".predict-", folder)))
-
-    with ExitStack() as stack:
-        home = Home(job.from_root(own_folder), outlives_errors=False)
-        with open_survey(prepared, job, home) as sample:
-            record = sample.run(announce).record
+    record = run_sample(case, whole, count, job, announce, folder)
     if record.status != "ok" or not record.survey:
         raise SeisbenchError(f"the timed shots are {record.status}: {record.reason}")
     found = Prediction(

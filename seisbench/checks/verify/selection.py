@@ -20,6 +20,7 @@ from seisbench.errors import InputError, UnsupportedError
 from seisbench.machine.cores import allowed_cores
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.decomposition import topologies
+from seisbench.planning.dispersion import why_no_time_correction
 from seisbench.planning.offers import is_offered, offers_on_device
 from seisbench.planning.plan import plan_case
 from seisbench.planning.support import fixed_blocks
@@ -66,6 +67,8 @@ class _Part:
     dtype: tuple[str, ...] = ("float32",)
     boundaries: bool = False
     """Whether to use a free surface and a CPML, as far as the problem has them."""
+    undispersed: bool = False
+    """Whether to use fitted weights and time correction, as far as the problem has them."""
     varied: bool = False
     every_rank_count: bool = False
 
@@ -95,6 +98,8 @@ _FULL = (
     _Part(("boundary",), ndim=3),
     _Part(("invariance",), ndim=3, operator=OPERATORS, boundaries=True, every_rank_count=True),
     _Part(("invariance",), varied=True, boundaries=True, every_rank_count=True),
+    _Part(_LINEAR, _PHYSICAL, operator=OPERATORS, dtype=("float64",), undispersed=True),
+    _Part(("invariance", "analytic", "boundary"), _PHYSICAL, space_order=(8,), undispersed=True),
     _MIXED,
     replace(_MIXED, operator=("forward",), boundaries=True, every_rank_count=True),
     _Part(CHECKS, time_order=(4,), operator=OPERATORS, dtype=("float64",)),
@@ -144,6 +149,12 @@ def _flags(
         axes.setdefault("boundary", ["sponge" if equation.why_no_cpml(2) else "cpml"])
         if problem == "elastic_tti" and "field" not in axes:
             axes.setdefault("model", ["layered"])  # a free surface takes no tilt
+    if part.undispersed and "physical" in axes["scheme"]:
+        plain = Case(problem=problem, time_order=max(axes.get("time_order", [2])))
+        axes.setdefault("weights", ["fitted"])
+        axes.setdefault("time_correction", [not why_no_time_correction(plain, equation)])
+    if "fitted" in axes.get("weights", ()) or any(axes.get("time_correction", ())):
+        axes["scheme"] = selection.flags.get("scheme", _PHYSICAL)
     needs_devito = kind == "reference" or "reference" in axes.get("variant", ())
     if needs_devito and "devito" in selection.flags.get("scheme", _BOTH):
         axes["scheme"] = _DEVITO

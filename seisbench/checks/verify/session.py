@@ -97,6 +97,8 @@ def _case_label(case: Mapping[str, Any], ranks: int) -> str:
         f"{len(case['shape'])}-D" if case["shape"] else "",
         f"so{case['space_order']}",
         "to4" if case["time_order"] == 4 else "",
+        "fitted" if case.get("weights") == "fitted" else "",
+        "corrected" if case.get("time_correction") else "",
         "cpml" if case.get("boundary") == "cpml" else "",
         "fs" if case.get("free_surface") else "",
         case["dtype"].replace("loat", ""),

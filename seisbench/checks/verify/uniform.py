@@ -144,6 +144,7 @@ class UniformShot:
             free_surface=False,
             model="constant",
             field=None,
+            fit_wavelength=None,
             wavelet=None,
             sample_interval=None,
             **USUAL_SHOT,

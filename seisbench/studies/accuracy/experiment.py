@@ -1,77 +1,30 @@
 """A case's shot and model apart from any grid, and the grids that they can be put on."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from seisbench.case import Case
+from seisbench.case import SURVEY_KEYS, Case
 from seisbench.earth.acquisition import extent_of
-from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.earth.model import Array, Fields
+from seisbench.earth.resampled_model import ResampledModel, covering_shape, original_of
 from seisbench.earth.wavelet import Wavelet, read_wavelet
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.registry import find_equation
+from seisbench.planning.dispersion import Band
 from seisbench.planning.simulation import Simulation, define
 from seisbench.planning.support import check_supported
 
-RUNGS_AN_OCTAVE = 12
+RUNGS_AN_OCTAVE = 24
 _FEWEST_POINTS, _OCTAVES = 2.5, 7  # the ladder runs from 2.5 to 320 points a wavelength
-_MOST_PROBES = 12
+_MOST_PROBES = {"physical": 64, "devito": 12}  # In Devito's scheme, each rung has its own.
 _SAMPLES_A_PERIOD = 20
 _MARGIN = 0.6  # wavelengths round a probe, for moving it to a node and for interpolating there
 _CPML_POINTS = 20
 _LEAD_IN = 0.4  # periods; the Ricker wavelet then starts at a ten-millionth of its peak
-
-
-@dataclass
-class ResampledModel(Model):
-    """Each point of `original` stands for its cell, and each new point for the mean over its own.
-
-    So an interface stays where it is, wherever the new nodes fall. Stiffnesses are averaged
-    harmonically, as a wave feels thin layers. Past the original's edges, their values go on.
-    """
-
-    original: Model
-    original_spacing: Sequence[float]
-    corner: Sequence[float]
-    """Where the new grid's first point lies in the original, in metres."""
-    spacing: float
-    shape: tuple[int, ...]
-    extremes: Fields
-    """From `_find_extremes`. A search plans hundreds of grids, and must not read files for each."""
-
-    def read(self, box: Box) -> Fields:
-        overlaps = [self._overlaps(axis, span) for axis, span in enumerate(box)]
-        fields = self.original.read(tuple(span for span, _ in overlaps))
-
-        def mean(values: Array) -> Array:
-            for axis, (_, shares) in enumerate(overlaps):
-                if values.shape[axis] > 1:
-                    values = np.moveaxis(np.tensordot(shares, values, (1, axis)), 0, axis)
-            return values
-
-        means = {name: mean(values) for name, values in fields.items() if name not in ("vp", "vs")}
-        for name in fields.keys() - means.keys():
-            stiffness = fields.get("rho", 1.0) * fields[name] ** 2
-            compliance = mean(1 / np.where(stiffness > 0, stiffness, 1))
-            is_stiff = mean(1.0 * (stiffness == 0)) == 0  # a cell with any fluid takes no shear
-            means[name] = is_stiff / np.sqrt(means.get("rho", 1.0) * compliance)
-        return means
-
-    def survey(self) -> Iterator[Fields]:
-        yield self.extremes
-
-    def _overlaps(self, axis: int, span: range) -> tuple[range, Array]:
-        """The original points that `span` touches, and each one's share of each new cell."""
-        walls = self.corner[axis] + (np.arange(span.start, span.stop + 1) - 0.5) * self.spacing
-        walls = walls / self.original_spacing[axis] + 0.5  # cell n now runs from n to n + 1
-        first, last = np.floor(walls[[0, -1]]).astype(int).clip(0, self.original.shape[axis] - 1)
-        inner = np.arange(first + 1, last + 1)
-        before = np.clip((inner - walls[:-1, None]) / np.diff(walls)[:, None], 0, 1)
-        return range(first, last + 1), np.diff(before.round(9), axis=1, prepend=0, append=1)
 
 
 def _find_extremes(simulation: Simulation) -> Fields:
@@ -99,6 +52,7 @@ class Experiment:
 
     given: Simulation
     """The case as the user gave it."""
+    source: Array
     wavelet: Wavelet | None
     period: float
     """The period at the wavelet's peak frequency."""
@@ -110,10 +64,12 @@ class Experiment:
     """The receivers that are judged."""
     extremes: Fields
     """The model's values at the points that `_find_extremes` chose."""
+    judges_echoes: bool
+    """Whether the layer's echoes count as error. Those of one that was asked for do not."""
 
     @classmethod
-    def of(cls, given: Simulation) -> Self:
-        case = given.case
+    def of(cls, given: Simulation, shot: int = 0, judges_echoes: bool = False) -> Self:
+        case, source = given.case, given.geometry.sources[shot]
         duration = case.steps * given.dt if case.steps else case.tn
         wavelet, period, delay = None, 1 / given.setting.f0, 1 / given.setting.f0
         if case.wavelet and (values := given.given_wavelet) is not None:
@@ -127,16 +83,24 @@ class Experiment:
         extremes = _find_extremes(given)
         slowest = given.extremes.slowest
         fastest = float(_fastest_speeds(extremes).max())
-        probes = _probes(given, slowest * period, fastest * (duration - delay))
-        return cls(given, wavelet, period, duration, slowest * period, fastest, probes, extremes)
+        wavelength = slowest * period
+        probes = _probes(given, shot, wavelength, fastest * (duration - delay))
+        found = period, duration, wavelength, fastest, probes, extremes
+        return cls(given, source, wavelet, *found, judges_echoes)
 
     @property
-    def source(self) -> Array:
-        return np.array(self.given.case.source)
+    def has_bare_values(self) -> bool:
+        """Whether the case's wavelet has no times, and so suits only its own samples."""
+        name = self.given.case.wavelet
+        return bool(name and read_wavelet(name).times is None)
+
+    @cached_property
+    def band(self) -> Band:
+        return Band.of(self.given.case, self.wavelet, self.given.dt)
 
     @property
     def extent(self) -> Array:
-        return extent_of(self.given.model.shape, self.given.setting.spacing)
+        return extent_of(*self.given.own_grid)
 
     @property
     def lead_in(self) -> float:
@@ -176,18 +140,22 @@ class Experiment:
         return depth / math.ceil(depth / spacing - 1e-9) if 2 * depth > spacing else spacing
 
     def whole(self, case: Case, spacing: float) -> Simulation:
-        """The case itself on another grid: the same earth, boundaries and count of receivers."""
-        model = self._resampled(spacing, 0 * self.extent, self.extent)
-        case = case.replace(receivers=self.given.receiver_count, tn=self.duration, steps=None)
-        return self._defined(case, model)
+        """The shot on the grid that `--model-spacing` would give it, with the case's boundary."""
+        shape = covering_shape(self.extent, [spacing])
+        return self._defined(case, self._resampled(spacing, 0 * self.extent, shape))
 
-    def echoless_model(self, spacing: float) -> ResampledModel:
-        """A grid on which no echo of an edge reaches the probes. No finer grid would remove one."""
-        return self._resampled(spacing, *self._echoless[0])
+    def echoless(self, case: Case, spacing: float, through_the_source: bool = False) -> Simulation:
+        """On a grid that sends no echo to the probes, for no finer grid would remove one.
 
-    def echoless(self, case: Case, model: ResampledModel) -> Simulation:
-        """The case on an `echoless_model`, with the boundary that this needs."""
-        return self._defined(case.replace(**self._echoless[1]), model)
+        In the physical scheme its nodes are those of `whole`, unless one must lie on the source.
+        """
+        (low, high), boundary = self._echoless
+        anchor = self._anchor * (through_the_source or not self.given.setting.is_physical)
+        corner = anchor - spacing * np.ceil((anchor - low) / spacing - 1e-9)
+        if self.given.case.free_surface:
+            corner[-1] = 0
+        model = self._resampled(spacing, corner, covering_shape(high - corner, [spacing]))
+        return self._defined(case.replace(**boundary), model)
 
     @cached_property
     def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
@@ -213,30 +181,28 @@ class Experiment:
 
     @property
     def _anchor(self) -> Array:
-        """A node of every grid: the source, or the point of a free surface above it."""
+        """The source, or the point of a free surface above it."""
         return np.append(self.source[:-1], 0) if self.given.case.free_surface else self.source
 
-    def _resampled(self, spacing: float, low: Array, high: Array) -> ResampledModel:
-        """The model on a grid that has a node at the anchor and covers the box between corners."""
-        before, after = (np.ceil(abs(side - self._anchor) / spacing - 1e-9) for side in (low, high))
-        if self.given.case.free_surface:
-            before[-1] = 0
-        corner, shape = self._anchor - before * spacing, np.maximum(before + after + 1, 3)
-        own, sizes = self.given.setting.spacing, tuple(map(int, shape))
-        return ResampledModel(self.given.model, own, corner.tolist(), spacing, sizes, self.extremes)
+    def _resampled(self, spacing: float, corner: Array, shape: tuple[int, ...]) -> ResampledModel:
+        own, (_, own_spacing) = original_of(self.given.model), self.given.own_grid
+        spacings = (spacing,) * len(shape)
+        return ResampledModel(own, own_spacing, corner.tolist(), spacings, shape, self.extremes)
 
     def _defined(self, case: Case, model: ResampledModel) -> Simulation:
-        source = (self.source - model.corner).round(9).tolist()
-        case = case.replace(shape=model.shape, spacing=model.spacing, source=source, wavelet=None)
+        given, source = self.given.case, (self.source - model.corner).round(9).tolist()
+        case = case.replace(**dict.fromkeys(SURVEY_KEYS), wavelet=None, receivers=len(self.probes))
+        case = case.replace(shape=model.shape, spacing=model.spacing, source=source)
         # Planning would choose these anew, for a model of our own and for each step.
-        case = case.replace(scheme=self.given.case.scheme, f0=self.given.case.f0)
-        return define(case, wavelet=self.wavelet, model=model)
+        case = case.replace(scheme=given.scheme, f0=given.f0)
+        spread = given.spread if self.given.setting.is_reciprocal else None
+        return define(case.replace(spread=spread), wavelet=self.wavelet, model=model)
 
 
-def _probes(given: Simulation, nearest: float, furthest: float) -> Array:
+def _probes(given: Simulation, shot: int, nearest: float, furthest: float) -> Array:
     """A few receivers, spread from the distance `nearest` to `furthest` from the source."""
-    receivers = given.receiver_positions()
-    distances = np.linalg.norm(receivers - np.array(given.case.source), axis=1)
+    receivers, most = given.geometry.receivers(shot), _MOST_PROBES[given.setting.scheme]
+    distances = np.linalg.norm(receivers - given.geometry.sources[shot], axis=1)
     usable = np.flatnonzero((distances >= nearest) & (distances <= furthest))
     if not len(usable):
         raise InputError(
@@ -245,8 +211,14 @@ def _probes(given: Simulation, nearest: float, furthest: float) -> Array:
             "lengthen --tn" if (distances >= nearest).any() else "give --receivers that far away",
         )
     usable = usable[np.argsort(distances[usable], kind="stable")]
-    picks = np.linspace(len(usable) - 1, 0, min(len(usable), _MOST_PROBES)).round().astype(int)
+    picks = np.linspace(len(usable) - 1, 0, min(len(usable), most)).round().astype(int)
     return np.asarray(receivers[usable[picks]])
+
+
+def rounded_down(value: float) -> float:
+    """To three digits, so that a user can type the value."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 2)
+    return float(f"{math.floor(value / unit + 1e-9) * unit:.3g}")
 
 
 def _has_cpml(case: Case) -> bool:

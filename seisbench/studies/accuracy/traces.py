@@ -1,8 +1,10 @@
 """An experiment's traces on any grid, in a form in which two grids can be compared."""
 
 import math
+from collections.abc import Callable
 from contextlib import closing
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,13 @@ from seisbench.backends.opening import open_backend
 from seisbench.case import DEFAULTS, Case
 from seisbench.earth.acquisition import ricker
 from seisbench.earth.model import Array, Fields
+from seisbench.earth.resampled_model import ResampledModel
 from seisbench.machine.world import World
 from seisbench.measure.room import check_memory
 from seisbench.planning.plan import Plan, make_plan
+from seisbench.planning.simulation import Simulation
 from seisbench.studies.accuracy.experiment import Experiment
+from seisbench.text import figure
 from seisbench.workloads.solver.propagator import Propagator
 from seisbench.workloads.solver.traces import Shot
 
@@ -28,49 +33,66 @@ _SPLINE_DEGREE = 5
 _WINDOW = 6
 _FAINT = 0.2
 
+Grid = Callable[[Case], Simulation]
+"""Puts a case on one of an experiment's grids."""
+
 
 def plain_forward(case: Case) -> Case:
     """The case without the keys that only its timed run needs."""
     return case.replace(**{name: DEFAULTS[name] for name in _ONLY_FOR_TIMING})
 
 
+def stable_step(experiment: Experiment, case: Case, spacing: float, world: World) -> float:
+    alone = plain_forward(case).replace(dt=None, topology=None)
+    return 0.999 * world.from_root(lambda: experiment.whole(alone, spacing).dt)  # It is rounded.
+
+
 def traces_at(
-    experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
+    experiment: Experiment, case: Case, grid: Grid, positions: Array, world: World
 ) -> Fields:
     """Each kind of trace as a run reads it, shaped (time, position), for a true point source.
 
-    It is collective, and all ranks get the traces.
+    It is collective, and all ranks get the traces. The case must have its `dt`.
     """
-    steps = math.ceil((experiment.lead_in + experiment.duration) / step) + _SPLINE_DEGREE
-    model, nodes = world.from_root(lambda: experiment.echoless_model(spacing)), world.nodes
-    case = plain_forward(case).replace(
-        autotune="off", dt=step, steps=steps, receivers=len(positions)
-    )
-    plan = world.from_root(lambda: make_plan(experiment.echoless(case, model), world.size, nodes))
-    check_memory(plan, world)
-    wavelet = plan.wavelet
+    assert case.dt
+    steps = math.ceil((experiment.lead_in + experiment.duration) / case.dt) + _SPLINE_DEGREE
+    case, nodes = plain_forward(case).replace(autotune="off", steps=steps), world.nodes
+
+    def planned() -> Plan:
+        return make_plan(replace(grid(case), receiver_count=len(positions)), world.size, nodes)
+
+    check_memory(plan := world.from_root(planned), world)
+    wavelet, recorded = plan.wavelet, dict[str, Array]()
     if experiment.lead_in:
         times = plan.dt * np.arange(plan.time.rows, dtype=float) - experiment.lead_in
         wavelet = ricker(times, 1e3 * plan.setting.f0)
+    source = np.array(plan.case.source)
+    receivers = positions - _corner(plan)
     with closing(Propagator(plan, open_backend(plan, world), world)) as propagator:
         propagator.set_model(plan.model)
-        source, (firing,) = np.array(plan.case.source), plan.firings_of(wavelet)
-        propagator.set_shot(Shot(source, positions - model.corner, firing, plan.model))
-        propagator.forward()
-        recorded = propagator.traces.whole()
+        for firing in plan.firings_of(wavelet):
+            propagator.set_shot(Shot(source, receivers, firing, plan.model))
+            propagator.forward()
+            recorded |= {name: each.copy() for name, each in propagator.traces.whole().items()}
     return world.from_root(
         lambda: {name: _comparable(experiment, plan, name, recorded[name]) for name in recorded}
     )
 
 
 def finely_read(
-    experiment: Experiment, case: Case, spacing: float, step: float, positions: Array, world: World
+    experiment: Experiment, case: Case, spacing: float, positions: Array, world: World
 ) -> Fields:
-    """As `traces_at`, but by polynomials through the nodes, whose error falls with the spacing."""
-    model = world.from_root(lambda: experiment.echoless_model(spacing))
-    nodes, weights = _interpolation((positions - model.corner) / spacing, model.shape)
-    traces = traces_at(experiment, case, spacing, step, model.corner + spacing * nodes, world)
+    """Free of echoes, and by polynomials through the nodes, whose error falls with the spacing."""
+    grid = partial(experiment.echoless, spacing=spacing, through_the_source=True)
+    draft = world.from_root(lambda: grid(plain_forward(case)))
+    nodes, weights = _interpolation((positions - _corner(draft)) / spacing, draft.model.shape)
+    traces = traces_at(experiment, case, grid, _corner(draft) + spacing * nodes, world)
     return {name: (weights @ values.T).T for name, values in traces.items()}
+
+
+def _corner(simulation: Simulation) -> Array:
+    assert isinstance(simulation.model, ResampledModel)
+    return np.array(simulation.model.corner)
 
 
 def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
@@ -88,6 +110,10 @@ def worst_error(traces: Fields, truth: Fields, offsets: Array) -> float:
             errors = misfits / np.maximum(norms, _FAINT * norms.max())
         worst = max(worst, float(np.nan_to_num(errors, nan=math.inf, posinf=math.inf).max()))
     return worst
+
+
+def percent(share: float) -> str:
+    return f"{figure(100 * share)}%" if math.isfinite(share) else "no answer"
 
 
 def _comparable(experiment: Experiment, plan: Plan, name: str, samples: Array) -> Array:

@@ -151,8 +151,9 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
 def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:
     """Drop a source or topology that was the default, so that it follows a new grid or job."""
     follows: dict[str, Any] = {}
-    if len(keys.get("shape", ())) == len(keys.get("spacing", ())) > 0:
-        follows["source"] = tuple(source_position(None, keys["shape"], keys["spacing"]))
+    shape, spacing = (keys.get(f"model_{key}", keys.get(key, ())) for key in ("shape", "spacing"))
+    if len(shape) == len(spacing) > 0:
+        follows["source"] = tuple(source_position(None, shape, spacing))
     if ranks := min(math.prod(stored := keys.get("topology", [0])), _MOST_RANKS):
         even, flat = topologies(ranks, len(stored))[0], (*topologies(ranks, 2)[0], 1)
         if len(stored) == 2 or even == flat:

@@ -163,7 +163,7 @@ def _more_shots(config: Config, given: Settings, ranks: int) -> Settings:
 
 def _grown(config: Config, given: Settings, ranks: int) -> Settings:
     """For weak scaling: the grid in which every rank has a block of the given shape."""
-    for name in ("field", "topology"):
+    for name in ("field", "model_spacing", "topology"):
         if name in given:
             where = config.places[name, repr(given[name])]
             raise InputError(f"{where}: weak scaling lays out its own grid; remove {name}")

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.arrays import ArrayRole
-from seisbench.earth.file_model import FileModel
 from seisbench.earth.model import Array, Box, Fields, HeldBox, Model, SmoothedModel
 from seisbench.errors import InputError
 from seisbench.io.input_file import stamp
@@ -58,7 +57,7 @@ class Loader:
         self._entered: tuple[Box, float] | None = plan.windows.box(0), 0
         """The propagator's window, and by how much its model is smoothed."""
         self._unwanted = threading.Event()
-        files = plan.model.files.values() if isinstance(plan.model, FileModel) else ()
+        files = plan.files.files.values() if plan.files else ()
         self._stamps = [stamp(file.path) for file in files if file.path]
 
     def each(

@@ -10,6 +10,7 @@ from seisbench.certificate.certify import Certified
 from seisbench.measure.advice import cache_advice
 from seisbench.measure.precision import precision_fault
 from seisbench.measure.prepare import Prepared
+from seisbench.measure.provenance import fitted_weights
 from seisbench.measure.run import Bench
 from seisbench.measure.verdict import compression_fault
 from seisbench.planning.plan import Plan
@@ -99,6 +100,7 @@ def survey_record(
         survey=survey.model_copy(update={"gathers_sha256": gathers_sha256}),
         certificate=worst.certificate if worst else None,
         precision=bench.precision,
+        fitted_weights=fitted_weights(plan),
         calibration=bench.calibration(),
     )
     return job.broadcast(record)

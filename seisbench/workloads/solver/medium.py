@@ -13,7 +13,7 @@ from seisbench.earth.model import Array, Box, Each, Fields, Model, window
 from seisbench.errors import InputError
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import BUILT_IN
-from seisbench.physics.weights import centred_weights
+from seisbench.physics.stencils import centred_weights
 from seisbench.planning.plan import Plan
 from seisbench.runtime.domain import Domain, blocks, grown, slabs
 from seisbench.runtime.team import Team

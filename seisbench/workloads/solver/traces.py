@@ -3,14 +3,20 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.compiler.graph import Port
-from seisbench.earth.band_limited import Chain, TimeMap, coarsest_interval, second_difference
+from seisbench.earth.band_limited import (
+    Chain,
+    TimeMap,
+    coarsest_interval,
+    joined,
+    second_difference,
+)
 from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Model
 from seisbench.planning.firing import Firing
@@ -63,7 +69,7 @@ class Traces:
         """Whether the tables are new since the scales were chosen."""
         self._heard = list(dict.fromkeys(port.trace for port in ports if not port.into_grid))
         self.firing = plan.firings[0]
-        self._time_maps = cache(plan.time.to_traces)
+        self._time_maps = cache(partial(_time_map, plan))
         self._steps_apart = 1.0
         """The source has only frequencies that samples can hold which lie so many steps apart."""
         self.starts_at_rest = True
@@ -123,8 +129,8 @@ class Traces:
     def own(self) -> dict[str, NDArray[Any]]:
         """This rank's recorded traces, as (sample, point). They may be views of the tables."""
         tables = dict(self.tables)
-        if "srca" in self._heard and self._plan.case.source_array:
-            tables["srca"] = self._heard_by_the_array()
+        if "srca" in self._heard:
+            tables["srca"] = self._heard_at_the_source()
         return {name: self._to_traces(name)(tables[name]) for name in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
@@ -153,11 +159,20 @@ class Traces:
         if self._plan.case.dtype == "mixed":
             self.amounts[name], self.has_changed = _amount(table), True
 
-    def _heard_by_the_array(self) -> NDArray[Any]:
+    def _heard_at_the_source(self) -> NDArray[Any]:
         """An array gives one trace, which its first element holds. Collective."""
-        table, plan = self.tables["srca"], self._plan
+        table, plan = self._plan.time.to_injected().transposed()(self.tables["srca"]), self._plan
+        if not plan.case.source_array:
+            return table
         trace = plan.source_array.heard(self._points["srca"].everywhere(table), plan.dt)
         return np.outer(trace, self.numbers("srca") == 0).astype(table.dtype)
+
+
+def _time_map(plan: Plan, kind: str, coarsest: float) -> TimeMap:
+    time_map = plan.time.to_traces(kind, coarsest)
+    if kind != "srca" and plan.joins_time_maps:
+        return joined(time_map, plan.time.samples, plan.case.real)
+    return time_map
 
 
 def _amount(table: NDArray[Any]) -> float:

@@ -1,0 +1,258 @@
+"""For one space order: the weights, correction, grid, step and layer of least work."""
+
+import itertools
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from typing import NamedTuple
+
+from seisbench.case import Case
+from seisbench.earth.model import Fields
+from seisbench.earth.time_dispersion import steps_beyond
+from seisbench.errors import CannotRunError, UnsupportedError
+from seisbench.machine.world import World
+from seisbench.physics.stencils import Stencils
+from seisbench.planning.dispersion import typical_speeds
+from seisbench.report.progress import Announce
+from seisbench.studies.accuracy.converged import Truth
+from seisbench.studies.accuracy.experiment import RUNGS_AN_OCTAVE, rounded_down
+from seisbench.studies.accuracy.traces import (
+    percent,
+    plain_forward,
+    stable_step,
+    traces_at,
+    worst_error,
+)
+
+_SHORTER_STEPS = (1, 0.85, 0.72, 0.61, 0.52)
+_LONGER_STEP = 1.04
+_FIRST_STEP = 0.95  # of the one whose own error is all that is allowed
+_WIDTHS = (0.5, 0.75, 1, 1.5, 2, 3)  # of the default layer
+_SHARE_FOR_ECHOES = 1 / 3  # Errors add as squares, so the others then lose a twentieth.
+_SHORTER = (1, 0.96, 0.92, 0.85)  # steps that may make room for echoes
+
+
+class Choice(NamedTuple):
+    work: float
+    """How many point updates a shot takes."""
+    case: Case
+    """With its step, but on the model's own grid."""
+    rung: int
+    error: float
+
+
+class Search:
+    """Every method is collective. Each shot of `truths` must be within the allowed error."""
+
+    def __init__(
+        self, truths: Sequence[Truth], allowed: float, world: World, announce: Announce
+    ) -> None:
+        self._truths, self._allowed, self._world, self._announce = truths, allowed, world, announce
+        self._experiment, self._ladder = truths[0].experiment, truths[0].experiment.ladder
+        self._stable_step = cache(self._find_stable_step)
+        self._trials: dict[str, Fields] = {}
+        self._off_the_forecast = 0
+        """By how many rungs the last search ended from where plane waves said that it would."""
+
+    def cheapest(self, methods: Sequence[Case], most_work: float) -> Choice:
+        """Free of echoes. Raises CannotRunError if the first method needs more than `most_work`.
+
+        It should be the likeliest, as the others are searched only if one trial says they can win.
+        """
+        best = self._cheapest(methods[0], most_work)
+        for case in methods[1:]:
+            rung = self._finest_cheaper(case, math.inf, best)
+            if rung is not None and self._passes(self._at(case, rung), rung):
+                best = min(self._cheapest(case, math.inf, rung), best, key=lambda c: c.work)
+        return best
+
+    def within_its_layer(self, choice: Choice) -> Choice:
+        """With the thinnest layer that echoes little, and as much finer as those echoes need."""
+        if not self._experiment.judges_echoes:
+            return choice
+        case, rung, echoes = choice.case, choice.rung, {}
+        # A thin CPML may feed the waves that a plate guides.
+        for width in _WIDTHS[_WIDTHS.index(1) * self._experiment.given.setting.has_a_plate :]:
+            echoes[width] = self._echoes(self._in_layer(case, rung, width), case, rung)
+            if echoes[width] <= _SHARE_FOR_ECHOES * self._allowed:
+                break
+        if echoes[width := min(echoes, key=echoes.__getitem__)] > self._allowed:
+            raise CannotRunError(
+                f"even a wide layer echoes by {percent(echoes[width])}",
+                "keep sources and receivers further from the model's sides, or give --nbl",
+            )
+        shares = _SHORTER[: 1 if case.time_correction else None]
+        rungs = range(rung, min(rung + RUNGS_AN_OCTAVE // 2, len(self._ladder)))
+        near = [
+            (self._in_layer(self._at(case, n, share * (case.dt or 0)), n, width), n)
+            for n, share in itertools.product(rungs, shares)
+        ]
+        for case, rung in sorted(near, key=lambda each: self._work(*each)):
+            if found := self._as_it_runs(case, rung):
+                return found
+        raise CannotRunError("no grid near its best leaves room for the layer's echoes")
+
+    def in_16_bits(self, choice: Choice) -> Choice | None:
+        """On the same grid or the next finer, unless rounding takes those past the error."""
+        mixed, finer = (
+            choice.case.replace(dtype="mixed"),
+            min(choice.rung + 1, len(self._ladder) - 1),
+        )
+        on_a_finer = self._at(mixed, finer, mixed.dt or 0)
+        return self._as_it_runs(mixed, choice.rung) or self._as_it_runs(on_a_finer, finer)
+
+    def _as_it_runs(self, case: Case, rung: int) -> Choice | None:
+        error = self._error(case, rung, self._experiment.judges_echoes)
+        return Choice(self._work(case, rung), case, rung, error) if error <= self._allowed else None
+
+    def _cheapest(self, case: Case, most_work: float, start: int | None = None) -> Choice:
+        def passes(rung: int, longest: float) -> bool:
+            finest = min(rung, len(self._ladder) - 1)
+            if rung > finest or self._work(self._at(case, rung, longest), rung) > most_work:
+                near = self._ladder[finest]
+                raise CannotRunError(f"given up near {near:g} m, as it would be far too dear")
+            return self._passes(self._at(case, rung, longest), rung)
+
+        def choice(rung: int, longest: float) -> Choice:
+            at = self._at(case, rung, longest)
+            return Choice(self._work(at, rung), at, rung, self._error(at, rung))
+
+        longest, forecast = math.inf, self._forecast(case)
+        if start is None and not case.time_correction and case.time_order == 2:
+            band, duration = self._experiment.band, self._experiment.duration
+            longest = _FIRST_STEP * band.step_for(self._allowed, duration)
+        start = max(forecast + self._off_the_forecast, 0) if start is None else start
+        best = choice(rung := _coarsest(partial(passes, longest=longest), start), longest)
+        self._off_the_forecast = min(rung - forecast, RUNGS_AN_OCTAVE // 3)
+        if case.time_correction:
+            return best
+        # At a high order the stable step is too long, so a shorter one buys a far coarser grid.
+        for longest in [share * (best.case.dt or 0) for share in _SHORTER_STEPS]:
+            cheaper = self._finest_cheaper(case, longest, best)
+            if cheaper is None or choice(cheaper, longest).error > 2 * self._allowed:
+                break
+            if passes(cheaper, longest):
+                rung = _coarsest(partial(passes, longest=longest), cheaper)
+                best = choice(rung, longest)
+        # Errors in space and in time partly cancel, so a longer step can allow a coarser grid.
+        while step := best.case.dt:
+            longer = self._at(case, rung, _LONGER_STEP * step).dt or 0
+            if longer > step and passes(rung, longer):
+                best = choice(rung, longer)
+            elif rung and passes(rung - 1, step):
+                best = choice(rung := rung - 1, step)
+            else:
+                break
+        return best
+
+    def _finest_cheaper(self, case: Case, longest: float, than: Choice) -> int | None:
+        def is_cheaper(rung: int) -> bool:
+            return self._work(self._at(case, rung, longest), rung) < than.work
+
+        rungs = range(min(than.rung + RUNGS_AN_OCTAVE, len(self._ladder)))
+        count = bisect_left(rungs, True, key=lambda rung: not is_cheaper(rung))
+        return count - 1 if count else None
+
+    def _forecast(self, case: Case) -> int:
+        """The coarsest rung on which plane waves would pass."""
+        experiment = self._experiment
+        speeds = typical_speeds(experiment.given.extremes)
+        for rung, spacing in enumerate(self._ladder):
+            points = experiment.wavelength / spacing if case.weights == "fitted" else None
+            stencils = Stencils(case.space_order, points)
+            if (
+                experiment.band.error(stencils, spacing, speeds, experiment.duration)
+                < self._allowed
+            ):
+                return rung
+        return len(self._ladder) - 1
+
+    def _at(self, case: Case, rung: int, longest: float = math.inf) -> Case:
+        """With the stable step of that rung, unless it is over `longest`."""
+        stable = self._stable_step(case.space_order, case.weights, case.time_correction, rung)
+        return case.replace(dt=rounded_down(min(longest, stable)))
+
+    def _find_stable_step(self, order: int, weights: str, corrects: bool, rung: int) -> float:
+        keys = {"space_order": order, "weights": weights, "time_correction": corrects}
+        case = self._experiment.given.case.replace(**keys, fit_wavelength=None)
+        return stable_step(self._experiment, case, self._ladder[rung], self._world)
+
+    def _passes(self, case: Case, rung: int) -> bool:
+        return self._error(case, rung) <= self._allowed
+
+    def _error(self, case: Case, rung: int, with_echoes: bool = False) -> float:
+        error = 0.0
+        for shot, truth in enumerate(self._truths):
+            traces = self._traces(shot, case, rung, with_echoes)
+            error = max(error, truth.error_of(traces, rung) if traces else math.inf)
+            if error > self._allowed:
+                break
+        return error
+
+    def _echoes(self, in_its_layer: Case, case: Case, rung: int) -> float:
+        worst = 0.0
+        for shot, (experiment, _, _) in enumerate(self._truths):
+            heard, clean = (
+                self._traces(shot, in_its_layer, rung, True),
+                self._traces(shot, case, rung),
+            )
+            offsets = experiment.probes - experiment.source
+            worst = max(worst, worst_error(heard, clean, offsets) if heard else math.inf)
+        return worst
+
+    def _traces(self, shot: int, case: Case, rung: int, with_echoes: bool = False) -> Fields:
+        """Empty if the grid has too few points for these ranks."""
+        if (key := repr((shot, case, rung, with_echoes))) not in self._trials:
+            truth, spacing, traces = self._truths[shot], self._ladder[rung], Fields()
+            experiment, probes = truth.experiment, truth.experiment.probes_at(spacing)
+            grid = experiment.whole if with_echoes else experiment.echoless
+            with suppress(UnsupportedError):
+                on_it = partial(grid, spacing=spacing)
+                traces = traces_at(experiment, case, on_it, probes, self._world)
+            self._trials[key] = traces
+            error = percent(truth.error_of(traces, rung) if traces else math.inf)
+            self._announce(f"{_words(case, spacing, with_echoes)}: {error}")
+        return self._trials[key]
+
+    def _in_layer(self, case: Case, rung: int, width: float) -> Case:
+        """With so many times the default's points."""
+        if width == 1:
+            return case
+        alone, spacing = plain_forward(case), self._ladder[rung]
+        usual = self._world.from_root(lambda: self._experiment.whole(alone, spacing).setting.nbl)
+        return case.replace(nbl=math.ceil(width * usual))
+
+    def _work(self, case: Case, rung: int) -> float:
+        setting, spacing = self._experiment.given.setting, self._ladder[rung]
+        layer = float(setting.nbl if case.nbl is None else case.nbl)
+        if case.nbl is None and setting.is_physical and setting.boundary == "sponge":
+            layer *= min(setting.spacing) / spacing  # its width follows the wavelength
+        shape = self._experiment.extent / spacing + 1 + 2 * layer
+        steps = self._experiment.duration / (case.dt or math.inf)
+        return float(shape.prod()) * (steps + case.time_correction * steps_beyond(round(steps)))
+
+
+def _words(case: Case, spacing: float, with_echoes: bool) -> str:
+    words = [f"order {case.space_order}", "fitted" * (case.weights == "fitted")]
+    words += ["corrected" * case.time_correction, "mixed" * (case.dtype == "mixed")]
+    layer = f", in a layer of {case.nbl or 'the usual'} points" * with_echoes
+    return f"{', '.join(filter(None, words))} at {spacing:g} m and {case.dt:g} ms{layer}"
+
+
+def _coarsest(passes: Callable[[int], bool], start: int) -> int:
+    """A rung that passes while the next coarser fails. It strides from `start`, then bisects."""
+    strides = itertools.chain((2, 4), itertools.repeat(RUNGS_AN_OCTAVE // 3))
+    failing, passing = start, start
+    if passes(start):
+        while (failing := passing - next(strides)) >= 0 and passes(failing):
+            passing = failing
+    else:
+        while not passes(passing := failing + next(strides)):
+            failing = passing
+    failing = max(failing, -1)
+    while passing - failing > 1:
+        middle = (failing + passing) // 2
+        failing, passing = (failing, middle) if passes(middle) else (middle, passing)
+    return passing
