@@ -4,6 +4,7 @@ They act on arrays that are shaped (sample, trace).
 """
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -35,6 +36,12 @@ _ROUNDING_POWER = 2.0**-22 / 12  # what one 16-bit store adds, as a share of a v
 _MOST_ROWS_A_BLOCK, _BLOCK_RADIUS = 32, 1024  # A block has fewer rows as its windows widen.
 _JOINED_ROWS, _TRACES_AT_ONCE = 64, 512
 _libraries = cache(ThreadpoolController)
+
+
+def without_blas_threads() -> AbstractContextManager[object]:
+    """They would fight the other ranks for cores."""
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
 
 
 @dataclass(frozen=True)
@@ -85,8 +92,7 @@ class Banded:
             result[:] = self(traces)
             return
         result[:] = 0
-        # The verdict reports a run that blew up, and threads would fight other ranks for cores.
-        with np.errstate(all="ignore"), _libraries().limit(limits=1, user_api="blas"):
+        with np.errstate(all="ignore"), without_blas_threads():  # The verdict reports a blow-up.
             for first in range(0, traces.shape[1], _TRACES_AT_ONCE):
                 some = slice(first, first + _TRACES_AT_ONCE)
                 for written, read, weights in self.blocks:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 
 from seisbench.case import Case
 from seisbench.earth.model import Fields
@@ -36,6 +37,16 @@ class Truth(NamedTuple):
             return worst_error(traces, self.traces, offsets) + self.change
         own = slice(rung * len(offsets), (rung + 1) * len(offsets))
         return worst_error(traces, {n: each[:, own] for n, each in self.traces.items()}, offsets)
+
+    def step_for(self, error: float) -> float:
+        """The uncorrected step that by itself leaves this error, which is t dt² u‴ / 24."""
+        experiment, times = self.experiment, self.experiment.times
+        traces = {name: each[:, -len(experiment.probes) :] for name, each in self.traces.items()}
+        early = {
+            name: each + times[:, None] / 24 * make_interp_spline(times, each, 5)(times, nu=3)
+            for name, each in traces.items()
+        }
+        return math.sqrt(error / worst_error(early, traces, experiment.probes - experiment.source))
 
 
 def converged(

@@ -28,8 +28,8 @@ from seisbench.studies.accuracy.traces import (
 
 _SHORTER_STEPS = (1, 0.85, 0.72, 0.61, 0.52)
 _LONGER_STEP = 1.04
-_FIRST_STEP = 0.95  # of the one whose own error is all that is allowed
-_WIDTHS = (0.5, 0.75, 1, 1.5, 2, 3)  # of the default layer
+_FIRST_STEP = 0.92  # of the one whose own error is all that is allowed
+_WIDTHS = (0.5, 0.75, 1, 1.5, 2, 2.5, 3.5)  # of the default layer
 _SHARE_FOR_ECHOES = 1 / 3  # Errors add as squares, so the others then lose a twentieth.
 _SHORTER = (1, 0.96, 0.92, 0.85)  # steps that may make room for echoes
 
@@ -84,10 +84,11 @@ class Search:
                 "keep sources and receivers further from the model's sides, or give --nbl",
             )
         shares = _SHORTER[: 1 if case.time_correction else None]
-        rungs = range(rung, min(rung + RUNGS_AN_OCTAVE // 2, len(self._ladder)))
+        rungs = range(rung, min(rung + RUNGS_AN_OCTAVE // 4, len(self._ladder)))
+        widths = _WIDTHS[_WIDTHS.index(width) :][:2]
         near = [
             (self._in_layer(self._at(case, n, share * (case.dt or 0)), n, width), n)
-            for n, share in itertools.product(rungs, shares)
+            for n, share, width in itertools.product(rungs, shares, widths)
         ]
         for case, rung in sorted(near, key=lambda each: self._work(*each)):
             if found := self._as_it_runs(case, rung):
@@ -121,8 +122,7 @@ class Search:
 
         longest, forecast = math.inf, self._forecast(case)
         if start is None and not case.time_correction and case.time_order == 2:
-            band, duration = self._experiment.band, self._experiment.duration
-            longest = _FIRST_STEP * band.step_for(self._allowed, duration)
+            longest = _FIRST_STEP * min(each.step_for(self._allowed) for each in self._truths)
         start = max(forecast + self._off_the_forecast, 0) if start is None else start
         best = choice(rung := _coarsest(partial(passes, longest=longest), start), longest)
         self._off_the_forecast = min(rung - forecast, RUNGS_AN_OCTAVE // 3)

@@ -55,7 +55,7 @@ class Propagator:
         self.domain = Domain(plan, world, self.graph.halo)
         self.memory = backend.memory()
         self.loops = backend.time_loops(plan, self.graph, self.code, self.domain, self.memory)
-        self.traces = Traces(plan, self.domain, self.loops.ports, self.memory)
+        self.traces = Traces(plan, self.domain, self.loops.ports, self.memory, self.team)
         self.medium = Medium(plan.equation, plan.model)
         self.scales = Scales(self.lowered, plan.equation, self.domain)
         """Those with which the latest steps were taken."""

@@ -1,5 +1,6 @@
 """One shot's traces on one rank."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,21 +13,24 @@ from numpy.typing import NDArray
 from seisbench.compiler.graph import Port
 from seisbench.earth.band_limited import (
     Chain,
+    Cut,
     TimeMap,
     coarsest_interval,
     joined,
     second_difference,
+    without_blas_threads,
 )
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array, Model
+from seisbench.earth.model import Array, Box, Model
 from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
 from seisbench.runtime.buffers import Buffer, Memory
 from seisbench.runtime.domain import Domain
 from seisbench.runtime.structs import CPort
+from seisbench.runtime.team import Team
 from seisbench.workloads.solver.ports import Points, PortTables
 
-_SAMPLES_AT_ONCE = 2**16
+_SAMPLES_AT_ONCE, _TRACES_A_TASK = 2**16, 1024
 
 
 @dataclass(frozen=True)
@@ -54,9 +58,9 @@ class Traces:
     """Its tables are kept from shot to shot, and grow only for a shot that needs more room here."""
 
     def __init__(
-        self, plan: Plan, domain: Domain, ports: Mapping[Port, CPort], memory: Memory
+        self, plan: Plan, domain: Domain, ports: Mapping[Port, CPort], memory: Memory, team: Team
     ) -> None:
-        self._plan, self._memory = plan, memory
+        self._plan, self._memory, self._team = plan, memory, team
         self.ports = PortTables(plan, domain, ports, memory)
         self._buffers: dict[object, Buffer] = defaultdict(lambda: Buffer(memory))
         self._points: dict[str, Points] = {}
@@ -113,7 +117,7 @@ class Traces:
             if self._plan.images_by_parts:
                 difference = second_difference(self.firing.wavelet, self._plan.time.rows)
                 to_traces = Chain(difference, self._time_maps(name, 1.0))
-            to_traces.transposed().into(self.tables[name], values)
+            self._map(to_traces.transposed(), values, self.tables[name])
             self._feed(name)
 
     def clear_recorded(self) -> None:
@@ -131,7 +135,7 @@ class Traces:
         tables = dict(self.tables)
         if "srca" in self._heard:
             tables["srca"] = self._heard_at_the_source()
-        return {name: self._to_traces(name)(tables[name]) for name in self.recorded}
+        return {name: self._resampled(name, tables[name]) for name in self.recorded}
 
     def norms(self, own: Mapping[str, NDArray[Any]] | None = None) -> dict[str, float]:
         """Of the recorded traces, or of what was made of `own`."""
@@ -152,6 +156,31 @@ class Traces:
 
     def _to_traces(self, name: str) -> TimeMap:
         return self._time_maps(name, self._steps_apart if self.starts_at_rest else 1.0)
+
+    def _resampled(self, name: str, table: NDArray[Any]) -> NDArray[Any]:
+        if isinstance(time_map := self._to_traces(name), Cut):
+            return time_map(table)
+        traces = np.empty((self._plan.time.samples, table.shape[1]), table.dtype)
+        self._map(time_map, table, traces)
+        return traces
+
+    def _map(self, time_map: TimeMap, traces: NDArray[Any], result: NDArray[Any]) -> None:
+        """The rank's threads share the traces."""
+        count, threads = traces.shape[1], self._team.placement.threads
+        width = max(
+            min(math.ceil(count / threads), _TRACES_A_TASK), _SAMPLES_AT_ONCE // len(traces), 1
+        )
+        if count <= width or isinstance(time_map, Cut):
+            time_map.into(result, traces)
+            return
+
+        def of_some(box: Box) -> None:
+            some = slice(box[0].start, box[0].stop)
+            time_map.into(result[:, some], traces[:, some])
+
+        with without_blas_threads():
+            boxes = [(range(first, first + width),) for first in range(0, count, width)]
+            self._team.each(of_some, boxes, most=len(boxes))
 
     def _feed(self, name: str) -> None:
         table = self.tables[name]
