@@ -31,7 +31,7 @@ ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
 _PLACES = ("threads", "device", "arch", "cpu", "gpu", "nodes")
 _BROUGHT_BY = {
     **dict.fromkeys(("operator", "task"), ("snapshots", "snapshot_every", "compress")),
-    **dict.fromkeys(("problem", "scheme"), ("f0", "boundary", "nbl")),
+    **dict.fromkeys(("problem", "scheme"), ("f0", "boundary", "nbl", "top_nbl")),
 }
 """These need not match under `--by KEY`, if they follow from that key and all the others."""
 _LEAST_PAIRS = 3

@@ -106,6 +106,13 @@ class Case:
         short="-n",
         metavar="N",
     )
+    top_nbl: int | None = _key(
+        _ANSWER,
+        values.integer(1),
+        "More points for the top of the physical scheme's sponge, along which shots run. "
+        "Default: --nbl if that is given, or else as many as keep their echoes out.",
+        metavar="N",
+    )
     boundary: str | None = _one_of(
         _EQUATION,
         ("sponge", "cpml"),

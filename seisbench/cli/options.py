@@ -1,7 +1,7 @@
 """The flags of a case, made from the definitions in `seisbench.case`, and their completion."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,7 +39,7 @@ _SUBJECTS = {
     "Geometry of a survey": _OF_THE_GEOMETRY,
     "Model and grid": (
         *("model", "field", "shape", "spacing", "model_spacing", "model_shape"),
-        *("nbl", "boundary", "free_surface"),
+        *("nbl", "top_nbl", "boundary", "free_surface"),
     ),
     "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet"),
     "Source and receivers": (
@@ -61,12 +61,13 @@ _SPACED_FLAGS = {
 }
 
 # A flag also beats the keys of a config file that would otherwise defeat it.
-_OVERRULES = {
+_OVERRULES: dict[str, Sequence[str]] = {
     "source_type": ["moment"],
     "moment": ["source_type"],
     "tn": ["steps"],
     "model": ["field"],
     "field": ["model"],
+    **dict.fromkeys(("nbl", "boundary", "free_surface", "scheme"), ("top_nbl",)),
     "autotune": ["block_shape"],
     "geometry": [*_OF_A_SPREAD, "receivers"],
     "observed": [*_OF_A_SPREAD],

@@ -33,6 +33,8 @@ class Setting:
     dt: float
     layer_cap: float = math.inf
     """The most that the absorbing layer may take in a step, along one axis; see `LayerRisk`."""
+    top_nbl: int | None = None
+    """The points of the physical scheme's sponge above the model, if they are not `nbl`."""
     boundary: str = "sponge"
     layer_speed: float = math.nan
     """The speed in km/s for which a CPML, or the physical scheme's sponge, is made."""
@@ -110,7 +112,9 @@ class Setting:
     @property
     def origin(self) -> tuple[int, ...]:
         """Where the physical grid starts in the padded one."""
-        return (self.nbl,) * (self.ndim - 1) + (0 if self.free_surface else self.nbl,)
+        return (self.nbl,) * (self.ndim - 1) + (
+            0 if self.free_surface else self.top_nbl or self.nbl,
+        )
 
     @property
     def physical(self) -> Box:
@@ -132,9 +136,10 @@ class Setting:
 
     def decay(self, axis: int, index: Indices) -> Array:
         """The physical scheme's sponge: by how much a wave's logarithm falls in one step."""
-        width, speed = self.nbl - self.undamped, self.layer_speed / self.spacing[axis]
-        rate = decay_rate(self.from_edge(axis, index), width, speed)
-        return np.minimum(self.dt * rate, self.layer_cap)
+        speed = self.layer_speed / self.spacing[axis]
+        faces = (index, self.origin[axis]), (self.shape[axis] - 1 - index, self.nbl)
+        first, last = (decay_rate(n.clip(0), max(w - self.undamped, 0), speed) for n, w in faces)
+        return np.minimum(self.dt * np.maximum(first, last), self.layer_cap)
 
     def round_step(self, step: float) -> float:
         """To four digits, as Devito's examples have it, and exact in the run's precision."""

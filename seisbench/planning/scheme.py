@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from seisbench.case import DEFAULT_NBL, Case
+from seisbench.earth.acquisition import extent_of
 from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Model
 from seisbench.errors import UnsupportedError
@@ -20,7 +21,7 @@ from seisbench.planning.variants import has_own_kernels, require_own_kernels
 
 _CPML_POINTS, _CPML_POINTS_FOR_A_PLATE = 20, 30  # the second has a stronger damping to hide
 _SOFTER = 0.75
-_SPONGE_WAVELENGTHS = 2.5
+_SPONGE_WAVELENGTHS, _FRESNEL_ZONES = 2.5, 1.8
 # The mode that grows starts about ten times fainter for each point of the layer, down to rounding.
 _MOST_HARMLESS_DECADES = 10
 # Near the threshold, the model of the layer is this far from the real one, and this noisy.
@@ -117,8 +118,14 @@ def _softens_with_depth(model: Model) -> bool:
     return any((vs < _SOFTER * np.maximum.accumulate(vs)).any() for vs in logs)
 
 
-def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms: float) -> Setting:
-    """The setting on a model of this shape, padded with `nbl` points or with the default."""
+def with_layer(setting: Setting, shape: tuple[int, ...], case: Case, run_ms: float) -> Setting:
+    """The setting on a model of this shape, padded with the case's layer or with the default."""
+    nbl, setting = case.nbl, dataclasses.replace(setting, top_nbl=case.top_nbl)
+    has_a_top = setting.is_physical and setting.boundary == "sponge" and not setting.free_surface
+    if case.top_nbl and not has_a_top:
+        raise UnsupportedError(
+            "--top-nbl is for the physical scheme's sponge, without a free surface", "drop it"
+        )
     if not setting.is_physical:
         return _padded(setting, shape, DEFAULT_NBL if nbl is None else nbl)
     if setting.boundary == "cpml":
@@ -129,9 +136,24 @@ def with_layer(setting: Setting, shape: tuple[int, ...], nbl: int | None, run_ms
     too_far = max(math.ceil(points_a_ms * run_ms / 2), SINC_RADIUS) + SINC_RADIUS
     if nbl is None:
         nbl = min(math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS, too_far)
+        if has_a_top and not case.top_nbl:
+            top = min(_points_over_a_shot(setting, shape, case.max_offset, run_ms), too_far)
+            setting = dataclasses.replace(setting, top_nbl=top if top > nbl else None)
+    if (setting.top_nbl or nbl) < nbl:
+        raise UnsupportedError(f"--top-nbl is under the {nbl} points of --nbl", "raise or drop it")
     if nbl >= too_far:
         setting = dataclasses.replace(setting, layer_cap=0.0)
     return _padded(setting, shape, nbl)
+
+
+def _points_over_a_shot(
+    setting: Setting, shape: tuple[int, ...], max_offset: float | None, run_ms: float
+) -> int:
+    """A wave that grazes a sponge is reflected by whatever damps within its Fresnel zone."""
+    across = float(np.linalg.norm(extent_of(shape, setting.spacing)[:-1]))
+    offset = min(across, max_offset or across, setting.layer_speed * run_ms)
+    zone = math.sqrt(offset * setting.layer_speed / setting.f0)
+    return math.ceil(_FRESNEL_ZONES * zone / setting.spacing[-1])
 
 
 def _padded(setting: Setting, shape: tuple[int, ...], nbl: int) -> Setting:

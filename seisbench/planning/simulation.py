@@ -238,7 +238,7 @@ def define(
     f0 = case.f0 or _default_f0(case, table, step)
     case, setting = case.replace(f0=f0), dataclasses.replace(setting, dt=step, f0=f0 / 1e3)
     time = time_axis(case, kind(setting), interval, table)
-    setting = with_layer(setting, model.shape, case.nbl, time.steps * step)
+    setting = with_layer(setting, model.shape, case, time.steps * step)
 
     files = (case.field or {}).items()
     case = case.replace(
@@ -246,6 +246,7 @@ def define(
         shape=model.shape,
         spacing=spacing,
         nbl=setting.nbl,
+        top_nbl=setting.top_nbl,
         source=source_position(case.source, own.shape, own_spacing).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
@@ -299,8 +300,13 @@ def keys_at_their_default(simulation: Simulation) -> set[str]:
     """Those that depend on other keys, and would be chosen as they are if they were left open."""
     case, step = simulation.case, simulation.dt
     table = read_wavelet(case.wavelet) if case.wavelet else None
-    layer = with_layer(simulation.setting, simulation.model.shape, None, simulation.steps * step)
-    defaults: dict[str, Any] = {"f0": _default_f0(case, table, step), "nbl": layer.nbl}
+    unlayered = case.replace(nbl=None, top_nbl=None)
+    layer = with_layer(
+        simulation.setting, simulation.model.shape, unlayered, simulation.steps * step
+    )
+    defaults: dict[str, Any] = {"f0": _default_f0(case, table, step)}
+    if (case.nbl, case.top_nbl) == (layer.nbl, layer.top_nbl):
+        defaults |= {"nbl": layer.nbl, "top_nbl": layer.top_nbl}
     if case.model_spacing:
         defaults["shape"] = case.shape
     asked = case.replace(f0=None) if case.f0 == defaults["f0"] else case

@@ -74,7 +74,10 @@ def _shot(
     case: Case, solver: Solver, receivers: Array, medium: Mapping[str, float] = {}, **keys: Any
 ) -> Fields:
     fixed = {"spacing": _SPACING, "f0": 10, "dt": 2, "model": "constant"}
-    unset = dict.fromkeys(("field", "wavelet", "sample_interval", "fit_wavelength")) | USUAL_SHOT
+    unset = (
+        dict.fromkeys(("field", "wavelet", "sample_interval", "fit_wavelength", "top_nbl"))
+        | USUAL_SHOT
+    )
     case = case.replace(**fixed | unset | keys, receivers=solver.receiver_file(receivers))
     plan = in_uniform(case, {**_MEDIUM, **medium}, solver)
     return recorded(plan, solver.solve(plan, Inputs()).traces)

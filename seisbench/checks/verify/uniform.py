@@ -141,6 +141,7 @@ class UniformShot:
             shape=(2 * self._centre + 1).tolist(),
             spacing=self.spacing.tolist(),
             nbl=_NBL,
+            top_nbl=None,
             free_surface=False,
             model="constant",
             field=None,

@@ -155,7 +155,7 @@ class Experiment:
         if self.given.case.free_surface:
             corner[-1] = 0
         model = self._resampled(spacing, corner, covering_shape(high - corner, [spacing]))
-        return self._defined(case.replace(**boundary), model)
+        return self._defined(case.replace(**boundary, top_nbl=None), model)
 
     @cached_property
     def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
@@ -191,7 +191,8 @@ class Experiment:
 
     def _defined(self, case: Case, model: ResampledModel) -> Simulation:
         given, source = self.given.case, (self.source - model.corner).round(9).tolist()
-        case = case.replace(**dict.fromkeys(SURVEY_KEYS), wavelet=None, receivers=len(self.probes))
+        unused = dict.fromkeys({*SURVEY_KEYS} - {"max_offset"})  # That one sizes the sponge.
+        case = case.replace(**unused, wavelet=None, receivers=len(self.probes))
         case = case.replace(shape=model.shape, spacing=model.spacing, source=source)
         # Planning would choose these anew, for a model of our own and for each step.
         case = case.replace(scheme=given.scheme, f0=given.f0)

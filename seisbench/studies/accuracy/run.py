@@ -139,7 +139,7 @@ def _shot_s(record: Record) -> float:
 def _keys_of(choice: Choice, experiment: Experiment) -> dict[str, Any]:
     """What makes the user's case the chosen set-up, with the same earth, shots and times."""
     given, case, spacing = experiment.given, choice.case, experiment.ladder[choice.rung]
-    chosen = ("space_order", "weights", "time_correction", "dtype", "dt", "nbl")
+    chosen = ("space_order", "weights", "time_correction", "dtype", "dt", "nbl", "top_nbl")
     keys = {name: getattr(case, name) for name in chosen}
     keys["fit_wavelength"] = experiment.whole(plain_forward(case), spacing).case.fit_wavelength
     keys["model_shape"], keys["model_spacing"] = given.own_grid
@@ -161,7 +161,9 @@ def _experiments(case: Case) -> list[Experiment]:
     case = case.replace(topology=None, block_shape=None, schedule=None)
     given = define_any(case)
     shots = dict.fromkeys([given.geometry.central_shot(), 0, given.shots - 1])
-    has_own_layer = case.scheme == "physical" and case.nbl is None and not case.boundary
+    has_own_layer = (
+        case.scheme == "physical" and case.nbl is None and not (case.boundary or case.top_nbl)
+    )
     return [Experiment.of(given, shot, has_own_layer) for shot in shots]
 
 

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
+
 from seisbench.case import Case
 from seisbench.earth.model import Fields
 from seisbench.earth.time_dispersion import steps_beyond
@@ -221,15 +223,18 @@ class Search:
         if width == 1:
             return case
         alone, spacing = plain_forward(case), self._ladder[rung]
-        usual = self._world.from_root(lambda: self._experiment.whole(alone, spacing).setting.nbl)
-        return case.replace(nbl=math.ceil(width * usual))
+        usual = self._world.from_root(lambda: self._experiment.whole(alone, spacing).setting)
+        top = usual.top_nbl and math.ceil(width * usual.top_nbl)
+        return case.replace(nbl=math.ceil(width * usual.nbl), top_nbl=top)
 
     def _work(self, case: Case, rung: int) -> float:
         setting, spacing = self._experiment.given.setting, self._ladder[rung]
-        layer = float(setting.nbl if case.nbl is None else case.nbl)
-        if case.nbl is None and setting.is_physical and setting.boundary == "sponge":
-            layer *= min(setting.spacing) / spacing  # its width follows the wavelength
-        shape = self._experiment.extent / spacing + 1 + 2 * layer
+        layers = np.add(setting.origin, setting.nbl, dtype=float)
+        if case.nbl is not None:
+            layers *= case.nbl / (setting.nbl or 1)
+        elif setting.is_physical and setting.boundary == "sponge":
+            layers *= min(setting.spacing) / spacing  # Its width follows the wavelength.
+        shape = self._experiment.extent / spacing + 1 + layers
         steps = self._experiment.duration / (case.dt or math.inf)
         return float(shape.prod()) * (steps + case.time_correction * steps_beyond(round(steps)))
 
