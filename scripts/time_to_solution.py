@@ -19,7 +19,9 @@ from scipy.ndimage import gaussian_filter
 WAYS = {
     "searched": "",
     "plain": "--weights taylor --no-time-correction",
+    "plain4": "--weights taylor -to 4",
     "Devito": "--variant reference",
+    "Devito4": "--variant reference -to 4",
 }
 SHOT = "-t 2700 --f0 10 --receivers 241 --source 1200 15"
 SPACING, SHAPE = 7.5, (801, 401)
@@ -60,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES, metavar="|".join(CASES))
     parser.add_argument("--marmousi", type=Path, metavar="FILE")
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=[*WAYS])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=["searched", "plain"])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--flags", default="-so 4 -so 8 -so 12 -so 16", help="More for accuracy.")
     asked = parser.parse_args()

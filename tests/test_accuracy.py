@@ -1,6 +1,8 @@
 """The cheapest grid for an error, held against exact solutions."""
 
 import json
+import shlex
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,11 +13,11 @@ import seisbench
 from seisbench import Case
 from seisbench.checks.verify.green import Green
 from seisbench.earth.acquisition import ricker
-from seisbench.earth.model import ArrayModel
 from seisbench.machine.world import World
 from seisbench.planning.plan import make_plan, plan_case
 from seisbench.report.html.findings import read
-from seisbench.studies.accuracy.experiment import Experiment, ResampledModel
+from seisbench.results.store import load_traces
+from seisbench.studies.accuracy.experiment import Experiment
 from seisbench.studies.accuracy.traces import finely_read, traces_at, worst_error
 
 SPEED, F0, END = 1.5, 0.01, 600.0
@@ -30,6 +32,11 @@ def from_spectrum(response, times):
     wavelet = 2 / np.sqrt(np.pi) / F0 * ratio**2 * np.exp(-(ratio**2) - 1j * omega / F0)
     traces = np.fft.irfft(wavelet * response(omega), count, axis=0)[: len(times)]
     return traces * np.exp(decay * times)[:, None] / step
+
+
+def as_a_run_reads(experiment, case, spacing, positions, world):
+    grid = partial(experiment.echoless, spacing=spacing)
+    return traces_at(experiment, case, grid, positions, world)
 
 
 def true_error(order, spacing, step):
@@ -58,6 +65,7 @@ def true_error(order, spacing, step):
 
 def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not():
     flags = f"-P acoustic --model constant -d 61 21 -t {END} -so 2 -so 8 -a off --error 5%"
+    flags += " --scheme devito"
     low, high = rows = json.loads(cli(f"accuracy {flags} --json").stdout)
     for row in rows:
         order, spacing, step = row["space_order"], row["spacing"], row["dt"]
@@ -70,6 +78,48 @@ def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not
     assert read(seisbench.load("results")).answer.headline.startswith("The cheapest within 5% is")
 
 
+@pytest.mark.parametrize(
+    ("problem", "shape"),
+    [
+        ("acoustic", (101, 11)),
+        pytest.param("acoustic", (41, 5, 5), marks=pytest.mark.slow),
+        pytest.param("elastic", (41, 5, 5), marks=pytest.mark.slow),
+    ],
+)
+def test_the_printed_flags_give_traces_within_the_stated_error_of_exact_ones(problem, shape):
+    medium = {"vp": 2.0, "vs": 1.4, "rho": 1.0}
+    extent = 20.0 * (np.array(shape) - 1)
+    source, receivers = np.full(len(shape), 31.0), np.linspace(0.4 * extent, 0.99 * extent, 5)
+    np.save("receivers.npy", receivers)
+    flags = ["-P", problem, "--source", *map(str, source), "--receivers", "receivers.npy"]
+    for name in ("vp", "vs", "rho")[: 3 if problem == "elastic" else 1]:
+        np.save(name, np.full(shape, medium[name]))
+        flags += ["--field", f"{name}={name}.npy"]
+    search = f"-t {extent[0] / 2 + 200} -so 8 --error 2% -a off --repeats 1 --dtype float32"
+    said = cli("accuracy", *flags, *search.split(), "-o", "study.h5").stdout
+    (line,) = (line for line in said.splitlines() if line.startswith("seisbench run"))
+    cli(*shlex.split(line)[1:], "--save-traces", "-o", "run.h5")
+    (found,), (run,) = seisbench.load("study.h5"), seisbench.load("run.h5")
+    assert run.norms == found.norms and run.case["time_correction"]
+    for name, traces in load_traces("run.h5", run.id).items():
+        green = partial(Green, problem, medium, F0, receivers - source, scheme="physical")
+        times = run.metrics.dt_ms * np.arange(len(traces))
+        exact = from_spectrum(lambda w: green(w).of_source()[name], times)  # noqa: B023
+        error = worst_error({name: traces}, {name: exact}, receivers - source)
+        print(f"{name}: {error:.2%}, stated {found.accuracy.error:.2%}")
+        assert error <= found.accuracy.error <= 0.02
+
+
+@pytest.mark.slow
+def test_a_survey_is_searched_and_its_flags_run():
+    flags = "-P acoustic --model constant -d 61 21 -t 500 -so 8 -a off --task model --shots 3"
+    (row,) = json.loads(cli(f"accuracy {flags} --spread streamer --error 3% --json").stdout)
+    assert row["error"] <= 0.03 and row["time_correction"] and row["spacing"] > 15
+    (record,) = json.loads(cli(f"survey {row['flags']} --json").stdout)
+    assert (record["status"], record["survey"]["shots"]) == ("ok", 3)
+    assert record["case"]["shape"] == row["shape"]
+
+
 def test_a_wavelet_of_ones_own_gives_true_traces_where_the_receiver_lies():
     """The wavelet has zero phase, so half of it comes before time 0."""
     times = np.arange(-200.0, 201.0, 2.0)
@@ -78,7 +128,7 @@ def test_a_wavelet_of_ones_own_gives_true_traces_where_the_receiver_lies():
     case = Case(problem="acoustic", model="constant", shape=(41, 21), source=(200, 200), tn=400)
     case = case.replace(space_order=8, wavelet="wavelet.txt", receivers="receiver.txt")
     experiment = Experiment.of(plan_case(case.replace(sample_interval=4)))
-    traces = traces_at(experiment, case, 10.0, 0.5, experiment.probes_at(10.0), World())
+    traces = as_a_run_reads(experiment, case.replace(dt=0.5), 10.0, experiment.probes, World())
     exact = from_spectrum(
         lambda w: -0.25j * hankel2(0, w * np.hypot(403, 11) / SPEED) * np.exp(1j * w / F0),
         experiment.times,
@@ -93,7 +143,7 @@ def test_a_wavelet_of_ones_own_gives_true_traces_where_the_receiver_lies():
         ("elastic", "devito", finely_read),
         ("viscoacoustic", "devito", finely_read),
         ("elastic", "physical", finely_read),
-        ("elastic", "physical", traces_at),
+        ("elastic", "physical", as_a_run_reads),
     ],
 )
 def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between_nodes(
@@ -101,7 +151,7 @@ def test_a_first_order_system_s_traces_have_the_exact_amplitude_and_time_between
 ):
     case = Case(problem=problem, model="constant", shape=(31, 11), tn=300, space_order=8)
     experiment = Experiment.of(plan_case(case.replace(scheme=scheme)))
-    traces = read(experiment, case, 9.0, 0.5, experiment.probes, World())
+    traces = read(experiment, case.replace(dt=0.5), 9.0, experiment.probes, World())
     point = experiment.given.model.read((range(1), range(1)))
     medium = {"qs": 50.0} | {name: values.item() for name, values in point.items()}
     offsets = experiment.probes - experiment.source
@@ -125,23 +175,6 @@ def test_a_trial_gets_the_whole_model_s_step_without_reading_it_again(problem, s
     monkeypatch.setattr(type(plan.model), "survey", lambda _: pytest.fail("it was read again"))
     trial = make_plan(experiment.whole(case, 20.0))
     assert (trial.setting, trial.warnings) == (plan.setting, plan.warnings)
-
-
-def test_a_resampled_model_keeps_its_interface_and_its_fluid():
-    """Water over rock, which meet 15 m down."""
-    layers = {"vp": [1.5, 1.5, 3, 3], "vs": [0, 0, 2, 2], "rho": [1, 1, 2, 2]}
-    original = ArrayModel(
-        (2, 4), {name: np.tile(column, (2, 1)) for name, column in layers.items()}
-    )
-    fields = ResampledModel(original, (10, 10), (-50, -22), 16, (1, 6), {}).read(
-        (range(1), range(6))
-    )
-    wet = 13 / 16  # of the cell from 2 to 18 m
-    rho = wet + 2 * (1 - wet)
-    vp = (rho * (wet / 1.5**2 + (1 - wet) / 18)) ** -0.5
-    assert fields["vp"][0] == pytest.approx([1.5, 1.5, vp, 3, 3, 3])
-    assert fields["vs"][0] == pytest.approx([0, 0, 0, 2, 2, 2])
-    assert fields["rho"][0, 2] == pytest.approx(rho)
 
 
 @pytest.mark.parametrize(

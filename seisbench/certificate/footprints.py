@@ -16,6 +16,7 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.interpolation import KAISER_SHAPE, SINC_RADIUS, Surroundings
 from seisbench.earth.model import Array, Box
 from seisbench.physics.equation import Setting, Tap, WaveEquation
+from seisbench.physics.stencils import Stencils
 from seisbench.physics.taps import on_the_surface
 
 _ON_NODE = 1e-9  # spacings
@@ -159,7 +160,9 @@ def _terms(
             return [kernel(n) * (n >= 0), kernel(-1 - n) * (n >= 0) * (-1) ** tap.vanishes]
         has_a_value = (not tap.vanishes) * (1 - points.in_fluid)
         if is_staggered:  # The surface's own node holds it, in half a cell.
-            shares = on_the_surface(setting.space_order if setting.is_physical else 2).items()
+            shares = on_the_surface(
+                setting.stencils if setting.is_physical else Stencils(2)
+            ).items()
             on_surface = kernel(0) * sum(share * (n == depth) for depth, share in shares)
             on_surface *= 1 + tap.is_source * (n == 0)
         else:

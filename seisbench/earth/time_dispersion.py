@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 HIGHEST = 1.6
 """In radians a step, the true frequency that is halved. Steps can give none above 2."""
+RINGING = 256
+"""The steps after which the ringing of that roll-off is under rounding."""
 
 _ROLL_OFF = 0.05  # So all under 1.43 passes within 1e-6, and 1e-14 is left at `_BEYOND`.
 _BEYOND = 1.87
 _MOST_DELAY = 3  # That frequency is moved to 2.8 times its time.
-_RINGING = 256  # steps, after which that of the roll-off is under rounding
 _AIRY_WIDTHS = 5  # leave 5e-5 of a cut
 # A spectrum is read between its bins through a Kaiser window, to 1e-13.
 _TAPS, _KAISER_BETA, _OVERSAMPLING = 14, 32.2, 2
@@ -86,12 +87,17 @@ def for_the_steps(rows: int, origin: float, silent: int) -> Warp:
 
     The first `silent` rows stay zero.
     """
-    return _warp(rows, origin, origin, lambda own: (2 * np.sin(own / 2),) * 2, silent)
+    kept = np.where(np.arange(rows) < silent, 0.0, 1.0)
+    return _warp(rows, origin, origin, lambda own: (2 * np.sin(own / 2),) * 2, kept)
 
 
-def from_the_steps(rows: int, origin: float, new_origin: float) -> Warp:
+def from_the_steps(rows: int, origin: float, new_origin: float, new_rows: int) -> Warp:
     """From recorded traces to true ones. Time 0 moves from the row `origin` to `new_origin`."""
-    return _warp(rows, origin, new_origin, lambda true: (2 * np.arcsin(true.clip(0, 2) / 2), true))
+
+    def frequencies(true: Array) -> tuple[Array, Array]:
+        return 2 * np.arcsin(true.clip(0, 2) / 2), true
+
+    return _warp(rows, origin, new_origin, frequencies, np.ones(new_rows))
 
 
 def _warp(
@@ -99,14 +105,14 @@ def _warp(
     origin: float,
     new_origin: float,
     frequencies: Callable[[Array], tuple[Array, ...]],
-    silent: int = 0,
+    after: Array,
 ) -> Warp:
     """For each new frequency, `frequencies` gives the one that it comes from, and the true one."""
     from scipy.fft import next_fast_len
     from scipy.sparse import csr_array
     from scipy.special import erfc, i0
 
-    lengths = _OVERSAMPLING * (rows + _RINGING), _MOST_DELAY * rows + 2 * _RINGING
+    lengths = _OVERSAMPLING * (rows + RINGING), _MOST_DELAY * rows + 2 * RINGING
     long_in, long_out = (2 * next_fast_len(math.ceil(n / 2), real=True) for n in lengths)
     new = 2 * np.pi * np.fft.rfftfreq(long_out)
     old, true = frequencies(new)
@@ -124,6 +130,5 @@ def _warp(
 
     # The rows are first divided by the window's own transform.
     root = np.sqrt(_KAISER_BETA**2 - (np.pi * _TAPS * (np.arange(rows) - middle) / long_in) ** 2)
-    after = np.where(np.arange(rows) < silent, 0.0, 1.0)
     mirrored = matrix(bins < 0)[:_TAPS, :_TAPS].toarray()
     return Warp(root / np.sinh(root) * peak / _TAPS, after, matrix(bins >= 0), mirrored)

@@ -99,7 +99,8 @@ def steadying(setting: Setting, axis: int, index: Indices) -> Array:
     depth = np.clip((setting.nbl - setting.from_edge(axis, index)) / (setting.nbl + 0.5), 0, 1)
     if axis == setting.ndim - 1:
         depth *= index > setting.origin[axis]
-    return share * setting.dt * _strongest(setting, axis) * depth**power
+    damping = share * setting.dt * _strongest(setting, axis) * depth**power
+    return np.minimum(damping, setting.layer_cap)
 
 
 def backward_share(skew: float) -> float:

@@ -6,15 +6,16 @@ The velocity along an axis lies half a point ahead along it; a shear stress, alo
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
-from math import prod
+from math import pi, prod, sqrt
 from typing import ClassVar
 
 import numpy as np
 
 from seisbench.earth.damping import Indices, sponge
 from seisbench.earth.model import Array, Fields
+from seisbench.earth.time_dispersion import HIGHEST
 from seisbench.physics.cpml import Changes, StaggeredCpml, steadying
-from seisbench.physics.equation import LayerRisk
+from seisbench.physics.equation import LayerRisk, Setting
 from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.mechanisms import AXIS_NAMES as AXIS_NAMES
 from seisbench.physics.mechanisms import VelocityStress
@@ -39,6 +40,16 @@ def relaxation_time(q: Array) -> Array:
     """A standard linear solid's stress relaxation time, times the angular frequency of least Q."""
     time: Array = np.sqrt(1 + q**-2) - 1 / q
     return time
+
+
+def relaxation_frequency(setting: Setting) -> float:
+    """The angular frequency of least Q, as the trapezoidal rule must be given it.
+
+    Once time is corrected, that rule still takes ω for ω / √(1 − (ω dt / 2)²). This undoes that
+    at f0.
+    """
+    half_angle = pi * setting.f0 * setting.dt * setting.time_correction
+    return 2 * pi * setting.f0 / sqrt(1 - min(half_angle, HIGHEST / 2) ** 2)
 
 
 class StaggeredEquation(VelocityStress):

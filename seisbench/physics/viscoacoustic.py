@@ -6,7 +6,6 @@
 memory variable r steps by the trapezoidal rule. Linearised in κ and ρ.
 """
 
-import math
 from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
@@ -15,7 +14,7 @@ from seisbench.earth.model import Fields
 from seisbench.physics.cpml import Changes, Traction
 from seisbench.physics.equation import Tap
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.staggered import StaggeredEquation, relaxation_time
+from seisbench.physics.staggered import StaggeredEquation, relaxation_frequency, relaxation_time
 from seisbench.physics.weights import staggered_bound, staggered_limit
 
 
@@ -49,7 +48,7 @@ class Viscoacoustic(StaggeredEquation):
 
     def coefficients(self, medium: Fields) -> Fields:
         dt, time = self.setting.dt, relaxation_time(medium["qp"])
-        rate = 2 * math.pi * self.setting.f0 / time
+        rate = relaxation_frequency(self.setting) / time
         return {
             **super().coefficients(medium),
             "kappa": dt * medium["kappa"],

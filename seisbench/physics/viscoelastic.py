@@ -8,7 +8,6 @@ it is Devito's example, in which qp is the Q of λ. In the physical scheme P mul
 that qp is the Q of the P wave.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
@@ -17,7 +16,7 @@ import numpy as np
 from seisbench.earth.model import Array, Fields
 from seisbench.physics.elastic import Elastic, Pair, Tensor, at_point, offset_axes, suffix, trace
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.staggered import average, relaxation_time
+from seisbench.physics.staggered import average, relaxation_frequency, relaxation_time
 from seisbench.physics.weights import staggered_bound, staggered_limit
 
 _STEP_FACTOR = 0.9
@@ -72,7 +71,7 @@ class Viscoelastic(Elastic):
         # On a free surface λ is that of plane stress, which relaxes much as μ does.
         excess["bulk_excess"] = np.where(medium.get("surface", 0), excess["excess"], time**-2 - 1)
         # With these factors, the forward Euler step of `respond` is the trapezoidal rule.
-        rate = 2 * math.pi * self.setting.f0 / time
+        rate = relaxation_frequency(self.setting) / time
         half = self.setting.dt * rate / 2
         excess = {name: values / (1 - half) for name, values in excess.items()}
         return {**super().coefficients(medium), "rate": rate / (1 + half), **excess}

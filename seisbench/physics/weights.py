@@ -1,4 +1,4 @@
-"""The longest steps that the weights of finite differences leave stable.
+"""For those who write an equation: Taylor's weights, and the steps that weights leave stable.
 
 Devito's absorbing layers blow up where they damp too hard for an explicit step. Their growth is
 what the worst mode is multiplied by in a step, in a uniform medium. `courants` is speed × dt /
@@ -14,7 +14,10 @@ import numpy as np
 from seisbench.earth.model import Array
 from seisbench.earth.noise import noise
 from seisbench.physics.equation import Setting
-from seisbench.physics.stencils import second_derivative_weights, staggered_weights
+from seisbench.physics.stencils import centred_weights as centred_weights
+from seisbench.physics.stencils import midpoint_weights as midpoint_weights
+from seisbench.physics.stencils import second_derivative_weights as second_derivative_weights
+from seisbench.physics.stencils import staggered_weights as staggered_weights
 
 OUTER_POINTS = 10
 """The modes that grow live this near the grid's edge."""

@@ -92,19 +92,21 @@ class TimeAxis:
             return self.to_source().transposed()
         start = self.lead + self.lags.get(kind, 0.0)
         if not self.is_corrected or kind == "src":
-            return self._to_samples(start, coarsest)
-        correction = time_dispersion.from_the_steps(self.rows, start, self.lead)
-        return Chain(correction, self._to_samples(self.lead, coarsest))
+            return self._to_samples(self.rows, start, coarsest)
+        # With rows for all that rings before the run starts, its lead-in has no say in the map.
+        origin, rows = (each + time_dispersion.RINGING for each in (self.lead, self.rows))
+        correction = time_dispersion.from_the_steps(self.rows, start, origin, rows)
+        return Chain(correction, self._to_samples(rows, origin, coarsest))
 
-    def _to_samples(self, start: float, coarsest: float) -> TimeMap:
-        ratio, end = self.sample_interval / self.step, self.rows - 2 - self.beyond
+    def _to_samples(self, rows: int, start: float, coarsest: float) -> TimeMap:
+        ratio, end = self.sample_interval / self.step, rows - 2 - self.beyond
         # The wavefields are at rest before the first row, and no step writes the last.
         known = (-math.inf, end)
         if (apart := int(coarsest / _SPARE_SAMPLES)) <= max(ratio, 1):
-            return resampling(start, ratio, self.samples, self.rows, known, coarsest=coarsest)
+            return resampling(start, ratio, self.samples, rows, known, coarsest=coarsest)
         # A long filter is cheaper by way of fewer samples.
         last, first = divmod(end, apart)
-        coarse = resampling(first, apart, last + 1, self.rows, known, coarsest=coarsest)
+        coarse = resampling(first, apart, last + 1, rows, known, coarsest=coarsest)
         start, ratio = (start - first) / apart, ratio / apart
         return Chain(coarse, resampling(start, ratio, self.samples, last + 1, (-math.inf, last)))
 

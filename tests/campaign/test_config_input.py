@@ -201,6 +201,7 @@ def test_a_replay_takes_the_last_run_or_the_named_one_with_its_blocks():
     output.add(first)
     output.add(Record(status="ok", case={"problem": "elastic"}))
     as_it_ran = {"scheme": "devito", "free_surface": False, "snapshot_every": 1}
+    as_it_ran |= {"weights": "taylor", "time_correction": False}
     assert read_case("runs.h5", False) == {"problem": "elastic", **as_it_ran}
     for name in (first.id, first.id[-6:]):
         replayed = read_case(f"runs.h5:{name}", False)

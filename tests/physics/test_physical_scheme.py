@@ -43,6 +43,14 @@ def test_traces_between_the_nodes_are_the_greens_function(problem):
     assert max(worst(traces[name], exact[name]) for name in exact) < 0.01
 
 
+def test_a_shot_that_runs_far_along_the_top_of_the_default_sponge_has_no_echo():
+    """With the same points on top as at the sides, the far trace is off by a quarter."""
+    source, offsets = np.array([900.0, 20]), np.array([[1500.0, 20], [3000, 20]])
+    keys = {"tn": 1600, "sample_interval": 4, "weights": "fitted", "time_correction": True}
+    traces = shot("tti", uniform("tti", (240, 150)), 20, [*source], source + offsets, **keys)
+    assert worst(traces["rec"], in_a_uniform_medium("tti", ROCK, offsets, 401, 4)["rec"]) < 0.02
+
+
 def test_a_point_source_in_three_dimensions_has_the_stated_amplitude():
     source, offsets = np.array([47.0, 52, 41]), np.array([[150.3, 14.1, 33.3], [90.2, 101.9, 112]])
     model = uniform("acoustic", (18, 16, 16))

@@ -101,6 +101,7 @@ def nodes_give_the_direct_gathers(problem, water_points=8, **keys):
             "viscoacoustic",
             {"record": ALL, "boundary": "cpml", "sample_interval": 4, "space_order": 2},
         ),
+        ("viscoacoustic", {"record": ALL, "weights": "fitted", "time_correction": True}),
         ("acoustic", {"boundary": "cpml", "free_surface": False, "space_order": 2}),
     ],
 )

@@ -11,7 +11,7 @@ from seisbench import Case
 from seisbench.earth.noise import noise
 from seisbench.errors import InputError
 from seisbench.machine.launch_env import launcher_rank, launcher_size
-from seisbench.physics.stencils import centred_weights, staggered_weights
+from seisbench.physics.weights import centred_weights, staggered_weights
 from seisbench.planning.checkpoints import Checkpointing, divide
 from seisbench.planning.decomposition import owned_box, topologies
 from seisbench.planning.environment import with_environment

@@ -1,7 +1,7 @@
 """A case's shot and model apart from any grid, and the grids that they can be put on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,11 +12,11 @@ from seisbench.earth.acquisition import extent_of
 from seisbench.earth.model import Array, Fields
 from seisbench.earth.resampled_model import ResampledModel, covering_shape, original_of
 from seisbench.earth.wavelet import Wavelet, read_wavelet
-from seisbench.errors import InputError, UnsupportedError
-from seisbench.physics.registry import find_equation
+from seisbench.errors import InputError
+from seisbench.physics.cpml import backward_share
 from seisbench.planning.dispersion import Band
 from seisbench.planning.simulation import Simulation, define
-from seisbench.planning.support import check_supported
+from seisbench.planning.support import why_no_cpml
 
 RUNGS_AN_OCTAVE = 24
 _FEWEST_POINTS, _OCTAVES = 2.5, 7  # the ladder runs from 2.5 to 320 points a wavelength
@@ -155,7 +155,9 @@ class Experiment:
         if self.given.case.free_surface:
             corner[-1] = 0
         model = self._resampled(spacing, corner, covering_shape(high - corner, [spacing]))
-        return self._defined(case.replace(**boundary, top_nbl=None), model)
+        found = self._defined(case.replace(**boundary, top_nbl=None), model)
+        # An elastic CPML's plain damping would reflect grazing waves.
+        return replace(found, setting=replace(found.setting, layer_cap=0.0))
 
     @cached_property
     def _echoless(self) -> tuple[tuple[Array, Array], dict[str, Any]]:
@@ -175,7 +177,7 @@ class Experiment:
         low, high = low - reach, high + reach
         within = np.maximum(low, -margin), np.minimum(high, self.extent + margin)
         with_layer = np.prod(within[1] - within[0] + 4 * self.wavelength)
-        if 2 * with_layer < np.prod(high - low) and _has_cpml(self.given.case):
+        if 2 * with_layer < np.prod(high - low) and _may_have_a_bare_cpml(self.given):
             return within, {"boundary": "cpml", "nbl": _CPML_POINTS}
         return (low, high), {"boundary": "sponge", "nbl": 0}
 
@@ -222,9 +224,8 @@ def rounded_down(value: float) -> float:
     return float(f"{math.floor(value / unit + 1e-9) * unit:.3g}")
 
 
-def _has_cpml(case: Case) -> bool:
-    try:
-        check_supported(case.replace(boundary="cpml", variant="tuned"), find_equation(case.problem))
-    except UnsupportedError:
-        return False
-    return True
+def _may_have_a_bare_cpml(given: Simulation) -> bool:
+    """Plates and tilted rock have waves that one would feed."""
+    is_tilted = backward_share(given.extremes.peak.get("skew", 0.0))
+    has_one = not why_no_cpml(type(given.equation), given.case.time_order)
+    return has_one and not (given.setting.has_a_plate or is_tilted)
