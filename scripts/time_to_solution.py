@@ -54,7 +54,7 @@ def seisbench(line: str, folder: str) -> list[dict]:
 
 def seconds(flags: str, folder: str) -> float:
     """The steps and the making of the traces, without compiling."""
-    (record,) = seisbench(f"run {flags} --repeats 5", folder)
+    (record,) = seisbench(f"run {flags} --repeats 15", folder)
     return record["metrics"]["total_s"] + record["phases_s"].get("traces", 0)
 
 
@@ -64,7 +64,7 @@ def main() -> None:
     parser.add_argument("--marmousi", type=Path, metavar="FILE")
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=["searched", "plain"])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--flags", default="-so 4 -so 8 -so 12 -so 16", help="More for accuracy.")
+    parser.add_argument("--flags", default="-so 8 -so 12 -so 16", help="More for accuracy.")
     asked = parser.parse_args()
     for case in asked.cases:
         problem, fields = model_of(case, asked.marmousi)

@@ -35,6 +35,7 @@ _MOST_SAMPLES_ASIDE = 256  # the weights cost the cube of this
 _ROUNDING_POWER = 2.0**-22 / 12  # what one 16-bit store adds, as a share of a value's square
 _MOST_ROWS_A_BLOCK, _BLOCK_RADIUS = 32, 1024  # A block has fewer rows as its windows widen.
 _JOINED_ROWS, _TRACES_AT_ONCE = 64, 512
+_ROUNDING_UNITS = 8
 _libraries = cache(ThreadpoolController)
 
 
@@ -129,9 +130,11 @@ def joined(time_map: TimeMap, count: int, dtype: str) -> Banded:
     transposed, blocks, length = time_map.transposed(), [], 0
     for row in range(0, count, _JOINED_ROWS):
         rows = min(_JOINED_ROWS, count - row)
-        weights = transposed(np.eye(count, rows, -row)).T
+        weights = transposed(np.eye(count, rows, -row, dtype)).T
         sizes, length = abs(weights).max(axis=0), weights.shape[1]
-        first, last = np.flatnonzero(sizes >= np.finfo(dtype).eps * sizes.max())[[0, -1]]
+        first, last = np.flatnonzero(sizes >= _ROUNDING_UNITS * np.finfo(dtype).eps * sizes.max())[
+            [0, -1]
+        ]
         read = slice(first, last + 1)
         blocks.append(_Block(slice(row, row + rows), read, weights[:, read].astype(dtype, "C")))
     return Banded(blocks, count, length)

@@ -23,12 +23,12 @@ HIGHEST = 1.6
 RINGING = 256
 """The steps after which the ringing of that roll-off is under rounding."""
 
-_ROLL_OFF = 0.05  # So all under 1.43 passes within 1e-6, and 1e-14 is left at `_BEYOND`.
-_BEYOND = 1.87
-_MOST_DELAY = 3  # That frequency is moved to 2.8 times its time.
+_ROLL_OFF = 0.05  # So all under 1.43 passes within 1e-6.
 _AIRY_WIDTHS = 5  # leave 5e-5 of a cut
-# A spectrum is read between its bins through a Kaiser window, to 1e-13.
-_TAPS, _KAISER_BETA, _OVERSAMPLING = 14, 32.2, 2
+# By type: the frequency past which only rounding passes, and the bins of the Kaiser window through
+# which a spectrum is read to that precision.
+_BEYOND_AND_TAPS = {"float32": (1.78, 8), "float64": (1.87, 14)}
+_BETA_A_TAP, _OVERSAMPLING = 2.3, 2
 _VALUES_AT_ONCE, _FEWEST_TRACES = 2**16, 4
 
 
@@ -41,12 +41,12 @@ def steps_beyond(steps: int) -> int:
 class Warp:
     """A real linear map that acts on the spectrum. Its transpose has the same form."""
 
-    before: Array
+    before: NDArray[Any]
     """It multiplies the rows that come in, and `after` those that go out."""
-    after: Array
+    after: NDArray[Any]
     direct: "csr_array"
     """From the spectrum that comes in to the one that goes out."""
-    mirrored: NDArray[np.complex128]
+    mirrored: NDArray[Any]
     """The same for the conjugates of the first bins, which stand for negative frequencies."""
 
     def __call__(self, traces: NDArray[Any]) -> NDArray[Any]:
@@ -62,13 +62,12 @@ class Warp:
 
         long_out, long_in = (2 * (bins - 1) for bins in self.direct.shape)
         width = max(_VALUES_AT_ONCE // max(long_in, long_out), _FEWEST_TRACES)
-        before, after = (each[:, None].astype(traces.dtype) for each in (self.before, self.after))
-        direct = self.direct.astype(np.result_type(traces, 1j))
+        before, after, first = self.before[:, None], self.after[:, None], len(self.mirrored)
         with np.errstate(all="ignore"):  # The verdict reports a run that blew up.
             for some in (slice(n, n + width) for n in range(0, traces.shape[1], width)):
                 spectra = rfft(before * traces[:, some], long_in, axis=0)
-                moved = direct @ spectra
-                moved[: len(self.mirrored)] += self.mirrored @ spectra[: len(self.mirrored)].conj()
+                moved = self.direct @ spectra
+                moved[:first] += self.mirrored @ spectra[:first].conj()
                 result[:, some] = after * irfft(moved, long_out, axis=0)[: len(after)]
 
     def transposed(self) -> Self:
@@ -79,25 +78,27 @@ class Warp:
         direct = diags_array(1 / of_in) @ self.direct.conj().T @ diags_array(of_out)
         first = slice(len(self.mirrored))
         mirrored = self.mirrored.T * of_out[first] / of_in[first, None]
-        return type(self)(self.after, self.before, direct.tocsr(), mirrored)
+        return type(self)(
+            self.after, self.before, direct.tocsr().astype(self.direct.dtype), mirrored
+        )
 
 
-def for_the_steps(rows: int, origin: float, silent: int) -> Warp:
+def for_the_steps(rows: int, origin: float, silent: int, dtype: str) -> Warp:
     """From a true wavelet to the one to inject. Time 0 is at the row `origin`.
 
     The first `silent` rows stay zero.
     """
     kept = np.where(np.arange(rows) < silent, 0.0, 1.0)
-    return _warp(rows, origin, origin, lambda own: (2 * np.sin(own / 2),) * 2, kept)
+    return _warp(rows, origin, origin, lambda own: (2 * np.sin(own / 2),) * 2, kept, dtype)
 
 
-def from_the_steps(rows: int, origin: float, new_origin: float, new_rows: int) -> Warp:
+def from_the_steps(rows: int, origin: float, new_origin: float, new_rows: int, dtype: str) -> Warp:
     """From recorded traces to true ones. Time 0 moves from the row `origin` to `new_origin`."""
 
     def frequencies(true: Array) -> tuple[Array, Array]:
         return 2 * np.arcsin(true.clip(0, 2) / 2), true
 
-    return _warp(rows, origin, new_origin, frequencies, np.ones(new_rows))
+    return _warp(rows, origin, new_origin, frequencies, np.ones(new_rows), dtype)
 
 
 def _warp(
@@ -106,29 +107,34 @@ def _warp(
     new_origin: float,
     frequencies: Callable[[Array], tuple[Array, ...]],
     after: Array,
+    dtype: str,
 ) -> Warp:
     """For each new frequency, `frequencies` gives the one that it comes from, and the true one."""
     from scipy.fft import next_fast_len
     from scipy.sparse import csr_array
     from scipy.special import erfc, i0
 
-    lengths = _OVERSAMPLING * (rows + RINGING), _MOST_DELAY * rows + 2 * RINGING
+    beyond, taps = _BEYOND_AND_TAPS[dtype]
+    beta, most_delay = _BETA_A_TAP * taps, (1 - beyond**2 / 4) ** -0.5
+    lengths = _OVERSAMPLING * max(rows, RINGING), most_delay * rows + 2 * RINGING
     long_in, long_out = (2 * next_fast_len(math.ceil(n / 2), real=True) for n in lengths)
     new = 2 * np.pi * np.fft.rfftfreq(long_out)
     old, true = frequencies(new)
-    kept, middle = np.flatnonzero(true < _BEYOND)[:, None], rows / 2
+    kept, middle = np.flatnonzero(true < beyond)[:, None], rows / 2
     places = old[kept] * long_in / (2 * np.pi)
-    bins = np.ceil(places - _TAPS / 2).astype(int) + np.arange(_TAPS)
-    window = i0(_KAISER_BETA * np.sqrt((1 - (2 * (places - bins) / _TAPS) ** 2).clip(0)))
+    bins = np.ceil(places - taps / 2).astype(int) + np.arange(taps)
+    window = i0(beta * np.sqrt((1 - (2 * (places - bins) / taps) ** 2).clip(0)))
     phases = 2 * np.pi * (bins - places) * middle / long_in + old[kept] * origin
-    weights = window / (peak := i0(_KAISER_BETA)) * np.exp(1j * (phases - new[kept] * new_origin))
+    weights = window / (peak := i0(beta)) * np.exp(1j * (phases - new[kept] * new_origin))
     weights *= erfc((true[kept] - HIGHEST) / _ROLL_OFF) / 2
 
     def matrix(chosen: NDArray[np.bool_]) -> "csr_array":
         entries = np.broadcast_to(kept, bins.shape)[chosen], abs(bins[chosen])
-        return csr_array((weights[chosen], entries), shape=(len(new), long_in // 2 + 1))
+        shape = len(new), long_in // 2 + 1
+        return csr_array((weights[chosen], entries), shape, np.result_type(dtype, 1j))
 
     # The rows are first divided by the window's own transform.
-    root = np.sqrt(_KAISER_BETA**2 - (np.pi * _TAPS * (np.arange(rows) - middle) / long_in) ** 2)
-    mirrored = matrix(bins < 0)[:_TAPS, :_TAPS].toarray()
-    return Warp(root / np.sinh(root) * peak / _TAPS, after, matrix(bins >= 0), mirrored)
+    root = np.sqrt(beta**2 - (np.pi * taps * (np.arange(rows) - middle) / long_in) ** 2)
+    mirrored = matrix(bins < 0)[:taps, :taps].toarray()
+    before = root / np.sinh(root) * peak / taps
+    return Warp(before.astype(dtype), after.astype(dtype), matrix(bins >= 0), mirrored)

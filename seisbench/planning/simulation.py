@@ -151,7 +151,8 @@ class Simulation:
         """Whether so many traces are corrected that it pays to make their map one matrix."""
         time, traces = self.time, self.shots * self.receiver_count
         is_small = time.samples * time.rows <= _MOST_JOINED_WEIGHTS
-        return time.is_corrected and time.samples <= (traces if is_small else self.receiver_count)
+        most_samples = traces if is_small else self.receiver_count
+        return self.case.time_correction and time.samples <= most_samples
 
     @property
     def images_by_parts(self) -> bool:

@@ -59,8 +59,8 @@ class TimeAxis:
     """How many of the source's first rows are zero, whatever the wavelet."""
     lags: Mapping[str, float] = field(default_factory=dict)
     """By how many steps each kind of trace is read before its row's time."""
-    is_corrected: bool = False
-    """Whether the step's dispersion is taken out of the traces."""
+    corrected_in: str = ""
+    """The type in which the step's dispersion is taken out of the traces, if it is."""
     beyond: int = 0
     """The last steps, which only that correction reads."""
 
@@ -71,7 +71,7 @@ class TimeAxis:
     @property
     def is_resampled(self) -> bool:
         """Whether any trace is more than a slice of its table."""
-        return self.sample_interval != self.step or any(self.lags.values()) or self.is_corrected
+        return self.sample_interval != self.step or any([*self.lags.values(), self.corrected_in])
 
     @property
     def wavelet_bytes(self) -> int:
@@ -79,7 +79,7 @@ class TimeAxis:
         values = _ARRAYS_FOR_A_WAVELET * self.rows
         if self.sample_interval != self.step:
             values += _WEIGHTS_A_SAMPLE * max(self.rows, self.samples)
-        if self.is_corrected:
+        if self.corrected_in:
             values += _WEIGHTS_OF_A_CORRECTION * self.rows
         return 8 * values
 
@@ -91,11 +91,13 @@ class TimeAxis:
         if kind == "srca":
             return self.to_source().transposed()
         start = self.lead + self.lags.get(kind, 0.0)
-        if not self.is_corrected or kind == "src":
+        if not self.corrected_in or kind == "src":
             return self._to_samples(self.rows, start, coarsest)
         # With rows for all that rings before the run starts, its lead-in has no say in the map.
         origin, rows = (each + time_dispersion.RINGING for each in (self.lead, self.rows))
-        correction = time_dispersion.from_the_steps(self.rows, start, origin, rows)
+        correction = time_dispersion.from_the_steps(
+            self.rows, start, origin, rows, self.corrected_in
+        )
         return Chain(correction, self._to_samples(rows, origin, coarsest))
 
     def _to_samples(self, rows: int, start: float, coarsest: float) -> TimeMap:
@@ -121,11 +123,13 @@ class TimeAxis:
 
         It keeps to the rows that `to_source` fills, unless `wavelet` begins earlier.
         """
-        if not self.is_corrected:
+        if not self.corrected_in:
             return Cut(0, self.rows, self.rows)
         is_early = wavelet is not None and wavelet[: self._skipped].any()
         silent = self.first + self.silent_rows if is_early else self._skipped
-        return time_dispersion.for_the_steps(self.rows, self.lead - self.source_delay, silent)
+        return time_dispersion.for_the_steps(
+            self.rows, self.lead - self.source_delay, silent, self.corrected_in
+        )
 
     @property
     def _skipped(self) -> int:
@@ -168,7 +172,7 @@ def time_axis(
     if case.time_correction:
         beyond = time_dispersion.steps_beyond(axis.steps)
         axis = dataclasses.replace(
-            axis, steps=axis.steps + beyond, is_corrected=True, beyond=beyond
+            axis, steps=axis.steps + beyond, corrected_in=case.real, beyond=beyond
         )
     if axis.is_resampled:
         require_own_kernels(case, "record at their step", "drop --sample-interval")

@@ -26,21 +26,26 @@ class Study:
 
     @property
     def cheapest(self) -> Record:
-        return min(self.runs, key=_seconds)
+        return min(self.runs, key=shot_seconds)
 
     @property
     def allowed(self) -> str:
         return f"{100 * self.runs[0].accuracy.allowed:g}%" if self.runs[0].accuracy else ""
 
     def sentences(self) -> Iterator[str]:
-        best, *others = sorted(self.runs, key=_seconds)
-        cost = f"{figure(_seconds(best))} s a shot"
+        best, *others = sorted(self.runs, key=shot_seconds)
+        cost = f"{figure(shot_seconds(best))} s a shot"
         yield f"The cheapest within {self.allowed} is {grid_words(best)}: {cost}."
-        if close := [run for run in others if _seconds(run) < (1 + MIN_EFFECT) * _seconds(best)]:
+        if close := [
+            run for run in others if shot_seconds(run) < (1 + MIN_EFFECT) * shot_seconds(best)
+        ]:
             orders = ", ".join(f"order {run.case['space_order']}" for run in close)
             yield f"Within {MIN_EFFECT:.0%} of it, which one launch each cannot resolve: {orders}."
         if others:
-            order, factor = others[-1].case["space_order"], _seconds(others[-1]) / _seconds(best)
+            order, factor = (
+                others[-1].case["space_order"],
+                shot_seconds(others[-1]) / shot_seconds(best),
+            )
             yield f"The dearest, order {order}, takes {times(factor)} as long."
         if best.case["scheme"] == "devito":
             yield "In Devito's scheme, that error holds only on nodes and without echoes."
@@ -76,7 +81,7 @@ def print_study(runs: Sequence[Record], out_of_reach: Mapping[int, str], console
         filter(None, [labels.common_label(runs, but=["shape", "space_order", *_SEARCHED])]), console
     )
     for study in studies(runs):
-        least, rows = _seconds(study.cheapest), study.runs
+        least, rows = shot_seconds(study.cheapest), study.runs
         columns = {
             "order": [keys.text_of(run, "space_order") for run in rows],
             "weights": [keys.text_of(run, "weights") for run in rows],
@@ -87,8 +92,8 @@ def print_study(runs: Sequence[Record], out_of_reach: Mapping[int, str], console
             "shape": [value_text(run.case["shape"]) for run in rows],
             "steps": [value_text(run.metrics.steps) for run in rows],
             "error": [f"{figure(100 * _error(run))}%" for run in rows],
-            "time s": [figure(_seconds(run)) for run in rows],
-            "cost": [times(_seconds(run) / least) for run in rows],
+            "time s": [figure(shot_seconds(run)) for run in rows],
+            "cost": [times(shot_seconds(run) / least) for run in rows],
         }
         print_columns([Column(name, cells, True) for name, cells in columns.items()], console)
         headline, *details = study.sentences()
@@ -115,7 +120,7 @@ def study_json(runs: Sequence[Record], out_of_reach: Mapping[int, str]) -> str:
             "shape": run.case["shape"],
             "steps": run.metrics.steps,
             "error": _error(run),
-            "time_s": _seconds(run) if run.status == "ok" else None,
+            "time_s": shot_seconds(run) if run.status == "ok" else None,
             "cheapest": run.id in cheapest,
             "flags": shlex.join(run.accuracy.flags if run.accuracy else []),
             "id": run.id,
@@ -127,7 +132,7 @@ def study_json(runs: Sequence[Record], out_of_reach: Mapping[int, str]) -> str:
     return json.dumps([{**blank, "cheapest": False, **rows[n]} for n in sorted(rows)], indent=2)
 
 
-def _seconds(run: Record) -> float:
+def shot_seconds(run: Record) -> float:
     return (run.accuracy and run.accuracy.shot_s) or run.total_s or math.inf
 
 

@@ -56,15 +56,17 @@ def test_on_a_very_fine_grid_fitted_weights_are_taylors():
     assert Stencils(8, 1000).staggered == pytest.approx(Stencils(8).staggered, rel=1e-4)
 
 
-def test_the_transforms_undo_a_thousand_steps_of_exact_leapfrog():
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_transforms_undo_a_thousand_steps_of_exact_leapfrog(dtype):
     """The pulse is 14 steps a period, and the record ends in the middle of it."""
     rows, origin, delay = 1025 + steps_beyond(1025), 10, 1000
     times = 7.0 * (np.arange(rows) - origin)
-    fed = for_the_steps(rows, origin, 0)(ricker(times, 10)[:, None])
+    fed = for_the_steps(rows, origin, 0, dtype)(ricker(times, 10)[:, None])
     true = 2 * np.sin(np.pi * np.fft.rfftfreq(8 * rows))[:, None]
     heard = np.fft.irfft(np.fft.rfft(fed, 8 * rows, 0) * np.exp(-1j * true * delay), axis=0)[:rows]
     expected = ricker(times - 7.0 * delay, 10)[:1025]
-    assert abs(from_the_steps(rows, origin, origin, rows)(heard)[:1025, 0] - expected).max() < 1e-4
+    corrected = from_the_steps(rows, origin, origin, rows, dtype)(heard.astype(dtype))
+    assert abs(corrected[:1025, 0] - expected).max() < 1e-4
     assert abs(heard[:1025, 0] - expected).max() > 0.5
 
 

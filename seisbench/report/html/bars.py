@@ -13,7 +13,7 @@ from seisbench.analysis.decision import Decision
 from seisbench.analysis.doubts import doubt_lines, doubts
 from seisbench.analysis.summaries import at_median_speed, median_rate, median_speed, rate_range
 from seisbench.record import Record
-from seisbench.report.accuracy import Study, grid_words
+from seisbench.report.accuracy import Study, grid_words, shot_seconds
 from seisbench.report.html import style
 from seisbench.report.html.style import Chart
 from seisbench.report.tables import OF_A_GRADIENT
@@ -258,7 +258,7 @@ def accuracy_costs(studies: Sequence[Study]) -> list[Chart]:
 def _study(name: str, study: Study, more: str) -> Chart:
     names = [grid_words(run) for run in study.runs]
     drawing, axes = _row_axes(names, 0.34)
-    seconds = [run.total_s or 0 for run in study.runs]
+    seconds = [*map(shot_seconds, study.runs)]
     colours = [style.COLOURS[0] if run is study.cheapest else style.GREY for run in study.runs]
     bars = axes.barh(range(len(seconds)), seconds, 0.7, color=colours)
     axes.bar_label(bars, [f"{figure(each)} s" for each in seconds], padding=4, fontsize=9)
@@ -266,5 +266,5 @@ def _study(name: str, study: Study, more: str) -> Chart:
     axes.set_xlabel("seconds a shot (lower is better)")
     axes.margins(x=0.15)
     axes.grid(axis="x")
-    caption = f"Each order on its cheapest grid that keeps the traces within {study.allowed}."
+    caption = f"Each order in its cheapest set-up that keeps the traces within {study.allowed}."
     return Chart(name, drawing, caption + more, doubt_lines([[run] for run in study.runs], names))
