@@ -264,6 +264,7 @@ class Accuracy(Part):
     allowed: float
     study: str = Field(description="Shared by the orders that were searched together")
     shot_s: float | None = Field(None, description="A shot's share of the job, with its traces")
+    with_echoes: bool = Field(False, description="Whether the error includes the layer's echoes")
     flags: list[str] = Field([], description="Those of `run` or `survey` that give this set-up")
 
 

@@ -83,7 +83,7 @@ def test_the_choice_holds_against_the_exact_solution_and_a_coarser_grid_does_not
     [
         ("acoustic", (101, 11)),
         pytest.param("acoustic", (41, 5, 5), marks=pytest.mark.slow),
-        pytest.param("elastic", (41, 5, 5), marks=pytest.mark.slow),
+        pytest.param("elastic", (26, 5, 5), marks=pytest.mark.slow),
     ],
 )
 def test_the_printed_flags_give_traces_within_the_stated_error_of_exact_ones(problem, shape):
@@ -96,6 +96,7 @@ def test_the_printed_flags_give_traces_within_the_stated_error_of_exact_ones(pro
         np.save(name, np.full(shape, medium[name]))
         flags += ["--field", f"{name}={name}.npy"]
     search = f"-t {extent[0] / 2 + 200} -so 8 --error 2% -a off --repeats 1 --dtype float32"
+    search += " --weights fitted --time-correction" * (len(shape) == 3)  # Each rival compiles.
     said = cli("accuracy", *flags, *search.split(), "-o", "study.h5").stdout
     (line,) = (line for line in said.splitlines() if line.startswith("seisbench run"))
     cli(*shlex.split(line)[1:], "--save-traces", "-o", "run.h5")
@@ -182,6 +183,7 @@ def test_a_trial_gets_the_whole_model_s_step_without_reading_it_again(problem, s
     [
         ("--error 5", "such as 2%"),
         ("-t 50", "lengthen --tn"),
+        ("--model-spacing 10", "give --model-shape"),
         ("--receivers none", "that far away"),
     ],
 )
@@ -191,7 +193,8 @@ def test_what_cannot_be_judged_is_refused(flags, cause):
 
 @pytest.mark.slow
 def test_a_gradient_is_timed_with_its_snapshots_as_asked():
+    """So many bits rule out mixed precision, which must not cost the order its result."""
     flags = "-P acoustic -d 30 30 -t 150 -so 8 --error 0.2 -a off --repeats 1"
-    cli(f"accuracy {flags} -op jacobian_adjoint --compress 16 -o study.h5")
+    cli(f"accuracy {flags} -op jacobian_adjoint --compress 20 -o study.h5")
     (record,) = seisbench.load("study.h5")
-    assert (record.status, record.case["compress"]) == ("ok", 16) and record.gradient
+    assert (record.status, record.case["compress"]) == ("ok", 20) and record.gradient

@@ -11,7 +11,7 @@ SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "me
 """What a scaling study changes with the rank count, or what a run resolves from it."""
 EXCHANGE = ("mpi_mode", "mpi_library")
 """These make no difference on one rank. Each value has a curve, and all share one baseline."""
-GROWN = ("shape", "source", "receivers", "shots")
+GROWN = ("shape", "source", "receivers", "shots", "top_nbl")
 
 
 @dataclass(frozen=True)

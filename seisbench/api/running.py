@@ -53,7 +53,10 @@ class Result:
     A shot with fewer receivers than the most is filled up with zeros, whose positions are NaN.
     """
     fields: dict[str, NDArray[Any]]
-    """The final wavefields or the gradients, on the physical grid, under their names in `norms`."""
+    """The final wavefields or the gradients, on the physical grid, under their names in `norms`.
+
+    Under `model_spacing` that is the run's grid, and not the model's own.
+    """
 
 
 def run(case: Case, output: Location | None = None) -> Record:

@@ -109,7 +109,7 @@ class Case:
     top_nbl: int | None = _key(
         _ANSWER,
         values.integer(1),
-        "More points for the top of the physical scheme's sponge, along which shots run. "
+        "The points of the physical scheme's sponge above the model, along which shots run. "
         "Default: --nbl if that is given, or else as many as keep their echoes out.",
         metavar="N",
     )

@@ -47,9 +47,7 @@ def command(world: "World", /, error: str, **parameters: Any) -> int:
     allowed = _allowed(error)
     orders = [read_value("space_order", order) for order in parameters["space_order"]]
     case = world.from_root(lambda: run_or_survey({**parameters, "space_order": ()}))
-    fixed = world.from_root(
-        lambda: options.config_keys(parameters) | options.typed_flags(parameters)
-    )
+    fixed = world.from_root(lambda: _fixed(parameters))
     output = world.from_root(lambda: open_output(parameters["output"]))
     records = []
     with progress(world, parameters["details"]) as announce:
@@ -66,6 +64,14 @@ def command(world: "World", /, error: str, **parameters: Any) -> int:
     if any(record.status == "invalid" for record in records):
         return EXIT_WRONG_ANSWER
     return 0 if records else EXIT_CANNOT_RUN
+
+
+def _fixed(parameters: dict[str, Any]) -> set[str]:
+    """The keys that the user chose. A stored run has every key, chosen or not."""
+    from seisbench.studies.campaign.case_file import is_a_stored_run
+
+    chosen = {} if is_a_stored_run(parameters["config"] or "") else options.config_keys(parameters)
+    return {*chosen, *options.typed_flags(parameters)}
 
 
 def _allowed(error: str) -> float:

@@ -65,6 +65,7 @@ _OVERRULES: dict[str, Sequence[str]] = {
     "source_type": ["moment"],
     "moment": ["source_type"],
     "tn": ["steps"],
+    "model_spacing": ["shape"],
     "model": ["field"],
     "field": ["model"],
     **dict.fromkeys(("nbl", "boundary", "free_surface", "scheme"), ("top_nbl",)),
@@ -310,6 +311,8 @@ def config_keys(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
     base = read_case(parameters["config"], parameters["allow_plugins"])
     typed = typed_flags(parameters)
+    if "model_spacing" in typed and "shape" in base and "model_spacing" not in base:
+        base["model_shape"] = base["shape"]  # It described the model.
     overruled = {key for flag_, keys in _OVERRULES.items() if flag_ in typed for key in keys}
     spread = base.get("spread")
     if spread in ("streamer", "nodes") and typed.get("spread", spread) != spread:

@@ -1,7 +1,7 @@
 """A model on another grid than its own, by averaging that keeps its interfaces where they are."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from seisbench.earth.damping import Indices
 from seisbench.earth.model import Array, Box, Fields, Model
 
 POINTS_AT_ONCE = 2**19  # of the original, which may be far finer
-_SPEEDS = ("vp", "vs")
+_OWN_RULES = ("vp", "vs", "qp", "qs", "theta", "phi")
 
 
 def covering_shape(extent: Array, spacing: Sequence[float]) -> tuple[int, ...]:
@@ -23,7 +23,7 @@ def covering_shape(extent: Array, spacing: Sequence[float]) -> tuple[int, ...]:
 class ResampledModel(Model):
     """Each point of `original` stands for its cell, and each new point for the mean over its own.
 
-    So an interface stays where it is, wherever the new nodes fall. Stiffnesses are averaged
+    So an interface stays where it is, wherever the new nodes fall. Stiffnesses and Q are averaged
     harmonically, as a wave feels thin layers. Past the original's edges, their values go on.
     """
 
@@ -65,13 +65,14 @@ class ResampledModel(Model):
                     values = np.moveaxis(np.asarray(total), -1, axis)
             return values
 
-        means = {name: mean(values) for name, values in fields.items() if name not in _SPEEDS}
-        for name in (name for name in _SPEEDS if name in fields):
+        means = {name: mean(values) for name, values in fields.items() if name not in _OWN_RULES}
+        for name in (name for name in ("vp", "vs") if name in fields):
             stiffness = fields.get("rho", 1.0) * fields[name] ** 2
-            compliance = mean(1 / np.where(stiffness > 0, stiffness, 1))
             is_stiff = mean(1.0 * (stiffness == 0)) == 0  # a cell with any fluid takes no shear
-            means[name] = is_stiff / np.sqrt(means.get("rho", 1.0) * compliance)
-        return means
+            compliance = means.get("rho", 1.0) * mean(_inverse(stiffness))
+            means[name] = is_stiff * np.sqrt(_inverse(compliance))
+        means |= {n: _inverse(mean(_inverse(fields[n]))) for n in ("qp", "qs") if n in fields}
+        return means | _mean_axis(fields, len(box), mean)
 
     def _overlaps(self, axis: int, span: range) -> tuple[Indices, Array]:
         """The original points in each new cell, and their shares of it: (part, cell)."""
@@ -85,6 +86,28 @@ class ResampledModel(Model):
         points = first + np.arange((np.ceil(ends) - first).max(), dtype=np.int64)[:, None]
         inside = np.minimum(points + 1, ends) - np.maximum(points, starts)
         return points.clip(0, size - 1), inside.clip(0) / (ends - starts)
+
+
+def _inverse(values: Array) -> Array:
+    return np.asarray((values > 0) / np.where(values > 0, values, 1))
+
+
+def _mean_axis(fields: Fields, ndim: int, mean: Callable[[Array], Array]) -> Fields:
+    """An axis of symmetry is the same turned end for end, so its angles cannot be averaged."""
+    means: Fields = {name: mean(fields[name]) for name in ("theta", "phi") if name in fields}
+    if "theta" not in means:
+        return means
+    theta = fields["theta"]
+    if ndim == 2 or "phi" not in means:
+        return means | {"theta": np.arctan2(mean(np.sin(2 * theta)), mean(np.cos(2 * theta))) / 2}
+    n = np.sin(theta) * np.cos(fields["phi"]), np.sin(theta) * np.sin(fields["phi"]), np.cos(theta)
+    products = np.broadcast_arrays(*(mean(a * b) for a in n for b in n))
+    tensor = np.stack(products, -1).reshape(*products[0].shape, 3, 3)
+    # Each column of a high power lies along the main direction, and the longest most surely.
+    power = np.linalg.matrix_power(tensor, 8)
+    longest = power.diagonal(0, -2, -1).argmax(-1)[..., None, None]
+    x, y, z = np.moveaxis(np.take_along_axis(power, longest, -1)[..., 0], -1, 0)
+    return {"theta": np.arctan2(np.hypot(x, y), z), "phi": np.arctan2(y, x)}
 
 
 def _joined(slabs: list[Array], spans: list[range], axis: int) -> Array:

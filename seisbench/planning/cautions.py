@@ -104,10 +104,13 @@ def _dispersion(simulation: Simulation) -> Iterator[str]:
     needed = 2 * np.pi / WAVENUMBERS[stencils.speeds() >= 1 - _WORST_SPEED_ERROR][-1]
     order = f"order {stencils.order}" + (" with its fitted weights" if stencils.points else "")
     if (points := wavelength / max(simulation.setting.spacing)) < needed:
+        finer = f"-s {wavelength / needed:.2g} or less"
+        if simulation.files and not simulation.case.model_spacing:
+            finer += " with the model's own as --model-spacing"
         yield (
             f"the slowest wave has {points:.2g} points a wavelength at {1e3 * frequency:.3g} Hz, "
             f"and {order} needs {needed:.2g}, so the grid distorts it; for true traces give "
-            f"-s {wavelength / needed:.2g} or less, a higher -so or a lower frequency"
+            f"{finer}, a higher -so or a lower frequency"
         )
 
 

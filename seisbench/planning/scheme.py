@@ -118,7 +118,9 @@ def _softens_with_depth(model: Model) -> bool:
     return any((vs < _SOFTER * np.maximum.accumulate(vs)).any() for vs in logs)
 
 
-def with_layer(setting: Setting, shape: tuple[int, ...], case: Case, run_ms: float) -> Setting:
+def with_layer(
+    setting: Setting, shape: tuple[int, ...], case: Case, extremes: Extremes, run_ms: float
+) -> Setting:
     """The setting on a model of this shape, padded with the case's layer or with the default."""
     nbl, setting = case.nbl, dataclasses.replace(setting, top_nbl=case.top_nbl)
     has_a_top = setting.is_physical and setting.boundary == "sponge" and not setting.free_surface
@@ -137,7 +139,9 @@ def with_layer(setting: Setting, shape: tuple[int, ...], case: Case, run_ms: flo
     if nbl is None:
         nbl = min(math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS, too_far)
         if has_a_top and not case.top_nbl:
-            top = min(_points_over_a_shot(setting, shape, case.max_offset, run_ms), too_far)
+            # Waves that outrun the slowest rock have dived, and come up steeply.
+            furthest = extremes.ranges["vp"][0] * run_ms
+            top = min(_points_over_a_shot(setting, shape, furthest), too_far)
             setting = dataclasses.replace(setting, top_nbl=top if top > nbl else None)
     if (setting.top_nbl or nbl) < nbl:
         raise UnsupportedError(f"--top-nbl is under the {nbl} points of --nbl", "raise or drop it")
@@ -146,12 +150,9 @@ def with_layer(setting: Setting, shape: tuple[int, ...], case: Case, run_ms: flo
     return _padded(setting, shape, nbl)
 
 
-def _points_over_a_shot(
-    setting: Setting, shape: tuple[int, ...], max_offset: float | None, run_ms: float
-) -> int:
+def _points_over_a_shot(setting: Setting, shape: tuple[int, ...], furthest: float) -> int:
     """A wave that grazes a sponge is reflected by whatever damps within its Fresnel zone."""
-    across = float(np.linalg.norm(extent_of(shape, setting.spacing)[:-1]))
-    offset = min(across, max_offset or across, setting.layer_speed * run_ms)
+    offset = min(float(np.linalg.norm(extent_of(shape, setting.spacing)[:-1])), furthest)
     zone = math.sqrt(offset * setting.layer_speed / setting.f0)
     return math.ceil(_FRESNEL_ZONES * zone / setting.spacing[-1])
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -204,7 +206,8 @@ def define(
     find_extremes = _extremes_of_files if case.field and not (model or arrays) else _extremes
     if model:
         case = case.replace(model_spacing=None, model_shape=None)
-    own = model = model or _model(case, kind, arrays)
+    with _naming_the_models_shape(case):
+        own = model = model or _model(case, kind, arrays)
     case, of_environment = for_its_grid(case, len(model.shape))
     warnings += of_environment
     check_axes(case, len(model.shape))
@@ -239,7 +242,7 @@ def define(
     f0 = case.f0 or _default_f0(case, table, step)
     case, setting = case.replace(f0=f0), dataclasses.replace(setting, dt=step, f0=f0 / 1e3)
     time = time_axis(case, kind(setting), interval, table)
-    setting = with_layer(setting, model.shape, case, time.steps * step)
+    setting = with_layer(setting, model.shape, case, extremes, time.steps * step)
 
     files = (case.field or {}).items()
     case = case.replace(
@@ -303,7 +306,11 @@ def keys_at_their_default(simulation: Simulation) -> set[str]:
     table = read_wavelet(case.wavelet) if case.wavelet else None
     unlayered = case.replace(nbl=None, top_nbl=None)
     layer = with_layer(
-        simulation.setting, simulation.model.shape, unlayered, simulation.steps * step
+        simulation.setting,
+        simulation.model.shape,
+        unlayered,
+        simulation.extremes,
+        simulation.steps * step,
     )
     defaults: dict[str, Any] = {"f0": _default_f0(case, table, step)}
     if (case.nbl, case.top_nbl) == (layer.nbl, layer.top_nbl):
@@ -373,6 +380,21 @@ def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
     given["dtype"] = case.real
     f0 = (case.f0 or DEFAULT_F0) / 1e3
     return Setting(shape, spacing, nbl=0, f0=f0, dt=0.0, layer_speed=0.0, **given)
+
+
+@contextmanager
+def _naming_the_models_shape(case: Case) -> Iterator[None]:
+    """Readers ask for -d, which is the grid's."""
+    try:
+        yield
+    except InputError as error:
+        if (
+            not case.model_spacing
+            or "--model-s" in str(error)
+            or not re.search(r" -d\b", str(error))
+        ):
+            raise
+        raise InputError(re.sub(r" -d\b", " --model-shape", str(error))) from error
 
 
 def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:

@@ -130,7 +130,8 @@ def block_levels(sizes: tuple[int, ...]) -> list[tuple[int, ...]]:
 def _check_scales(case: Case) -> None:
     """Kernels hold the squares of the step and of the spacing, and their inverses."""
     largest = float(np.finfo(case.real).max) ** (1 / 3)
-    given = [("--dt", "ms", case.dt), *(("--spacing", "metres", h) for h in case.spacing or ())]
+    spacings = ((n, h) for n in ("spacing", "model_spacing") for h in getattr(case, n) or ())
+    given = [("--dt", "ms", case.dt), *((flag(name), "metres", h) for name, h in spacings)]
     for option, unit, value in given:
         if value and not 1 / largest < value < largest:
             raise InputError(

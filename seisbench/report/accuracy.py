@@ -49,6 +49,8 @@ class Study:
             yield f"The dearest, order {order}, takes {times(factor)} as long."
         if best.case["scheme"] == "devito":
             yield "In Devito's scheme, that error holds only on nodes and without echoes."
+        elif best.accuracy and not best.accuracy.with_echoes:
+            yield "That error leaves out the echoes of the layer or window that was asked for."
 
     @property
     def command(self) -> str:

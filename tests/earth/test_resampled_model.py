@@ -1,5 +1,7 @@
 """A model that is averaged onto another grid, with --model-spacing."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import run_json
@@ -26,6 +28,26 @@ def test_it_keeps_its_interface_and_its_fluid():
     assert fields["vp"][0] == pytest.approx([1.5, 1.5, vp, 3, 3, 3])
     assert fields["vs"][0] == pytest.approx([0, 0, 0, 2, 2, 2])
     assert fields["rho"][0, 2] == pytest.approx(rho)
+
+
+def test_a_cell_has_the_mean_of_its_losses_and_the_axis_that_its_points_share():
+    """The middle cell holds two points, whose angles are two ways to give one axis."""
+    pairs = {"vp": (2, 2), "qp": (10_000, 30), "theta": (0.5, np.pi - 0.5), "phi": (3, 3 - np.pi)}
+    arrays = {name: np.tile(np.repeat(pair, 3), (2, 2, 1)) for name, pair in pairs.items()}
+    model = ResampledModel(
+        ArrayModel((2, 2, 6), arrays), (10,) * 3, (0, 0, 5), (20,) * 3, (2, 2, 3)
+    )
+    cell = {
+        name: each.item() for name, each in model.read((range(1), range(1), range(1, 2))).items()
+    }
+    assert cell["qp"] == pytest.approx(2 / (1 / 10_000 + 1 / 30))
+    assert (cell["theta"], cell["phi"]) == pytest.approx((0.5, 3))
+
+
+def test_a_raw_file_is_asked_for_its_shape_under_the_right_name():
+    np.linspace(np.full(61, 1.5), 3, 41).T.astype("f4").tofile("vp.bin")
+    with pytest.raises(InputError, match="--model-shape 61 41"):
+        define_any(Case(problem="acoustic", field={"vp": "vp.bin"}, model_spacing=10))
 
 
 def test_its_values_do_not_depend_on_the_boxes_that_are_read(monkeypatch):
@@ -73,6 +95,9 @@ def test_a_stored_run_knows_its_receivers_and_replays_on_any_grid():
     assert run_json("--config out.h5")[0]["norms"] == first["norms"]
     (finer,) = run_json("--config out.h5 -s 20 --dry-run")
     assert (finer["case"]["shape"], finer["case"]["source"]) == ([31, 21], [300, 10])
+    Path("case.yaml").write_text("problem: acoustic\nshape: [61, 41]\n")
+    (preset,) = run_json("--config case.yaml --model-spacing 10 -s 20 --dry-run")
+    assert preset["case"]["shape"] == [31, 21]
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ class Experiment:
     extremes: Fields
     """The model's values at the points that `_find_extremes` chose."""
     judges_echoes: bool
-    """Whether the layer's echoes count as error. Those of one that was asked for do not."""
+    """Whether the layer's echoes count as error. Those of edges that were asked for do not."""
 
     @classmethod
     def of(cls, given: Simulation, shot: int = 0, judges_echoes: bool = False) -> Self:
@@ -193,8 +193,7 @@ class Experiment:
 
     def _defined(self, case: Case, model: ResampledModel) -> Simulation:
         given, source = self.given.case, (self.source - model.corner).round(9).tolist()
-        unused = dict.fromkeys({*SURVEY_KEYS} - {"max_offset"})  # That one sizes the sponge.
-        case = case.replace(**unused, wavelet=None, receivers=len(self.probes))
+        case = case.replace(**dict.fromkeys(SURVEY_KEYS), wavelet=None, receivers=len(self.probes))
         case = case.replace(shape=model.shape, spacing=model.spacing, source=source)
         # Planning would choose these anew, for a model of our own and for each step.
         case = case.replace(scheme=given.scheme, f0=given.f0)

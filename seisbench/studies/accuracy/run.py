@@ -5,6 +5,7 @@ import math
 import os
 import statistics
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,6 @@ from typing import Any
 from seisbench.case import Case
 from seisbench.errors import CannotRunError, InputError, UnsupportedError
 from seisbench.machine.world import World
-from seisbench.measure.precision import precision_fault
 from seisbench.measure.prepare import prepare
 from seisbench.measure.run import Measurement, measure
 from seisbench.physics.registry import find_equation
@@ -36,6 +36,7 @@ DEFAULT_ORDERS = (2, 4, 8, 12, 16)
 
 _HOPELESS = 1000
 """An order is given up where it would take this many times the work of the best so far."""
+_OF_THE_EDGES = ("nbl", "top_nbl", "boundary", "aperture")
 _WORTH_16_BITS = 0.95  # of float32's time; a smaller gain may be noise
 
 
@@ -88,14 +89,21 @@ class AccuracyStudy:
             announce(f"timing order {order}")
             try:
                 timed = self._timed(wide, folder)
-                for rival in (self._timed(each, folder) for each in narrow):
-                    is_quicker = _shot_s(rival.record) < _WORTH_16_BITS * _shot_s(timed.record)
-                    if is_quicker and not precision_fault(rival.record.precision):
-                        timed = rival
+                for choice in narrow:
+                    timed = self._quicker_in_16_bits(choice, timed.record, folder) or timed
                 yield timed
             except (CannotRunError, InputError) as error:
                 spacing = self._experiments[0].ladder[wide.rung]
                 self.out_of_reach[order] = f"at {spacing:g} m, {error}"
+
+    def _quicker_in_16_bits(self, choice: Choice, than: Record, folder: Path) -> Measurement | None:
+        """Nobody asked for it, so a refusal or too much rounding only rules it out."""
+        with suppress(CannotRunError, InputError):
+            rival = self._timed(choice, folder)
+            is_quicker = _shot_s(rival.record) < _WORTH_16_BITS * _shot_s(than)
+            if is_quicker and rival.record.status == than.status == "ok":
+                return rival
+        return None
 
     def _methods(self, order: int) -> list[Case]:
         """The likeliest to win come first."""
@@ -113,7 +121,10 @@ class AccuracyStudy:
         if case.task:
             whole = world.from_root(lambda: define_any(with_environment(case, os.environ)))
             count = min(whole.shots, case.repeats * count_groups(case, world.size))
-            record = run_sample(case.replace(repeats=1), whole, count, world, silent, folder)
+            # The tag keeps a sample from being taken for its survey.
+            tags = {**(case.tag or {}), "sample": f"{count}-of-{whole.shots}"}
+            sample = whole.changed(tag=tags) if count < whole.shots else whole
+            record = run_sample(case.replace(repeats=1), sample, count, world, silent, folder)
             measured = Measurement(record)
         elif has_own_kernels(case) or not experiment.wavelet:
             measured = measure(prepare(case, world), world)
@@ -125,6 +136,7 @@ class AccuracyStudy:
             allowed=self._allowed,
             study=self._id,
             shot_s=_shot_s(measured.record),
+            with_echoes=experiment.judges_echoes,
             flags=case.to_arguments(),
         )
         return replace(measured, record=measured.record.model_copy(update={"accuracy": found}))
@@ -161,17 +173,17 @@ def _experiments(case: Case) -> list[Experiment]:
     case = case.replace(topology=None, block_shape=None, schedule=None)
     given = define_any(case)
     shots = dict.fromkeys([given.geometry.central_shot(), 0, given.shots - 1])
-    has_own_layer = (
-        case.scheme == "physical" and case.nbl is None and not (case.boundary or case.top_nbl)
-    )
-    return [Experiment.of(given, shot, has_own_layer) for shot in shots]
+    has_edges = any(getattr(case, key) is not None for key in _OF_THE_EDGES)
+    return [
+        Experiment.of(given, shot, case.scheme == "physical" and not has_edges) for shot in shots
+    ]
 
 
 def _in_its_scheme(case: Case) -> Case:
     """Between nodes, Devito's linear interpolation would set the error at every order."""
     case = with_scheme(case.replace(fit_wavelength=None), gives_data=True)
     if case.model_spacing:
-        case = case.replace(shape=None, spacing=None)
+        case = case.replace(spacing=None, shape=None if case.model_shape else case.shape)
     is_plain = case.source_type in (None, "pressure") and not (case.moment or case.source_array)
     if case.scheme == "devito" and not (is_plain and case.record in (None, ("p",))):
         raise UnsupportedError(

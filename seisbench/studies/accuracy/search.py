@@ -4,7 +4,6 @@ import itertools
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -33,7 +32,8 @@ _LONGER_STEP = 1.04
 _FIRST_STEP = 0.92  # of the one whose own error is all that is allowed
 _WIDTHS = (0.5, 0.75, 1, 1.5, 2, 2.5, 3.5)  # of the default layer
 _SHARE_FOR_ECHOES = 1 / 3  # Errors add as squares, so the others then lose a twentieth.
-_SHORTER = (1, 0.96, 0.92, 0.85)  # steps that may make room for echoes
+_STEPS_BESIDE_ECHOES = (1, 0.96, 0.92, 0.85)
+_OUT_OF_PHASE, _STALLED = 0.5, 0.8
 
 
 class Choice(NamedTuple):
@@ -55,6 +55,7 @@ class Search:
         self._experiment, self._ladder = truths[0].experiment, truths[0].experiment.ladder
         self._stable_step = cache(self._find_stable_step)
         self._trials: dict[str, Fields] = {}
+        self._refusal = ""
         self._off_the_forecast = 0
         """By how many rungs the last search ended from where plane waves said that it would."""
 
@@ -74,10 +75,25 @@ class Search:
         """With the thinnest layer that echoes little, and as much finer as those echoes need."""
         if not self._experiment.judges_echoes:
             return choice
-        case, rung, echoes = choice.case, choice.rung, {}
+        step = choice.case.dt or 0
+        shares = (1,) if choice.case.time_correction else _STEPS_BESIDE_ECHOES
+        rungs = range(choice.rung, min(choice.rung + RUNGS_AN_OCTAVE // 4, len(self._ladder)))
+        near = [
+            (self._in_layer(self._at(choice.case, rung, share * step), rung, width), rung)
+            for rung, share, width in itertools.product(rungs, shares, self._quiet_widths(choice))
+        ]
+        for case, rung in sorted(near, key=lambda each: self._work(*each)):
+            if found := self._as_it_runs(case, rung):
+                return found
+        raise CannotRunError("no grid near its best leaves room for the layer's echoes")
+
+    def _quiet_widths(self, choice: Choice) -> Sequence[float]:
+        """The least whose echoes are faint, or else the quietest; and the next wider."""
+        has_a_plate, echoes = self._experiment.given.setting.has_a_plate, {}
         # A thin CPML may feed the waves that a plate guides.
-        for width in _WIDTHS[_WIDTHS.index(1) * self._experiment.given.setting.has_a_plate :]:
-            echoes[width] = self._echoes(self._in_layer(case, rung, width), case, rung)
+        for width in (each for each in _WIDTHS if each >= 1 or not has_a_plate):
+            in_its_layer = self._in_layer(choice.case, choice.rung, width)
+            echoes[width] = self._echoes(in_its_layer, choice.case, choice.rung)
             if echoes[width] <= _SHARE_FOR_ECHOES * self._allowed:
                 break
         if echoes[width := min(echoes, key=echoes.__getitem__)] > self._allowed:
@@ -85,17 +101,7 @@ class Search:
                 f"even a wide layer echoes by {percent(echoes[width])}",
                 "keep sources and receivers further from the model's sides, or give --nbl",
             )
-        shares = _SHORTER[: 1 if case.time_correction else None]
-        rungs = range(rung, min(rung + RUNGS_AN_OCTAVE // 4, len(self._ladder)))
-        widths = _WIDTHS[_WIDTHS.index(width) :][:2]
-        near = [
-            (self._in_layer(self._at(case, n, share * (case.dt or 0)), n, width), n)
-            for n, share, width in itertools.product(rungs, shares, widths)
-        ]
-        for case, rung in sorted(near, key=lambda each: self._work(*each)):
-            if found := self._as_it_runs(case, rung):
-                return found
-        raise CannotRunError("no grid near its best leaves room for the layer's echoes")
+        return _WIDTHS[_WIDTHS.index(width) :][:2]
 
     def in_16_bits(self, choice: Choice) -> Choice | None:
         """On the same grid or the next finer, unless rounding takes those past the error."""
@@ -111,12 +117,20 @@ class Search:
         return Choice(self._work(case, rung), case, rung, error) if error <= self._allowed else None
 
     def _cheapest(self, case: Case, most_work: float, start: int | None = None) -> Choice:
+        errors: dict[int, float] = {}
+
         def passes(rung: int, longest: float) -> bool:
             finest = min(rung, len(self._ladder) - 1)
             if rung > finest or self._work(self._at(case, rung, longest), rung) > most_work:
                 near = self._ladder[finest]
                 raise CannotRunError(f"given up near {near:g} m, as it would be far too dear")
-            return self._passes(self._at(case, rung, longest), rung)
+            error = errors[rung] = self._error(self._at(case, rung, longest), rung)
+            coarser = [errors[n] for n in errors if n <= rung - RUNGS_AN_OCTAVE]
+            is_stalled = coarser and error >= _STALLED * max(coarser)
+            if is_stalled and error > self._allowed and not _OUT_OF_PHASE < error < math.inf:
+                stalled = f"finer grids leave its error at {percent(error)}"
+                raise CannotRunError(stalled if math.isfinite(error) else self._refusal or stalled)
+            return error <= self._allowed
 
         def choice(rung: int, longest: float) -> Choice:
             at = self._at(case, rung, longest)
@@ -205,14 +219,16 @@ class Search:
         return worst
 
     def _traces(self, shot: int, case: Case, rung: int, with_echoes: bool = False) -> Fields:
-        """Empty if the grid has too few points for these ranks."""
+        """Empty if the grid is refused, as one may be that has too few points for these ranks."""
         if (key := repr((shot, case, rung, with_echoes))) not in self._trials:
             truth, spacing, traces = self._truths[shot], self._ladder[rung], Fields()
             experiment, probes = truth.experiment, truth.experiment.probes_at(spacing)
             grid = experiment.whole if with_echoes else experiment.echoless
-            with suppress(UnsupportedError):
+            try:
                 on_it = partial(grid, spacing=spacing)
                 traces = traces_at(experiment, case, on_it, probes, self._world)
+            except UnsupportedError as refusal:
+                self._refusal = str(refusal)
             self._trials[key] = traces
             error = percent(truth.error_of(traces, rung) if traces else math.inf)
             self._announce(f"{_words(case, spacing, with_echoes)}: {error}")

@@ -88,6 +88,12 @@ def paths_in(name: str, value: Any) -> list[str]:
     return [value] if name in PATH_KEYS or (name == "problem" and value.endswith(".py")) else []
 
 
+def is_a_stored_run(path: str | Path) -> bool:
+    return any(
+        each.lower().endswith(SUFFIXES) for each in (str(path), str(path).rpartition(":")[0])
+    )
+
+
 def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
     """The case keys in a YAML file, in FILE.h5 (its last record) or in FILE.h5:ID."""
     file, _, run_id = str(path).rpartition(":")
