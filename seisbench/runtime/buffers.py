@@ -12,6 +12,7 @@ from seisbench.planning.layout import CACHE_LINE, PAGE, Layout
 from seisbench.record import Way
 
 STAGING_MARGIN = 2 * PAGE
+_SQUARES_AT_ONCE = 2**18
 
 Pairs = Sequence[tuple[NDArray[Any], NDArray[Any]]]
 """Places on the host, each with its grid. A place is a spilled grid, or a staged one itself."""
@@ -153,7 +154,9 @@ class Buffer:
 
 
 def sum_of_squares(values: NDArray[Any]) -> float:
-    """In float64, a plane at a time."""
+    """In float64, a few rows at a time, as one plane may be a whole 2-D grid or gather."""
+    planes = np.atleast_3d(values.T).T
+    rows = max(_SQUARES_AT_ONCE // max(planes.shape[2], 1), 1)
+    parts = (plane[n : n + rows] for plane in planes for n in range(0, len(plane), rows))
     with np.errstate(over="ignore", invalid="ignore"):
-        planes = np.atleast_3d(values.T).T
-        return sum(float(np.square(plane, dtype=np.float64).sum()) for plane in planes)
+        return sum(float(np.square(part, dtype=np.float64).sum()) for part in parts)

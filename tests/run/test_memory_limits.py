@@ -27,8 +27,8 @@ def test_a_case_over_the_limit_is_refused_before_it_starts(limit, ranks, variant
 def test_the_limit_holds_for_each_rank_and_not_for_their_sum():
     flags = "-d 8000 8000 --steps 2 --receivers 1 --json"
     run_json(f"{FLAGS} -d 40 30 --steps 2")  # Devito's own memory would count, were it not cached
-    limited("-d 800000", flags, status=3)
-    assert json.loads(limited("-d 800000", flags, ranks=2).stdout)[0]["status"] == "ok"
+    limited("-d 700000", flags, status=3)
+    assert json.loads(limited("-d 700000", flags, ranks=2).stdout)[0]["status"] == "ok"
 
 
 @pytest.mark.parametrize("limit", ["-v 60000", "-v 190000", "-v 260000", "-v 280000"])
