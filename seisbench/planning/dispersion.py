@@ -76,6 +76,18 @@ class Band(NamedTuple):
         return math.sqrt(24 * error / (cubes * ms))
 
 
+def band_of(
+    case: Case, equation: WaveEquation, extremes: Extremes, table: Wavelet | None
+) -> Band | None:
+    """None if nothing depends on it. The step is not yet known, so Taylor's stands in."""
+    if case.weights != "fitted" and not case.time_correction:
+        return None
+    taylors = type(equation)(dataclasses.replace(equation.setting, fit_wavelength=None))
+    step, _ = taylors.step_and_interval(extremes.peak)
+    is_by_step = table and table.times is None and not case.sample_interval
+    return Band.of(case, table, (is_by_step and case.dt) or step)
+
+
 def check_cures(case: Case, kind: type[WaveEquation]) -> None:
     if case.fit_wavelength and case.weights != "fitted":
         raise InputError("--fit-wavelength holds fitted weights", "give --weights fitted too")

@@ -2,9 +2,7 @@
 
 import dataclasses
 import math
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -12,29 +10,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.case import DEFAULT_F0, DEFAULT_SHAPE, KEYS, Case
-from seisbench.earth.acquisition import (
-    extent_of,
-    receiver_positions,
-    receiver_stations,
-    source_position,
-)
-from seisbench.earth.file_axes import DEFAULT_SPACING
-from seisbench.earth.file_model import FileModel, open_model
+from seisbench.case import DEFAULT_F0, KEYS, Case
+from seisbench.earth.acquisition import receiver_positions, receiver_stations, source_position
+from seisbench.earth.file_model import FileModel
 from seisbench.earth.geometry import FixedSpread, Geometry
-from seisbench.earth.marine import MarineModel
 from seisbench.earth.model import Array, Model
-from seisbench.earth.presets import LayeredModel, RandomModel
-from seisbench.earth.resampled_model import ResampledModel, covering_shape, original_of
+from seisbench.earth.resampled_model import ResampledModel, original_of
 from seisbench.earth.source_array import SourceArray, read_source_array
 from seisbench.earth.wavelet import Wavelet, read_wavelet
-from seisbench.errors import InputError
 from seisbench.io.input_file import absolute
 from seisbench.physics.equation import Setting, WaveEquation
-from seisbench.physics.registry import BUILT_IN, find_equation, own_rules
+from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.decomposition import Shape
 from seisbench.planning.dispersion import (
-    Band,
+    band_of,
     best_fit,
     check_cures,
     corrected_step,
@@ -42,6 +31,7 @@ from seisbench.planning.dispersion import (
 )
 from seisbench.planning.environment import for_its_grid
 from seisbench.planning.firing import Firing, check_firing, check_reciprocity, firings_of
+from seisbench.planning.model_grid import on_its_grid, own_model
 from seisbench.planning.offers import Offer, device_for, offers_for
 from seisbench.planning.scheme import (
     Extremes,
@@ -54,7 +44,6 @@ from seisbench.planning.scheme import (
 from seisbench.planning.support import check_axes, check_supported, images_by_parts
 from seisbench.planning.time_axis import TimeAxis, time_axis
 from seisbench.planning.variants import variant_of
-from seisbench.text import value_text
 
 _MOST_JOINED_WEIGHTS = 2**25
 
@@ -206,19 +195,13 @@ def define(
     find_extremes = _extremes_of_files if case.field and not (model or arrays) else _extremes
     if model:
         case = case.replace(model_spacing=None, model_shape=None)
-    with _naming_the_models_shape(case):
-        own = model = model or _model(case, kind, arrays)
-    case, of_environment = for_its_grid(case, len(model.shape))
+    own = model or own_model(case, kind, arrays)
+    case, of_environment = for_its_grid(case, len(own.shape))
     warnings += of_environment
-    check_axes(case, len(model.shape))
-    own_spacing = spacing = _per_axis(case.model_spacing or case.spacing, len(model.shape))
-    if case.model_spacing:
-        case = case.replace(model_shape=own.shape, model_spacing=own_spacing)
-        model = _resampled(own, own_spacing, case)
-        spacing = tuple(model.spacing)
-    elif isinstance(model, FileModel) and not case.spacing:
-        own_spacing = spacing = model.spacing()
-    setting = _setting(case, model.shape, spacing)
+    check_axes(case, len(own.shape))
+    case, model = on_its_grid(case, own)
+    setting = _setting(case)
+    own_grid = own.shape, case.model_spacing or setting.spacing
     check_firing(case, kind(setting))
     array = SourceArray.point(setting.ndim)
     if case.source_array:
@@ -228,9 +211,9 @@ def define(
     check_reciprocity(case, setting)
 
     table = read_wavelet(case.wavelet) if case.wavelet else wavelet
-    band = _band(case, kind(setting), extremes, table)
+    band = band_of(case, kind(setting), extremes, table)
     if band and case.weights == "fitted" and not case.fit_wavelength:
-        length = best_fit(band, extremes, max(spacing), case.space_order)
+        length = best_fit(band, extremes, max(setting.spacing), case.space_order)
         case = case.replace(fit_wavelength=length)
         setting = dataclasses.replace(setting, fit_wavelength=length)
     stable_step, interval = steps_of(case, kind(setting), extremes.peak)
@@ -247,11 +230,9 @@ def define(
     files = (case.field or {}).items()
     case = case.replace(
         problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
-        shape=model.shape,
-        spacing=spacing,
         nbl=setting.nbl,
         top_nbl=setting.top_nbl,
-        source=source_position(case.source, own.shape, own_spacing).tolist(),
+        source=source_position(case.source, *own_grid).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
         wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
@@ -266,7 +247,7 @@ def define(
         kind(setting), model, extremes.peak, stable_step, time.steps
     )
     warnings += of_stability + kind(setting).cautions(extremes.peak, time.steps)
-    stations = receiver_stations(case.receivers, own.shape, own_spacing)
+    stations = receiver_stations(case.receivers, *own_grid)
     geometry = FixedSpread(np.array([case.source]), stations)
     return Simulation(
         case=case,
@@ -302,27 +283,18 @@ def shortened(simulation: Simulation, steps: int) -> Simulation:
 
 def keys_at_their_default(simulation: Simulation) -> set[str]:
     """Those that depend on other keys, and would be chosen as they are if they were left open."""
-    case, step = simulation.case, simulation.dt
+    case, step, extremes = simulation.case, simulation.dt, simulation.extremes
     table = read_wavelet(case.wavelet) if case.wavelet else None
-    unlayered = case.replace(nbl=None, top_nbl=None)
-    layer = with_layer(
-        simulation.setting,
-        simulation.model.shape,
-        unlayered,
-        simulation.extremes,
-        simulation.steps * step,
-    )
     defaults: dict[str, Any] = {"f0": _default_f0(case, table, step)}
+    unlayered, run_ms = case.replace(nbl=None, top_nbl=None), simulation.steps * step
+    layer = with_layer(simulation.setting, simulation.model.shape, unlayered, extremes, run_ms)
     if (case.nbl, case.top_nbl) == (layer.nbl, layer.top_nbl):
         defaults |= {"nbl": layer.nbl, "top_nbl": layer.top_nbl}
     if case.model_spacing:
         defaults["shape"] = case.shape
     asked = case.replace(f0=None) if case.f0 == defaults["f0"] else case
-    if case.fit_wavelength and (
-        band := _band(asked, simulation.equation, simulation.extremes, table)
-    ):
-        coarsest = max(simulation.setting.spacing)
-        defaults["fit_wavelength"] = best_fit(band, simulation.extremes, coarsest, case.space_order)
+    if case.fit_wavelength and (band := band_of(asked, simulation.equation, extremes, table)):
+        defaults["fit_wavelength"] = best_fit(band, extremes, max(layer.spacing), case.space_order)
     found = {name for name, default in defaults.items() if getattr(case, name) == default}
     # The boundary's default depends on the layer's width, which may itself be left open.
     left_open = (case.replace(boundary=None, nbl=nbl) for nbl in (None, case.nbl))
@@ -330,18 +302,6 @@ def keys_at_their_default(simulation: Simulation) -> set[str]:
     if all(with_boundary(each, kind).boundary == case.boundary for each in left_open):
         found.add("boundary")
     return found
-
-
-def _band(
-    case: Case, equation: WaveEquation, extremes: Extremes, table: Wavelet | None
-) -> Band | None:
-    """None if nothing depends on it. The step is not yet known, so Taylor's stands in."""
-    if case.weights != "fitted" and not case.time_correction:
-        return None
-    taylors = type(equation)(dataclasses.replace(equation.setting, fit_wavelength=None))
-    step, _ = taylors.step_and_interval(extremes.peak)
-    is_by_step = table and table.times is None and not case.sample_interval
-    return Band.of(case, table, (is_by_step and case.dt) or step)
 
 
 def _default_f0(case: Case, table: Wavelet | None, step: float) -> float:
@@ -358,69 +318,13 @@ def _extremes(kind: type[WaveEquation], setting: Setting, model: Model) -> Extre
 _extremes_of_files = lru_cache(maxsize=32)(_extremes)
 
 
-def _per_axis(spacing: tuple[float, ...] | None, ndim: int) -> tuple[float, ...]:
-    return ((spacing or (DEFAULT_SPACING,)) * 3)[:ndim]
-
-
-def _resampled(own: Model, own_spacing: tuple[float, ...], case: Case) -> ResampledModel:
-    spacing = _per_axis(case.spacing or own_spacing, len(own.shape))
-    shape = covering_shape(extent_of(own.shape, own_spacing), spacing)
-    if case.shape not in (None, shape):
-        raise InputError(
-            f"under --model-spacing, the model and --spacing make {value_text(shape)} points",
-            "drop -d, and give the model's own points as --model-shape",
-        )
-    return ResampledModel(own, own_spacing, (0.0,) * len(shape), spacing, shape)
-
-
-def _setting(case: Case, shape: Shape, spacing: tuple[float, ...]) -> Setting:
+def _setting(case: Case) -> Setting:
     """The setting with zeros for its layer and its time step, until those are chosen."""
-    same = Setting.__annotations__.keys() & KEYS.keys() - {"shape", "spacing", "nbl", "f0", "dt"}
+    same = Setting.__annotations__.keys() & KEYS.keys() - {"nbl", "f0", "dt"}
     given = {name: getattr(case, name) for name in same}
     given["dtype"] = case.real
     f0 = (case.f0 or DEFAULT_F0) / 1e3
-    return Setting(shape, spacing, nbl=0, f0=f0, dt=0.0, layer_speed=0.0, **given)
-
-
-@contextmanager
-def _naming_the_models_shape(case: Case) -> Iterator[None]:
-    """Readers ask for -d, which is the grid's."""
-    try:
-        yield
-    except InputError as error:
-        if (
-            not case.model_spacing
-            or "--model-s" in str(error)
-            or not re.search(r" -d\b", str(error))
-        ):
-            raise
-        raise InputError(re.sub(r" -d\b", " --model-shape", str(error))) from error
-
-
-def _model(case: Case, kind: type[WaveEquation], arrays: Mapping[str, ArrayLike]) -> Model:
-    """On its own grid."""
-    own, shape = own_rules(case.problem), case.shape
-    if case.model_spacing:
-        shape = case.model_shape
-    elif case.model_shape:
-        raise InputError("--model-shape is for a model on another grid", "give --model-spacing too")
-    if case.model_spacing and case.shape and not shape:
-        raise InputError(
-            "with --model-spacing, -d does not describe the model", "give --model-shape"
-        )
-    if arrays:
-        return FileModel(case.field or {}, kind.needs, shape, own, arrays)
-    if case.field:
-        return open_model(case.field, kind.needs, shape, own)
-    shape = shape or DEFAULT_SHAPE
-    preset = case.model or kind.default_model
-    if preset == "marine":
-        spacing = _per_axis(case.model_spacing or case.spacing, len(shape))
-        return MarineModel(shape, spacing, kind.needs, own)
-    if preset == "random":
-        return RandomModel(shape, kind.needs, own)
-    layers = kind.layers if preset == "layered" else [kind.constant]
-    return LayeredModel(shape, kind.needs, layers, own)
+    return Setting(nbl=0, f0=f0, dt=0.0, layer_speed=0.0, **given)
 
 
 def _names_file(receivers: int | str | None) -> bool:

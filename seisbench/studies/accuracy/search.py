@@ -10,22 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from seisbench.case import Case
-from seisbench.earth.model import Fields
 from seisbench.earth.time_dispersion import steps_beyond
-from seisbench.errors import CannotRunError, UnsupportedError
+from seisbench.errors import CannotRunError
 from seisbench.machine.world import World
 from seisbench.physics.stencils import Stencils
 from seisbench.planning.dispersion import typical_speeds
 from seisbench.report.progress import Announce
 from seisbench.studies.accuracy.converged import Truth
 from seisbench.studies.accuracy.experiment import RUNGS_AN_OCTAVE, rounded_down
-from seisbench.studies.accuracy.traces import (
-    percent,
-    plain_forward,
-    stable_step,
-    traces_at,
-    worst_error,
-)
+from seisbench.studies.accuracy.traces import percent, plain_forward, stable_step
+from seisbench.studies.accuracy.trials import Trials
 
 _SHORTER_STEPS = (1, 0.85, 0.72, 0.61, 0.52)
 _LONGER_STEP = 1.04
@@ -51,11 +45,10 @@ class Search:
     def __init__(
         self, truths: Sequence[Truth], allowed: float, world: World, announce: Announce
     ) -> None:
-        self._truths, self._allowed, self._world, self._announce = truths, allowed, world, announce
+        self._truths, self._allowed, self._world = truths, allowed, world
         self._experiment, self._ladder = truths[0].experiment, truths[0].experiment.ladder
         self._stable_step = cache(self._find_stable_step)
-        self._trials: dict[str, Fields] = {}
-        self._refusal = ""
+        self._trials = Trials(truths, world, announce)
         self._off_the_forecast = 0
         """By how many rungs the last search ended from where plane waves said that it would."""
 
@@ -67,7 +60,7 @@ class Search:
         best = self._cheapest(methods[0], most_work)
         for case in methods[1:]:
             rung = self._finest_cheaper(case, math.inf, best)
-            if rung is not None and self._passes(self._at(case, rung), rung):
+            if rung is not None and self._error(self._at(case, rung), rung) <= self._allowed:
                 best = min(self._cheapest(case, math.inf, rung), best, key=lambda c: c.work)
         return best
 
@@ -93,7 +86,7 @@ class Search:
         # A thin CPML may feed the waves that a plate guides.
         for width in (each for each in _WIDTHS if each >= 1 or not has_a_plate):
             in_its_layer = self._in_layer(choice.case, choice.rung, width)
-            echoes[width] = self._echoes(in_its_layer, choice.case, choice.rung)
+            echoes[width] = self._trials.echoes(in_its_layer, choice.case, choice.rung)
             if echoes[width] <= _SHARE_FOR_ECHOES * self._allowed:
                 break
         if echoes[width := min(echoes, key=echoes.__getitem__)] > self._allowed:
@@ -105,10 +98,8 @@ class Search:
 
     def in_16_bits(self, choice: Choice) -> Choice | None:
         """On the same grid or the next finer, unless rounding takes those past the error."""
-        mixed, finer = (
-            choice.case.replace(dtype="mixed"),
-            min(choice.rung + 1, len(self._ladder) - 1),
-        )
+        mixed = choice.case.replace(dtype="mixed")
+        finer = min(choice.rung + 1, len(self._ladder) - 1)
         on_a_finer = self._at(mixed, finer, mixed.dt or 0)
         return self._as_it_runs(mixed, choice.rung) or self._as_it_runs(on_a_finer, finer)
 
@@ -125,11 +116,9 @@ class Search:
                 near = self._ladder[finest]
                 raise CannotRunError(f"given up near {near:g} m, as it would be far too dear")
             error = errors[rung] = self._error(self._at(case, rung, longest), rung)
-            coarser = [errors[n] for n in errors if n <= rung - RUNGS_AN_OCTAVE]
-            is_stalled = coarser and error >= _STALLED * max(coarser)
-            if is_stalled and error > self._allowed and not _OUT_OF_PHASE < error < math.inf:
-                stalled = f"finer grids leave its error at {percent(error)}"
-                raise CannotRunError(stalled if math.isfinite(error) else self._refusal or stalled)
+            if error > self._allowed and _has_stalled(errors, rung):
+                why = f"finer grids leave its error at {percent(error)}"
+                raise CannotRunError((math.isinf(error) and self._trials.refusal) or why)
             return error <= self._allowed
 
         def choice(rung: int, longest: float) -> Choice:
@@ -178,10 +167,8 @@ class Search:
         for rung, spacing in enumerate(self._ladder):
             points = experiment.wavelength / spacing if case.weights == "fitted" else None
             stencils = Stencils(case.space_order, points)
-            if (
-                experiment.band.error(stencils, spacing, speeds, experiment.duration)
-                < self._allowed
-            ):
+            error = experiment.band.error(stencils, spacing, speeds, experiment.duration)
+            if error < self._allowed:
                 return rung
         return len(self._ladder) - 1
 
@@ -195,44 +182,8 @@ class Search:
         case = self._experiment.given.case.replace(**keys, fit_wavelength=None)
         return stable_step(self._experiment, case, self._ladder[rung], self._world)
 
-    def _passes(self, case: Case, rung: int) -> bool:
-        return self._error(case, rung) <= self._allowed
-
     def _error(self, case: Case, rung: int, with_echoes: bool = False) -> float:
-        error = 0.0
-        for shot, truth in enumerate(self._truths):
-            traces = self._traces(shot, case, rung, with_echoes)
-            error = max(error, truth.error_of(traces, rung) if traces else math.inf)
-            if error > self._allowed:
-                break
-        return error
-
-    def _echoes(self, in_its_layer: Case, case: Case, rung: int) -> float:
-        worst = 0.0
-        for shot, (experiment, _, _) in enumerate(self._truths):
-            heard, clean = (
-                self._traces(shot, in_its_layer, rung, True),
-                self._traces(shot, case, rung),
-            )
-            offsets = experiment.probes - experiment.source
-            worst = max(worst, worst_error(heard, clean, offsets) if heard else math.inf)
-        return worst
-
-    def _traces(self, shot: int, case: Case, rung: int, with_echoes: bool = False) -> Fields:
-        """Empty if the grid is refused, as one may be that has too few points for these ranks."""
-        if (key := repr((shot, case, rung, with_echoes))) not in self._trials:
-            truth, spacing, traces = self._truths[shot], self._ladder[rung], Fields()
-            experiment, probes = truth.experiment, truth.experiment.probes_at(spacing)
-            grid = experiment.whole if with_echoes else experiment.echoless
-            try:
-                on_it = partial(grid, spacing=spacing)
-                traces = traces_at(experiment, case, on_it, probes, self._world)
-            except UnsupportedError as refusal:
-                self._refusal = str(refusal)
-            self._trials[key] = traces
-            error = percent(truth.error_of(traces, rung) if traces else math.inf)
-            self._announce(f"{_words(case, spacing, with_echoes)}: {error}")
-        return self._trials[key]
+        return self._trials.error(case, rung, self._allowed, with_echoes)
 
     def _in_layer(self, case: Case, rung: int, width: float) -> Case:
         """With so many times the default's points."""
@@ -255,11 +206,11 @@ class Search:
         return float(shape.prod()) * (steps + case.time_correction * steps_beyond(round(steps)))
 
 
-def _words(case: Case, spacing: float, with_echoes: bool) -> str:
-    words = [f"order {case.space_order}", "fitted" * (case.weights == "fitted")]
-    words += ["corrected" * case.time_correction, "mixed" * (case.dtype == "mixed")]
-    layer = f", in a layer of {case.nbl or 'the usual'} points" * with_echoes
-    return f"{', '.join(filter(None, words))} at {spacing:g} m and {case.dt:g} ms{layer}"
+def _has_stalled(errors: dict[int, float], rung: int) -> bool:
+    """Whether half the spacing has hardly helped. Waves far out of phase may yet come right."""
+    coarser = [errors[n] for n in errors if n <= rung - RUNGS_AN_OCTAVE]
+    is_out_of_phase = _OUT_OF_PHASE < errors[rung] < math.inf
+    return bool(coarser) and errors[rung] >= _STALLED * max(coarser) and not is_out_of_phase
 
 
 def _coarsest(passes: Callable[[int], bool], start: int) -> int:
