@@ -167,7 +167,8 @@ def _grazing(case: Case, solver: Solver) -> Iterator[Finding]:
 def _long_run(case: Case, solver: Solver) -> Finding:
     """The energy of a window of time is the sum of the squared changes of traces all over the grid.
 
-    Each window must have less than the one before, until only rounding is left.
+    Each window must have less than one of the two before, until only rounding is left. Fading
+    modes beat, so the one just before may be the quieter.
     """
     shape = np.array([35, 49])
     receivers = noise("long run", (range(100), range(2))) * (shape - 1) * _SPACING
@@ -176,6 +177,7 @@ def _long_run(case: Case, solver: Solver) -> Finding:
     changes = np.square(np.diff(next(iter(traces.values())), axis=0), dtype=float)
     energies = np.array([window.sum() for window in np.array_split(changes, _WINDOWS)])
     floor = energies[0] * rounding(case.dtype, _LONG_RUN) ** 2
-    rise = float(np.max(energies[1:] / np.maximum(energies[:-1], floor)))
+    before = np.maximum(energies[:-1], np.append(0, energies[:-2]))
+    rise = float(np.max(energies[1:] / np.maximum(before, floor)))
     where = seeded.fault_in(traces) or ", ".join(f"{each:.2g}" for each in energies / energies[0])
     return Finding(f"energy's largest rise in {_LONG_RUN:,} steps", rise, 1.0, where)
