@@ -4,8 +4,12 @@ import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import cli, python
+
+from seisbench import Case
+from seisbench.checks.verify import boundary
 
 pytestmark = pytest.mark.slow
 
@@ -156,3 +160,14 @@ def test_a_sound_plugin_passes_what_applies_and_skips_the_rest():
         ("reference", "skipped"),
         ("analytic", "skipped"),
     }
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_steady"),
+    [([1, 1e-4, 1e-5, 1.2e-5, 5e-6], True), ([1, 1e-4, 1e-5, 1.2e-5, 1.4e-5], False)],
+)
+def test_a_long_run_may_beat_as_it_fades_but_not_grow(sizes, is_steady, monkeypatch):
+    trace = np.repeat(sizes, 4000) * np.sin(np.pi * np.arange(20_000) / 10)
+    monkeypatch.setattr(boundary, "_shot", lambda *_, **__: {"rec": trace[:, None]})
+    finding = boundary._long_run(Case(problem="acoustic", dtype="float64"), None)
+    assert (finding.error <= finding.tolerance) == is_steady
