@@ -172,8 +172,8 @@ def test_the_memory_estimate_counts_each_array_at_its_width(backend):
 def test_traffic_is_halved_but_for_the_images(tile):
     case = SMALL.replace(operator="jacobian_adjoint", steps=8, snapshots="memory")
     case = case.replace(schedule={"time_tile": tile, "fuse": 1})
-    mixed, wide = (
-        each.metrics.gbytes_per_s / each.metrics.gpts_per_s for each in in_both(run, case)
-    )
+    # Bytes a point are a count, but as a ratio of two rates their last digit depends on the clock.
+    rates = (each.metrics for each in in_both(run, case))
+    mixed, wide = (round(each.gbytes_per_s / each.gpts_per_s, 6) for each in rates)
     # The image is read and written once a tile, and there it spares nothing.
     assert mixed - 8 / tile == pytest.approx((wide - 8 / tile) / 2, abs=2 / tile)
