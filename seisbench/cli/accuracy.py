@@ -68,9 +68,9 @@ def command(world: "World", /, error: str, **parameters: Any) -> int:
 
 def _fixed(parameters: dict[str, Any]) -> set[str]:
     """The keys that the user chose. A stored run has every key, chosen or not."""
-    from seisbench.studies.campaign.case_file import is_a_stored_run
+    from seisbench.studies.campaign.case_file import stored_run
 
-    chosen = {} if is_a_stored_run(parameters["config"] or "") else options.config_keys(parameters)
+    chosen = {} if stored_run(parameters["config"] or "") else options.config_keys(parameters)
     return {*chosen, *options.typed_flags(parameters)}
 
 

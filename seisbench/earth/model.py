@@ -41,6 +41,11 @@ class Model(ABC):
         return extended(self, box, tuple(map(range, self.shape)))
 
 
+def inverse(values: Array) -> Array:
+    """It is 0 where they are, as a fluid's shear modulus is."""
+    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values > 0))
+
+
 def extended(model: Model, box: Box, limits: Box) -> Fields:
     """The fields in a box. Past an edge of `limits`, that edge's values go on."""
     indices = [np.clip(span, own[0], own[-1]) for span, own in zip(box, limits, strict=True)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array, Box, Fields, Model
+from seisbench.earth.model import Array, Box, Fields, Model, inverse
 
 POINTS_AT_ONCE = 2**19  # of the original, which may be far finer
 _OWN_RULES = ("vp", "vs", "qp", "qs", "theta", "phi")
@@ -69,9 +69,9 @@ class ResampledModel(Model):
         for name in (name for name in ("vp", "vs") if name in fields):
             stiffness = fields.get("rho", 1.0) * fields[name] ** 2
             is_stiff = mean(1.0 * (stiffness == 0)) == 0  # a cell with any fluid takes no shear
-            compliance = means.get("rho", 1.0) * mean(_inverse(stiffness))
-            means[name] = is_stiff * np.sqrt(_inverse(compliance))
-        means |= {n: _inverse(mean(_inverse(fields[n]))) for n in ("qp", "qs") if n in fields}
+            compliance = means.get("rho", 1.0) * mean(inverse(stiffness))
+            means[name] = is_stiff * np.sqrt(inverse(compliance))
+        means |= {n: inverse(mean(inverse(fields[n]))) for n in ("qp", "qs") if n in fields}
         return means | _mean_axis(fields, len(box), mean)
 
     def _overlaps(self, axis: int, span: range) -> tuple[Indices, Array]:
@@ -88,18 +88,14 @@ class ResampledModel(Model):
         return points.clip(0, size - 1), inside.clip(0) / (ends - starts)
 
 
-def _inverse(values: Array) -> Array:
-    return np.asarray((values > 0) / np.where(values > 0, values, 1))
-
-
 def _mean_axis(fields: Fields, ndim: int, mean: Callable[[Array], Array]) -> Fields:
     """An axis of symmetry is the same turned end for end, so its angles cannot be averaged."""
-    means: Fields = {name: mean(fields[name]) for name in ("theta", "phi") if name in fields}
-    if "theta" not in means:
-        return means
+    azimuth = {"phi": mean(fields["phi"])} if "phi" in fields else {}
+    if "theta" not in fields:
+        return azimuth
     theta = fields["theta"]
-    if ndim == 2 or "phi" not in means:
-        return means | {"theta": np.arctan2(mean(np.sin(2 * theta)), mean(np.cos(2 * theta))) / 2}
+    if ndim == 2 or not azimuth:
+        return azimuth | {"theta": np.arctan2(mean(np.sin(2 * theta)), mean(np.cos(2 * theta))) / 2}
     n = np.sin(theta) * np.cos(fields["phi"]), np.sin(theta) * np.sin(fields["phi"]), np.cos(theta)
     products = np.broadcast_arrays(*(mean(a * b) for a in n for b in n))
     tensor = np.stack(products, -1).reshape(*products[0].shape, 3, 3)

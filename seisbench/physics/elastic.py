@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from seisbench.earth.model import Array, Fields
+from seisbench.earth.model import Array, Fields, inverse
 from seisbench.physics.cpml import Changes, Traction
 from seisbench.physics.equation import Setting, Tap
 from seisbench.physics.mechanisms import AXIS_NAMES
@@ -281,10 +281,6 @@ def _relief(medium: Fields) -> Array | float:
     if "surface" not in medium:
         return 0.0
     return medium["surface"] * medium["lam"] / (medium["lam"] + 2 * medium["mu"])
-
-
-def inverse(values: Array) -> Array:
-    return np.asarray(np.divide(1, values, out=np.zeros_like(values), where=values > 0))
 
 
 class SeaFloor:

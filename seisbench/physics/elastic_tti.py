@@ -22,7 +22,7 @@ from typing import ClassVar
 import numpy as np
 
 from seisbench.earth.damping import Indices
-from seisbench.earth.model import Array, Fields, Model
+from seisbench.earth.model import Array, Fields, Model, inverse
 from seisbench.earth.thomsen import Rock
 from seisbench.errors import UnsupportedError
 from seisbench.physics.cpml import Changes, backward_share, faces, steadying_of_anisotropy
@@ -30,7 +30,6 @@ from seisbench.physics.elastic import (
     Elastic,
     Pair,
     Tensor,
-    inverse,
     offset_axes,
     pair_of,
     suffix,

@@ -20,7 +20,12 @@ from seisbench.physics.free_surface import FreeSurface
 from seisbench.physics.mechanisms import AXIS_NAMES as AXIS_NAMES
 from seisbench.physics.mechanisms import VelocityStress
 from seisbench.physics.scheme import Expr, Scheme
-from seisbench.physics.weights import OUTER_POINTS, growth_in_a_corner, staggered_bound
+from seisbench.physics.weights import (
+    OUTER_POINTS,
+    SHARE_OF_THE_LIMIT,
+    growth_in_a_corner,
+    staggered_bound,
+)
 
 # The mask is stable down to this value at the longest stable step, and to -1 at a shorter one.
 _LEAST_STABLE_MASK = -1 / 3
@@ -95,7 +100,7 @@ class StaggeredEquation(VelocityStress):
         def is_safe(nbl: int) -> bool:
             return bool(1 - np.sum(dampings(nbl, 1)) >= _LEAST_STABLE_MASK)
 
-        if is_safe(grid.nbl) or grid.dt > staggered_bound(grid, corner_vp) / 0.95:
+        if is_safe(grid.nbl) or grid.dt > staggered_bound(grid, corner_vp) / SHARE_OF_THE_LIMIT:
             return None
         profiles = tuple(map(tuple, dampings(grid.nbl, OUTER_POINTS)))
         courants = tuple(corner_vp * grid.dt / spacing for spacing in grid.spacing)

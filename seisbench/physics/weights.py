@@ -22,7 +22,7 @@ from seisbench.physics.stencils import staggered_weights as staggered_weights
 OUTER_POINTS = 10
 """The modes that grow live this near the grid's edge."""
 _STEPS, _LAST_STEPS = 600, 100  # a mode that barely grows takes long to stand out
-_SHARE_OF_THE_LIMIT = 0.95
+SHARE_OF_THE_LIMIT = 0.95
 
 Profile = tuple[float, ...]
 
@@ -35,14 +35,14 @@ def second_order_bound(setting: Setting, speed: float) -> float:
     weights = second_derivative_weights(2 * setting.space_order)
     total = 2 * sum(map(abs, weights)) + 2 * abs(sum(weights))
     if setting.fit_wavelength:
-        total = (setting.stencils.fastest / _SHARE_OF_THE_LIMIT) ** 2
+        total = (setting.stencils.fastest / SHARE_OF_THE_LIMIT) ** 2
     return sqrt(4 / (setting.ndim * total)) * min(setting.spacing) / speed
 
 
 def staggered_bound(setting: Setting, speed: float) -> float:
     """A stable step for a staggered leapfrog scheme."""
     total = _staggered_gain(setting)
-    return _SHARE_OF_THE_LIMIT * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
+    return SHARE_OF_THE_LIMIT * min(setting.spacing) / (sqrt(setting.ndim) * total * speed)
 
 
 def second_order_limit(setting: Setting, speed: float) -> float:

@@ -60,6 +60,8 @@ class Experiment:
     wavelength: float
     """The slowest wave's length at that frequency."""
     top_speed: float
+    furthest: float
+    """How far the pulse can travel."""
     probes: Array
     """The receivers that are judged."""
     extremes: Fields
@@ -83,10 +85,15 @@ class Experiment:
         extremes = _find_extremes(given)
         slowest = given.extremes.slowest
         fastest = float(_fastest_speeds(extremes).max())
-        wavelength = slowest * period
-        probes = _probes(given, shot, wavelength, fastest * (duration - delay))
-        found = period, duration, wavelength, fastest, probes, extremes
+        wavelength, furthest = slowest * period, fastest * (duration - delay)
+        probes = _probes(given, shot, wavelength, furthest)
+        found = period, duration, wavelength, fastest, furthest, probes, extremes
         return cls(given, source, wavelet, *found, judges_echoes)
+
+    def for_shot(self, shot: int) -> Self:
+        """Another shot of the survey, without another pass over the model."""
+        probes = _probes(self.given, shot, self.wavelength, self.furthest)
+        return replace(self, source=self.given.geometry.sources[shot], probes=probes)
 
     @property
     def has_bare_values(self) -> bool:

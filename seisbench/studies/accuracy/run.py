@@ -172,11 +172,10 @@ def _experiments(case: Case) -> list[Experiment]:
     # The case's own grid only describes the earth, so it need not suit the ranks.
     case = case.replace(topology=None, block_shape=None, schedule=None)
     given = define_any(case)
-    shots = dict.fromkeys([given.geometry.central_shot(), 0, given.shots - 1])
+    central, *ends = dict.fromkeys([given.geometry.central_shot(), 0, given.shots - 1])
     has_edges = any(getattr(case, key) is not None for key in _OF_THE_EDGES)
-    return [
-        Experiment.of(given, shot, case.scheme == "physical" and not has_edges) for shot in shots
-    ]
+    first = Experiment.of(given, central, case.scheme == "physical" and not has_edges)
+    return [first, *map(first.for_shot, ends)]
 
 
 def _in_its_scheme(case: Case) -> Case:

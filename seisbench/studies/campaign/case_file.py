@@ -88,19 +88,18 @@ def paths_in(name: str, value: Any) -> list[str]:
     return [value] if name in PATH_KEYS or (name == "problem" and value.endswith(".py")) else []
 
 
-def is_a_stored_run(path: str | Path) -> bool:
-    return any(
-        each.lower().endswith(SUFFIXES) for each in (str(path), str(path).rpartition(":")[0])
-    )
+def stored_run(path: str | Path) -> tuple[Path, str] | None:
+    """The file and any id that FILE.h5 or FILE.h5:ID names. None for a YAML file."""
+    file, _, run_id = str(path).rpartition(":")
+    if file.lower().endswith(SUFFIXES):
+        return Path(file), run_id
+    return (Path(path), "") if str(path).lower().endswith(SUFFIXES) else None
 
 
 def read_case(path: str | Path, allow_plugins: bool) -> dict[str, Any]:
     """The case keys in a YAML file, in FILE.h5 (its last record) or in FILE.h5:ID."""
-    file, _, run_id = str(path).rpartition(":")
-    if file.lower().endswith(SUFFIXES):
-        return _replay(Path(file), run_id, allow_plugins)
-    if str(path).lower().endswith(SUFFIXES):
-        return _replay(Path(path), "", allow_plugins)
+    if stored := stored_run(path):
+        return _replay(*stored, allow_plugins)
     root = read_yaml(Path(path))
     if isinstance(root.value, dict) and root.value.keys() & {"sweep", "defaults"}:
         raise InputError(f"{path} describes a campaign; run it with seisbench sweep")
