@@ -78,6 +78,7 @@ class Metrics(Part):
     energy_nj_per_point: float | None = Field(None, description="From RAPL or NVML, if readable")
     total_s: float | None = Field(None, description="All of a gradient's work; else time_s")
     total_gpts_per_s: float | None = Field(None, description="points × steps / total_s / 1e9")
+    step_flops: float | None = Field(None, description="A point's operations in a plain step")
     speedup: float | None = Field(None, description="Over the reference run beside this one")
     speedup_range: list[float] | None = Field(None, description="Least and greatest of a repeat")
     trace_error: float | None = Field(None, description="Worst trace against that reference")
@@ -238,6 +239,13 @@ class Precision(Part):
     stand_in: str = Field("", description="What took the place of an input, and why")
 
 
+class Program(Part):
+    """An outside program's answer against seisbench's own."""
+
+    errors: dict[str, float | None] = Field(description="By product; None where not finite")
+    allowed: float
+
+
 class Calibration(Part):
     """The machine as it was. Its rates are NumPy's, taken just before the run, and are no roofs."""
 
@@ -327,6 +335,8 @@ class Campaign(Part):
     scaling: Literal["strong", "weak"] | None = None
     suite_version: int | None = None
     suite_cases: int | None = Field(None, description="How many cases the whole suite has")
+    tender: str | None = Field(None, description="The digest of the tender that it was run for")
+    workload: str | None = Field(None, description="Its name in that tender")
 
     @property
     def case_key(self) -> str:
@@ -360,6 +370,7 @@ class Record(Part):
     survey: Survey | None = None
     certificate: Certificate | None = None
     precision: Precision | None = None
+    program: Program | None = None
     fitted_weights: FittedWeights | None = None
     calibration: Calibration | None = None
     accuracy: Accuracy | None = None

@@ -21,6 +21,8 @@ MPI_MODES = ("basic", "diag", "diag2", *OVERLAPPING_MODES)
 DEFAULT_SHAPE = (50, 50, 50)
 DEFAULT_F0 = 10.0
 DEFAULT_NBL = 10
+DEFAULT_ERROR = 0.02
+"""Allowed to an answer that another method gave."""
 DEVITO_DEFAULTS = {"nbl": DEFAULT_NBL, "boundary": "sponge", "f0": DEFAULT_F0}
 """What planning fills in under the devito scheme. The physical one chooses them case by case."""
 
@@ -287,6 +289,24 @@ class Case:
         "Extra cache lines at the end of each array row.",
         metavar="N",
     )
+    edit: str | None = _key(
+        _SPEED,
+        values.text,
+        "Run this edit of the kernel's C, as run-jit-backdoor or tender kernels wrote it.",
+        metavar="FILE",
+    )
+    program: str | None = _key(
+        _SPEED,
+        values.text,
+        "Time this outside program in place of seisbench's kernels, and check its answer.",
+        metavar="COMMAND",
+    )
+    program_error: float | None = _key(
+        Affects.RECORD,
+        values.share,
+        "How far that program's answer may be from seisbench's. Default: 2%.",
+        metavar="SHARE",
+    )
     compiler: str | None = _key(
         _PLACE,
         values.text,
@@ -357,6 +377,13 @@ class Case:
         "A count of sources to spread evenly, or a file of positions in metres. "
         "Where a file or a spacing gives the shots, a count takes a sample. Default: 8, or all.",
         metavar="N|FILE[:WORDS]",
+    )
+    only_shots: tuple[int, ...] | None = _key(
+        _ANSWER | _SURVEY,
+        values.shot_numbers,
+        "Run only these of the shots, counted from 1, each as it runs among the others.",
+        metavar="N,...",
+        gathers=True,
     )
     geometry: str | None = _key(
         _ANSWER | _SURVEY,

@@ -209,6 +209,13 @@ def count_or_file(value: object) -> int | str:
     return integer(1)(value)
 
 
+def shot_numbers(value: object) -> tuple[int, ...]:
+    """In order and each once, from a list or from text such as `3,17`."""
+    if not (numbers := {integer(1)(word) for each in items(value) for word in items(each)}):
+        raise ValueError("names no shot; give numbers, such as 3,17")
+    return tuple(sorted(numbers))
+
+
 def paths(value: object) -> str | tuple[str, ...]:
     """One path is text, however it was given. Several are a tuple."""
     members = tuple(map(text, value if isinstance(value, list | tuple) else [value]))

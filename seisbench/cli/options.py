@@ -52,7 +52,8 @@ _SUBJECTS = {
     ),
     "Gradient": ("memory", "snapshots", "scratch", "snapshot_every", "compress"),
     "Machine": ("device", "backend", "compiler", "cflags", "threads", "mpi_mode", "topology"),
-    "Tuning": ("autotune", "block_shape", "schedule", "opt", "padding"),
+    "Tuning": ("autotune", "block_shape", "schedule", "opt", "padding", "edit"),
+    "Outside program": ("program", "program_error"),
     "Record": ("repeats", "warmup", "certify", "save_traces", "save_fields", "arch", "tag"),
 }
 

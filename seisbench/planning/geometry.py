@@ -53,6 +53,11 @@ def with_geometry(shot: Simulation, observed: Gathers | None = None) -> Simulati
         keys["shots"] = case.shots or len(chosen)
         if not np.array_equal(chosen, np.arange(len(whole))):
             geometry = whole.part(chosen)
+    if case.only_shots:
+        if (last := case.only_shots[-1]) > len(geometry):
+            shots = counted(len(geometry), "shot")
+            raise InputError(f"--only-shots has {last}, in a survey of {shots}", "count from 1")
+        geometry = geometry.part(np.array(case.only_shots) - 1)
     _check_inside(every, geometry.shots, extent, origin, MapFrame.of(vars(case)))
     check_sources(shot, geometry.sources, _origin_of(case, "shots", origin))
     deaf = _surface_cautions(shot, geometry, _origin_of(case, "receivers", origin))

@@ -31,7 +31,7 @@ VERSIONS = ("compiler_version", "mpi_library", *_PACKAGES)
 SETTINGS = (
     *LEADING,
     *(key for key in KEYS if key not in (*LEADING, *_CLERICAL, "tag")),
-    *(EDIT, "nodes", "cpu", "gpu", *VERSIONS, "tag"),
+    *("nodes", "cpu", "gpu", *VERSIONS, "tag"),
 )
 """Runs that differ in any of these are never taken for launches of one case."""
 _TAG = "tag."

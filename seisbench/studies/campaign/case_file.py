@@ -25,7 +25,8 @@ from seisbench.results.store import SUFFIXES, load
 from seisbench.studies.campaign.yaml_file import YamlNode, read_yaml
 from seisbench.text import printable
 
-PATH_KEYS = ("receivers", "wavelet", "source_array", "shots", "geometry", "observed", "scratch")
+INPUT_KEYS = ("receivers", "wavelet", "source_array", "shots", "geometry", "observed")
+PATH_KEYS = (*INPUT_KEYS, "scratch", "edit")
 _MOST_RANKS = 10**7
 
 _NAME = re.compile(r"[\w-]*", re.ASCII)
@@ -203,6 +204,8 @@ def check_harmless(name: str, value: Any) -> None:
     """Raise ValueError if this canonical value of a case key could run code."""
     if name == "problem" and value.endswith(".py"):
         _refuse(f"names the plug-in {value!r:.80}")
+    if name in ("program", "edit"):
+        _refuse(f"names {value!r:.80}")
     if name == "compiler" and not _COMPILER.fullmatch(value):
         _refuse(f"names {value!r:.80}, which is not a known compiler's plain name")
     if name == "cflags":

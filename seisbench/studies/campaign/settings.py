@@ -20,7 +20,10 @@ Settings = dict[str, Any]
 Axes = dict[str, list[Any]]
 """Several values a key."""
 
-_COMMAS_WITHIN = ("mute", "record", "opt", "cflags", "arch", "field", "schedule", *PATH_KEYS)
+_COMMAS_WITHIN = (
+    *("mute", "record", "only_shots", "opt", "cflags", "program", "arch", "field", "schedule"),
+    *PATH_KEYS,
+)
 _COUNTS = re.compile(r"\s*\d+\s*(,\s*\d+\s*)*")
 
 
