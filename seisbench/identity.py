@@ -73,8 +73,12 @@ def simulation(record: Record) -> str:
     Records store it for their observed data, so a new key must not change it. Defaults are
     therefore left out.
     """
-    parts = ((key, part(record, key)) for key in sorted(SIMULATION))
-    return digest([(key, value) for key, value in parts if value not in (None, DEFAULTS[key])])
+    return digest([*parts(record).items()])
+
+
+def parts(record: Record) -> dict[str, Any]:
+    found = ((key, part(record, key)) for key in sorted(SIMULATION))
+    return {key: value for key, value in found if value not in (None, DEFAULTS[key])}
 
 
 def is_same_simulation(one: Record, other: Record) -> bool:

@@ -1,5 +1,6 @@
 """What happened: the frozen values that are stored, shown and compared."""
 
+import hashlib
 import secrets
 import shlex
 import statistics
@@ -13,6 +14,7 @@ from seisbench.case import Case
 Status = Literal["ok", "invalid", "failed", "skipped"]
 Verdict = Literal["passed", "failed", "skipped"]
 Way = Literal["to_device", "to_host"]
+Division = Literal["base", "peak", "open"]
 Origin = Literal["measured", "remembered", "given", "assumed"]
 
 TRACE_TOLERANCE = {"float32": 1e-3, "float64": 1e-6, "mixed": 2e-2}
@@ -457,6 +459,47 @@ class Prediction(Part):
     points: list[Predicted]
     survey: PredictedSurvey | None = None
     warnings: list[str] = []
+
+
+class Roof(Part):
+    """What all the ranks of one layout were measured to reach."""
+
+    device: str
+    ranks: int
+    threads: int
+    nodes: int
+    gbytes_per_s: float = Field(gt=0)
+    gflops_per_s: dict[str, float] = Field(description="By precision")
+
+
+class System(Part):
+    """A vendor's smallest node. Each record's `machine` has the rest."""
+
+    cores: int
+    numa_domains: int
+    free_bytes: int
+    gpus: list[str] = []
+
+
+class Submission(Part):
+    """A vendor's answer to a tender. A later one of the same `arch` and division replaces it."""
+
+    id: str = Field(default_factory=new_id)
+    created: str = Field(default_factory=now)
+    terms: str = Field(description="The tender's, so that the file can be read without its folder")
+    manifest: str = Field(description="The checksums of the tender's files")
+    division: Division
+    arch: str
+    runs: list[str] = Field(description="The ids of the records that count")
+    system: System
+    roofs: list[Roof]
+    price: float | None = Field(None, gt=0, description="Of a node-hour")
+    watts: float | None = Field(None, gt=0, description="What a node draws")
+
+    @property
+    def tender(self) -> str:
+        """Its digest."""
+        return hashlib.sha256(self.manifest.encode()).hexdigest()
 
 
 class CheckResult(Part):

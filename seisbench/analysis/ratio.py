@@ -75,13 +75,13 @@ def speed_ratio(
     sides = [[math.log(launch.speed) for launch in side] for side in (base, new)]
     most, allowance = max(sides, key=len), 0.0
     if min(map(len, sides)) > 1:
-        noise = _sum_of(map(noise_of_mean, sides))
+        noise = noise_of_sum(map(noise_of_mean, sides))
     elif len(most) > 1:
         # Could the lone launch be one more of the others?
         noise = Noise(statistics.variance(most) * (1 + 1 / len(most)), len(most) - 1)
     else:
         repeats = [[math.log(s) for s in side[0].repeats_s if s > 0] for side in (base, new)]
-        noise, allowance = _sum_of(map(noise_of_mean, repeats)), math.log1p(min_effect)
+        noise, allowance = noise_of_sum(map(noise_of_mean, repeats)), math.log1p(min_effect)
     base_speed, new_speed = (math.exp(statistics.fmean(side)) for side in sides)
     return Ratio(base_speed, new_speed, noise, confidence, allowance)
 
@@ -105,7 +105,7 @@ def mean_ratio(ratios: Sequence[Ratio], weights: Sequence[float]) -> Ratio:
     """The weighted geometric mean of independent ratios, over a base of 1."""
     shares = [(ratio, weight / sum(weights)) for ratio, weight in zip(ratios, weights, strict=True)]
     change = sum(share * math.log(ratio.value) for ratio, share in shares)
-    noise = _sum_of(Noise(share**2 * r.noise.variance, r.noise.freedom) for r, share in shares)
+    noise = noise_of_sum(Noise(share**2 * r.noise.variance, r.noise.freedom) for r, share in shares)
     # What one launch cannot see, such as a slow hour, may be common to all the cases.
     allowance = sum(share * ratio.allowance for ratio, share in shares)
     return Ratio(1.0, math.exp(change), noise, ratios[0].confidence, allowance)
@@ -117,7 +117,7 @@ def noise_of_mean(values: Sequence[float]) -> Noise:
     return Noise(statistics.variance(values) / len(values), len(values) - 1)
 
 
-def _sum_of(noises: Iterable[Noise]) -> Noise:
+def noise_of_sum(noises: Iterable[Noise]) -> Noise:
     """The noise of a sum, with Welch and Satterthwaite's degrees of freedom."""
     parts = [noise for noise in noises if noise.variance]
     if not (variance := sum(part.variance for part in parts)):

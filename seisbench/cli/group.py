@@ -15,6 +15,10 @@ from seisbench.version import __version__
 
 # A command's module is imported only when it is used, which keeps `--help` instant.
 _SUBJECTS = {
+    "Buy a machine": {
+        "score": "Score this machine on three marine surveys, in one number.",
+        "tender": "Freeze workloads for vendors; run, check and rank their submissions.",
+    },
     "Measure": {
         "run": "Time one case, or each combination of repeated flags.",
         "survey": "Model, migrate or invert many shots, and give their cost.",
@@ -65,7 +69,10 @@ class _LazyGroup(click.Group):
         name, command, rest = super().resolve_command(ctx, args)
         if not isinstance(command, CaseCommand):  # It waits until the ranks have met.
             ctrl_c.let_through()
-        if name and command and not ctx.resilient_parsing:
+        if isinstance(command, click.Group) and rest[:1] and rest[0] in command.commands:
+            if not ctx.resilient_parsing:
+                _refuse_repeats(f"{name} {rest[0]}", command.commands[rest[0]], rest[1:])
+        elif name and command and not ctx.resilient_parsing:
             _refuse_repeats(name, command, rest)
         return name, command, rest
 

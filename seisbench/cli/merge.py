@@ -16,8 +16,8 @@ def command(paths: tuple[str, ...], output: str, recursive: bool) -> int:
     from seisbench.results.store import merge
     from seisbench.text import counted, printable
 
-    runs, checks, predictions = merge(paths, output, recursive)
-    others = {"check": len(checks), "prediction": len(predictions)}
+    runs, checks, predictions, submissions = merge(paths, output, recursive)
+    others = {"check": len(checks), "prediction": len(predictions), "submission": len(submissions)}
     also = "".join(f" and {counted(count, kind)}" for kind, count in others.items() if count)
     click.echo(printable(f"merged {counted(len(runs), 'run')}{also} into {output}"))
     return 0

@@ -7,6 +7,7 @@ import click
 import cloup
 
 from seisbench.cli import options
+from seisbench.errors import InputError
 
 if TYPE_CHECKING:
     from seisbench.machine.world import World
@@ -32,7 +33,7 @@ _PRINT = "-"
         help="Write the edit's norms to FILE, as run does. Without FILE, print them on stderr.",
     ),
 )
-@options.case_options(unused=["variant"])
+@options.case_options(unused=["variant", "edit"])
 @options.in_and_out_options(options.details_option())
 def command(
     world: "World", /, source_file: Path | None, dump_norms: str | None, **parameters: Any
@@ -40,7 +41,7 @@ def command(
     """Write a kernel's C to a file, then time and check your edit.
 
     The first call writes the file. Later calls with the same flags time it against the original,
-    in alternating repeats, and compare their answers. `run` never sees the edit.
+    in alternating repeats, and compare their answers. `run` takes the edit only with --edit.
     """
     from seisbench.cli.running import Reporter
     from seisbench.measure import dumps
@@ -50,12 +51,14 @@ def command(
 
     (case,) = world.from_root(lambda: options.cases_from(parameters))
     require_own_kernels(case, "run unmodified")
+    if case.edit:
+        raise InputError("this command times an edit against the original", "name it with --file")
     if dump_norms and dump_norms != _PRINT:
         world.from_root(lambda: dumps.check_writable("--dump-norms", dump_norms))
     prepared = prepare(case, world)
     path = source_file or Path(f"{Path(case.problem).stem}-{case.operator}.c")
     if not world.from_root(path.exists):
-        world.from_root(lambda: write_source(prepared, path))
+        world.from_root(lambda: write_source(prepared.plan, path))
         if world.is_root:
             message = f"wrote {path}; edit it, then repeat this command"
             click.echo(message, err=parameters["as_json"])

@@ -28,15 +28,17 @@ def command(
     **filters: Any,
 ) -> int:
     """Print stored results as a table. PATH is a result file or a folder of them."""
+    from seisbench.analysis.tender.ranking import rankings_in
     from seisbench.report import export, predictions, tables
-    from seisbench.report.console import make_console
+    from seisbench.report.console import make_console, print_blocks
     from seisbench.report.details import print_details
+    from seisbench.report.ranking import verdict_blocks
     from seisbench.results import keys, store
     from seisbench.results.finding import deeper_hint
 
     if config and (details or column):
         raise InputError("--config prints only YAML", "drop it, or drop --details and --column")
-    runs, checks, _ = contents = store.load_contents(*paths, recursive=recursive)
+    runs, checks, *_ = contents = store.load_contents(*paths, recursive=recursive)
     records, predicted = reading.selected(filters, contents)
     if config:
         if len(records) != 1:
@@ -58,6 +60,11 @@ def command(
         tables.print_runs(records, console, asked)
     elif not (checks or predicted):
         console.print("; ".join(filter(None, ["no runs", deeper_hint(paths, recursive)])))
+    for ranking in rankings_in(contents) if records else ():
+        for checked in ranking.verdicts:
+            if {run.id for run in checked.records} & {run.id for run in records}:
+                console.line()
+                print_blocks(verdict_blocks(ranking.tender, checked), console)
     if checks:
         tables.print_check_summary(checks, console)
     for prediction in predicted:

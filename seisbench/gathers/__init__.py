@@ -41,7 +41,7 @@ def open_gathers(places: str | Sequence[str], ndim: int | None = None, **wishes:
 def are_stored_by_node(places: str | Sequence[str]) -> bool:
     """Whether the first of these is a result that was modelled by reciprocity."""
     name, typed = split_words(places if isinstance(places, str) else places[0])
-    return not _trace_files(absolute(name), typed) and _stored(name, typed)[0].is_reciprocal
+    return not trace_files(absolute(name), typed) and _stored(name, typed)[0].is_reciprocal
 
 
 def holds_gathers(path: Path) -> bool:
@@ -56,7 +56,7 @@ def schemes_of(places: str | Sequence[str]) -> dict[str, str]:
     found: dict[str | None, str] = {}
     for place in [places] if isinstance(places, str) else places:
         name, typed = split_words(place)
-        for file in (files := _trace_files(absolute(name), typed)):
+        for file in (files := trace_files(absolute(name), typed)):
             text = open_traces(file, otherwise=OTHERWISE).file_words["text"]
             found.setdefault(scheme_in(text), str(file))
         if not files:
@@ -68,7 +68,7 @@ def schemes_of(places: str | Sequence[str]) -> dict[str, str]:
 def _open(place: str, request: Request) -> tuple[list[ShotFile], str]:
     """Also gives the place in full, with the id of a run that was chosen."""
     name, typed = split_words(place)
-    if files := _trace_files(path := absolute(name), typed):
+    if files := trace_files(path := absolute(name), typed):
         words = read_words(path, typed)
         parts = [ShotFile(SegyGathers(file, words, request, path), words.kind) for file in files]
         return parts, words.after(path)
@@ -77,7 +77,7 @@ def _open(place: str, request: Request) -> tuple[list[ShotFile], str]:
     return [ShotFile(gathers, words.kind)], ",".join([gathers.path, *words.typed])
 
 
-def _trace_files(path: Path, typed: Sequence[str]) -> list[Path]:
+def trace_files(path: Path, typed: Sequence[str]) -> list[Path]:
     """In natural order, so that shot_9 comes before shot_10. None if the path names results."""
     if not path.is_dir():
         return [] if path.suffix.lower() in SUFFIXES else [path]

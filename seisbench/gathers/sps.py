@@ -173,6 +173,10 @@ def _stretches(record: _Record, fields: _Fields, points: _Points) -> list[tuple[
     return [(number, number + 1) for number in map(points.numbers.__getitem__, evenly)]
 
 
+def files_of_sps(path: Path) -> set[Path]:
+    return {record.path for records in _records_beside(path).values() for record in records}
+
+
 def _records_beside(path: Path) -> dict[str, list[_Record]]:
     """By their first letter. What the named file lacks comes from its partners."""
     read = cache(_records_in)

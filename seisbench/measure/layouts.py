@@ -1,33 +1,18 @@
-"""The ways to divide the cores into ranks and threads, and the race between them.
+"""The ways to divide the cores into ranks and threads, and the race between them."""
 
-Run as a module, this is what the launched ranks do: time a case, or say what their nodes have.
-"""
-
-import dataclasses
-import json
 import statistics
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from seisbench.case import Case
 from seisbench.errors import SeisbenchError
-from seisbench.machine.cores import place
-from seisbench.machine.world import World, current_world
-from seisbench.measure.room import check_memory
 from seisbench.measure.tournament import Entrant, Rules, Tournament, play
-from seisbench.measure.tune import Timed, as_given, time_briefly, wrong_norm
+from seisbench.measure.tune import Timed, wrong_norm
 from seisbench.measure.verdict import Norms
-from seisbench.planning.memory import free_bytes
 from seisbench.record import Trial
 from seisbench.text import ranks_of_threads
 
 TUNABLE = "ranks by threads"
 """What the trial of a layout is called in a record."""
-
-_MODULE = "seisbench.measure.layouts"
-_MARK = "seisbench-answer "
 
 
 @dataclass(frozen=True)
@@ -85,52 +70,3 @@ def race(
         kind = kinds.get(best.value, SeisbenchError)
         raise kind(f"no layout can run this case; with {best.value}: {best.rejected}")
     return best.value, tournament.trials(str)
-
-
-@dataclass(frozen=True)
-class Room:
-    """What the smallest node has."""
-
-    cores: int
-    free_bytes: int
-
-
-def probe_arguments(case: Case | None) -> list[str]:
-    """Python's arguments. The answer has the fields of `Timed` for a case, or else of `Room`."""
-    return ["-m", _MODULE, *([json.dumps(case.to_mapping())] if case else [])]
-
-
-def read_answer(stdout: str) -> tuple[int, dict[str, Any]] | None:
-    """How many ranks answered, and what. A launcher may put a label before each line."""
-    _, mark, rest = stdout.partition(_MARK)
-    if not mark:
-        return None
-    ranks, answer = json.JSONDecoder().raw_decode(rest)[0]
-    return ranks, answer
-
-
-def _room(world: World) -> Room:
-    return Room(place(world, None).threads, min(world.allgather(free_bytes())))
-
-
-def _time(case: Case, world: World) -> Timed:
-    prepared = as_given(case, world)
-    check_memory(prepared.plan, world)  # a trial's few steps need less than the whole case
-    built = time_briefly(prepared, world)
-    return Timed(built.step_s, built.norms)
-
-
-def _answer(case: str | None = None) -> None:
-    world = current_world()
-    with world.ending_together():
-        answer = _time(Case.from_mapping(json.loads(case)), world) if case else _room(world)
-    if world.is_root:
-        print(_MARK + json.dumps([world.size, dataclasses.asdict(answer)]), flush=True)
-
-
-if __name__ == "__main__":
-    try:
-        _answer(*sys.argv[1:])
-    except SeisbenchError as error:
-        sys.stderr.write(f"error: {error}\n")  # in one piece, as every rank may say it
-        sys.exit(error.exit_code)

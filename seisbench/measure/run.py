@@ -1,5 +1,6 @@
 """One case, from start to record: build, tune, certify, warm up, time, check."""
 
+import dataclasses
 import gc
 import os
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from seisbench.backends.lowered import graph_for
 from seisbench.backends.opening import open_backend
 from seisbench.certificate.certify import Certified, certify
+from seisbench.errors import CannotRunError, InputError
+from seisbench.identity import EDIT
 from seisbench.machine import cache
 from seisbench.machine.world import World
 from seisbench.measure import provenance
@@ -37,7 +40,7 @@ from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import CHECKS, compression_fault, feed_of, judge
 from seisbench.planning.inputs import input_files
 from seisbench.planning.offers import needs_gpus
-from seisbench.record import Calibration, Machine, Metrics, Record, Tuning, command_for
+from seisbench.record import Calibration, InputFile, Machine, Metrics, Record, Tuning, command_for
 from seisbench.report.progress import Announce, silent
 from seisbench.results.keys import speed_of
 from seisbench.results.layout import Field
@@ -169,6 +172,9 @@ class Bench:
             self.workload = build_workload(plan, backend, world, phases, inputs)
             with phases("setup"):
                 self._feed = world.from_root(lambda: feed_of(self.workload.plan, inputs))
+            if edit := self._files.get(EDIT):
+                with phases("compiling"):
+                    self.take_edit(edit)
             self.tuning = self._tune()
             self.certified = self.certify()
             self.expected_s = 0.0
@@ -177,6 +183,22 @@ class Bench:
                 with phases("warmup"):
                     timers = self.workload.trial(_WARM_UP_STEPS)
                 self.expected_s = sum(timers.values()) * plan.steps / _WARM_UP_STEPS
+
+    def take_edit(self, edit: InputFile) -> None:
+        """From now on, the steps are taken by a user's edit of the kernel's C."""
+        propagator = self.workload.propagator
+        assert propagator and edit.text
+        if (heading := propagator.code.source.partition("\n")[0]) not in edit.text:
+            raise InputError(
+                f"{edit.path} was written for another case or release, as it lacks the line "
+                f"{heading}",
+                "repeat the flags that wrote it, or write it again and carry your edit over",
+            )
+        try:
+            code = dataclasses.replace(propagator.code, source=edit.text)
+            propagator.use(self.workload.schedule, code)
+        except CannotRunError as error:
+            raise InputError(error.cause.replace("kernel.c", edit.path), "mend the edit") from None
 
     def certify(self) -> Certified | None:
         """Certifies the workload's present kernel, which overwrites any earlier repeat's arrays."""
@@ -213,9 +235,13 @@ class Bench:
         )
 
     def noting_speed(self, measurement: Measurement) -> Measurement:
-        """Remembers the speed for later dry runs. An edited kernel's speed must not come here."""
+        """Remembers the speed for later dry runs, unless it is an edited kernel's."""
         nodes = self._world.nodes
-        if self._job.is_root and (speed := speed_of(measurement.record)):
+        if (
+            self._job.is_root
+            and EDIT not in self._files
+            and (speed := speed_of(measurement.record))
+        ):
             remember_speed(self._prepared.plan, nodes, speed)
         return measurement
 
@@ -224,7 +250,7 @@ class Bench:
         sizes = self._job.allgather((self.memory_meter.peak_bytes, self.workload.working_set_bytes))
         peak, working_set = map(sum, zip(*sizes, strict=True))
         more = {"peak_memory_bytes": peak, "working_set_bytes": working_set, "wall_s": wall_s}
-        metrics = metrics.model_copy(update=more)
+        metrics = metrics.model_copy(update={**more, "step_flops": self.workload.step_flops})
         machine = provenance.machine(self.device, self.workload)
         return metrics, machine.model_copy(update={"gpu": self.device.description(metrics)})
 
@@ -316,7 +342,7 @@ class Bench:
                 # All have searched at once, as they will run. The record can give only one result.
                 schedule, tuning = self._job.broadcast((workload.schedule, tuning))
                 workload.use(schedule)
-        if tuning.origin == "searched" and self._job.is_root:
+        if tuning.origin == "searched" and self._job.is_root and EDIT not in self._files:
             found = workload.schedule.entries()
             winner = Winner(level=prepared.asked.autotune, schedule=found, gain=tuning.gain)
             remember(prepared.tuning_key, winner, prepared.plan)

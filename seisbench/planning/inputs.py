@@ -1,5 +1,6 @@
 """What a simulation reads, as a record states it."""
 
+import hashlib
 import inspect
 from collections.abc import Collection
 from typing import Any
@@ -11,8 +12,8 @@ from seisbench.earth.map_frame import MapFrame
 from seisbench.earth.model import Array
 from seisbench.earth.wavelet import read_wavelet
 from seisbench.gathers.geometry_file import open_geometry
-from seisbench.identity import digest, fingerprint
-from seisbench.io.input_file import array_checksum, checksum, split_words, stamp
+from seisbench.identity import EDIT, digest, fingerprint
+from seisbench.io.input_file import array_checksum, checksum, reading, split_words, stamp
 from seisbench.physics.equation import WaveEquation
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.geometry import request_of
@@ -47,7 +48,17 @@ def input_files(simulation: Simulation) -> dict[str, InputFile]:
         inputs["wavelet"] = _table(case.wavelet, *columns)
     elif simulation.given_wavelet is not None:
         inputs["wavelet"] = given_arrays(simulation.given_wavelet)
+    if case.edit:
+        inputs[EDIT] = read_edit(case.edit)
     return inputs
+
+
+def read_edit(name: str) -> InputFile:
+    path = stamp(name).path
+    with reading(path):
+        content = path.read_bytes()
+    sha256, text = hashlib.sha256(content).hexdigest(), content.decode("utf-8-sig", "replace")
+    return InputFile(path=str(path), sha256=sha256, fingerprint=sha256, text=text)
 
 
 def planned_record(simulation: Simulation, given: Collection[NDArray[Any]] = ()) -> Record:

@@ -238,6 +238,7 @@ def define(
         wavelet=_absolute(case.wavelet) if case.wavelet and not wavelet else None,
         source_array=case.source_array and _absolute(case.source_array),
         scratch=case.scratch and _absolute(case.scratch),
+        edit=case.edit and _absolute(case.edit),
         model=None if case.field or arrays else case.model or kind.default_model,
         opt=case.opt or "advanced",
         device=device_for(case),

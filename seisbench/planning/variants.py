@@ -50,6 +50,8 @@ def _review_reference(case: Case) -> list[str]:
         raise UnsupportedError(
             "Devito's acoustic_sa solver needs an absorbing layer", "raise --nbl"
         )
+    if case.edit:
+        raise UnsupportedError("Devito's solvers run unmodified", f"drop --edit, or {_USE_TUNED}")
     warnings = [why_the_reference_differs()]
     if case.schedule:
         warnings.append("the reference variant has no schedule, so --schedule was not used")

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from seisbench.errors import InputError
 from seisbench.identity import linked
-from seisbench.record import CheckResult, Part, Prediction, Record
+from seisbench.record import CheckResult, Part, Prediction, Record, Submission
 from seisbench.results import atomic
 from seisbench.results.layout import Field, runs_of_planes
 from seisbench.text import printable
@@ -23,11 +23,11 @@ Locations = Location | Iterable[Location]
 SUFFIXES = (".h5", ".hdf5")
 _FOLDERS_FOR_A_HINT = 1000
 
-Stored = Record | CheckResult | Prediction
+Stored = Record | CheckResult | Prediction | Submission
 Entry = TypeVar("Entry", bound=Stored)
 Place = TypeVar("Place")
 
-_NOUNS = {Record: "run", CheckResult: "check", Prediction: "prediction"}
+_NOUNS = {Record: "run", CheckResult: "check", Prediction: "prediction", Submission: "submission"}
 
 
 def result_files(paths: Iterable[Locations], recursive: bool = False) -> list[Path]:

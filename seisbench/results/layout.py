@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 RUNS = "runs"
 CHECKS = "checks"
 PREDICTIONS = "predictions"
+SUBMISSIONS = "submissions"
 TRACES = "traces"
 FIELDS = "fields"
 SOURCE_POSITIONS, RECEIVER_POSITIONS = "source_positions", "receiver_positions"
@@ -93,7 +94,7 @@ def open_file(path: Path, mode: str = "r") -> h5py.File:
 
 
 def section(file: h5py.File, name: str) -> h5py.Group:
-    """The group of runs, checks or predictions. If missing, it is made, or None when reading."""
+    """The group of one kind of entry. If missing, it is made, or None when reading."""
     if not file.id.links.exists(name.encode()):
         return file.create_group(name) if file.mode == "r+" else None
     return h5py.Group(_member(file.id, name))
@@ -112,7 +113,7 @@ def write_entry(
     traces: Mapping[str, Field],
     fields: Mapping[str, Field],
 ) -> None:
-    """Store a record, a check or a prediction under its id, unless it is already there."""
+    """Store a record or another entry under its id, unless it is already there."""
     name = link_name(entry["id"])
     if parent.id.links.exists(name.encode()):
         return

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from seisbench.errors import CannotRunError, InputError
 from seisbench.identity import linked
 from seisbench.machine.limits import memory_limits
-from seisbench.record import CheckResult, Prediction, Record, new_id
+from seisbench.record import CheckResult, Prediction, Record, Submission, new_id
 from seisbench.results import atomic, layout
 from seisbench.results.finding import SUFFIXES as SUFFIXES
 from seisbench.results.finding import (
@@ -44,6 +44,7 @@ _KINDS: dict[str, type[Stored]] = {
     layout.RUNS: Record,
     layout.CHECKS: CheckResult,
     layout.PREDICTIONS: Prediction,
+    layout.SUBMISSIONS: Submission,
 }
 _NO_ARRAYS: Mapping[str, Any] = {}
 _ENTRY_ROOM_BYTES = 64 * 1024
@@ -94,6 +95,7 @@ class Contents(NamedTuple):
     """Each run with the file that holds it."""
     checks: list[CheckResult]
     predictions: list[Prediction]
+    submissions: list[Submission]
 
 
 RunOpener = Callable[[Record], AbstractContextManager[StoredRun]]
@@ -190,6 +192,7 @@ class Output:
         runs: Iterable[Run | StoredRun],
         checks: Iterable[CheckResult] = (),
         predictions: Iterable[Prediction] = (),
+        submissions: Iterable[Submission] = (),
     ) -> None:
         """Add many in one write. An id that the file already holds is left as it is."""
         try:
@@ -201,6 +204,7 @@ class Output:
                 _append(draft, layout.RUNS, runs)
                 _append(draft, layout.CHECKS, ((check, {}, {}) for check in checks))
                 _append(draft, layout.PREDICTIONS, ((each, {}, {}) for each in predictions))
+                _append(draft, layout.SUBMISSIONS, ((each, {}, {}) for each in submissions))
         except (OSError, RuntimeError, layout.LayoutError) as error:
             raise CannotRunError(
                 f"cannot write {self.path}: {atomic.cause(error)}; what it held is unchanged; "
@@ -240,14 +244,14 @@ def merge(paths: Sequence[Location], target: Location, recursive: bool = False) 
         cause = f"no results in {', '.join(map(str, paths))}"
         raise InputError(cause, deeper_hint(paths, recursive) or "nothing to merge")
     lacking = _to_merge(found, output.path)
-    _, checks, predictions = _contents(lacking)
+    _, checks, predictions, submissions = _contents(lacking)
 
     def opened() -> Iterator[StoredRun]:
         for record, file in _of_kind(Record, lacking):  # as they were stored, not upgraded
             with open_run(file, record) as run:
                 yield run
 
-    output.add_all(opened(), checks, predictions)
+    output.add_all(opened(), checks, predictions, submissions)
     return contents
 
 
@@ -287,7 +291,8 @@ def _contents(found: list[tuple[Stored, Path]]) -> Contents:
     stored = _of_kind(Record, found)
     records = linked([upgraded(record) for record, _ in stored])
     runs = zip(records, (file for _, file in stored), strict=True)
-    return Contents(list(runs), checks, [p for p, _ in _of_kind(Prediction, found)])
+    predictions = [each for each, _ in _of_kind(Prediction, found)]
+    return Contents(list(runs), checks, predictions, [s for s, _ in _of_kind(Submission, found)])
 
 
 def _fullest_copies(found: list[tuple[Stored, Path]]) -> list[tuple[Stored, Path]]:

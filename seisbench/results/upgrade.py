@@ -1,4 +1,4 @@
-"""Bringing a record of an earlier release up to date, once, as it is loaded.
+"""Bringing a record up to date, and holding its figures to its times, once, as it is loaded.
 
 The file keeps the record as it was stored. `record.StoredCase` adds the keys that a case lacks.
 """
@@ -6,6 +6,7 @@ The file keeps the record as it was stored. `record.StoredCase` adds the keys th
 from typing import Any
 
 from seisbench.record import Metrics, Record
+from seisbench.results.contradictions import contradiction
 from seisbench.results.keys import speed_of, text_of, tolerance_of
 
 
@@ -15,6 +16,9 @@ def upgraded(record: Record) -> Record:
         rest = record.gradient.forward_s + record.phases_s.get("gradient", 0.0)
         totals = {"totals_s": [sample + rest for sample in record.samples_s]}
         record = record.model_copy(update={"gradient": record.gradient.model_copy(update=totals)})
+    if record.status == "ok" and (reason := contradiction(record)):
+        reason += "; it was changed after it was measured, so measure it again"
+        record = record.model_copy(update={"status": "invalid", "reason": reason})
     machine = record.machine.model_copy(update={"backend": _backend(record)})
     return record.model_copy(update={"metrics": _metrics(record), "machine": machine})
 

@@ -19,20 +19,15 @@ from seisbench.errors import (
     UnsupportedError,
 )
 from seisbench.machine.launch_env import launcher_size, may_have_peers
-from seisbench.measure.layouts import (
-    RanksByThreads,
-    Room,
-    layouts_of,
-    probe_arguments,
-    race,
-    read_answer,
-)
+from seisbench.measure.layouts import RanksByThreads, layouts_of, race
+from seisbench.measure.probe import probe_arguments, read_answer
 from seisbench.measure.tune import Timed
 from seisbench.planning.environment import with_environment
 from seisbench.planning.memory import check_processes_fit
 from seisbench.planning.offers import device_for, is_for_cpus
 from seisbench.planning.plan import make_plan
 from seisbench.planning.survey import define_any, plan_any
+from seisbench.record import System
 from seisbench.report.console import make_console, print_lines
 from seisbench.results.store import Output, StoredRun, load, open_run
 from seisbench.studies.campaign.claims import claimed_folder
@@ -84,7 +79,7 @@ class LayoutSearch:
         self._log = make_console(stderr=True)
         self._nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
         # The ranks are asked, since the shell of an allocation may be on a login node.
-        self._room = Room(**self._ask(None, self._nodes, None))
+        self._room = System(**self._ask(None, self._nodes, None))
 
     @contextmanager
     def tuned(self, output: Output) -> Iterator[tuple[StoredRun, str]]:
@@ -142,7 +137,7 @@ class LayoutSearch:
         check_processes_fit(layout.ranks // layout.nodes, self._room.free_bytes)
 
     def _ask(self, case: Case | None, ranks: int, threads: int | None) -> dict[str, Any]:
-        program = [*PYTHON, *probe_arguments(case)]
+        program = [*PYTHON, *probe_arguments("time" if case else "system", case)]
         command = self._launcher.command(program, ranks, threads, self._nodes)
         outcome = run_command(command, self._timeout_s)
         if not (found := read_answer(outcome.stdout)):

@@ -108,6 +108,8 @@ class Workload(ABC):
     """This rank's messages in the sections of the last execution, where they are counted."""
     toolchain: Toolchain
     backend_name: str | None = None
+    step_flops: float | None = None
+    """A point's operations in a step without a snapshot, if seisbench wrote the kernels."""
 
     @property
     @abstractmethod

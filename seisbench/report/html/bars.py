@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -30,7 +31,7 @@ _PART_COLOURS = (*style.COLOURS, style.GREY, "#882255", "#332288", "#44AA99", "#
 _MOST_LEGEND_COLUMNS = 6
 _WIDE_ENOUGH_TO_LABEL = 0.05
 _MOST_STUDIES = 4
-_WHISKER = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
+WHISKER: dict[str, Any] = {"elinewidth": 1, "capsize": 2, "ecolor": style.INK}
 
 
 def throughput(records: Sequence[Record], decision: Decision | None = None) -> list[Chart]:
@@ -70,7 +71,7 @@ def _throughput(
     # The winner's bars give its speed over the runner-up's.
     leads = decision.rivals[0].pairs if decision else []
     ratios = {run.id: pair.ratio.value for pair in leads for run in pair.new}
-    drawing, axes = _row_axes(shown, 0.14 + 0.2 * most)
+    drawing, axes = row_axes(shown, 0.14 + 0.2 * most)
     texts = []
     for row, label in enumerate(shown):
         bars = [(keys.settings_of(case[0], colouring), case) for case in rows[label]]
@@ -79,7 +80,7 @@ def _throughput(
             y = row + (place - (len(bars) - 1) / 2) * 0.76 / most
             end = _speed_bar(axes, y, 0.72 / most, launches, colours[set_up], logarithmic)
             texts.append(_bar_text(launches, ratios.get(launches[0].id)))
-            _write_beside(axes, (end, y), texts[-1])
+            write_beside(axes, (end, y), texts[-1])
     axes.set_xlabel("GPts/s (higher is better)")
     axes.set_title(style.wrapped(title + labels.common_label(records, but=["problem"]), 72))
     if logarithmic:
@@ -138,7 +139,7 @@ def _shares(
     if not timed:
         return []
     rows = [parts for _, parts in timed[:_MOST_ROWS]]
-    drawing, axes = _row_axes(labels.names([run for run, _ in timed])[:_MOST_ROWS], 0.28)
+    drawing, axes = row_axes(labels.names([run for run, _ in timed])[:_MOST_ROWS], 0.28)
     starts = [0.0] * len(rows)
     legend = {}
     for index, part in enumerate(dict.fromkeys([*first_parts, *chain(*rows)])):
@@ -157,7 +158,7 @@ def _shares(
     return [Chart(name, drawing, caption + style.only_first(_MOST_ROWS, len(timed), "cases"))]
 
 
-def _row_axes(names: list[str], row_inches: float) -> tuple[Figure, Axes]:
+def row_axes(names: list[str], row_inches: float) -> tuple[Figure, Axes]:
     texts = [style.wrapped(label, 44) for label in names]
     tallest = max(text.count("\n") + 1 for text in texts)
     drawing, (axes,) = style.panels(1, 1.15 + max(row_inches, 0.06 + 0.18 * tallest) * len(names))
@@ -176,7 +177,7 @@ def _speed_bar(
     if as_dot:  # the length of a bar means nothing on a logarithmic axis
         axes.errorbar(speed, y, xerr=whisker, fmt="o", color=colour, elinewidth=1)
     else:
-        axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw={**_WHISKER})
+        axes.barh(y, speed, height, color=colour, xerr=whisker, error_kw={**WHISKER})
     return high
 
 
@@ -187,7 +188,7 @@ def _bar_text(launches: list[Record], ratio: float | None) -> str:
     return text
 
 
-def _write_beside(axes: Axes, end: tuple[float, float], text: str) -> None:
+def write_beside(axes: Axes, end: tuple[float, float], text: str) -> None:
     axes.annotate(text, end, (6, 0), textcoords="offset points", va="center", size=9)
 
 
@@ -203,12 +204,12 @@ def survey_speeds(records: Sequence[Record]) -> list[Chart]:
     cases = style.cases(surveys)
     shown = cases[:_MOST_ROWS]
     names = labels.names([case[0] for case in cases])
-    drawing, axes = _row_axes(names[:_MOST_ROWS], 0.5)
+    drawing, axes = row_axes(names[:_MOST_ROWS], 0.5)
     for row, launches in enumerate(shown):
         rate, (low, high) = median_rate(launches), rate_range(launches)
         whisker = [[rate - low], [high - rate]] if len(launches) > 1 else None
-        axes.barh(row, rate, 0.6, color=style.COLOURS[0], xerr=whisker, error_kw={**_WHISKER})
-        _write_beside(axes, (high, row), amount(rate))
+        axes.barh(row, rate, 0.6, color=style.COLOURS[0], xerr=whisker, error_kw={**WHISKER})
+        write_beside(axes, (high, row), amount(rate))
     costs = axes.secondary_yaxis("right")
     costs.set_yticks(range(len(shown)), [_cost(at_median_speed(case)) for case in shown], size=9)
     costs.tick_params(length=0)
@@ -257,7 +258,7 @@ def accuracy_costs(studies: Sequence[Study]) -> list[Chart]:
 
 def _study(name: str, study: Study, more: str) -> Chart:
     names = [grid_words(run) for run in study.runs]
-    drawing, axes = _row_axes(names, 0.34)
+    drawing, axes = row_axes(names, 0.34)
     seconds = [*map(shot_seconds, study.runs)]
     colours = [style.COLOURS[0] if run is study.cheapest else style.GREY for run in study.runs]
     bars = axes.barh(range(len(seconds)), seconds, 0.7, color=colours)

@@ -10,13 +10,15 @@ from pathlib import PurePath
 import jinja2
 
 from seisbench.analysis import labels
+from seisbench.analysis.tender.ranking import Ranking
 from seisbench.record import CheckResult, Prediction, Record
 from seisbench.report.html import bars, history, style
 from seisbench.report.html.arrays import fields, gathers
-from seisbench.report.html.findings import Reading, findings
+from seisbench.report.html.findings import Reading, findings, read
 from seisbench.report.html.headroom import roofline, tuning
 from seisbench.report.html.scaling import by_rank, predicted, scaling
 from seisbench.report.html.style import Chart
+from seisbench.report.html.tender import TenderSection, tender_sections
 from seisbench.report.predictions import as_run
 from seisbench.report.tables import note_lines, run_columns
 from seisbench.results import keys
@@ -62,7 +64,9 @@ def page(
     sections: Sequence[Section],
     title: str | None = None,
     predictions: Sequence[Prediction] = (),
+    tenders: Sequence[TenderSection] = (),
 ) -> str:
+    """A tender's ranking is the page's answer, in place of the one that the runs suggest."""
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -72,7 +76,7 @@ def page(
     )
     environment.filters.update(data_url=_data_url, small=small, sentence=style.sentence)
     template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")
-    records, answer = reading.records, reading.answer
+    records, answer = reading.records, None if tenders else reading.answer
     lead = [section for section in sections if answer and section.title == answer.section]
     said = [answer.headline, *answer.details] if answer else []
     warnings = [*answer.warnings] if answer else []
@@ -86,6 +90,7 @@ def page(
         dates=" to ".join(dict.fromkeys(days[:1] + days[-1:])),
         models=_model_names(records),
         shared=labels.common_label(records),
+        tenders=tenders,
         answer=answer,
         warnings=list(dict.fromkeys(warnings)),
         lead=lead,
@@ -101,6 +106,10 @@ def page(
         notes=note_lines(records),
         version=__version__,
     )
+
+
+def tender_page(ranking: Ranking) -> str:
+    return page(read([]), [], [], ranking.tender.terms.name, tenders=tender_sections([ranking]))
 
 
 def _data_url(chart: Chart) -> str:

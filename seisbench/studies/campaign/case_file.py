@@ -126,11 +126,7 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
     if run_id and len(records) > 1:
         raise InputError(f"{len(records)} runs in {path} end in {run_id}; give more of the id")
     record = records[-1]
-    stored = {**record.case, "tag": None}  # a commit or a night was true of that run alone
-    if shapes := list(record.tuning.block_shapes.values()):
-        stored["block_shape"] = shapes
-    if choices := record.tuning.choices:  # block shapes alone would mean no time tiles
-        stored["schedule"] = {**(stored.get("schedule") or {}), **choices}
+    stored = {**as_it_ran(record), "tag": None}  # a commit or a night was true of that run alone
     if arrays := [name for name, given in record.inputs.items() if not given.path]:
         raise InputError(
             f"run {record.id} took {' and '.join(arrays)} from Python, which {path} does not hold; "
@@ -152,6 +148,16 @@ def _replay(path: Path, run_id: str, allow_plugins: bool) -> dict[str, Any]:
         if record.inputs:
             _warn_of_changed_inputs(record, simulation)
     return _without_what_follows(keys)
+
+
+def as_it_ran(record: Record) -> dict[str, Any]:
+    """A record's case, with the schedule that its tuner chose."""
+    stored = dict(record.case)
+    if shapes := list(record.tuning.block_shapes.values()):
+        stored["block_shape"] = shapes
+    if choices := record.tuning.choices:  # block shapes alone would mean no time tiles
+        stored["schedule"] = {**(stored.get("schedule") or {}), **choices}
+    return stored
 
 
 def _without_what_follows(keys: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ Scaling = Literal["strong", "weak"]
 _SCALINGS: dict[str, Scaling] = {"strong_scaling": "strong", "weak_scaling": "weak"}
 _SECTIONS = (
     *("name", "defaults", "cases", "sweep", "exclude"),
-    *("launches", "precision", "budget", "timeout", "suite"),
+    *("launches", "precision", "budget", "timeout", "suite", "tender"),
 )
 _OVERRIDES = ("name", *_SCALINGS)
 _REPLACES = {"steps": "tn", **dict.fromkeys(_SCALINGS, "ranks")}
@@ -67,6 +67,8 @@ class Config:
     tags: dict[str, str] = field(default_factory=dict)
     """These are added to the tags of every case."""
     suite: Suite | None = None
+    tender: YamlNode | None = None
+    """The rules that `seisbench tender new` reads. A sweep has no use for them."""
     places: dict[tuple[str, str], str] = field(default_factory=dict)
     """Where each key and value was written."""
     notes: list[str] = field(default_factory=list)
@@ -161,6 +163,8 @@ def _read_section(config: Config, name: str, node: YamlNode, reader: SettingsRea
         config.goal.budget_s = node.read(name, seconds)
     elif name == "suite":
         config.suite = read_suite(node, reader)
+    elif name == "tender":
+        config.tender = node
 
 
 def _add_scaling(config: Config, sections: dict[str, YamlNode], reader: SettingsReader) -> None:

@@ -26,6 +26,8 @@ class Launch:
     stamp: Campaign
     ranks_per_node: int | None = None
     expected_norms: dict[str, float] = field(default_factory=dict)
+    weight: float = 1.0
+    """How many times a tender's mix holds its case."""
 
     @property
     def nodes(self) -> int:
@@ -148,7 +150,7 @@ def _first_launch(config: Config, case: Case, settings: Settings) -> Launch:
     key = digest([config.name, config.scaling, version, arguments, ranks, per_node])[:16]
     stamp = Campaign(name=config.name, key=key, scaling=config.scaling)
     expected = config.suite.norms_for(settings) if config.suite else {}
-    return Launch(case, ranks, stamp, per_node, expected)
+    return Launch(case, ranks, stamp, per_node, expected, value_of(settings, "weight"))
 
 
 def _more_shots(config: Config, given: Settings, ranks: int) -> Settings:

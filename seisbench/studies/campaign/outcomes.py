@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seisbench.analysis.differences import moved_norms
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
-from seisbench.identity import is_same_simulation, simulation
+from seisbench.identity import EDIT, changed_inputs, is_same_simulation, simulation
 from seisbench.planning.inputs import planned_record
 from seisbench.planning.survey import plan_any
 from seisbench.record import Machine, Record, Status
@@ -54,7 +54,9 @@ def expected_record(launch: Launch) -> Record | None:
 
 
 def is_stale(answer: Record, expected: Record | None) -> bool:
-    return not is_same_simulation(answer, expected) if expected else bool(answer.inputs)
+    if not expected:
+        return bool(answer.inputs)
+    return not is_same_simulation(answer, expected) or EDIT in changed_inputs(answer, expected)
 
 
 def _records_in(output: Path) -> list[Record]:

@@ -62,4 +62,5 @@ class Progress:
 
     def _label(self, launch: Launch) -> str:
         texts = {name: value_text(launch.value(name)) for name in self._keys}
-        return ", ".join(phrase(name, text) for name, text in texts.items() if text)
+        phrases = (phrase(name, text) for name, text in texts.items() if text)
+        return launch.stamp.workload or ", ".join(phrases)

@@ -35,7 +35,7 @@ from seisbench.studies.campaign.outcomes import (
     stored,
     unrun_record,
 )
-from seisbench.studies.campaign.preflight import plan_launches
+from seisbench.studies.campaign.preflight import Planned, plan_launches
 from seisbench.studies.campaign.progress import Progress
 from seisbench.studies.campaign.rounds import further_rounds, in_turns
 from seisbench.studies.campaign.settings import judge
@@ -62,15 +62,27 @@ def run_campaign(
     campaign: Config, output: Location, launcher: str | None, fresh: bool, log: Console
 ) -> list[Record]:
     """Gives the record of every launch, whether it ran now or was stored before."""
-    launches = expand(campaign)
-    planned = plan_launches(campaign, launches)
+    return run_planned(
+        campaign, plan_launches(campaign, expand(campaign)), output, launcher, fresh, log
+    )
+
+
+def run_planned(
+    campaign: Config,
+    planned: Sequence[Planned],
+    output: Location,
+    launcher: str | None,
+    fresh: bool,
+    log: Console,
+) -> list[Record]:
+    launches = [item.launch for item in planned]
     runnable = [item.launch for item in planned if item.plan]
     store = open_output(output)
     # Claim before reading the output, or a sweep that is just ending could add to it in between.
-    with claimed_folder(store, [item.launch for item in planned], alone=True) as folder:
+    with claimed_folder(store, launches, alone=True) as folder:
         found = {} if fresh else stored(Path(output), launches)
         todo = missing(runnable, found)
-        prefix = _local_prefix(runnable if campaign.goal else todo, launcher)
+        prefix = local_prefix(runnable if campaign.goal else todo, launcher)
         record_skips(planned, found, store)
         if done := len(runnable) - len(todo):
             again = "" if todo or campaign.goal else "; --fresh measures again"
@@ -176,7 +188,7 @@ def _starts_here(configured: str | None) -> bool:
     return not configured and os.environ.keys().isdisjoint(_SIGNS_OF_OTHER_NODES)
 
 
-def _local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
+def local_prefix(launches: Sequence[Launch], configured: str | None) -> Prefix:
     """The prefix for a sweep's launches. A missing launcher fails now, rather than half-way."""
     one_starts_directly = not configured and not in_salloc_shell(os.environ)
     if one_starts_directly and all(launch.ranks == 1 for launch in launches):

@@ -12,7 +12,7 @@ from seisbench.record import Record
 from seisbench.studies.campaign.case_file import PATH_KEYS, Origin
 from seisbench.studies.campaign.yaml_file import YamlNode, parse_yaml, read_yaml
 
-LAUNCH_DEFAULTS = {"ranks": 1, "ranks_per_node": None, "launches": 1}
+LAUNCH_DEFAULTS = {"ranks": 1, "ranks_per_node": None, "launches": 1, "weight": 1.0}
 SETTINGS = (*KEYS, *LAUNCH_DEFAULTS)
 
 Settings = dict[str, Any]
@@ -35,7 +35,8 @@ class SettingsReader:
         self.places: dict[tuple[str, str], str] = {}
 
     def one(self, name: str, node: YamlNode) -> Any:
-        value = self.origin.read(name, node) if name in KEYS else node.read(name, values.integer(1))
+        reader = values.positive if name == "weight" else values.integer(1)
+        value = self.origin.read(name, node) if name in KEYS else node.read(name, reader)
         self.places.setdefault((name, repr(value)), node.where)
         return value
 

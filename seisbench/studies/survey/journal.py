@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from seisbench.backends.lowered import generator_version
 from seisbench.case import Affects, Case, keys_affecting
 from seisbench.errors import CannotRunError
-from seisbench.identity import simulation
+from seisbench.identity import EDIT, simulation
 from seisbench.machine import cache
 from seisbench.machine.world import World
 from seisbench.planning.plan import Plan
@@ -187,10 +187,10 @@ def survey_key(planned: Record, asked: Case) -> str:
     """
     of_speed = [n for n in keys_affecting(Affects.SPEED | Affects.TIMING) if n not in _MAY_DIFFER]
     # Gathers that one simulation made twice count as the same data, but one sum must not mix them.
-    observed = planned.inputs.get("observed")
+    observed, edit = map(planned.inputs.get, ("observed", EDIT))
     return cache.key_of(
         simulation(planned),
-        observed and observed.sha256,
+        [observed and observed.sha256, edit and edit.sha256],
         [getattr(asked, name) for name in (*of_speed, "certify")],
         [__version__, generator_version()],
     )[:_KEY_LENGTH]

@@ -68,6 +68,8 @@ class TunedWorkload(Workload):
         grids = (array for array in propagator.code.arrays if array.axis is None)
         self.working_set_bytes = sum(propagator.domain.layout_of(a).nbytes for a in grids)
         self.toolchain, self.backend_name = backend.device.toolchain, backend.name
+        plain = propagator.graph.loops["forward" if plan.checkpointing else plan.case.operator]
+        self.step_flops = sum(self._cost_of(stage)[0] for stage in plain.stages)
 
     def candidates(self) -> Candidates:
         return self.propagator.candidates()
