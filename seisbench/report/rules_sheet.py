@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seisbench.analysis.tender.folder import MANIFEST
-from seisbench.analysis.tender.terms import SAME_METHOD, Terms
+from seisbench.analysis.tender.terms import Terms
 from seisbench.record import Division
 from seisbench.report.console import Column, Lines, markdown
 from seisbench.text import amount, counted, duration, value_text
@@ -74,7 +74,7 @@ def _common_rules(terms: Terms) -> Iterator[str]:
     yield f"A launch's untimed compiling, tuning and set-up take at most {limit}."
     yield "seisbench's kernels must pass their certificate, and stay under the machine's own roofs."
     within = (
-        f"within {_share(SAME_METHOD)} of those from plain loops in float64, or "
+        f"within {_share(rules.rounding)} of those from plain loops in float64, or "
         f"{_share(rules.error)} with 16-bit storage or compression"
     )
     if terms.has_answers:

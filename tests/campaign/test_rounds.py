@@ -44,7 +44,8 @@ def pursued(goal, speed_of, config=COMPILERS):
             found[launch.stamp.key] = Record(
                 status="ok" if speed else "failed",
                 case=launch.case.to_mapping(),
-                metrics={"gpts_per_s": speed},
+                metrics={"gpts_per_s": speed, "points": 10**9, "steps": 1},
+                samples_s=[1 / speed] if speed else [],
                 campaign=launch.stamp.model_copy(update={"invocation": "one"}),
             )
     return list(found.values()), "".join(log.file.getvalue().splitlines()[-1:])

@@ -1,11 +1,13 @@
 """Campaigns and job scripts on a real Slurm of two nodes."""
 
+import json
 import os
+import re
 import time
 from pathlib import Path
 
 import pytest
-from helpers import BIN, ROOT, launch, run_json
+from helpers import BIN, ROOT, cli, launch, run_json
 
 from seisbench.results.store import load
 
@@ -158,3 +160,21 @@ def test_a_survey_deals_its_shots_to_both_nodes_when_submitted_or_from_its_scrip
     assert dealt.machine.node_list == shared.machine.node_list == "n[1-2]"
     assert dealt.norms == pytest.approx(shared.norms, rel=1e-5)
     assert dealt.norms["image"] > 0
+
+
+def test_a_tender_runs_on_all_the_jobs_nodes_and_is_rerun_there(sbatch):
+    keys = "{task: model, shots: 6, boundary: sponge, nbl: 10}"
+    Path("study.yaml").write_text(f"{DEFAULTS}cases: [{keys}]\nlaunches: 1\ntender: {{version: 1}}")
+    cli("tender new study.yaml -o tender")
+    log = sbatch("tender.sbatch", ["--nodes=2"], "tender run tender -o ours.h5")
+    assert "follows the rules" in log, log
+    [record] = load("ours.h5")
+    assert (record.machine.node_list, record.machine.nodes, record.survey.groups) == (
+        "n[1-2]",
+        2,
+        2,
+    )
+    [entry] = json.loads(cli("tender rank tender ours.h5 --json").stdout)
+    assert entry["node_hours"] == pytest.approx(2 * record.survey.wall_s / 3600)
+    log = sbatch("tender.sbatch", ["--nodes=2"], "tender check tender ours.h5 --rerun")
+    assert re.search(r"acoustic-model, shots \d, \d, \d, \d: .* the claimed time", log), log

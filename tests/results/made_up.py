@@ -50,12 +50,14 @@ def survey(shots_per_hour=360.0, *, ranks=2, case=(), figures=(), **parts):
         "groups": ranks // case["ranks_per_shot"],
         "wall_s": wall_s,
         "shots_per_hour": shots_per_hour,
-        "node_hours_per_shot": 1 / shots_per_hour,
+        "node_hours_per_shot": parts.get("machine", {}).get("nodes", 1) / shots_per_hour,
         "time_s": {"forward": 0.3 * wall_s, "backward": 0.6 * wall_s, "idle": 0.1 * wall_s},
         **dict(figures),
     }
     metrics = {"time_s": wall_s, "spread": None, **parts.pop("metrics", {})}
     parts = {"samples_s": [wall_s], **parts}
+    if "gradient" in parts:
+        parts["gradient"] = {**parts["gradient"], "totals_s": [wall_s]}
     return record(12 / wall_s, ranks=ranks, case=case, metrics=metrics, **parts)
 
 

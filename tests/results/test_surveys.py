@@ -29,7 +29,6 @@ ONE_SHOT = {
     "backward_s": 12,
     "recompute_factor": 1,
     "bytes_held": 10**9,
-    "totals_s": [120],
 }
 NEW_SETTINGS = [
     {"boundary": "cpml"},
@@ -94,7 +93,7 @@ def test_what_only_some_runs_have_is_not_said_of_all(printed):
 
 
 def test_the_details_give_the_figure_the_time_and_the_cost(printed):
-    figures = PROJECTED | {"kwh_per_shot": 0.00111, "resumed_shots": 5, "misfit": 0.5}
+    figures = PROJECTED | {"kwh_per_shot": 0.4 / 360, "resumed_shots": 5, "misfit": 0.5}
     run = survey(
         ranks=4,
         case={"ranks_per_shot": 2, "price": 5, "watts": 400},

@@ -19,8 +19,6 @@ SETTINGS = (
     *(key for key in keys_affecting(Affects.SPEED | Affects.TIMING) if key not in OWN_CODE),
 )
 """All that a tender can let a vendor change in the base division."""
-SAME_METHOD = TRACE_TOLERANCE["float32"]
-"""The error that is allowed to an answer which differs only by rounding."""
 
 AS_GOOD_AS_UNSET = {"opt": "advanced", "mpi_mode": "basic", "device": "cpu", "ranks_per_shot": 1}
 """What planning fills in for a setting that was left open."""
@@ -34,6 +32,7 @@ class Rules(Part):
     launches: int = Field(3, gt=0, description="The fewest of each workload")
     least_time_s: float = Field(0.0, description="Of each workload's timed parts together")
     setup_limit_s: float = Field(1800.0, description="Of one launch")
+    rounding: float = Field(TRACE_TOLERANCE["float32"], description="Allowed to the same method")
     error: float = Field(DEFAULT_ERROR, description="Allowed to 16 bits and to other methods")
     rerun_margin: float = Field(0.25, description="How much longer than claimed a rerun may take")
 
@@ -85,5 +84,8 @@ class Terms(Part):
         return all(workload.answers for workload in self.workloads)
 
     def allowed_error(self, case: Mapping[str, Any], division: Division) -> float:
-        is_lossy = case.get("dtype") == "mixed" or case.get("compress")
-        return self.rules.error if is_lossy or division == "open" else SAME_METHOD
+        return self.rules.error if is_lossy(case) or division == "open" else self.rules.rounding
+
+
+def is_lossy(case: Mapping[str, Any]) -> bool:
+    return case.get("dtype") == "mixed" or bool(case.get("compress"))

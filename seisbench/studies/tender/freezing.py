@@ -18,6 +18,7 @@ from seisbench.analysis.tender.terms import (
     FrozenWorkload,
     Terms,
     Work,
+    is_lossy,
 )
 from seisbench.case import DEFAULTS, Case
 from seisbench.errors import CannotRunError, InputError
@@ -47,6 +48,7 @@ from seisbench.text import error_percent
 from seisbench.version import __version__
 
 _MOST_WORKLOADS = 100
+_ROOM_FOR_VENDORS = 2  # Another compiler or schedule rounds otherwise.
 # They speak of the buyer's own machine, or of a projection that the tender's mix replaces.
 _LEFT_BEHIND = ("scratch", "arch", "tag", "price", "watts", "total_shots", "certify")
 
@@ -182,17 +184,16 @@ def _with_answers(
             raise InputError(cause, "run it for longer, in a model that reflects")
         for trial in trials:
             allowed, dtype = terms.allowed_error(trial.case, "base"), trial.case["dtype"]
-            error, faults = judge_products(trial, output, answers, allowed)
+            error, faults = judge_products(trial, output, answers, allowed / _ROOM_FOR_VENDORS)
+            found = f"{workload.name} in {dtype} is {error_percent(error)} from the plain loops"
             if faults:
+                key = "error" if is_lossy(trial.case) else "rounding"
                 raise InputError(
-                    f"no vendor could pass {workload.name} in {dtype}: {faults[0]}",
-                    "raise `error`, or drop that precision"
-                    if allowed == terms.rules.error
-                    else "it is mostly rounding, so run it for longer or in float64",
+                    f"{found}, which leaves vendors too little of the {error_percent(allowed)} "
+                    "that is allowed",
+                    f"set the tender's {key} to twice that or more, or drop that precision",
                 )
-            testbed.say(
-                f"{workload.name} in {dtype} is {error_percent(error)} from the plain loops"
-            )
+            testbed.say(found)
         answered.append(workload.model_copy(update={"answers": answers}))
     return terms.model_copy(update={"workloads": answered})
 

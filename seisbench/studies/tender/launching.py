@@ -17,6 +17,7 @@ from seisbench.errors import CannotRunError, InputError, SeisbenchError, suggest
 from seisbench.identity import digest
 from seisbench.measure.probe import Question, probe_arguments, read_answer
 from seisbench.planning.environment import with_environment
+from seisbench.planning.memory import DEFAULT_BUDGET_SHARE
 from seisbench.planning.offers import needs_gpus
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
@@ -164,7 +165,8 @@ class Testbed:
         with suppress(SeisbenchError):
             if not case.task or size == ranks:
                 return True
-            plan = plan_any(case.replace(ranks_per_shot=size), ranks, self.nodes)
+            memory = case.memory or int(DEFAULT_BUDGET_SHARE * system.free_bytes)
+            plan = plan_any(case.replace(ranks_per_shot=size, memory=memory), ranks, self.nodes)
             again = plan.checkpointing.recompute_factor if plan.checkpointing else 1
             has_room = math.ceil(plan.memory_bytes / self.nodes) <= system.free_bytes
             return plan.shots % plan.groups == 0 and has_room and again <= _MOST_RECOMPUTING

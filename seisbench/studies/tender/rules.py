@@ -29,6 +29,7 @@ _READERS: dict[str, values.Reader[Any]] = {
     "precisions": values.some_of(*KEYS["dtype"].choices),
     "least_time": seconds,
     "setup_limit": seconds,
+    "rounding": values.share,
     "error": values.share,
     "rerun_margin": values.share,
     "answers": values.switch,
