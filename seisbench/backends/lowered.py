@@ -19,6 +19,7 @@ from seisbench.machine import cache
 from seisbench.physics.equation import Setting, WaveEquation
 from seisbench.physics.registry import BUILT_IN, find_equation
 from seisbench.planning.plan import Plan
+from seisbench.planning.support import refuse_program
 
 T = TypeVar("T")
 
@@ -46,6 +47,7 @@ def through_devito(plan: Plan, what: str, build: Callable[[WaveEquation], T]) ->
     `what` must name all that `build` depends on, besides the keys that affect the graph. A
     plug-in's code is unknown, so it is lowered every time, and sees its whole setting.
     """
+    refuse_program(plan.case)  # every way to a kernel leads through here
     if plan.case.problem not in BUILT_IN:
         import_devito()
         try:

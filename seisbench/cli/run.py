@@ -12,6 +12,7 @@ from seisbench.errors import InputError
 
 if TYPE_CHECKING:
     from seisbench.machine.world import World
+    from seisbench.measure.prepare import Prepared
 
 REPEATABLE = ("problem", "operator", "space_order", "time_order", "variant")
 
@@ -47,6 +48,8 @@ def command(world: "World", /, **parameters: Any) -> int:
 
         dry_run([each.plan for each in prepared], world, parameters)
         return 0
+    if cases[0].program:
+        return _time_program(prepared, world, parameters)
     summary, norms = parameters["dump_summary"], parameters["dump_norms"]
     world.from_root(lambda: _check_dumps(summary, norms, len(cases)))
     reporter = Reporter(world, parameters)
@@ -60,10 +63,26 @@ def command(world: "World", /, **parameters: Any) -> int:
     return reporter.exit_status
 
 
-def _check_lone_survey(parameters: dict[str, Any], cases: int) -> None:
+def _time_program(prepared: list["Prepared"], world: "World", parameters: dict[str, Any]) -> int:
+    from seisbench.cli.running import Reporter
+    from seisbench.studies.survey.journal import Home, beside
+
+    _refuse_other_tools(parameters, "--program")
+    reporter = Reporter(world, parameters)
+    with reporter.printing():
+        for each in prepared:
+            reporter.time_program(each, Home(beside(parameters["output"])))
+    return reporter.exit_status
+
+
+def _refuse_other_tools(parameters: dict[str, Any], what: str) -> None:
     for name in ("dump_summary", "dump_norms", "trace_transfers", "profile"):
         if parameters[name]:
-            raise InputError(f"--config gives a survey, which takes no {flag(name)}", "drop it")
+            raise InputError(f"{what} takes no {flag(name)}", "drop it")
+
+
+def _check_lone_survey(parameters: dict[str, Any], cases: int) -> None:
+    _refuse_other_tools(parameters, "--config gives a survey, which")
     if cases > 1:
         raise InputError(
             f"--config gives a survey, and the flags make {cases} of it",

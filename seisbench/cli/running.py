@@ -22,6 +22,8 @@ from seisbench.results.store import StoredRun, open_output
 from seisbench.text import counted, ranks_of_threads, value_text
 
 if TYPE_CHECKING:
+    from seisbench.measure.prepare import Prepared
+    from seisbench.studies.survey.journal import Home
     from seisbench.studies.survey.run import Surveyed
 
 
@@ -60,6 +62,14 @@ class Reporter:
         with ctrl_c.held_back():  # on every rank, since they all serve rank 0 its arrays
             self._records.append(measurement.record)
             measurement.store(self._world, self._output)
+
+    def time_program(self, prepared: "Prepared", home: "Home") -> None:
+        from seisbench.studies.outside.run import open_trial
+
+        with open_trial(prepared, self._world, home) as trial:
+            with self.progress(prepared.plan) as announce:
+                result = trial.run(announce)
+            self.add(result)
 
     def add_stored(self, run: StoredRun) -> None:
         """Adds a run that other ranks measured."""
@@ -102,7 +112,7 @@ class Reporter:
 
 def _title(plans: Sequence[Plan]) -> str:
     plan, case = plans[0], plans[0].case
-    variants = " and ".join(each.case.variant for each in plans)
+    variants = "outside program" if case.program else " and ".join(p.case.variant for p in plans)
     work = f"{value_text(case.shape)}, order {case.space_order}, {counted(plan.steps, 'step')}"
     if case.scheme == "physical" or asks_for_physics(case):
         work = f"{case.scheme} scheme, {work}"

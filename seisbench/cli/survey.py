@@ -79,6 +79,10 @@ def run_survey(case: Case, world: "World", parameters: dict[str, Any]) -> int:
     results = beside(parameters["output"])
     folder = Path(parameters.get("journal") or results)
     home = Home(folder, resumes=not parameters.get("fresh"), results=results)
+    if case.program:
+        with reporter.printing():
+            reporter.time_program(prepared, home)
+        return reporter.exit_status
     with reporter.printing(), open_survey(prepared, world, home) as survey:
         with reporter.progress(prepared.plan) as announce:
             surveyed = survey.run(announce)

@@ -23,6 +23,10 @@ _OF_A_STEP = (
     *("SLURM_STEP", "SLURM_PTY_", "PMIX_SERVER_", "PMIX_DSTORE_"),
     *("SLURM_CPU_BIND", "SLURM_MEM_BIND"),  # srun would bind the new ranks by the step's masks
 )
+_OF_MPI = (
+    *("PMI_", "PMIX_", "HYDI_", "MPI_LOCAL", "OMPI_COMM_WORLD_"),
+    *("OMPI_MCA_ess", "OMPI_MCA_orte", "OMPI_MCA_pmix"),
+)
 
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh", "csh", "tcsh", "bsd-csh", "fish"}
 _OPTIONS_WITH_A_VALUE = {"-o", "+o", "-O", "+O", "--rcfile", "--init-file", "-C", "--init-command"}
@@ -64,6 +68,15 @@ def outside_step(environ: Mapping[str, str]) -> dict[str, str]:
         name: value
         for name, value in environ.items()
         if name not in _LAUNCH_VARIABLES and not name.startswith(_OF_A_STEP)
+    }
+
+
+def outside_launch(environ: Mapping[str, str]) -> dict[str, str]:
+    """The environment for a rank's child, whose own MPI must not take it for that rank."""
+    return {
+        name: value
+        for name, value in outside_step(environ).items()
+        if name not in (*_LAUNCH_VARIABLES, BATON_VARIABLE) and not name.startswith(_OF_MPI)
     }
 
 

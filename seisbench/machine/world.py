@@ -123,6 +123,17 @@ class World:
             raise each
 
     @contextmanager
+    def agreeing(self) -> Iterator[None]:
+        """Put this around work that is not collective. If it fails on any rank, all raise."""
+        failure = None
+        try:
+            yield
+        except SeisbenchError as error:
+            failure = error
+        self.sleeping_barrier()
+        self.raise_first(failure)
+
+    @contextmanager
     def those_with(self, key: Hashable) -> Iterator["World"]:
         """The ranks that give the same key."""
         colour = self.allgather(key).index(key)

@@ -59,12 +59,12 @@ def prepare(
         groups = count_groups(asked, ranks)
         simulation = define(asked).changed(threads=placement.threads)
         key = winner_key(asked, simulation, ranks // groups, math.ceil(nodes / groups))
-        winner = recall(key, asked)
+        winner = None if asked.program else recall(key, asked)
         if winner and winner.changes:
             simulation = simulation.tuned(winner.changes)
         plan = make_plan(simulation, ranks // groups, nodes, groups, limit)
         plan = dataclasses.replace(plan, warnings=(*plan.warnings, *scratch_warnings(plan)))
-        if dry_run:
+        if dry_run and not asked.program:
             _check_stage_names(plan)
         plan, checked = (plan, ()) if dry_run else with_true_adjoint(plan)
         return Prepared(asked, plan, key, winner, placement, checked)

@@ -91,7 +91,7 @@ def remember_speed(plan: Plan, nodes: int, gpts_per_s: float) -> None:
 
 def rough_time(plan: Plan, nodes: int) -> RoughTime | None:
     """The plan's time at the speed of the earlier run whose grid is nearest in size."""
-    if plan.case.task or not (speeds := _speeds(_speed_key(plan, nodes))):
+    if plan.case.task or plan.case.program or not (speeds := _speeds(_speed_key(plan, nodes))):
         return None
     points, speed = min(speeds, key=lambda each: abs(math.log(each[0] / plan.points)))
     return RoughTime(plan.points * plan.steps / speed / 1e9, speed, points)

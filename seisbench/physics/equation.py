@@ -433,10 +433,13 @@ class LinearisedEquation(WaveEquation):
         The weight gives it the size of the squared memos of a wave at f0. It may not read those
         themselves: as derivatives, they magnify the short waves that rounding makes.
         """
-        rate = 2 * math.pi * s.f0
-        weight = (rate * s.dt) ** 4 if self.second_order else rate**2
+        weight = self.illumination_weight(s.f0, s.dt)
         waves = (self.shown(name).items() for name in self.illuminating_fields())
         return weight * sum(sum(share * s.field(n) for n, share in each) ** 2 for each in waves)
+
+    def illumination_weight(self, f0: Expr, dt: Expr) -> Expr:
+        rate = 2 * math.pi * f0
+        return (rate * dt) ** 4 if self.second_order else rate**2
 
     def illuminating_fields(self) -> list[str]:
         return self.fed_fields()

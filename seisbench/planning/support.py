@@ -1,10 +1,13 @@
 """Refusing values that do not go together."""
 
+import shlex
+
 import numpy as np
 
 from seisbench.case import DEFAULTS, Case, flag
 from seisbench.errors import InputError, UnsupportedError
 from seisbench.physics.equation import LinearisedEquation, WaveEquation, states
+from seisbench.physics.registry import BUILT_IN
 from seisbench.planning.layout import bytes_a_value
 from seisbench.planning.variants import require_own_kernels
 
@@ -21,6 +24,7 @@ LARGEST_COUNTS = {
 
 def check_supported(case: Case, equation: type[WaveEquation]) -> None:
     check_counts(case)
+    _check_program(case)
     if case.time_order not in equation.time_orders:
         orders = " or ".join(map(str, equation.time_orders))
         raise UnsupportedError(
@@ -53,6 +57,39 @@ def check_counts(case: Case) -> None:
             if name == "shots":
                 remedy = "run fewer, and project the cost of them all with --total-shots"
             raise InputError(f"{flag(name)} is {count:,}, and the limit is {most:,}", remedy)
+
+
+def _check_program(case: Case) -> None:
+    """Refuse what docs/programming/outside-programs.md has no words for."""
+    if not case.program:
+        if case.program_error is not None:
+            raise InputError("--program-error is for --program", "give that too, or drop it")
+        return
+    try:
+        shlex.split(case.program)[0]
+    except (ValueError, IndexError):
+        raise InputError("--program is no whole command", "quote it as a shell would") from None
+    if case.problem not in BUILT_IN:
+        raise UnsupportedError("no --program knows a plug-in's equation", "use a built-in problem")
+    if case.operator != "forward" and not case.task:
+        raise UnsupportedError(
+            f"a --program is given no -op {case.operator}",
+            "use -op forward, or for a gradient seisbench survey --task fwi",
+        )
+    if case.receivers == "none":
+        raise UnsupportedError("a --program is checked by its traces", "drop --receivers none")
+    for name in ("variant", "edit", "source_array", "save_fields"):
+        if getattr(case, name) != DEFAULTS[name]:
+            raise UnsupportedError(f"--program does not go with {flag(name)}", "drop one of them")
+
+
+def refuse_program(case: Case) -> None:
+    """For work on seisbench's own kernels, which must never pass for a program's."""
+    if case.program:
+        raise InputError(
+            "this works on seisbench's own kernels, and would ignore --program",
+            "drop it, or use the command seisbench run, survey or sweep",
+        )
 
 
 def _check_boundaries(case: Case, equation: type[WaveEquation]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from seisbench.analysis.bottleneck import bottleneck
-from seisbench.record import Certificate, Gradient, Precision, Record, Snapshots, Survey
+from seisbench.record import Certificate, Gradient, Precision, Program, Record, Snapshots, Survey
 from seisbench.report.console import print_lines
 from seisbench.report.tables import projection
 from seisbench.results.keys import group_by, speed_of
@@ -82,6 +82,8 @@ def _facts(record: Record) -> Iterator[Fact]:
         yield "certificate", _certificate(record.certificate)
     if record.precision:
         yield "error", _precision(record.precision)
+    if record.program:
+        yield "error", _program(record.program)
     if record.fitted_weights:
         yield "weights", [f"fitted for a peak wavelength of {record.case['fit_wavelength']:g} m"]
     for name, file in record.inputs.items():
@@ -243,6 +245,11 @@ def _precision(precision: Precision) -> list[str]:
         f"against float32 in {where}",
         _if("with {}", precision.stand_in),
     ]
+
+
+def _program(program: Program) -> list[str]:
+    errors = (f"{name} {error_percent(error)}" for name, error in program.errors.items())
+    return [*errors, f"against seisbench's own answer, with {100 * program.allowed:g}% allowed"]
 
 
 def _tuning(record: Record) -> list[str]:

@@ -16,21 +16,13 @@ from seisbench.measure.samples import Samples
 from seisbench.measure.verdict import feed_of, judge
 from seisbench.planning.firing import Firing
 from seisbench.planning.plan import Plan
-from seisbench.planning.windows import moved
-from seisbench.runtime.domain import overlap
 from seisbench.runtime.phases import Phases, add_to
 from seisbench.studies.survey.dealing import Deck
-from seisbench.studies.survey.imaging import (
-    fade,
-    leave_residual,
-    mute,
-    shot_image,
-    to_stack,
-)
+from seisbench.studies.survey.imaging import leave_residual, mute, shot_image, to_stack
 from seisbench.studies.survey.journal import FinishedShot, Journal, Launch, Tally
 from seisbench.studies.survey.keeping import Keeper
 from seisbench.studies.survey.loading import Gather, Loaded, Loader, ShotData
-from seisbench.studies.survey.stack import Tile
+from seisbench.studies.survey.stacking import Stacker
 from seisbench.workloads.solver.traces import Shot, Traces
 from seisbench.workloads.solver.tuned import TunedGradient, TunedWorkload
 from seisbench.workloads.workload import Inputs, Timing
@@ -63,8 +55,7 @@ class Crew:
         self._loader = Loader(plan, self.propagator)
         is_migration = plan.case.task == "rtm"
         self._image = shot_image(plan, self.propagator.domain) if is_migration else None
-        self._tiles: list[Tile] = []
-        """Those of the latest shot, which are all that the group has room to hold."""
+        self._stacker = Stacker(plan, journal, groups.own)
 
     def go_to(self, shot: int) -> None:
         """Give the propagator a shot's first firing, in the model that the task runs in."""
@@ -116,7 +107,7 @@ class Crew:
                     tally.elapsed_s, tally.time_s, began = now - start, dict(phases.seconds), now
                     if self._group.is_root:
                         keeper.note(tally)
-                    if keeper.is_due() or self._moves_on(loaded.following):
+                    if keeper.is_due() or self._stacker.moves_on(loaded.following):
                         keeper.write_behind()
                 if tally.fault:
                     deck.stop()
@@ -149,7 +140,7 @@ class Crew:
                 if is_modelling:
                     gather |= self.propagator.traces.whole()
                 elif not tally.fault:  # nothing can be taken out of the stack again
-                    self._add_to_stack(loaded.number, number, keeper)
+                    self._stacker.add(loaded.number, number, to_stack(self._workload), keeper)
         if is_modelling and self._group.is_root:
             keeper.put(loaded.number, gather)
         return norms
@@ -205,31 +196,6 @@ class Crew:
         feed = self._group.from_root(lambda: feed_of(plan, Inputs(), aimed.firing))
         reason = judge(samples, plan, feed)
         return reason and f"in shot {shot + 1}, {reason}"
-
-    def _moves_on(self, shot: int | None) -> bool:
-        """Whether a shot goes into other tiles than the latest did."""
-        return shot is not None and bool(self._tiles) and self._tiles != self._tiles_of(shot)
-
-    def _tiles_of(self, shot: int) -> list[Tile]:
-        return self._journal.stack.touching(self._plan.windows.covered(shot))
-
-    def _add_to_stack(self, shot: int, firing: int, keeper: Keeper) -> None:
-        """The group's ranks share out the tiles."""
-        plan, stack, fields = self._plan, self._journal.stack, to_stack(self._workload)
-        if self._moves_on(shot):  # if that was foreseen, nothing is left to write
-            keeper.write_behind()
-            keeper.wait()
-        self._tiles = self._tiles_of(shot)
-        covered, term = plan.windows.covered(shot), self._journal.term(shot, firing)
-        to_grid = (plan.setting.origin - plan.windows.corners[shot]).tolist()
-        for place, tile in enumerate(self._tiles):
-            part, holder = overlap(stack.box(tile), covered), place % self._group.size
-            boxes = moved(part, to_grid), moved(covered, to_grid)
-            values: dict[str, Any] = {n: each.part(*boxes, holder) for n, each in fields.items()}
-            if holder == self._group.rank:
-                if self._image and plan.windows.move:
-                    values["image"] *= fade(plan.windows, shot, part)
-                keeper.add(term, tile, part, values)
 
 
 def _own_columns(gather: dict[str, NDArray[Any]], traces: Traces, group: World) -> Gather:

@@ -54,20 +54,34 @@ def mute(residual: Residual, propagator: Propagator, shot: Shot) -> dict[str, fl
 
     Returns the norms whose squares add up to twice the misfit.
     """
-    case, traces = propagator.plan.case, propagator.traces
-    if not case.mute:
-        norms = traces.norms(residual)
-        if case.task == "rtm":
-            speed = _direct_speed(propagator.plan, shot)
-            for kind, own in residual.items():
-                apart = np.linalg.norm(shot.receivers[traces.numbers(kind)] - shot.source, axis=1)
-                mute_first_arrivals(own, propagator.plan, shot.wavelet, apart / speed)
-        return norms
-    # The misfit squares the weighted residual, so its derivative has the weights twice.
-    _weigh(residual, propagator, shot)
+    plan, traces = propagator.plan, propagator.traces
+
+    def weigh_all() -> None:
+        for kind, own in residual.items():
+            _weigh(own, plan, shot, shot.receivers[traces.numbers(kind)] - shot.source)
+
+    # With --mute the misfit squares the weighted residual, so its derivative has the weights twice.
+    if plan.case.mute:
+        weigh_all()
     norms = traces.norms(residual)
-    _weigh(residual, propagator, shot)
+    weigh_all()
     return norms
+
+
+def residual_weights(plan: Plan, shot: Shot) -> Array:
+    """All that `mute` multiplies a whole gather's residual by."""
+    weights = np.ones((plan.time.samples, len(shot.receivers)))
+    _weigh(weights, plan, shot, shot.receivers - shot.source)
+    return weights**2 if plan.case.mute else weights
+
+
+def _weigh(traces: NDArray[Any], plan: Plan, shot: Shot, apart: Array) -> None:
+    """`apart` leads from the source to each trace's receiver."""
+    if plan.case.mute:
+        _mute_above_the_line(traces, plan, np.linalg.norm(apart[:, :-1], axis=1))
+    elif plan.case.task == "rtm":
+        arrivals = np.linalg.norm(apart, axis=1) / _direct_speed(plan, shot)
+        mute_first_arrivals(traces, plan, shot.wavelet, arrivals)
 
 
 def _direct_speed(plan: Plan, shot: Shot) -> float:
@@ -84,18 +98,16 @@ def mute_times(line: str, offsets: Array) -> Array:
     return np.asarray(np.interp(offsets, known, times) + slope * np.maximum(offsets - known[-1], 0))
 
 
-def _weigh(residual: Residual, propagator: Propagator, shot: Shot) -> None:
+def _mute_above_the_line(traces: NDArray[Any], plan: Plan, offsets: Array) -> None:
     """By 0 up to the time of `--mute`, and then by a quarter of a sine that rises to 1."""
-    case, interval = propagator.plan.case, propagator.plan.time.sample_interval
+    case, interval = plan.case, plan.time.sample_interval
     assert case.mute and case.f0
     taper = case.mute_taper or 1e3 / case.f0
-    for kind, own in residual.items():
-        apart = shot.receivers[propagator.traces.numbers(kind)] - shot.source
-        starts = mute_times(case.mute, np.linalg.norm(apart[:, :-1], axis=1))
-        end = starts.max(initial=0) + taper
-        for time, samples in zip(interval * np.arange(len(own)), own, strict=True):
-            if time < end:
-                samples *= np.sin(np.pi / 2 * np.clip((time - starts) / taper, 0, 1))
+    starts = mute_times(case.mute, offsets)
+    end = starts.max(initial=0) + taper
+    for time, samples in zip(interval * np.arange(len(traces)), traces, strict=True):
+        if time < end:
+            samples *= np.sin(np.pi / 2 * np.clip((time - starts) / taper, 0, 1))
 
 
 def mute_first_arrivals(traces: NDArray[Any], plan: Plan, wavelet: Array, arrivals: Array) -> None:

@@ -48,18 +48,7 @@ def survey_record(
     """`began` is when the launch started to build. Collective over the job."""
     plan, job = prepared.plan, bench.device.team.job
     survey = survey_figures(plan, tallies, ending)
-    rate = plan.points * plan.steps * len(plan.firings) * survey.shots / survey.wall_s / 1e9
-    watts = ending.watts if survey.energy_is_measured else None
-    metrics = Metrics(
-        steps=plan.steps,
-        dt_ms=plan.dt,
-        points=plan.points,
-        time_s=survey.wall_s,
-        total_s=survey.wall_s,
-        gpts_per_s=rate,
-        total_gpts_per_s=rate,
-        energy_nj_per_point=watts and watts / rate,
-    )
+    metrics = survey_metrics(plan, survey, ending.watts if survey.energy_is_measured else None)
     metrics, machine = bench.described(metrics, time.perf_counter() - began)
 
     certified = [each for each in job.allgather(bench.certified) if each]
@@ -104,6 +93,20 @@ def survey_record(
         calibration=bench.calibration(),
     )
     return job.broadcast(record)
+
+
+def survey_metrics(plan: Plan, survey: Survey, watts: float | None) -> Metrics:
+    rate = plan.points * plan.steps * len(plan.firings) * survey.shots / survey.wall_s / 1e9
+    return Metrics(
+        steps=plan.steps,
+        dt_ms=plan.dt,
+        points=plan.points,
+        time_s=survey.wall_s,
+        total_s=survey.wall_s,
+        gpts_per_s=rate,
+        total_gpts_per_s=rate,
+        energy_nj_per_point=watts and watts / rate,
+    )
 
 
 def _how_wrong(certified: Certified) -> tuple[bool, float]:

@@ -86,7 +86,7 @@ class OpenSurvey:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
         self._journal, self._inputs, self._home = journal, inputs, home
         self._given = _Given(given, prepared.plan) if given else None
-        self._data, self._shots = data, range(prepared.plan.shots)
+        self.data, self._shots = data, range(prepared.plan.shots)
         self._earlier, self._stacked = job.from_root(journal.recover)
         self._keeper: Keeper | None = None
         done = {shot.number for shot in finished_shots(self._earlier)}
@@ -97,14 +97,14 @@ class OpenSurvey:
         plan, job, began = self._plan, self._job, time.perf_counter()
         if resumed := len(self._shots) - len(self._left):
             announce(f"going on from {counted(resumed, 'finished shot')}")
-        recorded = self._data if plan.case.observed else self._given
+        recorded = self.data if plan.case.observed else self._given
         shoot = partial(shoot_task, plan, recorded)
         with (
             job.in_groups_of(plan.ranks) as groups,
             open_bench(self._prepared, groups.own, announce, job=job, shoot=shoot) as bench,
         ):
             with bench.memory_meter.counting():
-                crew = Crew(plan, bench, groups, self._journal, self._data)
+                crew = Crew(plan, bench, groups, self._journal, self.data)
                 self._provide_data(crew, groups, bench)
                 pictures = self._enter_model(crew, groups, bench)
                 tallies, ending, fields, norms = self._timed(crew, groups, bench, announce)
@@ -172,7 +172,7 @@ class OpenSurvey:
         job, device, deck = self._job, bench.device, self._deck(self._left, groups)
         launch = self._launch(bench)
         if self._plan.case.observed:  # the first reading loads libraries, which is no shot's work
-            groups.own.from_root(lambda: len(self._data.read(0)))
+            groups.own.from_root(lambda: len(self.data.read(0)))
 
         starts: list[float] = []
         first_s = bench.expected_s * len(self._plan.firings)

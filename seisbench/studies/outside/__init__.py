@@ -1,0 +1,1 @@
+"""Timing an outside program, by the protocol of docs/programming/outside-programs.md."""
