@@ -4,11 +4,12 @@ seisbench survey -P acoustic --program 'python -m seisbench.adapters.devito_acou
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from devito import Eq, Function, Operator, PrecomputedSparseTimeFunction, TimeFunction
+from devito import Derivative, Eq, Function, Operator, PrecomputedSparseTimeFunction, TimeFunction
 from examples.seismic import Model
 from examples.seismic.acoustic.operators import iso_stencil
 from numpy.typing import NDArray
@@ -26,10 +27,10 @@ class Solver:
     def __init__(self, job: dict[str, Any]) -> None:
         self.job, self.shape = job, tuple(map(int, job["shape"].split()))
         self.spacing = np.array(job["spacing"].split(), float)
-        self.dt, steps, order = float(job["step"]), int(job["steps"]), int(job["order"])
+        self.dt, steps, self.order = float(job["step"]), int(job["steps"]), int(job["order"])
         zeros, vp, fs = [0.0] * len(self.shape), np.ones(self.shape), job["free_surface"] == "1"
-        halo = max(order, RADIUS)
-        self.model = model = Model(zeros, self.spacing, self.shape, halo, vp, nbl=0, fs=fs)
+        order = max(self.order, RADIUS)  # Devito asks that of a field on which a sinc reads
+        self.model = model = Model(zeros, self.spacing, self.shape, order, vp, nbl=0, fs=fs)
         grid, is_reciprocal = model.grid, job["reciprocal"] == "1"
         model.damp = Function(name="damp", grid=grid)
         # Row 0 of Devito's tables comes before the first step, and the last row after the last.
@@ -39,21 +40,18 @@ class Solver:
         self.to_samples = sinc(places[:, None] - np.arange(self.rows)).astype(np.float32)
         self.src, self.rec = self.points("src", 1), self.points("rec", int(job["receivers"]))
         saved = None if job["task"] == "model" else self.rows
-        u = TimeFunction(
-            name="u", grid=grid, time_order=2, space_order=(order, halo, halo), save=saved
-        )
+        u = TimeFunction(name="u", grid=grid, time_order=2, space_order=order, save=saved)
         self.cleared, push = [u], grid.stepping_dim.spacing**2 / model.m
         forward = self.step(u, True, is_reciprocal) + self.rec.interpolate(u)
         self.operators = [self.compiled(forward + self.src.inject(u.forward, self.src * push))]
         if saved:
-            v = TimeFunction(name="v", grid=grid, time_order=2, space_order=(order, halo, halo))
+            v = TimeFunction(name="v", grid=grid, time_order=2, space_order=order)
             self.grad, self.light = (Function(name=name, grid=grid) for name in ("grad", "light"))
             self.cleared += [v, self.grad, self.light]
             # The physical scheme's sponge is a rate, so m multiplies its term too.
             inertia = u.dt2 + model.damp / model.m * u.dt if job["scheme"] == "physical" else u.dt2
-            back = self.step(v, False, not is_reciprocal) + self.rec.inject(
-                v.backward, self.rec * push
-            )
+            back = self.step(v, False, not is_reciprocal)
+            back += self.rec.inject(v.backward, self.rec * push)
             sums = [Eq(self.grad, self.grad - v * inertia), Eq(self.light, self.light + u**2)]
             self.operators.append(self.compiled(back + sums))
 
@@ -71,7 +69,9 @@ class Solver:
 
     def step(self, u: Any, forward: bool, transposed: bool) -> Any:
         """The example's update. It has no CPML, so that enters as a source, axis by axis."""
-        equations, force = [], 0
+        equations, force, curvature = [], 0, partial(Derivative, deriv_order=2, fd_order=self.order)
+        if self.order < u.space_order:  # the example would take the field's higher order
+            force = sum(curvature(u, x) for x in u.grid.dimensions) - u.laplace
         for axis, x in enumerate(u.grid.dimensions if self.job["boundary"] == "cpml" else ()):
             psi, zeta = (
                 TimeFunction(name=f"{name}_{u.name}{x}", grid=u.grid, space_order=u.space_order)
@@ -86,10 +86,9 @@ class Solver:
             of_psi = Eq(new_psi, half_b * psi + half_a * flux)
             if transposed:
                 equations += [Eq(new_zeta, b * zeta + a * u), of_psi]
-                force += divergence + getattr(new_zeta, f"d{x}2")
+                force += divergence + curvature(new_zeta, x)
             else:
-                curvature = getattr(u, f"d{x}2") + divergence
-                equations += [of_psi, Eq(new_zeta, b * zeta + a * curvature)]
+                equations += [of_psi, Eq(new_zeta, b * zeta + a * (curvature(u, x) + divergence))]
                 force += divergence + new_zeta
         return equations + iso_stencil(u, self.model, "OT2", forward=forward, q=force)
 

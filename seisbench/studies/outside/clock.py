@@ -26,7 +26,7 @@ from seisbench.studies.survey.stacking import Stacker
 
 
 @dataclass(frozen=True)
-class Counter:
+class Handover:
     """Where shots are handed to the program. Until then they wait where it is not told to look."""
 
     program: Running
@@ -46,22 +46,22 @@ class Counter:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def time_repeat(plan: Plan, counter: Counter, number: int) -> tuple[float, Arrays]:
+def time_repeat(plan: Plan, handover: Handover, number: int) -> tuple[float, Arrays]:
     phases = Phases()
-    with counter.shot(number, phases) as folder:
-        return phases.seconds["program"], read_gather(plan, 0, folder, counter.program)
+    with handover.shot(number, phases) as folder:
+        return phases.seconds["program"], read_gather(plan, 0, folder, handover.program)
 
 
 def time_survey(
     plan: Plan,
-    counter: Counter | None,
+    handover: Handover | None,
     groups: Groups,
     team: Team,
     journal: Journal,
     launch: Launch,
     announce: Announce,
 ) -> tuple[list[Tally], Ending, dict[str, Field], dict[str, float]]:
-    """Collective over the job. Only a group's first rank has a counter, and is `groups.own`.
+    """Collective over the job. Only a group's first rank has a handover, and is `groups.own`.
 
     The image or the gradients come with their norms.
     """
@@ -69,15 +69,15 @@ def time_survey(
     deck = Deck(journal.folder / "deck", range(plan.shots), groups)
     keeper, stacker = Keeper(journal, {}, groups, team), Stacker(plan, journal, groups.own)
 
-    def shoot(counter: Counter, shot: int, following: int | None) -> None:
+    def shoot(handover: Handover, shot: int, following: int | None) -> None:
         announce(f"shot {shot + 1} of {plan.shots}")
         gather: Arrays = {}
-        with counter.shot(shot, phases) as folder:
+        with handover.shot(shot, phases) as folder:
             keeper.wait()
             if journal.stack.names:
-                stacker.add(shot, 0, read_fields(plan, folder, counter.program), keeper)
+                stacker.add(shot, 0, read_fields(plan, folder, handover.program), keeper)
             else:
-                keeper.put(shot, gather := read_gather(plan, shot, folder, counter.program))
+                keeper.put(shot, gather := read_gather(plan, shot, folder, handover.program))
             squares = {kind: sum_of_squares(traces) for kind, traces in gather.items()}
         seconds = time.perf_counter() - start - tally.elapsed_s
         tally.shots.append(FinishedShot(number=shot, seconds=seconds, squares=squares))
@@ -89,10 +89,10 @@ def time_survey(
     job.barrier()
     start = time.perf_counter()
     with job.agreeing():
-        if counter:
+        if handover:
             try:
                 for shot, following in deck:
-                    shoot(counter, shot, following)
+                    shoot(handover, shot, following)
             except BaseException:
                 deck.stop()
                 raise
@@ -104,7 +104,7 @@ def time_survey(
     shots_s = time.perf_counter() - start
     with keeper.unwritten() as unwritten:
         fields, norms = products.finish_stack(plan, journal.stack, unwritten, team)
-    ranks = job.allgather((counter and tally, shots_s, time.perf_counter() - start))
+    ranks = job.allgather((handover and tally, shots_s, time.perf_counter() - start))
     tallies, shot_times, walls = zip(*ranks, strict=True)
     ending = Ending(launch, max(shot_times), max(walls) - max(shot_times), watts=None)
     return [*filter(None, tallies)], ending, fields, norms

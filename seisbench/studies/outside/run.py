@@ -1,5 +1,6 @@
 """One trial of a program, from seisbench's own answer to the record."""
 
+import gc
 import math
 import os
 import statistics
@@ -15,13 +16,13 @@ from seisbench.machine.world import Groups, World
 from seisbench.measure.baton import wait_for_turn
 from seisbench.measure.prepare import Prepared
 from seisbench.record import Metrics, Program, Record, command_for, new_id, spread
-from seisbench.report.progress import Announce
+from seisbench.report.progress import Announce, silent
 from seisbench.results.layout import Field
 from seisbench.runtime.buffers import sum_of_squares
 from seisbench.runtime.phases import Phases
 from seisbench.runtime.team import Team
 from seisbench.studies.outside import inputs
-from seisbench.studies.outside.clock import Counter, time_repeat, time_survey
+from seisbench.studies.outside.clock import Handover, time_repeat, time_survey
 from seisbench.studies.outside.expected import Expected, fault_of, own_answer
 from seisbench.studies.outside.outputs import Arrays
 from seisbench.studies.outside.process import check_command, started
@@ -58,20 +59,23 @@ class Trial:
     ) -> None:
         self._prepared, self._plan, self._job = prepared, prepared.plan, job
         self._journal, self._home, self._key = journal, home, key
+        self._announce, self._phases = silent, Phases()
         self._team, self._waiting = Team(job, prepared.placement), journal.folder / "waiting"
         # A program may bring its own launcher, and so use any node of the job.
         granted = job.broadcast(int(os.environ.get("SLURM_JOB_NUM_NODES", 1)))
         self._nodes, self._began = max(job.nodes, granted), time.perf_counter()
 
     def run(self, announce: Announce) -> Surveyed:
-        self._announce, self._phases = announce, Phases(announce)
+        self._announce = announce
         wait_for_turn()
+        announce(CHECKING)
         with self._phases(CHECKING):
             expected = self._write_inputs()
-        with self._job.in_groups_of(self._plan.ranks) as groups, self._started(groups) as counter:
+            gc.collect()  # the program needs the memory of our own arrays
+        with self._job.in_groups_of(self._plan.ranks) as groups, self._started(groups) as handover:
             if self._plan.case.task:
-                return self._survey(expected, counter, groups)
-            return self._repeats(expected, counter)
+                return self._survey(expected, handover, groups)
+            return self._repeats(expected, handover)
 
     def _write_inputs(self) -> Expected:
         plan, folder = self._plan, self._journal.folder
@@ -87,7 +91,7 @@ class Trial:
         return expected
 
     @contextmanager
-    def _started(self, groups: Groups) -> Iterator[Counter | None]:
+    def _started(self, groups: Groups) -> Iterator[Handover | None]:
         """A group's first rank starts it, on the CPUs that the group has on that node."""
         command, job = self._plan.case.program, self._job
         shares = groups.own.node.allgather(self._prepared.placement)
@@ -95,26 +99,28 @@ class Trial:
         assert command
         with ExitStack() as stack:
             parent = stack.enter_context(own_folder(self._home, f"job-{self._key}", job))
-            folder, counter = parent / f"group-{groups.number + 1}", None
+            folder, handover = parent / f"group-{groups.number + 1}", None
+            self._announce(SETUP)
             with self._phases(SETUP), job.agreeing():
                 if groups.own.is_root:
                     inputs.write_job(self._plan, folder)
                     threads = sum(each.threads for each in shares)
                     program = stack.enter_context(started(command, folder, cpus, threads))
                     program.wait_for("ready")
-                    counter = Counter(program, self._waiting, folder)
-            yield counter
-            if counter:
-                counter.program.finish()
+                    handover = Handover(program, self._waiting, folder)
+            yield handover
+            if handover:
+                handover.program.finish()
             job.sleeping_barrier()
 
-    def _repeats(self, expected: Expected, counter: Counter | None) -> Surveyed:
+    def _repeats(self, expected: Expected, handover: Handover | None) -> Surveyed:
         """Each repeat's answer is checked, and the worst counts."""
-        plan, samples_s, errors, gather = self._plan, list[float](), dict[str, float](), {}
+        plan, samples_s, errors = self._plan, list[float](), dict[str, float]()
+        gather: dict[str, Field] = {}
 
         def repeat() -> tuple[float, dict[str, float], dict[str, float]]:
-            assert counter
-            seconds, traces = time_repeat(plan, counter, len(samples_s))
+            assert handover
+            seconds, traces = time_repeat(plan, handover, len(samples_s))
             gather.update(traces)
             with self._phases(CHECKING):
                 return seconds, expected.errors(traces, {}), _norms(traces)
@@ -141,14 +147,14 @@ class Trial:
         record = self._record(expected, errors, norms, metrics, [], samples_s=samples_s)
         return Surveyed(record, gather if plan.case.save_traces else {}, {})
 
-    def _survey(self, expected: Expected, counter: Counter | None, groups: Groups) -> Surveyed:
+    def _survey(self, expected: Expected, handover: Handover | None, groups: Groups) -> Surveyed:
         plan, job, journal = self._plan, self._job, self._journal
         launch = Launch(
             id=job.broadcast(new_id()), groups=plan.groups, nodes=self._nodes, hardware=""
         )
         firsts = Groups(job, World(), groups.number, groups.count)
         tallies, ending, fields, norms = time_survey(
-            plan, counter, firsts, self._team, journal, launch, self._announce
+            plan, handover, firsts, self._team, journal, launch, self._announce
         )
         gathers: dict[str, Field] = {}
         with self._phases(CHECKING):
