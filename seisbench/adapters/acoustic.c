@@ -67,15 +67,19 @@ static const char *word(const char *key, int place) {
 static double number(const char *key, int place) { return atof(word(key, place)); }
 static int says(const char *key, const char *value) { return !strcmp(word(key, 0), value); }
 
-/* The weight of a node that lies so many spacings from a point: a sinc in a Kaiser window. */
-static double sinc(double apart) {
-  double window = 0, whole = 0, a = 1, b = 1, inside = 1 - pow(2 * apart / TAPS, 2);
-  if (inside <= 0) return 0;
-  for (int k = 1; k < 20; k++) {
-    window += a, whole += b;
-    a *= 3.1 * 3.1 * inside / (k * k), b *= 3.1 * 3.1 / (k * k);
+/* Fills the weights of the nodes round a place, and returns the first of those nodes. */
+static long weigh(double place, int linearly, double weights[TAPS]) {
+  long first = floor(place) - TAPS / 2 + 1;
+  double sum = 0;
+  for (int i = 0; i < TAPS; i++) {
+    double apart = first + i - place, window = 0, term = 1;
+    for (int k = 1; k < 20; k++) /* Kaiser's window, as a power series */
+      window += term, term *= pow(6.2 / 2 / k, 2) * (1 - pow(2 * apart / TAPS, 2));
+    double sinc = apart ? sin(M_PI * apart) / (M_PI * apart) : 1;
+    sum += weights[i] = linearly ? fmax(0, 1 - fabs(apart)) : window * sinc;
   }
-  return window / whole * (apart ? sin(M_PI * apart) / (M_PI * apart) : 1);
+  for (int i = 0; i < TAPS; i++) weights[i] /= sum;
+  return first;
 }
 
 typedef struct { int count[3], node[3][TAPS]; float weight[3][TAPS]; } Point;
@@ -83,13 +87,13 @@ typedef struct { int count[3], node[3][TAPS]; float weight[3][TAPS]; } Point;
 static Point locate(const float *metres) {
   Point point = {.count = {first_axis}, .weight = {{1}}};
   for (int a = first_axis; a < 3; a++) {
-    double place = metres[a - first_axis] / h[a];
-    for (int node = floor(place) - TAPS / 2 + 1; node <= floor(place) + TAPS / 2; node++) {
-      double weight = is_linear ? fmax(0, 1 - fabs(node - place)) : sinc(node - place);
+    double weights[TAPS];
+    for (int i = 0, node = weigh(metres[a - first_axis] / h[a], is_linear, weights); i < TAPS;
+         i++, node++) {
       int is_image = has_surface && a == 2 && node < 0, at = is_image ? -node : node;
-      if (fabs(weight) < 1e-6 || at < (has_surface && a == 2) || at >= n[a]) continue;
+      if (fabs(weights[i]) < 1e-6 || at < (has_surface && a == 2) || at >= n[a]) continue;
       point.node[a][point.count[a]] = at;
-      point.weight[a][point.count[a]++] = is_image ? -weight : weight;
+      point.weight[a][point.count[a]++] = is_image ? -weights[i] : weights[i];
     }
   }
   return point;
@@ -196,12 +200,11 @@ static void shoot(const char *folder, float *vp, float *damping, long most) {
   }
 
   for (long sample = 0; sample < samples; sample++) {
-    double place = (sample * interval - start) / dt;
-    for (long step = fmax(0, place - TAPS / 2); step < fmin(steps, place + TAPS / 2); step++) {
-      float weight = sinc(step - place);
+    double weights[TAPS];
+    long first = weigh((sample * interval - start) / dt, 0, weights);
+    for (long step = fmax(first, 0); step < fmin(first + TAPS, steps); step++)
       for (long r = 0; r < count; r++)
-        traces[sample * count + r] += weight * heard[step * count + r];
-    }
+        traces[sample * count + r] += weights[step - first] * heard[step * count + r];
   }
   const char *kind = word("kinds", 0);
   FILE *file = open_in(folder, kind, "wb");

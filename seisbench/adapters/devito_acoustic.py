@@ -38,6 +38,7 @@ class Solver:
         times = np.arange(int(job["samples"])) * float(job["sample_interval"])
         places = 1 + (times - float(job["start"])) / self.dt
         self.to_samples = sinc(places[:, None] - np.arange(self.rows)).astype(np.float32)
+        self.to_samples /= self.to_samples.sum(axis=1, keepdims=True)
         self.src, self.rec = self.points("src", 1), self.points("rec", int(job["receivers"]))
         saved = None if job["task"] == "model" else self.rows
         u = TimeFunction(name="u", grid=grid, time_order=2, space_order=order, save=saved)
@@ -80,9 +81,10 @@ class Solver:
             self.cleared += [psi, zeta]
             new_psi, new_zeta = (f.forward if forward else f.backward for f in (psi, zeta))
             (b, a), (half_b, half_a) = (self.profiles(u, axis, half) for half in (0, 1))
-            stretched, h = u + new_zeta if transposed else u, x.spacing
-            flux = (stretched.subs(x, x + h) - stretched) / h
-            divergence = (new_psi - new_psi.subs(x, x - h)) / h
+            # At the full order, two staggered differences outweigh a curvature, and waves grow.
+            slope = partial(Derivative, fd_order=max(self.order - 2, 2))
+            flux = slope(u + new_zeta if transposed else u, x, x0={x: x + x.spacing / 2})
+            divergence = slope(new_psi, x, x0={x: x - x.spacing / 2})
             of_psi = Eq(new_psi, half_b * psi + half_a * flux)
             if transposed:
                 equations += [Eq(new_zeta, b * zeta + a * u), of_psi]
@@ -116,6 +118,7 @@ class Solver:
         weights = weigh(nodes - places) * (nodes >= 0) * (nodes < np.array(self.shape)[:, None])
         if self.model.fs:
             weights[:, -1] -= weigh(nodes + places)[:, -1] * (nodes[:, -1] >= 0)
+        weights /= weigh(nodes - places).sum(axis=2, keepdims=True)
         points.interpolation_coeffs.data[:] = 0
         points.interpolation_coeffs.data[: len(places)] = weights
         points.gridpoints.data[: len(places)] = cells[..., 0]

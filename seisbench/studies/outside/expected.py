@@ -70,13 +70,13 @@ def _expected(record: Record, traces: Mapping[str, Field], fields: Mapping[str, 
 
 def fault_of(errors: Mapping[str, float], norms: Mapping[str, float], allowed: float) -> str:
     """Why the program's answer is wrong. A product that should be zero has only its norm."""
+    for name, figure in (*errors.items(), *norms.items()):
+        if not math.isfinite(figure):
+            return f"the program's {name} is not finite; mend the program"
     name, error = max(errors.items(), key=lambda each: each[1])
-    if math.isinf(error):
-        return f"the program's {name} is not finite; mend the program"
     if error > allowed:
         return (
             f"the program's {name} differs from seisbench's by {100 * error:.3g}%, which is over "
             f"{100 * allowed:g}%; mend the program, or make its method finer"
         )
-    wild = (name for name, norm in norms.items() if not math.isfinite(norm))
-    return next((f"the program's {name} is not finite; mend the program" for name in wild), "")
+    return ""

@@ -136,14 +136,11 @@ def _write_window(plan: Plan, shot: int, folder: Path) -> None:
 
 def _damping(plan: Plan, fields: Fields, box: Box) -> Array:
     """The sponge as a rate, from the profiles that give its share of one step."""
-    equation, profiles = plan.equation, []
-    is_self_adjoint = isinstance(equation, SelfAdjointAcoustic)
-    for axis, span in enumerate(box):
-        own = equation.profiles(axis, np.array(span))["loss" if is_self_adjoint else "damping"]
-        profiles.append(own)
-    if is_self_adjoint:
-        return np.asarray(reduce(np.maximum.outer, profiles) / plan.dt)
-    share: Array = reduce(np.add.outer, profiles)
+    equation = plan.equation
+    axes = [equation.profiles(axis, np.array(span)) for axis, span in enumerate(box)]
+    if isinstance(equation, SelfAdjointAcoustic):
+        return np.asarray(reduce(np.maximum.outer, (each["loss"] for each in axes)) / plan.dt)
+    share: Array = reduce(np.add.outer, (each["damping"] for each in axes))
     if equation.second_order and not plan.setting.is_physical:
         share = share * (plan.dt * fields["vp"]) ** 2
     return share / plan.dt
