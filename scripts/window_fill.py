@@ -31,7 +31,7 @@ def main(name: str) -> None:
         )
         source, receivers = plan.geometry.sources[0] - corner, plan.geometry.receivers(0) - corner
         with open_workload(plan, World()) as workload:
-            assert (propagator := workload.propagator)
+            propagator = workload.propagator
             propagator.set_model(rock)
             propagator.set_shot(Shot(source, receivers, plan.firings[0], rock))
             propagator.reset()
@@ -40,7 +40,7 @@ def main(name: str) -> None:
                 with propagator.team.threads():
                     propagator.take_steps("forward", range(steps[0], steps[-1] + 1))
                 field = propagator.shown(ArrayRole.FORWARD)[plan.equation.fed_fields()[0]]
-                assert (values := field.physical(range(rock.shape[0]))) is not None
+                values = field.physical(range(rock.shape[0]))
                 reached |= abs(values) > FAINTEST * abs(values).max()
                 shares.append(reached.mean())
         each = " ".join(f"{share:.0%}" for share in shares)

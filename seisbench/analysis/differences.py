@@ -72,19 +72,22 @@ def moved_norms(base: Sequence[Record], new: Sequence[Record]) -> list[str]:
 
 
 def _moved_norms(base: Sequence[Record], new: Sequence[Record]) -> Iterator[str]:
+    # An outside program gives only its products, each within its own allowed error.
+    programs = [record.program for record in (*base, *new) if record.program]
+    tolerance = keys.tolerance_of(base[0]) + sum(each.allowed for each in programs[:2])
     for name in base[0].judged_norms:
         old, fresh = (
             [norm for record in side if (norm := record.norms.get(name)) is not None]
             for side in (base, new)
         )
-        if not old:
+        if not old or (programs and not fresh):
             continue
         before = statistics.median(old)
         if not fresh:
             yield f"norm of {name} moved: {figure(before, 7)} -> none"
             continue
         after = max(fresh, key=lambda norm: abs(norm - before))
-        if abs(after - before) > keys.tolerance_of(base[0]) * max(abs(before), abs(after)):
+        if abs(after - before) > tolerance * max(abs(before), abs(after)):
             yield f"norm of {name} moved: {figure(before, 7)} -> {figure(after, 7)}"
 
 

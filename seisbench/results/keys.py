@@ -20,7 +20,17 @@ K = TypeVar("K", bound=Hashable)
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
 LEADING = (
-    *("problem", "task", "operator", "variant", "scheme", "shots", "shape", "space_order"),
+    *(
+        "problem",
+        "task",
+        "operator",
+        "variant",
+        "program",
+        "scheme",
+        "shots",
+        "shape",
+        "space_order",
+    ),
     *("time_order", "weights", "time_correction", "boundary", "free_surface"),
     *("snapshots", "snapshot_every", "compress"),
     *("dtype", "device", "ranks", "ranks_per_shot", "threads", "arch"),
@@ -38,6 +48,9 @@ _TAG = "tag."
 """With a tag's name after it, this is the key of that one tag."""
 
 _BEYOND_THE_CASE: dict[str, Callable[[Record], Any]] = {
+    "variant": lambda record: (
+        "program" if record.case.get("program") else record.case.get("variant")
+    ),
     "ranks": lambda record: record.machine.ranks,
     "threads": lambda record: record.machine.threads or record.case.get("threads"),
     "device": lambda record: record.case.get("device") or record.machine.device,

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from forging import RATES, forged, multiply, replace_image, scale_times
-from helpers import cli
+from helpers import ROOT, cli, launch
 
 from seisbench.analysis.tender.checking import check_file
 from seisbench.analysis.tender.folder import open_tender, seal
@@ -282,3 +282,25 @@ def test_a_right_image_from_a_method_that_cannot_give_it_is_caught_by_a_rerun(tr
     assert not faults(trial)
     result = cli("tender", "check", trial.folder, "forged.h5", "--rerun", "--shots", RTM, status=1)
     assert "run again, the error of fields/image is" in result.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        """sed -i 's/^order .*/order 2/' "$1/job.txt"; exec ./acoustic "$1" """,
+        """echo ready; while read -r shot; do echo "$shot" | ./acoustic "$1" >/dev/null
+        size=$(wc -c <"$shot/rec"); head -c "$size" /dev/zero >"$shot/rec"; echo done; done""",
+    ],
+    ids=["coarse", "zeros"],
+)
+def test_an_outside_program_with_a_wrong_answer(trial, meddling):
+    launch(["cc", "-O2", ROOT / "seisbench/adapters/acoustic.c", "-o", "acoustic", "-lm"])
+    Path("program.sh").write_text(meddling)
+    program = f"{SHOT}:program=sh program.sh"
+    result = cli("tender", "run", trial.folder, "-o", "open.h5", "--set", program, status=1)
+    assert "in the open division" in result.stdout and f"{SHOT}: a launch is inv" in result.stdout
+    with forged("open.h5") as (_, runs):
+        for record, _ in runs[SHOT]:
+            record["status"] = "ok"
+    assert faults(trial).startswith(f"{SHOT}: the error of traces/rec is ")

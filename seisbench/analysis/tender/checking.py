@@ -153,7 +153,7 @@ def record_faults(
 
 
 def _method_faults(workload: FrozenWorkload, record: Record, division: Division) -> Iterator[str]:
-    if record.program or record.case.get("program") or record.case.get("variant") != "tuned":
+    if record.program or keys.text_of(record, "variant") != "tuned":
         yield "it ran another program than seisbench's kernels, which is for the open division"
         return
     if edit := record.inputs.get(identity.EDIT) or record.case.get("edit"):

@@ -23,7 +23,7 @@ def roof_for(record: Record, roofs: Sequence[Roof]) -> Roof | None:
 def roof_faults(workload: FrozenWorkload, record: Record, roofs: Sequence[Roof]) -> Iterator[str]:
     """Another program's work is unknown, so it has no roof."""
     metrics, machine, dtype = record.metrics, record.machine, keys.text_of(record, "dtype")
-    if record.status != "ok" or record.program or keys.text_of(record, "variant") != "tuned":
+    if record.status != "ok" or keys.text_of(record, "variant") != "tuned":
         return
     roof = roof_for(record, roofs)
     if not (roof and metrics.step_flops and metrics.points and metrics.steps and record.total_s):

@@ -79,11 +79,13 @@ class VariantAnswers:
     """A campaign launches the variants apart, so it compares them by their norms."""
 
     def __init__(self, records: Iterable[Record]) -> None:
-        self._valid = {self._key(each): each for each in records if each.status == "ok"}
+        self._valid = {
+            self._key(each): each for each in records if each.status == "ok" and not each.program
+        }
 
     def judged(self, record: Record) -> Record:
         """Made invalid if the other variant has another answer. Which is right is not known."""
-        if record.status != "ok":
+        if record.status != "ok" or record.program:
             return record
         digest, is_reference = key = self._key(record)
         other = self._valid.get((digest, not is_reference))
