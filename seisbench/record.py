@@ -473,8 +473,9 @@ class Roof(Part):
 
 
 class System(Part):
-    """A vendor's smallest node. Each record's `machine` has the rest."""
+    """A vendor's nodes, as the smallest is. Each record's `machine` has the rest."""
 
+    nodes: int
     cores: int
     numa_domains: int
     free_bytes: int

@@ -80,7 +80,7 @@ def command(
         remedy = deeper_hint(paths, recursive) or "check the paths and the filters"
         raise InputError("there are no runs to report", remedy)
     rankings = rankings_in(contents)
-    tenders, barred = tender_sections(rankings), left_out_runs(rankings)
+    tenders, barred = tender_sections(rankings), left_out_runs(contents, rankings)
     records = [record for record in records if record.id not in barred]
     found = read(records, Rule(weights=read_weights(weights, [run for run, _ in runs])), history)
     sections = draw_sections(found, lambda run: store.open_run(files[run.id], run), predictions)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 import cloup
 
-from seisbench.case import values
+from seisbench.case import key_spelling, values
 from seisbench.cli import options
 from seisbench.cli.options import F, FiniteRange
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
@@ -50,7 +50,7 @@ launch_options = cloup.option_group(
 SETTINGS_HELP = "Change a setting of every workload, or of one. Repeatable."
 machine_options = cloup.option_group(
     "The machine",
-    click.option("--arch", metavar="LABEL", help="Its name in a ranking. Default: the file's."),
+    click.option("--arch", metavar="LABEL", help="Its name in a ranking."),
     click.option("--price", type=_POSITIVE, metavar="P", help="What a node-hour costs."),
     click.option("--watts", type=_POSITIVE, metavar="W", help="What a whole node draws."),
 )
@@ -126,6 +126,8 @@ def run(folder: str, output: Path, fresh: bool, launcher: str, timeout: str, **t
     from seisbench.studies.tender.bidding import Proposal, bid
 
     tender = open_tender(folder)
+    if not any(key_spelling(text).startswith("arch=") for text in typed["overrides"]):
+        typed["arch"] = typed["arch"] or output.stem
     checked = bid(tender, Proposal(**typed), open_testbed(launcher, timeout), output, fresh)
     return print_verdict_on_own_run(tender, checked)
 

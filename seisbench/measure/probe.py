@@ -44,6 +44,7 @@ def read_answer(stdout: str) -> tuple[int, dict[str, Any]] | None:
 def _system(world: World) -> dict[str, Any]:
     domains = {(core.socket, core.numa_node) for core in cores_of(allowed_cpus())}
     return System(
+        nodes=world.size,
         cores=place(world, None).threads,
         numa_domains=min(world.allgather(len(domains))),
         free_bytes=min(world.allgather(free_bytes())),

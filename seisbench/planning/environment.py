@@ -6,6 +6,11 @@ from typing import Any
 from seisbench.case import Case, read_value
 from seisbench.errors import InputError
 
+VARIABLES = (
+    *("OMP_NUM_THREADS", "DEVITO_MPI", "DEVITO_TOPOLOGY"),
+    *("DEVITO_LANGUAGE", "DEVITO_PLATFORM", "DEVITO_ARCH"),
+)
+
 _GPU_PLATFORMS = ("nvidia", "amdgpu", "intelgpu", "pvc", "max1", "volta", "ampere", "hopper")
 _COMPILER_ALIASES = {
     **dict.fromkeys(("nvidia", "nvc++", "pgcc"), "nvc"),

@@ -17,7 +17,7 @@ from seisbench.analysis.tender.ranking import (
 )
 from seisbench.report.console import Block, Column, Lines
 from seisbench.results import keys
-from seisbench.text import amount, counted, error_percent, figure, times, value_text
+from seisbench.text import amount, counted, error_percent, figure, percent, value_text
 
 UNITS: dict[Measure, str] = {"node_hours": "node-hours", "kwh": "kWh", "cost": "cost"}
 ONLY_A_RERUN = (
@@ -76,8 +76,10 @@ def headline(ranking: Ranking) -> str:
     if not others:
         return f"On {first.name}, the mix {takes}."
     opening = "The best is" if ranking.has_clear_winner else "No clear winner: first is"
-    lead = f"{times(worse[0] / best)} that on {others[0].name}"
-    return f"{opening} {first.name}, on which the mix {takes}, against {lead}."
+    more = percent(worse[0] / best - 1)
+    return (
+        f"{opening} {first.name}, on which the mix {takes}. On {others[0].name} it is {more} more."
+    )
 
 
 def ranking_columns(ranking: Ranking) -> list[Column]:

@@ -39,7 +39,7 @@ def rules_sheet(terms: Terms) -> str:
         "## Divisions",
         "\n".join(divisions),
         f"The settings that you may change: {', '.join(rules.may_change) or 'none'}.",
-        "## In every division",
+        "## Rules",
         "\n".join(f"- {rule}" for rule in _common_rules(terms)),
         "## To submit",
         "```text\nseisbench tender run FOLDER -o yours.h5 --arch LABEL --price P --watts W\n"
@@ -78,7 +78,7 @@ def _common_rules(terms: Terms) -> Iterator[str]:
         f"{_share(rules.error)} with 16-bit storage or compression"
     )
     if terms.has_answers:
-        yield f"Their gathers, images and gradients must be {within}."
+        yield f"In base and peak, gathers, images and gradients must be {within}."
     else:
         yield f"The tender holds no answers. Shots that are run again must be {within}."
     yield (

@@ -16,12 +16,17 @@ _Bound = tuple[str, float | None, float, float]
 def contradiction(record: Record) -> str:
     """The first figure that cannot follow from the record's times, in words; empty if none."""
     metrics, times_s = record.metrics, [*record.samples_s, *record.totals_s]
-    if not (record.survey or metrics.gpts_per_s or metrics.total_gpts_per_s):
+    stated = metrics.time_s, metrics.total_s, metrics.gpts_per_s, metrics.total_gpts_per_s
+    if not record.survey and all(figure is None for figure in stated):
         return ""
     if not (record.samples_s and metrics.points and metrics.steps) or min(times_s) <= 0:
         return "it states a speed without the times and the work behind it"
     work = metrics.points * metrics.steps / 1e9
-    bounds = _of_a_survey(record, record.survey, work) if record.survey else _of_a_run(record, work)
+    try:
+        survey = record.survey
+        bounds = [*(_of_a_survey(record, survey, work) if survey else _of_a_run(record, work))]
+    except (TypeError, ArithmeticError):  # No type is enforced on a stored case.
+        return "its figures cannot be worked out from its case"
     for name, value, least, most in bounds:
         if value is not None and not least * (1 - _ROUNDING) <= value <= most * (1 + _ROUNDING):
             limit = "" if least == most else "at least " if value < least else "at most "

@@ -89,7 +89,7 @@ def made_up_launches(monkeypatch):
         if "tune" in command:
             return Outcome(3, "", "error: no compiler", 1.0)
         ranks = int(next(w for w in command if w.startswith("--ntasks=")).partition("=")[2])
-        answer = {"cores": 128, "numa_domains": 2, "free_bytes": 5 * 10**9}
+        answer = {"nodes": 2, "cores": 128, "numa_domains": 2, "free_bytes": 5 * 10**9}
         if command[-1].startswith("{"):
             answer = {"step_s": 1 / ranks, "norms": {"u": 1.0}}
         if ranks == 32:

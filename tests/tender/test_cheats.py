@@ -181,6 +181,10 @@ def test_a_speed_that_memory_could_not_feed(trial):
         (lambda run: run["machine"].update(hosts=["a", "b"]), "fewer nodes than it ran on"),
         (lambda run: run["machine"].update(cpu="Another"), "different processors"),
         (lambda run: run["campaign"].update(tender="0"), "run for another tender"),
+        (lambda run: run["norms"].clear(), "not the array whose norm"),
+        (lambda run: run["metrics"].update(gpts_per_s=None, time_s=1e-9), "its times give"),
+        (lambda run: run.update(metrics={}), "its speed is missing"),
+        (lambda run: run["case"].update(scratch=5) or run["machine"].update(job_id="1"), "not as"),
     ],
 )
 def test_a_rule_that_was_broken(trial, change, why):
@@ -247,6 +251,15 @@ def test_an_edited_kernel_is_submitted_and_one_that_skips_work_is_caught(trial):
         for record, _ in runs[RTM]:
             record["status"], record["certificate"]["error"] = "ok", 0.0
     assert "the error of fields/image" in faults(trial)
+
+
+def test_a_rerun_compiles_no_text_that_a_submission_has_slipped_in(trial):
+    with forged(trial.honest) as (submission, runs):
+        submission["division"] = "peak"
+        for record, _ in runs[SHOT]:
+            record["inputs"]["edit"] = {"path": "", "sha256": "", "text": "/* any code */"}
+    refused = cli("tender", "check", trial.folder, "forged.h5", "--rerun", status=2)
+    assert "--allow-plugins" in refused.stderr
 
 
 @pytest.mark.slow

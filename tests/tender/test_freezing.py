@@ -61,6 +61,7 @@ def test_a_tender_cannot_make_a_vendor_run_code_or_read_other_files():
     for key, value, why in (
         ("cflags", "-fplugin=x.so", "--allow-plugins"),
         ("wavelet", "../t.yaml", "outside the tender"),
+        ("scratch", "~/work", "outside the tender"),
     ):
         terms["workloads"][0]["case"] = {"problem": "acoustic", key: value}
         Path("t/tender.json").write_text(json.dumps(terms))
@@ -74,7 +75,7 @@ def test_a_short_workload_is_launched_until_the_least_time_and_fixed_settings_st
     cli("tender new t.yaml -o t")
     refused = cli("tender run t -o a.h5 --set threads=2", status=2)
     assert "the tender does not let a vendor change threads" in refused.stderr
-    cli("tender run t -o a.h5")
+    cli("tender run t -o a.h5", env={"DEVITO_MPI": "diag"})
     (first,) = load("a.h5")
 
     least_s = 2.5 * sum(first.samples_s)
@@ -93,7 +94,7 @@ def test_the_buyers_files_travel_with_it_and_nothing_else_of_theirs():
         file["prospects"] = "SECRET"
     (own / "stations.csv").write_text("x,z\n" + "".join(f"{x},40\n" for x in range(400, 2000, 80)))
     model = "-P acoustic -so 4 -s 20 -t 800 -a off --field vp=own/earth.h5:vp -o own/data.h5"
-    cli(f"survey {model} --task model --shots 2 --receivers own/stations.csv")
+    cli(f"survey {model} --task model --shots 2 --receivers own/stations.csv --arch SECRET")
     cli("run -P acoustic -d 30 30 -a off --arch SECRET -o own/data.h5")
     (own / "t.yaml").write_text(
         "tender: {version: 1, precisions: [float32, mixed]}\nlaunches: 1\n"
@@ -107,3 +108,5 @@ def test_the_buyers_files_travel_with_it_and_nothing_else_of_theirs():
     files = [path for path in Path("sent").rglob("*") if path.is_file()]
     assert len(files) == 6 and not any(b"SECRET" in path.read_bytes() for path in files)
     assert "follows the rules" in cli("tender run sent -o a.h5 --set dtype=mixed").stdout
+    Path("sent").rename("moved")
+    assert "2 already in a.h5, 0 to run" in cli("tender run moved -o a.h5 --set dtype=mixed").stderr

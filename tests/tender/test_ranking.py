@@ -107,6 +107,26 @@ def test_show_report_and_merge_know_a_submission_without_its_tender(trial):
     assert "fields/image is missing" in page and "shots an hour" not in page
 
 
+def test_a_report_keeps_two_vendors_who_share_a_label(trial):
+    for name in ("first", "second"):
+        with forged(vendor(trial, "alike"), f"{name}.h5") as (submission, runs):
+            submission["id"] = name
+            for record, group in (each for launches in runs.values() for each in launches):
+                submission["runs"][submission["runs"].index(record["id"])] += name
+                group.parent.move(record["id"], record["id"] + name)
+                record["id"] += name
+    cli("report first.h5 second.h5")
+    assert "first is first, on which" in Path("report.html").read_text()
+
+
+def test_a_survey_that_began_on_more_nodes_is_charged_for_them(trial):
+    with forged(vendor(trial, "a"), "resumed.h5") as (_, runs):
+        for record, _ in runs["acoustic-rtm"]:
+            record["survey"]["resumed_shots"] = 4
+            multiply(record, ["node_hours_per_shot"], 3)
+    assert ranked(trial, "resumed.h5")[0]["node_hours"] == pytest.approx(3 * 0.55 + 1)
+
+
 def test_checking_and_ranking_need_neither_mpi_nor_devito(trial):
     program = (
         "import sys; sys.modules['mpi4py'] = sys.modules['devito'] = None\n"
@@ -117,6 +137,13 @@ def test_checking_and_ranking_need_neither_mpi_nor_devito(trial):
 
 def test_running_again_measures_nothing_and_takes_the_new_price(trial):
     shutil.copyfile(trial.honest, "again.h5")
-    cli("tender", "run", trial.folder, "-o", "again.h5", "--arch", "honest", "--price", 7)
+    elsewhere = {"SLURM_JOB_NUM_NODES": "5"}
+    cli(
+        "tender",
+        "run",
+        trial.folder,
+        *["-o", "again.h5", "--arch", "honest", "--price", "7"],
+        env=elsewhere,
+    )
     assert load("again.h5") == load(trial.honest)
     assert [entry["price"] for entry in ranked(trial, "again.h5")] == [7]

@@ -1,15 +1,14 @@
 """The shipped sizes of the standard suite, and the layout that is chosen for a machine."""
 
-import io
 from pathlib import Path
 
 import pytest
 from helpers import cli
-from rich.console import Console
 
 from seisbench.analysis.tender.folder import SHIPPED, SIZES, open_tender, size_scored
 from seisbench.record import System
 from seisbench.studies.tender import launching
+from seisbench.studies.tender.layout import with_layout
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -32,6 +31,7 @@ def test_a_tender_that_only_bears_the_name_has_no_score():
 @pytest.mark.parametrize(
     ("size", "nodes", "node", "changes", "layout"),
     [
+        ("medium", 1, {"cores": 96, "numa_domains": 6}, {"ranks_per_shot": 1}, (6, 16, 1)),
         ("small", 1, {"cores": 10, "numa_domains": 1}, {}, (1, 10, 1)),
         ("medium", 1, {"cores": 128, "numa_domains": 8, "free_bytes": 2e12}, {}, (8, 16, 1)),
         ("medium", 1, {"cores": 96, "numa_domains": 6}, {}, (6, 16, 3)),  # for the 8 shots
@@ -46,16 +46,12 @@ def test_a_tender_that_only_bears_the_name_has_no_score():
     ],
 )
 def test_the_layout_has_a_rank_a_domain_in_the_smallest_groups_that_suit(
-    size, nodes, node, changes, layout, monkeypatch
+    size, nodes, node, changes, layout
 ):
     node = {"free_bytes": 2e12, **node, "gpus": [*node.get("gpus", "")]}
-    monkeypatch.setenv("SLURM_JOB_NUM_NODES", str(nodes))
-    tender, testbed = (
-        open_tender(f"score-{size}"),
-        launching.Testbed(None, None, Console(file=io.StringIO())),
-    )
+    tender = open_tender(f"score-{size}")
     given = [
         launching.own_settings(tender.folder, w, False) | changes for w in tender.terms.workloads
     ]
-    for each in testbed.with_layout(given, System(**node)):
+    for each in with_layout(given, System(nodes=nodes, **node)):
         assert (each["ranks"], each["threads"], each["ranks_per_shot"]) == layout

@@ -1,6 +1,7 @@
 """Whether a submission follows a tender's rules. No figure that it states is taken on trust."""
 
 import math
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,13 @@ from seisbench.analysis.answers import Answer, errors_of, products
 from seisbench.analysis.doubts import doubt_lines
 from seisbench.analysis.tender.folder import Tender
 from seisbench.analysis.tender.roofs import roof_faults
-from seisbench.analysis.tender.terms import AS_GOOD_AS_UNSET, SETTINGS, FrozenWorkload, Terms
+from seisbench.analysis.tender.terms import (
+    AS_GOOD_AS_UNSET,
+    FOLLOW_THE_MACHINE,
+    SETTINGS,
+    FrozenWorkload,
+    Terms,
+)
 from seisbench.case import DEFAULTS
 from seisbench.errors import InputError
 from seisbench.record import Division, Record, Submission
@@ -24,9 +31,10 @@ from seisbench.text import counted, duration, error_percent, figure, value_text
 
 # These phases serve the checks, and give the timed work no start.
 _NOT_SET_UP = ("modelling the data", "measuring the error", "certifying", "checking the program")
-_FOLLOW_THE_MACHINE = ("ranks", "threads")
 _FOLLOW_FROM_OTHERS = ("ranks_per_node", "topology")  # A record has only what they came to.
 _SAME = 1e-5
+# No type is enforced on a stored case, so a damaged one can raise any of these.
+_DAMAGE = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError)
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,9 @@ def check_file(tender: Tender, file: str) -> list[Checked]:
         contents = load_contents(file)
     except InputError as error:
         return [Checked(file, None, [str(error)])]
-    if own := [each for each in standing(contents) if each.tender == tender.digest]:
+    except _DAMAGE as error:
+        return [Checked(file, None, [_damaged(error)])]
+    if own := [each for each in standing(contents.submissions) if each.tender == tender.digest]:
         return [check(tender, each, contents, file) for each in own]
     if not contents.submissions:
         return [Checked(file, None, ["it holds no finished submission; tender run makes one"])]
@@ -68,12 +78,23 @@ def check_file(tender: Tender, file: str) -> list[Checked]:
     return [Checked(file, last, [fault])]
 
 
-def standing(contents: Contents) -> list[Submission]:
+def standing(of_a_file: Sequence[Submission]) -> list[Submission]:
     """The newest for each tender, machine and division."""
-    return [*{(s.tender, s.arch, s.division): s for s in contents.submissions}.values()]
+    return [*{(each.tender, each.arch, each.division): each for each in of_a_file}.values()]
 
 
 def check(tender: Tender, submission: Submission, contents: Contents, file: str) -> Checked:
+    try:
+        return _check(tender, submission, contents, file)
+    except _DAMAGE as error:
+        return Checked(file, submission, [_damaged(error)])
+
+
+def _damaged(error: Exception) -> str:
+    return f"a record is not as seisbench writes it ({error!s:.120})"
+
+
+def _check(tender: Tender, submission: Submission, contents: Contents, file: str) -> Checked:
     terms, division = tender.terms, submission.division
     runs = {record.id: (record, path) for record, path in contents.runs}
     own = [runs[id][0] for id in dict.fromkeys(submission.runs) if id in runs]
@@ -93,7 +114,7 @@ def check(tender: Tender, submission: Submission, contents: Contents, file: str)
                 found.append("it was run for another tender")
             if record.status not in ("ok", "invalid"):
                 continue
-            found += record_faults(terms, workload, record, division)
+            found += _record_faults(terms, workload, record, division)
             found += roof_faults(workload, record, submission.roofs)
             allowed = terms.allowed_error(record.case, division)
             error, wrong = judge_products(*runs[record.id], workload.answers, allowed)
@@ -133,12 +154,21 @@ def timed_s(launches: Sequence[Record]) -> float:
     return sum(sum(record.totals_s) for record in launches)
 
 
-def record_faults(
+def node_seconds(record: Record) -> float:
+    """What a launch is charged. A survey that was killed may have begun on more nodes."""
+    charged = record.machine.nodes * statistics.median(record.totals_s)
+    survey = record.survey
+    return max(charged, 3600 * survey.node_hours_per_shot * survey.shots) if survey else charged
+
+
+def _record_faults(
     terms: Terms, workload: FrozenWorkload, record: Record, division: Division
 ) -> Iterator[str]:
     """Of one launch of the whole workload."""
     if (shots := record.survey.shots if record.survey else 1) != workload.shots:
         yield f"it ran {counted(shots, 'shot')}, and the tender has {workload.shots:,}"
+    if record.status == "ok" and not (keys.speed_of(record) and record.metrics.time_s):
+        yield "its speed is missing"
     if bool(record.survey) != workload.is_survey:
         yield "it is another kind of run than the tender's"
     if len(record.samples_s) < (repeats := workload.case.get("repeats", DEFAULTS["repeats"])):
@@ -188,16 +218,17 @@ def judge_products(
         with open_run(file, record) as run:
             found = products(run.traces, run.fields, bool(record.survey))
             errors = errors_of(found, answers)
-            for name, product in found.items():
-                # A lone run's norms count its absorbing layer, which its stored fields leave out.
-                is_whole = record.survey or not name.startswith(FIELDS)
-                stated = record.norms.get(name.partition("/")[2], math.nan) or 0
-                if is_whole and abs(_norm(product) - stated) > _SAME * stated:
+            # A lone run's norms count its absorbing layer, which its stored fields leave out.
+            whole = (name for name in found if record.survey or not name.startswith(FIELDS))
+            for name in whole:
+                stated = record.norms.get(name.partition("/")[2]) or 0
+                if abs(_norm(found[name]) - stated) > _SAME * stated:
                     faults.append(f"{name} is not the array whose norm the run recorded")
     except InputError as error:
         return math.inf, [str(error)]
-    if not (found or answers):
-        faults.append("its products are missing")
+    stored = {name.partition("/")[2] for name in found}
+    if not answers and (not found or (record.survey and record.norms.keys() - stored)):
+        faults.append("a product is missing")
     for name, off in errors.items():
         if name not in found:
             faults.append(f"{name} is missing")
@@ -228,17 +259,24 @@ def _setting_faults(
     if len({record.machine.cpu for _, record in firsts}) > 1:
         yield "its workloads ran on different processors"
     for key in (key for key in SETTINGS if key not in _FOLLOW_FROM_OTHERS):
-        taking = [(_asked(workload, key), run) for workload, run in firsts if workload.takes(key)]
-        fixed = [(asked, run) for asked, run in taking if asked or key not in _FOLLOW_THE_MACHINE]
-        is_changed = any(_chosen(run, key) != asked for asked, run in fixed)
-        # The buyer's own settings may differ, and threads that are left open follow the ranks.
-        chosen = [run for asked, run in taking if is_changed or not asked]
-        alike = keys.by_settings(chosen, ["ranks"] if key == "threads" else [])
-        differs = any(len({_chosen(run, key) for run in runs}) > 1 for runs in alike.values())
+        runs = [(_asked(workload, key), run) for workload, run in firsts if workload.takes(key)]
+        is_changed = any(_departs(run, key, asked) for asked, run in runs)
         if is_changed and key not in terms.rules.may_change:
             yield f"it changes {key}, which the tender fixes"
-        elif differs and division == "base":
+        # The buyer's own settings may differ from one workload to the next.
+        vendors = [run for asked, run in runs if is_changed or not asked]
+        if division == "base" and _differ(vendors, key):
             yield f"its workloads differ in {key}, which is for the peak division"
+
+
+def _departs(record: Record, key: str, asked: str) -> bool:
+    return _chosen(record, key) != asked and (bool(asked) or key not in FOLLOW_THE_MACHINE)
+
+
+def _differ(records: Sequence[Record], key: str) -> bool:
+    """Threads that are left open follow the ranks."""
+    groups = keys.by_settings(records, ["ranks"] if key == "threads" else []).values()
+    return any(len({_chosen(record, key) for record in group}) > 1 for group in groups)
 
 
 def _asked(workload: FrozenWorkload, key: str) -> str:

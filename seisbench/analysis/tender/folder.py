@@ -81,7 +81,7 @@ def open_tender(name: str | Path) -> Tender:
 
 
 def is_inside(path: str) -> bool:
-    return not (PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts)
+    return not (path.startswith(("/", "~")) or ".." in PurePosixPath(path).parts)
 
 
 def seal(folder: Path) -> None:

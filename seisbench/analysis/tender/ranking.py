@@ -5,11 +5,12 @@ import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from seisbench.analysis.ratio import CONFIDENCE, noise_of_mean, noise_of_sum, student
-from seisbench.analysis.tender.checking import Checked, check, standing
+from seisbench.analysis.tender.checking import Checked, check, node_seconds, standing
 from seisbench.analysis.tender.folder import Tender
 from seisbench.analysis.tender.terms import FrozenWorkload
 from seisbench.errors import InputError, suggestion
@@ -119,31 +120,36 @@ def rank(
 def rankings_in(contents: Contents) -> list[Ranking]:
     """Of the submissions among some results, each by the terms and the prices that it brings."""
     files, rankings = {record.id: str(file) for record, file in contents.runs}, []
-    for same in keys.group_by(standing(contents), lambda each: each.tender).values():
+
+    def file_of(submission: Submission) -> str:
+        return next(filter(None, map(files.get, submission.runs)), submission.id)
+
+    by_file = keys.group_by(contents.submissions, file_of).values()
+    for same in keys.group_by(chain(*map(standing, by_file)), lambda each: each.tender).values():
         try:
             tender = Tender.brought_by(same[0])
         except InputError as error:
             logging.getLogger(__name__).warning("warning: passed over: %s", error)
             continue
-        places = [next(filter(None, map(files.get, each.runs)), each.id) for each in same]
-        verdicts = [check(tender, s, contents, file) for s, file in zip(same, places, strict=True)]
+        verdicts = [check(tender, each, contents, file_of(each)) for each in same]
         rankings.append(rank(tender, verdicts, Prices()))
     return rankings
 
 
-def left_out_runs(rankings: Sequence[Ranking]) -> set[str]:
-    """The ids of the runs of submissions that broke the rules."""
-    broken = (checked for ranking in rankings for _, checked in ranking.left_out)
-    return {record.id for checked in broken for record in checked.records}
+def left_out_runs(contents: Contents, rankings: Sequence[Ranking]) -> set[str]:
+    """The ids of the runs of submissions that broke the rules, or that were replaced."""
+    passed = {run.id for each in rankings for bid in each.bids for run in bid.checked.records}
+    return {id for submission in contents.submissions for id in submission.runs} - passed
 
 
 def node_hours_of(workload: FrozenWorkload, record: Record) -> float:
     """For the workload's share of the mix. All that was on the clock counts, on whole nodes."""
-    return record.machine.nodes * (record.total_s or 0) / _HOUR_S * workload.count / workload.shots
+    return node_seconds(record) / _HOUR_S * workload.count / workload.shots
 
 
 def shots_an_hour(workload: FrozenWorkload, launches: Sequence[Record]) -> float:
-    return workload.shots * _HOUR_S / statistics.fmean(record.total_s or 0 for record in launches)
+    mean_s = statistics.fmean(statistics.median(record.totals_s) for record in launches)
+    return workload.shots * _HOUR_S / mean_s
 
 
 def score_of(tender: Tender, checked: Checked) -> float:
@@ -168,21 +174,19 @@ def _bid(name: str, tender: Tender, checked: Checked, prices: Prices) -> Bid:
     def own(given: Mapping[str, float], stated: float | None) -> float | None:
         return next((given[each] for each in _aliases(name, checked) if each in given), stated)
 
-    stated, metered = own(prices.watts, submission.watts), None
-    if not stated and all(map(_metered_watts, checked.records)):
-        draws = {n: statistics.fmean(map(_metered_watts, launches[n])) for n in parts}
-        metered = sum(draws[workload] * parts[workload] for workload in parts) / total
-    price, estimate = own(prices.node_hour, submission.price), Estimate(total, interval)
+    stated = own(prices.watts, submission.watts)
+    is_metered = not stated and all(_metered_watts(record) > 0 for record in checked.records)
+    draws = (statistics.fmean(map(_metered_watts, launches[w])) * parts[w] for w in parts)
     return Bid(
         name,
         checked,
         submission,
         parts,
-        estimate,
-        stated or metered,
-        bool(metered),
-        price,
-        prices.kwh,
+        node_hours=Estimate(total, interval),
+        watts=sum(draws) / total if is_metered else stated,
+        is_metered=is_metered,
+        price=own(prices.node_hour, submission.price),
+        kwh_price=prices.kwh,
     )
 
 

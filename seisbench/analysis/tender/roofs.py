@@ -1,5 +1,6 @@
 """The least time that a machine's measured roofs leave for a run."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 
 from seisbench.analysis.tender.terms import FrozenWorkload
@@ -26,11 +27,11 @@ def roof_faults(workload: FrozenWorkload, record: Record, roofs: Sequence[Roof])
     if record.status != "ok" or keys.text_of(record, "variant") != "tuned":
         return
     roof = roof_for(record, roofs)
-    if not (roof and metrics.step_flops and metrics.points and metrics.steps and record.total_s):
+    if not (roof and metrics.step_flops and metrics.points and metrics.steps):
         yield "its roofs, or the work to hold against them, are missing"
         return
     passes = workload.shots * workload.firings * (2 if workload.has_snapshots else 1)
-    rate = passes * metrics.points * metrics.steps / record.total_s / 1e9
+    rate = passes * metrics.points * metrics.steps / statistics.median(record.totals_s) / 1e9
     need, peak = rate * _LEAST_SHARE * metrics.step_flops, roof.gflops_per_s.get(real_of(dtype), 0)
     if need > peak:
         yield f"its speed takes {figure(need)} GFLOP/s, and its own roof is {figure(peak)}"

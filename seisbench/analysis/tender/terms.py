@@ -12,6 +12,8 @@ from seisbench.record import TRACE_TOLERANCE, Division, Part
 VERSION = 1
 DIVISIONS: tuple[Division, ...] = get_args(Division)
 LAYOUT = ("ranks", "ranks_per_node")
+FOLLOW_THE_MACHINE = (*LAYOUT, "threads", "ranks_per_shot")
+"""Where the tender leaves them open, they are chosen for each machine."""
 OWN_CODE = ("variant", "edit", "program")
 """These say whose code runs, which is for the division to allow."""
 SETTINGS = (
@@ -67,8 +69,8 @@ class FrozenWorkload(Part):
 
     def takes(self, key: str) -> bool:
         """A setting for all workloads passes over those that have no use for it."""
-        if key in SURVEY_KEYS:
-            return self.is_survey
+        if key in (*SURVEY_KEYS, "repeats"):
+            return self.is_survey == (key != "repeats")
         return self.has_snapshots or key not in _OF_SNAPSHOTS
 
 

@@ -9,23 +9,27 @@ from pathlib import Path
 from seisbench.analysis.tender.checking import Checked, check, timed_s
 from seisbench.analysis.tender.folder import Tender
 from seisbench.analysis.tender.roofs import roof_for
-from seisbench.analysis.tender.terms import LAYOUT, OWN_CODE, SETTINGS, FrozenWorkload
+from seisbench.analysis.tender.terms import OWN_CODE, SETTINGS, FrozenWorkload
 from seisbench.case import DEFAULTS
 from seisbench.errors import InputError, suggestion
 from seisbench.identity import SIMULATION
 from seisbench.measure.backdoor import write_source
-from seisbench.record import Division, Record, Roof, Submission
+from seisbench.record import Division, Record, Roof, Submission, System
 from seisbench.results.store import SUFFIXES, load_contents, open_output
 from seisbench.studies.campaign.expansion import Launch
+from seisbench.studies.campaign.outcomes import missing, stored
 from seisbench.studies.campaign.settings import Settings
 from seisbench.studies.tender.launching import (
     Testbed,
+    case_of,
     launch_of,
     own_settings,
     planned,
     read_settings,
     settings_for,
 )
+from seisbench.studies.tender.layout import with_layout
+from seisbench.text import counted, ranks_of_threads
 
 MOST_LAUNCHES = 100
 _MAY_RISE = ("launches", "repeats")
@@ -52,14 +56,22 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
         raise InputError("a submission is one file", f"give -o a name such as {output.stem}.h5")
     store, rules = open_output(output), tender.terms.rules
     division, settings = _settings(tender, proposal)
-    system, workloads = testbed.system(), tender.terms.workloads
-    if {*rules.may_change} >= {*LAYOUT, "threads", "ranks_per_shot"}:
-        settings = testbed.with_layout(settings, system)
+    terms, arch = tender.terms, case_of(settings[0]).arch
     counts = [each.get("launches") or rules.launches for each in settings]
-    firsts = [
-        launch_of(tender.terms.name, tender.digest, workload.name, each)
-        for workload, each in zip(workloads, settings, strict=True)
-    ]
+
+    def first_launches(system: System) -> list[Launch]:
+        pairs = zip(terms.workloads, with_layout(settings, system), strict=True)
+        return [launch_of(terms.name, tender.digest, each.name, own) for each, own in pairs]
+
+    # A finished submission can be stated again anywhere, with the nodes and roofs that it had.
+    before = None if fresh else _earlier(output, (tender.digest, arch, division))
+    if before:
+        listed = _in_rounds(first_launches(before.system), counts)
+        before = None if missing(listed, stored(output, listed)) else before
+    system = before.system if before else testbed.system()
+    firsts = first_launches(system)
+    for layout in dict.fromkeys(map(_layout_in_words, firsts)):
+        testbed.say(layout)
     found: dict[str, Record] = {}
     while todo := [each for each in _in_rounds(firsts, counts) if each.stamp.key not in found]:
         found |= zip(
@@ -70,7 +82,7 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
             if all(record.status == "ok" for record in own):
                 needed = math.ceil(len(own) * rules.least_time_s / timed_s(own))
                 counts[place] = max(len(own), min(needed, MOST_LAUNCHES))
-    roofs: list[Roof] = []
+    roofs = [*before.roofs] if before else []
     for first in firsts:
         record = found[first.stamp.key]
         if record.status == "ok" and not (record.program or roof_for(record, roofs)):
@@ -79,7 +91,7 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
         terms=tender.text,
         manifest=tender.manifest,
         division=division,
-        arch=firsts[0].case.arch,
+        arch=arch,
         runs=[record.id for record in found.values()],
         system=system,
         roofs=roofs,
@@ -88,6 +100,21 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
     )
     store.add_all([], submissions=[submission])
     return check(tender, submission, load_contents(output), str(output))
+
+
+def _earlier(output: Path, wanted: tuple[str, str, Division]) -> Submission | None:
+    held = load_contents(output).submissions if output.exists() and output.stat().st_size else []
+    return next((s for s in reversed(held) if (s.tender, s.arch, s.division) == wanted), None)
+
+
+def _layout_in_words(launch: Launch) -> str:
+    case = launch.case
+    words = counted(launch.ranks, "rank")
+    if case.threads:
+        words = ranks_of_threads(launch.ranks, case.threads)
+    if launch.ranks_per_node:
+        words += f" on {counted(launch.nodes, 'node')}"
+    return words + (f", {case.ranks_per_shot} to a shot" if (case.ranks_per_shot or 1) > 1 else "")
 
 
 def write_kernels(tender: Tender, proposal: Proposal, folder: Path) -> Iterator[str]:

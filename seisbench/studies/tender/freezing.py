@@ -1,5 +1,6 @@
 """`tender new`: from a campaign to a folder that can be sent."""
 
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,11 +44,13 @@ from seisbench.studies.tender.launching import (
     read_settings,
     settings_for,
 )
+from seisbench.studies.tender.layout import with_layout
 from seisbench.studies.tender.rules import Wishes, read_wishes
 from seisbench.text import error_percent
 from seisbench.version import __version__
 
 _MOST_WORKLOADS = 100
+_RUNS = "runs.h5"
 _ROOM_FOR_VENDORS = 2  # Another compiler or schedule rounds otherwise.
 # They speak of the buyer's own machine, or of a projection that the tender's mix replaces.
 _LEFT_BEHIND = ("scratch", "arch", "tag", "price", "watts", "total_shots", "certify")
@@ -66,7 +69,7 @@ def freeze(campaign: Config, folder: Path, overrides: Sequence[str], testbed: Te
     if fixed := {key for each in settings.values() for key in each} - {*SETTINGS}:
         raise InputError(f"--set {min(fixed)} would change the tender", "put it in the file")
 
-    # An interrupted draft is kept, so that the same command goes on from its finished runs.
+    # A draft that fails is kept, so that the same command goes on from its finished runs.
     work = folder.resolve().with_name(f".{folder.resolve().name}.draft")
     draft = work / "tender"
     try:
@@ -90,7 +93,8 @@ def freeze(campaign: Config, folder: Path, overrides: Sequence[str], testbed: Te
         seal(draft)
         draft.rename(folder.resolve())
     except InputError:
-        shutil.rmtree(work, ignore_errors=True)
+        if not (work / _RUNS).exists():
+            shutil.rmtree(work, ignore_errors=True)
         raise
     except OSError as error:
         raise CannotRunError(
@@ -109,7 +113,7 @@ def _plans(campaign: Config, launches: Sequence[Launch]) -> dict[str, tuple[Laun
             f"{campaign.path} runs one simulation in several set-ups",
             "keep one of them, since vendors choose their own",
         )
-    kinds = [f"{Path(e.case.problem).stem}-{e.case.task or e.case.operator}" for e in launches]
+    kinds = [_kind(launch.case) for launch in launches]
     seen, plans = Counter[str](), {}
     for kind, item in zip(kinds, plan_launches(campaign, launches), strict=True):
         seen[kind] += 1
@@ -120,6 +124,11 @@ def _plans(campaign: Config, launches: Sequence[Launch]) -> dict[str, tuple[Laun
             raise InputError(f"{name} sets {key}, which is a vendor's choice", "drop it")
         plans[name] = item.launch, item.plan
     return plans
+
+
+def _kind(case: Case) -> str:
+    problem = re.sub(r"\W", "_", Path(case.problem).stem)
+    return f"{problem}-{case.task or case.operator}"
 
 
 def _frozen(
@@ -167,10 +176,10 @@ def _with_answers(
     terms: Terms, folder: Path, given: Mapping[str, Settings], testbed: Testbed
 ) -> Terms:
     """Each precision is tried too, so that no tender asks for what an honest run cannot give."""
-    answered, output = [], folder.with_name("runs.h5")
+    answered, output = [], folder.with_name(_RUNS)
     each = [own_settings(folder, w, True) | settings_for(w, given) for w in terms.workloads]
     for workload, settings in zip(
-        terms.workloads, testbed.with_layout(each, testbed.system()), strict=True
+        terms.workloads, with_layout(each, testbed.system()), strict=True
     ):
         ways = {f"{workload.name} in plain loops": in_plain_loops(settings)}
         quick: dict[str, Any] = {"autotune": "off", "repeats": 1}

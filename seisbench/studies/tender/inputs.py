@@ -8,20 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seisbench.analysis.tender.folder import INPUTS
+from seisbench.case import real_of
 from seisbench.earth.file_model import FileModel
 from seisbench.gathers import holds_gathers, trace_files
+from seisbench.gathers.shot_arrays import gather_arrays
 from seisbench.gathers.sps import files_of_sps, is_sps
+from seisbench.gathers.stored import StoredGathers
 from seisbench.identity import digest
 from seisbench.io.input_file import absolute, reading, split_words
 from seisbench.io.quantities import QUANTITIES
 from seisbench.planning.simulation import Simulation
+from seisbench.record import Metrics, Record
 from seisbench.results.atomic import write_document
 from seisbench.results.fields import as_npy
-from seisbench.results.store import Run, load, open_output, open_run
+from seisbench.results.store import load, open_output
 from seisbench.studies.campaign.case_file import INPUT_KEYS, paths_in
 from seisbench.workloads.solver.fields import LazyField
 
 _NAME_LENGTH = 8
+_OF_GATHERS = ("scheme", "spread", "sample_interval", "map_origin", "map_azimuth")
 
 
 def copy_inputs(simulation: Simulation, folder: Path) -> dict[str, Any]:
@@ -70,7 +75,13 @@ def _copied(key: str, place: str, folder: Path) -> str:
 
 
 def _copy_run(results: Path, words: list[str], target: Path) -> None:
-    """Planning has put the run's id among the words. The buyer's other runs stay behind."""
+    """Only its gathers, and what reading them takes. Planning has put its id among the words."""
     (record,) = (record for record in load(results) if record.id in words)
-    with open_run(results, record) as run:
-        open_output(target).add_all([Run(run.record, run.traces)])
+    gathers = StoredGathers(record, results)
+    case = {key: record.case.get(key) for key in _OF_GATHERS} | {"task": "model"}
+    bare = Record(id=record.id, status="ok", case=case, metrics=Metrics(dt_ms=record.metrics.dt_ms))
+    dtype = real_of(record.case["dtype"])
+    traces = gather_arrays(
+        gathers, gathers.kinds, gathers.samples, dtype, lambda kind, shot: gathers.read(shot)[kind]
+    )
+    open_output(target).add(bare, traces)

@@ -1,9 +1,7 @@
 """A tender's workloads as launches, under somebody's settings, in a layout that suits the nodes."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,30 +11,25 @@ from rich.console import Console
 from seisbench.analysis.tender.folder import is_inside
 from seisbench.analysis.tender.terms import LAYOUT, FrozenWorkload
 from seisbench.case import KEYS, Case
-from seisbench.errors import CannotRunError, InputError, SeisbenchError, suggestion
+from seisbench.errors import CannotRunError, InputError, suggestion
 from seisbench.identity import digest
 from seisbench.measure.probe import Question, probe_arguments, read_answer
-from seisbench.planning.environment import with_environment
-from seisbench.planning.memory import DEFAULT_BUDGET_SHARE
-from seisbench.planning.offers import needs_gpus
+from seisbench.planning.environment import VARIABLES
 from seisbench.planning.plan import Plan
 from seisbench.planning.survey import plan_any
 from seisbench.record import Campaign, Record, System
 from seisbench.report.console import print_lines
-from seisbench.studies.campaign.case_file import Origin, paths_in
+from seisbench.studies.campaign.case_file import INPUT_KEYS, Origin, paths_in
 from seisbench.studies.campaign.config import Config
 from seisbench.studies.campaign.expansion import Launch
 from seisbench.studies.campaign.launchers import PYTHON, granted_cpus, run_command
 from seisbench.studies.campaign.preflight import Planned
 from seisbench.studies.campaign.runner import local_prefix, run_planned
 from seisbench.studies.campaign.settings import Settings, SettingsReader, read_override
-from seisbench.text import counted, ranks_of_threads
 
 _ALL = ""
-_OF_A_LAYOUT = (*LAYOUT, "threads")
 _PLAIN_LOOPS = {"dtype": "float64", "opt": "noop", "autotune": "off", "compress": None}
 _LEFT_TO_PLAIN_LOOPS = ("device", "backend", "compiler", "cflags", "schedule", "block_shape")
-_MOST_RECOMPUTING = 2.0
 _NUDGES = (1, 1 - 1e-6, 1 + 1e-6)
 
 
@@ -101,22 +94,24 @@ class Testbed:
     timeout_s: float | None
     log: Console
 
-    @property
-    def nodes(self) -> int:
-        return int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+    def __post_init__(self) -> None:
+        """The rules are held against what is typed, so no variable may set a launch's keys."""
+        if ignored := [name for name in VARIABLES if os.environ.pop(name, None)]:
+            self.say(f"ignoring {' and '.join(ignored)}; --set gives the settings")
 
     def say(self, line: str) -> None:
         print_lines([line], self.log)
 
     def system(self) -> System:
         """The ranks are asked, since the shell of an allocation may be on a login node."""
-        each_node = Launch(Case(problem="acoustic"), self.nodes, Campaign(name="", key=""), 1)
+        nodes = int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+        each_node = Launch(Case(problem="acoustic"), nodes, Campaign(name="", key=""), 1)
         system = System(**self.ask("system", each_node))
         # A site that does not confine its jobs shows them more cores than they were granted.
         return system.model_copy(update={"cores": min([system.cores, *granted_cpus(os.environ)])})
 
     def ask(self, question: Question, launch: Launch) -> dict[str, Any]:
-        case = None if question == "system" else with_environment(launch.case, os.environ)
+        case = None if question == "system" else launch.case
         prefix = local_prefix([launch], self.launcher)(launch)
         outcome = run_command([*prefix, *PYTHON, *probe_arguments(question, case)], self.timeout_s)
         if not (found := read_answer(outcome.stdout)):
@@ -139,44 +134,14 @@ class Testbed:
         by_key = {record.campaign.key: record for record in records if record.campaign}
         return [by_key[launch.stamp.key] for launch in launches]
 
-    def with_layout(self, workloads: Sequence[Settings], system: System) -> list[Settings]:
-        """Unless any is given: a rank for each GPU or NUMA domain, in the smallest groups."""
-        if any(each.get(key) for each in workloads for key in _OF_A_LAYOUT):
-            return list(workloads)
-        cases = [with_environment(case_of(each), os.environ) for each in workloads]
-        per_node = len(system.gpus) if any(map(needs_gpus, cases)) else system.numa_domains
-        per_node = min(max(per_node, 1), system.cores)
-        ranks, threads = per_node * self.nodes, system.cores // per_node
-        layout = {"ranks": ranks, "ranks_per_node": per_node, "threads": threads}
-        sizes = [size for size in range(1, ranks + 1) if ranks % size == 0]
-        if any((case.ranks_per_shot or 1) > 1 for case in cases):
-            return [each | layout for each in workloads]
-        fitting = (n for n in sizes if all(self._fits(case, ranks, n, system) for case in cases))
-        size = next(fitting, ranks)
-        groups = f", in {counted(ranks // size, 'group')}" if ranks > 1 else ""
-        self.say(f"{ranks_of_threads(ranks, threads)} on {counted(self.nodes, 'node')}{groups}")
-        return [
-            each | layout | ({"ranks_per_shot": size} if case.task else {})
-            for each, case in zip(workloads, cases, strict=True)
-        ]
-
-    def _fits(self, case: Case, ranks: int, size: int, system: System) -> bool:
-        """Whether groups of this size get as many shots each, and have the memory for them."""
-        with suppress(SeisbenchError):
-            if not case.task or size == ranks:
-                return True
-            memory = case.memory or int(DEFAULT_BUDGET_SHARE * system.free_bytes)
-            plan = plan_any(case.replace(ranks_per_shot=size, memory=memory), ranks, self.nodes)
-            again = plan.checkpointing.recompute_factor if plan.checkpointing else 1
-            has_room = math.ceil(plan.memory_bytes / self.nodes) <= system.free_bytes
-            return plan.shots % plan.groups == 0 and has_room and again <= _MOST_RECOMPUTING
-        return False
-
 
 def launch_of(name: str, tender_digest: str, workload: str, settings: Settings) -> Launch:
     """Its first. `name` is the tender's."""
     case, (ranks, per_node) = case_of(settings), map(settings.get, LAYOUT)
-    key = digest([tender_digest, workload, case.to_arguments(), ranks or 1, per_node])[:16]
+    # Files go by their content when a run resumes, so that a tender's folder may move.
+    files = [key for key in (*INPUT_KEYS, "field") if paths_in(key, getattr(case, key))]
+    anywhere = case.replace(**dict.fromkeys(files), problem=Path(case.problem).name)
+    key = digest([tender_digest, workload, anywhere.to_arguments(), ranks or 1, per_node])[:16]
     stamp = Campaign(name=name, key=key, tender=tender_digest, workload=workload)
     return Launch(case, ranks or 1, stamp, per_node).numbered(0)
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seisbench.analysis.answers import Answer, answers_of, products
-from seisbench.analysis.tender.checking import Checked, judge_products
+from seisbench.analysis.tender.checking import Checked, judge_products, node_seconds
 from seisbench.analysis.tender.folder import Tender
-from seisbench.analysis.tender.terms import OWN_CODE, SETTINGS, FrozenWorkload
+from seisbench.analysis.tender.terms import FOLLOW_THE_MACHINE, OWN_CODE, SETTINGS, FrozenWorkload
 from seisbench.case import KEYS, values
 from seisbench.errors import CannotRunError, InputError, suggestion
 from seisbench.identity import EDIT, FILES, SIMULATION
 from seisbench.record import Record
 from seisbench.results.store import open_run
-from seisbench.studies.campaign.case_file import Origin, as_it_ran, check_harmless, paths_in
+from seisbench.studies.campaign.case_file import as_it_ran, check_harmless, paths_in
 from seisbench.studies.campaign.expansion import Launch
 from seisbench.studies.campaign.settings import Settings
 from seisbench.studies.survey.array_files import explained
@@ -73,7 +73,7 @@ def _chosen_shots(texts: Sequence[str], workloads: Sequence[FrozenWorkload]) -> 
     counts = {workload.name: workload.shots for workload in workloads}
     chosen: dict[str, set[int]] = {} if texts else {name: set() for name in counts}
     for text in texts:
-        name, _, listed = ("", "", text) if text[:1].isdigit() else text.partition(":")
+        name, _, listed = text.partition(":") if "-" in text else ("", "", text)
         if name and name not in counts:
             raise InputError(f"--shots {text:.60} names no workload", suggestion(name, counts))
         try:
@@ -105,31 +105,28 @@ class _Repeat:
 
     def settings(self, changes: Settings, asked: Rerun) -> Settings:
         """The vendor's, with the schedule that its tuner chose, on the buyer's own files."""
-        claim, origin = self._claims[0], Origin(Path(), asked.allow_plugins)
-        machine, stored = claim.machine, as_it_ran(claim)
+        claim = self._claims[0]
+        machine, stored, edit = claim.machine, as_it_ran(claim), claim.inputs.get(EDIT)
         self._buyers = own_settings(self._tender.folder, self.workload, asked.allow_plugins)
-        settings = self._buyers | {"autotune": "off", "program_error": stored.get("program_error")}
-        methods = SIMULATION if self._division == "open" else ("dtype",)
-        keys = [
-            key for key in (*SETTINGS, *OWN_CODE, *methods) if key in KEYS and key != "autotune"
-        ]
-        try:
-            for key in (key for key in keys if key not in changes):
+        stored |= {"autotune": "off", "threads": machine.threads, EDIT: edit and "an edited kernel"}
+        if not asked.allow_plugins:
+            stored["scratch"] = None  # A file must not choose where this machine is written to.
+        methods = (*SIMULATION, "program_error") if self._division == "open" else ("dtype",)
+        settings = dict(self._buyers)
+        for key in sorted(KEYS.keys() & {*SETTINGS, *OWN_CODE, *methods} - changes.keys()):
+            try:
                 value = None if stored.get(key) is None else KEYS[key].read(stored[key])
-                if value is not None and not origin.trusted:
+                if value is not None and not asked.allow_plugins:
                     check_harmless(key, value)
-                if key not in (*FILES, "field") or not paths_in(key, value):
-                    settings[key] = value
-        except ValueError as error:
-            raise InputError(f"the submission's {key} {error}") from None
-        if edit := claim.inputs.get(EDIT):
-            (path := self._folder / f"{self.workload.name}.c").write_text(edit.text or "")
-            settings["edit"] = str(path)
-        layout = {
-            "ranks": machine.ranks,
-            "ranks_per_node": math.ceil(machine.ranks / machine.nodes),
-        }
-        return settings | layout | {"threads": machine.threads} | changes
+            except ValueError as error:
+                raise InputError(f"the submission's {key} {error}") from None
+            if key not in (*FILES, "field") or not paths_in(key, value):
+                settings[key] = value
+        if edit:
+            settings[EDIT] = path = self._folder / f"{self.workload.name}.c"
+            path.write_text(edit.text or "", encoding="utf-8")
+        per_node = math.ceil(machine.ranks / machine.nodes)
+        return settings | {"ranks": machine.ranks, "ranks_per_node": per_node} | changes
 
     def faults(self, settings: Settings, shots: set[int]) -> Iterator[str]:
         terms, workload, claim = self._tender.terms, self.workload, self._claims[0]
@@ -141,7 +138,7 @@ class _Repeat:
             what = f"shot{'s' * (len(shots) > 1)} {', '.join(map(str, sorted(shots)))}"
         part = {"only_shots": sorted(shots)} if 0 < len(shots) < workload.shots else {}
         first = self._launch(workload.name, settings | part)
-        claimed = statistics.fmean(run.machine.nodes * (run.total_s or 0) for run in self._claims)
+        claimed = statistics.fmean(map(node_seconds, self._claims))
         (record,), ratio = self._testbed.run([first], self._output), math.inf
         if record.status != "ok":
             yield f"run again, it is {record.status}: {record.reason}"
@@ -154,13 +151,13 @@ class _Repeat:
         yield from (f"in {what}, run again, {fault}" for fault in wrong)
         for number in range(1, _TRIES + 1):
             if record.status == "ok":
-                ratio = min(ratio, _least_node_s(record, workload) / claimed)
+                ratio = min(ratio, _projected(record, workload) / claimed)
             if ratio <= 1 + terms.rules.rerun_margin or number == _TRIES:
                 break
             (record,) = self._testbed.run([first.numbered(number)], self._output)
         if ratio > 1 + terms.rules.rerun_margin:
             yield (
-                f"here it takes at least {figure(ratio * claimed)} node-seconds, which is "
+                f"here it takes {figure(ratio * claimed)} node-seconds, which is "
                 f"{times(ratio)} the {figure(claimed)} that the submission claims"
             )
         found = f"{times(ratio)} the claimed time, and an error of {error_percent(error)}"
@@ -170,8 +167,8 @@ class _Repeat:
 
     def _plain_answers(self, settings: Settings, part: Settings) -> dict[str, Answer]:
         """A tender has only the answer of all the shots together."""
-        layout = ("ranks", "ranks_per_node", "ranks_per_shot", "threads")
-        plain = in_plain_loops(self._buyers | {key: settings.get(key) for key in layout} | part)
+        layout = {key: settings.get(key) for key in FOLLOW_THE_MACHINE}
+        plain = in_plain_loops(self._buyers | layout | part)
         launch = self._launch(f"{self.workload.name} in plain loops", plain)
         (record,) = self._testbed.run([launch], self._output)
         if record.status != "ok":
@@ -183,9 +180,11 @@ class _Repeat:
         return launch_of(self._tender.terms.name, self._tender.digest, name, settings)
 
 
-def _least_node_s(record: Record, workload: FrozenWorkload) -> float:
-    """What the whole workload would take if each shot were as quick as the quickest here."""
-    if not (survey := record.survey):
-        return record.machine.nodes * (record.total_s or 0)
+def _projected(record: Record, workload: FrozenWorkload) -> float:
+    """The node-seconds of the whole workload. From a part of it they err on the low side."""
+    if not (survey := record.survey) or survey.shots == workload.shots:
+        return node_seconds(record)
+    # A program warms up before its clock starts, and might put off work to a later shot.
+    shots_s = survey.shots_s if record.program else survey.shots_s[survey.groups :]
     rounds = math.ceil(workload.shots / survey.groups)
-    return record.machine.nodes * (rounds * min(survey.shots_s) + survey.time_s.get("sum", 0))
+    return record.machine.nodes * (rounds * statistics.fmean(shots_s) + survey.time_s.get("sum", 0))
