@@ -46,6 +46,9 @@ def test_a_wheel_holds_all_that_the_commands_need(installed):
     launch([command, "submit", "smoke", "--dry-run"])
     launch([command, "report", "results", "-o", "report.html"])
     assert {record.status for record in seisbench.load("results")} == {"ok"}
+    (run, *_) = Path("results").rglob("*.h5")
+    verdict = launch([command, "tender", "check", "score-small", run], status=1)
+    assert "breaks the rules of score-small" in verdict.stdout
 
 
 @pytest.fixture
