@@ -22,6 +22,7 @@ from seisbench.analysis.ratio import (
     paired_ratio,
     speed_ratio,
 )
+from seisbench.case import LAYER_KEYS
 from seisbench.errors import InputError
 from seisbench.identity import linked
 from seisbench.record import Record
@@ -31,7 +32,7 @@ ALWAYS_MATCHED = (*keys.SIMULATION, "variant", "ranks")
 _PLACES = ("threads", "device", "arch", "cpu", "gpu", "nodes")
 _BROUGHT_BY = {
     **dict.fromkeys(("operator", "task"), ("snapshots", "snapshot_every", "compress")),
-    **dict.fromkeys(("problem", "scheme"), ("f0", "boundary", "nbl", "top_nbl")),
+    **dict.fromkeys(("problem", "scheme"), ("f0", "boundary", *LAYER_KEYS)),
 }
 """These need not match under `--by KEY`, if they follow from that key and all the others."""
 _LEAST_PAIRS = 3

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seisbench.analysis.summaries import median_speed
+from seisbench.case import LAYER_KEYS
 from seisbench.record import Record
 from seisbench.results import keys
 
@@ -11,7 +12,7 @@ SCALED = ("ranks", "nodes", "threads", "topology", "block_shape", "padding", "me
 """What a scaling study changes with the rank count, or what a run resolves from it."""
 EXCHANGE = ("mpi_mode", "mpi_library")
 """These make no difference on one rank. Each value has a curve, and all share one baseline."""
-GROWN = ("shape", "source", "receivers", "shots", "top_nbl")
+GROWN = ("shape", "source", "receivers", "shots", *LAYER_KEYS)
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,11 @@ def _study(record: Record) -> tuple[str, ...]:
 
 
 def _split_by_what_was_swept(records: list[Record], is_declared: bool) -> list[list[Record]]:
-    """Threads that a study shares out among its ranks, or a tag for each job, stay on one curve."""
+    """Threads shared out among the ranks, a tag for each job or a grown layer stay on one curve."""
     by_ranks = _by_ranks(records).values()
     swept = [
         key
-        for key in keys.with_tags(["threads", "tag"], records)
+        for key in keys.with_tags(["threads", "tag", "nbl"], records)
         if any(len({keys.text_of(record, key) for record in group}) > 1 for group in by_ranks)
         or (key == "threads" and not is_declared and threads_matter(records[0]))
     ]

@@ -23,6 +23,7 @@ DEFAULT_F0 = 10.0
 DEFAULT_NBL = 10
 DEFAULT_ERROR = 0.02
 """Allowed to an answer that another method gave."""
+LAYER_KEYS = ("nbl", "top_nbl", "bottom_nbl")
 DEVITO_DEFAULTS = {"nbl": DEFAULT_NBL, "boundary": "sponge", "f0": DEFAULT_F0}
 """What planning fills in under the devito scheme. The physical one chooses them case by case."""
 
@@ -113,6 +114,12 @@ class Case:
         values.integer(1),
         "The points of the physical scheme's sponge above the model, along which shots run. "
         "Default: --nbl if that is given, or else as many as keep their echoes out.",
+        metavar="N",
+    )
+    bottom_nbl: int | None = _key(
+        _ANSWER,
+        values.integer(1),
+        "The same below the model, which needs more if it is long and thin.",
         metavar="N",
     )
     boundary: str | None = _one_of(

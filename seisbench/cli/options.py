@@ -13,6 +13,7 @@ from click.shell_completion import CompletionItem
 from seisbench.case import (
     DEFAULTS,
     KEYS,
+    LAYER_KEYS,
     SHOT_KEYS,
     SURVEY_KEYS,
     Affects,
@@ -39,7 +40,7 @@ _SUBJECTS = {
     "Geometry of a survey": _OF_THE_GEOMETRY,
     "Model and grid": (
         *("model", "field", "shape", "spacing", "model_spacing", "model_shape"),
-        *("nbl", "top_nbl", "boundary", "free_surface"),
+        *(*LAYER_KEYS, "boundary", "free_surface"),
     ),
     "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet"),
     "Source and receivers": (
@@ -69,7 +70,7 @@ _OVERRULES: dict[str, Sequence[str]] = {
     "model_spacing": ["shape"],
     "model": ["field"],
     "field": ["model"],
-    **dict.fromkeys(("nbl", "boundary", "free_surface", "scheme"), ("top_nbl",)),
+    **dict.fromkeys(("nbl", "boundary", "free_surface", "scheme"), LAYER_KEYS[1:]),
     "autotune": ["block_shape"],
     "geometry": [*_OF_A_SPREAD, "receivers"],
     "observed": [*_OF_A_SPREAD],

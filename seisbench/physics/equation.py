@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,8 @@ class Setting:
     layer_cap: float = math.inf
     """The most that the absorbing layer may take in a step, along one axis; see `LayerRisk`."""
     top_nbl: int | None = None
-    """The points of the physical scheme's sponge above the model, if they are not `nbl`."""
+    bottom_nbl: int | None = None
+    """The points of the physical scheme's sponge above and below, if they are not `nbl`."""
     boundary: str = "sponge"
     layer_speed: float = math.nan
     """The speed in km/s for which a CPML, or the physical scheme's sponge, is made."""
@@ -110,6 +111,11 @@ class Setting:
         return range(self.ndim)
 
     @property
+    def layer(self) -> dict[str, int | None]:
+        """As a case's keys."""
+        return {"nbl": self.nbl, "top_nbl": self.top_nbl, "bottom_nbl": self.bottom_nbl}
+
+    @property
     def origin(self) -> tuple[int, ...]:
         """Where the physical grid starts in the padded one."""
         return (self.nbl,) * (self.ndim - 1) + (
@@ -117,9 +123,20 @@ class Setting:
         )
 
     @property
+    def beyond(self) -> tuple[int, ...]:
+        """The layer's points after the physical grid."""
+        return (self.nbl,) * (self.ndim - 1) + (self.bottom_nbl or self.nbl,)
+
+    @property
     def physical(self) -> Box:
         """The physical grid, as indices of the padded one."""
-        return tuple(map(range, self.origin, (size - self.nbl for size in self.shape)))
+        ends = (size - layer for size, layer in zip(self.shape, self.beyond, strict=True))
+        return tuple(map(range, self.origin, ends))
+
+    def round_a_model(self, shape: tuple[int, ...]) -> Self:
+        """With the grid that its layer makes of a model of this shape."""
+        sizes = zip(self.origin, shape, self.beyond, strict=True)
+        return replace(self, shape=tuple(map(sum, sizes)))
 
     @property
     def sponge_axes(self) -> range:
@@ -137,8 +154,12 @@ class Setting:
     def decay(self, axis: int, index: Indices) -> Array:
         """The physical scheme's sponge: by how much a wave's logarithm falls in one step."""
         speed = self.layer_speed / self.spacing[axis]
-        faces = (index, self.origin[axis]), (self.shape[axis] - 1 - index, self.nbl)
-        first, last = (decay_rate(n.clip(0), max(w - self.undamped, 0), speed) for n, w in faces)
+        faces = (index, self.origin[axis]), (self.shape[axis] - 1 - index, self.beyond[axis])
+        # A thicker face can absorb more. It must, as the surface's ghost may leave a faint signal.
+        first, last = (
+            decay_rate(n.clip(0), max(w - self.undamped, 0), speed) * math.sqrt(w / (self.nbl or 1))
+            for n, w in faces
+        )
         return np.minimum(self.dt * np.maximum(first, last), self.layer_cap)
 
     def round_step(self, step: float) -> float:

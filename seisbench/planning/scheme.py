@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from seisbench.case import DEFAULT_NBL, Case
+from seisbench.case import DEFAULT_NBL, LAYER_KEYS, Case, flag
 from seisbench.earth.acquisition import extent_of
 from seisbench.earth.interpolation import SINC_RADIUS
 from seisbench.earth.model import Model
@@ -21,7 +21,7 @@ from seisbench.planning.variants import has_own_kernels, require_own_kernels
 
 _CPML_POINTS, _CPML_POINTS_FOR_A_PLATE = 20, 30  # the second has a stronger damping to hide
 _SOFTER = 0.75
-_SPONGE_WAVELENGTHS, _FRESNEL_ZONES = 2.5, 1.8
+_SPONGE_WAVELENGTHS, _FRESNEL_ZONES = 2.5, 2.4
 # The mode that grows starts about ten times fainter for each point of the layer, down to rounding.
 _MOST_HARMLESS_DECADES = 10
 # Near the threshold, the model of the layer is this far from the real one, and this noisy.
@@ -122,45 +122,48 @@ def with_layer(
     setting: Setting, shape: tuple[int, ...], case: Case, extremes: Extremes, run_ms: float
 ) -> Setting:
     """The setting on a model of this shape, padded with the case's layer or with the default."""
-    nbl, setting = case.nbl, dataclasses.replace(setting, top_nbl=case.top_nbl)
-    has_a_top = setting.is_physical and setting.boundary == "sponge" and not setting.free_surface
-    if case.top_nbl and not has_a_top:
-        raise UnsupportedError(
-            "--top-nbl is for the physical scheme's sponge, without a free surface", "drop it"
-        )
-    if not setting.is_physical:
-        return _padded(setting, shape, DEFAULT_NBL if nbl is None else nbl)
-    if setting.boundary == "cpml":
-        default = _CPML_POINTS_FOR_A_PLATE if setting.has_a_plate else _CPML_POINTS
-        return _padded(setting, shape, default if nbl is None else nbl)
+    nbl, is_a_sponge = case.nbl, setting.is_physical and setting.boundary == "sponge"
+    grazed = ["bottom_nbl", *["top_nbl"] * (not setting.free_surface)] * is_a_sponge
+    faces = {key: getattr(case, key) for key in LAYER_KEYS[1:]}
+    for key in (key for key in faces if faces[key] and key not in grazed):
+        where = ", without a free surface" * (key == "top_nbl")
+        raise UnsupportedError(f"{flag(key)} is for the physical scheme's sponge{where}", "drop it")
+    if nbl is None and not setting.is_physical:
+        nbl = DEFAULT_NBL
+    elif nbl is None and not is_a_sponge:
+        nbl = _CPML_POINTS_FOR_A_PLATE if setting.has_a_plate else _CPML_POINTS
     points_a_ms = setting.layer_speed / min(setting.spacing)
     # A layer that no wave can cross and come back through needs no damping, and has no echo at all.
     too_far = max(math.ceil(points_a_ms * run_ms / 2), SINC_RADIUS) + SINC_RADIUS
     if nbl is None:
-        nbl = min(math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS, too_far)
-        if has_a_top and not case.top_nbl:
-            # Waves that outrun the slowest rock have dived, and come up steeply.
-            furthest = extremes.ranges["vp"][0] * run_ms
-            top = min(_points_over_a_shot(setting, shape, furthest), too_far)
-            setting = dataclasses.replace(setting, top_nbl=top if top > nbl else None)
-    if (setting.top_nbl or nbl) < nbl:
-        raise UnsupportedError(f"--top-nbl is under the {nbl} points of --nbl", "raise or drop it")
-    if nbl >= too_far:
+        # Waves that outrun the slowest rock have dived, and meet the faces steeply.
+        needed = _against_grazing(setting, shape, extremes.ranges["vp"][0] * run_ms)
+        head_on = math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS
+        nbl = min(max(head_on, needed["nbl"]), too_far)
+        for key in grazed:
+            if not faces[key] and (points := min(needed[key], too_far)) > nbl:
+                faces[key] = points
+    for key in (key for key in faces if (faces[key] or nbl) < nbl):
+        raise UnsupportedError(f"{flag(key)} is under --nbl's {nbl} points", "raise or drop it")
+    if is_a_sponge and nbl >= too_far:
         setting = dataclasses.replace(setting, layer_cap=0.0)
-    return _padded(setting, shape, nbl)
+    return dataclasses.replace(setting, nbl=nbl, **faces).round_a_model(shape)
 
 
-def _points_over_a_shot(setting: Setting, shape: tuple[int, ...], furthest: float) -> int:
-    """A wave that grazes a sponge is reflected by whatever damps within its Fresnel zone."""
-    offset = min(float(np.linalg.norm(extent_of(shape, setting.spacing)[:-1])), furthest)
-    zone = math.sqrt(offset * setting.layer_speed / setting.f0)
-    return math.ceil(_FRESNEL_ZONES * zone / setting.spacing[-1])
+def _against_grazing(setting: Setting, shape: tuple[int, ...], furthest: float) -> dict[str, int]:
+    """A wave that grazes a sponge is reflected by whatever damps within its Fresnel zone.
 
+    Shots run along the top. Half of what lies between a face and its opposite counts as layer.
+    """
+    *widths, depth = extent_of(shape, setting.spacing)
 
-def _padded(setting: Setting, shape: tuple[int, ...], nbl: int) -> Setting:
-    bare = dataclasses.replace(setting, nbl=nbl)
-    sizes = (before + size + nbl for before, size in zip(bare.origin, shape, strict=True))
-    return dataclasses.replace(bare, shape=tuple(sizes))
+    def points(axis: int, along: Sequence[float], distance: float) -> int:
+        offset = min(math.hypot(*along), furthest)
+        zone = math.sqrt(offset * setting.layer_speed / setting.f0)
+        return math.ceil((_FRESNEL_ZONES * zone - distance / 2) / setting.spacing[axis])
+
+    sides = max(points(n, widths[:n] + widths[n + 1 :], w) for n, w in enumerate(widths))
+    return {"nbl": sides, "top_nbl": points(-1, widths, 0), "bottom_nbl": points(-1, widths, depth)}
 
 
 def steadied(

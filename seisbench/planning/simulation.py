@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seisbench.case import DEFAULT_F0, KEYS, Case
+from seisbench.case import DEFAULT_F0, KEYS, LAYER_KEYS, Case
 from seisbench.earth.acquisition import receiver_positions, receiver_stations, source_position
 from seisbench.earth.file_model import FileModel
 from seisbench.earth.geometry import FixedSpread, Geometry
@@ -230,8 +230,7 @@ def define(
     files = (case.field or {}).items()
     case = case.replace(
         problem=_absolute(case.problem) if case.problem.endswith(".py") else case.problem,
-        nbl=setting.nbl,
-        top_nbl=setting.top_nbl,
+        **setting.layer,
         source=source_position(case.source, *own_grid).tolist(),
         receivers=_absolute(case.receivers) if _names_file(case.receivers) else case.receivers,
         field={name: _absolute(path) for name, path in files if name not in arrays} or None,
@@ -287,10 +286,10 @@ def keys_at_their_default(simulation: Simulation) -> set[str]:
     case, step, extremes = simulation.case, simulation.dt, simulation.extremes
     table = read_wavelet(case.wavelet) if case.wavelet else None
     defaults: dict[str, Any] = {"f0": _default_f0(case, table, step)}
-    unlayered, run_ms = case.replace(nbl=None, top_nbl=None), simulation.steps * step
+    unlayered, run_ms = case.replace(**dict.fromkeys(LAYER_KEYS)), simulation.steps * step
     layer = with_layer(simulation.setting, simulation.model.shape, unlayered, extremes, run_ms)
-    if (case.nbl, case.top_nbl) == (layer.nbl, layer.top_nbl):
-        defaults |= {"nbl": layer.nbl, "top_nbl": layer.top_nbl}
+    if layer.layer == simulation.setting.layer:
+        defaults |= layer.layer
     if case.model_spacing:
         defaults["shape"] = case.shape
     asked = case.replace(f0=None) if case.f0 == defaults["f0"] else case

@@ -117,9 +117,8 @@ def needed_boxes(simulation: Simulation, geometry: Geometry) -> tuple[Indices, I
 
 def in_windows(simulation: Simulation) -> Simulation:
     """With the padded grid of a window. Its step, its layer and its model stay the survey's."""
-    setting, shape = simulation.setting, windows_of(simulation).shape
-    padded = tuple(o + n + setting.nbl for o, n in zip(setting.origin, shape, strict=True))
-    return dataclasses.replace(simulation, setting=dataclasses.replace(setting, shape=padded))
+    setting = simulation.setting.round_a_model(windows_of(simulation).shape)
+    return dataclasses.replace(simulation, setting=setting)
 
 
 def window_cautions(simulation: Simulation) -> Iterator[str]:

@@ -128,7 +128,8 @@ def _scheme(case: Mapping[str, Any]) -> list[str]:
         value_text(case.get(key)) for key in ("scheme", "boundary", "nbl", "f0")
     )
     layer = "no absorbing layer" if nbl == "0" else boundary + _if(" of {} points", nbl)
-    layer += _if(" and {} on top", value_text(case.get("top_nbl")))
+    layer += _if(", {} on top", value_text(case.get("top_nbl")))
+    layer += _if(", {} below", value_text(case.get("bottom_nbl")))
     return [scheme, layer if boundary else "", _if("f0 {} Hz", f0)]
 
 

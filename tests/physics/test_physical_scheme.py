@@ -43,12 +43,33 @@ def test_traces_between_the_nodes_are_the_greens_function(problem):
     assert max(worst(traces[name], exact[name]) for name in exact) < 0.01
 
 
-def test_a_shot_that_runs_far_along_the_top_of_the_default_sponge_has_no_echo():
-    """With the same points on top as at the sides, the far trace is off by a quarter."""
+@pytest.mark.parametrize("depth", [150, 15])
+def test_a_shot_that_runs_far_along_the_default_sponge_has_no_echo(depth):
+    """With the same points above or below as at the sides, the far trace is off by a tenth."""
     source, offsets = np.array([900.0, 20]), np.array([[1500.0, 20], [3000, 20]])
     keys = {"tn": 1600, "sample_interval": 4, "weights": "fitted", "time_correction": True}
-    traces = shot("tti", uniform("tti", (240, 150)), 20, [*source], source + offsets, **keys)
+    traces = shot("tti", uniform("tti", (240, depth)), 20, [*source], source + offsets, **keys)
     assert worst(traces["rec"], in_a_uniform_medium("tti", ROCK, offsets, 401, 4)["rec"]) < 0.02
+
+
+def test_under_a_free_surface_the_bottom_of_a_thin_model_has_no_echo():
+    """The ghost all but cancels the direct wave, so that any echo stands out."""
+    source, offsets = np.array([900.0, 40]), np.array([[1500.0, 0], [3000, 0]])
+    keys = {"tn": 1600, "sample_interval": 4, "free_surface": True}
+    thin, deep = (
+        shot("tti", uniform("tti", (240, depth)), 20, [*source], source + offsets, **keys)["rec"]
+        for depth in (15, 150)
+    )
+    assert worst(thin, deep) < 0.02
+
+
+def test_the_sides_of_a_narrow_model_are_as_thick_as_the_bottom_of_a_thin_one():
+    def layer(shape):
+        case = Case(problem="tti", scheme="physical", shape=shape, f0=10, tn=3000)
+        return plan_case(case).setting
+
+    narrow, thin = layer((400, 20, 400)), layer((400, 20))
+    assert narrow.nbl == thin.bottom_nbl > 1.5 * thin.nbl
 
 
 def test_a_point_source_in_three_dimensions_has_the_stated_amplitude():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from seisbench.case import Case
+from seisbench.case import LAYER_KEYS, Case
 from seisbench.checks.verify.agreement import check_reference
 from seisbench.checks.verify.analytic import lag
 from seisbench.checks.verify.check import Finding
@@ -75,7 +75,7 @@ def _shot(
 ) -> Fields:
     fixed = {"spacing": _SPACING, "f0": 10, "dt": 2, "model": "constant"}
     unset = (
-        dict.fromkeys(("field", "wavelet", "sample_interval", "fit_wavelength", "top_nbl"))
+        dict.fromkeys(("field", "wavelet", "sample_interval", "fit_wavelength", *LAYER_KEYS[1:]))
         | USUAL_SHOT
     )
     case = case.replace(**fixed | unset | keys, receivers=solver.receiver_file(receivers))

@@ -142,6 +142,7 @@ class UniformShot:
             spacing=self.spacing.tolist(),
             nbl=_NBL,
             top_nbl=None,
+            bottom_nbl=None,
             free_surface=False,
             model="constant",
             field=None,

@@ -162,7 +162,7 @@ class Experiment:
         if self.given.case.free_surface:
             corner[-1] = 0
         model = self._resampled(spacing, corner, covering_shape(high - corner, [spacing]))
-        found = self._defined(case.replace(**boundary, top_nbl=None), model)
+        found = self._defined(case.replace(**boundary, top_nbl=None, bottom_nbl=None), model)
         # An elastic CPML's plain damping would reflect grazing waves.
         return replace(found, setting=replace(found.setting, layer_cap=0.0))
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seisbench.case import Case
+from seisbench.case import LAYER_KEYS, Case
 from seisbench.errors import CannotRunError, InputError, UnsupportedError
 from seisbench.machine.world import World
 from seisbench.measure.prepare import prepare
@@ -36,7 +36,7 @@ DEFAULT_ORDERS = (2, 4, 8, 12, 16)
 
 _HOPELESS = 1000
 """An order is given up where it would take this many times the work of the best so far."""
-_OF_THE_EDGES = ("nbl", "top_nbl", "boundary", "aperture")
+_OF_THE_EDGES = (*LAYER_KEYS, "boundary", "aperture")
 _WORTH_16_BITS = 0.95  # of float32's time; a smaller gain may be noise
 
 
@@ -151,7 +151,7 @@ def _shot_s(record: Record) -> float:
 def _keys_of(choice: Choice, experiment: Experiment) -> dict[str, Any]:
     """What makes the user's case the chosen set-up, with the same earth, shots and times."""
     given, case, spacing = experiment.given, choice.case, experiment.ladder[choice.rung]
-    chosen = ("space_order", "weights", "time_correction", "dtype", "dt", "nbl", "top_nbl")
+    chosen = ("space_order", "weights", "time_correction", "dtype", "dt", *LAYER_KEYS)
     keys = {name: getattr(case, name) for name in chosen}
     keys["fit_wavelength"] = experiment.whole(plain_forward(case), spacing).case.fit_wavelength
     keys["model_shape"], keys["model_spacing"] = given.own_grid

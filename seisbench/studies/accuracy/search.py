@@ -191,12 +191,11 @@ class Search:
             return case
         alone, spacing = plain_forward(case), self._ladder[rung]
         usual = self._world.from_root(lambda: self._experiment.whole(alone, spacing).setting)
-        top = usual.top_nbl and math.ceil(width * usual.top_nbl)
-        return case.replace(nbl=math.ceil(width * usual.nbl), top_nbl=top)
+        return case.replace(**{key: n and math.ceil(width * n) for key, n in usual.layer.items()})
 
     def _work(self, case: Case, rung: int) -> float:
         setting, spacing = self._experiment.given.setting, self._ladder[rung]
-        layers = np.add(setting.origin, setting.nbl, dtype=float)
+        layers = np.add(setting.origin, setting.beyond, dtype=float)
         if case.nbl is not None:
             layers *= case.nbl / (setting.nbl or 1)
         elif setting.is_physical and setting.boundary == "sponge":

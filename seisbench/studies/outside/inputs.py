@@ -42,7 +42,7 @@ def write_job(plan: Plan, folder: Path) -> None:
         "shape": setting.shape,
         "spacing": setting.spacing,
         "layer_before": setting.origin,
-        "layer_after": (setting.nbl,) * setting.ndim,
+        "layer_after": setting.beyond,
         "boundary": setting.boundary,
         "layer_speed": setting.layer_speed,
         "free_surface": int(setting.free_surface),
