@@ -5,14 +5,19 @@ seisbench survey -P acoustic --program 'python -m seisbench.adapters.devito_acou
 
 import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from devito import Derivative, Eq, Function, Operator, PrecomputedSparseTimeFunction, TimeFunction
+from numpy.typing import NDArray
+
+if not find_spec("pytest"):
+    sys.exit("Devito's examples import pytest: pip install 'seisbench[reference]'")
+
 from examples.seismic import Model
 from examples.seismic.acoustic.operators import iso_stencil
-from numpy.typing import NDArray
 
 RADIUS = 4
 

@@ -162,7 +162,8 @@ def kernels(folder: str, output: Path, **typed: Any) -> int:
         "--shots",
         multiple=True,
         metavar="[WORKLOAD:]N,...",
-        help="The shots to repeat, from 1, or a workload's name. Default: a few, at random.",
+        help="The shots to repeat, from 1, or a workload's name. Default: all, or a few if the "
+        "tender has no answers.",
     ),
     set_option("Replace a vendor's setting, such as scratch or program. Repeatable."),
     plugins_option("the submission"),
@@ -174,6 +175,7 @@ def check(folder: str, file: str, rerun: bool, launcher: str, timeout: str, **ty
     The exit status is 0 if it follows them, and else 1. Without --rerun it needs no MPI.
     """
     import dataclasses
+    import itertools
 
     from seisbench.analysis.tender.checking import check_file
     from seisbench.analysis.tender.folder import open_tender
@@ -184,12 +186,15 @@ def check(folder: str, file: str, rerun: bool, launcher: str, timeout: str, **ty
         raise InputError("--shots and --set are for a rerun", "add --rerun, or drop them")
     tender, status = open_tender(folder), 0
     for checked in check_file(tender, file):
+        ending = ONLY_A_RERUN
         if rerun and checked.passed:
-            from seisbench.studies.tender.rerun import Rerun, rerun_faults
+            from seisbench.studies.tender.rerun import Rerun, run_again
 
-            faults = rerun_faults(tender, checked, Rerun(**typed), open_testbed(launcher, timeout))
-            checked = dataclasses.replace(checked, faults=faults)
-        ending = "the rerun bears it out" if rerun else ONLY_A_RERUN
+            found = run_again(tender, checked, Rerun(**typed), open_testbed(launcher, timeout))
+            checked = dataclasses.replace(checked, faults=[*itertools.chain(*found.values())])
+            others = ", ".join(name for name in checked.launches if name not in found)
+            ending = f"the rerun bears out {', '.join(found)}"
+            ending += f"; not run again: {others}" * bool(others)
         blocks = [*verdict_blocks(tender, checked), Lines([ending * checked.passed])]
         print_blocks(blocks, make_console())
         status = status if checked.passed else EXIT_WRONG_ANSWER

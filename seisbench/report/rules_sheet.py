@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seisbench.analysis.tender.folder import MANIFEST
 from seisbench.analysis.tender.terms import Terms
+from seisbench.case import DEFAULTS
 from seisbench.record import Division
 from seisbench.report.console import Column, Lines, markdown
 from seisbench.text import amount, counted, duration, value_text
@@ -15,6 +16,11 @@ def workload_columns(terms: Terms) -> list[Column]:
     return [
         Column("workload", [workload.name for workload in each]),
         Column("model", [value_text(workload.case.get("shape")) for workload in each]),
+        Column(
+            "order",
+            [value_text(w.case.get("space_order", DEFAULTS["space_order"])) for w in each],
+            True,
+        ),
         Column("points a shot", [f"{work.points:,}" for work in first], True),
         Column("steps", [f"{work.steps:,}" for work in first], True),
         Column("shots run", [f"{workload.shots:,}" for workload in each], True),
@@ -44,7 +50,8 @@ def rules_sheet(terms: Terms) -> str:
         "## To submit",
         "```text\nseisbench tender run FOLDER -o yours.h5 --arch LABEL --price P --watts W\n"
         "seisbench tender check FOLDER yours.h5\n```",
-        "Send that one file. P is for a node-hour, and W is what a whole node draws.",
+        "Send that one file. P is for a node-hour, and W is what a whole node draws. "
+        "The rest is in `docs/buying/tenders.md` of seisbench's manual.",
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -61,8 +68,14 @@ def _division(terms: Terms, name: Division) -> str:
     if name == "base":
         return "seisbench's kernels, with one set of settings (`--set`) for all the workloads."
     if name == "peak":
-        return "Other settings for each workload, and edited kernels, whose text is submitted."
-    return f"Any method or program whose answers are within {_share(terms.rules.error)}."
+        return (
+            "Other settings for each workload (`--set WORKLOAD:KEY=VALUE`), and edited kernels "
+            "(`--kernels`), whose text is submitted."
+        )
+    return (
+        "Any method (`--division open`) or program (`--program`) whose answers are within "
+        f"{_share(terms.rules.error)}."
+    )
 
 
 def _common_rules(terms: Terms) -> Iterator[str]:

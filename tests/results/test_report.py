@@ -64,6 +64,7 @@ def test_user_text_stays_text():
     named = record(case={"arch": label}, campaign={"name": "<b>", "key": ""}, warnings=["<b>"])
     text = html([named, record()], [check("failed", subject="<b>", command="<b>")])
     assert not re.search("<script|<b>", text)
+    assert '<table class="runs">' in text and "&lt;t" not in text  # and the page's own stays markup
     assert r"&lt;script&gt;alert(1)&lt;/script&gt; $\frac$ {{ 7*7 }} 地震".encode() in text.encode()
 
 

@@ -271,7 +271,7 @@ def test_times_that_were_all_scaled_alike_are_caught_only_by_a_rerun(trial):
     assert not faults(trial)
     result = cli("tender", "check", trial.folder, "forged.h5", "--rerun", status=1)
     assert f"{RTM}: here it takes" in result.stdout and f"{SHOT}: here it takes" in result.stdout
-    assert not list(Path().glob(".rerun*"))
+    assert f"{RTM}, the whole run: " in result.stderr and not list(Path().glob(".rerun*"))
 
 
 @pytest.mark.slow
@@ -281,7 +281,7 @@ def test_a_rerun_checks_the_buyers_shots_and_bears_out_times_that_can_be_met(tri
             scale_times(record, 10)  # so that no noise of this machine decides
     result = cli("tender", "check", trial.folder, "forged.h5", "--rerun", "--shots", f"{RTM}:2,5")
     assert f"{RTM}, shots 2, 5: " in result.stderr and SHOT not in result.stderr
-    assert "the rerun bears it out" in result.stdout
+    assert f"the rerun bears out {RTM}; not run again: {SHOT}" in result.stdout
 
 
 @pytest.mark.slow

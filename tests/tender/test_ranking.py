@@ -92,6 +92,7 @@ def test_it_says_who_was_left_out_and_why(trial):
     page = Path("ranking.html").read_text()
     assert "On a, the mix costs 3.10." in page and "is truncated" in page
     assert "&lt;b&gt;cheat" in page and "<b>" not in page
+    assert page.count("<table") == 3 and "<td>a</td>" in page
     assert not np.any([each["passed"] for each in ranked(trial, *files[:2], status=1)])
 
 
@@ -146,4 +147,4 @@ def test_running_again_measures_nothing_and_takes_the_new_price(trial):
         env=elsewhere,
     )
     assert load("again.h5") == load(trial.honest)
-    assert [entry["price"] for entry in ranked(trial, "again.h5")] == [7]
+    assert [(each["price"], each["watts"]) for each in ranked(trial, "again.h5")] == [(7, 500)]

@@ -55,3 +55,9 @@ def test_the_layout_has_a_rank_a_domain_in_the_smallest_groups_that_suit(
     ]
     for each in with_layout(given, System(nodes=nodes, **node)):
         assert (each["ranks"], each["threads"], each["ranks_per_shot"]) == layout
+
+
+def test_the_shipped_sizes_keep_their_digests():
+    """A stored score is known by its tender's digest, so any other needs a new version's name."""
+    digests = [open_tender(f"score-{size}").digest[:12] for size in SIZES]
+    assert digests == ["b0c9ec0cf390", "3d2a3acb2c0d", "818bcb5d871b"]

@@ -137,7 +137,8 @@ def _launch_faults(terms: Terms, records: Sequence[Record]) -> Iterator[str]:
         return
     for record in records:
         if record.status != "ok":
-            yield f"a launch is {record.status}: {record.reason}"
+            ended = "failed" if record.status == "failed" else f"is {record.status}"
+            yield f"a launch {ended}: {record.reason}"
     numbers = sorted(record.campaign.launch for record in records if record.campaign)
     if numbers != [*range(len(records))]:
         yield "its launches are not numbered from 0 without a gap, so one was dropped or repeated"

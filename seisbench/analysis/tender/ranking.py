@@ -21,10 +21,6 @@ from seisbench.results.store import Contents
 Measure = Literal["node_hours", "kwh", "cost"]
 
 _HOUR_S = 3600.0
-_LACKS = {
-    "kwh": ("power", "--watts"),
-    "cost": ("price, or no power to price", "--price and --watts"),
-}
 
 
 @dataclass(frozen=True)
@@ -111,8 +107,8 @@ def rank(
     bids = [_bid(name, tender, checked, prices) for name, checked in named if checked.passed]
     by = by or ("cost" if prices.kwh or (bids and all(bid.cost for bid in bids)) else "node_hours")
     for bid in (bid for bid in bids if not bid.of(by)):
-        lack, flags = _LACKS[by]
-        raise InputError(f"{bid.name} has no {lack}", f"give {flags}, as in NAME=NUMBER")
+        lack, flag = ("price",) * 2 if by == "cost" and not bid.price else ("power", "watts")
+        raise InputError(f"{bid.name} has no {lack}", f"give --{flag} NAME=NUMBER")
     bids.sort(key=lambda bid: (bid.of(by) or bid.node_hours).value)
     return Ranking(tender, by, bids, [(name, each) for name, each in named if not each.passed])
 

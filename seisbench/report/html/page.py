@@ -72,7 +72,8 @@ def page(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        # What a macro gives is a subclass of str, and is markup already.
+        finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters.update(data_url=_data_url, small=small, sentence=style.sentence)
     template = files(__package__).joinpath("page.html.j2").read_text(encoding="utf-8")

@@ -64,7 +64,7 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
         return [launch_of(terms.name, tender.digest, each.name, own) for each, own in pairs]
 
     # A finished submission can be stated again anywhere, with the nodes and roofs that it had.
-    before = None if fresh else _earlier(output, (tender.digest, arch, division))
+    stated = before = None if fresh else _earlier(output, (tender.digest, arch, division))
     if before:
         listed = _in_rounds(first_launches(before.system), counts)
         before = None if missing(listed, stored(output, listed)) else before
@@ -95,8 +95,8 @@ def bid(tender: Tender, proposal: Proposal, testbed: Testbed, output: Path, fres
         runs=[record.id for record in found.values()],
         system=system,
         roofs=roofs,
-        price=proposal.price,
-        watts=proposal.watts,
+        price=proposal.price or (stated.price if stated else None),
+        watts=proposal.watts or (stated.watts if stated else None),
     )
     store.add_all([], submissions=[submission])
     return check(tender, submission, load_contents(output), str(output))

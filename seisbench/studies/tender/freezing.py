@@ -9,6 +9,7 @@ from typing import Any
 
 from seisbench import identity
 from seisbench.analysis.answers import answers_of, products
+from seisbench.analysis.doubts import fits_in_cache
 from seisbench.analysis.tender.checking import judge_products
 from seisbench.analysis.tender.folder import SHEET, TERMS, Tender, open_tender, seal
 from seisbench.analysis.tender.terms import (
@@ -203,6 +204,8 @@ def _with_answers(
                     f"set the tender's {key} to twice that or more, or drop that precision",
                 )
             testbed.say(found)
+        if fits_in_cache(trials[0].metrics, trials[0].machine):
+            testbed.say(f"warning: {workload.name} fits in this cache, and so favours large ones")
         answered.append(workload.model_copy(update={"answers": answers}))
     return terms.model_copy(update={"workloads": answered})
 

@@ -44,8 +44,10 @@ class Rerun:
     allow_plugins: bool = False
 
 
-def rerun_faults(tender: Tender, checked: Checked, asked: Rerun, testbed: Testbed) -> list[str]:
-    """The faults that it finds in a submission that has passed."""
+def run_again(
+    tender: Tender, checked: Checked, asked: Rerun, testbed: Testbed
+) -> dict[str, list[str]]:
+    """The faults of each workload that it repeats, of a submission that has passed."""
     workloads = tender.terms.workloads
     chosen = _chosen_shots(asked.shots, workloads)
     given = read_settings(asked.overrides, [workload.name for workload in workloads])
@@ -55,17 +57,16 @@ def rerun_faults(tender: Tender, checked: Checked, asked: Rerun, testbed: Testbe
     with explained(Path.cwd()):
         scratch = tempfile.TemporaryDirectory("", ".rerun-", Path.cwd())
     with scratch as folder:
-        repeats = [
-            _Repeat(tender, checked, workload, testbed, Path(folder))
+        repeats = {
+            workload.name: _Repeat(tender, checked, workload, testbed, Path(folder))
             for workload in workloads
             if workload.name in chosen
-        ]
-        settings = [each.settings(settings_for(each.workload, given), asked) for each in repeats]
-        return [
-            f"{each.workload.name}: {fault}"
-            for each, own in zip(repeats, settings, strict=True)
-            for fault in each.faults(own, chosen[each.workload.name])
-        ]
+        }
+        settings = [r.settings(settings_for(r.workload, given), asked) for r in repeats.values()]
+        return {
+            name: [f"{name}: {fault}" for fault in each.faults(own, chosen[name])]
+            for (name, each), own in zip(repeats.items(), settings, strict=True)
+        }
 
 
 def _chosen_shots(texts: Sequence[str], workloads: Sequence[FrozenWorkload]) -> dict[str, set[int]]:
@@ -130,8 +131,8 @@ class _Repeat:
 
     def faults(self, settings: Settings, shots: set[int]) -> Iterator[str]:
         terms, workload, claim = self._tender.terms, self.workload, self._claims[0]
-        what = "the run"
-        if claim.survey:
+        what = "the whole run"
+        if claim.survey and (shots or not workload.answers):
             others = sorted({*range(1, workload.shots + 1)} - shots)
             lacking = _SHOTS_A_GROUP * claim.survey.groups - len(shots)
             shots = shots | {*random.sample(others, min(max(lacking, 0), len(others)))}
