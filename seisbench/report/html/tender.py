@@ -51,7 +51,7 @@ def _section(ranking: Ranking, name: str) -> TenderSection:
         title=ranking.tender.title,
         headline=words.headline(ranking),
         notes=[*words.ranking_notes(ranking)],
-        warnings=[words.ONLY_A_RERUN, *words.ranking_warnings(ranking)] if bids else [],
+        warnings=[words.ONLY_A_RERUN.capitalize(), *words.ranking_warnings(ranking)] * bool(bids),
         chart=_chart(ranking, name) if bids else None,
         left_out=[(who, checked.faults) for who, checked in ranking.left_out],
         ranks=words.ranking_columns(ranking),
