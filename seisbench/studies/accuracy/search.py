@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seisbench.case import Case
+from seisbench.case import LAYER_KEYS, Case
 from seisbench.earth.time_dispersion import steps_beyond
 from seisbench.errors import CannotRunError
 from seisbench.machine.world import World
@@ -25,6 +25,7 @@ _SHORTER_STEPS = (1, 0.85, 0.72, 0.61, 0.52)
 _LONGER_STEP = 1.04
 _FIRST_STEP = 0.92  # of the one whose own error is all that is allowed
 _WIDTHS = (0.5, 0.75, 1, 1.5, 2, 2.5, 3.5)  # of the default layer
+_SHARE_OF_A_GRAZED_FACE = 0.75  # The default is for the worst trace, and this is for a gather.
 _SHARE_FOR_ECHOES = 1 / 3  # Errors add as squares, so the others then lose a twentieth.
 _STEPS_BESIDE_ECHOES = (1, 0.96, 0.92, 0.85)
 _OUT_OF_PHASE, _STALLED = 0.5, 0.8
@@ -187,11 +188,11 @@ class Search:
 
     def _in_layer(self, case: Case, rung: int, width: float) -> Case:
         """With so many times the default's points."""
-        if width == 1:
-            return case
         alone, spacing = plain_forward(case), self._ladder[rung]
         usual = self._world.from_root(lambda: self._experiment.whole(alone, spacing).setting)
-        return case.replace(**{key: n and math.ceil(width * n) for key, n in usual.layer.items()})
+        nbl, grazed = math.ceil(width * usual.nbl), width * _SHARE_OF_A_GRAZED_FACE
+        faces = {key: math.ceil(grazed * (usual.layer[key] or 0)) for key in LAYER_KEYS[1:]}
+        return case.replace(nbl=nbl, **{key: n if n > nbl else None for key, n in faces.items()})
 
     def _work(self, case: Case, rung: int) -> float:
         setting, spacing = self._experiment.given.setting, self._ladder[rung]
