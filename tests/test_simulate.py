@@ -105,6 +105,14 @@ def test_both_hold_on_four_ranks_with_arrays_on_rank_0():
     call_in(__file__, "check_dot_product('acoustic'); check_gradient('acoustic')", ranks=4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", ["acoustic", "elastic"])
+def test_both_hold_in_a_sponge_whose_faces_differ(problem):
+    layer = {"boundary": "sponge", "top_nbl": 6, "bottom_nbl": 9, "source": (205, 333)}
+    check_dot_product(problem, **layer)
+    check_gradient(problem, **layer)
+
+
 def check_both_between_steps(problem, sample_interval):
     check_dot_product(problem, sample_interval=sample_interval)
     check_gradient(problem, ZERO_PHASE, sample_interval=sample_interval)
