@@ -38,10 +38,8 @@ _SUBJECTS = {
     "Dispersion": ("weights", "fit_wavelength", "time_correction"),
     "Survey": tuple(key for key in SURVEY_KEYS if key not in _OF_THE_GEOMETRY),
     "Geometry of a survey": _OF_THE_GEOMETRY,
-    "Model and grid": (
-        *("model", "field", "shape", "spacing", "model_spacing", "model_shape"),
-        *(*LAYER_KEYS, "boundary", "free_surface"),
-    ),
+    "Model and grid": ("model", "field", "shape", "spacing", "model_spacing", "model_shape"),
+    "Boundaries": (*LAYER_KEYS, "boundary", "free_surface"),
     "Shot": ("tn", "steps", "dt", "sample_interval", "f0", "wavelet"),
     "Source and receivers": (
         "source",

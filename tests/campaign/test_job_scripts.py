@@ -6,9 +6,9 @@ from helpers import ROOT, launch
 
 from seisbench.cli.group import seisbench
 
-SCRIPTS = pytest.mark.parametrize(
-    "script", sorted((ROOT / "jobs").glob("*.sbatch")), ids=lambda path: path.stem
-)
+EVERY = sorted((ROOT / "jobs").glob("*.sbatch"))
+SCRIPTS = pytest.mark.parametrize("script", EVERY, ids=lambda path: path.stem)
+WITH_FLAGS = [path for path in EVERY if path.stem != "tender"]  # which is given a whole command
 JOB = {"SLURM_CPUS_PER_TASK": "2", "SLURM_ARRAY_TASK_ID": "1", "SLURM_NTASKS_PER_NODE": "1"}
 
 
@@ -24,13 +24,14 @@ JOB = {"SLURM_CPUS_PER_TASK": "2", "SLURM_ARRAY_TASK_ID": "1", "SLURM_NTASKS_PER
 )
 def test_pmi2_is_only_the_last_resort(stand_in, monkeypatch, script, of_site, of_user, used):
     stand_in("scontrol", f"echo 'MpiDefault              = {of_site}'; echo 'MpiParams = (null)'")
-    stand_in("srun", 'printenv SLURM_MPI_TYPE || echo "the site\'s"')
+    for program in ("srun", "seisbench"):
+        stand_in(program, 'printenv SLURM_MPI_TYPE || echo "the site\'s"')
     monkeypatch.delenv("SLURM_MPI_TYPE", raising=False)
     chosen = {"SLURM_MPI_TYPE": of_user} if of_user else {}
     assert launch(["bash", script], env=JOB | chosen).stdout.strip() == used
 
 
-@SCRIPTS
+@pytest.mark.parametrize("script", WITH_FLAGS, ids=lambda path: path.stem)
 @pytest.mark.parametrize("flags", ["-o mine", "--output=mine --device emulated", "-op adjoint"])
 def test_a_script_leaves_out_the_flags_that_the_user_gives(stand_in, script, flags):
     stand_in("scontrol", "true")
