@@ -176,5 +176,5 @@ def test_a_tender_runs_on_all_the_jobs_nodes_and_is_rerun_there(sbatch):
     )
     [entry] = json.loads(cli("tender rank tender ours.h5 --json").stdout)
     assert entry["node_hours"] == pytest.approx(2 * record.survey.wall_s / 3600)
-    log = sbatch("tender.sbatch", ["--nodes=2"], "tender check tender ours.h5 --rerun")
+    log = sbatch("tender.sbatch", ["--nodes=2"], "tender check tender ours.h5 --rerun --shots 3")
     assert re.search(r"acoustic-model, shots \d, \d, \d, \d: .* the claimed time", log), log
