@@ -55,8 +55,8 @@ def test_a_time_tile_sends_once_a_tile_and_a_gradient_counts_its_way_back():
 
 
 def test_a_rank_that_is_held_up_is_blamed():
-    """Its steps are long, so that on a busy machine it still never waits for the other."""
-    flags = "run -P acoustic -d 4000 4000 -n 2 -so 4 --steps 12 -a off --repeats 1 -o out"
+    """Its steps are long and many, so that few of the stops fall on its exchanges."""
+    flags = "run -P acoustic -d 4000 4000 -n 2 -so 4 --steps 96 -a off --repeats 1 -o out"
     python("-c", STOPPING, *flags.split(), ranks=2, timeout=120)
     assert "because rank 1 on " in cli("show out --details").stdout
 
