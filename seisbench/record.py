@@ -49,6 +49,11 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
+def tender_digest(manifest: str) -> str:
+    """That of its list of checksums, as sha256sum prints it."""
+    return hashlib.sha256(manifest.encode()).hexdigest()
+
+
 def command_for(case: Case, ranks: int, verb: str = "") -> str:
     """The line that repeats a run. It leaves out the real launcher, whose options may be secret."""
     launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
@@ -500,7 +505,7 @@ class Submission(Part):
     @property
     def tender(self) -> str:
         """Its digest."""
-        return hashlib.sha256(self.manifest.encode()).hexdigest()
+        return tender_digest(self.manifest)
 
 
 class CheckResult(Part):

@@ -11,6 +11,16 @@ if TYPE_CHECKING:
     from seisbench.studies.campaign.config import Config
 
 
+launcher_option = click.option(
+    "--launcher",
+    metavar="COMMAND",
+    envvar="SEISBENCH_LAUNCHER",
+    show_envvar=True,
+    help="mpirun, mpiexec or srun, with your own options. Default: the first one found.",
+)
+timeout_option = click.option(
+    "--timeout", metavar="TIME", help="Fail a launch that takes longer: 90s, 10m, 2h."
+)
 config_argument = click.argument(
     "config", type=click.Path(readable=False), shell_complete=complete_campaign
 )
@@ -23,9 +33,7 @@ campaign_options = cloup.option_group(
         metavar="KEY=VALUE",
         help="Fix a key, or sweep it with KEY=A,B, whatever the file says. Repeatable.",
     ),
-    click.option(
-        "--timeout", metavar="TIME", help="Fail a launch that takes longer: 90s, 10m, 2h."
-    ),
+    timeout_option,
     click.option(
         "--precision",
         metavar="SHARE",
@@ -70,13 +78,7 @@ def load_config(
 @campaign_options
 @cloup.option_group(
     "Launches",
-    click.option(
-        "--launcher",
-        metavar="COMMAND",
-        envvar="SEISBENCH_LAUNCHER",
-        show_envvar=True,
-        help="mpirun, mpiexec or srun, with your own options. Default: the first one found.",
-    ),
+    launcher_option,
     click.option("--fresh", is_flag=True, help="Measure again what the output already holds."),
     click.option("--dry-run", is_flag=True, help="List the cases with their memory; run nothing."),
     json_option("Print the records as one JSON array."),

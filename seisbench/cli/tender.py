@@ -11,6 +11,7 @@ import cloup
 from seisbench.case import key_spelling, values
 from seisbench.cli import options
 from seisbench.cli.options import F, FiniteRange
+from seisbench.cli.sweep import launcher_option, timeout_option
 from seisbench.errors import EXIT_CANNOT_RUN, EXIT_WRONG_ANSWER, InputError
 
 if TYPE_CHECKING:
@@ -34,19 +35,7 @@ def plugins_option(whose: str) -> Callable[[F], F]:
     return click.option("--allow-plugins", is_flag=True, help=text)
 
 
-launch_options = cloup.option_group(
-    "Launches",
-    click.option(
-        "--launcher",
-        metavar="COMMAND",
-        envvar="SEISBENCH_LAUNCHER",
-        show_envvar=True,
-        help="mpirun, mpiexec or srun, with your own options. Default: the first one found.",
-    ),
-    click.option(
-        "--timeout", metavar="TIME", help="Fail a launch that takes longer: 90s, 10m, 2h."
-    ),
-)
+launch_options = cloup.option_group("Launches", launcher_option, timeout_option)
 SETTINGS_HELP = "Change a setting of every workload, or of one. Repeatable."
 machine_options = cloup.option_group(
     "The machine",
@@ -155,9 +144,7 @@ def kernels(folder: str, output: Path, **typed: Any) -> int:
 @click.argument("file", metavar="FILE.h5", type=click.Path())
 @cloup.option_group(
     "On the delivered machine",
-    click.option(
-        "--rerun", is_flag=True, help="Also repeat a part here, for answers and for time."
-    ),
+    click.option("--rerun", is_flag=True, help="Also run it again here, for answers and for time."),
     click.option(
         "--shots",
         multiple=True,

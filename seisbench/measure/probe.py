@@ -9,7 +9,7 @@ from typing import Any, Literal
 from seisbench.backends.cards.finding import visible_cards
 from seisbench.backends.opening import open_device
 from seisbench.case import Case
-from seisbench.errors import SeisbenchError
+from seisbench.errors import CannotRunError, SeisbenchError
 from seisbench.machine.affinity import allowed_cpus
 from seisbench.machine.cores import place
 from seisbench.machine.cpu_layout import cores_of
@@ -32,13 +32,18 @@ def probe_arguments(question: Question, case: Case | None = None) -> list[str]:
     return ["-m", __spec__.name, question, *([json.dumps(case.to_mapping())] if case else [])]
 
 
-def read_answer(stdout: str) -> tuple[int, dict[str, Any]] | None:
-    """How many ranks answered, and what. A launcher may put a label before each line."""
+def read_answer(stdout: str, ranks: int) -> dict[str, Any] | None:
+    """None if the ranks gave none. A launcher may put a label before each line."""
     _, mark, rest = stdout.partition(_MARK)
     if not mark:
         return None
-    ranks, answer = json.JSONDecoder().raw_decode(rest)[0]
-    return ranks, answer
+    answered, answer = json.JSONDecoder().raw_decode(rest)[0]
+    if answered != ranks:
+        raise CannotRunError(
+            f"the launcher gave {answered} of {ranks} ranks",
+            "use the one that belongs to this MPI, with no count of ranks",
+        )
+    return dict(answer)
 
 
 def _system(world: World) -> dict[str, Any]:

@@ -122,16 +122,26 @@ def with_layer(
     setting: Setting, shape: tuple[int, ...], case: Case, extremes: Extremes, run_ms: float
 ) -> Setting:
     """The setting on a model of this shape, padded with the case's layer or with the default."""
-    nbl, is_a_sponge = case.nbl, setting.is_physical and setting.boundary == "sponge"
-    grazed = ["bottom_nbl", *["top_nbl"] * (not setting.free_surface)] * is_a_sponge
-    faces = {key: getattr(case, key) for key in LAYER_KEYS[1:]}
-    for key in (key for key in faces if faces[key] and key not in grazed):
-        where = ", without a free surface" * (key == "top_nbl")
-        raise UnsupportedError(f"{flag(key)} is for the physical scheme's sponge{where}", "drop it")
-    if nbl is None and not setting.is_physical:
-        nbl = DEFAULT_NBL
-    elif nbl is None and not is_a_sponge:
-        nbl = _CPML_POINTS_FOR_A_PLATE if setting.has_a_plate else _CPML_POINTS
+    is_a_sponge = setting.is_physical and setting.boundary == "sponge"
+    if case.top_nbl and (not is_a_sponge or setting.free_surface):
+        raise UnsupportedError(
+            "--top-nbl is for the physical scheme's sponge, without a free surface", "drop it"
+        )
+    if case.bottom_nbl and not is_a_sponge:
+        raise UnsupportedError("--bottom-nbl is for the physical scheme's sponge", "drop it")
+    if is_a_sponge:
+        return _with_a_sponge(setting, shape, case, extremes, run_ms).round_a_model(shape)
+    default = DEFAULT_NBL
+    if setting.is_physical:
+        default = _CPML_POINTS_FOR_A_PLATE if setting.has_a_plate else _CPML_POINTS
+    nbl = default if case.nbl is None else case.nbl
+    return dataclasses.replace(setting, nbl=nbl, top_nbl=None, bottom_nbl=None).round_a_model(shape)
+
+
+def _with_a_sponge(
+    setting: Setting, shape: tuple[int, ...], case: Case, extremes: Extremes, run_ms: float
+) -> Setting:
+    nbl, faces = case.nbl, {key: getattr(case, key) for key in LAYER_KEYS[1:]}
     points_a_ms = setting.layer_speed / min(setting.spacing)
     # A layer that no wave can cross and come back through needs no damping, and has no echo at all.
     too_far = max(math.ceil(points_a_ms * run_ms / 2), SINC_RADIUS) + SINC_RADIUS
@@ -140,14 +150,15 @@ def with_layer(
         needed = _against_grazing(setting, shape, extremes.ranges["vp"][0] * run_ms)
         head_on = math.ceil(_SPONGE_WAVELENGTHS * points_a_ms / setting.f0) + SINC_RADIUS
         nbl = min(max(head_on, needed["nbl"]), too_far)
-        for key in grazed:
+        for key in ["bottom_nbl"] if setting.free_surface else faces:
             if not faces[key] and (points := min(needed[key], too_far)) > nbl:
                 faces[key] = points
-    for key in (key for key in faces if (faces[key] or nbl) < nbl):
-        raise UnsupportedError(f"{flag(key)} is under --nbl's {nbl} points", "raise or drop it")
-    if is_a_sponge and nbl >= too_far:
+    for key, given in faces.items():
+        if given and given < nbl:
+            raise UnsupportedError(f"{flag(key)} is under --nbl's {nbl} points", "raise or drop it")
+    if nbl >= too_far:
         setting = dataclasses.replace(setting, layer_cap=0.0)
-    return dataclasses.replace(setting, nbl=nbl, **faces).round_a_model(shape)
+    return dataclasses.replace(setting, nbl=nbl, **faces)
 
 
 def _against_grazing(setting: Setting, shape: tuple[int, ...], furthest: float) -> dict[str, int]:

@@ -20,18 +20,8 @@ K = TypeVar("K", bound=Hashable)
 
 # A resolved case spells out much that follows from these, such as the step and the topology.
 LEADING = (
-    *(
-        "problem",
-        "task",
-        "operator",
-        "variant",
-        "program",
-        "scheme",
-        "shots",
-        "shape",
-        "space_order",
-    ),
-    *("time_order", "weights", "time_correction", "boundary", "free_surface"),
+    *("problem", "task", "operator", "variant", "program", "scheme", "shots", "shape"),
+    *("space_order", "time_order", "weights", "time_correction", "boundary", "free_surface"),
     *("snapshots", "snapshot_every", "compress"),
     *("dtype", "device", "ranks", "ranks_per_shot", "threads", "arch"),
 )

@@ -140,7 +140,7 @@ class LayoutSearch:
         program = [*PYTHON, *probe_arguments("time" if case else "system", case)]
         command = self._launcher.command(program, ranks, threads, self._nodes)
         outcome = run_command(command, self._timeout_s)
-        if not (found := read_answer(outcome.stdout)):
+        if (answer := read_answer(outcome.stdout, ranks)) is None:
             if case:
                 raise _error_of(outcome)
             raise CannotRunError(
@@ -148,12 +148,7 @@ class LayoutSearch:
                 "raise --timeout" if outcome.timed_out else "name one that does in --launcher",
                 see_doctor=True,
             )
-        if found[0] != ranks:
-            raise CannotRunError(
-                f"the launcher gave {found[0]} of {ranks} ranks",
-                "use the one that belongs to this MPI, with no count of ranks",
-            )
-        return found[1]
+        return answer
 
     def _command(
         self, launcher: Launcher, layout: RanksByThreads, verb: str, *more: str

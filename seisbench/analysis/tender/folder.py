@@ -13,7 +13,7 @@ from seisbench.analysis.standard_suite import CONFIGS
 from seisbench.analysis.tender.terms import VERSION, Terms
 from seisbench.errors import InputError
 from seisbench.io.input_file import checksum, reading, stamp
-from seisbench.record import Submission
+from seisbench.record import Submission, tender_digest
 
 TERMS, SHEET, MANIFEST, INPUTS = "tender.json", "RULES.md", "SHA256SUMS", "inputs"
 SHIPPED = CONFIGS / "tenders"
@@ -34,7 +34,7 @@ class Tender:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.manifest.encode()).hexdigest()
+        return tender_digest(self.manifest)
 
     @property
     def title(self) -> str:

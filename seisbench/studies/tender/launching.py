@@ -114,15 +114,10 @@ class Testbed:
         case = None if question == "system" else launch.case
         prefix = local_prefix([launch], self.launcher)(launch)
         outcome = run_command([*prefix, *PYTHON, *probe_arguments(question, case)], self.timeout_s)
-        if not (found := read_answer(outcome.stdout)):
+        if (answer := read_answer(outcome.stdout, launch.ranks)) is None:
             cause = f"measuring the {question} failed ({outcome.reason})"
             raise CannotRunError(cause, "check --set and --launcher", see_doctor=True)
-        if found[0] != launch.ranks:
-            raise CannotRunError(
-                f"the launcher gave {found[0]} of {launch.ranks} ranks",
-                "use the one that belongs to this MPI, with no count of ranks",
-            )
-        return found[1]
+        return answer
 
     def run(self, launches: Sequence[Launch], output: Path, fresh: bool = False) -> list[Record]:
         """A record for each launch, whether it ran now or `output` held it."""
